@@ -1,0 +1,21 @@
+#include "taichi_lite/codegen/jit.h"
+
+#include <utility>
+
+namespace taichi_lite::codegen {
+
+JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)
+    : compiler_(std::move(compiler)), traced_(std::move(traced)) {}
+
+Executable& JitKernel::executable(Variant variant) {
+  const auto number = static_cast<std::size_t>(variant.number());
+  if (Executable* ready = ready_[number].load(std::memory_order_acquire)) return *ready;
+  const std::scoped_lock lock(mutex_);
+  if (!owned_[number]) {
+    owned_[number] = compiler_->compile(traced_, variant);
+    ready_[number].store(owned_[number].get(), std::memory_order_release);
+  }
+  return *owned_[number];
+}
+
+}  // namespace taichi_lite::codegen

@@ -1,0 +1,65 @@
+// Compiles traced kernels for a device and launches them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/options.h"
+#include "taichi_lite/runtime/device.h"
+
+namespace taichi_lite::codegen {
+
+// The forms of a kernel that can be shown as text.
+enum class Listing : std::uint8_t {
+  traced_ir,   // as the frontend built it
+  lowered_ir,  // after the last pass
+  llvm_ir,     // optimised
+  assembly,
+};
+
+// The compiler for one device. Any thread may use it.
+class Compiler {
+ public:
+  // Throws an Error of kind `argument` for options that it does not know.
+  static std::shared_ptr<Compiler> create(std::shared_ptr<Device> device, CompileOptions options);
+
+  Compiler() = default;
+  Compiler(const Compiler&) = delete;
+  Compiler& operator=(const Compiler&) = delete;
+  virtual ~Compiler() = default;
+
+  // The kernel after every pass. Its tasks record the lanes and atomics chosen, and why.
+  [[nodiscard]] virtual ir::Kernel lower(const ir::Kernel& traced, Variant variant) const = 0;
+  virtual std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) = 0;
+  virtual std::string list(const ir::Kernel& traced, Variant variant, Listing listing) = 0;
+};
+
+// A traced kernel that compiles each variant when a launch first needs it. Any thread may use it.
+class JitKernel {
+ public:
+  JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced);
+
+  [[nodiscard]] const ir::Kernel& traced() const { return traced_; }
+  [[nodiscard]] const Signature& signature() const { return traced_.signature; }
+  [[nodiscard]] Compiler& compiler() const { return *compiler_; }
+
+  Executable& executable(Variant variant);
+  void launch(std::span<const Slot> arguments, std::span<Slot> results) {
+    executable(variant_for(signature(), arguments)).launch(arguments, results);
+  }
+
+ private:
+  std::shared_ptr<Compiler> compiler_;
+  ir::Kernel traced_;
+  std::mutex mutex_;
+  std::array<std::unique_ptr<Executable>, Variant::count> owned_;
+  std::array<std::atomic<Executable*>, Variant::count> ready_{};
+};
+
+}  // namespace taichi_lite::codegen

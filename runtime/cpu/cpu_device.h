@@ -1,0 +1,23 @@
+// The host's own processor as a device.
+#pragma once
+
+#include <memory>
+
+#include "taichi_lite/runtime/cpu/kernel_abi.h"
+#include "taichi_lite/runtime/device.h"
+
+namespace taichi_lite::cpu {
+
+class CpuDevice : public Device {
+ public:
+  static std::shared_ptr<CpuDevice> create(DeviceOptions options = {});
+
+  // The most threads that a loop runs on, the calling one included.
+  [[nodiscard]] virtual int thread_count() const = 0;
+
+  // The executable keeps the device alive, and `code`, which owns the function's memory.
+  virtual std::unique_ptr<Executable> load(Signature signature, KernelFunction function,
+                                           std::shared_ptr<void> code) = 0;
+};
+
+}  // namespace taichi_lite::cpu

@@ -1,0 +1,70 @@
+// What every backend offers: memory, and a place to run compiled kernels one after another.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "taichi_lite/runtime/signature.h"
+
+namespace taichi_lite {
+
+enum class Arch : std::uint8_t { x64, cuda };
+
+// A block of a device's memory, freed with its last owner. It may outlive the device object.
+class Allocation {
+ public:
+  Allocation(std::byte* address, std::int64_t bytes) : address_(address), bytes_(bytes) {}
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  virtual ~Allocation() = default;
+
+  // Only the CPU's addresses can be dereferenced by the host.
+  [[nodiscard]] std::byte* address() const { return address_; }
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* address_;
+  std::int64_t bytes_;
+};
+
+// Machine code for one variant of a kernel, loaded on a device.
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  // Runs after every earlier launch on the device, from whichever thread. `results` is filled
+  // before it returns. A failed check throws an Error of kind `assertion`.
+  virtual void launch(std::span<const Slot> arguments, std::span<Slot> results) = 0;
+};
+
+struct DeviceOptions {
+  std::uint64_t random_seed = 0;
+  int max_threads = 0;  // CPU; 0 means all that affinity and container quotas allow
+  // Receives what kernels print, possibly on another thread. Empty means standard output.
+  std::function<void(std::string_view)> print = {};
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual Arch arch() const = 0;
+  // The memory is zeroed. Throws an Error of kind `out_of_memory`.
+  virtual std::shared_ptr<Allocation> allocate(std::int64_t bytes) = 0;
+  // Copies are ordered with launches, and have finished with the host's memory when they return.
+  virtual void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) = 0;
+  virtual void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) = 0;
+  virtual void synchronize() = 0;
+};
+
+}  // namespace taichi_lite

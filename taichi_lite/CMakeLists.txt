@@ -1,0 +1,2 @@
+taichi_lite_library(language)
+target_link_libraries(taichi_lite_language PUBLIC taichi_lite_runtime)

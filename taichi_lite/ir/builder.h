@@ -1,0 +1,89 @@
+// Builds a graph in program order, folding and numbering values as it goes.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <unordered_set>
+#include <vector>
+
+#include "taichi_lite/ir/node.h"
+
+namespace taichi_lite::ir {
+
+class Builder {
+ public:
+  Builder();
+
+  // Both apply to the nodes made from now on.
+  void set_location(int location) { location_ = location; }
+  void set_fast_math(bool fast) { fast_math_ = fast; }
+  [[nodiscard]] int location() const { return location_; }
+  [[nodiscard]] bool fast_math() const { return fast_math_; }
+
+  Value constant(DType type, Bits bits);
+  // An integer in a type of either kind; it wraps or rounds.
+  Value integer(DType type, std::int64_t value);
+  Value real(DType type, double value) { return constant(type, encode_float(type, value)); }
+  Value boolean(bool value) { return constant(DType::u1, value ? 1 : 0); }
+  Value argument(DType type, int slot);
+  Value leaf(Op op, Type type, Attributes attributes = {});
+
+  Value unary(Op op, Value operand);
+  Value binary(Op op, Value left, Value right);
+  Value select(Value condition, Value if_true, Value if_false);
+  Value mul_add(Value a, Value b, Value c);
+  Value cast(Value operand, DType type);
+  Value bit_cast(Value operand, DType type);
+  // Any arithmetic op. The result varies if an operand does.
+  Value arithmetic(Op op, DType type, Values operands);
+
+  // Appends a node as it is, with a `result` value for each of `result_types`.
+  const Node* append(Op op, Type type, Values operands, Attributes attributes = {},
+                     std::vector<Region> regions = {}, const std::vector<Type>& result_types = {});
+
+  // Nodes go into the innermost open region.
+  void open_region();
+  Value add_region_argument(Type type);
+  Region close_region(Values yields = {});
+  // Whether a value can be used in the open region.
+  [[nodiscard]] bool is_visible(Value value) const;
+
+  // A constant condition, or sides that are cheap arithmetic, leave no `branch` node.
+  Values branch(Value condition, Region if_true, Region if_false);
+  // The same, with each side built by a function that returns its yields.
+  Values branch(Value condition, const std::function<Values()>& if_true,
+                const std::function<Values()>& if_false);
+  // The region holds at least one `exit_if`, unless a `leave` ends the loop.
+  Values loop(Values initial, Region body);
+  // The same, with the region built by a function from its arguments to its yields.
+  Values loop(Values initial, const std::function<Values(const Values&)>& body);
+  void exit_if(Value condition, Values results);
+
+  // Removes what nothing needs and hands the graph over. The builder is then spent.
+  std::shared_ptr<const Graph> finish(Values yields = {});
+
+ private:
+  struct Hash {
+    std::size_t operator()(Value node) const;
+  };
+  struct Equal {
+    bool operator()(Value left, Value right) const;
+  };
+
+  Node& create(Op op, Type type, Values operands, Attributes attributes);
+  Value number(Op op, Type type, Values operands, Attributes attributes);
+  void place(const Node& node);
+
+  std::shared_ptr<Graph> graph_;
+  std::vector<Region> open_;
+  std::unordered_set<Value, Hash, Equal> numbered_;
+  std::vector<bool> visible_;
+  int location_ = 0;
+  bool fast_math_ = false;
+};
+
+// The value that an atomic leaves in memory. `operands` is (value) or (expected, value).
+Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands);
+
+}  // namespace taichi_lite::ir

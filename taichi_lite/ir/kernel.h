@@ -1,0 +1,97 @@
+// A kernel: its interface, the memory it names, and the tasks that it runs in order.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "taichi_lite/ir/node.h"
+#include "taichi_lite/runtime/placement.h"
+#include "taichi_lite/runtime/signature.h"
+
+namespace taichi_lite::ir {
+
+// A view of memory as an N-dimensional grid of scalars, vectors or matrices. Two field or scratch
+// buffers of one kernel never share a scalar; arrays may, in the aliased variant.
+struct Buffer {
+  enum class Kind : std::uint8_t { field, array, scratch };
+
+  struct Component {
+    int parameter = 0;  // the memory parameter that holds it; unused for scratch
+    Placement placement;
+  };
+
+  Kind kind = Kind::field;
+  std::string name;
+  DType dtype = DType::f32;
+  Shape element;
+  int rank = 0;
+  int parameter = 0;                  // array
+  std::vector<std::int64_t> extents;  // field
+  std::vector<std::int64_t> origin;   // field: the first index on each axis
+  std::vector<Component> components;  // field and scratch: one for each scalar of the element
+};
+
+struct Variable {
+  std::string name;
+  DType dtype = DType::i32;
+  int size = 1;
+};
+
+// What the user asked of a parallel loop. Zero leaves the choice to the compiler.
+struct LoopHints {
+  int max_threads = 0;
+  int block_size = 0;
+  int lanes = 0;
+};
+
+// A buffer that each thread of a task may update in a copy of its own.
+struct CopiedTarget {
+  int buffer = 0;
+  Reduction reduction = Reduction::add;
+  std::int64_t updates = 1;  // an estimate for one iteration
+};
+
+enum class AtomicLowering : std::uint8_t { plain, register_reduction, thread_copy, hardware };
+
+struct AtomicReport {
+  int location = 0;
+  std::string target;
+  AtomicOp op = AtomicOp::add;
+  AtomicLowering lowering = AtomicLowering::hardware;
+  std::string reason;
+};
+
+// A barrier separates each task from the next. A serial task's graph runs once. A parallel task's
+// graph runs on every worker, and its one `parallel` node runs that worker's share of the loop.
+struct Task {
+  std::shared_ptr<const Graph> graph;
+  bool parallel = false;
+  int location = 0;
+  LoopHints hints;
+  std::vector<CopiedTarget> copied;
+
+  int lanes = 1;
+  std::int64_t cost = 1;  // an estimate of the cycles that 16 iterations take
+  // On the CPU, yields the iteration count, the step that ranges should start on, and the number
+  // of elements that each copied target spans.
+  std::shared_ptr<const Graph> setup;
+
+  // The decisions taken, for the user to read.
+  std::string lanes_reason;
+  std::vector<AtomicReport> atomics;
+};
+
+// The frontend gives a kernel one task that holds all its code, with `parallel` nodes in the root
+// region or in scopes within it. The root's yields are the kernel's results, element by element.
+struct Kernel {
+  Signature signature;
+  std::vector<Buffer> buffers;
+  std::vector<Variable> variables;
+  std::vector<LoopHints> hints;                             // indexed by a parallel node's target
+  std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
+  std::vector<Task> tasks;
+};
+
+}  // namespace taichi_lite::ir

@@ -1,0 +1,115 @@
+// Structured SSA: a graph is a tree of regions, each an ordered list of nodes.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "taichi_lite/ir/op.h"
+
+namespace taichi_lite::ir {
+
+struct Type {
+  enum class Kind : std::uint8_t { none, scalar, pointer };
+
+  Kind kind = Kind::none;
+  DType dtype = DType::u1;
+  bool varying = false;  // one value for each lane; only after vectorising
+
+  static constexpr Type of(DType dtype, bool varying = false) {
+    return {Kind::scalar, dtype, varying};
+  }
+  static constexpr Type pointer() { return {Kind::pointer, DType::u64, false}; }
+  bool operator==(const Type&) const = default;
+};
+
+struct Node;
+using Value = const Node*;
+using Values = std::vector<Value>;
+
+// A node sees the values defined before it in its own region and in the enclosing ones.
+struct Region {
+  Values arguments;
+  std::vector<const Node*> body;
+  Values yields;
+};
+
+// Who else may touch the memory that an atomic updates.
+enum class Sharing : std::uint8_t {
+  shared,     // other threads: it needs a hardware atomic
+  exclusive,  // only other lanes of this thread
+  copied,     // it goes to the thread's own copy if the launch made one, and is shared otherwise
+};
+
+// The parts of a node that are neither values nor regions. Op says which ones it uses.
+struct Attributes {
+  std::int64_t immediate = 0;
+  int target = 0;
+  int lane_stride = 0;
+  AtomicOp atomic = AtomicOp::add;
+  Sharing sharing = Sharing::shared;
+  bool fast = false;  // float arithmetic may be contracted, reassociated or use reciprocals
+  bool operator==(const Attributes&) const = default;
+};
+
+struct Node : Attributes {
+  Op op = Op::constant;
+  Type type;
+  bool used = true;  // whether anything needs its value; exact in a finished graph
+  int id = 0;        // its position in the graph's storage
+  int location = 0;  // index into Kernel::locations
+  Values operands;
+  std::vector<Region> regions;
+  Values results;  // of a node that gives any number of values
+
+  [[nodiscard]] DType dtype() const { return type.dtype; }
+  [[nodiscard]] Category category() const { return info(op).category; }
+  [[nodiscard]] bool is_constant() const { return op == Op::constant; }
+  [[nodiscard]] Bits bits() const { return static_cast<Bits>(immediate); }
+  // The value of an integer constant.
+  [[nodiscard]] std::optional<std::int64_t> integer() const {
+    if (!is_constant() || is_float(dtype())) return std::nullopt;
+    return decode_integer(dtype(), bits());
+  }
+};
+
+// A finished graph never changes. Passes read one and build another.
+struct Graph {
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() = default;
+
+  std::deque<Node> nodes;
+  Region root;
+};
+
+// Something known about each node of one graph.
+template <typename T>
+class NodeMap {
+ public:
+  explicit NodeMap(const Graph& graph, const T& initial = {})
+      : entries_(graph.nodes.size(), Entry{initial}) {}
+  T& operator[](Value value) { return entries_[static_cast<std::size_t>(value->id)].value; }
+  const T& operator[](Value value) const {
+    return entries_[static_cast<std::size_t>(value->id)].value;
+  }
+
+ private:
+  struct Entry {
+    T value;
+  };
+  std::vector<Entry> entries_;
+};
+
+// Visits every node of a region in program order, each before those nested in it.
+template <typename Visitor>
+void walk(const Region& region, const Visitor& visit) {
+  for (const Node* node : region.body) {
+    visit(*node);
+    for (const Region& nested : node->regions) walk(nested, visit);
+  }
+}
+
+}  // namespace taichi_lite::ir
