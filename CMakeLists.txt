@@ -17,6 +17,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 
+# GNU ld takes several times as long as lld to link LLVM in.
+find_program(TAICHI_LITE_LLD ld.lld HINTS /usr/lib/llvm-22/bin)
+if(TAICHI_LITE_LLD)
+  cmake_path(GET TAICHI_LITE_LLD PARENT_PATH lld_folder)
+  add_link_options(-B${lld_folder} -fuse-ld=lld)
+endif()
+
 # Every header is included as "taichi_lite/...", as it is once installed.
 set(TAICHI_LITE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${TAICHI_LITE_INCLUDE_DIR}/taichi_lite)
