@@ -1,0 +1,445 @@
+"""`ti.Vector` and `ti.Matrix` as Python values. With run-time entries they build an `Expr`."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+import taichi_lite
+from taichi_lite import _scope
+from taichi_lite._dtypes import defaults, scalar_type
+from taichi_lite._errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._scope import RunTimeValue
+from taichi_lite._swizzle import swizzle_positions
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_NUMBERS = (int, float, np.number, np.bool_)
+
+
+def _holds_run_time_value(entries: Any) -> bool:
+    if isinstance(entries, (list, tuple)):
+        return any(map(_holds_run_time_value, entries))
+    return isinstance(entries, RunTimeValue)
+
+
+def _either_scope(method: _Method) -> _Method:
+    """Hands the call to the kernel's version of the method when an argument needs it."""
+
+    @functools.wraps(method)
+    def dispatch(self: Matrix, *args: Any, **kwargs: Any) -> Any:
+        if _holds_run_time_value((*args, *kwargs.values())):
+            lifted = _scope.require_trace("a run-time value").lift(self)
+            return getattr(lifted, method.__name__)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    return cast(_Method, dispatch)
+
+
+def _widened(entries: NDArray[Any]) -> NDArray[Any]:
+    """The entries in the type that computes as Python's own numbers do."""
+    if entries.dtype.kind == "f":
+        return entries.astype(np.float64, copy=False)
+    if entries.dtype.kind in "iu" and entries.dtype != np.uint64:
+        return entries.astype(np.int64, copy=False)
+    return entries
+
+
+def entries_of(value: Any) -> NDArray[Any]:
+    """A number, a matrix or nested sequences of them, as an array to compute with."""
+    if isinstance(value, Matrix):
+        return _widened(value.entries)
+    if isinstance(value, (list, tuple)):
+        try:
+            entries = np.array([e.entries if isinstance(e, Matrix) else e for e in value])
+        except ValueError:
+            raise TaichiTypeError("the rows of a matrix must have the same length") from None
+    else:
+        entries = np.asarray(value)
+    if entries.dtype.kind not in "biuf":
+        raise TaichiTypeError(f"the entries of a vector or matrix must be numbers, not {value!r}")
+    return _widened(entries)
+
+
+def matrix_of(entries: Any) -> Any:
+    """Wraps an array without copying it. One of rank 0 becomes a Python number."""
+    if np.ndim(entries) == 0:
+        return np.asarray(entries).item()
+    matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
+    object.__setattr__(matrix, "_entries", entries)
+    return matrix
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """Applies a NumPy function to operands of one shape, or scalars."""
+    arrays = [entries_of(operand) for operand in operands]
+    shapes = {array.shape for array in arrays if array.ndim}
+    if len(shapes) > 1:
+        raise TaichiTypeError(f"the operands' shapes differ: {' and '.join(map(str, shapes))}")
+    return matrix_of(function(*arrays))
+
+
+def _counting(entries: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's arithmetic on booleans is logical, where Python's counts."""
+    return entries.astype(np.int64) if entries.dtype.kind == "b" else entries
+
+
+def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
+    logical = function in (operator.and_, operator.or_, operator.xor)
+
+    def compute(*arrays: NDArray[Any]) -> Any:
+        return function(*(arrays if logical else map(_counting, arrays)))
+
+    def method(self: Matrix, other: Any) -> Any:
+        if _holds_run_time_value(other):
+            self = _scope.require_trace("a run-time value").lift(self)  # type: ignore[assignment]
+            return function(other, self) if reflected else function(self, other)
+        if not isinstance(other, (Matrix, list, tuple, np.ndarray, *_NUMBERS)):
+            return NotImplemented
+        return elementwise(compute, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _constant(entries: NDArray[Any], dtype: Any) -> Any:
+    """A matrix of this type in whichever scope is current."""
+    trace = _scope.active_trace()
+    if trace is not None:
+        return trace.cast(entries, scalar_type(dtype))
+    return matrix_of(entries.astype(scalar_type(dtype).numpy))
+
+
+class Matrix:
+    """A small vector or matrix. `*` is elementwise and `@` is the matrix product."""
+
+    __slots__ = ("__weakref__", "_entries")
+    # NumPy's scalars and arrays then leave `array * matrix` to the reflected operators here.
+    __array_priority__ = 1000
+    _entries: NDArray[Any]
+
+    def __new__(cls, arr: Any, dt: Any = None) -> Any:
+        if not isinstance(arr, (list, tuple, np.ndarray, Matrix, RunTimeValue)):
+            raise TaichiTypeError(f"a vector or matrix is made from a list, not from {arr!r}")
+        if _holds_run_time_value(arr):
+            return _scope.require_trace("a run-time value").matrix(arr, dt)
+        entries = entries_of(arr)
+        if entries.ndim not in (1, 2):
+            raise TaichiTypeError(f"a vector or matrix has 1 or 2 axes, not {entries.ndim}")
+        return matrix_of(entries.copy() if dt is None else entries.astype(scalar_type(dt).numpy))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return matrix_of, (self.entries.copy(),)
+
+    @property
+    def entries(self) -> NDArray[Any]:
+        return self._entries
+
+    def _store(self, key: Any, value: NDArray[Any]) -> None:
+        self._entries[key] = value
+
+    @property
+    def n(self) -> int:
+        return int(self.entries.shape[0])
+
+    @property
+    def m(self) -> int:
+        return int(self.entries.shape[1]) if self.ndim == 2 else 1
+
+    @property
+    def ndim(self) -> int:
+        return self.entries.ndim
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.entries.shape
+
+    def element_type(self) -> Any:
+        return defaults.fp if self.entries.dtype.kind == "f" else defaults.ip
+
+    def to_numpy(self) -> NDArray[Any]:
+        return self.entries.copy()
+
+    def to_list(self) -> list[Any]:
+        return cast("list[Any]", self.entries.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.entries, dtype)
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_list())
+
+    def __str__(self) -> str:
+        return str(self.entries)
+
+    __repr__ = __str__
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def _key(self, key: Any) -> tuple[Any, ...]:
+        indices = tuple(key) if isinstance(key, (tuple, list, Matrix)) else (key,)
+        if len(indices) != self.ndim:
+            raise TaichiIndexError(f"expected {self.ndim} indices, got {len(indices)}")
+        try:
+            return tuple(i if isinstance(i, slice) else operator.index(i) for i in indices)
+        except TypeError:
+            raise TaichiTypeError(f"indices must be integers or slices, not {key!r}") from None
+
+    @_either_scope
+    def __getitem__(self, key: Any) -> Any:
+        return matrix_of(self.entries[self._key(key)].copy())
+
+    def __call__(self, *indices: Any) -> Any:
+        return self[indices]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._store(self._key(key), entries_of(value))
+
+    def __getattr__(self, name: str) -> Any:
+        positions = None if name[:1] == "_" else swizzle_positions(name, self.get_shape())
+        if positions is None:
+            raise AttributeError(f"a vector or matrix has no attribute '{name}'")
+        picked = self.entries.reshape(-1)[list(positions)]
+        return matrix_of(picked if len(positions) > 1 else picked[0])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        positions = swizzle_positions(name, self.get_shape())
+        if positions is None:
+            raise AttributeError(f"a vector or matrix has no attribute '{name}'")
+        entries = entries_of(value)
+        if entries.ndim and entries.shape != (len(positions),):
+            raise TaichiSyntaxError(f"'{name}' takes {len(positions)} values, not {entries.size}")
+        self._store((list(positions), *[0] * (self.ndim - 1)), entries)
+
+    __add__, __radd__ = _operator(operator.add), _operator(operator.add, reflected=True)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, reflected=True)
+    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, reflected=True)
+    __mod__, __rmod__ = _operator(operator.mod), _operator(operator.mod, reflected=True)
+    __pow__, __rpow__ = _operator(operator.pow), _operator(operator.pow, reflected=True)
+    __and__, __rand__ = _operator(operator.and_), _operator(operator.and_, reflected=True)
+    __or__, __ror__ = _operator(operator.or_), _operator(operator.or_, reflected=True)
+    __xor__, __rxor__ = _operator(operator.xor), _operator(operator.xor, reflected=True)
+    __truediv__ = _operator(operator.truediv)
+    __rtruediv__ = _operator(operator.truediv, reflected=True)
+    __floordiv__ = _operator(operator.floordiv)
+    __rfloordiv__ = _operator(operator.floordiv, reflected=True)
+    __lshift__, __rlshift__ = _operator(operator.lshift), _operator(operator.lshift, reflected=True)
+    __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, reflected=True)
+    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
+    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+
+    def __neg__(self) -> Any:
+        return matrix_of(-_counting(entries_of(self)))
+
+    def __pos__(self) -> Any:
+        return matrix_of(self.entries.copy())
+
+    def __abs__(self) -> Any:
+        return elementwise(np.abs, self)
+
+    def __invert__(self) -> Any:
+        return matrix_of(~self.entries)
+
+    @_either_scope
+    def __matmul__(self, other: Any) -> Any:
+        left, right = entries_of(self), entries_of(other)
+        if not right.ndim or left.shape[-1] != right.shape[0] or left.ndim + right.ndim == 2:
+            raise TaichiTypeError(f"'@' cannot multiply shapes {left.shape} and {right.shape}")
+        return matrix_of(_counting(left) @ right)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return Matrix(other) @ self
+
+    def _square(self, method: str) -> NDArray[Any]:
+        if self.ndim != 2 or self.n != self.m:
+            raise TaichiTypeError(f"{method}() needs a square matrix, not {self.get_shape()}")
+        return _counting(entries_of(self))
+
+    def _vectors(self, method: str, other: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        left, right = _counting(entries_of(self)), _counting(entries_of(other))
+        if left.ndim != 1 or right.ndim != 1:
+            raise TaichiTypeError(f"{method}() needs vectors, not {left.shape} and {right.shape}")
+        if method != "outer_product" and left.shape != right.shape:
+            raise TaichiTypeError(f"{method}() got lengths {len(left)} and {len(right)}")
+        return left, right
+
+    def cast(self, dtype: Any) -> Any:
+        return _constant(self.entries, dtype)
+
+    @_either_scope
+    def fill(self, val: Any) -> None:
+        self._store((slice(None),) * self.ndim, entries_of(val))
+
+    def transpose(self) -> Any:
+        if self.ndim != 2:
+            raise TaichiTypeError("a vector cannot be transposed; use outer_product() for a @ b.T")
+        return matrix_of(self.entries.T.copy())
+
+    def trace(self) -> Any:
+        return matrix_of(self._square("trace").trace())
+
+    def determinant(self) -> Any:
+        entries = self._square("determinant")
+        value = float(np.linalg.det(entries))
+        return value if entries.dtype.kind == "f" else round(value)
+
+    def inverse(self) -> Any:
+        return matrix_of(np.linalg.inv(self._square("inverse")))
+
+    def sum(self) -> Any:
+        return matrix_of(entries_of(self).sum())
+
+    def max(self) -> Any:
+        return matrix_of(np.fmax.reduce(self.entries, axis=None))
+
+    def min(self) -> Any:
+        return matrix_of(np.fmin.reduce(self.entries, axis=None))
+
+    def any(self) -> bool:
+        return bool(self.entries.any())
+
+    def all(self) -> bool:
+        return bool(self.entries.all())
+
+    def norm_sqr(self) -> Any:
+        return (self * self).sum()
+
+    @_either_scope
+    def norm(self, eps: Any = 0) -> Any:
+        """The Euclidean length, with `eps` added under the root."""
+        return math.sqrt(self.norm_sqr() + eps)
+
+    @_either_scope
+    def norm_inv(self, eps: Any = 0) -> Any:
+        return 1 / self.norm(eps)
+
+    @_either_scope
+    def normalized(self, eps: Any = 0) -> Any:
+        """The vector divided by its length plus `eps`."""
+        return self / (self.norm() + eps)
+
+    @_either_scope
+    def dot(self, other: Any) -> Any:
+        return matrix_of(np.dot(*self._vectors("dot", other)))
+
+    @_either_scope
+    def cross(self, other: Any) -> Any:
+        left, right = self._vectors("cross", other)
+        if len(left) not in (2, 3):
+            raise TaichiTypeError(f"cross() needs vectors of 2 or 3 entries, not {len(left)}")
+        if len(left) == 2:
+            return matrix_of(left[0] * right[1] - left[1] * right[0])
+        return matrix_of(np.cross(left, right))
+
+    @_either_scope
+    def outer_product(self, other: Any) -> Any:
+        return matrix_of(np.outer(*self._vectors("outer_product", other)))
+
+    @staticmethod
+    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        return _constant(np.zeros(n if m is None else (n, m), np.int64), dt)
+
+    @staticmethod
+    def one(dt: Any, n: int, m: int | None = None) -> Any:
+        return _constant(np.ones(n if m is None else (n, m), np.int64), dt)
+
+    @staticmethod
+    def identity(dt: Any, n: int) -> Any:
+        return _constant(np.eye(n, dtype=np.int64), dt)
+
+    @staticmethod
+    def unit(n: int, i: Any, dt: Any = None) -> Any:
+        """The vector whose entry `i` is one and whose others are zero."""
+        if not isinstance(i, RunTimeValue) and not 0 <= i < n:
+            raise TaichiIndexError(f"a vector of {n} entries has no axis {i}")
+        return (Vector(list(range(n))) == i).cast(int if dt is None else dt)
+
+    @staticmethod
+    def diag(dim: int, val: Any) -> Any:
+        trace = _scope.active_trace()
+        if trace is None:
+            return matrix_of(np.diag(np.full(dim, val)))
+        value = trace.lift(val)
+        rows = [[value if i == j else 0 for j in range(dim)] for i in range(dim)]
+        return trace.matrix(rows, value.dtype)
+
+    @staticmethod
+    def rows(rows: Sequence[Any]) -> Any:
+        matrix = Matrix(rows)
+        if len(matrix.get_shape()) != 2:
+            raise TaichiTypeError("rows() and cols() need a list of vectors or of lists")
+        return matrix
+
+    @staticmethod
+    def cols(cols: Sequence[Any]) -> Any:
+        return Matrix.rows(cols).transpose()
+
+    @staticmethod
+    def rotation2d(alpha: Any) -> Any:
+        return taichi_lite.math.rotation2d(alpha)
+
+    @classmethod
+    def field(cls, n: int, m: int, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+        """A field of matrices. The other arguments are those of `ti.field`."""
+        return taichi_lite.field(taichi_lite.types.matrix(n, m, dtype), *args, **kwargs)
+
+    @classmethod
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> Any:
+        return taichi_lite.ndarray(taichi_lite.types.matrix(n, m, dtype), shape)
+
+
+class Vector(Matrix):
+    """A matrix with one axis."""
+
+    __slots__ = ()
+
+    @classmethod
+    def field(cls, n: int, dtype: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """A field of vectors. The other arguments are those of `ti.field`."""
+        return taichi_lite.field(taichi_lite.types.vector(n, dtype), *args, **kwargs)
+
+    @classmethod
+    def ndarray(cls, n: int, dtype: Any, shape: Any) -> Any:  # type: ignore[override]
+        return taichi_lite.ndarray(taichi_lite.types.vector(n, dtype), shape)
+
+
+class _LinkedMatrix(Matrix):
+    __slots__ = ("_read", "_write")
+    _read: Callable[[], NDArray[Any]]
+    _write: Callable[[int, Any], None]
+
+    @property
+    def entries(self) -> NDArray[Any]:
+        return _widened(self._read())
+
+    def _store(self, key: Any, value: NDArray[Any]) -> None:
+        entries = self._read()
+        components = np.arange(entries.size).reshape(entries.shape)[key]
+        values = np.broadcast_to(value, np.shape(components))
+        for component, entry in zip(np.ravel(components), values.ravel().tolist(), strict=True):
+            self._write(int(component), entry)
+
+
+class _LinkedVector(_LinkedMatrix, Vector):  # type: ignore[misc]
+    __slots__ = ()
+
+
+def linked_matrix(
+    ndim: int, read: Callable[[], NDArray[Any]], write: Callable[[int, Any], None]
+) -> Matrix:
+    """An element of a field or an ndarray, which shows and changes the memory behind it.
+
+    `read()` gives the whole element; `write(component, number)` sets one row-major entry.
+    """
+    matrix = object.__new__(_LinkedVector if ndim == 1 else _LinkedMatrix)
+    object.__setattr__(matrix, "_read", read)
+    object.__setattr__(matrix, "_write", write)
+    return matrix
