@@ -51,6 +51,19 @@ struct DeviceOptions {
   std::function<void(std::string_view)> print = {};
 };
 
+// Work that the host does on a span of a device's memory, in independent items.
+struct HostPass {
+  enum class Access : std::uint8_t { read, update, overwrite };
+
+  std::byte* address = nullptr;  // on the device
+  std::int64_t bytes = 0;
+  Access access = Access::update;
+  std::int64_t items = 0;
+  // Handles items [begin, end), given the span as the host sees it. Several threads may run it at
+  // once, and it does not throw.
+  std::function<void(std::byte* span, std::int64_t begin, std::int64_t end)> body;
+};
+
 class Device {
  public:
   Device() = default;
@@ -64,6 +77,8 @@ class Device {
   // Copies are ordered with launches, and have finished with the host's memory when they return.
   virtual void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) = 0;
   virtual void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) = 0;
+  // Ordered like a copy. Unless a device overrides it, the span is staged in host memory.
+  virtual void run_on_host(const HostPass& pass);
   virtual void synchronize() = 0;
 };
 

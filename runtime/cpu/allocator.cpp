@@ -1,0 +1,103 @@
+#include "taichi_lite/runtime/cpu/allocator.h"
+
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iomanip>
+#include <limits>
+
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::cpu {
+namespace {
+
+constexpr std::int64_t page = 4096;
+constexpr std::int64_t huge_page = std::int64_t{2} << 20;
+constexpr std::int64_t smallest_mapping = std::int64_t{64} << 10;
+
+// Equal offsets into blocks that start alike compete for one cache set, and make loads wait on
+// unrelated stores. An odd number of lines spreads successive blocks over every level of cache.
+constexpr std::int64_t stagger_step = 145 * cache_line;
+constexpr std::int64_t stagger_period = std::int64_t{128} << 10;
+
+std::byte* align_up(void* pointer, std::int64_t alignment) {
+  const auto mask = static_cast<std::uintptr_t>(alignment - 1);
+  return static_cast<std::byte*>(pointer) + (-reinterpret_cast<std::uintptr_t>(pointer) & mask);
+}
+
+struct Release {
+  std::size_t mapped_bytes = 0;  // 0 for memory from the heap
+  void operator()(void* start) const {
+    if (mapped_bytes == 0) {
+      std::free(start);
+    } else {
+      munmap(start, mapped_bytes);
+    }
+  }
+};
+using Memory = std::unique_ptr<void, Release>;
+
+class Block final : public Allocation {
+ public:
+  Block(Memory memory, std::byte* address, std::int64_t bytes)
+      : Allocation(address, bytes), memory_(std::move(memory)) {}
+
+ private:
+  Memory memory_;
+};
+
+std::int64_t memory_and_swap() {
+  struct sysinfo machine = {};
+  if (sysinfo(&machine) != 0) return std::numeric_limits<std::int64_t>::max() / 2;
+  return static_cast<std::int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
+}
+
+[[noreturn]] void refuse(std::int64_t bytes) {
+  const auto gibibytes = [](std::int64_t count) { return static_cast<double>(count) * 0x1p-30; };
+  throw Error(ErrorKind::out_of_memory,
+              concatenate(std::fixed, std::setprecision(1), "cannot allocate ", bytes, " bytes (",
+                          gibibytes(bytes), " GiB); this machine has ",
+                          gibibytes(memory_and_swap()), " GiB of memory and swap in all"));
+}
+
+std::shared_ptr<Allocation> from_heap(std::int64_t bytes) {
+  const auto length = static_cast<std::size_t>(bytes + (2 * Allocator::padding) + cache_line);
+  Memory memory(std::calloc(length, 1));
+  if (!memory) refuse(bytes);
+  std::byte* const address = align_up(memory.get(), cache_line) + Allocator::padding;
+  return std::make_shared<Block>(std::move(memory), address, bytes);
+}
+
+std::shared_ptr<Allocation> from_mapping(std::int64_t bytes, std::int64_t stagger) {
+  // A kernel that overcommits would grant this, and kill the process when it is touched.
+  if (bytes > memory_and_swap()) refuse(bytes);
+  // Untouched pages cost nothing, so the margin can cover a few rows of a grid.
+  const std::int64_t margin = std::clamp(bytes / 16, page, huge_page);
+  const std::int64_t alignment = bytes >= huge_page ? huge_page : page;
+  const auto length = static_cast<std::size_t>(alignment + stagger + bytes + (2 * margin));
+  void* const start =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) refuse(bytes);
+  Memory memory(start, Release{length});
+  std::byte* const aligned = align_up(static_cast<std::byte*>(start) + margin, alignment);
+  if (const std::int64_t whole = (stagger + bytes) / huge_page * huge_page;
+      alignment == huge_page) {
+    madvise(aligned, static_cast<std::size_t>(whole), MADV_HUGEPAGE);
+  }
+  return std::make_shared<Block>(std::move(memory), aligned + stagger, bytes);
+}
+
+}  // namespace
+
+std::shared_ptr<Allocation> Allocator::allocate(std::int64_t bytes) {
+  if (bytes < 0) {
+    throw Error(ErrorKind::argument, concatenate("cannot allocate ", bytes, " bytes"));
+  }
+  if (bytes < smallest_mapping) return from_heap(bytes);
+  const std::int64_t number = mapped_blocks_.fetch_add(1, std::memory_order_relaxed);
+  return from_mapping(bytes, number * stagger_step % stagger_period);
+}
+
+}  // namespace taichi_lite::cpu

@@ -1,0 +1,222 @@
+#include "taichi_lite/runtime/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "taichi_lite/runtime/cpu/allocator.h"
+#include "taichi_lite/runtime/cpu/core_count.h"
+#include "taichi_lite/runtime/cpu/scheduler.h"
+#include "taichi_lite/runtime/cpu/waiting.h"
+
+namespace taichi_lite::cpu {
+namespace {
+
+constexpr int thread_limit = 1024;
+// A kernel that prints more than this is heard before it ends, which bounds the buffer.
+constexpr std::size_t print_buffer_bytes = std::size_t{1} << 20;
+
+using PrintSink = std::function<void(std::string_view)>;
+
+void print_to_standard_output(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+// The finaliser of SplitMix64: a bijection in which every bit affects every other.
+std::uint64_t mix(std::uint64_t word) {
+  word += 0x9e3779b97f4a7c15;
+  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
+  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
+  return word ^ (word >> 31);
+}
+
+// One run of a kernel, and the services that its code calls.
+class Launch : public KernelContext {
+ public:
+  Launch(const Signature& signature, Scheduler& scheduler, const PrintSink& sink)
+      : KernelContext{&table}, signature_(signature), scheduler_(scheduler), sink_(sink) {}
+
+  // Hands over what is left of the output, then throws the first failure.
+  void finish() {
+    if (!output_.empty()) sink_(output_);
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  // No exception may cross a kernel's frame, so each becomes the launch's failure.
+  template <typename Service>
+  static void serve(KernelContext* context, const Service& service) noexcept {
+    auto& launch = *static_cast<Launch*>(context);
+    try {
+      service(launch);
+    } catch (...) {
+      const std::scoped_lock lock(launch.mutex_);
+      if (!launch.failure_) launch.failure_ = std::current_exception();
+      std::atomic_ref(launch.stopped).store(1, std::memory_order_relaxed);
+    }
+  }
+
+  static void parallel_for(KernelContext* context, const ParallelLoop* loop) {
+    serve(context, [&](Launch& launch) { launch.scheduler_.run(launch, *loop); });
+  }
+
+  static void print(KernelContext* context, std::int64_t number, const Bits* values) {
+    serve(context, [&](Launch& launch) {
+      const std::string text = text_of(launch.message(number), values);
+      const std::scoped_lock lock(launch.mutex_);
+      launch.output_ += text;
+      if (launch.output_.size() >= print_buffer_bytes) {
+        launch.sink_(std::exchange(launch.output_, {}));
+      }
+    });
+  }
+
+  static void fail(KernelContext* context, std::int64_t number, const Bits* values) {
+    serve(context, [&](Launch& launch) {
+      if (is_stopped(launch)) return;
+      const Message& message = launch.message(number);
+      throw Error(ErrorKind::assertion, text_of(message, values), message.location);
+    });
+  }
+
+  [[nodiscard]] const Message& message(std::int64_t number) const {
+    return signature_.messages.at(static_cast<std::size_t>(number));
+  }
+
+  static std::string text_of(const Message& message, const Bits* values) {
+    const auto count = std::ranges::count_if(
+        message.parts, [](const MessagePart& part) { return part.value.has_value(); });
+    return format(message, {values, static_cast<std::size_t>(count)});
+  }
+
+  static constexpr KernelServices table = {parallel_for, print, fail};
+
+  const Signature& signature_;
+  Scheduler& scheduler_;
+  const PrintSink& sink_;
+  std::mutex mutex_;
+  std::string output_;
+  std::exception_ptr failure_;
+};
+
+struct LoadedKernel {
+  Signature signature;
+  KernelFunction function;
+  std::shared_ptr<void> code;
+  std::vector<Slot> scratch;  // guarded by the device's lock
+};
+
+class Processor final : public CpuDevice, public std::enable_shared_from_this<Processor> {
+ public:
+  Processor(DeviceOptions options, int cores)
+      : sink_(options.print ? std::move(options.print) : print_to_standard_output),
+        seed_(mix(options.random_seed)),
+        scheduler_(std::min(options.max_threads > 0 ? options.max_threads : cores, thread_limit),
+                   cores) {}
+
+  [[nodiscard]] Arch arch() const override { return Arch::x64; }
+  [[nodiscard]] int thread_count() const override { return scheduler_.threads(); }
+
+  std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
+    return allocator_.allocate(bytes);
+  }
+
+  void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) override {
+    copy(host, device, bytes);
+  }
+
+  void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) override {
+    copy(device, host, bytes);
+  }
+
+  void run_on_host(const HostPass& pass) override {
+    struct Context : KernelContext {
+      const HostPass* pass;
+    };
+    const RangeFunction body = [](KernelContext* context, std::int64_t begin, std::int64_t end,
+                                  std::byte* const* /*bases*/) {
+      const HostPass& work = *static_cast<Context*>(context)->pass;
+      work.body(work.address, begin, end);
+    };
+    Context context{{}, &pass};
+    const std::scoped_lock lock(mutex_);
+    scheduler_.run(context, {.body = body, .count = pass.items, .step = 1024, .cost = 4});
+  }
+
+  void synchronize() override { const std::scoped_lock lock(mutex_); }
+
+  std::unique_ptr<Executable> load(Signature signature, KernelFunction function,
+                                   std::shared_ptr<void> code) override;
+
+  void launch(LoadedKernel& kernel, std::span<const Slot> arguments, std::span<Slot> results) {
+    const Signature& signature = kernel.signature;
+    expect(std::cmp_greater_equal(arguments.size(), signature.argument_slots) &&
+               std::cmp_greater_equal(results.size(), signature.result_slots),
+           "a launch is given all the slots of its signature");
+    Launch launch(signature, scheduler_, sink_);
+    launch.arguments = arguments.data();
+    launch.scratch = kernel.scratch.data();
+    {
+      const std::scoped_lock lock(mutex_);
+      if (signature.uses_random) launch.seed = mix(seed_ + random_launches_++);
+      std::ranges::fill(kernel.scratch, 0);
+      kernel.function(&launch);
+      std::copy_n(kernel.scratch.begin(), signature.result_slots, results.begin());
+    }
+    launch.finish();
+  }
+
+ private:
+  void copy(void* to, const void* from, std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    if (bytes > 0) std::memmove(to, from, static_cast<std::size_t>(bytes));
+  }
+
+  PrintSink sink_;
+  std::uint64_t seed_;
+  Allocator allocator_;
+  ForkSafeMutex mutex_;  // guards what follows
+  std::uint64_t random_launches_ = 0;
+  Scheduler scheduler_;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(std::shared_ptr<Processor> device, LoadedKernel kernel)
+      : device_(std::move(device)), kernel_(std::move(kernel)) {}
+
+  void launch(std::span<const Slot> arguments, std::span<Slot> results) override {
+    device_->launch(kernel_, arguments, results);
+  }
+
+ private:
+  std::shared_ptr<Processor> device_;
+  LoadedKernel kernel_;
+};
+
+std::unique_ptr<Executable> Processor::load(Signature signature, KernelFunction function,
+                                            std::shared_ptr<void> code) {
+  std::vector<Slot> scratch(
+      static_cast<std::size_t>(std::max(signature.scratch_slots, signature.result_slots)));
+  return std::make_unique<CpuExecutable>(
+      shared_from_this(),
+      LoadedKernel{std::move(signature), function, std::move(code), std::move(scratch)});
+}
+
+}  // namespace
+
+std::shared_ptr<CpuDevice> CpuDevice::create(DeviceOptions options) {
+  if (options.max_threads < 0) {
+    throw Error(ErrorKind::argument,
+                concatenate("the number of threads cannot be ", options.max_threads));
+  }
+  return std::make_shared<Processor>(std::move(options), usable_cores());
+}
+
+}  // namespace taichi_lite::cpu

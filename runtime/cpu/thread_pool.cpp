@@ -1,0 +1,164 @@
+#include "taichi_lite/runtime/cpu/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <system_error>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "taichi_lite/runtime/cpu/allocator.h"
+#include "taichi_lite/runtime/cpu/waiting.h"
+
+namespace taichi_lite::cpu {
+namespace {
+
+// Long enough to bridge the Python code between two launches; waking a sleeper takes about 50 us.
+constexpr std::chrono::microseconds spin_time{200};
+
+// The gate is one word: the job's number, whether workers may still enter, and how many are inside.
+constexpr std::uint64_t next_job = std::uint64_t{1} << 32;
+constexpr std::uint64_t gate_open = std::uint64_t{1} << 31;
+constexpr std::uint64_t inside_mask = gate_open - 1;
+
+std::uint64_t job_number(std::uint64_t gate) { return gate / next_job; }
+
+// Lets one thread sleep until a condition holds. Whoever makes it hold then rings, which costs a
+// system call only if that thread is really asleep. Both sides are sequentially consistent.
+class alignas(cache_line) Bell {
+ public:
+  template <typename Condition>
+  void wait(const Condition& ready, std::chrono::microseconds spin) {
+    if (spin_until(ready, spin)) return;
+    for (asleep_ = 1; !ready(); asleep_ = 1) sleep_while(asleep_, 1);
+    asleep_ = 0;
+  }
+
+  void ring() {
+    if (asleep_ != 0 && asleep_.exchange(0) != 0) wake_one(asleep_);
+  }
+
+ private:
+  std::atomic<std::uint32_t> asleep_ = 0;
+};
+
+// New threads inherit the signal mask. With this one, signals go to the program's own threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+}  // namespace
+
+class ThreadPool::Team {
+ public:
+  Team(int threads, int cores) : cores_(cores), bells_(static_cast<std::size_t>(threads)) {
+    workers_.reserve(bells_.size());
+    const SignalsBlocked blocked;
+    try {
+      for (int thread = 1; thread < threads; ++thread) {
+        workers_.emplace_back([this, thread] { serve(thread); });
+      }
+    } catch (const std::system_error&) {
+      // No job depends on a worker arriving, so a limit on threads costs only speed.
+      return;
+    }
+  }
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  ~Team() {
+    dismissed_ = true;
+    for (Bell& bell : bells_) bell.ring();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  void run(int width, const void* job, Call call) {
+    job_ = job;
+    call_ = call;
+    width_ = width;
+    gate_ += next_job + gate_open;
+    wake_followers(0, width);
+    call(job, 0);
+    gate_ -= gate_open;
+    bells_[0].wait([this] { return (gate_ & inside_mask) == 0; }, spin_time);
+  }
+
+ private:
+  // Waking fans out as a binary tree, so no thread makes more than two system calls for it.
+  void wake_followers(int thread, int width) {
+    for (int follower = (2 * thread) + 1; follower < std::min((2 * thread) + 3, width);
+         ++follower) {
+      bells_[static_cast<std::size_t>(follower)].ring();
+    }
+  }
+
+  void serve(int thread) {
+    pthread_setname_np(pthread_self(), "taichi_lite");
+    const auto spin = thread < cores_ ? spin_time : std::chrono::microseconds{0};
+    std::uint64_t seen = 0;
+    const auto is_wanted = [&] {
+      return dismissed_ || (job_number(gate_) != seen && thread < width_);
+    };
+    while (true) {
+      bells_[static_cast<std::size_t>(thread)].wait(is_wanted, spin);
+      if (dismissed_) return;
+      const std::uint64_t gate = gate_;
+      seen = job_number(gate);
+      // Even a latecomer wakes the others, so that the next job finds them spinning.
+      wake_followers(thread, width_);
+      if ((gate & gate_open) != 0) seen = take_part(thread);
+    }
+  }
+
+  // Returns the number of the job that it found. While it is inside, that job cannot be replaced.
+  std::uint64_t take_part(int thread) {
+    const std::uint64_t gate = gate_++;
+    if ((gate & gate_open) != 0 && thread < width_) call_(job_, thread);
+    if ((--gate_ & (gate_open | inside_mask)) == 0) bells_[0].ring();
+    return job_number(gate);
+  }
+
+  alignas(cache_line) std::atomic<std::uint64_t> gate_ = 0;
+  std::atomic<int> width_ = 0;
+  std::atomic<bool> dismissed_ = false;
+  const void* job_ = nullptr;
+  Call call_ = nullptr;
+
+  alignas(cache_line) int cores_;
+  std::vector<Bell> bells_;  // the caller's, then each worker's
+  std::vector<std::thread> workers_;
+};
+
+ThreadPool::ThreadPool(int threads, int cores) : threads_(threads), cores_(cores) {}
+
+ThreadPool::~ThreadPool() { abandon_inherited_team(); }
+
+void ThreadPool::abandon_inherited_team() {
+  if (generation_ == fork_generation()) return;
+  // Its threads exist only in the parent, so it can be neither used nor joined.
+  std::ignore = team_.release();
+  generation_ = fork_generation();
+}
+
+void ThreadPool::run(int width, const void* job, Call call) {
+  abandon_inherited_team();
+  if (!team_) team_ = std::make_unique<Team>(threads_, cores_);
+  team_->run(std::min(width, threads_), job, call);
+}
+
+}  // namespace taichi_lite::cpu

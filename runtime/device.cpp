@@ -1,0 +1,18 @@
+#include "taichi_lite/runtime/device.h"
+
+#include <vector>
+
+namespace taichi_lite {
+
+void Device::run_on_host(const HostPass& pass) {
+  std::vector<std::byte> staged(static_cast<std::size_t>(pass.bytes));
+  if (pass.access != HostPass::Access::overwrite) {
+    copy_to_host(staged.data(), pass.address, pass.bytes);
+  }
+  pass.body(staged.data(), 0, pass.items);
+  if (pass.access != HostPass::Access::read) {
+    copy_from_host(pass.address, staged.data(), pass.bytes);
+  }
+}
+
+}  // namespace taichi_lite

@@ -1,0 +1,194 @@
+#include "taichi_lite/runtime/field_view.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <functional>
+#include <string>
+#include <utility>
+
+#include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/layout.h"
+#include "taichi_lite/runtime/strided_copy.h"
+
+namespace taichi_lite {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "a scalar is the first bytes of Bits");
+
+std::string as_tuple(std::span<const std::int64_t> values) {
+  std::string text = "(";
+  for (const std::int64_t value : values) {
+    text += concatenate(text.size() > 1 ? ", " : "", value);
+  }
+  return text + (values.size() == 1 ? ",)" : ")");
+}
+
+void check_indices(const FieldView& view, std::span<const std::int64_t> indices) {
+  if (indices.size() != view.extents.size()) {
+    throw Error(ErrorKind::index,
+                concatenate("the shape ", as_tuple(view.extents), " takes ", view.extents.size(),
+                            " indices, not ", indices.size()));
+  }
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+    const std::int64_t first = view.origin[axis];
+    const auto distance = static_cast<std::uint64_t>(indices[axis]) - static_cast<Bits>(first);
+    if (indices[axis] >= first && std::cmp_less(distance, view.extents[axis])) continue;
+    const bool shifted = std::ranges::any_of(view.origin, [](std::int64_t at) { return at != 0; });
+    throw Error(ErrorKind::index,
+                concatenate("the index ", as_tuple(indices), " is out of range for the shape ",
+                            as_tuple(view.extents),
+                            shifted ? " with the offset " + as_tuple(view.origin) : ""));
+  }
+}
+
+// Whether each element's scalars lie side by side, so that one pass can move them all.
+bool is_packed(const FieldView& view) {
+  const FieldView::Component& first = view.components.front();
+  std::int64_t offset = first.placement.offset;
+  for (const FieldView::Component& component : view.components) {
+    if (component.memory != first.memory || component.placement.offset != offset ||
+        component.placement.digits != first.placement.digits) {
+      return false;
+    }
+    offset += byte_size(view.dtype);
+  }
+  return true;
+}
+
+// The host's side of a transfer.
+struct HostArray {
+  std::byte* address;
+  std::int64_t element_stride;  // bytes; 0 repeats one element throughout
+  std::int64_t scalar_stride;
+};
+
+enum class Direction : std::uint8_t { to_host, from_host };
+
+// Moves `scalars` neighbouring components of every element, starting with `component`.
+void transfer_run(const FieldView& view, const FieldView::Component& component, int scalars,
+                  HostArray host, Direction direction) {
+  const int size = byte_size(view.dtype);
+  std::vector<std::int64_t> host_strides(view.extents.size());
+  std::int64_t stride = host.element_stride;
+  for (std::size_t axis = view.extents.size(); axis-- > 0; stride *= view.extents[axis]) {
+    host_strides[axis] = stride;
+  }
+  std::vector<StridedCopy::Loop> loops;
+  HostPass pass{.address = component.memory->address() + component.placement.offset,
+                .bytes = std::int64_t{scalars} * size};
+  for (const Digit& digit : component.placement.digits) {
+    loops.push_back({digit.extent, digit.stride,
+                     digit.divisor * host_strides[static_cast<std::size_t>(digit.axis)]});
+    pass.bytes += (digit.extent - 1) * digit.stride;
+  }
+  loops.push_back({scalars, size, host.scalar_stride});
+  if (direction == Direction::to_host) {
+    for (StridedCopy::Loop& loop : loops) std::swap(loop.target_stride, loop.source_stride);
+  }
+  const StridedCopy copy(size, loops);
+  pass.items = copy.count();
+  if (direction == Direction::to_host) {
+    pass.access = HostPass::Access::read;
+    pass.body = [&](std::byte* span, std::int64_t begin, std::int64_t end) {
+      copy.run(host.address, span, begin, end);
+    };
+  } else {
+    if (pass.items * size == pass.bytes) pass.access = HostPass::Access::overwrite;
+    pass.body = [&](std::byte* span, std::int64_t begin, std::int64_t end) {
+      copy.run(span, host.address, begin, end);
+    };
+  }
+  view.device->run_on_host(pass);
+}
+
+void transfer(const FieldView& view, HostArray host, Direction direction) {
+  if (view.element_count() == 0) return;
+  if (is_packed(view)) {
+    transfer_run(view, view.components.front(), view.element.count(), host, direction);
+    return;
+  }
+  for (const FieldView::Component& component : view.components) {
+    transfer_run(view, component, 1, host, direction);
+    host.address += host.scalar_stride;
+  }
+}
+
+// The transfers from the host share their code with those to it, and never write through this.
+std::byte* as_source(const void* host) {
+  return static_cast<std::byte*>(const_cast<void*>(host));
+}
+
+}  // namespace
+
+FieldView FieldView::allocate(std::shared_ptr<Device> device, DType dtype, Shape element,
+                              std::vector<std::int64_t> extents) {
+  std::vector<Layout::Axis> axes;
+  axes.reserve(extents.size());
+  for (const std::int64_t extent : extents) axes.push_back({static_cast<int>(axes.size()), extent});
+  Layout layout;
+  const Layout::NodeId grid = layout.add_dense(Layout::root, axes);
+  const Layout::NodeId first = layout.add_leaf(grid, dtype);
+  for (int scalar = 1; scalar < element.count(); ++scalar) layout.add_leaf(grid, dtype);
+
+  Component component{device->allocate(layout.bytes()), layout.placement(first)};
+  FieldView view{std::move(device), dtype, element, std::move(extents),
+                 std::vector<std::int64_t>(axes.size())};
+  for (int scalar = 0; scalar < element.count(); ++scalar) {
+    view.components.push_back(component);
+    component.placement.offset += byte_size(dtype);
+  }
+  return view;
+}
+
+std::int64_t FieldView::element_count() const {
+  if (std::ranges::find(extents, 0) != extents.end()) return 0;
+  std::int64_t count = 1;
+  for (const std::int64_t extent : extents) count *= extent;
+  return count;
+}
+
+std::byte* FieldView::address(std::span<const std::int64_t> indices, int component) const {
+  check_indices(*this, indices);
+  if (component < 0 || component >= element.count()) {
+    throw Error(ErrorKind::index,
+                concatenate("a ", describe(dtype, element), " has no component ", component));
+  }
+  const auto& [memory, placement] = components[static_cast<std::size_t>(component)];
+  std::int64_t offset = placement.offset;
+  for (const Digit& digit : placement.digits) {
+    const auto axis = static_cast<std::size_t>(digit.axis);
+    offset += (indices[axis] - origin[axis]) / digit.divisor % digit.extent * digit.stride;
+  }
+  return memory->address() + offset;
+}
+
+Bits FieldView::read(std::span<const std::int64_t> indices, int component) const {
+  Bits value = 0;
+  device->copy_to_host(&value, address(indices, component), byte_size(dtype));
+  return value;
+}
+
+void FieldView::write(std::span<const std::int64_t> indices, int component, Bits value) const {
+  device->copy_from_host(address(indices, component), &value, byte_size(dtype));
+}
+
+void FieldView::copy_to_host(void* host) const {
+  const std::int64_t size = byte_size(dtype);
+  transfer(*this, {static_cast<std::byte*>(host), element.count() * size, size},
+           Direction::to_host);
+}
+
+void FieldView::copy_from_host(const void* host) const {
+  const std::int64_t size = byte_size(dtype);
+  transfer(*this, {as_source(host), element.count() * size, size}, Direction::from_host);
+}
+
+void FieldView::fill(std::span<const Bits> value) const {
+  expect(value.size() == components.size(), "a fill is given a word for each component");
+  const bool is_uniform = std::ranges::adjacent_find(value, std::not_equal_to{}) == value.end();
+  transfer(*this, {as_source(value.data()), 0, is_uniform ? 0 : std::int64_t{sizeof(Bits)}},
+           Direction::from_host);
+}
+
+}  // namespace taichi_lite

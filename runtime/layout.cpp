@@ -1,0 +1,129 @@
+#include "taichi_lite/runtime/layout.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite {
+namespace {
+
+// Computes a * b + c.
+std::int64_t checked(std::int64_t a, std::int64_t b, std::int64_t c = 0) {
+  std::int64_t result = 0;
+  if (__builtin_mul_overflow(a, b, &result) || __builtin_add_overflow(result, c, &result)) {
+    throw Error(ErrorKind::out_of_memory, "the shape is too large: its size overflows 64 bits");
+  }
+  return result;
+}
+
+std::int64_t round_up(std::int64_t bytes, std::int64_t alignment) {
+  return checked(1, bytes, alignment - 1) / alignment * alignment;
+}
+
+}  // namespace
+
+const Layout::Node& Layout::at(NodeId node) const {
+  expect(node >= 0 && std::cmp_less(node, nodes_.size()), "a node belongs to its layout");
+  return nodes_[static_cast<std::size_t>(node)];
+}
+
+Layout::NodeId Layout::add(Node node) {
+  expect(at(node.parent).kind != Kind::leaf, "a leaf has no children");
+  const auto id = static_cast<NodeId>(nodes_.size());
+  const auto parent = static_cast<std::size_t>(node.parent);
+  nodes_.push_back(std::move(node));
+  nodes_[parent].children.push_back(id);
+  return id;
+}
+
+Layout::NodeId Layout::add_dense(NodeId parent, std::span<const Axis> axes) {
+  for (const Axis& axis : axes) {
+    if (axis.number < 0 || axis.number >= max_axes) {
+      throw Error(ErrorKind::argument, concatenate("there is no axis ", axis.number, "; at most ",
+                                                   max_axes, " dimensions are supported"));
+    }
+    if (axis.extent < 0) {
+      throw Error(ErrorKind::argument, concatenate("an extent cannot be negative, but axis ",
+                                                   axis.number, " has ", axis.extent));
+    }
+    if (std::ranges::count(axes, axis.number, &Axis::number) > 1) {
+      throw Error(ErrorKind::argument, concatenate("axis ", axis.number, " is named twice"));
+    }
+  }
+  return add({.kind = Kind::dense, .parent = parent, .axes = {axes.begin(), axes.end()}});
+}
+
+Layout::NodeId Layout::add_leaf(NodeId parent, DType dtype) {
+  return add({.kind = Kind::leaf, .parent = parent, .dtype = dtype});
+}
+
+std::vector<std::int64_t> Layout::extents(NodeId node) const {
+  std::map<int, std::int64_t> products;
+  for (; node != root; node = at(node).parent) {
+    for (const Axis& axis : at(node).axes) {
+      std::int64_t& product = products.try_emplace(axis.number, 1).first->second;
+      product = checked(product, axis.extent);
+    }
+  }
+  std::vector<std::int64_t> extents;
+  extents.reserve(products.size());
+  for (const auto& [number, product] : products) extents.push_back(product);
+  return extents;
+}
+
+std::vector<Layout::Measure> Layout::measure() const {
+  std::vector<Measure> measures(nodes_.size());
+  for (std::size_t index = nodes_.size(); index-- > 0;) {
+    const Node& node = nodes_[index];
+    Measure& own = measures[index];
+    if (node.kind == Kind::leaf) own.cell = own.alignment = byte_size(node.dtype);
+    for (const NodeId id : node.children) {
+      Measure& child = measures[static_cast<std::size_t>(id)];
+      child.offset = round_up(own.cell, child.alignment);
+      own.cell = checked(1, child.offset, child.total);
+      own.alignment = std::max(own.alignment, child.alignment);
+    }
+    own.total = own.cell = round_up(own.cell, own.alignment);
+    for (const Axis& axis : std::views::reverse(node.axes)) {
+      own.total = checked(own.total, axis.extent);
+    }
+  }
+  return measures;
+}
+
+std::int64_t Layout::bytes() const { return measure().front().total; }
+
+std::int64_t Layout::cell_bytes(NodeId node) const {
+  return measure().at(static_cast<std::size_t>(node)).cell;
+}
+
+Placement Layout::placement(NodeId leaf) const {
+  expect(at(leaf).kind == Kind::leaf, "only a leaf has a placement");
+  const std::vector<Measure> measures = measure();
+  Placement placement;
+  std::map<int, std::int64_t> divisors;
+  for (NodeId node = leaf; node != root; node = at(node).parent) {
+    const Measure& own = measures[static_cast<std::size_t>(node)];
+    placement.offset += own.offset;
+    std::int64_t stride = own.cell;
+    for (const Axis& axis : std::views::reverse(at(node).axes)) {
+      std::int64_t& divisor = divisors.try_emplace(axis.number, 1).first->second;
+      // An empty axis has no valid index, but its digit must not divide by zero.
+      const std::int64_t extent = std::max<std::int64_t>(axis.extent, 1);
+      placement.digits.push_back({axis.number, divisor, extent, stride});
+      divisor = checked(divisor, extent);
+      stride *= axis.extent;
+    }
+  }
+  std::ranges::reverse(placement.digits);
+  for (Digit& digit : placement.digits) {
+    digit.axis = static_cast<int>(std::distance(divisors.begin(), divisors.find(digit.axis)));
+  }
+  return placement;
+}
+
+}  // namespace taichi_lite

@@ -1,0 +1,67 @@
+// A tree of nested grids that says where in one allocation each placed scalar lies.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "taichi_lite/runtime/dtype.h"
+#include "taichi_lite/runtime/placement.h"
+
+namespace taichi_lite {
+
+// A node is a grid of cells, and a cell holds the node's children one after another. Leaves under
+// one node therefore interleave (array of structures), and leaves under sibling nodes do not.
+class Layout {
+ public:
+  using NodeId = int;
+  static constexpr NodeId root = 0;  // a single cell
+  static constexpr int max_axes = 12;
+
+  struct Axis {
+    int number = 0;  // 0 for i, 1 for j, and so on
+    std::int64_t extent = 1;
+  };
+
+  Layout() : nodes_(1) {}
+
+  // Adds a grid whose last axis is contiguous. An axis that an ancestor has is divided further.
+  // Throws an Error of kind `argument` for a bad axis or a negative extent.
+  NodeId add_dense(NodeId parent, std::span<const Axis> axes);
+  NodeId add_leaf(NodeId parent, DType dtype);
+
+  // The extents of the axes on the way to a node, in order of their numbers. A leaf's indices
+  // follow the same order.
+  [[nodiscard]] std::vector<std::int64_t> extents(NodeId node) const;
+
+  // All three throw an Error of kind `out_of_memory` if a size exceeds 63 bits.
+  [[nodiscard]] std::int64_t bytes() const;
+  [[nodiscard]] std::int64_t cell_bytes(NodeId node) const;
+  [[nodiscard]] Placement placement(NodeId leaf) const;
+
+ private:
+  enum class Kind : std::uint8_t { dense, leaf };
+
+  struct Node {
+    Kind kind = Kind::dense;
+    NodeId parent = root;
+    std::vector<Axis> axes;
+    DType dtype = DType::u8;
+    std::vector<NodeId> children;
+  };
+
+  struct Measure {
+    std::int64_t cell = 0;  // bytes, like the rest
+    std::int64_t total = 0;
+    std::int64_t alignment = 1;
+    std::int64_t offset = 0;  // within the parent's cell
+  };
+
+  NodeId add(Node node);
+  [[nodiscard]] const Node& at(NodeId node) const;
+  [[nodiscard]] std::vector<Measure> measure() const;
+
+  std::vector<Node> nodes_;  // parents come before their children
+};
+
+}  // namespace taichi_lite
