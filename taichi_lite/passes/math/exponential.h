@@ -1,0 +1,14 @@
+// exp and tanh, for f32 and f64.
+#pragma once
+
+#include "taichi_lite/passes/math/floating_point.h"
+
+namespace taichi_lite::passes::math {
+
+Term exp(Term x);
+// The error before the last rounding is far below half a unit, so an exact result comes out exact.
+// `x.low` is ignored where `x.high` overflows, underflows or is not finite.
+Term exp(Pair x);
+Term tanh(Term x);
+
+}  // namespace taichi_lite::passes::math

@@ -1,0 +1,87 @@
+#include "taichi_lite/passes/math/logarithm.h"
+
+#include <numbers>
+
+#include "taichi_lite/passes/math/coefficients.h"
+
+namespace taichi_lite::passes::math {
+namespace {
+
+// x = 2^exponent * (1 + excess), with 1 + excess between sqrt(1/2) and sqrt(2). The excess is
+// exact, and finite whatever bits x has.
+struct Decomposed {
+  Term exponent;
+  Term excess;
+};
+
+Decomposed decompose(Term x) {
+  const int width = x.fraction_bits();
+  const std::int64_t lowest = bits_of(x, std::numbers::sqrt2 / 2);
+  const Term relative = to_bits(x) - lowest;
+  const Term excess = from_bits((relative & ((std::int64_t{1} << width) - 1)) + lowest) - 1.0;
+  if (x.is_f32()) return {cast(relative >> width, DType::f32), excess};
+  // AVX2 has no signed shift or conversion for 64-bit integers, so the exponent is placed in the
+  // low bits of a float instead.
+  const Term biased = bit_cast(relative + bits_of(x, 1.0), DType::u64) >> width;
+  const double offset = power_of_two(width);
+  return {from_bits(biased | bits_of(x, offset)) - (offset + x.exponent_bias()), excess};
+}
+
+Term log1p(Term f) {
+  if (f.is_f32()) return mul_add(f * f, polynomial(f, coefficients::log1p), f);
+  // A polynomial in f would need over 20 terms. With s = f / (2 + f), the series in u = 2 s is
+  // short, and writing its first term as f - s f keeps the division's error out of it.
+  const Term s = f / (f + 2.0);
+  const Term u = s + s;
+  const Term square = u * u;
+  return mul_add(s, mul_add(square + square, polynomial(square, coefficients::log_ratio), -f), f);
+}
+
+}  // namespace
+
+Term is_unusual(Term x) { return !((x >= smallest_normal(x)) & (x < infinity)); }
+
+Terms normalise(Term x) {
+  const Term tiny = x < smallest_normal(x);
+  const int shift = x.fraction_bits();
+  return {select(tiny, x * power_of_two(shift), x), select(tiny, x.real(-shift), -0.0)};
+}
+
+Term log(Term x) {
+  // An infinite or NaN shift is all that a special value needs, since the rest stays finite.
+  const Terms scaled = unless(is_unusual(x), {x, x.real(-0.0)}, [&]() -> Terms {
+    const Terms normal = normalise(x);
+    const Term not_positive = select(equal(x, 0.0), x.real(-infinity), not_a_number);
+    return {normal[0], select(x > 0.0, select(x < infinity, normal[1], x), not_positive)};
+  });
+  const auto [exponent, excess] = decompose(scaled[0]);
+  return mul_add(exponent + scaled[1], std::numbers::ln2, log1p(excess));
+}
+
+// log(1 + f) = u + u^3 / 12 + u^5 P(u^2) with u = 2 f / (2 + f). The first two terms are pairs.
+Pair precise_log(Term x, Term shift) {
+  const auto [exponent, f] = decompose(x);
+  const Term reciprocal = 1.0 / mul_add(f, 0.5, 1.0);
+  const Term u = f * reciprocal;
+  const Pair product = exact_product(u, f * 0.5);
+  const Term u_low = (((f - u) - product.high) - product.low) * reciprocal;
+
+  const auto twelfth = x.row(coefficients::twelfth);
+  const Pair square = exact_product(u, u);
+  const Pair cube = exact_product(square.high, u);
+  const Pair cubic = exact_product(cube.high, x.real(twelfth[0]));
+  const Term slope = mul_add(mul_add(square.high, 1.0 / 16, 0.25), square.high, 1.0);
+  const Term beyond_twelfth =
+      mul_add(square.high, polynomial(square.high, coefficients::log_ratio_tail), twelfth[1]);
+
+  const auto ln2 = x.row(coefficients::ln2);
+  const Term octaves = exponent + shift;
+  const Pair series = exact_sum(u, cubic.high);
+  const Pair total = exact_sum(octaves * ln2[0], series.high);
+  Term low = mul_add(mul_add(square.low, u, cube.low), twelfth[0], cubic.low);
+  low = mul_add(u_low, slope, low) + (series.low + total.low);
+  low = mul_add(cube.high, beyond_twelfth, mul_add(octaves, ln2[1], low));
+  return exact_sum(total.high, low);
+}
+
+}  // namespace taichi_lite::passes::math

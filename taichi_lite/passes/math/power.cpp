@@ -1,0 +1,59 @@
+#include "taichi_lite/passes/math/power.h"
+
+#include <optional>
+
+#include "taichi_lite/passes/math/exponential.h"
+#include "taichi_lite/passes/math/logarithm.h"
+
+namespace taichi_lite::passes::math {
+namespace {
+
+// Each formula has pow's special values, and no step overflows unless the result does.
+std::optional<Term> shortcut(Term x, double y) {
+  const auto root = [&] { return abs(select(equal(x, -infinity), x, sqrt(x))); };
+  if (y == 0) return x.real(1);
+  if (y == 1) return x;
+  if (y == 2) return x * x;
+  if (y == 3) return (x * x) * x;
+  if (y == 4) return (x * x) * (x * x);
+  if (y == -1) return 1.0 / x;
+  if (y == -2) return (1.0 / x) / x;
+  if (y == 0.5) return root();
+  if (y == 1.5) return abs(x) * root();
+  if (y == -0.5) return 1.0 / root();
+  if (y == -1.5) return (1.0 / root()) / abs(x);
+  return std::nullopt;
+}
+
+// pow(x, y) from `magnitude`, which is pow(|x|, y) wherever x is finite and not zero.
+Term apply_special_cases(Term x, Term y, Term magnitude) {
+  const Term size = abs(x);
+  const Term finite = (size > 0.0) & (size < infinity);
+  const Term limit = select(equal(size, 0.0) ^ (y < 0.0), x.real(0), infinity);
+  const Term whole = equal(trunc(y), y);
+  const Term odd = whole & differs(trunc(y * 0.5), y * 0.5);
+  Term result = select(finite, magnitude, limit);
+  result = select(odd & has_sign(x), -result, result);
+  result = select(is_nan(x) | is_nan(y) | (finite & (x < 0.0) & !whole), not_a_number, result);
+  return select(equal(x, 1.0) | equal(y, 0.0), 1.0, result);
+}
+
+}  // namespace
+
+Term pow(Term x, Term y) {
+  if (y.value()->is_constant()) {
+    if (const auto result = shortcut(x, decode_float(y.dtype(), y.value()->bits()))) return *result;
+  }
+  const Term unusual = is_unusual(x) | is_nan(y);
+  const Terms base = unless(unusual, {x, x.real(-0.0)}, [&] { return normalise(abs(x)); });
+  const Pair logarithm = precise_log(base[0], base[1]);
+  // Any larger exponent gives the same result, and this one keeps the product finite.
+  const double saturating = power_of_two(x.fraction_bits() + 12);
+  const Term exponent = at_most(at_least(y, -saturating), saturating);
+  const Pair product = exact_product(logarithm.high, exponent);
+  const Term magnitude = exp(Pair{product.high, mul_add(logarithm.low, exponent, product.low)});
+  return unless(unusual, {magnitude},
+                [&]() -> Terms { return {apply_special_cases(x, y, magnitude)}; })[0];
+}
+
+}  // namespace taichi_lite::passes::math
