@@ -1,0 +1,50 @@
+// The C++ side of tracing one Python kernel, which keeps Python from misusing IR values.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "taichi_lite/frontend/control_flow.h"
+#include "taichi_lite/frontend/place.h"
+
+namespace taichi_lite::python {
+
+// A value or a place that Python holds. It may outlive its region, or even its kernel, so its
+// nodes are touched only after a session has vouched for them.
+struct Term {
+  std::uint64_t session = 0;
+  std::variant<frontend::Tensor, frontend::Place> content;
+};
+
+class Session {
+ public:
+  Session(std::string name, frontend::LanguageOptions options);
+
+  frontend::Tracer& tracer();
+  frontend::ControlFlow& control();
+
+  [[nodiscard]] Term wrap(std::variant<frontend::Tensor, frontend::Place> content) const;
+  [[nodiscard]] std::vector<Term> wrap_all(std::span<const frontend::Tensor> values) const;
+
+  // The term's content, once it is known to be usable here.
+  const std::variant<frontend::Tensor, frontend::Place>& open(const Term& term);
+  // A term, which is loaded if it is a place, or a Python number in its default type.
+  frontend::Tensor read(pybind11::handle operand);
+  std::vector<frontend::Tensor> read_all(pybind11::handle operands);
+  const frontend::Place& place(const Term& term);
+  frontend::Tensor literal(pybind11::handle number, DType type);
+
+  ir::Kernel finish(pybind11::handle results);
+
+ private:
+  std::uint64_t number_;
+  frontend::Tracer tracer_;
+  frontend::ControlFlow control_;
+  bool finished_ = false;
+};
+
+}  // namespace taichi_lite::python

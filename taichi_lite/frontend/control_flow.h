@@ -1,0 +1,105 @@
+// Branches, loops and early exits. Each construct is begun, filled with code, and ended.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "taichi_lite/frontend/random.h"
+#include "taichi_lite/frontend/tracer.h"
+
+namespace taichi_lite::frontend {
+
+// As Python's range. Floats are cast, and the index is i64 if a bound has 64 bits, else i32.
+struct Range {
+  Tensor begin;
+  Tensor end;
+  std::optional<Tensor> step;
+};
+
+struct LoopOptions {
+  bool serial = false;
+  // Whether the body may use `break_loop` and `continue_loop`, each of which costs a scope.
+  bool breaks = false;
+  bool continues = false;
+  ir::LoopHints hints;
+};
+
+class ControlFlow {
+ public:
+  // Must be made before any other code of the kernel.
+  explicit ControlFlow(Tracer& tracer);
+
+  // Both sides may give values, as many each. They come back promoted and broadcast in pairs.
+  void begin_if(const Tensor& condition);
+  void begin_else(std::vector<Tensor> values = {});
+  std::vector<Tensor> end_if(std::vector<Tensor> values = {});
+
+  // Whether a `for` that began here would be parallel, unless its options said otherwise.
+  [[nodiscard]] bool may_run_in_parallel() const;
+  // Runs over the product of the ranges, the last of which varies fastest. Gives the indices.
+  std::vector<Tensor> begin_for(std::span<const Range> ranges, const LoopOptions& options = {});
+  // The condition is computed between these two calls, and the body after them.
+  void begin_while(const LoopOptions& options = {});
+  void test_while(const Tensor& condition);
+  void break_loop();
+  void continue_loop();
+  void end_loop();
+
+  // The body of an inlined function that may return early. Every return gives as many values, and
+  // they come back promoted and broadcast.
+  void begin_function();
+  void return_from_function(const std::vector<Tensor>& values);
+  std::vector<Tensor> end_function();
+
+  Tensor random(DType type);
+
+ private:
+  struct Branch {
+    ir::Value condition = nullptr;
+    std::optional<ir::Region> if_true;
+    std::vector<Tensor> values;
+  };
+  // One axis of a serial loop: the values that it starts with, and those of the next iteration.
+  struct Level {
+    ir::Values initial;
+    ir::Values next;
+  };
+  struct Loop {
+    int location = 0;
+    std::optional<int> break_label;
+    std::optional<int> continue_label;
+    std::vector<Level> levels;
+    // Of a parallel loop.
+    std::optional<RandomStream> random;
+    ir::Values bounds;
+    int hints = 0;
+  };
+  struct Function {
+    int label = 0;
+    bool left = false;  // some return was conditional, so what follows may not run
+    // Each list of result types that a return has given has variables of its own.
+    std::vector<std::vector<Place>> alternatives;
+    std::optional<int> chosen;  // the variable that numbers the alternative taken
+  };
+  using Frame = std::variant<Branch, Loop, Function>;
+
+  template <typename Kind>
+  Kind& top();
+  template <typename Kind>
+  Kind& innermost();
+  std::optional<int> open_scope(bool needed);
+  void close_scope(std::optional<int> label);
+  void leave(std::optional<int> label);
+  std::vector<Tensor> begin_parallel(Loop& loop, std::span<const Range> ranges);
+  Tensor begin_level(Loop& loop, const Range& range);
+
+  Tracer& tracer_;
+  RandomStream serial_random_;
+  std::vector<Frame> frames_;
+  int labels_ = 0;
+};
+
+}  // namespace taichi_lite::frontend

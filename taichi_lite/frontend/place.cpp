@@ -1,0 +1,268 @@
+#include "taichi_lite/frontend/place.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <utility>
+
+#include "taichi_lite/frontend/arithmetic.h"
+#include "taichi_lite/frontend/message.h"
+
+namespace taichi_lite::frontend {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+constexpr std::array<std::string_view, 9> atomic_names = {"add", "sub", "mul", "min",     "max",
+                                                          "and", "or",  "xor", "exchange"};
+
+void require_integer_index(const Tensor& index, int most_axes) {
+  if (is_float(index.dtype) || index.shape.rank > most_axes) {
+    throw Error(ErrorKind::type, concatenate("an index must be an integer, not ", index.describe(),
+                                             is_float(index.dtype) ? "; use int() on it" : ""));
+  }
+}
+
+std::string count_indices(std::int64_t count) {
+  return concatenate(count, count == 1 ? " index" : " indices");
+}
+
+Value clamped(Tracer& tracer, Value index, Value extent) {
+  ir::Builder& builder = tracer.builder();
+  // The common type must hold every value of both, or a large index would wrap to a small one.
+  DType type = bit_width(index->dtype()) < 32 ? DType::i32 : index->dtype();
+  if (type != extent->dtype() && type != DType::u64) type = DType::i64;
+  const Value last = builder.binary(Op::sub, builder.cast(extent, type), builder.integer(type, 1));
+  const Value capped = builder.binary(Op::min, builder.cast(index, type), last);
+  return builder.binary(Op::max, capped, builder.integer(type, 0));
+}
+
+// An i32 position on one axis of a vector or matrix.
+Value position(Tracer& tracer, const Tensor& index, int extent) {
+  require_integer_index(index, 0);
+  ir::Builder& builder = tracer.builder();
+  if (const auto known = index[0]->integer(); known && (*known < 0 || *known >= extent)) {
+    throw Error(ErrorKind::index,
+                concatenate("index ", *known, " is out of range for an axis of length ", extent));
+  }
+  if (tracer.options().debug) {
+    const Value wide = builder.cast(builder.cast(index[0], DType::i64), DType::u64);
+    const std::array message = {
+        Phrase{"index "}, Phrase{"", index},
+        Phrase{concatenate(" is out of range for a vector or matrix axis of length ", extent)}};
+    check(tracer, builder.binary(Op::less, wide, builder.integer(DType::u64, extent)), message);
+  }
+  return builder.cast(index[0], DType::i32);
+}
+
+// The flat i32 positions that a subscript picks, in the shape of its result.
+Tensor pick(Tracer& tracer, DType dtype, Shape shape, std::span<const Selector> selectors) {
+  if (shape.rank == 0) {
+    throw Error(ErrorKind::type, concatenate("a scalar (", name(dtype), ") cannot be subscripted"));
+  }
+  if (std::ssize(selectors) != shape.rank) {
+    throw Error(ErrorKind::index,
+                concatenate(describe(dtype, shape), " takes ", count_indices(shape.rank), ", not ",
+                            selectors.size()));
+  }
+  ir::Builder& builder = tracer.builder();
+  Tensor result{.elements = {builder.integer(DType::i32, 0)}};
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    const int extent = axis == 0 ? shape.rows : shape.columns;
+    ir::Values along;
+    if (const auto* list = std::get_if<std::vector<int>>(&selectors[axis])) {
+      if (list->empty()) throw Error(ErrorKind::index, "a slice of a vector or matrix is empty");
+      for (const int each : *list) {
+        along.push_back(position(tracer, Tensor::of(builder.integer(DType::i32, each)), extent));
+      }
+      (result.shape.rank++ == 0 ? result.shape.rows : result.shape.columns) = std::ssize(*list);
+    } else {
+      along.push_back(position(tracer, std::get<Tensor>(selectors[axis]), extent));
+    }
+    if (axis == 0) {
+      result.elements = std::move(along);
+      continue;
+    }
+    for (const Value row : std::exchange(result.elements, {})) {
+      const Value start = builder.binary(Op::mul, row, builder.integer(DType::i32, extent));
+      for (const Value column : along) {
+        result.elements.push_back(builder.binary(Op::add, start, column));
+      }
+    }
+  }
+  return result;
+}
+
+// Looks up run-time positions in a list of values.
+Tensor gather(Tracer& tracer, const Tensor& source, const Tensor& positions) {
+  if (std::ranges::all_of(positions.elements, &ir::Node::is_constant)) {
+    return generate(positions.shape, [&](int k) { return source[*positions[k]->integer()]; });
+  }
+  Place table = declare(tracer, "table", source);
+  table.shape = positions.shape;
+  table.components = positions.elements;
+  return load(tracer, table);
+}
+
+bool is_identity(const ir::Values& components) {
+  for (int k = 0; k < std::ssize(components); ++k) {
+    if (components[k]->integer() != k) return false;
+  }
+  return true;
+}
+
+// Emits one access to element `k` of the place.
+Value access(Tracer& tracer, const Place& place, int k, Op on_variable, Op on_buffer,
+             std::initializer_list<Value> values, ir::AtomicOp atomic = {}) {
+  ir::Builder& builder = tracer.builder();
+  ir::Values operands{place.components[k]};
+  operands.insert(operands.end(), place.indices.begin(), place.indices.end());
+  operands.insert(operands.end(), values);
+  const ir::Type type = on_buffer == Op::store ? ir::Type{} : ir::Type::of(place.dtype);
+  const ir::Attributes attributes{.target = place.target, .atomic = atomic};
+  if (place.is_variable())
+    return builder.append(on_variable, type, std::move(operands), attributes);
+
+  if (on_buffer != Op::load) tracer.mark_written(place.target, place.components[k]);
+  const int location = builder.location();
+  builder.set_location(place.location);
+  const Value result = builder.append(on_buffer, type, std::move(operands), attributes);
+  builder.set_location(location);
+  return result;
+}
+
+// The value as the place holds it.
+Tensor fitted(Tracer& tracer, const Place& place, const Tensor& value) {
+  if (!value.is_scalar() && value.shape != place.shape) {
+    throw Error(ErrorKind::type, concatenate("cannot assign ", value.describe(), " to ",
+                                             describe(place.dtype, place.shape)));
+  }
+  Tensor result = cast(tracer, value, place.dtype);
+  if (promote(place.dtype, value.dtype) == place.dtype) return result;
+  const bool constant = std::ranges::all_of(value.elements, &ir::Node::is_constant);
+  // Rounding a float literal is expected, and a constant that fits loses nothing.
+  if (!constant ||
+      (is_integer(place.dtype) && cast(tracer, result, value.dtype).elements != value.elements)) {
+    tracer.warn(concatenate("assigning ", name(value.dtype), " to ", name(place.dtype),
+                            " may lose precision; cast it if that is intended"));
+  }
+  return result;
+}
+
+ir::AtomicOp instruction_for(Atomic op, DType type) {
+  using ir::AtomicOp;
+  const bool boolean = type == DType::u1;
+  const bool bitwise = op == Atomic::bit_and || op == Atomic::bit_or || op == Atomic::bit_xor;
+  if ((bitwise && is_float(type)) || (op == Atomic::sub && boolean)) {
+    throw Error(ErrorKind::type, concatenate("an atomic ", atomic_names[static_cast<int>(op)],
+                                             " has no meaning for ", name(type)));
+  }
+  switch (op) {
+    case Atomic::add:
+    case Atomic::sub: return boolean ? AtomicOp::bit_or : AtomicOp::add;
+    case Atomic::mul: return boolean ? AtomicOp::bit_and : AtomicOp::mul;
+    case Atomic::min: return boolean ? AtomicOp::bit_and : AtomicOp::min;
+    case Atomic::max: return boolean ? AtomicOp::bit_or : AtomicOp::max;
+    case Atomic::bit_and: return AtomicOp::bit_and;
+    case Atomic::bit_or: return AtomicOp::bit_or;
+    case Atomic::bit_xor: return AtomicOp::bit_xor;
+    case Atomic::exchange: break;
+  }
+  return AtomicOp::exchange;
+}
+
+ir::Values all_components(ir::Builder& builder, Shape shape) {
+  return generate(shape, [&](int k) { return builder.integer(DType::i32, k); }).elements;
+}
+
+}  // namespace
+
+Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
+  ir::Builder& builder = tracer.builder();
+  Place place{.dtype = initial.dtype, .shape = initial.shape};
+  place.target = tracer.add_variable(std::move(name), initial.dtype, initial.shape.count());
+  place.declaration = builder.append(Op::declare, {}, {}, {.target = place.target});
+  place.components = all_components(builder, initial.shape);
+  store(tracer, place, initial);
+  return place;
+}
+
+Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices) {
+  ir::Builder& builder = tracer.builder();
+  const ir::Buffer& target = tracer.kernel().buffers.at(buffer);
+  Place place{.dtype = target.dtype, .shape = target.element, .target = buffer};
+  place.location = builder.location();
+  place.components = all_components(builder, target.element);
+  for (const Tensor& index : indices) {
+    require_integer_index(index, 1);
+    for (const Value entry : index.elements) {
+      place.indices.push_back(index.dtype == DType::u1 ? builder.cast(entry, DType::i32) : entry);
+    }
+  }
+  if (std::ssize(place.indices) != target.rank) {
+    throw Error(ErrorKind::index,
+                concatenate("a ", target.rank, "-D ",
+                            target.kind == ir::Buffer::Kind::array ? "array" : "field", " takes ",
+                            target.rank == 0 ? "the index None" : count_indices(target.rank),
+                            ", not ", count_indices(std::ssize(place.indices))));
+  }
+  for (int axis = 0; axis < target.rank && tracer.traits(buffer).clamp; ++axis) {
+    place.indices[axis] = clamped(tracer, place.indices[axis], tracer.array_extent(buffer, axis));
+  }
+  return place;
+}
+
+Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> selectors) {
+  Tensor positions = pick(tracer, place.dtype, place.shape, selectors);
+  if (!is_identity(place.components)) {
+    positions = gather(tracer, {DType::i32, place.shape, place.components}, positions);
+  }
+  Place part = place;
+  part.shape = positions.shape;
+  part.components = std::move(positions.elements);
+  return part;
+}
+
+Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> selectors) {
+  return gather(tracer, value, pick(tracer, value.dtype, value.shape, selectors));
+}
+
+Tensor load(Tracer& tracer, const Place& place) {
+  return generate(place.shape,
+                  [&](int k) { return access(tracer, place, k, Op::get, Op::load, {}); });
+}
+
+void store(Tracer& tracer, const Place& place, const Tensor& value) {
+  const Tensor stored = fitted(tracer, place, value);
+  for (int k = 0; k < place.shape.count(); ++k) {
+    access(tracer, place, k, Op::set, Op::store, {stored[k]});
+  }
+}
+
+std::optional<Atomic> atomic_named(std::string_view name) {
+  const auto* const found = std::ranges::find(atomic_names, name);
+  if (found == atomic_names.end()) return std::nullopt;
+  return static_cast<Atomic>(found - atomic_names.begin());
+}
+
+Tensor atomic(Tracer& tracer, Atomic op, const Place& place, const Tensor& operand) {
+  const ir::AtomicOp instruction = instruction_for(op, place.dtype);
+  Tensor value = fitted(tracer, place, operand);
+  if (op == Atomic::sub) value = unary(tracer, Unary::neg, value);
+  return generate(place.shape, [&](int k) {
+    return access(tracer, place, k, Op::modify, Op::atomic, {value[k]}, instruction);
+  });
+}
+
+Tensor compare_exchange(Tracer& tracer, const Place& place, const Tensor& expected,
+                        const Tensor& desired) {
+  const Tensor old_value = fitted(tracer, place, expected);
+  const Tensor new_value = fitted(tracer, place, desired);
+  return generate(place.shape, [&](int k) {
+    return access(tracer, place, k, Op::modify, Op::atomic, {old_value[k], new_value[k]},
+                  ir::AtomicOp::compare_exchange);
+  });
+}
+
+}  // namespace taichi_lite::frontend

@@ -1,0 +1,86 @@
+// A kernel under construction: its interface, its memory, and the builder of its code.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "taichi_lite/frontend/tensor.h"
+#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::frontend {
+
+struct LanguageOptions {
+  DType default_float = DType::f32;
+  DType default_integer = DType::i32;
+  bool debug = false;  // emit asserts, and checks of divisors and of vector indices
+  bool fast_math = true;
+};
+
+// How an array parameter is indexed.
+struct ArrayTraits {
+  bool wide = false;   // some extent is 2^31 or more, so its extents and loops are i64
+  bool clamp = false;  // an index out of range moves to the nearest element
+};
+
+struct Warning {
+  int location = 0;
+  std::string text;
+};
+
+// Passes recurse over nested regions, so their depth is bounded.
+inline constexpr int max_nesting = 1000;
+
+class Tracer {
+ public:
+  Tracer(std::string name, LanguageOptions options);
+
+  [[nodiscard]] const LanguageOptions& options() const { return options_; }
+  [[nodiscard]] const ir::Kernel& kernel() const { return kernel_; }
+  ir::Builder& builder() { return builder_; }
+
+  // Gives a number for `Builder::set_location`.
+  int add_location(SourceLocation location);
+  // Reports something doubtful at the current location, once.
+  void warn(std::string text);
+  [[nodiscard]] const std::vector<Warning>& warnings() const { return warnings_; }
+
+  Tensor add_value_parameter(std::string name, DType dtype, Shape shape);
+  // Gives the array's buffer.
+  int add_array_parameter(std::string name, DType dtype, Shape element, int rank,
+                          ArrayTraits traits = {});
+  // Gives the parameter's number, which the components of fields refer to.
+  int add_memory_parameter(std::int64_t bytes);
+  // Gives the field's buffer. No two fields of a kernel may share a scalar.
+  int add_field(ir::Buffer field);
+  [[nodiscard]] const ArrayTraits& traits(int buffer) const { return traits_.at(buffer); }
+  ir::Value array_extent(int buffer, int axis);
+  // Records a write to the buffer. A `component` that is not constant may be any of them.
+  void mark_written(int buffer, ir::Value component);
+
+  int add_variable(std::string name, DType dtype, int size);
+  int add_hints(ir::LoopHints hints);
+  int add_message(std::vector<MessagePart> parts);
+  void mark_random() { kernel_.signature.uses_random = true; }
+
+  // As the builder's, within `max_nesting`.
+  void open_region();
+  ir::Region close_region(ir::Values yields = {});
+
+  // Hands the kernel over. The tracer is then spent.
+  ir::Kernel finish(std::span<const Tensor> results);
+
+ private:
+  Parameter& add_parameter(Parameter parameter);
+
+  LanguageOptions options_;
+  ir::Kernel kernel_;
+  ir::Builder builder_;
+  std::vector<ArrayTraits> traits_;  // for each buffer
+  std::vector<Warning> warnings_;
+  int depth_ = 0;
+};
+
+}  // namespace taichi_lite::frontend
