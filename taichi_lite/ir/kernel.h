@@ -12,13 +12,14 @@
 
 namespace taichi_lite::ir {
 
-// A view of memory as an N-dimensional grid of scalars, vectors or matrices. Two field or scratch
-// buffers of one kernel never share a scalar; arrays may, in the aliased variant.
+// A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for
+// one launch, and each lane has a local buffer to itself. Two buffers of one kernel share a scalar
+// only if one is an array, in the aliased variant.
 struct Buffer {
-  enum class Kind : std::uint8_t { field, array, scratch };
+  enum class Kind : std::uint8_t { field, array, scratch, local };
 
   struct Component {
-    int parameter = 0;  // the memory parameter that holds it; unused for scratch
+    int parameter = 0;  // the memory parameter that holds it; fields only
     Placement placement;
   };
 
@@ -28,9 +29,9 @@ struct Buffer {
   Shape element;
   int rank = 0;
   int parameter = 0;                  // array
-  std::vector<std::int64_t> extents;  // field
+  std::vector<std::int64_t> extents;  // all but arrays
   std::vector<std::int64_t> origin;   // field: the first index on each axis
-  std::vector<Component> components;  // field and scratch: one for each scalar of the element
+  std::vector<Component> components;  // all but arrays: one for each scalar of the element
 };
 
 struct Variable {
@@ -49,6 +50,7 @@ struct LoopHints {
 // A buffer that each thread of a task may update in a copy of its own.
 struct CopiedTarget {
   int buffer = 0;
+  int slot = 0;  // of its address, or -1 for scratch; components may lie in several allocations
   Reduction reduction = Reduction::add;
   std::int64_t updates = 1;  // an estimate for one iteration
 };
@@ -92,6 +94,13 @@ struct Kernel {
   std::vector<LoopHints> hints;                             // indexed by a parallel node's target
   std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
   std::vector<Task> tasks;
+
+  [[nodiscard]] const Buffer& buffer(int number) const {
+    return buffers[static_cast<std::size_t>(number)];
+  }
+  [[nodiscard]] const Parameter& parameter(int number) const {
+    return signature.parameters[static_cast<std::size_t>(number)];
+  }
 };
 
 }  // namespace taichi_lite::ir

@@ -49,7 +49,8 @@ struct Attributes {
   int lane_stride = 0;
   AtomicOp atomic = AtomicOp::add;
   Sharing sharing = Sharing::shared;
-  bool fast = false;  // float arithmetic may be contracted, reassociated or use reciprocals
+  bool relaxed = false;  // a read that other threads may be updating atomically
+  bool fast = false;     // float arithmetic may be contracted, reassociated or use reciprocals
   bool operator==(const Attributes&) const = default;
 };
 

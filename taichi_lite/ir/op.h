@@ -18,11 +18,12 @@ enum class Op : std::uint8_t {
   argument,      // the low bits of argument slot `immediate`, as a scalar or a pointer
   seed,          // u64 that differs from launch to launch
   scratch_base,  // pointer to the launch's scratch slots
+  local_base,    // pointer to local buffer `target`
   private_base,  // pointer that stands in for the task's reduction target `target`
   is_private,    // whether that pointer exists
   range_begin,   // i64 bounds of the iterations that this call of the task runs
   range_end,
-  lane_index,  // varying i32
+  lane_index,  // i32; it varies once the task is masked
 
   // Values that another node defines.
   region_argument,
@@ -109,7 +110,7 @@ enum class Op : std::uint8_t {
 
   // Across lanes.
   any_lane,      // (u1)
-  first_lane,    // (value)
+  first_lane,    // (value, mask): its value in the first active lane, which exists
   swap_lanes,    // (value): each lane takes the value of lane `own number xor immediate`
   reduce_lanes,  // (value): combines the lanes that run a task together, with the node's reduction
   per_lane,      // (mask, values...): runs its region on the scalars of each active lane in turn

@@ -1,0 +1,287 @@
+#include "taichi_lite/ir/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "taichi_lite/ir/prune.h"
+#include "taichi_lite/ir/simplify.h"
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::ir {
+namespace {
+
+// Computing both sides of a branch beats a jump up to about this cost.
+constexpr int speculation_budget = 8;
+
+int speculation_cost(const Region& region) {
+  int cost = 0;
+  for (const Node* node : region.body) {
+    if (node->category() != Category::arithmetic) return speculation_budget + 1;
+    cost += info(node->op).cost;
+  }
+  return cost;
+}
+
+bool is_never(Value condition) { return condition->is_constant() && condition->bits() == 0; }
+
+}  // namespace
+
+std::size_t Builder::Hash::operator()(Value node) const {
+  auto hash =
+      static_cast<std::uint64_t>(node->op) | (static_cast<std::uint64_t>(node->dtype()) << 8);
+  const auto mix = [&](std::uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  };
+  mix(node->bits());
+  for (const Value operand : node->operands) mix(static_cast<std::uint64_t>(operand->id));
+  return hash;
+}
+
+bool Builder::Equal::operator()(Value left, Value right) const {
+  return left->op == right->op && left->type == right->type && left->operands == right->operands &&
+         static_cast<const Attributes&>(*left) == static_cast<const Attributes&>(*right);
+}
+
+Builder::Builder() : graph_(std::make_shared<Graph>()), open_(1) {}
+
+Node& Builder::create(Op op, Type type, Values operands, Attributes attributes) {
+  Node& node = graph_->nodes.emplace_back();
+  static_cast<Attributes&>(node) = attributes;
+  node.op = op;
+  node.type = type;
+  node.id = static_cast<int>(visible_.size());
+  node.location = location_;
+  node.operands = std::move(operands);
+  visible_.push_back(true);
+  return node;
+}
+
+Value Builder::number(Op op, Type type, Values operands, Attributes attributes) {
+  const Node& node = create(op, type, std::move(operands), attributes);
+  const auto [entry, is_new] = numbered_.insert(&node);
+  if (!is_new) {
+    graph_->nodes.pop_back();
+    visible_.pop_back();
+  } else if (node.category() != Category::leaf) {
+    open_.back().body.push_back(&node);
+  }
+  return *entry;
+}
+
+// Moves a node of a closed region into the open one.
+void Builder::place(const Node& node) {
+  open_.back().body.push_back(&node);
+  visible_[static_cast<std::size_t>(node.id)] = true;
+  for (const Value result : node.results) visible_[static_cast<std::size_t>(result->id)] = true;
+  if (node.category() == Category::arithmetic) numbered_.insert(&node);
+}
+
+Value Builder::constant(DType type, Bits bits) {
+  return leaf(Op::constant, Type::of(type),
+              {.immediate = static_cast<std::int64_t>(bits & bit_mask(type))});
+}
+
+Value Builder::integer(DType type, std::int64_t value) {
+  // Going through a double would round twice.
+  if (type == DType::f32) return real(type, static_cast<float>(value));
+  if (is_float(type)) return real(type, static_cast<double>(value));
+  return constant(type, encode_integer(type, value));
+}
+
+Value Builder::argument(DType type, int slot) {
+  return leaf(Op::argument, Type::of(type), {.immediate = slot});
+}
+
+Value Builder::leaf(Op op, Type type, Attributes attributes) {
+  return number(op, type, {}, attributes);
+}
+
+Value Builder::unary(Op op, Value operand) { return arithmetic(op, operand->dtype(), {operand}); }
+
+Value Builder::binary(Op op, Value left, Value right) {
+  const bool compares = info(op).rule == TypeRule::comparison;
+  return arithmetic(op, compares ? DType::u1 : left->dtype(), {left, right});
+}
+
+Value Builder::select(Value condition, Value if_true, Value if_false) {
+  return arithmetic(Op::select, if_true->dtype(), {condition, if_true, if_false});
+}
+
+Value Builder::mul_add(Value a, Value b, Value c) {
+  return arithmetic(Op::mul_add, a->dtype(), {a, b, c});
+}
+
+Value Builder::cast(Value operand, DType type) { return arithmetic(Op::cast, type, {operand}); }
+
+Value Builder::bit_cast(Value operand, DType type) {
+  return arithmetic(Op::bit_cast, type, {operand});
+}
+
+Value Builder::arithmetic(Op op, DType type, Values operands) {
+  const OpInfo& declared = info(op);
+  expect(declared.category == Category::arithmetic && std::ssize(operands) == declared.arity,
+         "an arithmetic op has its declared operands");
+  if (declared.commutative) {
+    const auto order = [](Value value) { return std::pair(value->is_constant(), value->id); };
+    if (order(operands[1]) < order(operands[0])) std::swap(operands[0], operands[1]);
+  }
+  if (const Value simpler = simplify(*this, op, type, operands)) return simpler;
+  const bool varying = std::ranges::any_of(operands, [](Value v) { return v->type.varying; });
+  const bool fast = fast_math_ && is_float(type) && declared.rule == TypeRule::same;
+  return number(op, Type::of(type, varying), std::move(operands), {.fast = fast});
+}
+
+const Node* Builder::append(Op op, Type type, Values operands, Attributes attributes,
+                            std::vector<Region> regions, const std::vector<Type>& result_types) {
+  if (info(op).category == Category::cross_lane) {
+    if (!operands[0]->type.varying) return operands[0];
+    return number(op, type, std::move(operands), attributes);
+  }
+  Node& node = create(op, type, std::move(operands), attributes);
+  node.regions = std::move(regions);
+  for (const Type result : result_types)
+    node.results.push_back(&create(Op::result, result, {}, {}));
+  open_.back().body.push_back(&node);
+  return &node;
+}
+
+void Builder::open_region() { open_.emplace_back(); }
+
+Value Builder::add_region_argument(Type type) {
+  return open_.back().arguments.emplace_back(&create(Op::region_argument, type, {}, {}));
+}
+
+Region Builder::close_region(Values yields) {
+  expect(open_.size() > 1, "a region is open");
+  Region region = std::move(open_.back());
+  open_.pop_back();
+  region.yields = std::move(yields);
+  const auto hide = [&](Value value) { visible_[static_cast<std::size_t>(value->id)] = false; };
+  std::ranges::for_each(region.arguments, hide);
+  for (const Node* node : region.body) {
+    hide(node);
+    std::ranges::for_each(node->results, hide);
+    if (const auto entry = numbered_.find(node); entry != numbered_.end() && *entry == node) {
+      numbered_.erase(entry);
+    }
+  }
+  return region;
+}
+
+bool Builder::is_visible(Value value) const {
+  const auto id = static_cast<std::size_t>(value->id);
+  return id < visible_.size() && &graph_->nodes[id] == value && visible_[id];
+}
+
+Values Builder::branch(Value condition, Region if_true, Region if_false) {
+  expect(if_true.yields.size() == if_false.yields.size(), "both sides yield as many values");
+  if (condition->is_constant()) {
+    Region& taken = is_never(condition) ? if_false : if_true;
+    // A `leave` has to stay last in its region.
+    if (taken.body.empty() || taken.body.back()->op != Op::leave) {
+      for (const Node* node : taken.body) place(*node);
+      return std::move(taken.yields);
+    }
+  }
+  if (speculation_cost(if_true) + speculation_cost(if_false) <= speculation_budget) {
+    for (Region* side : {&if_true, &if_false}) {
+      for (const Node* node : std::exchange(side->body, {})) place(*node);
+    }
+  }
+  const Values from_true = std::exchange(if_true.yields, {});
+  const Values from_false = std::exchange(if_false.yields, {});
+  Values results(from_true.size(), nullptr);
+  std::vector<Type> types;
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (is_visible(from_true[k]) && is_visible(from_false[k])) {
+      results[k] = select(condition, from_true[k], from_false[k]);
+      continue;
+    }
+    if_true.yields.push_back(from_true[k]);
+    if_false.yields.push_back(from_false[k]);
+    types.push_back(
+        Type::of(from_true[k]->dtype(), from_true[k]->type.varying || from_false[k]->type.varying));
+  }
+  if (if_true.body.empty() && if_false.body.empty()) return results;
+  std::vector<Region> sides;
+  sides.push_back(std::move(if_true));
+  sides.push_back(std::move(if_false));
+  auto next = append(Op::branch, {}, {condition}, {}, std::move(sides), types)->results.begin();
+  for (Value& result : results) {
+    if (result == nullptr) result = *next++;
+  }
+  return results;
+}
+
+Values Builder::branch(Value condition, const std::function<Values()>& if_true,
+                       const std::function<Values()>& if_false) {
+  if (condition->is_constant()) return is_never(condition) ? if_false() : if_true();
+  const int location = location_;
+  open_region();
+  Region first = close_region(if_true());
+  open_region();
+  Region second = close_region(if_false());
+  location_ = location;
+  return branch(condition, std::move(first), std::move(second));
+}
+
+Values Builder::loop(Values initial, Region body) {
+  std::vector<Type> types;
+  bool can_exit = false;
+  for (const Node* node : body.body) {
+    if (node->op != Op::exit_if) continue;
+    can_exit = can_exit || !is_never(node->operands[0]);
+    types.resize(node->operands.size() - 1);
+    for (std::size_t k = 0; k < types.size(); ++k) {
+      const Value value = node->operands[k + 1];
+      types[k] = Type::of(value->dtype(), types[k].varying || value->type.varying);
+    }
+  }
+  if (can_exit) {
+    std::erase_if(body.body,
+                  [](Value v) { return v->op == Op::exit_if && is_never(v->operands[0]); });
+  }
+  std::vector<Region> regions;
+  regions.push_back(std::move(body));
+  return append(Op::loop, {}, std::move(initial), {}, std::move(regions), types)->results;
+}
+
+Values Builder::loop(Values initial, const std::function<Values(const Values&)>& body) {
+  const int location = location_;
+  open_region();
+  Values arguments;
+  for (const Value value : initial) arguments.push_back(add_region_argument(value->type));
+  Region region = close_region(body(arguments));
+  location_ = location;
+  return loop(std::move(initial), std::move(region));
+}
+
+void Builder::exit_if(Value condition, Values results) {
+  results.insert(results.begin(), condition);
+  append(Op::exit_if, {}, std::move(results));
+}
+
+std::shared_ptr<const Graph> Builder::finish(Values yields) {
+  expect(open_.size() == 1, "every region is closed");
+  graph_->root = std::move(open_.back());
+  graph_->root.yields = std::move(yields);
+  prune(*graph_);
+  return std::move(graph_);
+}
+
+Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands) {
+  const DType type = old->dtype();
+  if (const auto reduction = reduction_of(op)) {
+    if (!is_float(type) && op == AtomicOp::min) return builder.binary(Op::min, old, operands[0]);
+    if (!is_float(type) && op == AtomicOp::max) return builder.binary(Op::max, old, operands[0]);
+    return builder.binary(combining_op(*reduction), old, operands[0]);
+  }
+  if (op == AtomicOp::exchange) return operands[0];
+  const DType raw = is_float(type) ? unsigned_integer(bit_width(type)) : type;
+  const Value matches =
+      builder.binary(Op::equal, builder.bit_cast(old, raw), builder.bit_cast(operands[0], raw));
+  return builder.select(matches, operands[1], old);
+}
+
+}  // namespace taichi_lite::ir
