@@ -3,6 +3,7 @@
 import os
 
 import pytest
+
 import taichi_lite as ti
 
 SCHEDULES = {
