@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <functional>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -54,6 +55,16 @@ bool is_packed(const FieldView& view) {
     offset += byte_size(view.dtype);
   }
   return true;
+}
+
+bool is_contiguous(const FieldView& view) {
+  const std::vector<Digit>& digits = view.components.front().placement.digits;
+  std::int64_t stride = std::int64_t{view.element.count()} * byte_size(view.dtype);
+  for (const Digit& digit : std::views::reverse(digits)) {
+    if (digit.stride != stride) return false;
+    stride *= digit.extent;
+  }
+  return is_packed(view) && std::ranges::is_sorted(digits, {}, &Digit::axis);
 }
 
 // The host's side of a transfer.
@@ -115,9 +126,7 @@ void transfer(const FieldView& view, HostArray host, Direction direction) {
 }
 
 // The transfers from the host share their code with those to it, and never write through this.
-std::byte* as_source(const void* host) {
-  return static_cast<std::byte*>(const_cast<void*>(host));
-}
+std::byte* as_source(const void* host) { return static_cast<std::byte*>(const_cast<void*>(host)); }
 
 }  // namespace
 
@@ -182,6 +191,21 @@ void FieldView::copy_to_host(void* host) const {
 void FieldView::copy_from_host(const void* host) const {
   const std::int64_t size = byte_size(dtype);
   transfer(*this, {as_source(host), element.count() * size, size}, Direction::from_host);
+}
+
+void FieldView::copy_from(const FieldView& source) const {
+  expect(source.dtype == dtype && source.element == element && source.extents == extents,
+         "a copy is between views of one type and shape");
+  const Component& first = source.components.front();
+  const bool shares_memory = std::ranges::count(components, first.memory, &Component::memory) > 0;
+  if (source.device->arch() == Arch::x64 && is_contiguous(source) && !shares_memory) {
+    copy_from_host(first.memory->address() + first.placement.offset);
+    return;
+  }
+  const auto bytes = static_cast<std::size_t>(element_count() * element.count() * byte_size(dtype));
+  const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
+  source.copy_to_host(staged.get());
+  copy_from_host(staged.get());
 }
 
 void FieldView::fill(std::span<const Bits> value) const {

@@ -40,6 +40,8 @@ struct FieldView {
   // The host's side is C-contiguous, with the element's axes last.
   void copy_to_host(void* host) const;
   void copy_from_host(const void* host) const;
+  // `source` has the same dtype, element and extents, in any layout and on any device.
+  void copy_from(const FieldView& source) const;
   // Sets every element. `value` has one word for each component.
   void fill(std::span<const Bits> value) const;
 };

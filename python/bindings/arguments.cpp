@@ -1,0 +1,340 @@
+#include "arguments.h"
+
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <tuple>
+
+#include "numbers.h"
+#include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/field_view.h"
+
+namespace taichi_lite::python {
+namespace {
+
+constexpr std::int64_t wide_extent = std::int64_t{1} << 31;
+constexpr int max_template_depth = 100;
+
+// Stands in for the address of an empty array, since a kernel may load ahead of its loop's test.
+alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
+
+// Starts each template value in a key, so that 1, 1.0, True and (1,) all differ.
+enum class Tag : std::uint8_t { boolean, integer, real, text, tuple, list, stand_in, identity };
+
+bool is_instance(py::handle object, const py::object& type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+// Skips any `__getattr__` or `__getattribute__` written in Python. Null if there is none.
+py::object stored_attribute(py::handle object, const py::object& name) {
+  auto value = py::reinterpret_steal<py::object>(PyObject_GenericGetAttr(object.ptr(), name.ptr()));
+  if (!value) PyErr_Clear();
+  return value;
+}
+
+bool is_list_or_tuple(py::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+// Visits a list or tuple until `visit` gives false. Python code may resize a list meanwhile.
+template <typename Visit>
+bool all_items(py::handle sequence, const Visit& visit) {
+  const py::ssize_t size = PySequence_Fast_GET_SIZE(sequence.ptr());
+  for (py::ssize_t index = 0; index < size; ++index) {
+    if (PySequence_Fast_GET_SIZE(sequence.ptr()) != size) return false;
+    if (!visit(
+            py::reinterpret_borrow<py::object>(PySequence_Fast_GET_ITEM(sequence.ptr(), index)))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A vector may also come as a matrix of one row or one column.
+bool append_entries(std::pmr::vector<Slot>& words, DType dtype, std::span<const int> sizes,
+                    const py::array& array) {
+  const py::dtype numpy_type = array.dtype();
+  const auto source = scalar_type_of(numpy_type);
+  if (!source || is_byte_swapped(numpy_type) || array.ndim() < 1 || array.ndim() > 2) return false;
+  const py::ssize_t rows = array.shape()[0];
+  const py::ssize_t columns = array.ndim() == 2 ? array.shape()[1] : 1;
+  const bool fits = sizes.size() == 2 ? rows == sizes[0] && columns == sizes[1]
+                                      : rows * columns == sizes[0] && std::min(rows, columns) == 1;
+  if (!fits) return false;
+  const auto* const data = static_cast<const std::byte*>(array.data());
+  for (py::ssize_t row = 0; row < rows; ++row) {
+    for (py::ssize_t column = 0; column < columns; ++column) {
+      const py::ssize_t offset =
+          (row * array.strides()[0]) + (column * array.strides()[array.ndim() - 1]);
+      Bits bits = 0;
+      std::memcpy(&bits, data + offset, static_cast<std::size_t>(byte_size(*source)));
+      const auto converted = convert_bits(bits, *source, dtype);
+      if (!converted) return false;
+      words.push_back(*converted);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Arguments::Arguments(const CallingConvention& convention, py::handle kernel,
+                     PyObject* const* objects, std::size_t positional, PyObject* keywords)
+    : convention_(convention), kernel_(kernel) {
+  bind(objects, positional, keywords);
+  words_.reserve(64);
+  key_.reserve(32);
+  owners_.reserve(entries_.size());
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    const Formal& formal = convention.formals[index];
+    Entry& entry = entries_[index];
+    entry.first_word = words_.size();
+    switch (formal.kind) {
+      case Formal::Kind::value:
+        if (!read_value(formal.type, entry.object)) refuse(index);
+        break;
+      case Formal::Kind::array: read_array(index); break;
+      case Formal::Kind::template_: read_template(entry.object, 0); break;
+    }
+    entry.word_count = words_.size() - entry.first_word;
+  }
+}
+
+void Arguments::refuse(std::size_t index, const std::string& problem) const {
+  kernel_.attr("refuse")(index, entries_[index].object, problem);
+  throw InternalError("refusing an argument raises");
+}
+
+void Arguments::bind(PyObject* const* objects, std::size_t positional, PyObject* keywords) {
+  const std::vector<Formal>& formals = convention_.formals;
+  const auto mismatch = [&](const auto&... parts) {
+    return Error(ErrorKind::syntax,
+                 concatenate(std::string(py::str(kernel_.attr("name"))), "() ", parts...));
+  };
+  if (positional > formals.size()) {
+    throw mismatch("takes ", formals.size(), formals.size() == 1 ? " argument" : " arguments",
+                   " but got ", positional);
+  }
+  entries_.resize(formals.size());
+  for (std::size_t index = 0; index < positional; ++index) entries_[index].object = objects[index];
+  for (py::ssize_t given = 0; keywords != nullptr && given < PyTuple_GET_SIZE(keywords); ++given) {
+    const py::handle name = PyTuple_GET_ITEM(keywords, given);
+    const auto formal =
+        std::ranges::find_if(formals, [&](const Formal& each) { return each.name.equal(name); });
+    if (formal == formals.end()) throw mismatch("has no parameter ", std::string(py::repr(name)));
+    Entry& entry = entries_[static_cast<std::size_t>(formal - formals.begin())];
+    if (entry.object) throw mismatch("got two values for ", std::string(py::repr(name)));
+    entry.object = objects[positional + static_cast<std::size_t>(given)];
+  }
+  for (std::size_t index = positional; index < formals.size(); ++index) {
+    py::handle& object = entries_[index].object;
+    if (!object) object = formals[index].fallback;
+    if (!object) {
+      throw mismatch("is missing the argument ", std::string(py::repr(formals[index].name)));
+    }
+  }
+}
+
+bool Arguments::read_value(const ValueType& type, py::handle object) {
+  if (type.is_struct) return read_struct(type, object);
+  const std::array sizes = {type.shape.rows, type.shape.columns};
+  return read_tensor(type.dtype, std::span(sizes).first(static_cast<std::size_t>(type.shape.rank)),
+                     object);
+}
+
+bool Arguments::read_tensor(DType dtype, std::span<const int> sizes, py::handle object) {
+  if (sizes.empty()) {
+    const auto bits = to_bits(object, dtype, Fractions::refuse);
+    if (bits) words_.push_back(*bits);
+    return bits.has_value();
+  }
+  if (is_list_or_tuple(object)) {
+    return PySequence_Fast_GET_SIZE(object.ptr()) == sizes[0] &&
+           all_items(object,
+                     [&](py::handle item) { return read_tensor(dtype, sizes.subspan(1), item); });
+  }
+  auto entries = py::reinterpret_borrow<py::object>(object);
+  if (is_instance(object, convention_.matrix_class)) {
+    entries = stored_attribute(object, convention_.entries_name);
+    // The element of a field stores no entries, and reads them when asked.
+    if (!entries) entries = object.attr("entries");
+  }
+  return py::isinstance<py::array>(entries) &&
+         append_entries(words_, dtype, sizes, py::reinterpret_borrow<py::array>(entries));
+}
+
+bool Arguments::read_struct(const ValueType& type, py::handle object) {
+  py::object members;
+  if (PyDict_Check(object.ptr())) members = py::reinterpret_borrow<py::object>(object);
+  if (is_instance(object, convention_.struct_class)) {
+    members = stored_attribute(object, convention_.members_name);
+  }
+  if (!members || py::len(members) != type.members.size()) return false;
+  for (std::size_t index = 0; index < type.members.size(); ++index) {
+    const auto member =
+        py::reinterpret_steal<py::object>(PyObject_GetItem(members.ptr(), type.names[index].ptr()));
+    if (!member) {
+      if (PyErr_ExceptionMatches(PyExc_KeyError) == 0) throw py::error_already_set();
+      PyErr_Clear();
+    }
+    if (!member || !read_value(type.members[index], member)) return false;
+  }
+  return true;
+}
+
+void Arguments::read_array(std::size_t index) {
+  Entry& entry = entries_[index];
+  if (is_instance(entry.object, convention_.ndarray_class)) {
+    read_own_array(index);
+  } else if (py::isinstance<py::array>(entry.object)) {
+    read_numpy_array(index);
+  } else {
+    read_tensor_array(index);
+  }
+  ArrayType& type = entry.array;
+  for (const Slot extent :
+       std::span(words_).subspan(entry.first_word + 1, static_cast<std::size_t>(type.rank))) {
+    type.wide |= extent >= wide_extent;
+  }
+  const auto pair = [](int high, int low) {
+    return (static_cast<std::uint64_t>(high) << 32) | static_cast<std::uint64_t>(low);
+  };
+  key_.push_back(pair(type.rank, (static_cast<int>(type.dtype) << 3) | (type.element.rank << 1) |
+                                     (type.wide ? 1 : 0)));
+  key_.push_back(pair(type.element.rows, type.element.columns));
+}
+
+void Arguments::read_own_array(std::size_t index) {
+  Entry& entry = entries_[index];
+  const py::object& owner =
+      owners_.emplace_back(stored_attribute(entry.object, convention_.view_name));
+  if (!owner || owner.is_none()) refuse(index, "was made before the last ti.init() or ti.reset()");
+  const auto& view = owner.cast<const FieldView&>();
+  entry.array = {view.dtype, view.element, static_cast<int>(view.extents.size())};
+  const FieldView::Component& first = view.components.front();
+  words_.push_back(reinterpret_cast<Slot>(first.memory->address() + first.placement.offset));
+  for (const std::int64_t extent : view.extents) words_.push_back(static_cast<Slot>(extent));
+  const int shift = std::countr_zero(static_cast<unsigned>(byte_size(view.dtype)));
+  for (const Digit& digit : first.placement.digits) {
+    words_.push_back(static_cast<Slot>(digit.stride >> shift));
+  }
+  if (view.element.rank == 2) words_.push_back(static_cast<Slot>(view.element.columns));
+  if (view.element.rank > 0) words_.push_back(1);
+}
+
+void Arguments::read_numpy_array(std::size_t index) {
+  const auto array = py::reinterpret_borrow<py::array>(entries_[index].object);
+  const py::dtype numpy_type = array.dtype();
+  const auto dtype = scalar_type_of(numpy_type);
+  if (!dtype) {
+    refuse(index, concatenate("has the dtype ", std::string(py::str(numpy_type)),
+                              ", which kernels do not support"));
+  }
+  if (is_byte_swapped(numpy_type)) {
+    refuse(index, "is byte-swapped; convert it with a.astype(a.dtype.newbyteorder('='))");
+  }
+  entries_[index].read_only = !array.writeable();
+  const auto rank = static_cast<std::size_t>(array.ndim());
+  add_foreign_array(index, *dtype, reinterpret_cast<Slot>(array.data()), {array.shape(), rank},
+                    {array.strides(), rank});
+}
+
+void Arguments::read_tensor_array(std::size_t index) {
+  using Sizes = std::vector<py::ssize_t>;
+  const auto [dtype, address, extents, strides] =
+      kernel_.attr("describe_tensor")(index, entries_[index].object)
+          .cast<std::tuple<int, Slot, Sizes, Sizes>>();
+  add_foreign_array(index, dtype_from_code(dtype), address, extents, strides);
+}
+
+void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,
+                                  std::span<const py::ssize_t> extents,
+                                  std::span<const py::ssize_t> byte_strides) {
+  const int element_rank = convention_.formals[index].element_rank;
+  const int rank = static_cast<int>(extents.size()) - element_rank;
+  if (rank < 0) refuse(index, "has too few dimensions to hold such elements");
+  const auto inner = extents.subspan(static_cast<std::size_t>(rank));
+  std::int64_t scalars = 1;
+  for (const py::ssize_t size : inner) {
+    if (size < 1 || size > std::numeric_limits<int>::max() / scalars) {
+      refuse(index, "has last dimensions that no vector or matrix can have");
+    }
+    scalars *= size;
+  }
+  const auto size_at = [&](std::size_t axis) {
+    return axis < inner.size() ? static_cast<int>(inner[axis]) : 1;
+  };
+  entries_[index].array = {dtype, {element_rank, size_at(0), size_at(1)}, rank};
+
+  const bool is_empty = std::ranges::find(extents, 0) != extents.end();
+  if (is_empty) address = reinterpret_cast<Slot>(&readable_nothing[readable_nothing.size() / 2]);
+  words_.push_back(address);
+  for (const py::ssize_t extent : extents.first(static_cast<std::size_t>(rank))) {
+    words_.push_back(static_cast<Slot>(extent));
+  }
+  const auto size = static_cast<unsigned>(byte_size(dtype));
+  Slot offsets = address;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    // NumPy leaves the stride of an axis that is never stepped along arbitrary.
+    const py::ssize_t stride = is_empty || extents[axis] == 1 ? 0 : byte_strides[axis];
+    offsets |= static_cast<Slot>(stride);
+    words_.push_back(static_cast<Slot>(stride >> std::countr_zero(size)));
+  }
+  if ((offsets & (size - 1)) != 0) {
+    refuse(index, concatenate("is not aligned to its ", size, "-byte elements; pass a copy"));
+  }
+}
+
+void Arguments::read_template(py::handle object, int depth) {
+  if (depth > max_template_depth) {
+    throw Error(ErrorKind::limit, concatenate("a template argument is nested more than ",
+                                              max_template_depth, " levels deep"));
+  }
+  const auto add = [&](Tag tag, std::uint64_t word) {
+    key_.push_back(static_cast<std::uint64_t>(tag));
+    key_.push_back(word);
+  };
+  PyObject* const value = object.ptr();
+  if (PyBool_Check(value)) return add(Tag::boolean, value == Py_True ? 1 : 0);
+  if (PyFloat_CheckExact(value)) {
+    return add(Tag::real, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(value)));
+  }
+  if (PyLong_CheckExact(value)) {
+    int overflow = 0;
+    const std::int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    if (overflow == 0) return add(Tag::integer, static_cast<std::uint64_t>(number));
+  }
+  if (PyUnicode_CheckExact(value)) {
+    const py::ssize_t length = PyUnicode_GET_LENGTH(value);
+    add(Tag::text, static_cast<std::uint64_t>(length));
+    for (py::ssize_t at = 0; at < length; ++at) key_.push_back(PyUnicode_READ_CHAR(value, at));
+    return;
+  }
+  if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
+    add(PyTuple_CheckExact(value) ? Tag::tuple : Tag::list,
+        static_cast<std::uint64_t>(PySequence_Fast_GET_SIZE(value)));
+    const bool unchanged = all_items(object, [&](py::handle item) {
+      read_template(item, depth + 1);
+      return true;
+    });
+    if (!unchanged) throw Error(ErrorKind::argument, "a template list changed during the call");
+    return;
+  }
+  // Only a class that defines equality can have instances that stand for the same value.
+  if (Py_TYPE(value)->tp_richcompare != PyBaseObject_Type.tp_richcompare && !object.is_none() &&
+      PyType_Check(value) == 0) {
+    const py::object stand_in = kernel_.attr("template_stand_in")(object);
+    if (!stand_in.is_none()) {
+      add(Tag::stand_in, 0);
+      return read_template(stand_in, depth + 1);
+    }
+  }
+  add(Tag::identity, reinterpret_cast<std::uint64_t>(value));
+  identities_.push_back(py::reinterpret_borrow<py::object>(object));
+}
+
+}  // namespace taichi_lite::python

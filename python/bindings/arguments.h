@@ -1,0 +1,113 @@
+// Turns the Python arguments of a call into slots, and into the key of its specialisation.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bindings.h"
+#include "taichi_lite/runtime/signature.h"
+
+namespace taichi_lite::python {
+
+// A scalar, vector or matrix type, or a struct of such types.
+struct ValueType {
+  DType dtype = DType::i32;
+  Shape shape;
+  bool is_struct = false;
+  std::vector<py::object> names;
+  std::vector<ValueType> members;
+};
+
+// A parameter of the Python function.
+struct Formal {
+  enum class Kind : std::uint8_t { value, array, template_ };
+
+  py::object name;      // an interned str
+  py::object fallback;  // null if the parameter has no default
+  Kind kind = Kind::value;
+  ValueType type;        // value
+  int element_rank = 0;  // array: how many of a foreign array's last axes make up one element
+};
+
+// What reading a call needs to know of a kernel and of the Python package.
+struct CallingConvention {
+  std::vector<Formal> formals;
+  py::object ndarray_class;
+  py::object matrix_class;
+  py::object struct_class;
+  // Attribute names, interned once.
+  py::object view_name;
+  py::object entries_name;
+  py::object members_name;
+};
+
+// The part of an array argument that decides which code runs.
+struct ArrayType {
+  DType dtype = DType::f32;
+  Shape element;
+  int rank = 0;
+  bool wide = false;  // some extent is 2^31 or more
+};
+
+// Lives on the stack for one call, and holds what the kernel's arguments point into. A call of
+// ordinary size allocates nothing. `kernel` is the Python `_kernel.Kernel`, which words the errors
+// and handles the rarer kinds of argument.
+class Arguments {
+ public:
+  struct Entry {
+    py::handle object;
+    std::size_t first_word = 0;
+    std::size_t word_count = 0;
+    ArrayType array;
+    bool read_only = false;
+  };
+
+  // The other parameters are those of the vectorcall protocol.
+  Arguments(const CallingConvention& convention, py::handle kernel, PyObject* const* objects,
+            std::size_t positional, PyObject* keywords);
+
+  [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
+  // The argument's slots, in the order that `Parameter` gives.
+  [[nodiscard]] std::span<const Slot> words(const Entry& entry) const {
+    return std::span(words_).subspan(entry.first_word, entry.word_count);
+  }
+  [[nodiscard]] std::span<const std::uint64_t> key() const { return key_; }
+  // The objects that the key names by address. It is valid only while they live.
+  [[nodiscard]] std::span<const py::object> identities() const { return identities_; }
+  [[nodiscard]] std::pmr::memory_resource* memory() { return &memory_; }
+
+  // Raises the error that names the argument. An empty `problem` means that its type is wrong.
+  [[noreturn]] void refuse(std::size_t index, const std::string& problem = {}) const;
+
+ private:
+  void bind(PyObject* const* objects, std::size_t positional, PyObject* keywords);
+  bool read_value(const ValueType& type, py::handle object);
+  bool read_tensor(DType dtype, std::span<const int> sizes, py::handle object);
+  bool read_struct(const ValueType& type, py::handle object);
+  void read_array(std::size_t index);
+  void read_own_array(std::size_t index);
+  void read_numpy_array(std::size_t index);
+  void read_tensor_array(std::size_t index);
+  void add_foreign_array(std::size_t index, DType dtype, Slot address,
+                         std::span<const py::ssize_t> extents,
+                         std::span<const py::ssize_t> byte_strides);
+  void read_template(py::handle object, int depth);
+
+  const CallingConvention& convention_;
+  py::handle kernel_;
+  alignas(
+      std::max_align_t) std::array<std::byte, 8192> buffer_;  // not cleared, which would be slow
+  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
+  std::pmr::vector<Entry> entries_{&memory_};
+  std::pmr::vector<Slot> words_{&memory_};
+  std::pmr::vector<std::uint64_t> key_{&memory_};
+  std::pmr::vector<py::object> identities_{&memory_};
+  std::pmr::vector<py::object> owners_{&memory_};
+};
+
+}  // namespace taichi_lite::python

@@ -1,0 +1,182 @@
+// Layout trees, and the host's access to fields and ndarrays.
+
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "bindings.h"
+#include "gil.h"
+#include "numbers.h"
+#include "runtime.h"
+#include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/field_view.h"
+#include "taichi_lite/runtime/layout.h"
+
+namespace taichi_lite::python {
+namespace {
+
+using Indices = std::vector<std::int64_t>;
+using DigitTuple = std::tuple<int, std::int64_t, std::int64_t, std::int64_t>;
+// Mirrors `_tracing.Component`: the allocation, its size, the offset and the digits.
+using ComponentTuple =
+    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<DigitTuple>>;
+
+FieldView make_view(const Runtime& runtime, int dtype, const std::vector<int>& element,
+                    Indices extents, Indices origin,
+                    const std::vector<ComponentTuple>& components) {
+  FieldView view{runtime.device, dtype_from_code(dtype), shape_from(element), std::move(extents),
+                 std::move(origin)};
+  for (const auto& [memory, bytes, offset, digits] : components) {
+    Placement placement{offset};
+    for (const auto& [axis, divisor, extent, stride] : digits) {
+      placement.digits.push_back({axis, divisor, extent, stride});
+    }
+    view.components.push_back({memory, std::move(placement)});
+  }
+  return view;
+}
+
+std::int64_t index_from(py::handle index) {
+  if (PyIndex_Check(index.ptr()) == 0) {
+    throw py::type_error(concatenate("an index of a field or an ndarray must be an integer, not ",
+                                     std::string(py::repr(index))));
+  }
+  const std::int64_t value = PyNumber_AsSsize_t(index.ptr(), PyExc_IndexError);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return value;
+}
+
+// A key is None, an integer or a sequence of integers, such as a tuple or a vector.
+Indices indices_from(py::handle key) {
+  if (key.is_none()) return {};
+  if (PyLong_Check(key.ptr()) || PySequence_Check(key.ptr()) == 0) return {index_from(key)};
+  if (!PyTuple_Check(key.ptr()) && py::getattr(key, "ndim", py::none()).equal(py::int_(0))) {
+    return {index_from(key)};
+  }
+  Indices indices;
+  for (const py::handle index : key) indices.push_back(index_from(index));
+  return indices;
+}
+
+Indices checked_indices(const FieldView& view, py::handle key) {
+  Indices indices = indices_from(key);
+  std::ignore = view.address(indices, 0);
+  return indices;
+}
+
+Bits stored_bits(py::handle number, DType type) {
+  if (const auto bits = to_bits(number, type, Fractions::truncate)) return *bits;
+  throw py::type_error(
+      concatenate("cannot store ", std::string(py::repr(number)), " as ", name(type)));
+}
+
+std::vector<Bits> stored_element(const FieldView& view, const py::list& numbers) {
+  expect(numbers.size() == view.components.size(), "an element has a number for each component");
+  std::vector<Bits> element;
+  for (const py::handle number : numbers) element.push_back(stored_bits(number, view.dtype));
+  return element;
+}
+
+py::object read(const FieldView& view, py::handle key, int component) {
+  const Indices indices = indices_from(key);
+  Bits bits = 0;
+  {
+    const GilReleased released;
+    bits = view.read(indices, component);
+  }
+  return to_number(bits, view.dtype);
+}
+
+void write(const FieldView& view, py::handle key, int component, py::handle number) {
+  const Indices indices = indices_from(key);
+  const Bits bits = stored_bits(number, view.dtype);
+  const GilReleased released;
+  view.write(indices, component, bits);
+}
+
+void write_element(const FieldView& view, py::handle key, const py::list& numbers) {
+  const Indices indices = indices_from(key);
+  const std::vector<Bits> element = stored_element(view, numbers);
+  const GilReleased released;
+  int component = 0;
+  for (const Bits bits : element) view.write(indices, component++, bits);
+}
+
+void expect_fitting(const FieldView& view, const py::array& array) {
+  expect((array.flags() & py::array::c_style) != 0 &&
+             array.nbytes() == view.element_count() * view.element.count() * byte_size(view.dtype),
+         "the host's side of a copy is contiguous and of the view's size");
+}
+
+void bind_layout(py::module_& module) {
+  py::class_<Layout>(module, "Layout")
+      .def(py::init<>())
+      .def("add_dense",
+           [](Layout& layout, int parent, const std::vector<std::pair<int, std::int64_t>>& pairs) {
+             std::vector<Layout::Axis> axes;
+             axes.reserve(pairs.size());
+             for (const auto& [number, extent] : pairs) axes.push_back({number, extent});
+             return layout.add_dense(parent, axes);
+           })
+      .def("add_leaf", [](Layout& layout, int parent,
+                          int dtype) { return layout.add_leaf(parent, dtype_from_code(dtype)); })
+      .def("extents", &Layout::extents)
+      .def("bytes", &Layout::bytes)
+      .def("placement", [](const Layout& layout, int leaf) {
+        const Placement placement = layout.placement(leaf);
+        std::vector<DigitTuple> digits;
+        digits.reserve(placement.digits.size());
+        for (const Digit& digit : placement.digits) {
+          digits.emplace_back(digit.axis, digit.divisor, digit.extent, digit.stride);
+        }
+        return std::pair(placement.offset, digits);
+      });
+}
+
+}  // namespace
+
+void bind_fields(py::module_& module) {
+  bind_layout(module);
+  py::class_<FieldView>(module, "FieldView")
+      .def(py::init(&make_view))
+      .def_static(
+          "allocate",
+          [](const Runtime& runtime, int dtype, const std::vector<int>& element, Indices extents) {
+            return FieldView::allocate(runtime.device, dtype_from_code(dtype), shape_from(element),
+                                       std::move(extents));
+          })
+      .def("locate", checked_indices)
+      .def("read", read)
+      .def("write", write)
+      .def("write_element", write_element)
+      .def("fill",
+           [](const FieldView& view, const py::list& numbers) {
+             const std::vector<Bits> element = stored_element(view, numbers);
+             const GilReleased released;
+             view.fill(element);
+           })
+      .def("copy_to_host",
+           [](const FieldView& view, py::array array) {
+             expect_fitting(view, array);
+             void* const host = array.mutable_data();
+             const GilReleased released;
+             view.copy_to_host(host);
+           })
+      .def("copy_from_host",
+           [](const FieldView& view, const py::array& array) {
+             expect_fitting(view, array);
+             const void* const host = array.data();
+             const GilReleased released;
+             view.copy_from_host(host);
+           })
+      .def("copy_from", [](const FieldView& view, const FieldView& source) {
+        const GilReleased released;
+        view.copy_from(source);
+      });
+}
+
+}  // namespace taichi_lite::python

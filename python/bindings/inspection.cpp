@@ -1,0 +1,82 @@
+// The compiler's view of one call of a kernel, for ti.inspect.
+
+#include <array>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "bindings.h"
+#include "launcher.h"
+
+namespace taichi_lite::python {
+namespace {
+
+struct Compilation {
+  std::shared_ptr<Specialisation> specialisation;
+  Variant variant;
+};
+
+// `objects` ends with the values of `keywords`.
+Compilation resolve(const py::object& kernel, const py::tuple& objects, const py::tuple& keywords) {
+  auto [specialisation, variant] = kernel.attr("launcher")
+                                       .cast<Launcher&>()
+                                       .resolve({kernel, PySequence_Fast_ITEMS(objects.ptr()),
+                                                 objects.size() - keywords.size(), keywords.ptr()});
+  return {std::move(specialisation), variant};
+}
+
+std::string listing(const Compilation& compilation, codegen::Listing form) {
+  const codegen::JitKernel& kernel = compilation.specialisation->kernel();
+  return kernel.compiler().list(kernel.traced(), compilation.variant, form);
+}
+
+std::string_view name(ir::AtomicLowering lowering) {
+  switch (lowering) {
+    case ir::AtomicLowering::plain: return "plain";
+    case ir::AtomicLowering::register_reduction: return "register_reduction";
+    case ir::AtomicLowering::thread_copy: return "thread_copy";
+    case ir::AtomicLowering::hardware: break;
+  }
+  return "hardware";
+}
+
+// Tuples of the fields of `_inspection.Loop` and `_inspection.Atomic`.
+py::list loops(const Compilation& compilation) {
+  const codegen::JitKernel& kernel = compilation.specialisation->kernel();
+  const ir::Kernel lowered = kernel.compiler().lower(kernel.traced(), compilation.variant);
+  const auto place = [&](int location) -> const SourceLocation& {
+    return lowered.locations.at(static_cast<std::size_t>(location));
+  };
+  py::list loops;
+  for (const ir::Task& task : lowered.tasks) {
+    if (!task.parallel) continue;
+    py::list atomics;
+    for (const ir::AtomicReport& atomic : task.atomics) {
+      atomics.append(py::make_tuple(place(atomic.location).line, atomic.target, ir::name(atomic.op),
+                                    name(atomic.lowering), atomic.reason));
+    }
+    const SourceLocation& at = place(task.location);
+    loops.append(py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics));
+  }
+  return loops;
+}
+
+}  // namespace
+
+void bind_inspection(py::module_& module) {
+  py::class_<Compilation> compilation(module, "Compilation");
+  compilation.def_static("of_call", resolve)
+      .def(py::init([](std::shared_ptr<Specialisation> specialisation) {
+        return Compilation{std::move(specialisation), {}};
+      }))
+      .def("loops", loops);
+  const auto add_listing = [&](const char* method, codegen::Listing form) {
+    compilation.def(method, [form](const Compilation& self) { return listing(self, form); });
+  };
+  add_listing("ir", codegen::Listing::traced_ir);
+  add_listing("lowered_ir", codegen::Listing::lowered_ir);
+  add_listing("llvm_ir", codegen::Listing::llvm_ir);
+  add_listing("assembly", codegen::Listing::assembly);
+}
+
+}  // namespace taichi_lite::python

@@ -1,0 +1,142 @@
+// Written against the C API, because pybind11's classes cannot take vectorcalls and its dispatch
+// alone would cost more than a launch.
+
+#include <pybind11/pybind11.h>
+#include <structmember.h>
+
+#include <array>
+#include <cstddef>
+
+#include "launcher.h"
+
+namespace taichi_lite::python {
+namespace {
+
+struct KernelFunction {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject* attributes;
+  PyObject* weak_references;
+  PyObject* kernel;  // the Python `_kernel.Kernel`, which owns the launcher
+  Launcher* launcher;
+};
+
+KernelFunction& unwrap(PyObject* object) { return *reinterpret_cast<KernelFunction*>(object); }
+
+// Runs `body`, and turns a C++ exception into a Python one as pybind11's own functions do.
+template <typename Body>
+PyObject* guarded(const Body& body) {
+  try {
+    return body().release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+  }
+  return nullptr;
+}
+
+PyObject* call(PyObject* self, PyObject* const* objects, std::size_t count, PyObject* keywords) {
+  return guarded([&] {
+    const KernelFunction& function = unwrap(self);
+    const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
+    return function.launcher->launch({function.kernel, objects, positional, keywords});
+  });
+}
+
+PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/) {
+  PyObject* kernel = nullptr;
+  if (PyArg_ParseTuple(arguments, "O", &kernel) == 0) return nullptr;
+  return guarded([&] {
+    auto& launcher = py::handle(kernel).attr("launcher").cast<Launcher&>();
+    auto self = py::reinterpret_steal<py::object>(type->tp_alloc(type, 0));
+    if (!self) throw py::error_already_set();
+    KernelFunction& function = unwrap(self.ptr());
+    function.vectorcall = call;
+    function.kernel = Py_NewRef(kernel);
+    function.launcher = &launcher;
+    return self;
+  });
+}
+
+PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
+  if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
+  return PyMethod_New(self, instance);
+}
+
+// There is no `tp_clear`: every cycle through one of these also passes through a dict.
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(unwrap(self).attributes);
+  Py_VISIT(unwrap(self).kernel);
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* const type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  PyObject_ClearWeakRefs(self);
+  Py_CLEAR(unwrap(self).attributes);
+  Py_CLEAR(unwrap(self).kernel);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+// Like a function, a kernel is pickled by name and copied by reference.
+PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
+  return PyObject_GetAttrString(self, "__qualname__");
+}
+
+PyObject* represent(PyObject* self) {
+  return guarded(
+      [&] { return py::str("<kernel {}>").format(py::handle(unwrap(self).kernel).attr("name")); });
+}
+
+PyObject* refuse_gradient(PyObject* self, void* /*closure*/) {
+  return PyErr_Format(PyExc_AttributeError,
+                      "%R has no .grad: automatic differentiation is not supported", self);
+}
+
+template <typename Pointer>
+PyType_Slot slot(int id, Pointer* pointer) {
+  return {id, reinterpret_cast<void*>(pointer)};
+}
+
+}  // namespace
+
+py::object make_kernel_function_type() {
+  // The type keeps pointers to these tables.
+  static std::array<PyMemberDef, 5> members = {{
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(KernelFunction, vectorcall), READONLY},
+      {"__dictoffset__", T_PYSSIZET, offsetof(KernelFunction, attributes), READONLY},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(KernelFunction, weak_references), READONLY},
+      {"_kernel", T_OBJECT, offsetof(KernelFunction, kernel), READONLY},
+  }};
+  static std::array<PyGetSetDef, 3> properties = {{
+      {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
+      {"grad", refuse_gradient},
+  }};
+  static std::array<PyMethodDef, 2> methods = {{{"__reduce__", reduce, METH_NOARGS}}};
+  std::array slots = {
+      slot(Py_tp_new, create),
+      slot(Py_tp_dealloc, destroy),
+      slot(Py_tp_traverse, traverse),
+      slot(Py_tp_call, PyVectorcall_Call),
+      slot(Py_tp_descr_get, bind_to),
+      slot(Py_tp_repr, represent),
+      slot(Py_tp_members, members.data()),
+      slot(Py_tp_getset, properties.data()),
+      slot(Py_tp_methods, methods.data()),
+      PyType_Slot{},
+  };
+  PyType_Spec specification = {"taichi_lite._core.KernelFunction", sizeof(KernelFunction), 0,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC |
+                                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                                   Py_TPFLAGS_IMMUTABLETYPE,
+                               slots.data()};
+  auto type = py::reinterpret_steal<py::object>(PyType_FromSpec(&specification));
+  if (!type) throw py::error_already_set();
+  return type;
+}
+
+}  // namespace taichi_lite::python

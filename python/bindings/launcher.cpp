@@ -1,0 +1,251 @@
+#include "launcher.h"
+
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "gil.h"
+#include "numbers.h"
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::python {
+namespace {
+
+using Key = std::span<const std::uint64_t>;
+
+struct KeyHash {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  std::size_t operator()(Key key) const {
+    std::uint64_t hash = 0;
+    for (const std::uint64_t word : key) hash = ((hash >> 29) ^ hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash;
+  }
+};
+
+struct KeyEqual {
+  using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  bool operator()(Key left, Key right) const { return std::ranges::equal(left, right); }
+};
+
+// Marks this thread as inside a kernel's source. Python's `_scope` knows the same, but asking it
+// would take a tenth of a launch.
+class Tracing {
+ public:
+  Tracing() { active = true; }
+  Tracing(const Tracing&) = delete;
+  Tracing& operator=(const Tracing&) = delete;
+  ~Tracing() { active = false; }
+
+  static inline thread_local bool active = false;
+};
+
+py::object interned(const py::handle& text) {
+  return py::module_::import("sys").attr("intern")(text);
+}
+
+// A description is (dtype code, shape), or a dict from each member's name to its description.
+ValueType value_type_from(const py::handle& description) {
+  ValueType type;
+  if (py::isinstance<py::dict>(description)) {
+    type.is_struct = true;
+    for (const auto& [name, member] : description.cast<py::dict>()) {
+      type.names.push_back(interned(name));
+      type.members.push_back(value_type_from(member));
+    }
+    return type;
+  }
+  const auto [code, sizes] = description.cast<std::pair<int, std::vector<int>>>();
+  type.dtype = dtype_from_code(code);
+  type.shape = shape_from(sizes);
+  return type;
+}
+
+// Each of `formals` is a `_parameters.Formal`.
+void configure(Launcher& launcher, const py::list& formals, py::object ndarray_class,
+               py::object matrix_class, py::object struct_class) {
+  CallingConvention convention{.ndarray_class = std::move(ndarray_class),
+                               .matrix_class = std::move(matrix_class),
+                               .struct_class = std::move(struct_class),
+                               .view_name = interned(py::str("_view")),
+                               .entries_name = interned(py::str("_entries")),
+                               .members_name = interned(py::str("_members"))};
+  for (const py::handle given : formals) {
+    Formal formal{.name = interned(given.attr("name")), .kind = Formal::Kind::template_};
+    for (const py::handle fallback : given.attr("defaults")) {
+      formal.fallback = py::reinterpret_borrow<py::object>(fallback);
+    }
+    if (const py::object type = given.attr("value_type"); !type.is_none()) {
+      formal.kind = Formal::Kind::value;
+      formal.type = value_type_from(type);
+    } else if (const py::object rank = given.attr("element_rank"); !rank.is_none()) {
+      formal.kind = Formal::Kind::array;
+      formal.element_rank = rank.cast<int>();
+    }
+    convention.formals.push_back(std::move(formal));
+  }
+  launcher.configure(std::move(convention));
+}
+
+py::tuple describe_array(const ArrayType& type) {
+  std::vector sizes = {type.element.rows, type.element.columns};
+  sizes.resize(static_cast<std::size_t>(type.element.rank));
+  return py::make_tuple(static_cast<int>(type.dtype), py::tuple(py::cast(sizes)), type.rank,
+                        type.wide);
+}
+
+}  // namespace
+
+Specialisation::Specialisation(const Runtime& runtime, const ir::Kernel& traced,
+                               std::vector<std::optional<int>> parameters, Memory memory,
+                               py::object rebuild)
+    : kernel_(runtime.compiler, traced),
+      parameters_(std::move(parameters)),
+      memory_(std::move(memory)),
+      rebuild_(std::move(rebuild)) {}
+
+bool Specialisation::uses(const Allocation& allocation) const {
+  return std::ranges::any_of(memory_,
+                             [&](const auto& entry) { return entry.second.get() == &allocation; });
+}
+
+std::pmr::vector<Slot> Specialisation::slots(Arguments& arguments) const {
+  const Signature& signature = kernel_.signature();
+  std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots),
+                               arguments.memory());
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    const Arguments::Entry& entry = arguments.entries()[index];
+    if (entry.word_count == 0) continue;
+    const Parameter& parameter =
+        signature.parameters.at(static_cast<std::size_t>(parameters_[index].value()));
+    if (entry.read_only && parameter.written) {
+      arguments.refuse(index, "is read-only, but the kernel writes to it");
+    }
+    expect(static_cast<std::size_t>(parameter.slot) + entry.word_count <= slots.size(),
+           "an argument fits its slots");
+    std::ranges::copy(arguments.words(entry), slots.begin() + parameter.slot);
+  }
+  for (const auto& [number, allocation] : memory_) {
+    const Parameter& parameter = signature.parameters[static_cast<std::size_t>(number)];
+    slots[static_cast<std::size_t>(parameter.slot)] = reinterpret_cast<Slot>(allocation->address());
+  }
+  return slots;
+}
+
+py::object Specialisation::launch(Arguments& arguments) {
+  const Signature& signature = kernel_.signature();
+  const std::pmr::vector<Slot> given = slots(arguments);
+  std::pmr::vector<Slot> results(static_cast<std::size_t>(signature.result_slots),
+                                 arguments.memory());
+  // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
+  Executable& executable = kernel_.executable(variant_for(signature, given));
+  {
+    const GilReleased released;
+    executable.launch(given, results);
+  }
+  if (rebuild_.is_none()) {
+    return results.empty() ? py::none() : to_number(results[0], signature.results[0].dtype);
+  }
+  py::list numbers;
+  for (const Result& result : signature.results) {
+    for (int scalar = 0; scalar < result.shape.count(); ++scalar) {
+      numbers.append(to_number(results[numbers.size()], result.dtype));
+    }
+  }
+  return rebuild_(numbers);
+}
+
+class Launcher::Table {
+ public:
+  explicit Table(CallingConvention convention) : convention_(std::move(convention)) {}
+
+  [[nodiscard]] const CallingConvention& convention() const { return convention_; }
+
+  std::shared_ptr<Specialisation> find_or_trace(py::handle kernel, const Arguments& arguments) {
+    const Key key = arguments.key();
+    if (const auto found = entries_.find(key); found != entries_.end()) return found->second;
+    const auto traced = trace(kernel, arguments);
+    keys_[traced.get()].assign(key.begin(), key.end());
+    // Tracing runs Python code, so another thread may have got here first.
+    return entries_.try_emplace({key.begin(), key.end()}, traced).first->second;
+  }
+
+  void discard(const Specialisation& specialisation) {
+    const auto key = keys_.extract(&specialisation);
+    // Destroying an entry can run Python code, which must find the table in order.
+    if (key) std::ignore = entries_.extract(key.mapped());
+  }
+
+ private:
+  std::shared_ptr<Specialisation> trace(py::handle kernel, const Arguments& arguments) const {
+    py::list objects;
+    py::list arrays;
+    py::list identities;
+    for (const Arguments::Entry& entry : arguments.entries()) {
+      const bool is_array = convention_.formals[objects.size()].kind == Formal::Kind::array;
+      arrays.append(is_array ? py::object(describe_array(entry.array)) : py::none());
+      objects.append(entry.object);
+    }
+    for (const py::object& object : arguments.identities()) identities.append(object);
+    const Tracing tracing;
+    return kernel.attr("specialise")(objects, arrays, identities)
+        .cast<std::shared_ptr<Specialisation>>();
+  }
+
+  using Words = std::vector<std::uint64_t>;
+
+  CallingConvention convention_;
+  std::unordered_map<Words, std::shared_ptr<Specialisation>, KeyHash, KeyEqual> entries_;
+  std::unordered_map<const Specialisation*, Words> keys_;
+};
+
+void Launcher::configure(CallingConvention convention) {
+  if (!table_) table_ = std::make_shared<Table>(std::move(convention));
+}
+
+void Launcher::discard(const Specialisation& specialisation) {
+  if (const std::shared_ptr<Table> table = table_) table->discard(specialisation);
+}
+
+std::shared_ptr<Launcher::Table> Launcher::table_for(const Call& call) {
+  if (Tracing::active) {
+    throw Error(ErrorKind::syntax,
+                concatenate("the kernel ", std::string(py::str(call.kernel.attr("name"))),
+                            " cannot be called from another kernel; make it a @ti.func"));
+  }
+  while (!table_) call.kernel.attr("configure")();
+  return table_;
+}
+
+py::object Launcher::launch(const Call& call) {
+  const std::shared_ptr<Table> table = table_for(call);
+  Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
+                      call.keywords);
+  return table->find_or_trace(call.kernel, arguments)->launch(arguments);
+}
+
+std::pair<std::shared_ptr<Specialisation>, Variant> Launcher::resolve(const Call& call) {
+  const std::shared_ptr<Table> table = table_for(call);
+  Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
+                      call.keywords);
+  auto specialisation = table->find_or_trace(call.kernel, arguments);
+  const Variant variant =
+      variant_for(specialisation->kernel().signature(), specialisation->slots(arguments));
+  return {std::move(specialisation), variant};
+}
+
+void bind_launcher(py::module_& module) {
+  py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
+      .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>,
+                    Specialisation::Memory, py::object>())
+      .def("uses", &Specialisation::uses);
+  py::class_<Launcher>(module, "Launcher")
+      .def(py::init<>())
+      .def("configure", configure)
+      .def("clear", &Launcher::clear)
+      .def("discard", &Launcher::discard);
+  module.attr("KernelFunction") = make_kernel_function_type();
+}
+
+}  // namespace taichi_lite::python

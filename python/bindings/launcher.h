@@ -1,0 +1,71 @@
+// Finds the specialisation that a call of a Python kernel needs, and runs it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "arguments.h"
+#include "bindings.h"
+#include "runtime.h"
+
+namespace taichi_lite::python {
+
+// A kernel traced for certain template values and array types, bound to the fields that it uses.
+class Specialisation {
+ public:
+  using Memory = std::vector<std::pair<int, std::shared_ptr<Allocation>>>;
+
+  // `parameters` and `memory` are as in `_tracing.TracedKernel`. `rebuild` makes the return value
+  // from a list of the result slots' numbers; it is None where that is nothing or a lone number.
+  Specialisation(const Runtime& runtime, const ir::Kernel& traced,
+                 std::vector<std::optional<int>> parameters, Memory memory, py::object rebuild);
+
+  [[nodiscard]] codegen::JitKernel& kernel() { return kernel_; }
+  [[nodiscard]] bool uses(const Allocation& allocation) const;
+
+  // Refuses a read-only array that the kernel writes to.
+  std::pmr::vector<Slot> slots(Arguments& arguments) const;
+  py::object launch(Arguments& arguments);
+
+ private:
+  codegen::JitKernel kernel_;
+  std::vector<std::optional<int>> parameters_;
+  Memory memory_;
+  py::object rebuild_;
+};
+
+// One call, in the terms of the vectorcall protocol.
+struct Call {
+  py::handle kernel;  // the Python `_kernel.Kernel`
+  PyObject* const* objects;
+  std::size_t positional;
+  PyObject* keywords;
+};
+
+// The GIL guards all of it.
+class Launcher {
+ public:
+  void configure(CallingConvention convention);
+  // Forgets the convention and every specialisation. Launches under way keep what they use.
+  void clear() { table_.reset(); }
+  void discard(const Specialisation& specialisation);
+
+  py::object launch(const Call& call);
+  // What `launch` would run.
+  std::pair<std::shared_ptr<Specialisation>, Variant> resolve(const Call& call);
+
+ private:
+  class Table;
+
+  std::shared_ptr<Table> table_for(const Call& call);
+
+  std::shared_ptr<Table> table_;
+};
+
+// The type of what @ti.kernel returns. It is called and bound to `self` as a function is.
+py::object make_kernel_function_type();
+
+}  // namespace taichi_lite::python

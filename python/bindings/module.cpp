@@ -1,0 +1,12 @@
+#include "bindings.h"
+
+PYBIND11_MODULE(_core, module) {
+  using namespace taichi_lite::python;
+  module.doc() = "The compiler and runtime of taichi_lite.";
+  bind_errors();
+  bind_frontend(module);
+  bind_runtime(module);
+  bind_fields(module);
+  bind_launcher(module);
+  bind_inspection(module);
+}

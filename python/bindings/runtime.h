@@ -1,0 +1,16 @@
+// What one call of ti.init sets up.
+#pragma once
+
+#include <memory>
+
+#include "taichi_lite/codegen/jit.h"
+#include "taichi_lite/runtime/device.h"
+
+namespace taichi_lite::python {
+
+struct Runtime {
+  std::shared_ptr<Device> device;
+  std::shared_ptr<codegen::Compiler> compiler;
+};
+
+}  // namespace taichi_lite::python

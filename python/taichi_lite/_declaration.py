@@ -1,0 +1,97 @@
+"""`ti.field`: makes a field of any element type and, given a shape, places it."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from taichi_lite import _runtime
+from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeError
+from taichi_lite._field import GridField, MatrixField, ScalarField
+from taichi_lite._grid import as_integers, refuse_gradients, split_element_type
+from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes
+from taichi_lite._struct import StructType
+from taichi_lite._struct_field import StructField
+
+
+class Layout(enum.Enum):
+    """Whether an element's components lie together, or each in an array of its own."""
+
+    AOS = 0
+    SOA = 1
+
+
+def _unplaced(element_type: Any, name: str) -> GridField | StructField:
+    if isinstance(element_type, StructType):
+        if not element_type.members:
+            raise TaichiRuntimeError("a struct without members cannot be an element type")
+        members = {
+            member: _unplaced(member_type, f"{name}.{member}" if name else "")
+            for member, member_type in element_type.members.items()
+        }
+        return StructField(element_type, members)
+    dtype, element_shape = split_element_type(element_type)
+    return MatrixField(dtype, element_shape, name) if element_shape else ScalarField(dtype, name)
+
+
+def _axis_order(order: str, rank: int) -> list[int]:
+    numbers = [ord(letter) - ord("i") for letter in order]
+    if sorted(numbers) != list(range(rank)):
+        letters = "".join(chr(ord("i") + number) for number in range(rank))
+        raise TaichiCompilationError(
+            f"the order of {rank} dimensions must be a permutation of '{letters}', not '{order}'"
+        )
+    return numbers
+
+
+def _parts(made: GridField | StructField, layout: Layout) -> list[Placed]:
+    """What goes into each array."""
+    if layout is Layout.AOS:
+        return [made]
+    if isinstance(made, StructField):
+        return list(made.field_dict.values())
+    return list(made._scalars())
+
+
+def _place(parts: list[Placed], shape: tuple[int, ...], order: str | None, offset: Any) -> None:
+    rank = len(shape)
+    # Each level is one node: all the axes together, or one axis at a time in the order asked for.
+    levels = [list(range(rank))] if order is None else [[n] for n in _axis_order(order, rank)]
+    tree = Tree()
+    for part in parts:
+        node: Container = TreeRoot(tree)
+        for level in filter(None, levels):
+            node = node.dense(axes(*level), [shape[number] for number in level])
+        node.place(part, offset=offset)
+    tree.allocation()
+
+
+def field(
+    dtype: Any,
+    shape: Any = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Any = None,
+    needs_grad: bool = False,
+    needs_dual: bool = False,
+    layout: Layout = Layout.AOS,
+) -> Any:
+    """A zeroed grid of scalars, vectors, matrices or structs.
+
+    `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each
+    axis. Without a shape, the field must be passed to `place` before it is used.
+    """
+    _runtime.require_python_scope("ti.field()")
+    refuse_gradients(needs_grad, needs_dual)
+    if not isinstance(layout, Layout):
+        raise TypeError(f"layout must be ti.Layout.AOS or ti.Layout.SOA, not {layout!r}")
+    runtime = _runtime.current()
+    made = _unplaced(dtype, name)
+    if shape is not None:
+        _place(_parts(made, layout), as_integers(shape, "the shape"), order, offset)
+    elif order is not None or offset is not None:
+        raise TaichiCompilationError("a field with an order or an offset needs a shape as well")
+    else:
+        for grid in made._grids() if isinstance(made, StructField) else (made,):
+            runtime.unchecked_fields.add(grid)
+    return made

@@ -1,0 +1,108 @@
+"""`ti.ndarray`: contiguous arrays that kernels take as arguments."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from taichi_lite import _core, _runtime
+from taichi_lite._dtypes import DataType
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._grid import Grid, as_integers, refuse_gradients, split_element_type
+from taichi_lite._matrix_type import MatrixType
+
+
+class _TensorType(NamedTuple):
+    """The `element_type` of an ndarray of vectors or matrices."""
+
+    dtype: DataType
+    sizes: tuple[int, ...]
+
+    def element_type(self) -> DataType:
+        return self.dtype
+
+    def shape(self) -> list[int]:
+        return list(self.sizes)
+
+
+class Ndarray(Grid):
+    """One kernel serves every ndarray of the same element type and rank, whatever its extents."""
+
+    grad = None
+
+    def __init__(self, element_type: Any, shape: Any) -> None:
+        _runtime.require_python_scope("ti.ndarray()")
+        runtime = _runtime.current()
+        self.dtype, self._element_shape = split_element_type(element_type)
+        try:
+            self._shape = as_integers(shape, "the shape")
+        except TypeError as error:
+            raise TaichiRuntimeError(str(error)) from None
+        if any(extent < 0 for extent in self._shape):
+            raise TaichiRuntimeError(f"an ndarray cannot have the negative shape {self._shape}")
+        # The launcher reads this attribute by name.
+        self._view: _core.FieldView | None = _core.FieldView.allocate(
+            runtime.core, self.dtype.code, self._element_shape, self._shape
+        )
+        runtime.storage.add(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def element_shape(self) -> tuple[int, ...]:
+        return self._element_shape
+
+    @property
+    def element_type(self) -> Any:
+        return _TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
+
+    def _declared_type(self) -> Any:
+        return MatrixType(self._element_shape, self.dtype) if self._element_shape else self.dtype
+
+    def _host_view(self) -> _core.FieldView:
+        _runtime.require_python_scope("an ndarray that is not an argument of the kernel")
+        view = self._view
+        if view is None:
+            raise _runtime.stale("ndarray")
+        return view
+
+    def _release(self) -> None:
+        self._view = None
+
+    def __deepcopy__(self, memo: object = None) -> Ndarray:
+        copy = ndarray(self._declared_type(), self._shape)
+        copy.copy_from(self)
+        return copy
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        return f"<ti.ndarray of {self._declared_type()}, shape={self._shape}>"
+
+
+class ScalarNdarray(Ndarray):
+    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+        super().__init__(dtype, arr_shape)
+
+
+class VectorNdarray(Ndarray):
+    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+        super().__init__(MatrixType((n,), dtype), shape)
+        self.n = n
+
+
+class MatrixNdarray(Ndarray):
+    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+        super().__init__(MatrixType((n, m), dtype), shape)
+        self.n, self.m = n, m
+
+
+def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
+    """A zeroed array of scalars, vectors or matrices."""
+    refuse_gradients(needs_grad)
+    if not isinstance(dtype, MatrixType):
+        return ScalarNdarray(dtype, shape)
+    if dtype.ndim == 1:
+        return VectorNdarray(dtype.n, dtype.dtype, shape)
+    return MatrixNdarray(dtype.n, dtype.m, dtype.dtype, shape)

@@ -1,0 +1,136 @@
+"""`ti.init`, `ti.reset` and `ti.sync`, and the runtime that they act on."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, Generic, Protocol, TypeVar
+
+from taichi_lite import _core, _dtypes, _scope
+from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
+from taichi_lite._options import Options, read_options
+
+_Member = TypeVar("_Member")
+
+
+class Registry(Generic[_Member]):
+    """Objects held weakly and by identity. Unlike a WeakSet, threads may share it."""
+
+    def __init__(self) -> None:
+        self._members: weakref.WeakValueDictionary[int, _Member] = weakref.WeakValueDictionary()
+
+    def add(self, member: _Member) -> None:
+        self._members[id(member)] = member
+
+    def discard(self, member: _Member) -> None:
+        self._members.pop(id(member), None)
+
+    def members(self) -> list[_Member]:
+        references = self._members.valuerefs()
+        return [member for reference in references if (member := reference()) is not None]
+
+
+class Resource(Protocol):
+    def _release(self) -> None:
+        """Lets go of all that belongs to the runtime."""
+
+
+class MemoryUser(Resource, Protocol):
+    def _forget(self, allocation: _core.Allocation) -> None:
+        """Lets go of all that uses this memory."""
+
+
+class Placeable(Protocol):
+    def _check_placed(self) -> None:
+        """Raises unless all of the field has a place."""
+
+
+class Runtime:
+    """A device with its compiler, and all that must not outlive them."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.core = _core.Runtime.cpu(
+            random_seed=options.random_seed % 2**64,
+            max_threads=options.cpu_max_num_threads,
+            check_bounds=options.debug or options.check_out_of_bound,
+            lanes=options.cpu_lanes,
+            target=options.cpu_target,
+        )
+        self.storage: Registry[Resource] = Registry()
+        self.kernels: Registry[MemoryUser] = Registry()
+        self.unchecked_fields: Registry[Placeable] = Registry()
+
+    def check_fields_are_placed(self) -> None:
+        for field in self.unchecked_fields.members():
+            # Each is reported once, so that a forgotten field cannot block every later kernel.
+            self.unchecked_fields.discard(field)
+            field._check_placed()
+
+    def close(self) -> None:
+        for resource in (*self.kernels.members(), *self.storage.members()):
+            resource._release()
+
+
+# It holds at most one entry. `setdefault` lets threads race to start it without a lock.
+_current: dict[None, Runtime] = {}
+
+
+def current() -> Runtime:
+    """The runtime, which starts with the default options if `ti.init` has not been called."""
+    runtime = _current.get(None)
+    if runtime is None:
+        runtime = _current.setdefault(None, Runtime(read_options({})))
+        _adopt_default_types(runtime.options)
+    return runtime
+
+
+def _adopt_default_types(options: Options) -> None:
+    _dtypes.defaults.fp, _dtypes.defaults.ip = options.default_fp, options.default_ip
+
+
+def require_python_scope(what: str) -> None:
+    if _scope.state.trace is not None:
+        raise TaichiSyntaxError(f"{what} cannot be used inside a @ti.kernel or a @ti.func")
+
+
+def stale(what: str) -> TaichiRuntimeError:
+    return TaichiRuntimeError(
+        f"this {what} was made before the last ti.init() or ti.reset(), which freed its memory"
+    )
+
+
+def init(
+    arch: Any = None,
+    default_fp: _dtypes.DataType | None = None,
+    default_ip: _dtypes.DataType | None = None,
+    **options: Any,
+) -> None:
+    """Starts a new runtime, and frees every field and ndarray of the last one.
+
+    A variable such as `TI_ARCH` overrides its option. A bad option leaves the last runtime intact.
+    """
+    require_python_scope("ti.init()")
+    runtime = Runtime(
+        read_options(options | {"arch": arch, "default_fp": default_fp, "default_ip": default_ip})
+    )
+    previous = _current.get(None)
+    _current[None] = runtime
+    _adopt_default_types(runtime.options)
+    if previous is not None:
+        previous.close()
+
+
+def reset() -> None:
+    """Frees every field, ndarray and compiled kernel. Kernels compile again when next called."""
+    require_python_scope("ti.reset()")
+    previous = _current.pop(None, None)
+    _adopt_default_types(Options())
+    if previous is not None:
+        previous.close()
+
+
+def sync() -> None:
+    """Waits until every kernel launched so far has finished."""
+    runtime = _current.get(None)
+    if runtime is not None:
+        runtime.core.synchronize()

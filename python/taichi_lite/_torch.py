@@ -1,0 +1,60 @@
+"""Exchanges data with PyTorch, which is imported only if the program asks for a tensor."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite import _dtypes
+from taichi_lite._dtypes import DataType
+
+_SCALAR_TYPES = {f"torch.{dtype}": t for dtype, t in _dtypes.BY_NUMPY.items()}
+_SCALAR_TYPES["torch.bfloat16"] = _dtypes.bf16
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def unusable_because(tensor: Any) -> str | None:
+    """Why a kernel cannot work on the tensor's own memory, if it cannot."""
+    if str(tensor.dtype) not in _SCALAR_TYPES:
+        return f"has the dtype {tensor.dtype}, which kernels do not support"
+    if tensor.device.type != "cpu":
+        return f"is on the device {tensor.device}, but kernels run on the CPU"
+    if str(tensor.layout) != "torch.strided" or tensor.is_nested:
+        return "is a sparse or nested tensor; pass a dense one"
+    if tensor.is_neg():
+        return "is negated lazily; pass tensor.resolve_neg()"
+    if tensor.numel() and not tensor.data_ptr():
+        return "has no memory behind it"
+    return None
+
+
+def describe(tensor: Any) -> tuple[int, int, list[int], list[int]]:
+    """The dtype's code, the address, the extents and the strides in bytes."""
+    size = tensor.element_size()
+    strides = [stride * size for stride in tensor.stride()]
+    return _SCALAR_TYPES[str(tensor.dtype)].code, tensor.data_ptr(), list(tensor.shape), strides
+
+
+def to_tensor(array: NDArray[Any], dtype: DataType, device: Any) -> Any:
+    """Wraps an array that shows values of `dtype`."""
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError as error:
+        raise ImportError("to_torch() needs PyTorch, which is not installed") from error
+    tensor = torch.from_numpy(array)
+    return tensor.to(device=device, dtype=torch.bfloat16 if dtype is _dtypes.bf16 else None)
+
+
+def to_array(tensor: Any) -> NDArray[Any]:
+    if not is_tensor(tensor):
+        raise TypeError(f"from_torch() needs a torch.Tensor, not {type(tensor).__name__}")
+    tensor = tensor.detach().cpu().resolve_neg()
+    return np.asarray((tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy())
