@@ -105,8 +105,7 @@ void bind_interface(Class& session) {
            [](Session& s) {
              py::list list;
              for (const auto& [at, text] : s.tracer().warnings()) {
-               const SourceLocation& location = s.tracer().kernel().locations.at(at);
-               list.append(py::make_tuple(location.file, location.line, text));
+               list.append(py::make_tuple(at, text));
              }
              return list;
            })

@@ -22,9 +22,9 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
-def _holds_run_time_value(entries: Any) -> bool:
+def holds_run_time_value(entries: Any) -> bool:
     if isinstance(entries, (list, tuple)):
-        return any(map(_holds_run_time_value, entries))
+        return any(map(holds_run_time_value, entries))
     return isinstance(entries, RunTimeValue)
 
 
@@ -33,7 +33,7 @@ def _either_scope(method: _Method) -> _Method:
 
     @functools.wraps(method)
     def dispatch(self: Matrix, *args: Any, **kwargs: Any) -> Any:
-        if _holds_run_time_value((*args, *kwargs.values())):
+        if holds_run_time_value((*args, *kwargs.values())):
             lifted = _scope.require_trace("a run-time value").lift(self)
             return getattr(lifted, method.__name__)(*args, **kwargs)
         return method(self, *args, **kwargs)
@@ -96,7 +96,7 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
         return function(*(arrays if logical else map(_counting, arrays)))
 
     def method(self: Matrix, other: Any) -> Any:
-        if _holds_run_time_value(other):
+        if holds_run_time_value(other):
             self = _scope.require_trace("a run-time value").lift(self)  # type: ignore[assignment]
             return function(other, self) if reflected else function(self, other)
         if not isinstance(other, (Matrix, list, tuple, np.ndarray, *_NUMBERS)):
@@ -125,7 +125,7 @@ class Matrix:
     def __new__(cls, arr: Any, dt: Any = None) -> Any:
         if not isinstance(arr, (list, tuple, np.ndarray, Matrix, RunTimeValue)):
             raise TaichiTypeError(f"a vector or matrix is made from a list, not from {arr!r}")
-        if _holds_run_time_value(arr):
+        if holds_run_time_value(arr):
             return _scope.require_trace("a run-time value").matrix(arr, dt)
         entries = entries_of(arr)
         if entries.ndim not in (1, 2):
@@ -251,7 +251,7 @@ class Matrix:
     @_either_scope
     def __matmul__(self, other: Any) -> Any:
         left, right = entries_of(self), entries_of(other)
-        if not right.ndim or left.shape[-1] != right.shape[0] or left.ndim + right.ndim == 2:
+        if not right.ndim or left.shape[-1] != right.shape[0]:
             raise TaichiTypeError(f"'@' cannot multiply shapes {left.shape} and {right.shape}")
         return matrix_of(_counting(left) @ right)
 

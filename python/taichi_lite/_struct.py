@@ -177,6 +177,13 @@ class StructType:
 
     filled_with_scalar = cast
 
+    def matches(self, value: Struct) -> bool:
+        """Whether the value has these members, and their types if it has a type of its own."""
+        if value._type is None:
+            return value._members.keys() == self._members.keys()
+        same_names = list(value._members) == list(self._members)
+        return same_names and list(leaf_types(value._type)) == list(leaf_types(self))
+
     def field(self, *args: Any, **kwargs: Any) -> Any:
         return taichi_lite.field(self, *args, **kwargs)
 

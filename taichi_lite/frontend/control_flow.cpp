@@ -228,15 +228,12 @@ Tensor ControlFlow::begin_level(Loop& loop, const Range& range) {
 std::vector<Tensor> ControlFlow::begin_for(std::span<const Range> ranges,
                                            const LoopOptions& options) {
   const bool parallel = !ranges.empty() && !options.serial && may_run_in_parallel();
-  if (parallel && options.breaks) {
-    throw Error(ErrorKind::syntax,
-                "cannot break out of a parallel loop; put ti.loop_config(serialize=True) before "
-                "it to run it in order");
-  }
   std::vector<Range> axes;
+  axes.reserve(ranges.size());
   for (const Range& range : ranges) axes.push_back(normalised(tracer_, range));
 
-  Loop loop{.location = tracer_.builder().location(), .break_label = open_scope(options.breaks)};
+  Loop loop{.location = tracer_.builder().location()};
+  loop.break_label = open_scope(options.breaks && !parallel);
   std::vector<Tensor> indices;
   if (parallel) {
     loop.hints = tracer_.add_hints(options.hints);
@@ -263,7 +260,15 @@ void ControlFlow::test_while(const Tensor& condition) {
   if (top<Loop>().continue_label) tracer_.open_region();
 }
 
-void ControlFlow::break_loop() { leave(innermost<Loop>().break_label); }
+void ControlFlow::break_loop() {
+  const auto& loop = innermost<Loop>();
+  if (loop.random) {
+    throw Error(ErrorKind::syntax,
+                "cannot break out of a parallel loop; put ti.loop_config(serialize=True) before "
+                "it to run it in order");
+  }
+  leave(loop.break_label);
+}
 
 void ControlFlow::continue_loop() { leave(innermost<Loop>().continue_label); }
 

@@ -6,6 +6,8 @@
 `ArrayArgument` or `TemplateArgument` for each of its parameters, in order. `returns` is its
 evaluated return annotation, or None.
 
+Call `source_of(function)` when decorating, so that later edits of the file do not reach it.
+
 A mistake raises a `TaichiCompilationError` whose text shows the user's lines. The caller drops
 the compiler's frames by raising it again as `error.with_traceback(None)`.
 
@@ -26,6 +28,8 @@ from taichi_lite._tracing.contract import (
     TraceOptions,
     ValueArgument,
 )
+from taichi_lite._tracing.kernel import trace_kernel
+from taichi_lite._tracing.source import source_of
 
 __all__ = [
     "Argument",
@@ -39,4 +43,6 @@ __all__ = [
     "TraceOptions",
     "TracedKernel",
     "ValueArgument",
+    "source_of",
+    "trace_kernel",
 ]

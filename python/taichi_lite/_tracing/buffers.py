@@ -1,0 +1,123 @@
+"""Fields and arrays inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._matrix import Matrix
+from taichi_lite._scope import RunTimeValue
+from taichi_lite._struct import struct_of
+from taichi_lite._tracing.contract import (
+    ArrayArgument,
+    FieldStorage,
+    IndexSpace,
+    KernelField,
+    KernelStructField,
+)
+from taichi_lite._tracing.expr import Expr, current
+from taichi_lite._tracing.native import Operand
+from taichi_lite._tracing.trace import Trace
+
+
+def _indices(key: Any) -> Iterator[Any]:
+    if isinstance(key, (tuple, list, Matrix)):
+        for index in key:
+            yield from _indices(index)
+    elif isinstance(key, slice):
+        raise TaichiSyntaxError("a field or an array cannot be sliced in a kernel")
+    elif key is not None:
+        yield key
+
+
+class ArrayValue(RunTimeValue):
+    """An ndarray argument. Its extents are run-time values."""
+
+    __slots__ = ("argument", "buffer")
+
+    def __init__(self, trace: Trace, name: str, argument: ArrayArgument) -> None:
+        self.argument = argument
+        self.buffer = trace.session.add_array(
+            name,
+            argument.dtype.code,
+            argument.element_shape,
+            argument.rank,
+            argument.wide,
+            argument.clamp,
+        )
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        session = current().session
+        axes = range(self.argument.rank)
+        return tuple(Expr(session.array_extent(self.buffer, axis)) for axis in axes)
+
+    @property
+    def dtype(self) -> Any:
+        return self.argument.dtype
+
+    def element_shape(self) -> tuple[int, ...]:
+        return self.argument.element_shape
+
+    def __getitem__(self, key: Any) -> Expr:
+        trace = current()
+        indices = list(_indices(key))
+        if not self.argument.clamp and any(type(i) is int and i < 0 for i in indices):
+            raise TaichiSyntaxError("negative indices are not supported in kernels")
+        return Expr(trace.session.element(self.buffer, [trace.index(i) for i in indices]))
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TaichiTypeError("an array can be iterated only by a plain `for` statement")
+
+    def __repr__(self) -> str:
+        return f"<{self.argument.rank}-D array of {self.argument.dtype}>"
+
+
+def _buffer_of(trace: Trace, storage: FieldStorage) -> int:
+    first = storage.components[0]
+    key = (id(first.allocation), first.offset)
+    if key not in trace.buffers:
+        parts = []
+        for allocation, size, offset, digits in storage.components:
+            if id(allocation) not in trace.memories:
+                trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
+            parts.append((trace.memories[id(allocation)][0], offset, digits))
+        trace.buffers[key] = trace.session.add_field(
+            storage.name,
+            storage.dtype.code,
+            storage.element_shape,
+            storage.extents,
+            storage.origin,
+            parts,
+        )
+    return trace.buffers[key]
+
+
+def _element(trace: Trace, field: KernelField | KernelStructField, indices: list[Operand]) -> Any:
+    if isinstance(field, KernelStructField):
+        struct_type, members = field._struct_members()
+        return struct_of({k: _element(trace, f, indices) for k, f in members.items()}, struct_type)
+    if id(field) not in trace.fields:
+        storage, component = field._storage()
+        # Holding the field keeps another from taking its id.
+        trace.fields[id(field)] = (field, _buffer_of(trace, storage), component)
+    _, buffer, component = trace.fields[id(field)]
+    element = Expr(trace.session.element(buffer, indices))
+    if component is None or not element.ndim:
+        return element
+    return element[component if element.ndim == 1 else divmod(component, element.m)]
+
+
+def field_element(trace: Trace, field: KernelField | KernelStructField, key: Any) -> Any:
+    """The place of one element or, for a struct field, a struct of places."""
+    return _element(trace, field, [trace.index(index) for index in _indices(key)])
+
+
+def index_ranges(trace: Trace, space: IndexSpace | ArrayValue) -> list[tuple[Operand, ...]]:
+    """The bounds of a struct-for on each axis."""
+    if isinstance(space, ArrayValue):
+        return [(trace.index(0), extent.term) for extent in space.shape]
+    extents, origin = space._index_space()
+    axes = zip(extents, origin, strict=True)
+    return [(trace.index(first), trace.index(first + extent)) for extent, first in axes]

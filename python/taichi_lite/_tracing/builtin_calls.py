@@ -1,0 +1,66 @@
+"""What Python's built-in functions mean in a kernel."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from typing import Any
+
+from taichi_lite import _ops
+from taichi_lite._directives import RunTimeRange
+from taichi_lite._matrix import Matrix, holds_run_time_value
+from taichi_lite._tracing.expr import Expr, current
+from taichi_lite._tracing.formatting import print_in_kernel
+from taichi_lite._tracing.variables import NUMERIC
+
+
+def _conversion(python_type: type) -> Callable[..., Any]:
+    def convert(*args: Any) -> Any:
+        if len(args) == 1 and (isinstance(args[0], Matrix) or holds_run_time_value(args[0])):
+            return _ops.cast(args[0], python_type)
+        return python_type(*args)
+
+    return convert
+
+
+def _extreme(python: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        one_sequence = len(args) == 1 and isinstance(args[0], (list, tuple))
+        values = args[0] if one_sequence else args
+        if values and not kwargs and all(isinstance(value, NUMERIC) for value in values):
+            return ours(*values)
+        return python(*args, **kwargs)
+
+    return choose
+
+
+def _any(values: Any) -> Any:
+    if isinstance(values, Matrix) or holds_run_time_value(values):
+        return current().lift(values).any()
+    return any(values)
+
+
+def _all(values: Any) -> Any:
+    if isinstance(values, Matrix) or holds_run_time_value(values):
+        return current().lift(values).all()
+    return all(values)
+
+
+def _range(*bounds: Any) -> Any:
+    if 1 <= len(bounds) <= 3 and any(isinstance(bound, (Expr, float)) for bound in bounds):
+        return RunTimeRange(*bounds)
+    return range(*bounds)
+
+
+# By id, since a callee need not be hashable.
+REPLACEMENTS: dict[int, Callable[..., Any]] = {
+    id(builtins.print): print_in_kernel,
+    id(builtins.int): _conversion(int),
+    id(builtins.float): _conversion(float),
+    id(builtins.bool): _conversion(bool),
+    id(builtins.min): _extreme(min, _ops.min),
+    id(builtins.max): _extreme(max, _ops.max),
+    id(builtins.any): _any,
+    id(builtins.all): _all,
+    id(builtins.range): _range,
+}

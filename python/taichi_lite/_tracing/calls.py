@@ -1,0 +1,161 @@
+"""Inlines a call of a `@ti.func`, and checks values against annotations."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from taichi_lite._annotations import NdarrayType, Reference, is_template
+from taichi_lite._dtypes import is_scalar_type, scalar_type
+from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._matrix_type import MatrixType
+from taichi_lite._struct import Struct, StructType
+from taichi_lite._tracing.blame import blamed
+from taichi_lite._tracing.buffers import ArrayValue
+from taichi_lite._tracing.source import free_variables, source_of
+from taichi_lite._tracing.statements import Walker
+from taichi_lite._tracing.trace import Trace
+from taichi_lite._tracing.variables import Packed, copy_to_variables, require_place, unpack
+
+MAX_CALL_DEPTH = 128
+
+
+def tuple_members(annotation: Any) -> tuple[Any, ...] | None:
+    """The types in `tuple[...]` or in a tuple of types; None for any other annotation."""
+    if typing.get_origin(annotation) is tuple:
+        return typing.get_args(annotation)
+    return tuple(annotation) if isinstance(annotation, (tuple, list)) else None
+
+
+def conform(trace: Trace, annotation: Any, value: Any, what: str) -> Any:
+    """Checks a value's shape against a type and casts it. Other annotations accept anything."""
+    if isinstance(annotation, StructType):
+        if not isinstance(value, Struct) or not annotation.matches(value):
+            raise TaichiTypeError(f"{what} must be {annotation}, not {value!r}")
+        return annotation.cast(value)
+    if is_scalar_type(annotation):
+        return trace.cast(value, scalar_type(annotation))
+    if isinstance(annotation, MatrixType):
+        matrix = trace.cast(value, annotation.dtype or trace.lift(value).dtype)
+        if not annotation.accepts(matrix.dtype, matrix.get_shape()):
+            raise TaichiSyntaxError(f"{what} must be {annotation}, not {trace.lift(value)!r}")
+        return matrix
+    members = tuple_members(annotation)
+    if members is None or ... in members:
+        return value
+    values = unpack(value, len(members))
+    return tuple(conform(trace, *pair, what) for pair in zip(members, values, strict=True))
+
+
+def _check_array(annotation: NdarrayType, value: Any, name: str) -> None:
+    if not isinstance(value, ArrayValue):
+        raise TaichiSyntaxError(f"argument '{name}' must be an array argument, not {value!r}")
+    array, wanted = value.argument, annotation.dtype
+    if isinstance(wanted, MatrixType):
+        fits = wanted.accepts(array.dtype, array.element_shape)
+    else:
+        fits = wanted is None or (scalar_type(wanted) is array.dtype and not array.element_shape)
+    if not fits or annotation.ndim not in (None, array.rank):
+        raise TaichiTypeError(f"argument '{name}' must be {annotation}, not {value!r}")
+
+
+def run_body(walker: Walker, finish: Callable[[bool], Any]) -> Any:
+    """Traces the function, then gives `finish(whether every path returned)`."""
+    tree = walker.source.tree
+    try:
+        return finish(walker.execute(tree.body) is not None)
+    except Exception as error:
+        failure = blamed(error, walker.source.span(walker.culprit or tree))
+    raise failure from failure.__cause__
+
+
+class _Call(Walker):
+    def __init__(self, trace: Trace, function: Callable[..., Any], returns: Any) -> None:
+        super().__init__(trace, function)
+        self._returns = returns
+        self._scoped = self.source.returns_early
+        self._first_return: Packed | None = None
+        self._result: Any = None
+
+    def run(self) -> Any:
+        if self._scoped:
+            self.session.begin_function()
+        return run_body(self, self._finish)
+
+    def leave_function(self, value: Any) -> None:
+        if value is not None:
+            value = conform(self.trace, self._returns, value, "the returned value")
+        self._result = value
+        if self._scoped:
+            packed = Packed(self.trace, value)
+            self._first_return = self._first_return or packed
+            packed.require_like(self._first_return, "the values that a function returns")
+            self.session.return_from_function(packed.operands)
+        elif self.run_time_depth:
+            raise TaichiSyntaxError("only ti.static may be named 'static' around a return")
+
+    def _finish(self, always_returns: bool) -> Any:
+        if self._result is None and self._returns is not None:
+            raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
+        if self._result is not None and not always_returns:
+            raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
+        if not self._scoped:
+            return self._result
+        terms = self.session.end_function()
+        return None if self._first_return is None else self._first_return.rebuild(terms)
+
+
+class InlineFunction:
+    """A function whose body is traced into the kernel at each call."""
+
+    def __init__(self, function: Callable[..., Any], *, real: bool = False) -> None:
+        self._function = inspect.unwrap(function)
+        self._source = source_of(function)
+        self._real = real
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+    @cached_property
+    def _annotations(self) -> dict[str, Any]:
+        scope = free_variables(self._function)
+        return inspect.get_annotations(self._function, locals=scope, eval_str=True)
+
+    def _argument(self, trace: Trace, name: str, value: Any) -> Any:
+        annotation = self._annotations.get(name)
+        if is_template(annotation) or (annotation is None and name == "self"):
+            return value
+        if isinstance(annotation, NdarrayType):
+            _check_array(annotation, value, name)
+            return value
+        if isinstance(annotation, Reference):
+            return value if isinstance(value, Struct) else require_place(value)
+        return copy_to_variables(trace, name, conform(trace, annotation, value, f"'{name}'"))
+
+    def call(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = self._source.name
+        if self._real and self._source in trace.calls:
+            raise TaichiSyntaxError(f"recursion of the @ti.real_func '{name}' is not supported")
+        if len(trace.calls) == MAX_CALL_DEPTH:
+            raise TaichiCompilationError(
+                f"calls are nested more than {MAX_CALL_DEPTH} deep; a @ti.func is inlined, so its "
+                "recursion must end on a ti.static condition"
+            )
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TaichiSyntaxError(f"in the call of '{name}': {error}") from None
+        bound.apply_defaults()
+        walker = _Call(trace, self._function, self._annotations.get("return"))
+        for parameter, value in bound.arguments.items():
+            walker.blocks[0][parameter] = self._argument(trace, parameter, value)
+        trace.calls.append(self._source)
+        trace.serial_depth += self._real
+        result = walker.run()
+        trace.serial_depth -= self._real
+        trace.calls.pop()
+        return result

@@ -1,0 +1,402 @@
+"""Evaluates expressions. What holds only Python values runs in Python; the rest emits IR."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from taichi_lite import _directives
+from taichi_lite._errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
+from taichi_lite._tracing import formatting
+from taichi_lite._tracing.buffers import field_element, index_ranges
+from taichi_lite._tracing.builtin_calls import REPLACEMENTS
+from taichi_lite._tracing.contract import KernelField, KernelStructField
+from taichi_lite._tracing.expr import Expr, binary, unary
+from taichi_lite._tracing.source import free_variables, source_of
+from taichi_lite._tracing.trace import Trace
+from taichi_lite._tracing.variables import (
+    NUMERIC,
+    Packed,
+    assign,
+    copy_to_variables,
+    snapshot,
+    unpack,
+)
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda item, container: item in container,
+    ast.NotIn: lambda item, container: item not in container,
+}
+
+_CONSTRUCTS = {
+    "Set": "a set",
+    "SetComp": "a set comprehension",
+    "FunctionDef": "defining a function",
+    "ClassDef": "defining a class",
+    "Delete": "'del'",
+    "ImportFrom": "'import'",
+    "TryStar": "'try'",
+    "YieldFrom": "'yield'",
+}
+_FIELDS = (KernelField, KernelStructField)
+_MISSING = object()
+
+
+def unsupported(node: ast.AST) -> TaichiSyntaxError:
+    kind = type(node).__name__
+    return TaichiSyntaxError(
+        f"{_CONSTRUCTS.get(kind, repr(kind.lower()))} is not supported in a kernel or a @ti.func"
+    )
+
+
+def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: Any) -> None:
+    value = snapshot(val)
+    if isinstance(field, KernelStructField):
+        value = field._struct_members()[0].cast(value)
+    serial = trace.serial_depth > 0
+    indices = trace.session.begin_for(index_ranges(trace, field), serial, False, False, 0, 0)
+    assign(field_element(trace, field, [Expr(index) for index in indices]), value)
+    trace.session.end_loop()
+
+
+class Evaluator:
+    """The names of one call of a function, and the meaning of expressions over them."""
+
+    def __init__(self, trace: Trace, function: Callable[..., Any]) -> None:
+        function = inspect.unwrap(function)
+        self.trace = trace
+        self.session = trace.session
+        self.source = source_of(function)
+        self.blocks: list[dict[str, Any]] = [{}]  # the innermost is last
+        self.culprit: ast.expr | ast.stmt | None = None  # the innermost node that has raised
+        self._outer = (free_variables(function), function.__globals__, vars(builtins))
+        self._static_depth = 0
+        self._static_call: ast.Call | None = None  # the latest call of ti.static
+
+    def locate(self, node: ast.expr | ast.stmt) -> None:
+        self.trace.locate(self.source, node)
+
+    def evaluate(self, node: ast.expr) -> Any:
+        try:
+            method = self._EXPRESSIONS.get(type(node))
+            if method is None:
+                raise unsupported(node)
+            return method(self, node)
+        except Exception:
+            self.culprit = self.culprit or node
+            raise
+
+    def evaluate_header(self, node: ast.expr) -> tuple[Any, bool]:
+        """The value, and whether the whole expression is a call of `ti.static`."""
+        value = self.evaluate(node)
+        return value, self._static_call is node
+
+    def local(self, name: str) -> Any:
+        for block in reversed(self.blocks):
+            if name in block:
+                return block[name]
+        return _MISSING
+
+    def is_local(self, name: str) -> bool:
+        return self.local(name) is not _MISSING
+
+    def assign_name(self, name: str, value: Any) -> None:
+        target = self.local(name)
+        if target is _MISSING:
+            self.blocks[-1][name] = copy_to_variables(self.trace, name, value)
+        else:
+            assign(target, value)
+
+    def destructure(self, target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
+        """Pairs each simple target within tuples and lists with its part of the value."""
+        if not isinstance(target, (ast.Tuple, ast.List)):
+            yield target, value
+            return
+        targets = list(target.elts)
+        stars = [k for k, each in enumerate(targets) if isinstance(each, ast.Starred)]
+        values = unpack(value, None if stars else len(targets))
+        for k in stars:
+            end = len(values) - (len(targets) - k - 1)
+            if end < k:
+                raise TaichiSyntaxError(f"{len(values)} values are too few to unpack here")
+            values[k:end] = [values[k:end]]
+            targets[k] = targets[k].value  # type: ignore[attr-defined]
+        for each, part in zip(targets, values, strict=True):
+            yield from self.destructure(each, part)
+
+    def alias(self, target: ast.expr, value: Any) -> None:
+        """Binds names in the innermost block to the value itself, not to copies."""
+        for name, part in self.destructure(target, value):
+            if not isinstance(name, ast.Name):
+                raise TaichiSyntaxError("only a plain name can be bound at compile time")
+            self.blocks[-1][name.id] = part
+
+    def _name(self, node: ast.Name) -> Any:
+        name = node.id
+        for block in reversed(self.blocks):
+            if name in block:
+                return block[name]
+        for names in self._outer:
+            if name in names:
+                return names[name]
+        assigned = name in self.source.code.co_varnames
+        hint = " here; a variable lives only in the block that first assigns it" if assigned else ""
+        raise TaichiNameError(f"name '{name}' is not defined{hint}")
+
+    def _constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _items(self, nodes: list[ast.expr]) -> list[Any]:
+        items = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                items += unpack(self.evaluate(node.value), None)
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def _list(self, node: ast.List) -> list[Any]:
+        return self._items(node.elts)
+
+    def _tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(self._items(node.elts))
+
+    def _dict(self, node: ast.Dict) -> dict[Any, Any]:
+        entries = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if key is None:
+                entries.update(self.evaluate(value))
+            else:
+                entries.update([(self.evaluate(key), self.evaluate(value))])
+        return entries
+
+    def _comprehend(self, clauses: list[ast.comprehension], produce: Callable[[], None]) -> None:
+        if not clauses:
+            produce()
+            return
+        for item in self.evaluate(clauses[0].iter):
+            self.trace.step()
+            self.blocks.append({})
+            self.alias(clauses[0].target, item)
+            if all(self.evaluate(condition) for condition in clauses[0].ifs):
+                self._comprehend(clauses[1:], produce)
+            self.blocks.pop()
+
+    def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
+        items: list[Any] = []
+        self._comprehend(node.generators, lambda: items.append(self.evaluate(node.elt)))
+        return items
+
+    def _dict_comprehension(self, node: ast.DictComp) -> dict[Any, Any]:
+        pairs: list[Any] = []
+        self._comprehend(node.generators, lambda: pairs.append(self._items([node.key, node.value])))
+        return dict(pairs)
+
+    def _slice(self, node: ast.Slice) -> slice:
+        parts = (node.lower, node.upper, node.step)
+        return slice(*(None if part is None else self.evaluate(part) for part in parts))
+
+    def _subscript(self, node: ast.Subscript) -> Any:
+        whole = self.evaluate(node.value)
+        key = self.evaluate(node.slice)
+        self.locate(node)
+        if isinstance(whole, _FIELDS):
+            return field_element(self.trace, whole, key)
+        if isinstance(whole, (np.ndarray, dict)) and holds_run_time_value(key):
+            # Neither asks for `__index__`, which is what explains the mistake.
+            key = tuple(map(operator.index, key)) if type(key) is tuple else operator.index(key)
+        return whole[key]
+
+    def _attribute(self, node: ast.Attribute) -> Any:
+        owner = self.evaluate(node.value)
+        if node.attr == "fill" and isinstance(owner, _FIELDS):
+            return functools.partial(_fill_field, self.trace, owner)
+        return getattr(owner, node.attr)
+
+    def _call(self, node: ast.Call) -> Any:
+        callee = self.evaluate(node.func)
+        if callee is _directives.static:
+            return self._static(node)
+        args = self._items(node.args)
+        kwargs = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+        self.locate(node)
+        if not self._static_depth:
+            if callee is Vector or callee is Matrix:
+                callee = self.trace.matrix
+            elif inspect.isbuiltin(callee) and callee.__qualname__ == "str.format":
+                callee = functools.partial(formatting.format_braces, str(callee.__self__))
+        return REPLACEMENTS.get(id(callee), callee)(*args, **kwargs)
+
+    def _static(self, node: ast.Call) -> Any:
+        self._static_depth += 1
+        values = self._items(node.args)
+        self._static_depth -= 1
+        if node.keywords or self._static_call in node.args:
+            raise TaichiSyntaxError("ti.static takes plain arguments, and cannot be nested")
+        self._static_call = node
+        return _directives.static(*values)
+
+    def _binary(self, node: ast.BinOp) -> Any:
+        left = self.evaluate(node.left)
+        right = self.evaluate(node.right)
+        if isinstance(left, str) and isinstance(node.op, ast.Mod) and holds_run_time_value(right):
+            return formatting.format_percent(left, right)
+        if self.trace.options.debug:
+            self.locate(node)
+        return OPERATORS[type(node.op)](left, right)
+
+    def _unary(self, node: ast.UnaryOp) -> Any:
+        value = self.evaluate(node.operand)
+        if not isinstance(node.op, ast.Not):
+            return OPERATORS[type(node.op)](value)
+        return unary("not", value) if isinstance(value, (Expr, Matrix)) else not value
+
+    def _compare(self, node: ast.Compare) -> Any:
+        left = self.evaluate(node.left)
+        result: Any = True
+        for op, comparator in zip(node.ops, node.comparators, strict=True):
+            if isinstance(op, (ast.Is, ast.IsNot)):
+                raise TaichiSyntaxError("'is' and 'is not' are not supported in a kernel; use ==")
+            if isinstance(op, (ast.In, ast.NotIn)) and not self._static_depth:
+                raise TaichiSyntaxError("'in' and 'not in' are supported only inside ti.static")
+            right = self.evaluate(comparator)
+            holds = OPERATORS[type(op)](left, right)
+            result = binary("and", result, holds) if isinstance(result, (Expr, Matrix)) else holds
+            if isinstance(result, (bool, np.bool_)) and not result:
+                break
+            left = right
+        return result
+
+    def _choose(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """Runs one side or the other, as the test decides at run time."""
+        self.session.begin_if(self.trace.operand(test))
+        first = Packed(self.trace, if_true())
+        self.session.begin_else(first.operands)
+        second = Packed(self.trace, if_false())
+        second.require_like(first, "the two sides of a run-time choice")
+        return first.rebuild(self.session.end_if(second.operands))
+
+    def _conditional(self, node: ast.IfExp) -> Any:
+        test, static = self.evaluate_header(node.test)
+        if isinstance(test, (Expr, Matrix)) and not static:
+            return self._choose(
+                test, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+            )
+        if static or self._static_depth:
+            return self.evaluate(node.body if test else node.orelse)
+        return self._promoted_choice(bool(test), node)
+
+    def _promoted_choice(self, test: bool, node: ast.IfExp) -> Any:
+        """A plain conditional has both sides' common type, even if Python decides it.
+
+        The other side is traced, to learn its type, only when that cannot fail or have effects.
+        """
+        value = self.evaluate(node.body if test else node.orelse)
+        other = node.orelse if test else node.body
+        if isinstance(other, ast.UnaryOp):
+            other = other.operand
+        if isinstance(other, ast.Constant) or (
+            isinstance(other, ast.Name) and self.is_local(other.id)
+        ):
+            rival = self.evaluate(other)
+            if type(value) is int and type(rival) is float:
+                return float(value)
+            pair = (value, rival)
+            if holds_run_time_value(pair) and all(isinstance(v, NUMERIC) for v in pair):
+                return Expr(self.session.select([True, *map(self.trace.operand, pair)]))
+        return value
+
+    def _boolean(self, node: ast.BoolOp, start: int = 0) -> Any:
+        value = self.evaluate(node.values[start])
+        if start + 1 == len(node.values):
+            return value
+        is_and = isinstance(node.op, ast.And)
+
+        def rest() -> Any:
+            return self._boolean(node, start + 1)
+
+        if not isinstance(value, (Expr, Matrix)):
+            return rest() if bool(value) == is_and else value
+        first = +self.trace.lift(value)
+        if first.ndim:
+            return binary("and" if is_and else "or", first, rest())
+        if is_and:
+            return self._choose(first, rest, lambda: first)
+        return self._choose(first, lambda: first, rest)
+
+    def _named(self, node: ast.NamedExpr) -> Any:
+        self.assign_name(node.target.id, self.evaluate(node.value))
+        return snapshot(self.local(node.target.id))
+
+    def _joined_string(self, node: ast.JoinedStr) -> Any:
+        phrases: list[formatting.Phrase] = []
+        for part in node.values:
+            if not isinstance(part, ast.FormattedValue):
+                phrases.append((self.evaluate(part), None))
+                continue
+            value = self.evaluate(part.value)
+            spec = "" if part.format_spec is None else self.evaluate(part.format_spec)
+            if not isinstance(spec, str):
+                raise TaichiTypeError("a format specification must be known at compile time")
+            if part.conversion == ord("r") and isinstance(value, str):
+                value = repr(value)
+            if self._static_depth:
+                phrases.append((format(value, spec), None))
+            else:
+                phrases += formatting.phrases_of(value, spec)
+        return formatting.join(phrases)
+
+    _EXPRESSIONS: ClassVar[dict[type[ast.expr], Callable[[Any, Any], Any]]] = {
+        ast.Name: _name,
+        ast.Constant: _constant,
+        ast.List: _list,
+        ast.Tuple: _tuple,
+        ast.Dict: _dict,
+        ast.ListComp: _list_comprehension,
+        ast.GeneratorExp: _list_comprehension,
+        ast.DictComp: _dict_comprehension,
+        ast.Slice: _slice,
+        ast.Subscript: _subscript,
+        ast.Attribute: _attribute,
+        ast.Call: _call,
+        ast.BinOp: _binary,
+        ast.UnaryOp: _unary,
+        ast.Compare: _compare,
+        ast.IfExp: _conditional,
+        ast.BoolOp: _boolean,
+        ast.NamedExpr: _named,
+        ast.JoinedStr: _joined_string,
+    }

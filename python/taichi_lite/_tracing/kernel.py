@@ -1,0 +1,129 @@
+"""Traces a kernel from its arguments to its results."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from taichi_lite import _scope
+from taichi_lite._dtypes import is_scalar_type, scalar_type
+from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._struct import from_leaves, is_value_type, leaf_types, leaves
+from taichi_lite._tracing.buffers import ArrayValue
+from taichi_lite._tracing.calls import conform, run_body, tuple_members
+from taichi_lite._tracing.contract import (
+    Argument,
+    ArrayArgument,
+    TemplateArgument,
+    TracedKernel,
+    TraceOptions,
+)
+from taichi_lite._tracing.expr import Expr
+from taichi_lite._tracing.native import Operand
+from taichi_lite._tracing.statements import Walker
+from taichi_lite._tracing.trace import Trace
+
+
+class _StackAllowance:
+    """Raises Python's recursion limit while any thread traces: one `elif` costs four frames."""
+
+    _EXTRA_FRAMES = 4000
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._saved = 0
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._saved = sys.getrecursionlimit()
+                sys.setrecursionlimit(self._saved + self._EXTRA_FRAMES)
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    sys.setrecursionlimit(self._saved)
+
+
+_stack_allowance = _StackAllowance()
+
+
+class _KernelWalker(Walker):
+    def __init__(self, trace: Trace, function: Callable[..., Any], returns: Any) -> None:
+        super().__init__(trace, function)
+        members = tuple_members(returns)
+        self.returns_tuple = members is not None
+        types = members if members is not None else () if returns is None else (returns,)
+        for each in types:
+            if not is_value_type(each):
+                raise TaichiTypeError(f"kernel '{self.source.name}' cannot return {each!r}")
+        self.result_types = tuple(scalar_type(t) if is_scalar_type(t) else t for t in types)
+        self._results: list[Operand] = []
+
+    def bind(self, name: str, argument: Argument) -> int | None:
+        """Gives the argument's first parameter."""
+        if isinstance(argument, TemplateArgument):
+            self.blocks[0][name] = argument.value
+            return None
+        parameter = self.session.parameter_count()
+        if isinstance(argument, ArrayArgument):
+            self.blocks[0][name] = ArrayValue(self.trace, name, argument)
+        else:
+            parts = leaf_types(argument.type)
+            values = (Expr(self.session.add_value(name, t.code, shape)) for t, shape in parts)
+            self.blocks[0][name] = from_leaves(argument.type, values.__next__)
+        return parameter
+
+    def leave_function(self, value: Any) -> None:
+        if self.run_time_depth:
+            raise TaichiSyntaxError(
+                "a kernel cannot return from inside a run-time branch or loop; "
+                "assign to a variable and return that at the end"
+            )
+        if value is None:
+            return
+        if not self.result_types:
+            raise TaichiSyntaxError("a kernel that returns a value needs a return annotation")
+        given = value if self.returns_tuple else (value,)
+        results = conform(self.trace, self.result_types, given, "the returned value")
+        parts = [leaf for result in results for leaf in leaves(result)]
+        wanted = [leaf for each in self.result_types for leaf in leaf_types(each)]
+        for part, (dtype, shape) in zip(parts, wanted, strict=True):
+            if part.get_shape() != shape:
+                raise TaichiTypeError(f"the kernel is annotated to return {dtype}, not {part!r}")
+        self._results = [part.term for part in parts]
+
+    def finish(self, always_returns: bool) -> Any:
+        if self.result_types and not self._results:
+            raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
+        self.trace.issue_warnings()
+        return self.session.finish(self._results)
+
+
+def trace_kernel(
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    returns: Any,
+    options: TraceOptions,
+) -> TracedKernel:
+    trace = Trace(function.__name__, options)
+    walker = _KernelWalker(trace, function, returns)
+    syntax = walker.source.tree.args
+    names = [each.arg for each in (*syntax.posonlyargs, *syntax.args, *syntax.kwonlyargs)]
+    parameters = tuple(walker.bind(*pair) for pair in zip(names, arguments, strict=True))
+    outer, _scope.state.trace = _scope.state.trace, trace
+    try:
+        with _stack_allowance.held():
+            kernel = run_body(walker, walker.finish)
+    finally:
+        _scope.state.trace = outer
+    allocations = tuple(trace.memories.values())
+    return TracedKernel(kernel, parameters, allocations, walker.result_types, walker.returns_tuple)

@@ -1,0 +1,134 @@
+"""Finds and parses a function's source, once, and answers questions about its syntax."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from taichi_lite._errors import SourceSpan, TaichiCompilationError, TaichiSyntaxError
+
+_ATTRIBUTE = "_taichi_lite_source"
+_LOOPS = (ast.For, ast.While)
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _is_static_call(node: ast.expr) -> bool:
+    callee = node.func if isinstance(node, ast.Call) else None
+    return getattr(callee, "attr", getattr(callee, "id", None)) == "static"
+
+
+def _nested(statement: ast.stmt) -> list[ast.stmt]:
+    return [*getattr(statement, "body", ()), *getattr(statement, "orelse", ())]
+
+
+def jumps_in(body: Iterable[ast.stmt]) -> set[type[ast.stmt]]:
+    """Which of `break`, `continue` and `return` can leave this loop body."""
+    found: set[type[ast.stmt]] = set()
+    for statement in body:
+        if isinstance(statement, (ast.Break, ast.Continue, ast.Return)):
+            found.add(type(statement))
+        elif isinstance(statement, ast.If):
+            found |= jumps_in(_nested(statement))
+        elif isinstance(statement, _LOOPS):
+            found |= jumps_in(statement.body) & {ast.Return}
+    return found
+
+
+def _returns_early(body: Iterable[ast.stmt]) -> bool:
+    for statement in body:
+        if isinstance(statement, (ast.If, *_LOOPS)):
+            header = statement.iter if isinstance(statement, ast.For) else statement.test
+            if _is_static_call(header) and not isinstance(statement, ast.While):
+                if _returns_early(_nested(statement)):
+                    return True
+            elif ast.Return in jumps_in([statement]):
+                return True
+    return False
+
+
+class Source:
+    """The text is taken at once, since the file may be edited before the first call."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.code = function.__code__
+        self.name = function.__name__
+        self.file = self.code.co_filename
+        linecache.checkcache(self.file)
+        self._lines = linecache.getlines(self.file, function.__globals__)
+        if not self._lines:
+            try:
+                self._lines = inspect.findsource(function)[0]
+            except OSError:
+                self._lines = []
+
+    def _candidates(self) -> Iterator[str]:
+        """Texts from the function's first line to each place where its block may end."""
+        first = self.code.co_firstlineno - 1
+        last = max((line for _, _, line in self.code.co_lines() if line), default=first + 1)
+        if last > len(self._lines):
+            return
+        indentation = _indentation(self._lines[first])
+        for end in range(last, len(self._lines) + 1):
+            line = self._lines[end] if end < len(self._lines) else None
+            if line is None or (line.strip()[:1] not in "#" and _indentation(line) <= indentation):
+                # The padding keeps the file's line numbers and columns.
+                header = "if 1:\n" if indentation else ""
+                yield "\n" * (first - header.count("\n")) + header + "".join(self._lines[first:end])
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        if self.code.co_name == "<lambda>":
+            raise TaichiSyntaxError("a kernel or a @ti.func must be defined with def, not lambda")
+        for text in self._candidates():
+            try:
+                statements = ast.parse(text, self.file).body
+            except SyntaxError:
+                continue
+            while statements and isinstance(statements[0], ast.If):
+                statements = statements[0].body
+            definition = statements[0] if statements else None
+            if isinstance(definition, ast.FunctionDef) and definition.name == self.code.co_name:
+                return definition
+            break
+        raise TaichiCompilationError(
+            f"the source of '{self.name}' is not available from {self.file}; define it in a file "
+            "or a notebook (the plain prompt keeps its source from Python 3.13 on)"
+        )
+
+    @cached_property
+    def returns_early(self) -> bool:
+        """Whether some `return` stands in a run-time branch or loop."""
+        return _returns_early(self.tree.body)
+
+    def span(self, node: ast.expr | ast.stmt) -> SourceSpan:
+        end = node.end_col_offset or 0
+        if node.end_lineno != node.lineno:
+            end = len(self._lines[node.lineno - 1].rstrip().encode(errors="replace"))
+        return SourceSpan(self.file, node.lineno, node.col_offset, end, self.name)
+
+
+def source_of(function: Callable[..., Any]) -> Source:
+    """The function's source. Call it when decorating, to take the text as it was imported."""
+    function = inspect.unwrap(function)
+    source: Source | None = vars(function).get(_ATTRIBUTE)
+    if source is None or source.code is not function.__code__:
+        source = vars(function)[_ATTRIBUTE] = Source(function)
+    return source
+
+
+def free_variables(function: Callable[..., Any]) -> dict[str, Any]:
+    """What the function's closure holds now."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            values[name] = cell.cell_contents
+        except ValueError:
+            continue  # the enclosing function has not assigned it yet
+    return values

@@ -1,0 +1,315 @@
+"""GLSL's functions and small types, and complex numbers as vectors of two entries.
+
+Every function works on Python values too, and the scalar ones apply elementwise.
+"""
+
+from __future__ import annotations
+
+from math import e, inf, nan, pi
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _ops
+from taichi_lite._dtypes import scalar_type, u32
+from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
+from taichi_lite._matrix_type import matrix, vector
+from taichi_lite._ops import (
+    acos,
+    asin,
+    atan2,
+    ceil,
+    cos,
+    exp,
+    floor,
+    log,
+    max,
+    min,
+    pow,
+    round,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+)
+
+vec2, vec3, vec4 = vector(2, float), vector(3, float), vector(4, float)
+ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)
+uvec2, uvec3, uvec4 = vector(2, u32), vector(3, u32), vector(4, u32)
+mat2, mat3, mat4 = matrix(2, 2, float), matrix(3, 3, float), matrix(4, 4, float)
+
+
+def _constant(number: float, like: Any) -> Any:
+    """The number at the precision of `like`, which may be finer than `default_fp`."""
+    wide = holds_run_time_value(like) and like.dtype.is_float and like.dtype.bits == 64
+    return like.dtype(number) if wide else number
+
+
+def mix(x: Any, y: Any, a: Any) -> Any:
+    """Interpolates from `x`, where `a` is 0, to `y`, where it is 1."""
+    return x * (1.0 - a) + y * a
+
+
+def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
+    return max(xmin, min(xmax, x))
+
+
+def step(edge: Any, x: Any) -> Any:
+    """0.0 where `x < edge`, else 1.0."""
+    return _ops.select(x >= edge, 1.0, 0.0)
+
+
+def fract(x: Any) -> Any:
+    return x - floor(x)
+
+
+def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
+    """Rises from 0 at `edge0` to 1 at `edge1`, with zero slope at both."""
+    t = clamp((x - edge0) / (edge1 - edge0), 0.0, 1.0)
+    return t * t * (3.0 - 2.0 * t)
+
+
+def sign(x: Any) -> Any:
+    """-1.0, 0.0 or 1.0."""
+    return _ops.select(x > 0, 1.0, _ops.select(x < 0, -1.0, 0.0))
+
+
+def mod(x: Any, y: Any) -> Any:
+    """`x - y * floor(x / y)`, as in GLSL."""
+    return x - y * floor(x / y)
+
+
+def log2(x: Any) -> Any:
+    natural = log(x)
+    return natural / _constant(log(2.0), natural)
+
+
+def degrees(x: Any) -> Any:
+    return x * _constant(180 / pi, x)
+
+
+def radians(x: Any) -> Any:
+    return x * _constant(pi / 180, x)
+
+
+def isnan(x: Any) -> Any:
+    return x != x
+
+
+def isinf(x: Any) -> Any:
+    return abs(x) == inf
+
+
+def _bits(number: int) -> int:
+    return int(number) % (1 << scalar_type(int).bits)
+
+
+def popcnt(x: Any) -> Any:
+    """The number of bits that are set."""
+    return _ops.apply_unary("popcnt", np.vectorize(lambda n: _bits(n).bit_count()), x)
+
+
+def clz(x: Any) -> Any:
+    """The number of zero bits above the highest one that is set."""
+    width = scalar_type(int).bits
+    return _ops.apply_unary("clz", np.vectorize(lambda n: width - _bits(n).bit_length()), x)
+
+
+def length(x: Any) -> Any:
+    return x.norm()
+
+
+def distance(x: Any, y: Any) -> Any:
+    return (x - y).norm()
+
+
+def normalize(v: Any) -> Any:
+    return v / v.norm()
+
+
+def dot(x: Any, y: Any) -> Any:
+    return x.dot(y)
+
+
+def cross(x: Any, y: Any) -> Any:
+    return x.cross(y)
+
+
+def reflect(x: Any, n: Any) -> Any:
+    """The direction `x` after it bounces off a surface with the unit normal `n`."""
+    return x - 2.0 * x.dot(n) * n
+
+
+def refract(x: Any, n: Any, eta: Any) -> Any:
+    """The unit direction `x` after it crosses a surface; zero if it is totally reflected."""
+    cosine = x.dot(n)
+    square = 1.0 - eta * eta * (1.0 - cosine * cosine)
+    return _ops.select(square < 0.0, 0.0, eta * x - (eta * cosine + sqrt(square)) * n)
+
+
+def determinant(m: Any) -> Any:
+    return m.determinant()
+
+
+def inverse(mat: Any) -> Any:
+    return mat.inverse()
+
+
+def eye(n: int) -> Any:
+    return Matrix.identity(float, n)
+
+
+def vdir(ang: Any) -> Any:
+    """The unit vector at this angle from the x axis."""
+    return Vector([cos(ang), sin(ang)])
+
+
+def rotation2d(ang: Any) -> Any:
+    """The matrix that turns counterclockwise by this angle."""
+    c, s = cos(ang), sin(ang)
+    return Matrix([[c, -s], [s, c]])
+
+
+def translate(dx: Any, dy: Any, dz: Any) -> Any:
+    return mat4([1, 0, 0, dx], [0, 1, 0, dy], [0, 0, 1, dz], [0, 0, 0, 1])
+
+
+def scale(sx: Any, sy: Any, sz: Any) -> Any:
+    return mat4([sx, 0, 0, 0], [0, sy, 0, 0], [0, 0, sz, 0], [0, 0, 0, 1])
+
+
+def _homogeneous(linear: Any) -> Any:
+    return mat4(*([row, 0] for row in linear), [0, 0, 0, 1])
+
+
+def rot_by_axis(axis: Any, ang: Any) -> Any:
+    """The 4x4 matrix that turns a row vector counterclockwise about an axis, as Taichi's does."""
+    unit = normalize(axis)
+    x, y, z = unit * sin(ang)
+    c = cos(ang)
+    turn = Matrix([[c, z, -y], [-z, c, x], [y, -x, c]])
+    return _homogeneous(turn + (1.0 - c) * unit.outer_product(unit))
+
+
+def rot_yaw_pitch_roll(yaw: Any, pitch: Any, roll: Any) -> Any:
+    """The 4x4 matrix that turns a row vector about z by `roll`, x by `pitch`, then y by `yaw`."""
+    (cy, sy), (cp, sp), (cr, sr) = vdir(yaw), vdir(pitch), vdir(roll)
+    side, up, ahead = Vector([cy, 0, -sy]), Vector([sy * sp, cp, cy * sp]), [sy * cp, -sp, cy * cp]
+    return _homogeneous([cr * side + sr * up, cr * up - sr * side, ahead])
+
+
+def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
+    """`rot_yaw_pitch_roll(ang_z, ang_x, ang_y)`, as in Taichi."""
+    return rot_yaw_pitch_roll(ang_z, ang_x, ang_y)
+
+
+def cmul(z1: Any, z2: Any) -> Any:
+    return Vector([z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0]])
+
+
+def cconj(z: Any) -> Any:
+    return Vector([z[0], -z[1]])
+
+
+def cinv(z: Any) -> Any:
+    return cconj(z) / z.norm_sqr()
+
+
+def cdiv(z1: Any, z2: Any) -> Any:
+    return cmul(z1, cconj(z2)) / z2.norm_sqr()
+
+
+def cexp(z: Any) -> Any:
+    return exp(z[0]) * vdir(z[1])
+
+
+def clog(z: Any) -> Any:
+    """The logarithm whose imaginary part lies in [-pi, pi]."""
+    return Vector([0.5 * log(z.norm_sqr()), atan2(z[1], z[0])])
+
+
+def cpow(z: Any, n: Any) -> Any:
+    """The principal value of `z` to a real power. Every power of zero is zero."""
+    square = z.norm_sqr()
+    power = exp(0.5 * n * log(square)) * vdir(n * atan2(z[1], z[0]))
+    return _ops.select(square == 0, 0.0, power)
+
+
+def csqrt(z: Any) -> Any:
+    """The square root whose real part is not negative."""
+    return sqrt(z.norm()) * vdir(0.5 * atan2(z[1], z[0]))
+
+
+__all__ = [
+    "acos",
+    "asin",
+    "atan2",
+    "cconj",
+    "cdiv",
+    "ceil",
+    "cexp",
+    "cinv",
+    "clamp",
+    "clog",
+    "clz",
+    "cmul",
+    "cos",
+    "cpow",
+    "cross",
+    "csqrt",
+    "degrees",
+    "determinant",
+    "distance",
+    "dot",
+    "e",
+    "exp",
+    "eye",
+    "floor",
+    "fract",
+    "inf",
+    "inverse",
+    "isinf",
+    "isnan",
+    "ivec2",
+    "ivec3",
+    "ivec4",
+    "length",
+    "log",
+    "log2",
+    "mat2",
+    "mat3",
+    "mat4",
+    "max",
+    "min",
+    "mix",
+    "mod",
+    "nan",
+    "normalize",
+    "pi",
+    "popcnt",
+    "pow",
+    "radians",
+    "reflect",
+    "refract",
+    "rot_by_axis",
+    "rot_yaw_pitch_roll",
+    "rotation2d",
+    "rotation3d",
+    "round",
+    "scale",
+    "sign",
+    "sin",
+    "smoothstep",
+    "sqrt",
+    "step",
+    "tan",
+    "tanh",
+    "translate",
+    "uvec2",
+    "uvec3",
+    "uvec4",
+    "vdir",
+    "vec2",
+    "vec3",
+    "vec4",
+]
