@@ -1,6 +1,7 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import types
+from taichi_lite import _unsupported, math, types
+from taichi_lite._annotations import Reference as ref
 from taichi_lite._annotations import Template as template
 from taichi_lite._archs import Extension as extension
 from taichi_lite._archs import (
@@ -19,6 +20,20 @@ from taichi_lite._archs import (
     x86_64,
 )
 from taichi_lite._declaration import Layout, field
+from taichi_lite._decompositions import eig, polar_decompose, solve, svd, sym_eig
+from taichi_lite._directives import Grouped as grouped
+from taichi_lite._directives import NdRange as ndrange
+from taichi_lite._directives import (
+    assume_in_range,
+    block_local,
+    cache_read_only,
+    loop_config,
+    no_activate,
+    rescale_index,
+    static,
+    static_assert,
+    static_print,
+)
 from taichi_lite._errors import (
     TaichiAssertionError,
     TaichiCompilationError,
@@ -30,10 +45,52 @@ from taichi_lite._errors import (
     TaichiTypeError,
 )
 from taichi_lite._field import Field, MatrixField, ScalarField
+from taichi_lite._functions import func, pyfunc, real_func
 from taichi_lite._inspection import inspect
 from taichi_lite._kernel import data_oriented, kernel
 from taichi_lite._matrix import Matrix, Vector
 from taichi_lite._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
+from taichi_lite._ops import (
+    abs,
+    acos,
+    asin,
+    atan2,
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_mul,
+    atomic_or,
+    atomic_sub,
+    atomic_xor,
+    bit_cast,
+    bit_shr,
+    cast,
+    ceil,
+    cos,
+    exp,
+    floor,
+    frexp,
+    log,
+    max,
+    min,
+    one,
+    pow,
+    randn,
+    random,
+    raw_div,
+    raw_mod,
+    round,
+    rsqrt,
+    select,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    zero,
+)
 from taichi_lite._options import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, set_logging_level
 from taichi_lite._runtime import init, reset, sync
 from taichi_lite._snode import FieldsBuilder, SNode, axes, root
@@ -72,7 +129,12 @@ __version__ = (1, 7, 4)
 
 i, j, k, l = axes(0), axes(1), axes(2), axes(3)  # noqa: E741
 ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
-ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ijk + l
+ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
+
+
+def __getattr__(name: str) -> object:
+    raise _unsupported.missing_attribute(__name__, name)
+
 
 __all__ = [
     "CRITICAL",
@@ -103,16 +165,40 @@ __all__ = [
     "TaichiTypeError",
     "Vector",
     "VectorNdarray",
+    "abs",
+    "acos",
     "amdgpu",
     "arm64",
+    "asin",
+    "assume_in_range",
+    "atan2",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_mul",
+    "atomic_or",
+    "atomic_sub",
+    "atomic_xor",
     "axes",
     "bf16",
+    "bit_cast",
+    "bit_shr",
+    "block_local",
+    "cache_read_only",
+    "cast",
+    "ceil",
+    "cos",
     "cpu",
     "cuda",
     "data_oriented",
     "dataclass",
     "dx11",
     "dx12",
+    "eig",
+    "exp",
     "extension",
     "f16",
     "f32",
@@ -121,8 +207,12 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "floor",
+    "frexp",
+    "func",
     "gles",
     "gpu",
+    "grouped",
     "i",
     "i8",
     "i16",
@@ -149,13 +239,44 @@ __all__ = [
     "kernel",
     "kl",
     "l",
+    "log",
+    "loop_config",
+    "math",
+    "max",
     "metal",
+    "min",
     "ndarray",
+    "ndrange",
+    "no_activate",
+    "one",
     "opengl",
+    "polar_decompose",
+    "pow",
+    "pyfunc",
+    "randn",
+    "random",
+    "raw_div",
+    "raw_mod",
+    "real_func",
+    "ref",
+    "rescale_index",
     "reset",
     "root",
+    "round",
+    "rsqrt",
+    "select",
     "set_logging_level",
+    "sin",
+    "solve",
+    "sqrt",
+    "static",
+    "static_assert",
+    "static_print",
+    "svd",
+    "sym_eig",
     "sync",
+    "tan",
+    "tanh",
     "template",
     "types",
     "u1",
@@ -171,4 +292,5 @@ __all__ = [
     "vulkan",
     "x64",
     "x86_64",
+    "zero",
 ]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from taichi_lite import _scope
-from taichi_lite._dtypes import scalar_type
+from taichi_lite._dtypes import f64, i32, i64, scalar_type
 from taichi_lite._errors import TaichiTypeError
 from taichi_lite._matrix import Matrix, elementwise, holds_run_time_value
 from taichi_lite._tracing.expr import Expr, binary, current, unary
@@ -173,6 +173,27 @@ def bit_cast(obj: Any, dtype: Any) -> Any:
     """Reads the same bits as another type of the same width."""
     trace = _scope.require_trace("ti.bit_cast")
     return Expr(trace.session.bit_cast(trace.operand(obj), scalar_type(dtype).code))
+
+
+def frexp(x: Any) -> Any:
+    """A fraction in [0.5, 1) and an i32 exponent, with `x == fraction * 2**exponent`.
+
+    Zero, infinity and NaN come back unchanged, with the exponent 0.
+    """
+    if not isinstance(x, Expr):
+        return math.frexp(x)
+    dtype = x.dtype
+    if not dtype.is_float:
+        raise TaichiTypeError(f"frexp takes floats, not {x!r}")
+    # Every value of a narrower type is a normal f64, and scaling makes a subnormal f64 normal.
+    wide = x.cast(f64)
+    subnormal = (bit_cast(wide, i64) >> 52 & 0x7FF) == 0
+    bits = bit_cast(select(subnormal, wide * 2.0**64, wide), i64)
+    field = cast(bits >> 52 & 0x7FF, i32)
+    special = (field == 0) | (field == 0x7FF)
+    fraction = bit_cast(bits & ~i64(0x7FF << 52) | i64(1022 << 52), f64)
+    exponent = select(special, 0, field - select(subnormal, 1022 + 64, 1022))
+    return select(special, x, fraction.cast(dtype)), cast(exponent, i32)
 
 
 def _filled(like: Any, number: int) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from taichi_lite import _annotations, _dtypes, _matrix_type, _struct
+from taichi_lite import _annotations, _dtypes, _matrix_type, _struct, _unsupported
 from taichi_lite.types import primitive_types as primitive_types
 from taichi_lite.types.primitive_types import *  # noqa: F403
 
@@ -28,3 +28,7 @@ def is_signed(dtype: _Any) -> bool:
 
 def is_tensor(dtype: _Any) -> bool:
     return isinstance(dtype, _matrix_type.MatrixType)
+
+
+def __getattr__(name: str) -> object:
+    raise _unsupported.missing_attribute(__name__, name)

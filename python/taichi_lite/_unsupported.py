@@ -1,0 +1,30 @@
+"""The names of Taichi that taichi_lite lacks, so that using one says what is missing."""
+
+from __future__ import annotations
+
+_FEATURES = {
+    "sparse fields": "activate deactivate deactivate_all_snodes is_active append length sparse",
+    "quantised types": "quant BitpackedFields",
+    "textures": "Texture Format texture rw_texture",
+    "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
+    "argument packs": "ArgPack argpack",
+    "sparse matrices and their solvers": "linalg sparse_matrix_builder",
+    "automatic differentiation": "ad stop_grad",
+    "the GGUI window system": "ui",
+    "compute graphs": "graph",
+    "SIMT intrinsics": "simt global_thread_idx",
+    "raw addresses": "get_addr",
+}
+_FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}
+
+
+class UnsupportedFeatureError(NotImplementedError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` reports the feature as absent."""
+
+
+def missing_attribute(module: str, name: str) -> AttributeError:
+    if name in _FEATURE_OF:
+        return UnsupportedFeatureError(
+            f"{module}.{name} is not available: taichi_lite does not support {_FEATURE_OF[name]}"
+        )
+    return AttributeError(f"module '{module}' has no attribute '{name}'")
