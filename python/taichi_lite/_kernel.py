@@ -75,6 +75,7 @@ class Kernel:
         self.name = function.__name__
         self.launcher = _core.Launcher()
         self._function = function
+        _tracing.source_of(function)
         owner = function.__qualname__.rpartition(".")[0]
         is_method = bool(owner) and not owner.endswith("<locals>")
         self._parameters = parameters_of(function, scope, is_method=is_method)
