@@ -1,0 +1,21 @@
+# Puts the licence texts of the libraries that the extension bundles into the wheel.
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "from importlib.metadata import files
+print(next(file.locate() for file in files('pybind11') if file.name == 'LICENSE'))"
+  OUTPUT_VARIABLE pybind11_license OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+set(TAICHI_LITE_LLVM_LICENSE /usr/share/doc/llvm-22-dev/copyright
+  CACHE FILEPATH "The licence of the LLVM that is linked in")
+
+function(taichi_lite_install_license library path)
+  if(EXISTS "${path}")
+    install(FILES ${path} DESTINATION taichi_lite/licenses RENAME ${library}.txt)
+  else()
+    message(WARNING "Found no licence text for ${library}. Do not distribute this wheel.")
+  endif()
+endfunction()
+
+taichi_lite_install_license(LLVM "${TAICHI_LITE_LLVM_LICENSE}")
+taichi_lite_install_license(pybind11 "${pybind11_license}")
+install(FILES ${PROJECT_SOURCE_DIR}/THIRD_PARTY_NOTICES.md DESTINATION taichi_lite/licenses)
