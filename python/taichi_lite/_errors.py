@@ -34,9 +34,8 @@ def render(span: SourceSpan) -> str:
     shown = text.expandtabs(4)
     indent = len(shown) - len(shown.lstrip())
     start, end = _width(encoded[: span.column]), _width(encoded[: span.end_column])
-    return (
-        f"{heading}\n    {shown[indent:]}\n    {' ' * (start - indent)}{'^' * max(end - start, 1)}"
-    )
+    carets = " " * (start - indent) + "^" * max(end - start, 1)
+    return f"{heading}\n    {shown[indent:]}\n    {carets}"
 
 
 class TaichiCompilationError(Exception):

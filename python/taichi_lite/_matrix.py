@@ -428,7 +428,7 @@ class _LinkedMatrix(Matrix):
             self._write(int(component), entry)
 
 
-class _LinkedVector(_LinkedMatrix, Vector):  # type: ignore[misc]
+class _LinkedVector(_LinkedMatrix, Vector):
     __slots__ = ()
 
 

@@ -165,7 +165,7 @@ class Expr(RunTimeValue):
     __lshift__, __rlshift__ = _both_ways("<<")
     __rshift__, __rrshift__ = _both_ways(">>")
     __lt__, __le__, __gt__, __ge__ = _forward("<"), _forward("<="), _forward(">"), _forward(">=")
-    __eq__, __ne__ = _forward("=="), _forward("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _forward("=="), _forward("!=")
 
     def __neg__(self) -> Expr:
         return unary("-", self)

@@ -248,7 +248,7 @@ class Evaluator:
         if callee is _directives.static:
             return self._static(node)
         args = self._items(node.args)
-        kwargs = {}
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs.update(value if keyword.arg is None else {keyword.arg: value})
