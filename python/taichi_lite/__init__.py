@@ -20,20 +20,6 @@ from taichi_lite._archs import (
     x86_64,
 )
 from taichi_lite._declaration import Layout, field
-from taichi_lite._decompositions import eig, polar_decompose, solve, svd, sym_eig
-from taichi_lite._directives import Grouped as grouped
-from taichi_lite._directives import NdRange as ndrange
-from taichi_lite._directives import (
-    assume_in_range,
-    block_local,
-    cache_read_only,
-    loop_config,
-    no_activate,
-    rescale_index,
-    static,
-    static_assert,
-    static_print,
-)
 from taichi_lite._errors import (
     TaichiAssertionError,
     TaichiCompilationError,
@@ -50,7 +36,26 @@ from taichi_lite._inspection import inspect
 from taichi_lite._kernel import data_oriented, kernel
 from taichi_lite._matrix import Matrix, Vector
 from taichi_lite._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
-from taichi_lite._ops import (
+from taichi_lite._options import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, set_logging_level
+from taichi_lite._runtime import init, reset, sync
+from taichi_lite._snode import FieldsBuilder, SNode, axes, root
+from taichi_lite._struct import Struct, dataclass
+from taichi_lite._struct_field import StructField
+from taichi_lite._tracing.decompositions import eig, polar_decompose, solve, svd, sym_eig
+from taichi_lite._tracing.directives import Grouped as grouped
+from taichi_lite._tracing.directives import NdRange as ndrange
+from taichi_lite._tracing.directives import (
+    assume_in_range,
+    block_local,
+    cache_read_only,
+    loop_config,
+    no_activate,
+    rescale_index,
+    static,
+    static_assert,
+    static_print,
+)
+from taichi_lite._tracing.ops import (
     abs,
     acos,
     asin,
@@ -91,11 +96,6 @@ from taichi_lite._ops import (
     tanh,
     zero,
 )
-from taichi_lite._options import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, set_logging_level
-from taichi_lite._runtime import init, reset, sync
-from taichi_lite._snode import FieldsBuilder, SNode, axes, root
-from taichi_lite._struct import Struct, dataclass
-from taichi_lite._struct_field import StructField
 from taichi_lite.types.primitive_types import (
     bf16,
     f16,

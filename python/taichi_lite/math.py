@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _ops
 from taichi_lite._dtypes import scalar_type, u32
 from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._matrix_type import matrix, vector
-from taichi_lite._ops import (
+from taichi_lite._tracing import ops
+from taichi_lite._tracing.ops import (
     acos,
     asin,
     atan2,
@@ -56,7 +56,7 @@ def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
 
 def step(edge: Any, x: Any) -> Any:
     """0.0 where `x < edge`, else 1.0."""
-    return _ops.select(x >= edge, 1.0, 0.0)
+    return ops.select(x >= edge, 1.0, 0.0)
 
 
 def fract(x: Any) -> Any:
@@ -71,7 +71,7 @@ def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
 
 def sign(x: Any) -> Any:
     """-1.0, 0.0 or 1.0."""
-    return _ops.select(x > 0, 1.0, _ops.select(x < 0, -1.0, 0.0))
+    return ops.select(x > 0, 1.0, ops.select(x < 0, -1.0, 0.0))
 
 
 def mod(x: Any, y: Any) -> Any:
@@ -106,13 +106,13 @@ def _bits(number: int) -> int:
 
 def popcnt(x: Any) -> Any:
     """The number of bits that are set."""
-    return _ops.apply_unary("popcnt", np.vectorize(lambda n: _bits(n).bit_count()), x)
+    return ops.apply_unary("popcnt", np.vectorize(lambda n: _bits(n).bit_count()), x)
 
 
 def clz(x: Any) -> Any:
     """The number of zero bits above the highest one that is set."""
     width = scalar_type(int).bits
-    return _ops.apply_unary("clz", np.vectorize(lambda n: width - _bits(n).bit_length()), x)
+    return ops.apply_unary("clz", np.vectorize(lambda n: width - _bits(n).bit_length()), x)
 
 
 def length(x: Any) -> Any:
@@ -144,7 +144,7 @@ def refract(x: Any, n: Any, eta: Any) -> Any:
     """The unit direction `x` after it crosses a surface; zero if it is totally reflected."""
     cosine = x.dot(n)
     square = 1.0 - eta * eta * (1.0 - cosine * cosine)
-    return _ops.select(square < 0.0, 0.0, eta * x - (eta * cosine + sqrt(square)) * n)
+    return ops.select(square < 0.0, 0.0, eta * x - (eta * cosine + sqrt(square)) * n)
 
 
 def determinant(m: Any) -> Any:
@@ -232,7 +232,7 @@ def cpow(z: Any, n: Any) -> Any:
     """The principal value of `z` to a real power. Every power of zero is zero."""
     square = z.norm_sqr()
     power = exp(0.5 * n * log(square)) * vdir(n * atan2(z[1], z[0]))
-    return _ops.select(square == 0, 0.0, power)
+    return ops.select(square == 0, 0.0, power)
 
 
 def csqrt(z: Any) -> Any:

@@ -6,9 +6,9 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
-from taichi_lite import _ops
-from taichi_lite._directives import RunTimeRange
 from taichi_lite._matrix import Matrix, holds_run_time_value
+from taichi_lite._tracing import ops
+from taichi_lite._tracing.directives import RunTimeRange
 from taichi_lite._tracing.expr import Expr, current
 from taichi_lite._tracing.formatting import print_in_kernel
 from taichi_lite._tracing.variables import NUMERIC
@@ -17,7 +17,7 @@ from taichi_lite._tracing.variables import NUMERIC
 def _conversion(python_type: type) -> Callable[..., Any]:
     def convert(*args: Any) -> Any:
         if len(args) == 1 and (isinstance(args[0], Matrix) or holds_run_time_value(args[0])):
-            return _ops.cast(args[0], python_type)
+            return ops.cast(args[0], python_type)
         return python_type(*args)
 
     return convert
@@ -58,8 +58,8 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(builtins.int): _conversion(int),
     id(builtins.float): _conversion(float),
     id(builtins.bool): _conversion(bool),
-    id(builtins.min): _extreme(min, _ops.min),
-    id(builtins.max): _extreme(max, _ops.max),
+    id(builtins.min): _extreme(min, ops.min),
+    id(builtins.max): _extreme(max, ops.max),
     id(builtins.any): _any,
     id(builtins.all): _all,
     id(builtins.range): _range,

@@ -12,10 +12,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from taichi_lite import _directives
 from taichi_lite._errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
-from taichi_lite._tracing import formatting
+from taichi_lite._tracing import directives, formatting
 from taichi_lite._tracing.buffers import field_element, index_ranges
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.contract import KernelField, KernelStructField
@@ -245,7 +244,7 @@ class Evaluator:
 
     def _call(self, node: ast.Call) -> Any:
         callee = self.evaluate(node.func)
-        if callee is _directives.static:
+        if callee is directives.static:
             return self._static(node)
         args = self._items(node.args)
         kwargs: dict[str, Any] = {}
@@ -267,7 +266,7 @@ class Evaluator:
         if node.keywords or self._static_call in node.args:
             raise TaichiSyntaxError("ti.static takes plain arguments, and cannot be nested")
         self._static_call = node
-        return _directives.static(*values)
+        return directives.static(*values)
 
     def _binary(self, node: ast.BinOp) -> Any:
         left = self.evaluate(node.left)

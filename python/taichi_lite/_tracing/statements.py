@@ -7,7 +7,6 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-from taichi_lite._directives import Grouped, NdRange, RunTimeRange
 from taichi_lite._dtypes import is_scalar_type, scalar_type
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix, Vector
@@ -15,6 +14,7 @@ from taichi_lite._matrix_type import MatrixType
 from taichi_lite._struct import convert, is_value_type
 from taichi_lite._tracing.buffers import ArrayValue, index_ranges
 from taichi_lite._tracing.contract import IndexSpace
+from taichi_lite._tracing.directives import Grouped, NdRange, RunTimeRange
 from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
 from taichi_lite._tracing.formatting import phrases_of
