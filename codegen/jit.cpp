@@ -2,7 +2,15 @@
 
 #include <utility>
 
+#include "taichi_lite/codegen/x64/cpu_compiler.h"
+
 namespace taichi_lite::codegen {
+
+std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, CompileOptions options) {
+  expect(device->arch() == Arch::x64, "the device has a compiler");
+  return x64::create_compiler(std::static_pointer_cast<cpu::CpuDevice>(std::move(device)),
+                              std::move(options));
+}
 
 JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)
     : compiler_(std::move(compiler)), traced_(std::move(traced)) {}

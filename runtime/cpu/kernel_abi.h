@@ -30,7 +30,7 @@ using RangeFunction = void (*)(KernelContext* context, std::int64_t begin, std::
 struct ParallelLoop {
   RangeFunction body;
   std::int64_t count;        // iterations; positive
-  std::int64_t step;         // ranges run fastest when they start at multiples of this
+  std::int64_t step;         // every range starts at a multiple of this
   std::int64_t cost;         // an estimate of the cycles that 16 iterations take; positive
   std::int64_t max_threads;  // 0 for no limit
   std::int64_t target_count;

@@ -226,6 +226,14 @@ Values Builder::branch(Value condition, const std::function<Values()>& if_true,
   return branch(condition, std::move(first), std::move(second));
 }
 
+void Builder::when(Value condition, const std::function<void()>& body) {
+  const auto run = [&] {
+    body();
+    return Values{};
+  };
+  branch(condition, run, [] { return Values{}; });
+}
+
 Values Builder::loop(Values initial, Region body) {
   std::vector<Type> types;
   bool can_exit = false;

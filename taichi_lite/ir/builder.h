@@ -54,6 +54,7 @@ class Builder {
   // The same, with each side built by a function that returns its yields.
   Values branch(Value condition, const std::function<Values()>& if_true,
                 const std::function<Values()>& if_false);
+  void when(Value condition, const std::function<void()>& body);
   // The region holds at least one `exit_if`, unless a `leave` ends the loop.
   Values loop(Values initial, Region body);
   // The same, with the region built by a function from its arguments to its yields.

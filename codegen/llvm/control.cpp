@@ -1,0 +1,95 @@
+#include <span>
+#include <utility>
+
+#include "taichi_lite/codegen/llvm/emitter.h"
+
+namespace taichi_lite::codegen {
+namespace {
+
+void add_phis(Emitter& emitter, llvm::BasicBlock* block, const ir::Values& values) {
+  llvm::IRBuilder<> builder(block);
+  for (const ir::Value value : values)
+    emitter.define(value, builder.CreatePHI(emitter.type(value->type), 2));
+}
+
+// Jumps to a block, and gives its phi nodes these values.
+void jump(Emitter& emitter, llvm::BasicBlock* block, std::span<const ir::Value> values) {
+  auto value = values.begin();
+  for (llvm::PHINode& phi : block->phis()) {
+    phi.addIncoming(emitter.value(*value++, phi.getType()->isVectorTy()),
+                    emitter.builder.GetInsertBlock());
+  }
+  emitter.builder.CreateBr(block);
+}
+
+// Keeps the blocks in the order of the source, which is how the listings read best.
+void continue_in(Emitter& emitter, llvm::BasicBlock* block) {
+  block->moveAfter(emitter.builder.GetInsertBlock());
+  emitter.builder.SetInsertPoint(block);
+}
+
+void send_message(Emitter& emitter, const ir::Node& node, std::span<const ir::Value> values) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  std::vector<llvm::Value*> words;
+  for (const ir::Value value : values) {
+    llvm::Type* raw = b.getIntNTy(static_cast<unsigned>(bit_width(value->dtype())));
+    words.push_back(b.CreateZExt(b.CreateBitCast(emitter.value(value), raw), b.getInt64Ty()));
+  }
+  emitter.platform.emit_message(emitter, node, words);
+}
+
+}  // namespace
+
+void emit_branch(Emitter& emitter, const ir::Node& node) {
+  llvm::BasicBlock* if_true = emitter.add_block("then");
+  llvm::BasicBlock* if_false = emitter.add_block("else");
+  llvm::BasicBlock* after = emitter.add_block("endif");
+  add_phis(emitter, after, node.results);
+  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), if_true, if_false);
+  for (std::size_t side = 0; side < 2; ++side) {
+    continue_in(emitter, side == 0 ? if_true : if_false);
+    emitter.emit_region(node.regions[side]);
+    jump(emitter, after, node.regions[side].yields);
+  }
+  continue_in(emitter, after);
+}
+
+void emit_loop(Emitter& emitter, const ir::Node& node) {
+  const ir::Region& body = node.regions[0];
+  llvm::BasicBlock* top = emitter.add_block("loop");
+  llvm::BasicBlock* after = emitter.add_block("endloop");
+  add_phis(emitter, top, body.arguments);
+  add_phis(emitter, after, node.results);
+  jump(emitter, top, node.operands);
+  continue_in(emitter, top);
+  llvm::BasicBlock* outer_exit = std::exchange(emitter.loop_exit, after);
+  emitter.emit_region(body);
+  emitter.loop_exit = outer_exit;
+  jump(emitter, top, body.yields);
+  continue_in(emitter, after);
+}
+
+void emit_exit(Emitter& emitter, const ir::Node& node) {
+  llvm::BasicBlock* leave = emitter.add_block("leave");
+  llvm::BasicBlock* stay = emitter.add_block("stay");
+  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), leave, stay);
+  continue_in(emitter, leave);
+  jump(emitter, emitter.loop_exit, std::span(node.operands).subspan(1));
+  continue_in(emitter, stay);
+}
+
+void emit_print(Emitter& emitter, const ir::Node& node) {
+  send_message(emitter, node, node.operands);
+}
+
+void emit_check(Emitter& emitter, const ir::Node& node) {
+  llvm::BasicBlock* failed = emitter.add_block("failed");
+  llvm::BasicBlock* passed = emitter.add_block("passed");
+  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), passed, failed);
+  continue_in(emitter, failed);
+  send_message(emitter, node, std::span(node.operands).subspan(1));
+  emitter.builder.CreateRetVoid();
+  continue_in(emitter, passed);
+}
+
+}  // namespace taichi_lite::codegen

@@ -1,0 +1,148 @@
+// The ops that look across the lanes of a vector, or take it apart.
+#include "taichi_lite/codegen/llvm/emitter.h"
+#include "taichi_lite/codegen/llvm/shuffles.h"
+
+namespace taichi_lite::codegen {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+
+// Up to this many nodes over all lanes, taking vectors apart in registers beats a loop.
+constexpr int unroll_limit = 128;
+
+bool is_all_lanes(ir::Value mask) { return mask->is_constant() && mask->bits() != 0; }
+
+// An i32 with one bit for each lane.
+Value* lane_bits(Emitter& emitter, ir::Value mask) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  llvm::Type* packed = b.getIntNTy(static_cast<unsigned>(emitter.options.lanes));
+  return b.CreateZExt(b.CreateBitCast(emitter.to_condition(emitter.value(mask, true)), packed),
+                      b.getInt32Ty());
+}
+
+Value* lowest_lane(llvm::IRBuilder<>& b, Value* bits) {
+  return b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, b.getTrue());
+}
+
+Value* extract(Emitter& emitter, ir::Value vector, Value* lane) {
+  Value* scalar = emitter.builder.CreateExtractElement(emitter.value(vector, true), lane);
+  return vector->dtype() == DType::u1 ? emitter.to_condition(scalar) : scalar;
+}
+
+bool is_worth_unrolling(const ir::Node& node, int lanes) {
+  int size = 0;
+  walk(node.regions[0],
+       [&](const ir::Node& inner) { size += inner.regions.empty() ? 1 : unroll_limit; });
+  return is_all_lanes(node.operands[0]) && node.results.empty() && size * lanes <= unroll_limit;
+}
+
+void emit_unrolled(Emitter& emitter, const ir::Node& node) {
+  const ir::Region& body = node.regions[0];
+  for (int lane = 0; lane < emitter.options.lanes; ++lane) {
+    for (std::size_t k = 0; k < body.arguments.size(); ++k) {
+      emitter.define(body.arguments[k],
+                     extract(emitter, node.operands[k + 1],
+                             emitter.builder.getInt32(static_cast<std::uint32_t>(lane))));
+    }
+    emitter.emit_region(body);
+  }
+}
+
+// Stores a vector as soon as it exists, so that it does not hold a register until the loop.
+llvm::AllocaInst* spill(Emitter& emitter, ir::Value vector) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  llvm::AllocaInst* slot = emitter.add_stack_slot(emitter.stored_type(vector->dtype(), true));
+  Value* value = emitter.value(vector, true);
+  const llvm::IRBuilderBase::InsertPointGuard guard(b);
+  auto* definition = llvm::dyn_cast<llvm::Instruction>(value);
+  if (definition != nullptr && definition->getParent() == b.GetInsertBlock() &&
+      !llvm::isa<llvm::PHINode>(definition)) {
+    b.SetInsertPoint(b.GetInsertBlock(), std::next(definition->getIterator()));
+  }
+  b.CreateStore(emitter.to_stored(value, vector->dtype()), slot);
+  return slot;
+}
+
+void forbid_unrolling(llvm::Instruction* latch) {
+  llvm::LLVMContext& context = latch->getContext();
+  llvm::MDNode* rule =
+      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, rule});
+  loop->replaceOperandWith(0, loop);
+  latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
+}
+
+void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  const ir::Region& body = node.regions[0];
+  std::vector<llvm::AllocaInst*> inputs;
+  std::vector<llvm::AllocaInst*> outputs;
+  for (std::size_t k = 1; k < node.operands.size(); ++k)
+    inputs.push_back(spill(emitter, node.operands[k]));
+  for (const ir::Value result : node.results) {
+    outputs.push_back(emitter.add_stack_slot(emitter.stored_type(result->dtype(), true)));
+    b.CreateStore(llvm::Constant::getNullValue(outputs.back()->getAllocatedType()), outputs.back());
+  }
+
+  // The state is the next lane if all are active, and otherwise the bits of those still to run.
+  const bool all = is_all_lanes(node.operands[0]);
+  Value* start =
+      all ? b.getInt64(0) : b.CreateZExt(lane_bits(emitter, node.operands[0]), b.getInt64Ty());
+  Value* finish = b.getInt64(all ? static_cast<std::uint64_t>(emitter.options.lanes) : 0);
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  llvm::BasicBlock* top = emitter.add_block("lane");
+  llvm::BasicBlock* after = emitter.add_block("endlanes");
+  b.CreateCondBr(b.CreateICmpNE(start, finish), top, after);
+  b.SetInsertPoint(top);
+  llvm::PHINode* state = b.CreatePHI(b.getInt64Ty(), 2);
+  Value* lane = all ? state : lowest_lane(b, state);
+  const auto element = [&](llvm::AllocaInst* slot) {
+    return b.CreateGEP(slot->getAllocatedType()->getScalarType(), slot, lane);
+  };
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    const DType dtype = body.arguments[k]->dtype();
+    emitter.define(
+        body.arguments[k],
+        emitter.from_stored(b.CreateLoad(emitter.stored_type(dtype), element(inputs[k])), dtype));
+  }
+  emitter.emit_region(body);
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    b.CreateStore(emitter.to_stored(emitter.value(body.yields[k]), body.yields[k]->dtype()),
+                  element(outputs[k]));
+  }
+  Value* next = all ? b.CreateAdd(state, b.getInt64(1))
+                    : b.CreateAnd(state, b.CreateSub(state, b.getInt64(1)));
+  state->addIncoming(start, before);
+  state->addIncoming(next, b.GetInsertBlock());
+  forbid_unrolling(b.CreateCondBr(b.CreateICmpNE(next, finish), top, after));
+  after->moveAfter(b.GetInsertBlock());
+  b.SetInsertPoint(after);
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    const ir::Value result = node.results[k];
+    emitter.define(result,
+                   emitter.from_stored(b.CreateLoad(outputs[k]->getAllocatedType(), outputs[k]),
+                                       result->dtype()));
+  }
+}
+
+}  // namespace
+
+Value* emit_cross_lane(Emitter& emitter, const ir::Node& node) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  if (node.op == Op::any_lane) return b.CreateIsNotNull(lane_bits(emitter, node.operands[0]));
+  if (node.op == Op::first_lane) {
+    const ir::Value mask = node.operands[1];
+    return extract(emitter, node.operands[0],
+                   mask->is_constant() ? b.getInt32(0) : lowest_lane(b, lane_bits(emitter, mask)));
+  }
+  const auto partner = [&](int lane) { return lane ^ static_cast<int>(node.immediate); };
+  return shuffle(b, emitter.value(node.operands[0]), emitter.options.lanes, partner);
+}
+
+void emit_per_lane(Emitter& emitter, const ir::Node& node) {
+  is_worth_unrolling(node, emitter.options.lanes) ? emit_unrolled(emitter, node)
+                                                  : emit_lane_loop(emitter, node);
+}
+
+}  // namespace taichi_lite::codegen

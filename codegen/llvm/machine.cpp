@@ -1,0 +1,96 @@
+#include "taichi_lite/codegen/llvm/machine.h"
+
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::codegen {
+namespace {
+
+// The IR arrives inlined, folded and vectorised, so a short pipeline does what O2 would.
+// InstCombine is kept from vector code: it narrows masks to i1, which costs packs and shifts.
+constexpr const char* vector_pipeline =
+    "sroa,early-cse<memssa>,simplifycfg,loop-mssa(loop-rotate,licm),loop(loop-unroll-full),"
+    "early-cse<memssa>,simplifycfg,adce";
+constexpr const char* scalar_pipeline =
+    "sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),sroa,gvn,"
+    "instcombine<no-verify-fixpoint>,simplifycfg,adce";
+
+void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    llvm::FunctionPassManager passes;
+    const bool vectorized = function.hasFnAttribute(vectorized_attribute);
+    if (llvm::Error error =
+            builder.parsePassPipeline(passes, vectorized ? vector_pipeline : scalar_pipeline)) {
+      throw InternalError(toString(std::move(error)));
+    }
+    passes.run(function, functions);
+  }
+}
+
+}  // namespace
+
+Machine::Machine(const std::string& triple, const std::string& processor,
+                 const std::string& features) {
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem);
+  if (target == nullptr) throw InternalError(problem);
+  llvm::TargetOptions options;
+  options.MCOptions.AsmVerbose = true;
+  machine_.reset(target->createTargetMachine(llvm::Triple(triple), processor, features, options,
+                                             llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                             llvm::CodeGenOptLevel::Default));
+}
+
+Machine::~Machine() = default;
+
+bool Machine::has_features(const std::string& features) const {
+  return machine_->getMCSubtargetInfo()->checkFeatures(features);
+}
+
+std::string Machine::compile(const std::function<void(llvm::Module&)>& fill, Output output) {
+  const std::scoped_lock lock(mutex_);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(output == Output::object);
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(machine_->getTargetTriple());
+  module.setDataLayout(machine_->createDataLayout());
+  fill(module);
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  // LLVM may end the process on a malformed module.
+  if (llvm::verifyModule(module, &stream)) throw InternalError(bytes.str());
+  optimize(module, *machine_);
+  if (output == Output::llvm_ir) {
+    module.print(stream, nullptr);
+  } else {
+    // The text of an assembly listing is complete once the passes are gone.
+    llvm::legacy::PassManager passes;
+    const auto kind = output == Output::object ? llvm::CodeGenFileType::ObjectFile
+                                               : llvm::CodeGenFileType::AssemblyFile;
+    expect(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind),
+           "the target can write this output");
+    passes.run(module);
+  }
+  return std::string(bytes);
+}
+
+}  // namespace taichi_lite::codegen

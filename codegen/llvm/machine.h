@@ -1,0 +1,41 @@
+// LLVM's optimiser and back end for one processor.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace llvm {
+class Module;
+class TargetMachine;
+}  // namespace llvm
+
+namespace taichi_lite::codegen {
+
+enum class Output : std::uint8_t { llvm_ir, assembly, object };
+
+// Marks a function whose vectors are already in the form that the back end handles best.
+inline constexpr const char* vectorized_attribute = "taichi-lite-vectorized";
+
+class Machine {
+ public:
+  // The target's back end has been registered with LLVM.
+  Machine(const std::string& triple, const std::string& processor, const std::string& features);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
+
+  // Takes a list such as "+avx2,+fma".
+  [[nodiscard]] bool has_features(const std::string& features) const;
+
+  // Optimises the module that `fill` builds, and returns it in the form asked for.
+  std::string compile(const std::function<void(llvm::Module&)>& fill, Output output);
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::mutex mutex_;
+};
+
+}  // namespace taichi_lite::codegen

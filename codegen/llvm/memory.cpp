@@ -1,0 +1,240 @@
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "taichi_lite/codegen/llvm/emitter.h"
+#include "taichi_lite/codegen/llvm/shuffles.h"
+
+namespace taichi_lite::codegen {
+namespace {
+
+using llvm::Value;
+
+// One read, write or update.
+class Access {
+ public:
+  Access(Emitter& emitter, const ir::Node& node)
+      : emitter_(emitter),
+        b_(emitter.builder),
+        node_(node),
+        dtype_(emitter.kernel.buffer(node.target).dtype),
+        scalar_(emitter.stored_type(dtype_)),
+        alignment_(static_cast<std::uint64_t>(byte_size(dtype_))),
+        lanes_(emitter.options.lanes) {}
+
+  void read() {
+    const int count = static_cast<int>(node_.results.size());
+    Vectors values;
+    if (node_.operands[1]->type.varying) {
+      Value* offsets = emitter_.value(node_.operands[1]);
+      values = read_rows(count, [&](int lane) {
+        return address(b_.CreateExtractElement(offsets, static_cast<std::uint64_t>(lane)));
+      });
+    } else if (node_.lane_stride == 0) {
+      for (int k = 0; k < count; ++k) values.push_back(load(scalar_, advance(address(), k)));
+    } else {
+      values = read_strided(count);
+    }
+    for (std::size_t k = 0; k < values.size(); ++k)
+      emitter_.define(node_.results[k], emitter_.from_stored(values[k], dtype_));
+  }
+
+  void write() {
+    const int stride = node_.lane_stride;
+    Vectors values;
+    for (std::size_t k = 3; k < node_.operands.size(); ++k)
+      values.push_back(stored(k, stride != 0));
+    const int count = static_cast<int>(values.size());
+    if (stride == 0) {
+      for (int k = 0; k < count; ++k)
+        store(values[static_cast<std::size_t>(k)], advance(address(), k), nullptr);
+    } else if (stride == -1) {
+      store(b_.CreateVectorReverse(values[0]), advance(address(), 1 - lanes_), mask());
+    } else {
+      Value* all = count == 1 ? values[0] : llvm::concatenateVectors(b_, values);
+      store(shuffle(b_, all, lanes_ * count,
+                    [&](int k) { return (k % count * lanes_) + (k / count); }),
+            address(), mask());
+    }
+  }
+
+  Value* update() {
+    constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
+    const llvm::SyncScope::ID scope = emitter_.options.atomic_scope;
+    if (node_.atomic != ir::AtomicOp::compare_exchange) {
+      return emitter_.from_stored(
+          tag(b_.CreateAtomicRMW(operation(), address(), stored(2), alignment_, relaxed, scope)),
+          dtype_);
+    }
+    llvm::Type* raw = b_.getIntNTy(scalar_->getScalarSizeInBits());
+    Value* outcome = tag(b_.CreateAtomicCmpXchg(address(), b_.CreateBitCast(stored(2), raw),
+                                                b_.CreateBitCast(stored(3), raw), alignment_,
+                                                relaxed, relaxed, scope));
+    return emitter_.from_stored(b_.CreateBitCast(b_.CreateExtractValue(outcome, 0), scalar_),
+                                dtype_);
+  }
+
+ private:
+  [[nodiscard]] llvm::AtomicRMWInst::BinOp operation() const {
+    using llvm::AtomicRMWInst;
+    switch (node_.atomic) {
+      case ir::AtomicOp::add: return is_float(dtype_) ? AtomicRMWInst::FAdd : AtomicRMWInst::Add;
+      case ir::AtomicOp::bit_and: return AtomicRMWInst::And;
+      case ir::AtomicOp::bit_or: return AtomicRMWInst::Or;
+      case ir::AtomicOp::bit_xor: return AtomicRMWInst::Xor;
+      case ir::AtomicOp::exchange: return AtomicRMWInst::Xchg;
+      default: throw InternalError(concatenate("no pass has lowered atomic ", name(node_.atomic)));
+    }
+  }
+
+  Value* stored(std::size_t operand, bool varying = false) {
+    return emitter_.to_stored(emitter_.value(node_.operands[operand], varying), dtype_);
+  }
+
+  Value* advance(Value* pointer, std::int64_t elements) {
+    return elements == 0
+               ? pointer
+               : b_.CreateGEP(scalar_, pointer, b_.getInt64(static_cast<std::uint64_t>(elements)));
+  }
+
+  Value* address(Value* offset) {
+    Value* start = b_.CreateGEP(scalar_, emitter_.value(node_.operands[0]),
+                                b_.CreateSExt(offset, b_.getInt64Ty()));
+    return advance(start, node_.immediate);
+  }
+  Value* address() { return address(emitter_.value(node_.operands[1])); }
+
+  // The mask for each scalar of a dense access, in memory order. Null if every lane is active.
+  Value* mask() {
+    const ir::Value lanes = node_.operands[2];
+    if (lanes->is_constant() && lanes->bits() != 0) return nullptr;
+    const int stride = node_.lane_stride;
+    const auto lane_of = [&](int k) { return stride < 0 ? lanes_ - 1 - k : k / stride; };
+    return emitter_.to_condition(
+        shuffle(b_, emitter_.value(lanes, true), lanes_ * std::abs(stride), lane_of));
+  }
+
+  // Tells LLVM which accesses cannot overlap, as if each buffer had a type of its own.
+  llvm::Instruction* tag(llvm::Instruction* access) {
+    using Kind = ir::Buffer::Kind;
+    const Kind kind = emitter_.kernel.buffer(node_.target).kind;
+    const bool pooled =
+        emitter_.options.variant.aliased && (kind == Kind::array || kind == Kind::field);
+    llvm::MDBuilder metadata(b_.getContext());
+    llvm::MDNode* type = metadata.createTBAAScalarTypeNode(
+        pooled ? "external" : "buffer" + std::to_string(node_.target),
+        metadata.createTBAARoot("taichi_lite"));
+    access->setMetadata(llvm::LLVMContext::MD_tbaa,
+                        metadata.createTBAAStructTagNode(type, type, 0));
+    return access;
+  }
+
+  Value* load(llvm::Type* type, Value* pointer, Value* active = nullptr) {
+    if (active != nullptr)
+      return tag(b_.CreateMaskedLoad(type, pointer, alignment_, active,
+                                     llvm::Constant::getNullValue(type)));
+    llvm::LoadInst* loaded = b_.CreateAlignedLoad(type, pointer, alignment_);
+    if (node_.relaxed)
+      loaded->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.options.atomic_scope);
+    if (emitter_.accesses.is_read_only(node_.target)) {
+      loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                          llvm::MDNode::get(b_.getContext(), {}));
+    }
+    return tag(loaded);
+  }
+
+  void store(Value* value, Value* pointer, Value* active) {
+    if (active != nullptr) {
+      tag(b_.CreateMaskedStore(value, pointer, alignment_, active));
+    } else {
+      tag(b_.CreateAlignedStore(value, pointer, alignment_));
+    }
+  }
+
+  [[nodiscard]] llvm::Type* vector_of(int size) const {
+    return llvm::FixedVectorType::get(scalar_, static_cast<unsigned>(size));
+  }
+
+  Vectors read_strided(int count) {
+    const int stride = node_.lane_stride;
+    Value* start = address();
+    Value* active = mask();
+    Vectors values;
+    if (std::abs(stride) == 1) {
+      for (int k = 0; k < count; ++k) {
+        Value* loaded =
+            load(vector_of(lanes_), advance(start, stride > 0 ? k : k + 1 - lanes_), active);
+        values.push_back(stride > 0 ? loaded : b_.CreateVectorReverse(loaded));
+      }
+      return values;
+    }
+    const bool short_stride =
+        stride > 0 && count <= stride && stride <= (byte_size(dtype_) < 4 ? 4 : 3);
+    if (active == nullptr && !short_stride) {
+      return read_rows(count,
+                       [&](int lane) { return advance(start, std::int64_t{lane} * stride); });
+    }
+    // The load ends with the last scalar that is asked for, since the array may end there too.
+    Value* all = load(vector_of(((lanes_ - 1) * stride) + count), start, active);
+    for (int k = 0; k < count; ++k)
+      values.push_back(shuffle(b_, all, lanes_, [&](int lane) { return (lane * stride) + k; }));
+    return values;
+  }
+
+  // Loads each lane's run by itself, 128 bits at a time, and transposes the runs.
+  Vectors read_rows(int count, const std::function<Value*(int)>& address_of) {
+    Vectors rows;
+    for (int lane = 0; lane < lanes_; ++lane) rows.push_back(address_of(lane));
+    const int side = 16 / byte_size(dtype_);
+    Vectors columns;
+    while (std::ssize(columns) < count) {
+      const int first = static_cast<int>(columns.size());
+      const int width = side > 4 || side > lanes_ ? 1 : std::min(side, count - first);
+      const Vectors block =
+          width == 1 ? Vectors{read_column(rows, first)} : read_block(rows, first, width, side);
+      columns.insert(columns.end(), block.begin(), block.begin() + width);
+    }
+    return columns;
+  }
+
+  Value* read_column(const Vectors& rows, int column) {
+    Value* gathered = llvm::PoisonValue::get(vector_of(lanes_));
+    for (std::size_t lane = 0; lane < rows.size(); ++lane) {
+      gathered = b_.CreateInsertElement(gathered, load(scalar_, advance(rows[lane], column)), lane);
+    }
+    return gathered;
+  }
+
+  Vectors read_block(const Vectors& rows, int first, int width, int side) {
+    Vectors block;
+    for (int row = 0; row < side; ++row) {
+      Vectors pieces;
+      for (int lane = row; lane < lanes_; lane += side) {
+        Value* piece = load(vector_of(width), advance(rows[static_cast<std::size_t>(lane)], first));
+        pieces.push_back(shuffle(b_, piece, side, [&](int k) { return k < width ? k : -1; }));
+      }
+      block.push_back(pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(b_, pieces));
+    }
+    return transpose_blocks(b_, std::move(block));
+  }
+
+  Emitter& emitter_;
+  llvm::IRBuilder<>& b_;
+  const ir::Node& node_;
+  DType dtype_;
+  llvm::Type* scalar_;
+  llvm::Align alignment_;
+  int lanes_;
+};
+
+}  // namespace
+
+void emit_read(Emitter& emitter, const ir::Node& node) { Access(emitter, node).read(); }
+void emit_write(Emitter& emitter, const ir::Node& node) { Access(emitter, node).write(); }
+Value* emit_update(Emitter& emitter, const ir::Node& node) {
+  return Access(emitter, node).update();
+}
+
+}  // namespace taichi_lite::codegen

@@ -1,0 +1,67 @@
+#include "taichi_lite/codegen/x64/cpu_compiler.h"
+
+#include <bit>
+#include <utility>
+
+#include "taichi_lite/codegen/x64/kernel_module.h"
+#include "taichi_lite/codegen/x64/linker.h"
+#include "taichi_lite/codegen/x64/processor.h"
+#include "taichi_lite/ir/printer.h"
+#include "taichi_lite/passes/pipeline.h"
+
+namespace taichi_lite::codegen::x64 {
+namespace {
+
+constexpr int most_lanes = 32;
+
+class CpuCompiler : public Compiler {
+ public:
+  CpuCompiler(std::shared_ptr<cpu::CpuDevice> device, CompileOptions options)
+      : device_(std::move(device)),
+        options_(std::move(options)),
+        processor_(options_.cpu),
+        target_(processor_.target(device_->thread_count())) {}
+
+  [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const override {
+    return passes::lower(traced, variant, options_, target_);
+  }
+
+  std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
+    processor_.require_on_host();
+    ir::Kernel lowered = lower(traced, variant);
+    auto [entry, code] =
+        linker_.load(processor_.compile(lowered, variant, Output::object), entry_name);
+    return device_->load(std::move(lowered.signature), reinterpret_cast<cpu::KernelFunction>(entry),
+                         std::move(code));
+  }
+
+  std::string list(const ir::Kernel& traced, Variant variant, Listing listing) override {
+    if (listing == Listing::traced_ir) return ir::to_text(traced);
+    const ir::Kernel lowered = lower(traced, variant);
+    if (listing == Listing::lowered_ir) return ir::to_text(lowered);
+    return processor_.compile(lowered, variant,
+                              listing == Listing::llvm_ir ? Output::llvm_ir : Output::assembly);
+  }
+
+ private:
+  std::shared_ptr<cpu::CpuDevice> device_;
+  CompileOptions options_;
+  Processor processor_;
+  Target target_;
+  Linker linker_;
+};
+
+}  // namespace
+
+std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device,
+                                          CompileOptions options) {
+  const int lanes = options.lanes;
+  if (lanes < 0 || lanes > most_lanes ||
+      (lanes != 0 && !std::has_single_bit(static_cast<unsigned>(lanes)))) {
+    throw Error(ErrorKind::argument,
+                concatenate("the number of lanes must be 0, 1, 2, 4, 8, 16 or 32, not ", lanes));
+  }
+  return std::make_shared<CpuCompiler>(std::move(device), std::move(options));
+}
+
+}  // namespace taichi_lite::codegen::x64

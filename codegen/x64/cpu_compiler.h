@@ -1,0 +1,14 @@
+// The just-in-time compiler for the CPU.
+#pragma once
+
+#include <memory>
+
+#include "taichi_lite/codegen/jit.h"
+#include "taichi_lite/runtime/cpu/cpu_device.h"
+
+namespace taichi_lite::codegen::x64 {
+
+std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device,
+                                          CompileOptions options);
+
+}  // namespace taichi_lite::codegen::x64

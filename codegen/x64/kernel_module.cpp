@@ -1,0 +1,218 @@
+#include "taichi_lite/codegen/x64/kernel_module.h"
+
+#include <llvm/IR/Module.h>
+
+#include <cstddef>
+
+#include "taichi_lite/analysis/span.h"
+#include "taichi_lite/codegen/llvm/emitter.h"
+#include "taichi_lite/codegen/llvm/machine.h"
+#include "taichi_lite/runtime/cpu/kernel_abi.h"
+
+namespace taichi_lite::codegen::x64 {
+namespace {
+
+using cpu::KernelContext;
+using cpu::KernelServices;
+using cpu::ParallelLoop;
+using cpu::ReductionTarget;
+using ir::Op;
+using llvm::Value;
+
+// One function of the module: the entry, a serial task, or the range function of a parallel task.
+class CpuFunction : public Platform {
+ public:
+  CpuFunction(llvm::Module& module, const std::string& name, bool takes_range)
+      : b_(module.getContext()) {
+    std::vector<llvm::Type*> parameters = {b_.getPtrTy()};
+    if (takes_range)
+      parameters.insert(parameters.end(), {b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
+    function_ = llvm::Function::Create(llvm::FunctionType::get(b_.getVoidTy(), parameters, false),
+                                       llvm::Function::InternalLinkage, name, module);
+    function_->setDoesNotThrow();
+    // The estimates turn zero and infinity into NaN.
+    function_->addFnAttr("reciprocal-estimates", "none");
+    function_->addFnAttr("probe-stack", "inline-asm");
+    b_.SetInsertPoint(add_block("entry"));
+    llvm::BasicBlock* start = add_block("start");
+    b_.CreateBr(start);
+    b_.SetInsertPoint(start);
+  }
+
+  llvm::IRBuilder<>& builder() { return b_; }
+  llvm::Function* function() { return function_; }
+  Value* context() { return function_->getArg(0); }
+
+  llvm::BasicBlock* add_block(const char* name) {
+    return llvm::BasicBlock::Create(b_.getContext(), name, function_);
+  }
+  Value* field(Value* record, std::size_t offset) {
+    return b_.CreateConstGEP1_64(b_.getInt8Ty(), record, offset);
+  }
+  Value* load_pointer(Value* record, std::size_t offset) {
+    return b_.CreateLoad(b_.getPtrTy(), field(record, offset));
+  }
+
+  void call_service(std::size_t offset, std::vector<Value*> arguments) {
+    arguments.insert(arguments.begin(), context());
+    std::vector<llvm::Type*> types;
+    types.reserve(arguments.size());
+    for (const Value* argument : arguments) types.push_back(argument->getType());
+    Value* service =
+        load_pointer(load_pointer(context(), offsetof(KernelContext, services)), offset);
+    b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), types, false), service, arguments);
+  }
+
+  Value* argument_slot(std::int64_t slot) {
+    return field(load_pointer(context(), offsetof(KernelContext, arguments)),
+                 static_cast<std::size_t>(slot) * sizeof(Slot));
+  }
+  Value* scratch() { return load_pointer(context(), offsetof(KernelContext, scratch)); }
+
+  Value* emit_input(Emitter& emitter, const ir::Node& leaf) override {
+    const auto private_base = [&] {
+      return load_pointer(function_->getArg(3),
+                          static_cast<std::size_t>(leaf.target) * sizeof(void*));
+    };
+    switch (leaf.op) {
+      case Op::argument:
+        if (leaf.type.kind == ir::Type::Kind::pointer)
+          return load_pointer(argument_slot(leaf.immediate), 0);
+        return emitter.from_stored(
+            b_.CreateLoad(emitter.stored_type(leaf.dtype()), argument_slot(leaf.immediate)),
+            leaf.dtype());
+      case Op::seed:
+        return b_.CreateLoad(b_.getInt64Ty(), field(context(), offsetof(KernelContext, seed)));
+      case Op::scratch_base: return scratch();
+      case Op::range_begin: return function_->getArg(1);
+      case Op::range_end: return function_->getArg(2);
+      case Op::private_base: return private_base();
+      case Op::is_private: return b_.CreateIsNotNull(private_base());
+      default: throw InternalError(concatenate("the CPU has no '", info(leaf.op).name, "'"));
+    }
+  }
+
+  void emit_message(Emitter& emitter, const ir::Node& node,
+                    const std::vector<Value*>& words) override {
+    Value* list = emitter.add_stack_slot(llvm::ArrayType::get(b_.getInt64Ty(), words.size()));
+    for (std::size_t k = 0; k < words.size(); ++k)
+      b_.CreateStore(words[k], field(list, k * sizeof(Bits)));
+    call_service(
+        node.op == Op::print ? offsetof(KernelServices, print) : offsetof(KernelServices, fail),
+        {b_.getInt64(static_cast<std::uint64_t>(node.target)), list});
+  }
+
+ private:
+  llvm::IRBuilder<> b_;
+  llvm::Function* function_;
+};
+
+class KernelEmitter {
+ public:
+  KernelEmitter(llvm::Module& module, const ir::Kernel& kernel, EmitterOptions options)
+      : module_(module),
+        kernel_(kernel),
+        options_(options),
+        entry_(module, entry_name, false),
+        b_(entry_.builder()) {}
+
+  void emit() {
+    entry_.function()->setLinkage(llvm::Function::ExternalLinkage);
+    llvm::BasicBlock* done = entry_.add_block("done");
+    for (std::size_t k = 0; k < kernel_.tasks.size(); ++k) {
+      const ir::Task& task = kernel_.tasks[k];
+      llvm::Function* body = emit_task(task, concatenate(task.parallel ? "parallel" : "serial", k));
+      if (task.parallel) {
+        emit_launch(task, body);
+      } else {
+        b_.CreateCall(body, {entry_.context()});
+      }
+      Value* stopped = b_.CreateLoad(
+          b_.getInt64Ty(), entry_.field(entry_.context(), offsetof(KernelContext, stopped)));
+      llvm::BasicBlock* next = entry_.add_block("next");
+      b_.CreateCondBr(b_.CreateIsNull(stopped), next, done);
+      b_.SetInsertPoint(next);
+    }
+    b_.CreateBr(done);
+    b_.SetInsertPoint(done);
+    b_.CreateRetVoid();
+  }
+
+ private:
+  llvm::Function* emit_task(const ir::Task& task, const std::string& name) {
+    CpuFunction function(module_, name, task.parallel);
+    if (task.lanes > 1) function.function()->addFnAttr(vectorized_attribute);
+    EmitterOptions options = options_;
+    options.lanes = task.lanes;
+    Emitter(function.builder(), function, kernel_, *task.graph, options)
+        .emit_region(task.graph->root);
+    function.builder().CreateRetVoid();
+    return function.function();
+  }
+
+  void set(Value* record, std::size_t offset, Value* value) {
+    b_.CreateStore(value, entry_.field(record, offset));
+  }
+  template <typename Field>
+  void set_constant(Value* record, std::size_t offset, Field value) {
+    set(record, offset, b_.getIntN(8 * sizeof(Field), static_cast<std::uint64_t>(value)));
+  }
+
+  void describe_target(Value* record, const ir::CopiedTarget& target, Value* count) {
+    const analysis::Span span = analysis::span_of(kernel_, target);
+    set(record, offsetof(ReductionTarget, base),
+        target.slot < 0 ? entry_.scratch()
+                        : entry_.load_pointer(entry_.argument_slot(target.slot), 0));
+    set(record, offsetof(ReductionTarget, count), count);
+    set_constant(record, offsetof(ReductionTarget, first), span.first);
+    set_constant(record, offsetof(ReductionTarget, updates), target.updates);
+    set_constant(record, offsetof(ReductionTarget, dtype), kernel_.buffer(target.buffer).dtype);
+    set_constant(record, offsetof(ReductionTarget, reduction), target.reduction);
+    set_constant(record, offsetof(ReductionTarget, dense), span.dense);
+  }
+
+  void emit_launch(const ir::Task& task, llvm::Function* body) {
+    Emitter setup(b_, entry_, kernel_, *task.setup, options_);
+    setup.emit_region(task.setup->root);
+    const ir::Values& sizes = task.setup->root.yields;
+    Value* count = setup.value(sizes[0]);
+    llvm::BasicBlock* run = entry_.add_block("run");
+    llvm::BasicBlock* after = entry_.add_block("ran");
+    b_.CreateCondBr(b_.CreateICmpSGT(count, b_.getInt64(0)), run, after);
+    b_.SetInsertPoint(run);
+
+    const std::size_t bytes = sizeof(ParallelLoop) + (task.copied.size() * sizeof(ReductionTarget));
+    Value* loop =
+        setup.add_stack_slot(llvm::ArrayType::get(b_.getInt64Ty(), bytes / sizeof(std::int64_t)));
+    Value* targets = entry_.field(loop, sizeof(ParallelLoop));
+    for (std::size_t k = 0; k < task.copied.size(); ++k) {
+      describe_target(entry_.field(targets, k * sizeof(ReductionTarget)), task.copied[k],
+                      setup.value(sizes[k + 2]));
+    }
+    set(loop, offsetof(ParallelLoop, body), body);
+    set(loop, offsetof(ParallelLoop, count), count);
+    set(loop, offsetof(ParallelLoop, step), setup.value(sizes[1]));
+    set(loop, offsetof(ParallelLoop, targets), targets);
+    set_constant(loop, offsetof(ParallelLoop, cost), task.cost);
+    set_constant(loop, offsetof(ParallelLoop, max_threads), std::int64_t{task.hints.max_threads});
+    set_constant(loop, offsetof(ParallelLoop, target_count), task.copied.size());
+    entry_.call_service(offsetof(KernelServices, parallel_for), {loop});
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+  }
+
+  llvm::Module& module_;
+  const ir::Kernel& kernel_;
+  EmitterOptions options_;
+  CpuFunction entry_;
+  llvm::IRBuilder<>& b_;
+};
+
+}  // namespace
+
+void emit_kernel(llvm::Module& module, const ir::Kernel& lowered, Variant variant,
+                 bool mask_registers) {
+  KernelEmitter(module, lowered, {.variant = variant, .mask_registers = mask_registers}).emit();
+}
+
+}  // namespace taichi_lite::codegen::x64

@@ -1,0 +1,28 @@
+// An x86-64 instruction set, and the code that kernels compile to for it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "taichi_lite/codegen/llvm/machine.h"
+#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
+
+namespace taichi_lite::codegen::x64 {
+
+class Processor {
+ public:
+  // Takes the names that CompileOptions::cpu does.
+  explicit Processor(const std::string& name);
+
+  // Throws an Error of kind `device` if this machine lacks some of its instructions.
+  void require_on_host() const;
+  [[nodiscard]] Target target(int threads) const;
+  std::string compile(const ir::Kernel& lowered, Variant variant, Output output);
+
+ private:
+  std::string name_;
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace taichi_lite::codegen::x64

@@ -1,0 +1,124 @@
+#include "taichi_lite/analysis/cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/loops.h"
+
+namespace taichi_lite::analysis {
+namespace {
+
+using ir::Op;
+
+constexpr double assumed_trips = 32;
+constexpr double misprediction = 6;  // the average share of one data-dependent scalar branch
+constexpr double idle_lanes = 1.5;   // a divergent loop runs for as long as its slowest lane
+
+class Estimator {
+ public:
+  Estimator(const ir::Kernel& kernel, const ir::NodeMap<Variation>& variation, int lanes,
+            const Target& target)
+      : kernel_(kernel), of_(variation), lanes_(lanes), target_(target) {}
+
+  Cost run(const ir::Region& body) {
+    cost_.total = 2;
+    add_region(body, 1);
+    return cost_;
+  }
+
+ private:
+  [[nodiscard]] double registers(DType type) const {
+    return std::max(
+        1.0, lanes_ * std::max(bit_width(type), 32) / static_cast<double>(target_.vector_bits));
+  }
+
+  void add_lane_wise(double each, double weight) {
+    cost_.total += each * lanes_ * weight;
+    cost_.lane_wise += each * lanes_ * weight;
+  }
+
+  void add_arithmetic(const ir::Node& node, double weight) {
+    const double scalar = info(node.op).cost;
+    if (lanes_ == 1 || !of_[&node].varying) {
+      cost_.total += scalar * weight;
+      return;
+    }
+    const DType from = node.operands.back()->dtype();
+    const DType type = bit_width(from) > bit_width(node.dtype()) ? from : node.dtype();
+    const auto is_long = [](DType each) { return is_integer(each) && bit_width(each) == 64; };
+    const bool divides = node.op >= Op::div && node.op <= Op::floor_mod;
+    const bool converts =
+        node.op == Op::cast && is_float(from) != is_float(node.dtype()) && from != DType::u1;
+    if ((divides || converts) && (is_long(from) || is_long(node.dtype()))) {
+      add_lane_wise(scalar + 2, weight);
+      return;
+    }
+    const double cost =
+        scalar * registers(type) * (node.op == Op::mul && is_long(type) ? 5 : 1) * weight;
+    cost_.total += cost;
+    if (bit_width(type) == 64) cost_.wide += cost;
+  }
+
+  void add_access(const ir::Node& node, double weight) {
+    const ir::Buffer& buffer = kernel_.buffer(node.target);
+    const auto count = static_cast<double>(
+        node.op == Op::read ? node.results.size()
+                            : std::max<std::size_t>(node.operands.size(), 4) - 3);
+    const double scalar = node.op == Op::update ? info(node.op).cost : count;
+    const Variation offset = of_[node.operands[1]];
+    const bool is_local = buffer.kind == ir::Buffer::Kind::local;
+    const auto stride = static_cast<double>(std::abs(offset.stride));
+    if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
+      cost_.total += scalar * weight;
+    } else if (node.op != Op::update && !offset.varying &&
+               (is_local || stride == 1 || stride == count)) {
+      cost_.total += count * registers(buffer.dtype) * (stride > 1 ? 3 : 1) * weight;
+    } else if (node.op == Op::read) {
+      add_lane_wise((offset.varying ? 1.5 : 0) + (1.5 * std::ceil(count / 4)), weight);
+    } else {
+      add_lane_wise(scalar + count + 2, weight);
+    }
+  }
+
+  void add_region(const ir::Region& region, double weight) {
+    for (const ir::Node* node : region.body) {
+      if (node->category() == ir::Category::arithmetic) {
+        add_arithmetic(*node, weight);
+      } else if (is_access(*node)) {
+        add_access(*node, weight);
+      } else if (node->op == Op::branch) {
+        const bool together = of_[node->operands[0]].is_uniform();
+        cost_.total += weight * (!together && lanes_ == 1 ? misprediction : 2);
+        for (const ir::Region& side : node->regions)
+          add_region(side, together || lanes_ == 1 ? weight / 2 : weight * 0.75);
+      } else if (node->op == Op::loop) {
+        const auto trips = estimate_trips(*node);
+        const bool divergent = is_divergent(*node, of_);
+        cost_.has_open_loop = cost_.has_open_loop || !trips;
+        cost_.has_divergent_loop = cost_.has_divergent_loop || divergent;
+        const double repeats =
+            trips.value_or(assumed_trips) * (divergent && lanes_ > 1 ? idle_lanes : 1);
+        add_region(node->regions[0], std::min(weight * repeats, 1e12));
+      } else {
+        cost_.total += info(node->op).cost * weight;
+      }
+    }
+  }
+
+  const ir::Kernel& kernel_;
+  const ir::NodeMap<Variation>& of_;
+  int lanes_;
+  const Target& target_;
+  Cost cost_;
+};
+
+}  // namespace
+
+Cost estimate_cost(const ir::Kernel& kernel, const ir::Region& body,
+                   const ir::NodeMap<Variation>& variation, int lanes, const Target& target) {
+  return Estimator(kernel, variation, lanes, target).run(body);
+}
+
+}  // namespace taichi_lite::analysis

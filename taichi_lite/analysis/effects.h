@@ -1,0 +1,42 @@
+// Which memory a piece of code touches, and which of it may be the same.
+#pragma once
+
+#include <vector>
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::analysis {
+
+// Whether the node reads or changes a buffer, logically or physically.
+inline bool is_access(const ir::Node& node) {
+  return node.op >= ir::Op::load && node.op <= ir::Op::update;
+}
+
+inline bool changes_memory(const ir::Node& node) {
+  return is_access(node) && node.category() == ir::Category::effect;
+}
+
+// Whether two buffers, or one with itself, may share a scalar.
+bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second);
+
+// The accesses in a region, nested ones included, buffer by buffer.
+class Accesses {
+ public:
+  Accesses(const ir::Kernel& kernel, const ir::Region& region, Variant variant);
+
+  [[nodiscard]] const ir::Values& to(int buffer) const {
+    return accesses_[static_cast<std::size_t>(buffer)];
+  }
+  // Whether the region can reach one of the buffer's scalars by another name or index.
+  [[nodiscard]] bool is_aliased(int buffer) const;
+  // Whether nothing in the region can change the buffer.
+  [[nodiscard]] bool is_read_only(int buffer) const;
+
+ private:
+  const ir::Kernel& kernel_;
+  Variant variant_;
+  std::vector<ir::Values> accesses_;
+  std::vector<bool> changed_;
+};
+
+}  // namespace taichi_lite::analysis

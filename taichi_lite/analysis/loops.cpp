@@ -1,0 +1,76 @@
+#include "taichi_lite/analysis/loops.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::analysis {
+namespace {
+
+using ir::Op;
+
+std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int depth) {
+  if (depth > 4 || condition->category() != ir::Category::arithmetic) return std::nullopt;
+  if (info(condition->op).rule != ir::TypeRule::comparison) {
+    for (const ir::Value operand : condition->operands) {
+      if (const auto trips = trips_until(loop, operand, depth + 1)) return trips;
+    }
+    return std::nullopt;
+  }
+  const ir::Values& counters = loop.regions[0].arguments;
+  for (std::size_t side = 0; side < 2; ++side) {
+    const auto counter = std::ranges::find(counters, condition->operands[side]);
+    const auto bound = condition->operands[1 - side]->integer();
+    if (counter == counters.end() || !bound) continue;
+    if (const auto start =
+            loop.operands[static_cast<std::size_t>(counter - counters.begin())]->integer()) {
+      return std::max(1.0, std::abs(static_cast<double>(*bound) - static_cast<double>(*start)));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const ir::Node& parallel_loop(const ir::Graph& graph) {
+  const auto loop = std::ranges::find(graph.root.body, Op::parallel, &ir::Node::op);
+  expect(loop != graph.root.body.end(), "a parallel task holds a parallel loop");
+  return **loop;
+}
+
+std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis) {
+  const auto begin = loop.operands[2 * axis]->integer();
+  const auto end = loop.operands[(2 * axis) + 1]->integer();
+  std::int64_t extent = 0;
+  if (!begin || !end || __builtin_sub_overflow(*end, *begin, &extent)) return std::nullopt;
+  return std::max<std::int64_t>(extent, 0);
+}
+
+ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axes) {
+  ir::NodeMap<bool> invariant(graph, true);
+  const ir::Region& body = parallel_loop(graph).regions[0];
+  for (std::size_t axis = fixed_axes; axis < body.arguments.size(); ++axis) {
+    invariant[body.arguments[axis]] = false;
+  }
+  walk(body, [&](const ir::Node& node) {
+    invariant[&node] =
+        node.category() == ir::Category::arithmetic &&
+        std::ranges::all_of(node.operands, [&](ir::Value v) { return invariant[v]; });
+    for (const ir::Value result : node.results) invariant[result] = false;
+    for (const ir::Region& region : node.regions) {
+      for (const ir::Value argument : region.arguments) invariant[argument] = false;
+    }
+  });
+  return invariant;
+}
+
+std::optional<double> estimate_trips(const ir::Node& loop) {
+  for (const ir::Node* node : loop.regions[0].body) {
+    if (node->op != Op::exit_if) continue;
+    if (const auto trips = trips_until(loop, node->operands[0], 0)) return trips;
+  }
+  return std::nullopt;
+}
+
+}  // namespace taichi_lite::analysis

@@ -1,0 +1,24 @@
+// Facts about a task's parallel loop and the serial loops within it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "taichi_lite/ir/node.h"
+
+namespace taichi_lite::analysis {
+
+// The `parallel` node of a parallel task's graph.
+const ir::Node& parallel_loop(const ir::Graph& graph);
+
+// The length of one axis of a parallel loop, if both bounds are constant.
+std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis);
+
+// Marks the values that are arithmetic on what exists before the loop starts and on the indices of
+// its first `fixed_axes` axes.
+ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axes = 0);
+
+// How often a serial loop repeats at most, if it counts between constants. Only for estimates.
+std::optional<double> estimate_trips(const ir::Node& loop);
+
+}  // namespace taichi_lite::analysis

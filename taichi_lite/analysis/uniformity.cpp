@@ -1,0 +1,148 @@
+#include "taichi_lite/analysis/uniformity.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace taichi_lite::analysis {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+constexpr Variation varying{.varying = true};
+
+// With strides below this, the offset of an inactive lane 0 stays within 32 bits.
+constexpr std::int64_t stride_limit = std::int64_t{1} << 20;
+
+Variation affine(std::int64_t stride) {
+  return std::abs(stride) > stride_limit ? varying : Variation{.stride = stride};
+}
+
+Variation join(Variation left, Variation right) { return left == right ? left : varying; }
+
+class Analysis {
+ public:
+  Analysis(const ir::Kernel& kernel, const ir::Graph& graph, const Interior& assumed)
+      : kernel_(kernel), assumed_(assumed), of_(graph), entered_(graph, false) {
+    for (const ir::Node& node : graph.nodes) {
+      if (node.op == Op::lane_index) of_[&node] = affine(1);
+    }
+    visit(graph.root);
+  }
+
+  ir::NodeMap<Variation> take() { return std::move(of_); }
+
+ private:
+  void visit(const ir::Region& region) {
+    for (const ir::Node* node : region.body) visit(*node);
+  }
+
+  [[nodiscard]] Variation arithmetic(const ir::Node& node) const {
+    if (const auto known = assumed_.outcomes.find(&node); known != assumed_.outcomes.end()) {
+      return known->second.operand != nullptr ? of_[known->second.operand] : Variation{};
+    }
+    const ir::Values& x = node.operands;
+    if (std::ranges::all_of(x, [&](Value v) { return of_[v].is_uniform(); })) return {};
+    if (std::ranges::any_of(x, [&](Value v) { return of_[v].varying; })) return varying;
+    if (is_float(node.dtype()) || bit_width(node.dtype()) < 32) return varying;
+    const std::int64_t stride = of_[x[0]].stride;
+    const std::int64_t constant = x.back()->integer().value_or(-stride_limit - 1);
+    switch (node.op) {
+      case Op::add: return affine(stride + of_[x[1]].stride);
+      case Op::sub: return affine(stride - of_[x[1]].stride);
+      case Op::neg: return affine(-stride);
+      case Op::mul:
+        return constant >= -stride_limit && constant <= stride_limit ? affine(stride * constant)
+                                                                     : varying;
+      case Op::shift_left:
+        return constant >= 0 && constant <= 20 ? affine(stride * (1 << constant)) : varying;
+      case Op::select: return join(of_[x[1]], of_[x[2]]);
+      // Widening is not affine where the narrow value wraps between two lanes. An index that counts
+      // up from an inactive lane to a valid one does not.
+      case Op::cast:
+        return bit_width(node.dtype()) <= bit_width(x[0]->dtype()) ? affine(stride) : varying;
+      case Op::index_cast: return stride > 0 ? affine(stride) : varying;
+      default: return varying;
+    }
+  }
+
+  void visit_branch(const ir::Node& node) {
+    for (const ir::Region& side : node.regions) visit(side);
+    const bool together = of_[node.operands[0]].is_uniform();
+    for (std::size_t k = 0; k < node.results.size(); ++k) {
+      of_[node.results[k]] =
+          together ? join(of_[node.regions[0].yields[k]], of_[node.regions[1].yields[k]]) : varying;
+    }
+  }
+
+  // Facts are kept from one visit to the next and only ever move toward varying, so nested loops
+  // settle in a number of visits that is linear in their carried values.
+  void visit_loop(const ir::Node& node) {
+    const ir::Region& body = node.regions[0];
+    const auto carry = [&](const ir::Values& values) {
+      bool changed = false;
+      for (std::size_t k = 0; k < values.size(); ++k) {
+        Variation& held = of_[body.arguments[k]];
+        const Variation next = entered_[&node] ? join(held, of_[values[k]]) : of_[values[k]];
+        changed = std::exchange(held, next) != next || changed;
+      }
+      entered_[&node] = true;
+      return changed;
+    };
+    carry(node.operands);
+    do {
+      visit(body);
+    } while (carry(body.yields));
+
+    const bool divergent = is_divergent(node, of_);
+    bool first = true;
+    for (const ir::Node* exit : body.body) {
+      if (exit->op != Op::exit_if) continue;
+      for (std::size_t k = 0; k < node.results.size(); ++k) {
+        const Variation given = divergent ? varying : of_[exit->operands[k + 1]];
+        of_[node.results[k]] = first ? given : join(of_[node.results[k]], given);
+      }
+      first = false;
+    }
+  }
+
+  void visit(const ir::Node& node) {
+    if (node.category() == ir::Category::arithmetic) {
+      of_[&node] = arithmetic(node);
+    } else if (node.op == Op::read) {
+      const bool shared = kernel_.buffer(node.target).kind != ir::Buffer::Kind::local;
+      const bool uniform = shared && of_[node.operands[1]].is_uniform();
+      for (const Value result : node.results) of_[result] = uniform ? Variation{} : varying;
+    } else if (node.op == Op::update) {
+      of_[&node] = varying;
+    } else if (node.op == Op::branch) {
+      visit_branch(node);
+    } else if (node.op == Op::loop) {
+      visit_loop(node);
+    } else if (node.op == Op::parallel) {
+      of_[node.regions[0].arguments.back()] = affine(1);
+      visit(node.regions[0]);
+    }
+  }
+
+  const ir::Kernel& kernel_;
+  const Interior& assumed_;
+  ir::NodeMap<Variation> of_;
+  ir::NodeMap<bool> entered_;
+};
+
+}  // namespace
+
+ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
+                                      const Interior& assumed) {
+  return Analysis(kernel, graph, assumed).take();
+}
+
+bool is_divergent(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
+  return std::ranges::any_of(loop.regions[0].body, [&](const ir::Node* node) {
+    return node->op == Op::exit_if && !variation[node->operands[0]].is_uniform();
+  });
+}
+
+}  // namespace taichi_lite::analysis

@@ -1,0 +1,29 @@
+// How each value differs between the SIMD lanes that compute it together.
+#pragma once
+
+#include <cstdint>
+
+#include "taichi_lite/analysis/interior.h"
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::analysis {
+
+// Uniform, affine (lane k holds lane 0's value plus k times the stride), or varying.
+struct Variation {
+  bool varying = false;
+  std::int64_t stride = 0;
+
+  [[nodiscard]] bool is_uniform() const { return !varying && stride == 0; }
+  bool operator==(const Variation&) const = default;
+};
+
+// Lanes differ by `lane_index`, by the innermost index of a `parallel` node, by their local
+// buffers and by what their atomics return. Only active lanes count, so the counter of a loop
+// that lanes leave at different times stays uniform inside it.
+ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
+                                      const Interior& assumed = {});
+
+// Whether lanes may leave a serial loop at different times.
+bool is_divergent(const ir::Node& loop, const ir::NodeMap<Variation>& variation);
+
+}  // namespace taichi_lite::analysis

@@ -1,0 +1,23 @@
+// Records how an atomic was lowered, for the user to read.
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+// The components of a vector and the copies of an unrolled statement share one entry.
+inline void report_atomic(const ir::Kernel& kernel, ir::Task& task, const ir::Node& atomic,
+                          ir::AtomicLowering lowering, std::string_view reason) {
+  const std::string& target = kernel.buffer(atomic.target).name;
+  const bool known = std::ranges::any_of(task.atomics, [&](const ir::AtomicReport& report) {
+    return report.location == atomic.location && report.target == target &&
+           report.lowering == lowering;
+  });
+  if (known) return;
+  task.atomics.push_back({atomic.location, target, atomic.atomic, lowering, std::string(reason)});
+}
+
+}  // namespace taichi_lite::passes

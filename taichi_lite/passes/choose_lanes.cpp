@@ -1,0 +1,151 @@
+#include "taichi_lite/passes/choose_lanes.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <string>
+
+#include "taichi_lite/analysis/cost.h"
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/loops.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Local buffers live on the stack of whichever thread runs the task.
+constexpr std::int64_t stack_limit = std::int64_t{1} << 20;
+// Vector code has to be estimated at under this share of the scalar cost to be chosen.
+constexpr double worthwhile = 0.8;
+// Longer bodies have enough independent work, and would spill at twice the width.
+constexpr int short_body = 250;
+
+struct Choice {
+  int lanes;
+  std::string reason;
+};
+
+std::int64_t local_bytes(const Kernel& kernel, const Task& task) {
+  std::set<int> counted;
+  std::int64_t bytes = 0;
+  walk(task.graph->root, [&](const Node& node) {
+    if (!analysis::is_access(node)) return;
+    const Buffer& buffer = kernel.buffer(node.target);
+    if (buffer.kind != Buffer::Kind::local || !counted.insert(node.target).second) return;
+    bytes += std::int64_t{buffer.element.count()} * byte_size(buffer.dtype);
+    if (bytes <= stack_limit) return;
+    throw Error(
+        ErrorKind::limit,
+        concatenate("the local vectors and matrices with run-time indices need more than ",
+                    stack_limit, " bytes, counting '", buffer.name, "'; use a field instead"),
+        kernel.locations[static_cast<std::size_t>(node.location)]);
+  });
+  return bytes;
+}
+
+// A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
+std::string_view needs_one_lane(const Region& region, bool in_loop) {
+  for (const Node* node : region.body) {
+    if (node->op == Op::print) return "the loop prints";
+    if (node->op == Op::update && node->used && in_loop)
+      return "an inner loop may wait on an atomic's result";
+    for (const Region& nested : node->regions) {
+      const auto reason = needs_one_lane(nested, in_loop || node->op == Op::loop);
+      if (!reason.empty()) return reason;
+    }
+  }
+  return "";
+}
+
+class LaneChooser {
+ public:
+  LaneChooser(const Kernel& kernel, const Task& task, const Target& target)
+      : kernel_(kernel),
+        task_(task),
+        target_(target),
+        loop_(analysis::parallel_loop(*task.graph)),
+        variation_(
+            analysis::find_variation(kernel, *task.graph, analysis::find_interior(*task.graph))) {}
+
+  [[nodiscard]] analysis::Cost cost(int lanes) const {
+    return analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_);
+  }
+
+  [[nodiscard]] Choice choose(int requested) const {
+    if (const auto reason = needs_one_lane(loop_.regions[0], false); !reason.empty())
+      return {1, std::string(reason)};
+    if (task_.hints.lanes != 0) requested = task_.hints.lanes;
+    Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
+    const std::int64_t bytes = local_bytes(kernel_, task_);
+    while (bytes * choice.lanes > stack_limit)
+      choice = {choice.lanes / 2, "each lane needs large local arrays"};
+    return choice;
+  }
+
+ private:
+  // The most lanes that the loop's shape can keep busy.
+  [[nodiscard]] Choice widest_useful(const analysis::Cost& scalar) const {
+    const std::size_t axes = loop_.regions[0].arguments.size();
+    const auto row = analysis::static_extent(loop_, axes - 1);
+    if (!row || *row >= 1024) return {1024, ""};
+    const auto length = static_cast<unsigned>(std::max<std::int64_t>(*row, 1));
+    const auto threads = static_cast<unsigned>(std::max(target_.threads, 1));
+    if (axes == 1 && threads > 1 && (scalar.has_open_loop || scalar.total > 1e4)) {
+      return {static_cast<int>(std::bit_ceil((length + threads - 1) / threads)),
+              "its few iterations are shared among the threads"};
+    }
+    return {static_cast<int>(std::bit_ceil(length)),
+            concatenate("its innermost axis has length ", *row)};
+  }
+
+  [[nodiscard]] Choice estimate() const {
+    const analysis::Cost scalar = cost(1);
+    const int native = target_.vector_bits / 32;
+    const Choice widest = widest_useful(scalar);
+    if (widest.lanes <= 2) return {1, widest.reason};
+    const int lanes = std::min(native, widest.lanes);
+    const analysis::Cost vector = cost(lanes);
+    if (vector.total > worthwhile * scalar.total * lanes) {
+      return {1, "gathers, scatters and other work on single lanes would outweigh the gain"};
+    }
+    if (lanes < native) return widest;
+    int size = 0;
+    walk(loop_.regions[0], [&](const Node& node) {
+      size += node.category() == Category::arithmetic ? info(node.op).cost : 1;
+    });
+    const bool accumulates =
+        std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
+    const bool waits = vector.has_divergent_loop || accumulates;
+    if (waits && size <= short_body && widest.lanes > native &&
+        vector.lane_wise + vector.wide < 0.1 * vector.total) {
+      return {2 * native, "two registers' worth hides the latency from one iteration to the next"};
+    }
+    return {native, "one register's worth of 32-bit values"};
+  }
+
+  const Kernel& kernel_;
+  const Task& task_;
+  const Target& target_;
+  const Node& loop_;
+  NodeMap<analysis::Variation> variation_;
+};
+
+}  // namespace
+
+void choose_lanes(Kernel& kernel, int requested, const Target& target) {
+  for (Task& task : kernel.tasks) {
+    local_bytes(kernel, task);
+    if (!task.parallel) continue;
+    const LaneChooser chooser(kernel, task, target);
+    Choice choice = chooser.choose(requested);
+    task.lanes = choice.lanes;
+    task.lanes_reason = std::move(choice.reason);
+    // A core retires about two of these a cycle. An inner loop of unknown length may be very long.
+    const analysis::Cost cost = chooser.cost(task.lanes);
+    const double cycles = cost.total * 16 / task.lanes / 2 * (cost.has_open_loop ? 1000 : 1);
+    task.cost = static_cast<std::int64_t>(std::clamp(cycles, 1.0, 1e12));
+  }
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,12 @@
+// Computes f16 and bf16 arithmetic in f32, rounding after each op, and writes out the conversions
+// that the target has no instruction for.
+#pragma once
+
+#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
+
+namespace taichi_lite::passes {
+
+void expand_halves(ir::Kernel& kernel, const Target& target);
+
+}  // namespace taichi_lite::passes

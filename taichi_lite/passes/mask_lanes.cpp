@@ -1,0 +1,347 @@
+#include "taichi_lite/passes/mask_lanes.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/uniformity.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/lane_batch.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+using analysis::Variation;
+
+// A side of a divergent branch that costs no more than this runs without testing for active lanes.
+constexpr int unguarded_limit = 24;
+
+// An affine value is mapped to its scalar in lane 0, and becomes a vector only where one is needed.
+// Every region runs with at least one active lane, except the sides that `is_safe_unguarded`
+// allows.
+class Masker : public Rewriter {
+ public:
+  Masker(const Kernel& kernel, const Graph& graph, Variant variant, const Target& target)
+      : Rewriter(graph),
+        kernel_(kernel),
+        target_(target),
+        of_(analysis::find_variation(kernel, graph)),
+        mask_(builder().boolean(true)),
+        batch_(builder(), kernel, variant) {
+    for (const Node& node : graph.nodes) {
+      if (node.op == Op::lane_index) replace(&node, builder().integer(DType::i32, 0));
+    }
+  }
+
+ private:
+  Value both(Value left, Value right) { return builder().binary(Op::bit_and, left, right); }
+  Value negated(Value condition) { return builder().unary(Op::bit_not, condition); }
+  Value any(Value mask) { return builder().append(Op::any_lane, Type::of(DType::u1), {mask}); }
+
+  // The value in every lane. It is a scalar if it is uniform.
+  Value spread(Value value) {
+    Builder& b = builder();
+    if (of_[value].stride == 0) return mapped(value);
+    const DType type = value->dtype();
+    const Value lane = b.cast(b.leaf(Op::lane_index, Type::of(DType::i32, true)), type);
+    return b.binary(Op::add, mapped(value),
+                    b.binary(Op::mul, lane, b.integer(type, of_[value].stride)));
+  }
+
+  Values spread(std::span<const Value> values) {
+    Values vectors;
+    for (const Value value : values) vectors.push_back(spread(value));
+    return vectors;
+  }
+
+  // The values in the form in which their receivers hold them.
+  Values convert(std::span<const Value> values, const Values& receivers) {
+    Values converted;
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      converted.push_back(of_[receivers[k]].varying ? spread(values[k]) : mapped(values[k]));
+    }
+    return converted;
+  }
+
+  void rewrite_body(const Region& region) override {
+    Rewriter::rewrite_body(region);
+    batch_.flush();
+  }
+
+  void rewrite(const Node& node) override {
+    if (node.category() == Category::arithmetic) {
+      Values operands = of_[&node].varying ? spread(node.operands) : mapped(node.operands);
+      replace(&node, builder().arithmetic(node.op, node.dtype(), std::move(operands)));
+      return;
+    }
+    if (node.op == Op::update) {
+      rewrite_update(node);
+      return;
+    }
+    if (node.op == Op::write) {
+      rewrite_write(node);
+      return;
+    }
+    if (node.op != Op::read || batch_.touches(node.target)) batch_.flush();
+    switch (node.op) {
+      case Op::read: rewrite_read(node); break;
+      case Op::check: rewrite_check(node); break;
+      case Op::branch: rewrite_branch(node); break;
+      case Op::loop: rewrite_loop(node); break;
+      case Op::exit_if: rewrite_exit(node); break;
+      case Op::reduce_lanes:
+        replace(&node, builder().append(node.op, node.type, spread(node.operands), node));
+        break;
+      default: throw InternalError(concatenate("cannot vectorise '", info(node.op).name, "'"));
+    }
+  }
+
+  [[nodiscard]] bool is_local(const Node& access) const {
+    return kernel_.buffer(access.target).kind == Buffer::Kind::local;
+  }
+
+  // Whether the lanes' runs together make one unbroken stretch of memory.
+  [[nodiscard]] bool is_dense(const Node& access) const {
+    const std::size_t count =
+        access.op == Op::read ? access.results.size() : access.operands.size() - 3;
+    const std::int64_t stride = of_[access.operands[1]].stride;
+    return std::cmp_equal(stride, count) || (stride == 1 && access.op == Op::read) ||
+           (stride == -1 && count == 1);
+  }
+
+  [[nodiscard]] bool takes_mask(const Node& access) const {
+    return is_dense(access) &&
+           (is_local(access) || target_.masks_access(kernel_.buffer(access.target).dtype));
+  }
+
+  Attributes strided(const Node& access) {
+    Attributes attributes = access;
+    attributes.lane_stride = static_cast<int>(of_[access.operands[1]].stride);
+    return attributes;
+  }
+
+  Values read(const Node& access, Value offset, Value mask, const Attributes& attributes,
+              std::size_t count) {
+    const bool varying = offset->type.varying || attributes.lane_stride != 0;
+    const std::vector<Type> types(count, Type::of(kernel_.buffer(access.target).dtype, varying));
+    return builder()
+        .append(Op::read, {}, {mapped(access.operands[0]), offset, mask}, attributes, {}, types)
+        ->results;
+  }
+
+  // Inactive lanes borrow the address of an active one, so the gather itself needs no mask.
+  Values gather(const Node& node) {
+    Builder& b = builder();
+    Value offset = spread(node.operands[1]);
+    if (mask_->type.varying) {
+      offset = b.select(mask_, offset,
+                        b.append(Op::first_lane, Type::of(offset->dtype()), {offset, mask_}));
+    }
+    return read(node, offset, b.boolean(true), node, node.results.size());
+  }
+
+  void rewrite_read(const Node& node) {
+    Builder& b = builder();
+    const Variation offset = of_[node.operands[1]];
+    const auto in_step = [&](Value mask) {
+      return read(node, mapped(node.operands[1]), mask, strided(node), node.results.size());
+    };
+    if (offset.varying) {
+      replace(node.results, gather(node));
+    } else if (offset.is_uniform() || is_local(node)) {
+      replace(node.results, in_step(b.boolean(true)));
+    } else if (takes_mask(node)) {
+      replace(node.results, in_step(mask_));
+    } else {
+      replace(node.results, b.branch(
+                                any(negated(mask_)), [&] { return gather(node); },
+                                [&] { return in_step(b.boolean(true)); }));
+    }
+  }
+
+  void rewrite_write(const Node& node) {
+    Builder& b = builder();
+    Values values = spread(std::span(node.operands).subspan(3));
+    const auto operands = [&](Value offset, Value mask) {
+      Values all = {mapped(node.operands[0]), offset, mask};
+      all.insert(all.end(), values.begin(), values.end());
+      return all;
+    };
+    const auto scatter = [&] {
+      batch_.add(node, operands(spread(node.operands[1]), b.boolean(true)), mask_);
+    };
+    if (!is_dense(node)) {
+      scatter();
+      return;
+    }
+    if (batch_.touches(node.target)) batch_.flush();
+    const Value offset = mapped(node.operands[1]);
+    const auto in_step = [&](Value mask) {
+      b.append(Op::write, {}, operands(offset, mask), strided(node));
+      return Values{};
+    };
+    if (is_local(node)) {
+      values[0] =
+          b.select(mask_, values[0], read(node, offset, b.boolean(true), strided(node), 1)[0]);
+      in_step(b.boolean(true));
+      return;
+    }
+    if (mask_->type.varying) batch_.flush();
+    // A masked store takes many times as long as a plain one on some processors.
+    const auto partly = [&] {
+      if (takes_mask(node)) return in_step(mask_);
+      scatter();
+      batch_.flush();
+      return Values{};
+    };
+    b.branch(any(negated(mask_)), partly, [&] { return in_step(b.boolean(true)); });
+  }
+
+  void rewrite_update(const Node& node) {
+    Builder& b = builder();
+    Values operands = spread(node.operands);
+    const auto reduction = reduction_of(node.atomic);
+    // Lanes that update one element combine first. Halves would lose accuracy that way.
+    if (reduction && !node.used && mask_->is_constant() && of_[node.operands[1]].is_uniform() &&
+        !is_half(node.dtype())) {
+      batch_.flush();
+      operands[2] = b.append(Op::reduce_lanes, node.type, {operands[2]}, {.atomic = node.atomic});
+      b.append(Op::update, node.type, std::move(operands), node);
+      return;
+    }
+    batch_.add(node, std::move(operands), mask_);
+    if (node.used) replace(&node, batch_.flush());
+  }
+
+  void rewrite_check(const Node& node) {
+    Values operands = spread(node.operands);
+    const Value failing = both(mask_, negated(operands[0]));
+    operands[0] = builder().boolean(false);
+    builder().when(any(failing), [&] {
+      for (Value& value : operands)
+        value = builder().append(Op::first_lane, Type::of(value->dtype()), {value, failing});
+      builder().append(Op::check, {}, operands, node);
+    });
+  }
+
+  [[nodiscard]] bool is_safe_unguarded(const Region& side) const {
+    int cost = 0;
+    for (const Node* node : side.body) {
+      cost += info(node->op).cost;
+      if (node->category() == Category::arithmetic) continue;
+      // A local buffer's index is clamped. Other reads touch nothing under an empty mask.
+      const bool accesses = node->op == Op::read || (node->op == Op::write && is_local(*node));
+      if (!accesses || !takes_mask(*node)) return false;
+    }
+    return cost <= unguarded_limit;
+  }
+
+  Values run_side(const Region& side, Value mask, const Values& results) {
+    Builder& b = builder();
+    const auto run = [&] {
+      const Value outer = std::exchange(mask_, mask);
+      rewrite_body(side);
+      mask_ = outer;
+      return convert(side.yields, results);
+    };
+    if (is_safe_unguarded(side)) return run();
+    const Value entered = any(mask);
+    b.open_region();
+    Region taken = b.close_region(run());
+    // Where no lane takes this side its values do not matter.
+    Region skipped;
+    for (const Value value : taken.yields)
+      skipped.yields.push_back(b.is_visible(value) ? value : b.constant(value->dtype(), 0));
+    return b.branch(entered, std::move(taken), std::move(skipped));
+  }
+
+  void rewrite_branch(const Node& node) {
+    Builder& b = builder();
+    const Value condition = spread(node.operands[0]);
+    if (!condition->type.varying) {
+      const auto side = [&](std::size_t k) {
+        rewrite_body(node.regions[k]);
+        return convert(node.regions[k].yields, node.results);
+      };
+      replace(node.results, b.branch(condition, [&] { return side(0); }, [&] { return side(1); }));
+      return;
+    }
+    const Values if_true = run_side(node.regions[0], both(mask_, condition), node.results);
+    const Values if_false =
+        run_side(node.regions[1], both(mask_, negated(condition)), node.results);
+    for (std::size_t k = 0; k < node.results.size(); ++k)
+      replace(node.results[k], b.select(condition, if_true[k], if_false[k]));
+  }
+
+  // A divergent loop also carries the mask of the lanes still in it, and the results of the lanes
+  // that have left. The other carried values need no blending, since no lane uses them once out.
+  void rewrite_loop(const Node& node) {
+    Builder& b = builder();
+    const Region& body = node.regions[0];
+    const Value outer_mask = mask_;
+    const OpenLoop outer = std::exchange(loop_, {&node, analysis::is_divergent(node, of_), {}});
+    Values initial = convert(node.operands, body.arguments);
+    b.open_region();
+    for (const Value argument : body.arguments) {
+      replace(argument, b.add_region_argument(Type::of(argument->dtype(), of_[argument].varying)));
+    }
+    if (loop_.divergent) {
+      initial.push_back(mask_);
+      mask_ = b.add_region_argument(Type::of(DType::u1, true));
+      for (const Value result : node.results) {
+        initial.push_back(b.constant(result->dtype(), 0));
+        loop_.results.push_back(b.add_region_argument(Type::of(result->dtype(), true)));
+      }
+    }
+    rewrite_body(body);
+    Values yields = convert(body.yields, body.arguments);
+    if (loop_.divergent) {
+      yields.push_back(mask_);
+      yields.insert(yields.end(), loop_.results.begin(), loop_.results.end());
+    }
+    replace(node.results, b.loop(std::move(initial), b.close_region(std::move(yields))));
+    loop_ = outer;
+    mask_ = outer_mask;
+  }
+
+  void rewrite_exit(const Node& node) {
+    Builder& b = builder();
+    const Value condition = spread(node.operands[0]);
+    Values results = convert(std::span(node.operands).subspan(1), loop_.node->results);
+    // Lanes that stay get these values too, and overwrite them when they leave.
+    for (std::size_t k = 0; k < loop_.results.size(); ++k)
+      results[k] = b.select(mask_, results[k], loop_.results[k]);
+    if (!condition->type.varying) {
+      b.exit_if(condition, std::move(results));
+      return;
+    }
+    loop_.results = results;
+    mask_ = both(mask_, negated(condition));
+    b.exit_if(negated(any(mask_)), std::move(results));
+  }
+
+  struct OpenLoop {
+    const Node* node = nullptr;
+    bool divergent = false;
+    Values results;
+  };
+
+  const Kernel& kernel_;
+  const Target& target_;
+  NodeMap<Variation> of_;
+  Value mask_;
+  OpenLoop loop_;
+  LaneBatch batch_;
+};
+
+}  // namespace
+
+void mask_lanes(Kernel& kernel, Variant variant, const Target& target) {
+  for (Task& task : kernel.tasks) {
+    if (task.lanes > 1) task.graph = Masker(kernel, *task.graph, variant, target).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,45 @@
+#include "taichi_lite/passes/pipeline.h"
+
+#include "taichi_lite/ir/verifier.h"
+#include "taichi_lite/passes/check_bounds.h"
+#include "taichi_lite/passes/choose_lanes.h"
+#include "taichi_lite/passes/coalesce_accesses.h"
+#include "taichi_lite/passes/demote_atomics.h"
+#include "taichi_lite/passes/expand_atomics.h"
+#include "taichi_lite/passes/expand_halves.h"
+#include "taichi_lite/passes/expand_math.h"
+#include "taichi_lite/passes/lower_layout.h"
+#include "taichi_lite/passes/mask_lanes.h"
+#include "taichi_lite/passes/privatize_atomics.h"
+#include "taichi_lite/passes/promote_variables.h"
+#include "taichi_lite/passes/schedule_ranges.h"
+#include "taichi_lite/passes/split_tasks.h"
+#include "taichi_lite/passes/structure_exits.h"
+
+namespace taichi_lite::passes {
+
+ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& options,
+                 const Target& target) {
+  const auto run = [&](auto pass, const auto&... arguments) {
+    pass(kernel, arguments...);
+    ir::verify(kernel);
+  };
+  ir::verify(kernel);
+  if (options.check_bounds) run(check_bounds);
+  run(structure_exits);
+  run(promote_variables);
+  run(split_tasks);
+  run(demote_atomics, variant);
+  run(privatize_atomics, variant, target);
+  run(lower_layout, variant);
+  run(coalesce_accesses, variant);
+  run(choose_lanes, options.lanes, target);
+  run(schedule_ranges);
+  run(expand_math, target.fused);
+  run(mask_lanes, variant, target);
+  run(expand_atomics);
+  run(expand_halves, target);
+  return kernel;
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,17 @@
+// The code that sizes a parallel task before the runtime shares it out.
+#pragma once
+
+#include <memory>
+
+#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+// The i64 number of indices from `begin` up to `end`; zero if there are none.
+ir::Value axis_extent(ir::Builder& builder, ir::Value begin, ir::Value end);
+
+// The graph for `Task::setup`, of a task that still has its `parallel` node.
+std::shared_ptr<const ir::Graph> build_task_setup(const ir::Kernel& kernel, const ir::Task& task);
+
+}  // namespace taichi_lite::passes
