@@ -46,7 +46,10 @@ Value simplify_cast(Builder& builder, Value operand, DType type) {
   const Value inner = operand->operands[0];
   if (inner->dtype() == DType::u1) return builder.cast(inner, type);
   if (is_float(inner->dtype()) && is_float(from) && is_float(type)) {
-    return bit_width(inner->dtype()) < bit_width(from) ? builder.cast(inner, type) : nullptr;
+    // Two widening steps stay apart, since a half reaches f64 only by way of f32.
+    const bool there_and_back =
+        std::max(bit_width(inner->dtype()), bit_width(type)) < bit_width(from);
+    return there_and_back ? builder.cast(inner, type) : nullptr;
   }
   const bool integers = is_integer(inner->dtype()) && is_integer(from) && is_integer(type);
   return integers && bit_width(type) <= bit_width(from) ? builder.cast(inner, type) : nullptr;
