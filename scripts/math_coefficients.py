@@ -5,6 +5,7 @@ Run it after any change here. A test checks that the header is current.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,10 @@ def fits() -> Iterator[Fit]:
     yield odd_fit("atan", mp.atan, mp.mpf(1), 8, 20)
 
 
+def horner(coefficients: Sequence[Real], x: Real) -> Real:
+    return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
+
+
 def alternating_extrema(errors: Sequence[Real], count: int) -> list[int]:
     runs = groupby(range(len(errors)), key=lambda index: errors[index] > 0)
     extrema = [max(run, key=lambda index: abs(errors[index])) for _, run in runs]
@@ -115,7 +120,7 @@ def remez(fit: Fit, terms: int) -> tuple[list[Real], Real]:
         ]
         *coefficients, level = mp.lu_solve(mp.matrix(rows), [targets[k] for k in reference])
         errors = [
-            (mp.polyval(coefficients[::-1], point) - target) * weight
+            (horner(coefficients, point) - target) * weight
             for point, target, weight in zip(grid, targets, weights, strict=True)
         ]
         worst = max(map(abs, errors))

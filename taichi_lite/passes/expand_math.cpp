@@ -1,5 +1,6 @@
 #include "taichi_lite/passes/expand_math.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "taichi_lite/ir/rewriter.h"
@@ -79,9 +80,11 @@ class MathExpander : public ir::Rewriter {
 
 void expand_math(ir::Kernel& kernel, bool fused) {
   for (ir::Task& task : kernel.tasks) {
-    bool needed = false;
-    ir::walk(task.graph->root, [&](const ir::Node& node) { needed |= is_math_function(node); });
-    if (needed) task.graph = MathExpander(*task.graph, fused).run();
+    for (auto* graph : {&task.graph, &task.setup}) {
+      if (*graph && std::ranges::any_of((*graph)->nodes, is_math_function)) {
+        *graph = MathExpander(**graph, fused).run();
+      }
+    }
   }
 }
 

@@ -79,6 +79,8 @@ def test_angles_nearest_to_multiples_of_half_pi_match_mpmath(name, dtype):
     assert_within(4, compiled(getattr(ti, name))(angles), np.array(expected), angles)
 
 
+# The result of atan2 is at least an f32.
+@pytest.mark.filterwarnings("ignore:assigning f32 to f16")
 @pytest.mark.parametrize("name", REFERENCES)
 def test_half_precision_is_within_one_ulp(name):
     every = np.arange(2**16, dtype=np.uint16).view(np.float16)
@@ -144,6 +146,17 @@ def test_sine_and_cosine_of_one_angle_in_different_branches(dtype, schedule):
     expected = exact(lambda x: np.cos(x) + np.where(x > 0, 3, 2) * np.sin(x), angles)
     tolerance = 16 * np.finfo(dtype).eps
     np.testing.assert_allclose(compiled(mixture)(angles), expected, rtol=0, atol=tolerance)
+
+
+def test_math_in_the_bound_of_a_parallel_loop():
+    @ti.kernel
+    def count(x: ti.f32) -> ti.i32:
+        total = 0
+        for _ in range(int(ti.exp(x) % 100)):
+            total += 1
+        return total
+
+    assert count(5.0) == int(np.exp(5.0) % 100)
 
 
 def test_generated_coefficients_are_current():
