@@ -1,0 +1,23 @@
+// An NVIDIA GPU as a device, through the Driver API.
+#pragma once
+
+#include <memory>
+
+#include "taichi_lite/runtime/cuda/kernel_abi.h"
+#include "taichi_lite/runtime/device.h"
+
+namespace taichi_lite::cuda {
+
+class CudaDevice : public Device {
+ public:
+  // Throws an Error of kind `device` that says why there is no usable GPU with this number.
+  static std::shared_ptr<CudaDevice> create(DeviceOptions options = {}, int ordinal = 0);
+
+  // As 90 for sm_90. At least 75.
+  [[nodiscard]] virtual int compute_capability() const = 0;
+
+  // The executable keeps the device alive.
+  virtual std::unique_ptr<Executable> load(Signature signature, const Program& program) = 0;
+};
+
+}  // namespace taichi_lite::cuda
