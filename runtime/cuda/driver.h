@@ -1,0 +1,106 @@
+// The part of NVIDIA's Driver API that the runtime calls, declared here so that building needs no
+// toolkit. A test compares every declaration with cuda.h.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace taichi_lite::cuda {
+
+// The results that get a message of their own. The driver has many more.
+enum class Status : std::uint32_t {
+  success = 0,
+  out_of_memory = 2,
+  not_initialized = 3,
+  stub_library = 34,
+  no_device = 100,
+  ecc_uncorrectable = 214,
+  invalid_ptx = 218,
+  jit_compiler_not_found = 221,
+  unsupported_ptx_version = 222,
+  illegal_address = 700,
+  launch_timeout = 702,
+  hardware_stack_error = 714,
+  illegal_instruction = 715,
+  misaligned_address = 716,
+  invalid_address_space = 717,
+  invalid_pc = 718,
+  launch_failed = 719,
+  system_driver_mismatch = 803,
+};
+
+enum class DeviceAttribute : std::uint32_t {
+  multiprocessor_count = 16,
+  compute_capability_major = 75,
+  compute_capability_minor = 76,
+};
+
+enum class JitOption : std::uint32_t { error_log_buffer = 5, error_log_buffer_size_bytes = 6 };
+
+using DeviceAddress = unsigned long long;
+using DeviceHandle = int;
+using ContextHandle = struct OpaqueContext*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
+using StreamHandle = struct OpaqueStream*;
+
+// The symbols below, unlike their `_ptsz` twins, take a null stream for the legacy default one,
+// which is also the default of PyTorch and CuPy.
+inline constexpr OpaqueStream* legacy_stream = nullptr;
+
+// Each row has a member's name, the exported symbol and its parameters. Where cuda.h maps a name to
+// a `_v2` symbol, the plain symbol is an older function with other types.
+#define TAICHI_LITE_CUDA_FUNCTIONS(ROW)                                                          \
+  ROW(get_error_name, cuGetErrorName, Status, const char**)                                      \
+  ROW(get_error_string, cuGetErrorString, Status, const char**)                                  \
+  ROW(get_version, cuDriverGetVersion, int*)                                                     \
+  ROW(initialize, cuInit, unsigned)                                                              \
+  ROW(get_device_count, cuDeviceGetCount, int*)                                                  \
+  ROW(get_device, cuDeviceGet, DeviceHandle*, int)                                               \
+  ROW(get_device_name, cuDeviceGetName, char*, int, DeviceHandle)                                \
+  ROW(get_device_attribute, cuDeviceGetAttribute, int*, DeviceAttribute, DeviceHandle)           \
+  ROW(retain_primary_context, cuDevicePrimaryCtxRetain, ContextHandle*, DeviceHandle)            \
+  ROW(push_context, cuCtxPushCurrent_v2, ContextHandle)                                          \
+  ROW(pop_context, cuCtxPopCurrent_v2, ContextHandle*)                                           \
+  ROW(synchronize_stream, cuStreamSynchronize, StreamHandle)                                     \
+  ROW(get_memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*)                              \
+  ROW(allocate, cuMemAlloc_v2, DeviceAddress*, std::size_t)                                      \
+  ROW(free, cuMemFree_v2, DeviceAddress)                                                         \
+  ROW(set_bytes, cuMemsetD8Async, DeviceAddress, unsigned char, std::size_t, StreamHandle)       \
+  ROW(set_words, cuMemsetD32Async, DeviceAddress, unsigned, std::size_t, StreamHandle)           \
+  ROW(copy_from_host, cuMemcpyHtoD_v2, DeviceAddress, const void*, std::size_t)                  \
+  ROW(copy_to_host, cuMemcpyDtoH_v2, void*, DeviceAddress, std::size_t)                          \
+  ROW(copy, cuMemcpyDtoDAsync_v2, DeviceAddress, DeviceAddress, std::size_t, StreamHandle)       \
+  ROW(load_module, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \
+  ROW(unload_module, cuModuleUnload, ModuleHandle)                                               \
+  ROW(get_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)             \
+  ROW(get_occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, FunctionHandle, int,     \
+      std::size_t)                                                                               \
+  ROW(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,  \
+      unsigned, unsigned, StreamHandle, void**, void**)
+
+struct Driver {
+  // Opens libcuda.so.1, which then stays loaded, and initialises it. Throws an Error of kind
+  // `device` that says what is missing.
+  static Driver load();
+
+  // Unless the status is success, throws an Error that explains it. `action` completes "cannot".
+  void check(Status status, std::string_view action) const {
+    if (status != Status::success) fail(status, action);
+  }
+  [[noreturn]] void fail(Status status, std::string_view action,
+                         std::string_view details = {}) const;
+
+  int version = 0;  // the newest CUDA that the driver supports, as 12040 for 12.4
+
+#define TAICHI_LITE_CUDA_MEMBER(member, symbol, ...) Status (*member)(__VA_ARGS__) = nullptr;
+  TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
+#undef TAICHI_LITE_CUDA_MEMBER
+};
+
+// "12.4" for 12040.
+std::string version_text(int version);
+
+}  // namespace taichi_lite::cuda
