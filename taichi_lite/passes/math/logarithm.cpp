@@ -14,6 +14,7 @@ struct Decomposed {
   Term excess;
 };
 
+// For a normal number.
 Decomposed decompose(Term x) {
   const int width = x.fraction_bits();
   const std::int64_t lowest = bits_of(x, std::numbers::sqrt2 / 2);
@@ -27,6 +28,13 @@ Decomposed decompose(Term x) {
   return {from_bits(biased | bits_of(x, offset)) - (offset + x.exponent_bias()), excess};
 }
 
+Decomposed decompose_any(Term x) {
+  const Term tiny = x < smallest_normal(x);
+  const int shift = x.fraction_bits();
+  const auto [exponent, excess] = decompose(select(tiny, x * power_of_two(shift), x));
+  return {exponent - select(tiny, x.real(shift), 0.0), excess};
+}
+
 Term log1p(Term f) {
   if (f.is_f32()) return mul_add(f * f, polynomial(f, coefficients::log1p), f);
   // A polynomial in f would need over 20 terms. With s = f / (2 + f), the series in u = 2 s is
@@ -37,30 +45,23 @@ Term log1p(Term f) {
   return mul_add(s, mul_add(square + square, polynomial(square, coefficients::log_ratio), -f), f);
 }
 
+Term log_of(const Decomposed& x) { return mul_add(x.exponent, std::numbers::ln2, log1p(x.excess)); }
+
 }  // namespace
 
-Term is_unusual(Term x) { return !((x >= smallest_normal(x)) & (x < infinity)); }
-
-Terms normalise(Term x) {
-  const Term tiny = x < smallest_normal(x);
-  const int shift = x.fraction_bits();
-  return {select(tiny, x * power_of_two(shift), x), select(tiny, x.real(-shift), -0.0)};
-}
-
+// The rare side repeats the polynomial, which keeps every special case off the usual path.
 Term log(Term x) {
-  // An infinite or NaN shift is all that a special value needs, since the rest stays finite.
-  const Terms scaled = unless(is_unusual(x), {x, x.real(-0.0)}, [&]() -> Terms {
-    const Terms normal = normalise(x);
-    const Term not_positive = select(equal(x, 0.0), x.real(-infinity), not_a_number);
-    return {normal[0], select(x > 0.0, select(x < infinity, normal[1], x), not_positive)};
-  });
-  const auto [exponent, excess] = decompose(scaled[0]);
-  return mul_add(exponent + scaled[1], std::numbers::ln2, log1p(excess));
+  const Term usual = log_of(decompose(x));
+  const Term unusual = !((x >= smallest_normal(x)) & (x < infinity));
+  return unless(unusual, {usual}, [&]() -> Terms {
+    const Term positive = select(x < infinity, log_of(decompose_any(x)), x);
+    return {select(x > 0.0, positive, select(equal(x, 0.0), x.real(-infinity), not_a_number))};
+  })[0];
 }
 
 // log(1 + f) = u + u^3 / 12 + u^5 P(u^2) with u = 2 f / (2 + f). The first two terms are pairs.
-Pair precise_log(Term x, Term shift) {
-  const auto [exponent, f] = decompose(x);
+Pair precise_log(Term x) {
+  const auto [octaves, f] = decompose_any(x);
   const Term reciprocal = 1.0 / mul_add(f, 0.5, 1.0);
   const Term u = f * reciprocal;
   const Pair product = exact_product(u, f * 0.5);
@@ -75,7 +76,6 @@ Pair precise_log(Term x, Term shift) {
       mul_add(square.high, polynomial(square.high, coefficients::log_ratio_tail), twelfth[1]);
 
   const auto ln2 = x.row(coefficients::ln2);
-  const Term octaves = exponent + shift;
   const Pair series = exact_sum(u, cubic.high);
   const Pair total = exact_sum(octaves * ln2[0], series.high);
   Term low = mul_add(mul_add(square.low, u, cube.low), twelfth[0], cubic.low);

@@ -7,14 +7,8 @@ namespace taichi_lite::passes::math {
 
 Term log(Term x);
 
-// Whether x is anything but a positive normal number.
-Term is_unusual(Term x);
-
-// log(x * 2^shift) with enough extra bits that exp of any multiple of it keeps full precision.
-// `x` is a positive normal number.
-Pair precise_log(Term x, Term shift);
-
-// Scales a subnormal number into the normal range: gives y and shift with x = y * 2^shift.
-Terms normalise(Term x);
+// Has enough extra bits that exp of any multiple of it keeps full precision. It means something
+// only for a positive finite x.
+Pair precise_log(Term x);
 
 }  // namespace taichi_lite::passes::math

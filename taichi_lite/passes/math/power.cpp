@@ -44,15 +44,14 @@ Term pow(Term x, Term y) {
   if (y.value()->is_constant()) {
     if (const auto result = shortcut(x, decode_float(y.dtype(), y.value()->bits()))) return *result;
   }
-  const Term unusual = is_unusual(x) | is_nan(y);
-  const Terms base = unless(unusual, {x, x.real(-0.0)}, [&] { return normalise(abs(x)); });
-  const Pair logarithm = precise_log(base[0], base[1]);
+  const Pair logarithm = precise_log(abs(x));
   // Any larger exponent gives the same result, and this one keeps the product finite.
   const double saturating = power_of_two(x.fraction_bits() + 12);
   const Term exponent = at_most(at_least(y, -saturating), saturating);
   const Pair product = exact_product(logarithm.high, exponent);
   const Term magnitude = exp(Pair{product.high, mul_add(logarithm.low, exponent, product.low)});
-  return unless(unusual, {magnitude},
+  const Term usual = (x > 0.0) & (x < infinity) & !is_nan(y);
+  return unless(!usual, {magnitude},
                 [&]() -> Terms { return {apply_special_cases(x, y, magnitude)}; })[0];
 }
 
