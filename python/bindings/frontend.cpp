@@ -256,6 +256,10 @@ void bind_places(Class& session) {
              return s.wrap(element(s.tracer(), buffer, s.read_all(indices)));
            })
       .def("subscript", &python::subscript)
+      .def("address",
+           [](Session& s, const Term& target) {
+             return s.wrap(address(s.tracer(), s.place(target)));
+           })
       .def("store", [](Session& s, const Term& target,
                        handle value) { store(s.tracer(), s.place(target), s.read(value)); })
       .def("atomic",

@@ -382,10 +382,6 @@ class Matrix:
     def cols(cols: Sequence[Any]) -> Any:
         return Matrix.rows(cols).transpose()
 
-    @staticmethod
-    def rotation2d(alpha: Any) -> Any:
-        return taichi_lite.math.rotation2d(alpha)
-
     @classmethod
     def field(cls, n: int, m: int, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         """A field of matrices. The other arguments are those of `ti.field`."""

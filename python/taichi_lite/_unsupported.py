@@ -13,7 +13,6 @@ _FEATURES = {
     "the GGUI window system": "ui",
     "compute graphs": "graph",
     "SIMT intrinsics": "simt global_thread_idx",
-    "raw addresses": "get_addr",
 }
 _FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}
 

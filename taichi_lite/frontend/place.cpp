@@ -7,6 +7,7 @@
 
 #include "taichi_lite/frontend/arithmetic.h"
 #include "taichi_lite/frontend/message.h"
+#include "taichi_lite/frontend/scalar.h"
 
 namespace taichi_lite::frontend {
 namespace {
@@ -226,6 +227,29 @@ Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> se
 
 Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> selectors) {
   return gather(tracer, value, pick(tracer, value.dtype, value.shape, selectors));
+}
+
+Tensor address(Tracer& tracer, const Place& place) {
+  const ir::Kernel& kernel = tracer.kernel();
+  const auto component = place.components.front()->integer();
+  if (place.is_variable() || kernel.buffers[place.target].kind != ir::Buffer::Kind::field ||
+      !component) {
+    throw Error(ErrorKind::type, "only a known component of a field's element has an address");
+  }
+  ir::Builder& builder = tracer.builder();
+  const ir::Buffer& field = kernel.buffers[place.target];
+  const auto& [parameter, placement] = field.components[*component];
+  const auto wide = [&](std::int64_t n) {
+    return Scalar{&builder, builder.integer(DType::u64, n)};
+  };
+  const int slot = kernel.signature.parameters[parameter].slot;
+  Scalar sum = Scalar{&builder, builder.argument(DType::u64, slot)} + wide(placement.offset);
+  for (const Digit& digit : placement.digits) {
+    const Scalar index = Scalar{&builder, place.indices[digit.axis]}.as(DType::u64);
+    const Scalar level = (index - wide(field.origin[digit.axis])) / wide(digit.divisor);
+    sum = sum + (level.apply(Op::rem, wide(digit.extent)) * wide(digit.stride));
+  }
+  return Tensor::of(sum.value);
 }
 
 Tensor load(Tracer& tracer, const Place& place) {

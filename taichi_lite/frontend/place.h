@@ -37,6 +37,9 @@ using Selector = std::variant<Tensor, std::vector<int>>;
 Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> selectors);
 Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> selectors);
 
+// The u64 address of the first scalar of a place in a field.
+Tensor address(Tracer& tracer, const Place& place);
+
 Tensor load(Tracer& tracer, const Place& place);
 // Casts the value to the place's type, with a warning if that may lose precision.
 void store(Tracer& tracer, const Place& place, const Tensor& value);

@@ -1,4 +1,4 @@
-"""Inlines a call of a `@ti.func`, and checks values against annotations."""
+"""Inlines a call of a `@ti.func`."""
 
 from __future__ import annotations
 
@@ -12,13 +12,20 @@ from taichi_lite._annotations import NdarrayType, Reference, is_template
 from taichi_lite._dtypes import is_scalar_type, scalar_type
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix_type import MatrixType
-from taichi_lite._struct import Struct, StructType
+from taichi_lite._struct import Struct
 from taichi_lite._tracing.blame import blamed
 from taichi_lite._tracing.buffers import ArrayValue
 from taichi_lite._tracing.source import free_variables, source_of
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._tracing.trace import Trace
-from taichi_lite._tracing.variables import Packed, copy_to_variables, require_place, unpack
+from taichi_lite._tracing.variables import (
+    Packed,
+    copy_to_variables,
+    reference,
+    require_place,
+    snapshot,
+    unpack,
+)
 
 MAX_CALL_DEPTH = 128
 
@@ -30,24 +37,15 @@ def tuple_members(annotation: Any) -> tuple[Any, ...] | None:
     return tuple(annotation) if isinstance(annotation, (tuple, list)) else None
 
 
-def conform(trace: Trace, annotation: Any, value: Any, what: str) -> Any:
-    """Checks a value's shape against a type and casts it. Other annotations accept anything."""
-    if isinstance(annotation, StructType):
-        if not isinstance(value, Struct) or not annotation.matches(value):
-            raise TaichiTypeError(f"{what} must be {annotation}, not {value!r}")
-        return annotation.cast(value)
+def _cast_scalars(trace: Trace, annotation: Any, value: Any) -> Any:
+    """As in Taichi, only scalar annotations of a function convert; the others describe."""
     if is_scalar_type(annotation):
         return trace.cast(value, scalar_type(annotation))
-    if isinstance(annotation, MatrixType):
-        matrix = trace.cast(value, annotation.dtype or trace.lift(value).dtype)
-        if not annotation.accepts(matrix.dtype, matrix.get_shape()):
-            raise TaichiSyntaxError(f"{what} must be {annotation}, not {trace.lift(value)!r}")
-        return matrix
     members = tuple_members(annotation)
     if members is None or ... in members:
         return value
     values = unpack(value, len(members))
-    return tuple(conform(trace, *pair, what) for pair in zip(members, values, strict=True))
+    return tuple(_cast_scalars(trace, *pair) for pair in zip(members, values, strict=True))
 
 
 def _check_array(annotation: NdarrayType, value: Any, name: str) -> None:
@@ -87,7 +85,7 @@ class _Call(Walker):
 
     def leave_function(self, value: Any) -> None:
         if value is not None:
-            value = conform(self.trace, self._returns, value, "the returned value")
+            value = snapshot(_cast_scalars(self.trace, self._returns, value))
         self._result = value
         if self._scoped:
             packed = Packed(self.trace, value)
@@ -128,13 +126,17 @@ class InlineFunction:
     def _argument(self, trace: Trace, name: str, value: Any) -> Any:
         annotation = self._annotations.get(name)
         if is_template(annotation) or (annotation is None and name == "self"):
-            return value
+            return reference(value)
         if isinstance(annotation, NdarrayType):
             _check_array(annotation, value, name)
             return value
         if isinstance(annotation, Reference):
-            return value if isinstance(value, Struct) else require_place(value)
-        return copy_to_variables(trace, name, conform(trace, annotation, value, f"'{name}'"))
+            return reference(value if isinstance(value, Struct) else require_place(value))
+        if isinstance(annotation, MatrixType):
+            value = trace.lift(value)
+            if not annotation.accepts(annotation.dtype, value.get_shape()):
+                raise TaichiSyntaxError(f"argument '{name}' must be {annotation}, not {value!r}")
+        return copy_to_variables(trace, name, _cast_scalars(trace, annotation, value))
 
     def call(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = self._source.name

@@ -45,14 +45,27 @@ def _plus(value: Expr, eps: Any) -> Expr:
 
 
 class Expr(RunTimeValue):
-    """A value, or a place that is read each time it is used."""
+    """A value, or a place that is read each time it is used.
 
-    __slots__ = ("term",)
+    Reads use `term` and writes use `place`. They differ once a place has been `frozen`.
+    """
+
+    __slots__ = ("place", "term")
     # NumPy's scalars and arrays then defer to the reflected operators here.
     __array_ufunc__ = None
 
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: Term, place: Term | None = None) -> None:
         self.term = term
+        self.place = place or term
+
+    def frozen(self) -> Expr:
+        """Keeps the value as it is now, yet can still be assigned to."""
+        return Expr(current().session.read(self.term), self.place) if self.term.is_place() else self
+
+    def _part(self, axes: list[Operand | list[int]]) -> Expr:
+        subscript = current().session.subscript
+        place = None if self.place is self.term else subscript(self.place, axes)
+        return Expr(subscript(self.term, axes), place)
 
     @property
     def dtype(self) -> DataType:
@@ -139,7 +152,7 @@ class Expr(RunTimeValue):
                 raise TaichiSyntaxError("negative indices are not supported in kernels")
             else:
                 axes.append(trace.operand(index))
-        return Expr(trace.session.subscript(self.term, axes))
+        return self._part(axes)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self[key].fill(value)
@@ -150,7 +163,7 @@ class Expr(RunTimeValue):
         if positions is None:
             raise AttributeError(f"{self!r} has no attribute '{name}'")
         row: Operand | list[int] = positions[0] if len(positions) == 1 else list(positions)
-        return Expr(current().session.subscript(self.term, [row, 0] if shape[1:] else [row]))
+        return self._part([row, 0] if shape[1:] else [row])
 
     __add__, __radd__ = _both_ways("+")
     __sub__, __rsub__ = _both_ways("-")
@@ -191,7 +204,7 @@ class Expr(RunTimeValue):
 
     def fill(self, val: Any) -> None:
         trace = current()
-        trace.session.store(self.term, trace.operand(val, self))
+        trace.session.store(self.place, trace.operand(val, self))
 
     def transpose(self) -> Expr:
         return Expr(current().session.transpose(self.term))

@@ -14,12 +14,13 @@ import numpy as np
 
 from taichi_lite._errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
-from taichi_lite._tracing import directives, formatting
+from taichi_lite._struct import Struct
+from taichi_lite._tracing import directives, formatting, ops
 from taichi_lite._tracing.buffers import field_element, index_ranges
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.contract import KernelField, KernelStructField
 from taichi_lite._tracing.expr import Expr, binary, unary
-from taichi_lite._tracing.source import free_variables, source_of
+from taichi_lite._tracing.source import free_variables, may_write, source_of
 from taichi_lite._tracing.trace import Trace
 from taichi_lite._tracing.variables import (
     NUMERIC,
@@ -175,9 +176,23 @@ class Evaluator:
     def _constant(self, node: ast.Constant) -> Any:
         return node.value
 
+    def _settle(self, earlier: list[Any], start: int, node: ast.expr) -> int:
+        """Keeps evaluation left to right: reads places before `node` gets to change them.
+
+        Gives the number of earlier values that are settled, of which `start` were already.
+        """
+        if start == len(earlier) or self._static_depth or not may_write(node):
+            return start
+        for k in range(start, len(earlier)):
+            if isinstance(earlier[k], (Expr, Struct)):
+                earlier[k] = snapshot(earlier[k])
+        return len(earlier)
+
     def _items(self, nodes: list[ast.expr]) -> list[Any]:
-        items = []
+        items: list[Any] = []
+        settled = 0
         for node in nodes:
+            settled = self._settle(items, settled, node)
             if isinstance(node, ast.Starred):
                 items += unpack(self.evaluate(node.value), None)
             else:
@@ -213,7 +228,12 @@ class Evaluator:
 
     def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
         items: list[Any] = []
-        self._comprehend(node.generators, lambda: items.append(self.evaluate(node.elt)))
+
+        def produce() -> None:
+            self._settle(items, max(len(items) - 1, 0), node.elt)
+            items.append(self.evaluate(node.elt))
+
+        self._comprehend(node.generators, produce)
         return items
 
     def _dict_comprehension(self, node: ast.DictComp) -> dict[Any, Any]:
@@ -246,11 +266,12 @@ class Evaluator:
         callee = self.evaluate(node.func)
         if callee is directives.static:
             return self._static(node)
-        args = self._items(node.args)
+        args = self._items([*node.args, *(keyword.value for keyword in node.keywords)])
         kwargs: dict[str, Any] = {}
-        for keyword in node.keywords:
-            value = self.evaluate(keyword.value)
-            kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+        if count := len(node.keywords):
+            for keyword, value in zip(node.keywords, args[-count:], strict=True):
+                kwargs.update(value if keyword.arg is None else {keyword.arg: value})
+            del args[-count:]
         self.locate(node)
         if not self._static_depth:
             if callee is Vector or callee is Matrix:
@@ -270,6 +291,8 @@ class Evaluator:
 
     def _binary(self, node: ast.BinOp) -> Any:
         left = self.evaluate(node.left)
+        if type(left) is Expr and may_write(node.right):
+            left = left.frozen()
         right = self.evaluate(node.right)
         if isinstance(left, str) and isinstance(node.op, ast.Mod) and holds_run_time_value(right):
             return formatting.format_percent(left, right)
@@ -291,6 +314,8 @@ class Evaluator:
                 raise TaichiSyntaxError("'is' and 'is not' are not supported in a kernel; use ==")
             if isinstance(op, (ast.In, ast.NotIn)) and not self._static_depth:
                 raise TaichiSyntaxError("'in' and 'not in' are supported only inside ti.static")
+            if type(left) is Expr and may_write(comparator):
+                left = left.frozen()
             right = self.evaluate(comparator)
             holds = OPERATORS[type(op)](left, right)
             result = binary("and", result, holds) if isinstance(result, (Expr, Matrix)) else holds
@@ -319,24 +344,18 @@ class Evaluator:
         return self._promoted_choice(bool(test), node)
 
     def _promoted_choice(self, test: bool, node: ast.IfExp) -> Any:
-        """A plain conditional has both sides' common type, even if Python decides it.
-
-        The other side is traced, to learn its type, only when that cannot fail or have effects.
-        """
+        """If either side is a run-time value, the result has both sides' common type."""
         value = self.evaluate(node.body if test else node.orelse)
-        other = node.orelse if test else node.body
-        if isinstance(other, ast.UnaryOp):
-            other = other.operand
-        if isinstance(other, ast.Constant) or (
-            isinstance(other, ast.Name) and self.is_local(other.id)
-        ):
-            rival = self.evaluate(other)
-            if type(value) is int and type(rival) is float:
-                return float(value)
-            pair = (value, rival)
-            if holds_run_time_value(pair) and all(isinstance(v, NUMERIC) for v in pair):
-                return Expr(self.session.select([True, *map(self.trace.operand, pair)]))
-        return value
+        if not isinstance(value, NUMERIC):
+            return value
+        self.session.begin_if(False)
+        rival = self.evaluate(node.orelse if test else node.body)
+        self.session.end_if([])
+        if type(rival) is Expr:
+            rival = ops.zero(rival)
+        elif type(value) is not Expr or not isinstance(rival, NUMERIC):
+            return value
+        return Expr(self.session.select([True, *map(self.trace.operand, (value, rival))]))
 
     def _boolean(self, node: ast.BoolOp, start: int = 0) -> Any:
         value = self.evaluate(node.values[start])

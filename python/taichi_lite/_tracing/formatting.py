@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from taichi_lite._errors import TaichiSyntaxError
-from taichi_lite._matrix import Matrix
 from taichi_lite._struct import Struct
 from taichi_lite._tracing.expr import Expr, current
 from taichi_lite._tracing.native import Operand
+from taichi_lite._tracing.variables import NUMERIC
 
 Phrase = tuple[str, Operand | None]
 
 _PERCENT = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?[hl]*[a-zA-Z%])")
+# What printf allows for an integer and Python does not.
+_PRINTF_ONLY = re.compile(r"\.\d*[doxX]?$|[hliu]")
 _LENGTH = re.compile(r"[hl]+(?=[a-zA-Z]$)")
 
 
@@ -52,9 +54,9 @@ def _conversion(spec: str, value: Expr) -> str:
 def phrases_of(value: Any, spec: str = "") -> Iterator[Phrase]:
     if isinstance(value, Text):
         yield from value.phrases
-    elif isinstance(value, (int, np.integer, np.bool_)):
-        yield format(int(value), re.sub("[iu]$", "d", _LENGTH.sub("", spec))), None
-    elif isinstance(value, (Expr, float, np.floating, Matrix)):
+    elif isinstance(value, (int, np.integer, np.bool_)) and not _PRINTF_ONLY.search(spec):
+        yield format(int(value), spec), None
+    elif isinstance(value, NUMERIC):
         number = +current().lift(value)
         yield _conversion(spec, number), number.term
     elif isinstance(value, (Struct, dict)):

@@ -11,9 +11,9 @@ from typing import Any
 from taichi_lite import _scope
 from taichi_lite._dtypes import is_scalar_type, scalar_type
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._struct import from_leaves, is_value_type, leaf_types, leaves
+from taichi_lite._struct import Struct, StructType, from_leaves, is_value_type, leaf_types, leaves
 from taichi_lite._tracing.buffers import ArrayValue
-from taichi_lite._tracing.calls import conform, run_body, tuple_members
+from taichi_lite._tracing.calls import run_body, tuple_members
 from taichi_lite._tracing.contract import (
     Argument,
     ArrayArgument,
@@ -25,6 +25,7 @@ from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.native import Operand
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._tracing.trace import Trace
+from taichi_lite._tracing.variables import unpack
 
 
 class _StackAllowance:
@@ -92,14 +93,20 @@ class _KernelWalker(Walker):
             return
         if not self.result_types:
             raise TaichiSyntaxError("a kernel that returns a value needs a return annotation")
-        given = value if self.returns_tuple else (value,)
-        results = conform(self.trace, self.result_types, given, "the returned value")
-        parts = [leaf for result in results for leaf in leaves(result)]
-        wanted = [leaf for each in self.result_types for leaf in leaf_types(each)]
-        for part, (dtype, shape) in zip(parts, wanted, strict=True):
-            if part.get_shape() != shape:
-                raise TaichiTypeError(f"the kernel is annotated to return {dtype}, not {part!r}")
-        self._results = [part.term for part in parts]
+        values = unpack(value, len(self.result_types)) if self.returns_tuple else [value]
+        for result_type, result in zip(self.result_types, values, strict=True):
+            self._results += [leaf.term for leaf in leaves(self._converted(result_type, result))]
+
+    def _converted(self, result_type: Any, value: Any) -> Any:
+        if isinstance(result_type, StructType):
+            if isinstance(value, Struct) and result_type.matches(value):
+                return result_type.cast(value)
+        else:
+            ((dtype, shape),) = leaf_types(result_type)
+            result = self.trace.cast(value, dtype)
+            if result.get_shape() == shape:
+                return result
+        raise TaichiTypeError(f"the kernel must return {result_type}, not {value!r}")
 
     def finish(self, always_returns: bool) -> Any:
         if self.result_types and not self._results:

@@ -16,6 +16,8 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import f64, i32, i64, scalar_type
 from taichi_lite._errors import TaichiTypeError
 from taichi_lite._matrix import Matrix, elementwise, holds_run_time_value
+from taichi_lite._tracing.buffers import field_element
+from taichi_lite._tracing.contract import KernelField
 from taichi_lite._tracing.expr import Expr, binary, current, unary
 from taichi_lite._tracing.variables import map_numeric, require_place
 
@@ -219,7 +221,7 @@ def one(x: Any) -> Any:
 
 def _atomic(op: str, x: Any, y: Any) -> Any:
     trace = _scope.require_trace(f"ti.atomic_{op}")
-    return Expr(trace.session.atomic(op, require_place(x).term, trace.operand(y, x)))
+    return Expr(trace.session.atomic(op, require_place(x).place, trace.operand(y, x)))
 
 
 def atomic_add(x: Any, y: Any) -> Any:
@@ -270,9 +272,17 @@ def atomic_exchange(x: Any, y: Any) -> Any:
 def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
     """Replaces `x` with `desired` if it has the bits of `expected`. Gives the old value."""
     trace = _scope.require_trace("ti.atomic_cas")
-    place = require_place(x).term
+    place = require_place(x).place
     operands = trace.operand(expected, x), trace.operand(desired, x)
     return Expr(trace.session.compare_exchange(place, *operands))
+
+
+def get_addr(f: Any, indices: Any) -> Any:
+    """The u64 address of a field's element, for looking at its layout."""
+    trace = _scope.require_trace("ti.get_addr")
+    if not isinstance(f, KernelField):
+        raise TaichiTypeError(f"ti.get_addr takes a scalar, vector or matrix field, not {f!r}")
+    return Expr(trace.session.address(field_element(trace, f, indices).term))
 
 
 def random(dtype: Any = float) -> Any:

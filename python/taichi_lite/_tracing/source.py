@@ -41,6 +41,16 @@ def jumps_in(body: Iterable[ast.stmt]) -> set[type[ast.stmt]]:
     return found
 
 
+def may_write(node: ast.AST) -> bool:
+    """Whether evaluating an expression could change a variable or memory."""
+    known: bool | None = getattr(node, "may_write", None)
+    if known is None:
+        known = vars(node)["may_write"] = isinstance(node, (ast.Call, ast.NamedExpr)) or any(
+            map(may_write, ast.iter_child_nodes(node))
+        )
+    return known
+
+
 def _returns_early(body: Iterable[ast.stmt]) -> bool:
     for statement in body:
         if isinstance(statement, (ast.If, *_LOOPS)):

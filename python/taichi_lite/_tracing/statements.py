@@ -131,7 +131,7 @@ class Walker(Evaluator):
         if atomic is None:
             target.fill(OPERATORS[type(node.op)](target, value))
         else:
-            self.session.atomic(atomic, target.term, self.trace.operand(value, target))
+            self.session.atomic(atomic, target.place, self.trace.operand(value, target))
 
     def _assert(self, node: ast.Assert) -> None:
         condition = self._condition(self.evaluate(node.test))

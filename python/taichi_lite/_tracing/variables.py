@@ -9,7 +9,7 @@ import numpy as np
 
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix
-from taichi_lite._struct import Struct, struct_of
+from taichi_lite._struct import Struct, leaves, struct_of
 from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.native import Operand, Term
 from taichi_lite._tracing.trace import Trace
@@ -33,7 +33,14 @@ def map_numeric(function: Callable[[Any], Any], value: Any) -> Any:
 
 def snapshot(value: Any) -> Any:
     """Reads every place now, so that later stores do not change the value."""
-    return map_numeric(lambda leaf: +leaf if type(leaf) is Expr else leaf, value)
+    return map_numeric(lambda leaf: leaf.frozen() if type(leaf) is Expr else leaf, value)
+
+
+def reference(value: Any) -> Any:
+    """Undoes `snapshot` for a scalar, vector, matrix or struct that is passed by reference."""
+    if isinstance(value, Struct) and any(type(leaf) is Expr for leaf in leaves(value)):
+        return map_numeric(reference, value)
+    return Expr(value.place) if type(value) is Expr else value
 
 
 def copy_to_variables(trace: Trace, name: str, value: Any) -> Any:
