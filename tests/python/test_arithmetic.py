@@ -1,0 +1,155 @@
+"""Elementwise operators and functions against NumPy."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import taichi_lite as ti
+
+
+def apply(function, *arrays, dtype=None):
+    """Runs a Python function of run-time scalars over arrays."""
+    first, second = arrays[0], arrays[-1]
+    out = np.zeros(len(first), dtype or first.dtype)
+
+    @ti.kernel
+    def run(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in out:
+            out[i] = ti.cast(function(*[a[i], b[i]][: len(arrays)]), out.dtype)
+
+    run(first, second, out)
+    return out
+
+
+def pairs(values, dtype):
+    return np.array(list(itertools.product(values, repeat=2)), dtype).T.copy()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint64])
+def test_integer_operators_wrap_and_floor(dtype):
+    limits = np.iinfo(dtype)
+    signed = [-7, -1] if limits.min else []
+    a, b = pairs([limits.min, *signed, 0, 1, 3, 100, limits.max], dtype)
+    names = ["add", "sub", "mul", "floordiv", "mod", "and_", "or_", "xor", "lt", "ge", "gt", "ne"]
+    functions = [getattr(operator, name) for name in names]
+    out = np.zeros((len(a), len(names)), dtype)
+
+    @ti.kernel
+    def run(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            for k, function in ti.static(enumerate(functions)):
+                out[i, k] = function(a[i], b[i])
+
+    run(a, b, out)
+    with np.errstate(all="ignore"):
+        assert_array_equal(out.T, [function(a, b).astype(dtype) for function in functions])
+
+
+def test_raw_division_rounds_toward_zero():
+    a, b = pairs([-7, -2, 3, 9], np.int32)
+    assert_array_equal(apply(ti.raw_div, a, b), np.trunc(a / b))
+    assert_array_equal(apply(ti.raw_mod, a, b), np.fmod(a, b))
+    assert (ti.raw_div(-7, 2), ti.raw_mod(-7, 2), ti.raw_div(5, 2.0)) == (-3, -1, 2.5)
+
+
+def test_float_floor_division_and_modulo_follow_python():
+    a, b = pairs([-7.5, -2, 0.25, 3], np.float32)
+    assert_array_equal(apply(operator.floordiv, a, b), a // b)
+    assert_array_equal(apply(operator.mod, a, b), a % b)
+
+
+def test_bit_shr_is_logical():
+    a, by = np.array([-128, -1, 64], np.int8), np.array([1, 7, 2], np.int32)
+    assert apply(ti.bit_shr, a, by).tolist() == [64, 1, 16]
+    assert apply(operator.rshift, a, by).tolist() == [-64, -1, 16]
+
+
+def test_integer_exponents():
+    base, exponent = pairs([-3, -1, 1, 2, 0, 5], np.int32)
+    want = [
+        int(int(b) ** int(e)) if b or e >= 0 else 0 for b, e in zip(base, exponent, strict=True)
+    ]
+    assert apply(operator.pow, base, exponent).tolist() == want
+    real = base.astype(np.float64) + 0.5
+    assert_allclose(apply(operator.pow, real, exponent), real**exponent, rtol=1e-14)
+    assert_allclose(
+        apply(lambda x: x**-3 + x**0 + x**11, real), real**-3 + 1 + real**11, rtol=1e-14
+    )
+
+
+@pytest.mark.parametrize("exponent", [0.0, 0.5, 2.0, 3.0, -1.5])
+def test_constant_float_exponents_keep_the_special_values(exponent):
+    x = np.array([-np.inf, -2, -0.0, 0.0, 2.25, np.inf, np.nan], np.float32)
+    with np.errstate(all="ignore"):
+        want = np.power(x.astype(np.float64), np.full(len(x), exponent))
+    assert_allclose(apply(lambda v: v**exponent, x), want, rtol=1e-6)
+
+
+def test_rounding():
+    x = np.array([-2.5, -0.4, 0.5, 1.5, 2.5, 7.1], np.float32)
+    assert apply(ti.round, x).tolist() == [-3, 0, 1, 2, 3, 7]
+    assert_array_equal(apply(ti.floor, x), np.floor(x))
+    assert_array_equal(apply(lambda v: ti.ceil(v, int), x, dtype=np.int32), np.ceil(x))
+
+
+def test_a_number_beats_nan_in_min_and_max():
+    a, b = pairs([np.nan, -np.inf, -1, 2], np.float32)
+    assert_array_equal(apply(ti.min, a, b), np.fmin(a, b))
+    assert_array_equal(apply(lambda x, y: ti.max(x, y, y), a, b), np.fmax(a, b))
+    assert ti.max(np.nan, 1) == 1
+
+
+def test_bit_cast_and_bit_counts():
+    x = np.array([1.0, -2.5], np.float32)
+    bits = apply(lambda v: ti.bit_cast(v, ti.u32), x, dtype=np.uint32)
+    assert_array_equal(bits, x.view(np.uint32))
+    n = np.array([0, 1, -1, 40], np.int32)
+    assert apply(ti.math.popcnt, n).tolist() == [0, 1, 32, 2]
+    assert apply(ti.math.clz, n).tolist() == [32, 31, 0, 26]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_frexp(dtype):
+    limits = np.finfo(dtype)
+    x = np.array([0, -3, 0.1, limits.max, limits.smallest_subnormal * 3, np.inf], dtype)
+    fraction, exponent = np.frexp(x)
+    assert_array_equal(apply(lambda v: ti.frexp(v)[0], x), fraction)
+    assert_array_equal(apply(lambda v: ti.frexp(v)[1], x, dtype=np.int32), exponent)
+
+
+def test_exchange_and_compare_and_swap():
+    @ti.kernel
+    def swap(a: ti.types.ndarray(), old: ti.types.ndarray()):
+        for i in a:
+            old[i, 0] = ti.atomic_cas(a[i], 2.0, 20.0)
+            old[i, 1] = ti.atomic_exchange(a[i], -1.0)
+
+    a, old = np.array([1, 2, 3], np.float32), np.zeros((3, 2), np.float32)
+    swap(a, old)
+    assert old.tolist() == [[1, 1], [2, 20], [3, 3]]
+    assert a.tolist() == [-1, -1, -1]
+
+
+def test_atomics_on_booleans_are_logical():
+    @ti.kernel
+    def summarise(flags: ti.types.ndarray()) -> ti.types.vector(2, ti.i32):
+        some, every = False, True
+        for i in flags:
+            some += flags[i] != 0
+            ti.atomic_min(every, flags[i] != 0)
+        return [some, every]
+
+    assert summarise(np.array([1, 0, 1], np.int32)).to_list() == [1, 0]
+    assert summarise(np.array([1, 1], np.int32)).to_list() == [1, 1]
+
+
+@pytest.mark.init(debug=True)
+def test_debug_mode_reports_undefined_integer_arithmetic():
+    a, zero = np.array([4], np.int32), np.array([0], np.int32)
+    with pytest.raises(ti.TaichiAssertionError, match="division by zero"):
+        apply(operator.mod, a, zero)
+    with pytest.raises(ti.TaichiAssertionError, match="negative power -4"):
+        apply(operator.pow, a, -a)
