@@ -17,5 +17,8 @@ function(taichi_lite_install_license library path)
 endfunction()
 
 taichi_lite_install_license(LLVM "${TAICHI_LITE_LLVM_LICENSE}")
+# Debian's text for LLVM refers to this one instead of repeating it.
+install(FILES /usr/share/common-licenses/Apache-2.0
+  DESTINATION taichi_lite/licenses RENAME Apache-2.0.txt OPTIONAL)
 taichi_lite_install_license(pybind11 "${pybind11_license}")
 install(FILES ${PROJECT_SOURCE_DIR}/THIRD_PARTY_NOTICES.md DESTINATION taichi_lite/licenses)
