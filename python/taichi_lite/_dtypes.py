@@ -86,6 +86,10 @@ class Defaults:
 defaults = Defaults()
 
 
+class DefaultUnsigned:
+    """Names the unsigned type that is as wide as `int`."""
+
+
 def is_scalar_type(annotation: object) -> bool:
     return isinstance(annotation, DataType) or any(annotation is t for t in (float, int, bool))
 
@@ -98,6 +102,8 @@ def scalar_type(annotation: object) -> DataType:
         return defaults.fp
     if annotation is int:
         return defaults.ip
+    if annotation is DefaultUnsigned:
+        return u64 if defaults.ip.bits == 64 else u32
     if annotation is bool:
         return u1
     raise TaichiTypeError(f"{annotation!r} is not a scalar type such as ti.f32, int or float")

@@ -73,9 +73,6 @@ class MatrixType:
             raise TaichiSyntaxError(f"{self} takes 1 or {count} values, not {len(entries)}")
         if trace is not None:
             return trace.assemble(entries, self._shape, self.dtype)
-        # As in Taichi, the host keeps floats at Python's precision whatever the type.
-        if self.dtype.is_float:
-            return matrix_of(np.array(entries, np.float64).reshape(self._shape))
         converted = [self.dtype.convert(entry) for entry in entries]
         return matrix_of(np.array(converted, self.dtype.numpy).reshape(self._shape))
 

@@ -164,13 +164,19 @@ class StructType:
                 problem = "got two values for" if name in given else "has no"
                 raise TaichiSyntaxError(f"{self} {problem} member '{name}'")
         given |= kwargs
+        for name, value in given.items():
+            # Anything but a whole struct is the first argument of a nested one.
+            if isinstance(self._members[name], StructType) and not isinstance(
+                value, (Struct, dict)
+            ):
+                given[name] = self._members[name](value)
         return struct_of({k: convert(t, given.get(k, 0)) for k, t in self._members.items()}, self)
 
     def cast(self, value: Any) -> Struct:
         """Converts a struct or dict with the same members. A scalar fills every member."""
         members = value._members if isinstance(value, Struct) else value
         if not isinstance(members, Mapping):
-            return self(*[value] * len(self._members))
+            return struct_of({k: convert(t, value) for k, t in self._members.items()}, self)
         if members.keys() != self._members.keys():
             raise TaichiTypeError(f"expected {self}, got a struct of {', '.join(members)}")
         return self(*(members[name] for name in self._members))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite._dtypes import scalar_type, u32
+from taichi_lite._dtypes import DefaultUnsigned, scalar_type
 from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._matrix_type import matrix, vector
 from taichi_lite._tracing import ops
@@ -35,7 +35,7 @@ from taichi_lite._tracing.ops import (
 
 vec2, vec3, vec4 = vector(2, float), vector(3, float), vector(4, float)
 ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)
-uvec2, uvec3, uvec4 = vector(2, u32), vector(3, u32), vector(4, u32)
+uvec2, uvec3, uvec4 = (vector(n, DefaultUnsigned) for n in (2, 3, 4))
 mat2, mat3, mat4 = matrix(2, 2, float), matrix(3, 3, float), matrix(4, 4, float)
 
 

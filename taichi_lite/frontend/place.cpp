@@ -40,9 +40,10 @@ Value clamped(Tracer& tracer, Value index, Value extent) {
 }
 
 // An i32 position on one axis of a vector or matrix.
-Value position(Tracer& tracer, const Tensor& index, int extent) {
+Value position(Tracer& tracer, const Tensor& index, int extent, bool checked) {
   require_integer_index(index, 0);
   ir::Builder& builder = tracer.builder();
+  if (!checked) return builder.cast(index[0], DType::i32);
   if (const auto known = index[0]->integer(); known && (*known < 0 || *known >= extent)) {
     throw Error(ErrorKind::index,
                 concatenate("index ", *known, " is out of range for an axis of length ", extent));
@@ -58,7 +59,8 @@ Value position(Tracer& tracer, const Tensor& index, int extent) {
 }
 
 // The flat i32 positions that a subscript picks, in the shape of its result.
-Tensor pick(Tracer& tracer, DType dtype, Shape shape, std::span<const Selector> selectors) {
+Tensor pick(Tracer& tracer, DType dtype, Shape shape, std::span<const Selector> selectors,
+            bool checked) {
   if (shape.rank == 0) {
     throw Error(ErrorKind::type, concatenate("a scalar (", name(dtype), ") cannot be subscripted"));
   }
@@ -75,11 +77,12 @@ Tensor pick(Tracer& tracer, DType dtype, Shape shape, std::span<const Selector> 
     if (const auto* list = std::get_if<std::vector<int>>(&selectors[axis])) {
       if (list->empty()) throw Error(ErrorKind::index, "a slice of a vector or matrix is empty");
       for (const int each : *list) {
-        along.push_back(position(tracer, Tensor::of(builder.integer(DType::i32, each)), extent));
+        along.push_back(
+            position(tracer, Tensor::of(builder.integer(DType::i32, each)), extent, true));
       }
       (result.shape.rank++ == 0 ? result.shape.rows : result.shape.columns) = std::ssize(*list);
     } else {
-      along.push_back(position(tracer, std::get<Tensor>(selectors[axis]), extent));
+      along.push_back(position(tracer, std::get<Tensor>(selectors[axis]), extent, checked));
     }
     if (axis == 0) {
       result.elements = std::move(along);
@@ -215,7 +218,13 @@ Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices) {
 }
 
 Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> selectors) {
-  Tensor positions = pick(tracer, place.dtype, place.shape, selectors);
+  const bool clamp = !place.is_variable() && tracer.traits(place.target).clamp;
+  Tensor positions = pick(tracer, place.dtype, place.shape, selectors, !clamp);
+  if (clamp) {
+    // As in Taichi, it is the flat position in the element that is clamped.
+    const Value count = tracer.builder().integer(DType::i32, place.shape.count());
+    for (Value& each : positions.elements) each = clamped(tracer, each, count);
+  }
   if (!is_identity(place.components)) {
     positions = gather(tracer, {DType::i32, place.shape, place.components}, positions);
   }
@@ -226,7 +235,7 @@ Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> se
 }
 
 Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> selectors) {
-  return gather(tracer, value, pick(tracer, value.dtype, value.shape, selectors));
+  return gather(tracer, value, pick(tracer, value.dtype, value.shape, selectors, true));
 }
 
 Tensor address(Tracer& tracer, const Place& place) {

@@ -226,6 +226,12 @@ def test_arrays_pass_by_reference_and_may_clamp():
     run(np.array([1, 10, 100], np.int32), out)
     assert out.tolist() == [111, 201, 210]
 
+    @ti.kernel
+    def entry(a: ti.types.ndarray(ivec2, boundary="clamp"), k: ti.i32) -> ti.i32:
+        return a[0][k]
+
+    assert [entry(np.array([[1, 2], [3, 4]], np.int32), k) for k in (-5, 2)] == [1, 2]
+
 
 def test_a_component_view_shares_memory_with_its_field():
     m = ti.Matrix.field(2, 2, ti.i32, shape=3)

@@ -75,6 +75,7 @@ def test_literals_and_python_types_follow_the_defaults():
     assert type_of(lambda a: a + 1, ti.i8) is ti.i64
     assert type_of(lambda a: a / a, ti.i8) is ti.f64
     assert type_of(ti.math.vec2, ti.i8) is ti.f64
+    assert type_of(ti.math.uvec2, ti.i8) is ti.u64
 
     @ti.kernel
     def tenth() -> float:

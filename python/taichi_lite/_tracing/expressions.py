@@ -391,10 +391,7 @@ class Evaluator:
                 raise TaichiTypeError("a format specification must be known at compile time")
             if part.conversion == ord("r") and isinstance(value, str):
                 value = repr(value)
-            if self._static_depth:
-                phrases.append((format(value, spec), None))
-            else:
-                phrases += formatting.phrases_of(value, spec)
+            phrases += formatting.phrases_of(value, spec)
         return formatting.join(phrases)
 
     _EXPRESSIONS: ClassVar[dict[type[ast.expr], Callable[[Any, Any], Any]]] = {

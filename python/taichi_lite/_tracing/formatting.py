@@ -13,13 +13,11 @@ from taichi_lite._errors import TaichiSyntaxError
 from taichi_lite._struct import Struct
 from taichi_lite._tracing.expr import Expr, current
 from taichi_lite._tracing.native import Operand
-from taichi_lite._tracing.variables import NUMERIC
+from taichi_lite._tracing.variables import NUMERIC, map_numeric
 
 Phrase = tuple[str, Operand | None]
 
 _PERCENT = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?[hl]*[a-zA-Z%])")
-# What printf allows for an integer and Python does not.
-_PRINTF_ONLY = re.compile(r"\.\d*[doxX]?$|[hliu]")
 _LENGTH = re.compile(r"[hl]+(?=[a-zA-Z]$)")
 
 
@@ -51,11 +49,21 @@ def _conversion(spec: str, value: Expr) -> str:
     return spec
 
 
+def _known_text(value: Any, spec: str) -> str | None:
+    """A Python number as Python formats it, or None if that is left to printf."""
+    if not isinstance(value, (int, float, np.number, np.bool_)):
+        return None
+    try:
+        return format(value, spec)
+    except ValueError:
+        return None
+
+
 def phrases_of(value: Any, spec: str = "") -> Iterator[Phrase]:
     if isinstance(value, Text):
         yield from value.phrases
-    elif isinstance(value, (int, np.integer, np.bool_)) and not _PRINTF_ONLY.search(spec):
-        yield format(int(value), spec), None
+    elif (text := _known_text(value, spec)) is not None:
+        yield text, None
     elif isinstance(value, NUMERIC):
         number = +current().lift(value)
         yield _conversion(spec, number), number.term
@@ -114,8 +122,13 @@ def format_percent(pattern: str, values: Any) -> Text | str:
     return join(phrases)
 
 
+def _as_printed(number: Any) -> Any:
+    """`print` shows a Python number as it shows a run-time one."""
+    return int(number) if isinstance(number, (int, np.integer)) else current().lift(number)
+
+
 def print_in_kernel(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     phrases: list[Phrase] = []
-    for position, value in enumerate(values):
+    for position, value in enumerate(map_numeric(_as_printed, values)):
         phrases += [(sep if position else "", None), *phrases_of(value)]
     current().session.print([*phrases, (end, None)])
