@@ -1,8 +1,17 @@
 #include "taichi_lite/runtime/device.h"
 
+#include <cstdio>
 #include <vector>
 
 namespace taichi_lite {
+
+PrintSink DeviceOptions::print_sink() const {
+  if (print) return print;
+  return [](std::string_view text) {
+    std::fwrite(text.data(), 1, text.size(), stdout);
+    std::fflush(stdout);
+  };
+}
 
 void Device::run_on_host(const HostPass& pass) {
   std::vector<std::byte> staged(static_cast<std::size_t>(pass.bytes));

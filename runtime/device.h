@@ -44,11 +44,15 @@ class Executable {
   virtual void launch(std::span<const Slot> arguments, std::span<Slot> results) = 0;
 };
 
+using PrintSink = std::function<void(std::string_view)>;
+
 struct DeviceOptions {
   std::uint64_t random_seed = 0;
   int max_threads = 0;  // CPU; 0 means all that affinity and container quotas allow
   // Receives what kernels print, possibly on another thread. Empty means standard output.
-  std::function<void(std::string_view)> print = {};
+  PrintSink print = {};
+
+  [[nodiscard]] PrintSink print_sink() const;
 };
 
 // Work that the host does on a span of a device's memory, in independent items.

@@ -46,6 +46,11 @@ std::string format_value(std::string conversion, DType type, Bits bits) {
 
 }  // namespace
 
+std::size_t Message::value_count() const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(parts, [](const MessagePart& part) { return part.value.has_value(); }));
+}
+
 void check_conversion(const std::string& conversion, DType type) {
   if (conversion.empty()) return;
   constexpr std::string_view digits = "0123456789";
@@ -81,6 +86,10 @@ std::string format(const Message& message, std::span<const Bits> values) {
     text += format_value(part.text, *part.value, values[next++] & bit_mask(*part.value));
   }
   return text;
+}
+
+void throw_failure(const Message& message, std::span<const Bits> values) {
+  throw Error(ErrorKind::assertion, format(message, values), message.location);
 }
 
 }  // namespace taichi_lite

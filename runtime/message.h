@@ -21,6 +21,8 @@ struct MessagePart {
 struct Message {
   std::vector<MessagePart> parts;
   SourceLocation location;
+
+  [[nodiscard]] std::size_t value_count() const;
 };
 
 // Throws an Error of kind `type` unless `conversion` is well formed and suits the type.
@@ -28,5 +30,8 @@ void check_conversion(const std::string& conversion, DType type);
 
 // `values` has one word for each part that is a value.
 std::string format(const Message& message, std::span<const Bits> values);
+
+// Throws the Error of kind `assertion` that a failed check with this message stands for.
+[[noreturn]] void throw_failure(const Message& message, std::span<const Bits> values);
 
 }  // namespace taichi_lite

@@ -1,7 +1,6 @@
 #include "taichi_lite/runtime/cpu/cpu_device.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
 #include <exception>
 #include <mutex>
@@ -13,6 +12,7 @@
 #include "taichi_lite/runtime/cpu/core_count.h"
 #include "taichi_lite/runtime/cpu/scheduler.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
+#include "taichi_lite/runtime/launch_seeds.h"
 
 namespace taichi_lite::cpu {
 namespace {
@@ -20,21 +20,6 @@ namespace {
 constexpr int thread_limit = 1024;
 // A kernel that prints more than this is heard before it ends, which bounds the buffer.
 constexpr std::size_t print_buffer_bytes = std::size_t{1} << 20;
-
-using PrintSink = std::function<void(std::string_view)>;
-
-void print_to_standard_output(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
-}
-
-// The finaliser of SplitMix64: a bijection in which every bit affects every other.
-std::uint64_t mix(std::uint64_t word) {
-  word += 0x9e3779b97f4a7c15;
-  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31);
-}
 
 // One run of a kernel, and the services that its code calls.
 class Launch : public KernelContext {
@@ -68,7 +53,8 @@ class Launch : public KernelContext {
 
   static void print(KernelContext* context, std::int64_t number, const Bits* values) {
     serve(context, [&](Launch& launch) {
-      const std::string text = text_of(launch.message(number), values);
+      const Message& message = launch.message(number);
+      const std::string text = format(message, {values, message.value_count()});
       const std::scoped_lock lock(launch.mutex_);
       launch.output_ += text;
       if (launch.output_.size() >= print_buffer_bytes) {
@@ -81,18 +67,12 @@ class Launch : public KernelContext {
     serve(context, [&](Launch& launch) {
       if (is_stopped(launch)) return;
       const Message& message = launch.message(number);
-      throw Error(ErrorKind::assertion, text_of(message, values), message.location);
+      throw_failure(message, {values, message.value_count()});
     });
   }
 
   [[nodiscard]] const Message& message(std::int64_t number) const {
     return signature_.messages.at(static_cast<std::size_t>(number));
-  }
-
-  static std::string text_of(const Message& message, const Bits* values) {
-    const auto count = std::ranges::count_if(
-        message.parts, [](const MessagePart& part) { return part.value.has_value(); });
-    return format(message, {values, static_cast<std::size_t>(count)});
   }
 
   static constexpr KernelServices table = {parallel_for, print, fail};
@@ -114,9 +94,9 @@ struct LoadedKernel {
 
 class Processor final : public CpuDevice, public std::enable_shared_from_this<Processor> {
  public:
-  Processor(DeviceOptions options, int cores)
-      : sink_(options.print ? std::move(options.print) : print_to_standard_output),
-        seed_(mix(options.random_seed)),
+  Processor(const DeviceOptions& options, int cores)
+      : sink_(options.print_sink()),
+        seeds_(options.random_seed),
         scheduler_(std::min(options.max_threads > 0 ? options.max_threads : cores, thread_limit),
                    cores) {}
 
@@ -164,7 +144,7 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
     launch.scratch = kernel.scratch.data();
     {
       const std::scoped_lock lock(mutex_);
-      if (signature.uses_random) launch.seed = mix(seed_ + random_launches_++);
+      if (signature.uses_random) launch.seed = seeds_.next();
       std::ranges::fill(kernel.scratch, 0);
       kernel.function(&launch);
       std::copy_n(kernel.scratch.begin(), signature.result_slots, results.begin());
@@ -179,10 +159,9 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
   }
 
   PrintSink sink_;
-  std::uint64_t seed_;
   Allocator allocator_;
   ForkSafeMutex mutex_;  // guards what follows
-  std::uint64_t random_launches_ = 0;
+  LaunchSeeds seeds_;
   Scheduler scheduler_;
 };
 
@@ -211,12 +190,12 @@ std::unique_ptr<Executable> Processor::load(Signature signature, KernelFunction 
 
 }  // namespace
 
-std::shared_ptr<CpuDevice> CpuDevice::create(DeviceOptions options) {
+std::shared_ptr<CpuDevice> CpuDevice::create(const DeviceOptions& options) {
   if (options.max_threads < 0) {
     throw Error(ErrorKind::argument,
                 concatenate("the number of threads cannot be ", options.max_threads));
   }
-  return std::make_shared<Processor>(std::move(options), usable_cores());
+  return std::make_shared<Processor>(options, usable_cores());
 }
 
 }  // namespace taichi_lite::cpu

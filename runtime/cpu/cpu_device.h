@@ -10,7 +10,7 @@ namespace taichi_lite::cpu {
 
 class CpuDevice : public Device {
  public:
-  static std::shared_ptr<CpuDevice> create(DeviceOptions options = {});
+  static std::shared_ptr<CpuDevice> create(const DeviceOptions& options = {});
 
   // The most threads that a loop runs on, the calling one included.
   [[nodiscard]] virtual int thread_count() const = 0;

@@ -11,7 +11,7 @@ namespace taichi_lite::cuda {
 class CudaDevice : public Device {
  public:
   // Throws an Error of kind `device` that says why there is no usable GPU with this number.
-  static std::shared_ptr<CudaDevice> create(DeviceOptions options = {}, int ordinal = 0);
+  static std::shared_ptr<CudaDevice> create(const DeviceOptions& options = {}, int ordinal = 0);
 
   // As 90 for sm_90. At least 75.
   [[nodiscard]] virtual int compute_capability() const = 0;
