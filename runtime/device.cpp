@@ -1,5 +1,6 @@
 #include "taichi_lite/runtime/device.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <vector>
 
@@ -11,6 +12,18 @@ PrintSink DeviceOptions::print_sink() const {
     std::fwrite(text.data(), 1, text.size(), stdout);
     std::fflush(stdout);
   };
+}
+
+void Device::copy_within(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  std::vector<std::byte> staged(static_cast<std::size_t>(bytes));
+  copy_to_host(staged.data(), from, bytes);
+  copy_from_host(to, staged.data(), bytes);
+}
+
+void Device::fill(std::byte* address, std::span<const std::byte> pattern, std::int64_t count) {
+  std::vector<std::byte> staged(pattern.size() * static_cast<std::size_t>(count));
+  for (auto at = staged.begin(); at != staged.end();) at = std::ranges::copy(pattern, at).out;
+  copy_from_host(address, staged.data(), std::ssize(staged));
 }
 
 void Device::run_on_host(const HostPass& pass) {

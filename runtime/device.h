@@ -81,7 +81,11 @@ class Device {
   // Copies are ordered with launches, and have finished with the host's memory when they return.
   virtual void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) = 0;
   virtual void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) = 0;
-  // Ordered like a copy. Unless a device overrides it, the span is staged in host memory.
+  // These three are ordered like a copy. Unless a device overrides them, they stage the data in
+  // host memory. The spans of `copy_within` do not overlap, and `fill` repeats a pattern `count`
+  // times.
+  virtual void copy_within(std::byte* to, const std::byte* from, std::int64_t bytes);
+  virtual void fill(std::byte* address, std::span<const std::byte> pattern, std::int64_t count);
   virtual void run_on_host(const HostPass& pass);
   virtual void synchronize() = 0;
 };

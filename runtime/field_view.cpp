@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <functional>
+#include <iterator>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -65,6 +66,17 @@ bool is_contiguous(const FieldView& view) {
     stride *= digit.extent;
   }
   return is_packed(view) && std::ranges::is_sorted(digits, {}, &Digit::axis);
+}
+
+std::int64_t total_bytes(const FieldView& view) {
+  return view.element_count() * view.element.count() * byte_size(view.dtype);
+}
+
+// The start of a view that a GPU can handle as one block, with no pass on the host. Otherwise null.
+std::byte* gpu_block(const FieldView& view) {
+  if (view.device->arch() == Arch::x64 || !is_contiguous(view)) return nullptr;
+  const FieldView::Component& first = view.components.front();
+  return first.memory->address() + first.placement.offset;
 }
 
 // The host's side of a transfer.
@@ -183,12 +195,18 @@ void FieldView::write(std::span<const std::int64_t> indices, int component, Bits
 }
 
 void FieldView::copy_to_host(void* host) const {
+  if (const std::byte* block = gpu_block(*this)) {
+    return device->copy_to_host(host, block, total_bytes(*this));
+  }
   const std::int64_t size = byte_size(dtype);
   transfer(*this, {static_cast<std::byte*>(host), element.count() * size, size},
            Direction::to_host);
 }
 
 void FieldView::copy_from_host(const void* host) const {
+  if (std::byte* block = gpu_block(*this)) {
+    return device->copy_from_host(block, host, total_bytes(*this));
+  }
   const std::int64_t size = byte_size(dtype);
   transfer(*this, {as_source(host), element.count() * size, size}, Direction::from_host);
 }
@@ -202,7 +220,10 @@ void FieldView::copy_from(const FieldView& source) const {
     copy_from_host(first.memory->address() + first.placement.offset);
     return;
   }
-  const auto bytes = static_cast<std::size_t>(element_count() * element.count() * byte_size(dtype));
+  if (source.device == device && gpu_block(*this) && gpu_block(source) && !shares_memory) {
+    return device->copy_within(gpu_block(*this), gpu_block(source), total_bytes(*this));
+  }
+  const auto bytes = static_cast<std::size_t>(total_bytes(*this));
   const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
   source.copy_to_host(staged.get());
   copy_from_host(staged.get());
@@ -210,6 +231,14 @@ void FieldView::copy_from(const FieldView& source) const {
 
 void FieldView::fill(std::span<const Bits> value) const {
   expect(value.size() == components.size(), "a fill is given a word for each component");
+  if (std::byte* block = gpu_block(*this)) {
+    std::vector<std::byte> pattern;
+    for (const Bits& scalar : value) {
+      std::copy_n(reinterpret_cast<const std::byte*>(&scalar), byte_size(dtype),
+                  std::back_inserter(pattern));
+    }
+    return device->fill(block, pattern, element_count());
+  }
   const bool is_uniform = std::ranges::adjacent_find(value, std::not_equal_to{}) == value.end();
   transfer(*this, {as_source(value.data()), 0, is_uniform ? 0 : std::int64_t{sizeof(Bits)}},
            Direction::from_host);
