@@ -1,0 +1,80 @@
+#include "taichi_lite/runtime/cuda/context.h"
+
+#include <array>
+
+#include "taichi_lite/runtime/cpu/waiting.h"
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::cuda {
+namespace {
+
+constexpr int oldest_compute_capability = 75;
+
+// The first driver that reads the PTX version which is emitted for a GPU.
+int oldest_driver_for(int compute_capability) {
+  if (compute_capability >= 89) return 11080;
+  if (compute_capability >= 86) return 11010;
+  return compute_capability >= 80 ? 11000 : 10000;
+}
+
+DeviceHandle find_device(const Driver& driver, int ordinal) {
+  int count = 0;
+  driver.check(driver.get_device_count(&count), "count the GPUs");
+  if (count == 0) driver.fail(Status::no_device, "find a GPU");
+  if (ordinal < 0 || ordinal >= count) {
+    throw Error(ErrorKind::device, concatenate("there is no GPU number ", ordinal,
+                                               "; the driver sees ", count, ", numbered from 0"));
+  }
+  DeviceHandle device = 0;
+  driver.check(driver.get_device(&device, ordinal), "open the GPU");
+  return device;
+}
+
+}  // namespace
+
+Context::Context(int ordinal) : driver_(Driver::load()), fork_generation_(cpu::fork_generation()) {
+  const DeviceHandle device = find_device(driver_, ordinal);
+  const auto read = [&](DeviceAttribute attribute) {
+    int value = 0;
+    driver_.check(driver_.get_device_attribute(&value, attribute, device), "query the GPU");
+    return value;
+  };
+  std::array<char, 256> name{};
+  driver_.check(driver_.get_device_name(name.data(), name.size() - 1, device), "query the GPU");
+  name_ = name.data();
+  compute_capability_ = (10 * read(DeviceAttribute::compute_capability_major)) +
+                        read(DeviceAttribute::compute_capability_minor);
+  multiprocessors_ = read(DeviceAttribute::multiprocessor_count);
+
+  if (compute_capability_ < oldest_compute_capability) {
+    throw Error(ErrorKind::device,
+                concatenate("the GPU is too old: ", name_, " is sm_", compute_capability_,
+                            ", and sm_", oldest_compute_capability, " or later is needed"));
+  }
+  if (const int needed = oldest_driver_for(compute_capability_); driver_.version < needed) {
+    throw Error(ErrorKind::device,
+                concatenate("the NVIDIA driver is too old: it supports CUDA ",
+                            version_text(driver_.version), ", and sm_", compute_capability_,
+                            " needs ", version_text(needed), " or later; update it"));
+  }
+  driver_.check(driver_.retain_primary_context(&handle_, device), "create a context on the GPU");
+}
+
+bool Context::is_inherited() const { return cpu::fork_generation() != fork_generation_; }
+
+void Context::pop() const noexcept {
+  // After a push this fails only if the driver has shut down or faulted, which the next call sees.
+  ContextHandle popped = nullptr;
+  driver_.pop_context(&popped);
+}
+
+Context::Scope::Scope(const Context& context) : context_(context) {
+  if (context.is_inherited()) {
+    throw Error(ErrorKind::device,
+                "the GPU cannot be used in the forked child of a process that has used it; start "
+                "workers with the 'spawn' method, or run them on the CPU");
+  }
+  context.driver_.check(context.driver_.push_context(context.handle_), "use the GPU");
+}
+
+}  // namespace taichi_lite::cuda

@@ -1,0 +1,62 @@
+// One GPU's primary context, which every library in the process shares.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "taichi_lite/runtime/cuda/driver.h"
+
+namespace taichi_lite::cuda {
+
+// A plain value: the context is retained until the process ends, as the CUDA runtime does it.
+// Releasing it would make every new device build it again, which takes hundreds of milliseconds.
+class Context {
+ public:
+  // Throws an Error of kind `device` that says why there is no usable GPU with this number.
+  explicit Context(int ordinal);
+
+  [[nodiscard]] const Driver& driver() const { return driver_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] int compute_capability() const { return compute_capability_; }
+  [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
+
+  // Whether this is a forked child, where the driver is unusable and locks may be held for ever.
+  [[nodiscard]] bool is_inherited() const;
+
+  // Hands something back to the driver once no queued work can be using it. It is for destructors,
+  // so it gives up in a forked child, after a fault and at exit, when the resource is lost anyway.
+  template <typename Handle>
+  void dispose(Status (*release)(Handle), Handle handle) const noexcept {
+    if (is_inherited() || driver_.push_context(handle_) != Status::success) return;
+    if (driver_.synchronize_stream(legacy_stream) == Status::success) release(handle);
+    pop();
+  }
+
+  // Makes the context current on this thread, and later restores whichever was current before.
+  class Scope {
+   public:
+    explicit Scope(const Context& context);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { context_.pop(); }
+
+   private:
+    const Context& context_;
+  };
+
+ private:
+  void pop() const noexcept;
+
+  Driver driver_;
+  std::uint32_t fork_generation_;
+  ContextHandle handle_ = nullptr;
+  std::string name_;
+  int compute_capability_ = 0;
+  int multiprocessors_ = 0;
+};
+
+inline DeviceAddress device_address(const std::byte* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+}  // namespace taichi_lite::cuda

@@ -1,0 +1,230 @@
+#include "taichi_lite/runtime/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "taichi_lite/runtime/cuda/allocator.h"
+#include "taichi_lite/runtime/cuda/context.h"
+#include "taichi_lite/runtime/cuda/mailbox.h"
+#include "taichi_lite/runtime/cuda/module.h"
+#include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/launch_seeds.h"
+
+namespace taichi_lite::cuda {
+namespace {
+
+// A fill uploads about this much, and then doubles it on the device.
+constexpr std::int64_t fill_seed_bytes = std::int64_t{64} << 10;
+
+std::size_t bytes_of_slots(int count) { return static_cast<std::size_t>(count) * sizeof(Slot); }
+
+bool has_period(std::span<const std::byte> pattern, std::size_t period) {
+  return pattern.size() % period == 0 &&
+         std::equal(pattern.begin() + static_cast<std::ptrdiff_t>(period), pattern.end(),
+                    pattern.begin());
+}
+
+struct LoadedKernel {
+  Signature signature;
+  Module module;
+  LaunchHeader header;  // all but the seed
+  std::shared_ptr<Allocation> scratch;
+  std::shared_ptr<Allocation> arguments;
+};
+
+class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
+ public:
+  Gpu(const DeviceOptions& options, int ordinal)
+      : context_(std::make_shared<Context>(ordinal)),
+        driver_(context_->driver()),
+        sink_(options.print_sink()),
+        allocator_(context_),
+        seeds_(options.random_seed) {}
+
+  [[nodiscard]] Arch arch() const override { return Arch::cuda; }
+  [[nodiscard]] int compute_capability() const override { return context_->compute_capability(); }
+
+  std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
+    return allocator_.allocate(bytes, Allocator::Contents::zeroed);
+  }
+
+  void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) override {
+    const Turn turn(*this);
+    if (bytes <= 0) return;
+    driver_.check(
+        driver_.copy_to_host(host, device_address(device), static_cast<std::size_t>(bytes)),
+        "copy from the GPU");
+  }
+
+  void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) override {
+    const Turn turn(*this);
+    if (bytes <= 0) return;
+    driver_.check(
+        driver_.copy_from_host(device_address(device), host, static_cast<std::size_t>(bytes)),
+        "copy to the GPU");
+  }
+
+  void copy_within(std::byte* to, const std::byte* from, std::int64_t bytes) override {
+    const Turn turn(*this);
+    if (bytes <= 0) return;
+    driver_.check(driver_.copy(device_address(to), device_address(from),
+                               static_cast<std::size_t>(bytes), legacy_stream),
+                  "copy on the GPU");
+  }
+
+  void fill(std::byte* address, std::span<const std::byte> pattern, std::int64_t count) override {
+    const Turn turn(*this);
+    const std::int64_t size = std::ssize(pattern);
+    const std::int64_t bytes = size * count;
+    if (bytes <= 0) return;
+    const DeviceAddress start = device_address(address);
+    if (has_period(pattern, 1)) {
+      driver_.check(driver_.set_bytes(start, std::to_integer<unsigned char>(pattern[0]),
+                                      static_cast<std::size_t>(bytes), legacy_stream),
+                    "fill GPU memory");
+    } else if (unsigned word = 0; has_period(pattern, sizeof(word)) && start % sizeof(word) == 0) {
+      std::memcpy(&word, pattern.data(), sizeof(word));
+      driver_.check(driver_.set_words(start, word, static_cast<std::size_t>(bytes) / sizeof(word),
+                                      legacy_stream),
+                    "fill GPU memory");
+    } else {
+      const std::int64_t uploaded = std::clamp<std::int64_t>(fill_seed_bytes / size, 1, count);
+      Device::fill(address, pattern, uploaded);
+      for (std::int64_t done = uploaded * size; done < bytes; done *= 2) {
+        copy_within(address + done, address, std::min(done, bytes - done));
+      }
+    }
+  }
+
+  // The span may hold other fields, which no launch must change between its two copies.
+  void run_on_host(const HostPass& pass) override {
+    const Turn turn(*this);
+    Device::run_on_host(pass);
+  }
+
+  void synchronize() override {
+    const Turn turn(*this);
+    driver_.check(driver_.synchronize_stream(legacy_stream), "finish the work on the GPU");
+  }
+
+  std::unique_ptr<Executable> load(Signature signature, const Program& program) override;
+
+  void launch(LoadedKernel& kernel, std::span<const Slot> arguments, std::span<Slot> results) {
+    const Signature& signature = kernel.signature;
+    expect(std::cmp_greater_equal(arguments.size(), signature.argument_slots) &&
+               std::cmp_greater_equal(results.size(), signature.result_slots),
+           "a launch is given all the slots of its signature");
+    Mail mail;
+    {
+      const Turn turn(*this);
+      const LaunchHeader header = prepare(kernel, arguments);
+      kernel.module.launch(signature, header, arguments);
+      if (header.mailbox != 0) mail = Mail::collect(driver_, header.mailbox);
+      if (signature.result_slots > 0) {
+        driver_.check(driver_.copy_to_host(results.data(), header.scratch,
+                                           bytes_of_slots(signature.result_slots)),
+                      "finish a kernel");
+      }
+    }
+    // The sink may wait for a thread that is itself waiting for its turn.
+    mail.deliver(signature, sink_);
+  }
+
+ private:
+  // One thread's use of the stream, so that nothing comes between the steps of a launch. The scope
+  // comes first because it refuses a forked child, in which the lock may be held for ever.
+  class Turn {
+   public:
+    explicit Turn(Gpu& gpu) : scope_(*gpu.context_), lock_(gpu.mutex_) {}
+
+   private:
+    Context::Scope scope_;
+    std::scoped_lock<std::recursive_mutex> lock_;
+  };
+
+  LaunchHeader prepare(const LoadedKernel& kernel, std::span<const Slot> arguments) {
+    const Signature& signature = kernel.signature;
+    LaunchHeader header = kernel.header;
+    if (!signature.messages.empty()) {
+      if (!mailbox_) mailbox_ = allocate_uncleared(sizeof(Mailbox));
+      header.mailbox = device_address(mailbox_->address());
+      Mail::clear(driver_, header.mailbox);
+    }
+    if (kernel.scratch) {
+      driver_.check(
+          driver_.set_bytes(header.scratch, 0, static_cast<std::size_t>(kernel.scratch->bytes()),
+                            legacy_stream),
+          "start a kernel");
+    }
+    if (kernel.arguments) {
+      copy_from_host(kernel.arguments->address(), arguments.data(), kernel.arguments->bytes());
+    }
+    if (signature.uses_random) header.seed = seeds_.next();
+    return header;
+  }
+
+  std::shared_ptr<Allocation> allocate_uncleared(std::size_t bytes) {
+    return allocator_.allocate(static_cast<std::int64_t>(bytes), Allocator::Contents::unspecified);
+  }
+
+  Module compile(const Signature& signature, const Program& program) {
+    try {
+      return {*context_, signature, program};
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::out_of_memory) throw;
+    }
+    allocator_.release_cache();
+    return {*context_, signature, program};
+  }
+
+  std::shared_ptr<const Context> context_;
+  const Driver& driver_;
+  PrintSink sink_;
+  Allocator allocator_;
+  std::recursive_mutex mutex_;  // guards what follows, and every loaded kernel
+  LaunchSeeds seeds_;
+  std::shared_ptr<Allocation> mailbox_;  // made for the first kernel that has messages
+};
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(std::shared_ptr<Gpu> device, LoadedKernel kernel)
+      : device_(std::move(device)), kernel_(std::move(kernel)) {}
+
+  void launch(std::span<const Slot> arguments, std::span<Slot> results) override {
+    device_->launch(kernel_, arguments, results);
+  }
+
+ private:
+  std::shared_ptr<Gpu> device_;
+  LoadedKernel kernel_;
+};
+
+std::unique_ptr<Executable> Gpu::load(Signature signature, const Program& program) {
+  const Context::Scope scope(*context_);
+  Module module = compile(signature, program);
+  LoadedKernel kernel{std::move(signature), std::move(module), {}};
+  if (const int slots = std::max(kernel.signature.scratch_slots, kernel.signature.result_slots);
+      slots > 0) {
+    kernel.scratch = allocate_uncleared(bytes_of_slots(slots));
+    kernel.header.scratch = device_address(kernel.scratch->address());
+  }
+  if (kernel.signature.argument_slots > inline_slot_limit) {
+    kernel.arguments = allocate_uncleared(bytes_of_slots(kernel.signature.argument_slots));
+    kernel.header.arguments = device_address(kernel.arguments->address());
+  }
+  return std::make_unique<CudaExecutable>(shared_from_this(), std::move(kernel));
+}
+
+}  // namespace
+
+std::shared_ptr<CudaDevice> CudaDevice::create(const DeviceOptions& options, int ordinal) {
+  auto gpu = std::make_shared<Gpu>(options, ordinal);
+  // The context is shared and long-lived, so an earlier fault may already have ruined it.
+  gpu->synchronize();
+  return gpu;
+}
+
+}  // namespace taichi_lite::cuda
