@@ -44,6 +44,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
         seeds_(options.random_seed) {}
 
   [[nodiscard]] Arch arch() const override { return Arch::cuda; }
+  [[nodiscard]] const std::string& name() const override { return context_->name(); }
   [[nodiscard]] int compute_capability() const override { return context_->compute_capability(); }
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
 #include "taichi_lite/runtime/device.h"
@@ -13,6 +14,8 @@ class CudaDevice : public Device {
   // Throws an Error of kind `device` that says why there is no usable GPU with this number.
   static std::shared_ptr<CudaDevice> create(const DeviceOptions& options = {}, int ordinal = 0);
 
+  // As the driver gives it, such as "NVIDIA H100 PCIe".
+  [[nodiscard]] virtual const std::string& name() const = 0;
   // As 90 for sm_90. At least 75.
   [[nodiscard]] virtual int compute_capability() const = 0;
 
