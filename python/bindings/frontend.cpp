@@ -71,21 +71,24 @@ void bind_term(py::module_& module) {
            [](const Term& term) { return std::holds_alternative<Place>(term.content); });
 }
 
+// From a memory parameter, an offset and the digits.
+ir::Buffer::Component component_of(handle triple) {
+  using Digits = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
+  const auto [parameter, offset, digits] = triple.cast<std::tuple<int, std::int64_t, Digits>>();
+  Placement placement{.offset = offset};
+  for (const auto& [axis, divisor, extent, stride] : digits) {
+    placement.digits.push_back({axis, divisor, extent, stride});
+  }
+  return {parameter, std::move(placement)};
+}
+
 int add_field(Session& s, std::string name, int dtype, const Sizes& element, Extents extents,
               Extents origin, handle components) {
-  using Digits = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
   ir::Buffer field{.name = std::move(name), .dtype = dtype_of(dtype), .element = shape_of(element)};
   field.rank = static_cast<int>(extents.size());
   field.extents = std::move(extents);
   field.origin = std::move(origin);
-  for (const handle each : components) {
-    const auto [parameter, offset, digits] = each.cast<std::tuple<int, std::int64_t, Digits>>();
-    Placement placement{.offset = offset};
-    for (const auto& [axis, divisor, extent, stride] : digits) {
-      placement.digits.push_back({axis, divisor, extent, stride});
-    }
-    field.components.push_back({parameter, std::move(placement)});
-  }
+  for (const handle each : components) field.components.push_back(component_of(each));
   return s.tracer().add_field(std::move(field));
 }
 
@@ -257,8 +260,9 @@ void bind_places(Class& session) {
            })
       .def("subscript", &python::subscript)
       .def("address",
-           [](Session& s, const Term& target) {
-             return s.wrap(address(s.tracer(), s.place(target)));
+           [](Session& s, handle component, const Extents& origin, handle indices) {
+             return s.wrap(
+                 address(s.tracer(), component_of(component), origin, s.read_all(indices)));
            })
       .def("store", [](Session& s, const Term& target,
                        handle value) { store(s.tracer(), s.place(target), s.read(value)); })

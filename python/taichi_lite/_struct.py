@@ -10,6 +10,7 @@ import numpy as np
 
 import taichi_lite
 from taichi_lite import _scope
+from taichi_lite._annotations import NdarrayType
 from taichi_lite._dtypes import DataType, is_scalar_type, scalar_type
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix
@@ -238,6 +239,16 @@ def from_leaves(value_type: Any, next_leaf: Callable[[], Any]) -> Any:
 def struct(**members: Any) -> StructType:
     """The type of structs with these members."""
     return StructType(members)
+
+
+def argpack(**members: Any) -> StructType:
+    """The type of a pack of kernel arguments. It is a struct, so it cannot hold arrays."""
+    for name, member in members.items():
+        if isinstance(member, NdarrayType):
+            raise NotImplementedError(
+                f"arrays in argument packs are not supported; pass '{name}' as its own argument"
+            )
+    return StructType(members, name="argpack")
 
 
 def dataclass(cls: type) -> Any:

@@ -7,7 +7,7 @@ _FEATURES = {
     "quantised types": "quant BitpackedFields",
     "textures": "Texture Format texture rw_texture",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
-    "argument packs": "ArgPack argpack",
+    "argument packs made without ti.types.argpack": "ArgPack argpack",
     "sparse matrices and their solvers": "linalg sparse_matrix_builder",
     "automatic differentiation": "ad stop_grad",
     "the GGUI window system": "ui",

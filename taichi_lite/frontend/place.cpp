@@ -29,6 +29,23 @@ std::string count_indices(std::int64_t count) {
   return concatenate(count, count == 1 ? " index" : " indices");
 }
 
+// One scalar for each axis of a field or an array.
+ir::Values flatten(Tracer& tracer, std::span<const Tensor> indices, std::string_view kind,
+                   int rank) {
+  ir::Values flat;
+  for (const Tensor& index : indices) {
+    require_integer_index(index, 1);
+    const Tensor numbers = index.dtype == DType::u1 ? cast(tracer, index, DType::i32) : index;
+    flat.insert(flat.end(), numbers.elements.begin(), numbers.elements.end());
+  }
+  if (std::ssize(flat) != rank) {
+    throw Error(ErrorKind::index, concatenate("a ", rank, "-D ", kind, " takes ",
+                                              rank == 0 ? "the index None" : count_indices(rank),
+                                              ", not ", count_indices(std::ssize(flat))));
+  }
+  return flat;
+}
+
 Value clamped(Tracer& tracer, Value index, Value extent) {
   ir::Builder& builder = tracer.builder();
   // The common type must hold every value of both, or a large index would wrap to a small one.
@@ -198,19 +215,8 @@ Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices) {
   Place place{.dtype = target.dtype, .shape = target.element, .target = buffer};
   place.location = builder.location();
   place.components = all_components(builder, target.element);
-  for (const Tensor& index : indices) {
-    require_integer_index(index, 1);
-    for (const Value entry : index.elements) {
-      place.indices.push_back(index.dtype == DType::u1 ? builder.cast(entry, DType::i32) : entry);
-    }
-  }
-  if (std::ssize(place.indices) != target.rank) {
-    throw Error(ErrorKind::index,
-                concatenate("a ", target.rank, "-D ",
-                            target.kind == ir::Buffer::Kind::array ? "array" : "field", " takes ",
-                            target.rank == 0 ? "the index None" : count_indices(target.rank),
-                            ", not ", count_indices(std::ssize(place.indices))));
-  }
+  const bool is_array = target.kind == ir::Buffer::Kind::array;
+  place.indices = flatten(tracer, indices, is_array ? "array" : "field", target.rank);
   for (int axis = 0; axis < target.rank && tracer.traits(buffer).clamp; ++axis) {
     place.indices[axis] = clamped(tracer, place.indices[axis], tracer.array_extent(buffer, axis));
   }
@@ -238,24 +244,19 @@ Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> 
   return gather(tracer, value, pick(tracer, value.dtype, value.shape, selectors, true));
 }
 
-Tensor address(Tracer& tracer, const Place& place) {
-  const ir::Kernel& kernel = tracer.kernel();
-  const auto component = place.components.front()->integer();
-  if (place.is_variable() || kernel.buffers[place.target].kind != ir::Buffer::Kind::field ||
-      !component) {
-    throw Error(ErrorKind::type, "only a known component of a field's element has an address");
-  }
+Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
+               std::span<const std::int64_t> origin, std::span<const Tensor> indices) {
+  const ir::Values flat = flatten(tracer, indices, "field", static_cast<int>(origin.size()));
   ir::Builder& builder = tracer.builder();
-  const ir::Buffer& field = kernel.buffers[place.target];
-  const auto& [parameter, placement] = field.components[*component];
   const auto wide = [&](std::int64_t n) {
     return Scalar{&builder, builder.integer(DType::u64, n)};
   };
-  const int slot = kernel.signature.parameters[parameter].slot;
-  Scalar sum = Scalar{&builder, builder.argument(DType::u64, slot)} + wide(placement.offset);
-  for (const Digit& digit : placement.digits) {
-    const Scalar index = Scalar{&builder, place.indices[digit.axis]}.as(DType::u64);
-    const Scalar level = (index - wide(field.origin[digit.axis])) / wide(digit.divisor);
+  const int slot = tracer.kernel().signature.parameters.at(component.parameter).slot;
+  Scalar sum =
+      Scalar{&builder, builder.argument(DType::u64, slot)} + wide(component.placement.offset);
+  for (const Digit& digit : component.placement.digits) {
+    const Scalar index = Scalar{&builder, flat.at(digit.axis)}.as(DType::u64);
+    const Scalar level = (index - wide(origin[digit.axis])) / wide(digit.divisor);
     sum = sum + (level.apply(Op::rem, wide(digit.extent)) * wide(digit.stride));
   }
   return Tensor::of(sum.value);

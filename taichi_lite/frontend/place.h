@@ -37,8 +37,9 @@ using Selector = std::variant<Tensor, std::vector<int>>;
 Place subscript(Tracer& tracer, const Place& place, std::span<const Selector> selectors);
 Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> selectors);
 
-// The u64 address of the first scalar of a place in a field.
-Tensor address(Tracer& tracer, const Place& place);
+// The u64 address of one component of a field's element.
+Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
+               std::span<const std::int64_t> origin, std::span<const Tensor> indices);
 
 Tensor load(Tracer& tracer, const Place& place);
 // Casts the value to the place's type, with a warning if that may lose precision.

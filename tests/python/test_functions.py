@@ -123,7 +123,7 @@ def test_addresses_follow_the_layout():
 
     @ti.kernel
     def distance(i: ti.i32, j: ti.i32) -> ti.u64:
-        return ti.get_addr(v.get_scalar_field(2), [i, j]) - ti.get_addr(v, [-1, 0])
+        return ti.get_addr(v.get_scalar_field(2), [i, j]) - ti.get_addr(v.snode, [-1, 0])
 
     assert distance(1, 3) == ((2 * 5 + 3) * 3 + 2) * 4
 
@@ -171,6 +171,31 @@ def test_python_values_freeze_and_plain_functions_run_at_compile_time():
     table[:] = 0
     assert run(3) == 15
     assert len(calls) == 1
+
+
+def test_methods_reach_their_base_class_and_static_ones_copy():
+    @ti.data_oriented
+    class Base:
+        @ti.func
+        def scale(self, x):
+            return 2 * x
+
+        @staticmethod
+        @ti.func
+        def consume(x):
+            x = 0
+
+    class Derived(Base):
+        @ti.func
+        def scale(self, x):
+            self.consume(x)
+            return super().scale(x) + 1
+
+        @ti.kernel
+        def run(self, n: ti.i32) -> ti.i32:
+            return self.scale(n)
+
+    assert Derived().run(5) == 11
 
 
 def test_pyfunc_serves_both_scopes():

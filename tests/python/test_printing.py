@@ -27,7 +27,7 @@ def test_formats(capfd):
         print(f"{n:04x} {x:.{1 + 1}e} {ti.Vector([x, 1]):.1f} {n:<4}|" + "end")
         print("{1} {0:+d} {name:6.3}".format(n, "text", name=x))
         print("%d%% of %5.1f in %s" % (n, x, "all"))  # noqa: UP031
-        print(f"{1.5} {True} {7:.3d}")
+        print(f"{1.5} {True} {7:.3d} {3.0:.2}")
 
     show(26, 0.3)
     ti.sync()
@@ -35,7 +35,7 @@ def test_formats(capfd):
         "001a 3.00e-01 [0.3, 1.0] 26  |end",
         "text +26  0.300",
         "26% of   0.3 in all",
-        "1.5 True 007",
+        "1.5 True 007 3.00",
     ]
 
 

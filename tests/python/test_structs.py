@@ -13,8 +13,8 @@ class Particle:
     mass: float
 
     @ti.func
-    def push(self, step):
-        self.position += step / self.mass
+    def push(this, step):
+        this.position += step / this.mass
 
     @ti.pyfunc
     def moment(self):
@@ -72,6 +72,20 @@ def test_field_elements_are_places():
 
     run()
     assert particles.position.to_numpy().tolist() == [[0, 0], [2, 2], [4, 4]]
+
+
+def test_an_argument_pack_is_a_copy_that_the_kernel_may_change():
+    view = ti.types.argpack(eye=vec2, inner=ti.types.argpack(zoom=ti.f32))
+
+    @ti.kernel
+    def run(pack: view) -> vec2:
+        pack.eye.x += 1
+        return pack.eye * pack.inner.zoom
+
+    pack = view(eye=[1, 5], inner=3)
+    assert run(pack).to_list() == run(pack).to_list() == [6, 15]
+    with pytest.raises(NotImplementedError, match="arrays in argument packs"):
+        ti.types.argpack(data=ti.types.ndarray())
 
 
 def test_structs_with_other_members_do_not_mix():

@@ -11,6 +11,7 @@ from taichi_lite._scope import RunTimeValue
 from taichi_lite._struct import struct_of
 from taichi_lite._tracing.contract import (
     ArrayArgument,
+    Component,
     FieldStorage,
     IndexSpace,
     KernelField,
@@ -74,22 +75,25 @@ class ArrayValue(RunTimeValue):
         return f"<{self.argument.rank}-D array of {self.argument.dtype}>"
 
 
+def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
+    """The component with a memory parameter in place of its allocation."""
+    allocation, size, offset, digits = component
+    if id(allocation) not in trace.memories:
+        trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
+    return trace.memories[id(allocation)][0], offset, digits
+
+
 def _buffer_of(trace: Trace, storage: FieldStorage) -> int:
     first = storage.components[0]
     key = (id(first.allocation), first.offset)
     if key not in trace.buffers:
-        parts = []
-        for allocation, size, offset, digits in storage.components:
-            if id(allocation) not in trace.memories:
-                trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
-            parts.append((trace.memories[id(allocation)][0], offset, digits))
         trace.buffers[key] = trace.session.add_field(
             storage.name,
             storage.dtype.code,
             storage.element_shape,
             storage.extents,
             storage.origin,
-            parts,
+            [_bound(trace, component) for component in storage.components],
         )
     return trace.buffers[key]
 
@@ -112,6 +116,13 @@ def _element(trace: Trace, field: KernelField | KernelStructField, indices: list
 def field_element(trace: Trace, field: KernelField | KernelStructField, key: Any) -> Any:
     """The place of one element or, for a struct field, a struct of places."""
     return _element(trace, field, [trace.index(index) for index in _indices(key)])
+
+
+def element_address(trace: Trace, leaf: Any, key: Any) -> Expr:
+    """The address of one scalar under a leaf of a layout tree."""
+    indices = [trace.index(index) for index in _indices(key)]
+    component = _bound(trace, leaf._component())
+    return Expr(trace.session.address(component, leaf._index_space()[1], indices))
 
 
 def index_ranges(trace: Trace, space: IndexSpace | ArrayValue) -> list[tuple[Operand, ...]]:

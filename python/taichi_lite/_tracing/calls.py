@@ -125,7 +125,7 @@ class InlineFunction:
 
     def _argument(self, trace: Trace, name: str, value: Any) -> Any:
         annotation = self._annotations.get(name)
-        if is_template(annotation) or (annotation is None and name == "self"):
+        if is_template(annotation) or (annotation is None and name == self._source.receiver):
             return reference(value)
         if isinstance(annotation, NdarrayType):
             _check_array(annotation, value, name)

@@ -273,6 +273,9 @@ class Evaluator:
                 kwargs.update(value if keyword.arg is None else {keyword.arg: value})
             del args[-count:]
         self.locate(node)
+        if callee is super and not args and self.source.receiver:
+            # Python fills these in from the calling frame, which here is the tracer's.
+            args = [self._outer[0].get("__class__"), self.blocks[0][self.source.receiver]]
         if not self._static_depth:
             if callee is Vector or callee is Matrix:
                 callee = self.trace.matrix

@@ -51,7 +51,8 @@ def _conversion(spec: str, value: Expr) -> str:
 
 def _known_text(value: Any, spec: str) -> str | None:
     """A Python number as Python formats it, or None if that is left to printf."""
-    if not isinstance(value, (int, float, np.number, np.bool_)):
+    # Without a letter, Python reads a precision as significant digits and printf as decimals.
+    if not isinstance(value, (int, float, np.number, np.bool_)) or re.search(r"\.\d+$", spec):
         return None
     try:
         return format(value, spec)

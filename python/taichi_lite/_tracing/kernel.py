@@ -25,7 +25,7 @@ from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.native import Operand
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._tracing.trace import Trace
-from taichi_lite._tracing.variables import unpack
+from taichi_lite._tracing.variables import copy_to_variables, unpack
 
 
 class _StackAllowance:
@@ -80,7 +80,12 @@ class _KernelWalker(Walker):
         else:
             parts = leaf_types(argument.type)
             values = (Expr(self.session.add_value(name, t.code, shape)) for t, shape in parts)
-            self.blocks[0][name] = from_leaves(argument.type, values.__next__)
+            value = from_leaves(argument.type, values.__next__)
+            # As in Taichi, a struct argument is a copy whose members may be changed.
+            is_struct = isinstance(value, Struct)
+            self.blocks[0][name] = (
+                copy_to_variables(self.trace, name, value) if is_struct else value
+            )
         return parameter
 
     def leave_function(self, value: Any) -> None:

@@ -16,8 +16,7 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import f64, i32, i64, scalar_type
 from taichi_lite._errors import TaichiTypeError
 from taichi_lite._matrix import Matrix, elementwise, holds_run_time_value
-from taichi_lite._tracing.buffers import field_element
-from taichi_lite._tracing.contract import KernelField
+from taichi_lite._tracing.buffers import element_address
 from taichi_lite._tracing.expr import Expr, binary, current, unary
 from taichi_lite._tracing.variables import map_numeric, require_place
 
@@ -280,9 +279,10 @@ def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
 def get_addr(f: Any, indices: Any) -> Any:
     """The u64 address of a field's element, for looking at its layout."""
     trace = _scope.require_trace("ti.get_addr")
-    if not isinstance(f, KernelField):
-        raise TaichiTypeError(f"ti.get_addr takes a scalar, vector or matrix field, not {f!r}")
-    return Expr(trace.session.address(field_element(trace, f, indices).term))
+    leaf = getattr(f, "snode", f)
+    if not getattr(leaf, "_is_leaf", False):
+        raise TaichiTypeError(f"ti.get_addr takes a field or its snode, not {f!r}")
+    return element_address(trace, leaf, indices)
 
 
 def random(dtype: Any = float) -> Any:

@@ -70,6 +70,8 @@ class Source:
         self.code = function.__code__
         self.name = function.__name__
         self.file = self.code.co_filename
+        owner = function.__qualname__.rpartition(".")[0]
+        self._in_class = bool(owner) and not owner.endswith("<locals>")
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, function.__globals__)
         if not self._lines:
@@ -111,6 +113,13 @@ class Source:
             f"the source of '{self.name}' is not available from {self.file}; define it in a file "
             "or a notebook (the plain prompt keeps its source from Python 3.13 on)"
         )
+
+    @cached_property
+    def receiver(self) -> str | None:
+        """The parameter that takes the instance or the class, if this is a method."""
+        names = [each.arg for each in (*self.tree.args.posonlyargs, *self.tree.args.args)]
+        decorators = [getattr(each, "id", None) for each in self.tree.decorator_list]
+        return names[0] if self._in_class and names and "staticmethod" not in decorators else None
 
     @cached_property
     def returns_early(self) -> bool:

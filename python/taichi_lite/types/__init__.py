@@ -9,6 +9,7 @@ from taichi_lite.types.primitive_types import *  # noqa: F403
 vector = _matrix_type.vector
 matrix = _matrix_type.matrix
 struct = _struct.struct
+argpack = _struct.argpack
 template = _annotations.Template
 ndarray = NDArray = _annotations.NdarrayType
 ref = _annotations.Reference
