@@ -27,6 +27,14 @@ Range normalised(Tracer& tracer, const Range& range) {
     }
     if (is_integer(part->dtype) && bit_width(part->dtype) == 64) type = DType::i64;
   }
+  for (const Tensor* part : {&range.begin, &range.end, &step}) {
+    if (!tracer.options().debug || part->dtype != unsigned_integer(bit_width(type))) continue;
+    const std::array message = {
+        Phrase{"the bound "}, Phrase{"", *part},
+        Phrase{concatenate(" does not fit the loop's ", name(type), " index")}};
+    const Scalar bound{&tracer.builder(), (*part)[0]};
+    check(tracer, (bound < bound.with_bits(sign_bit(type))).value, message);
+  }
   Range result{cast(tracer, range.begin, type), cast(tracer, range.end, type),
                cast(tracer, step, type)};
   const Value stride = (*result.step)[0];

@@ -205,7 +205,11 @@ Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
   place.target = tracer.add_variable(std::move(name), initial.dtype, initial.shape.count());
   place.declaration = builder.append(Op::declare, {}, {}, {.target = place.target});
   place.components = all_components(builder, initial.shape);
-  store(tracer, place, initial);
+  for (int k = 0; k < initial.shape.count(); ++k) {
+    // A variable starts as zeros, which spares a large local array one store for each element.
+    if (initial[k]->is_constant() && initial[k]->bits() == 0) continue;
+    access(tracer, place, k, Op::set, Op::store, {initial[k]});
+  }
   return place;
 }
 

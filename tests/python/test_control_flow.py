@@ -136,6 +136,34 @@ def test_a_range_with_a_step_never_overflows(serial, known_step):
         assert summarise(*case).to_list() == [len(range(*case)), sum(range(*case))], case
 
 
+@pytest.mark.init(debug=True)
+def test_debug_mode_reports_a_bound_that_the_index_cannot_hold():
+    @ti.kernel
+    def count(n: ti.u32) -> ti.i32:
+        total = 0
+        for _ in range(n):
+            total += 1
+        return total
+
+    assert count(5) == 5
+    with pytest.raises(ti.TaichiAssertionError, match="2147483648 does not fit"):
+        count(2**31)
+
+
+def test_a_variable_starts_afresh_in_each_iteration(schedule):
+    @ti.kernel
+    def run(out: ti.types.ndarray()):
+        for i in out:
+            for j in range(i):
+                counts = ti.Vector.zero(ti.i32, 40)
+                counts[(i + j) % 3] += 1
+                out[i] += counts[i % 3] + counts[39]
+
+    out = np.zeros(21, np.int32)
+    run(out)
+    assert out.tolist() == [len(range(0, i, 3)) for i in range(21)]
+
+
 def test_ndrange_visits_each_combination_once(schedule):
     @ti.kernel
     def visit(seen: ti.types.ndarray(), low: ti.i32):

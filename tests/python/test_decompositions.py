@@ -112,6 +112,20 @@ def test_solve_pivots(n):
     assert_allclose(x, np.linalg.solve(a, np.reshape(b, (1, n, 1))), rtol=1e-8)
 
 
+@pytest.mark.parametrize("function", [ti.svd, ti.polar_decompose, ti.sym_eig])
+def test_factorisations_run_on_simd_lanes(function, arch):
+    if arch != ti.cpu:
+        pytest.skip("lanes are a choice of the CPU backend")
+    a = ti.Matrix.field(3, 3, float, shape=64)
+
+    @ti.kernel
+    def run():
+        for i in a:
+            a[i] = function(a[i])[1]
+
+    assert ti.inspect(run).loops[0].lanes > 1
+
+
 def test_other_sizes_are_refused():
     with pytest.raises(ti.TaichiTypeError, match="svd supports matrices of 2 to 3 rows"):
         factorise(ti.svd, np.zeros((1, 4, 4), np.float32), ti.f32, [(4, 4)] * 3)

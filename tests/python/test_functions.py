@@ -109,13 +109,16 @@ def test_operands_are_evaluated_from_left_to_right():
     @ti.kernel
     def run() -> ti.types.vector(7, ti.i32):
         s = 0
-        pair = [advance(s) for _ in range(2)]
+        pair = ti.Vector([advance(s) for _ in range(2)])
         total = s * 10 + (s + advance(s))
         rising = s < advance(s)
         ti.atomic_add(cell(), 7)
+        moved = ti.Vector([0])
+        moved[0 * advance(total)] = total
+        pair += moved.x * 100
         return [*pair, total, rising, digits(s, advance(s), s, c=advance(s)), cell(), (s := 0)]
 
-    assert run().to_list() == [1, 2, 25, 1, 4576, 7, 0]
+    assert run().to_list() == [2501, 2502, 26, 1, 4576, 7, 0]
 
 
 def test_addresses_follow_the_layout():

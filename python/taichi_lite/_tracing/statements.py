@@ -19,7 +19,7 @@ from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
 from taichi_lite._tracing.formatting import phrases_of
 from taichi_lite._tracing.native import Operand
-from taichi_lite._tracing.source import jumps_in
+from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._tracing.trace import LoopConfig, Trace
 from taichi_lite._tracing.variables import assign, copy_to_variables, require_place, snapshot
 
@@ -95,7 +95,8 @@ class Walker(Evaluator):
                         raise TaichiSyntaxError(f"ti.static cannot rebind '{name.id}'")
                     self.alias(name, part)
             return
-        if len(node.targets) > 1 or isinstance(node.targets[0], (ast.Tuple, ast.List)):
+        first = node.targets[0]
+        if len(node.targets) > 1 or isinstance(first, (ast.Tuple, ast.List)) or may_write(first):
             value = snapshot(value)
         for target in node.targets:
             for each, part in self.destructure(target, value):
