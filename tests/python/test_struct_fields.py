@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+import taichi_lite as ti
+
+Cell = ti.types.struct(tag=ti.u8, weight=ti.f64)
+Body = ti.types.struct(position=ti.types.vector(2, ti.f32), cell=Cell)
+
+
+@pytest.mark.parametrize("layout", list(ti.Layout))
+def test_kernel_and_host_share_the_members(layout):
+    bodies = Body.field(shape=3, layout=layout)
+    bodies[1] = Body([1, 2], Cell(3, 0.1))
+    bodies[2].cell.tag = 9
+    bodies[2].position[1] = 5
+    bodies.cell.weight[0] = 0.5
+
+    @ti.kernel
+    def step():
+        for i in bodies:
+            bodies[i].position += bodies[i].cell.tag
+
+    step()
+    arrays = bodies.to_numpy()
+    assert arrays["position"].tolist() == [[0, 0], [4, 5], [9, 14]]
+    assert arrays["cell"]["weight"].tolist() == [0.5, 0.1, 0]
+    assert bodies[1].to_dict() == {"position": [4, 5], "cell": {"tag": 3, "weight": 0.1}}
+
+
+def test_fill_and_copy():
+    a, b = Body.field(shape=(2, 2)), ti.Struct.field(Body.members)
+    ti.root.dense(ti.ij, 2).place(b)
+    a.fill(2)
+    b.copy_from(a)
+    a.fill(Body([1, 3], Cell(5, 7)))
+    assert b[1, 1].to_dict() == {"position": [2, 2], "cell": {"tag": 2, "weight": 2}}
+    assert a[0, 1].to_dict() == {"position": [1, 3], "cell": {"tag": 5, "weight": 7}}
+
+
+def test_one_bad_member_changes_nothing():
+    cells = Cell.field(shape=2)
+    with pytest.raises(ValueError, match="shape"):
+        cells.from_numpy({"tag": np.ones(2), "weight": np.ones(3)})
+    with pytest.raises(ValueError, match="weight"):
+        cells.from_numpy({"tag": np.ones(2)})
+    assert not cells.tag.to_numpy().any()
+    with pytest.raises(IndexError):
+        cells[2]
+
+
+def test_structs_are_arguments_and_results():
+    @ti.kernel
+    def heavier(extra: ti.f64, body: Body, tag: ti.u8) -> Body:
+        return Body(body.position * 2, Cell(body.cell.tag + tag, body.cell.weight + extra))
+
+    bodies = Body.field(shape=1)
+    bodies[0] = Body([1, 2], Cell(3, 0.25))
+    for body in (bodies[0], Body([1, 2], Cell(3, 0.25))):
+        want = {"position": [2, 4], "cell": {"tag": 4, "weight": 1.25}}
+        assert heavier(1, body, 1).to_dict() == want
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="'body'.*position="):
+        heavier(1, Cell(3, 0.25), 1)

@@ -1,0 +1,45 @@
+import pytest
+
+import taichi_lite as ti
+
+torch = pytest.importorskip("torch")
+
+
+@ti.kernel
+def label(a: ti.types.ndarray()):
+    for i, j in a:
+        a[i, j] += 10 * i + j
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "bfloat16", "float64"])
+def test_tensors_are_written_in_place(dtype):
+    base = torch.ones(4, 2, dtype=getattr(torch, dtype))
+    label(base[1:].T)
+    label(base[:0])
+    assert base.tolist() == [[1, 1], [1, 11], [2, 12], [3, 13]]
+
+
+def test_tensors_without_plain_memory_are_refused():
+    for tensor, text in [
+        (torch.zeros(2, 2, dtype=torch.complex64), "complex64"),
+        (torch.zeros(2, 2, device="meta"), "meta"),
+        (torch.eye(2).to_sparse(), "sparse"),
+    ]:
+        with pytest.raises(ti.TaichiRuntimeTypeError, match=f"'a' of label.*{text}"):
+            label(tensor)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(ti.f32, "float32"), (ti.bf16, "bfloat16")])
+def test_fields_copy_to_and_from_tensors(dtype, name):
+    tensor = torch.arange(6.0, requires_grad=True).reshape(2, 3).T.to(getattr(torch, name))
+    v = ti.Vector.field(2, dtype, 3)
+    v.from_torch(tensor)
+    assert v[2].to_list() == [2, 5]
+    assert v.to_torch().dtype == tensor.dtype
+    assert torch.equal(v.to_torch(device="cpu"), tensor)
+
+
+def test_struct_fields_copy_as_dicts():
+    pairs = ti.Struct.field({"a": ti.i32, "b": ti.f32}, shape=2)
+    pairs.from_torch({"a": torch.tensor([1, 2]), "b": torch.tensor([0.5, 1.5])})
+    assert {k: v.tolist() for k, v in pairs.to_torch().items()} == {"a": [1, 2], "b": [0.5, 1.5]}
