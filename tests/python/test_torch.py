@@ -11,6 +11,7 @@ def label(a: ti.types.ndarray()):
         a[i, j] += 10 * i + j
 
 
+@pytest.mark.filterwarnings("ignore:.*may lose precision")
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "bfloat16", "float64"])
 def test_tensors_are_written_in_place(dtype):
     base = torch.ones(4, 2, dtype=getattr(torch, dtype))
