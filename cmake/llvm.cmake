@@ -16,7 +16,8 @@ if((LLVM_ENABLE_ZLIB AND NOT TARGET ZLIB::ZLIB) OR (LLVM_ENABLE_ZSTD AND NOT zst
     "  sudo apt-get install libzstd-dev zlib1g-dev")
 endif()
 
-llvm_map_components_to_libnames(llvm_libraries OrcJIT Passes X86CodeGen X86Desc X86Info)
+llvm_map_components_to_libnames(llvm_libraries OrcJIT Passes X86CodeGen X86Desc X86Info
+  NVPTXCodeGen NVPTXDesc NVPTXInfo)
 
 add_library(taichi_lite_llvm INTERFACE)
 target_include_directories(taichi_lite_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})

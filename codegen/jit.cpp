@@ -2,14 +2,26 @@
 
 #include <utility>
 
+#include "taichi_lite/codegen/nvptx/cuda_compiler.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
+#include "taichi_lite/ir/printer.h"
 
 namespace taichi_lite::codegen {
 
 std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, CompileOptions options) {
-  expect(device->arch() == Arch::x64, "the device has a compiler");
+  if (device->arch() == Arch::cuda) {
+    return nvptx::create_compiler(std::static_pointer_cast<cuda::CudaDevice>(std::move(device)),
+                                  std::move(options));
+  }
   return x64::create_compiler(std::static_pointer_cast<cpu::CpuDevice>(std::move(device)),
                               std::move(options));
+}
+
+std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing listing) {
+  if (listing == Listing::traced_ir) return ir::to_text(traced);
+  const ir::Kernel lowered = lower(traced, variant);
+  if (listing == Listing::lowered_ir) return ir::to_text(lowered);
+  return list_code(lowered, variant, listing == Listing::assembly);
 }
 
 JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)

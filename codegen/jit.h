@@ -37,7 +37,10 @@ class Compiler {
   // The kernel after every pass. Its tasks record the lanes and atomics chosen, and why.
   [[nodiscard]] virtual ir::Kernel lower(const ir::Kernel& traced, Variant variant) const = 0;
   virtual std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) = 0;
-  virtual std::string list(const ir::Kernel& traced, Variant variant, Listing listing) = 0;
+  std::string list(const ir::Kernel& traced, Variant variant, Listing listing);
+
+ private:
+  virtual std::string list_code(const ir::Kernel& lowered, Variant variant, bool as_assembly) = 0;
 };
 
 // A traced kernel that compiles each variant when a launch first needs it. Any thread may use it.

@@ -6,6 +6,7 @@
 namespace taichi_lite {
 
 struct Target {
+  bool is_gpu = false;
   int threads = 0;  // the most that run a loop; 0 if unknown until launch
   int vector_bits = 128;
   int narrowest_masked_bits = 0;  // of the scalars that masked loads and stores move; 0 for none

@@ -78,6 +78,15 @@ void emit_exit(Emitter& emitter, const ir::Node& node) {
   continue_in(emitter, stay);
 }
 
+void emit_scope(Emitter& emitter, const ir::Node& node) {
+  llvm::BasicBlock* after = emitter.add_block("endscope");
+  llvm::BasicBlock* outer_exit = std::exchange(emitter.scope_exit, after);
+  emitter.emit_region(node.regions[0]);
+  emitter.scope_exit = outer_exit;
+  jump(emitter, after, {});
+  continue_in(emitter, after);
+}
+
 void emit_print(Emitter& emitter, const ir::Node& node) {
   send_message(emitter, node, node.operands);
 }
@@ -88,7 +97,11 @@ void emit_check(Emitter& emitter, const ir::Node& node) {
   emitter.builder.CreateCondBr(emitter.value(node.operands[0]), passed, failed);
   continue_in(emitter, failed);
   send_message(emitter, node, std::span(node.operands).subspan(1));
-  emitter.builder.CreateRetVoid();
+  if (emitter.scope_exit != nullptr) {
+    emitter.builder.CreateBr(emitter.scope_exit);
+  } else {
+    emitter.builder.CreateRetVoid();
+  }
   continue_in(emitter, passed);
 }
 

@@ -35,6 +35,12 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::branch: emit_branch(*this, node); break;
     case Op::loop: emit_loop(*this, node); break;
     case Op::exit_if: emit_exit(*this, node); break;
+    case Op::scope: emit_scope(*this, node); break;
+    case Op::active_threads:
+    case Op::matching_threads:
+    case Op::ballot:
+    case Op::shuffle:
+    case Op::barrier: define(&node, platform.emit_cooperation(*this, node)); break;
     case Op::per_lane: emit_per_lane(*this, node); break;
     default: throw InternalError(concatenate("no pass has lowered '", info(node.op).name, "'"));
   }

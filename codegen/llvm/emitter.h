@@ -22,6 +22,10 @@ class Platform {
 
   // The leaves that come from the launch. The builder stands in the function's entry block.
   virtual llvm::Value* emit_input(Emitter& emitter, const ir::Node& leaf) = 0;
+  // The ops between a GPU's threads.
+  virtual llvm::Value* emit_cooperation(Emitter& /*emitter*/, const ir::Node& node) {
+    throw InternalError(concatenate("this target has no '", info(node.op).name, "'"));
+  }
   // Hands the message of a `print` or of a failed `check` to the runtime. Each word is an i64.
   virtual void emit_message(Emitter& emitter, const ir::Node& node,
                             const std::vector<llvm::Value*>& words) = 0;
@@ -69,6 +73,8 @@ class Emitter {
   const analysis::Accesses accesses;
   // Where each `exit_if` of the innermost loop jumps to. Its phi nodes are the loop's results.
   llvm::BasicBlock* loop_exit = nullptr;
+  // Where a failed check jumps to, if it does not return.
+  llvm::BasicBlock* scope_exit = nullptr;
 
  private:
   void emit_node(const ir::Node& node);
@@ -83,6 +89,7 @@ llvm::Value* emit_integer_division(Emitter& emitter, const ir::Node& node);
 void emit_branch(Emitter& emitter, const ir::Node& node);
 void emit_loop(Emitter& emitter, const ir::Node& node);
 void emit_exit(Emitter& emitter, const ir::Node& node);
+void emit_scope(Emitter& emitter, const ir::Node& node);
 void emit_print(Emitter& emitter, const ir::Node& node);
 void emit_check(Emitter& emitter, const ir::Node& node);
 

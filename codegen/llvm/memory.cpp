@@ -19,7 +19,7 @@ class Access {
       : emitter_(emitter),
         b_(emitter.builder),
         node_(node),
-        dtype_(emitter.kernel.buffer(node.target).dtype),
+        dtype_(node.op == ir::Op::update ? node.dtype() : emitter.kernel.buffer(node.target).dtype),
         scalar_(emitter.stored_type(dtype_)),
         alignment_(static_cast<std::uint64_t>(byte_size(dtype_))),
         lanes_(emitter.options.lanes) {}
@@ -81,6 +81,10 @@ class Access {
     using llvm::AtomicRMWInst;
     switch (node_.atomic) {
       case ir::AtomicOp::add: return is_float(dtype_) ? AtomicRMWInst::FAdd : AtomicRMWInst::Add;
+      case ir::AtomicOp::min:
+        return is_signed_integer(dtype_) ? AtomicRMWInst::Min : AtomicRMWInst::UMin;
+      case ir::AtomicOp::max:
+        return is_signed_integer(dtype_) ? AtomicRMWInst::Max : AtomicRMWInst::UMax;
       case ir::AtomicOp::bit_and: return AtomicRMWInst::And;
       case ir::AtomicOp::bit_or: return AtomicRMWInst::Or;
       case ir::AtomicOp::bit_xor: return AtomicRMWInst::Xor;

@@ -6,7 +6,6 @@
 #include "taichi_lite/codegen/x64/kernel_module.h"
 #include "taichi_lite/codegen/x64/linker.h"
 #include "taichi_lite/codegen/x64/processor.h"
-#include "taichi_lite/ir/printer.h"
 #include "taichi_lite/passes/pipeline.h"
 
 namespace taichi_lite::codegen::x64 {
@@ -35,15 +34,11 @@ class CpuCompiler : public Compiler {
                          std::move(code));
   }
 
-  std::string list(const ir::Kernel& traced, Variant variant, Listing listing) override {
-    if (listing == Listing::traced_ir) return ir::to_text(traced);
-    const ir::Kernel lowered = lower(traced, variant);
-    if (listing == Listing::lowered_ir) return ir::to_text(lowered);
-    return processor_.compile(lowered, variant,
-                              listing == Listing::llvm_ir ? Output::llvm_ir : Output::assembly);
+ private:
+  std::string list_code(const ir::Kernel& lowered, Variant variant, bool as_assembly) override {
+    return processor_.compile(lowered, variant, as_assembly ? Output::assembly : Output::llvm_ir);
   }
 
- private:
   std::shared_ptr<cpu::CpuDevice> device_;
   CompileOptions options_;
   Processor processor_;

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "taichi_lite/analysis/span.h"
+#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/machine.h"
 #include "taichi_lite/runtime/cpu/kernel_abi.h"

@@ -116,6 +116,14 @@ class Estimator {
 
 }  // namespace
 
+int code_size(const ir::Region& body) {
+  constexpr int loop_size = 150;
+  int size = 0;
+  walk(body,
+       [&](const ir::Node& node) { size += node.op == Op::loop ? loop_size : info(node.op).cost; });
+  return size;
+}
+
 Cost estimate_cost(const ir::Kernel& kernel, const ir::Region& body,
                    const ir::NodeMap<Variation>& variation, int lanes, const Target& target) {
   return Estimator(kernel, variation, lanes, target).run(body);

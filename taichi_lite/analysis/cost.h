@@ -14,6 +14,9 @@ struct Cost {
   bool has_divergent_loop = false;  // one that lanes leave at different times
 };
 
+// The cost of every op once, with an inner loop counted as a long stretch of code.
+int code_size(const ir::Region& body);
+
 Cost estimate_cost(const ir::Kernel& kernel, const ir::Region& body,
                    const ir::NodeMap<Variation>& variation, int lanes, const Target& target);
 

@@ -278,6 +278,12 @@ std::shared_ptr<const Graph> Builder::finish(Values yields) {
   return std::move(graph_);
 }
 
+Value same_bits(Builder& builder, Value left, Value right) {
+  const DType type = left->dtype();
+  const DType raw = is_float(type) ? unsigned_integer(bit_width(type)) : type;
+  return builder.binary(Op::equal, builder.bit_cast(left, raw), builder.bit_cast(right, raw));
+}
+
 Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands) {
   const DType type = old->dtype();
   if (const auto reduction = reduction_of(op)) {
@@ -286,10 +292,7 @@ Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Val
     return builder.binary(combining_op(*reduction), old, operands[0]);
   }
   if (op == AtomicOp::exchange) return operands[0];
-  const DType raw = is_float(type) ? unsigned_integer(bit_width(type)) : type;
-  const Value matches =
-      builder.binary(Op::equal, builder.bit_cast(old, raw), builder.bit_cast(operands[0], raw));
-  return builder.select(matches, operands[1], old);
+  return builder.select(same_bits(builder, old, operands[0]), operands[1], old);
 }
 
 }  // namespace taichi_lite::ir

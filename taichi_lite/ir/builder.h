@@ -84,6 +84,9 @@ class Builder {
   bool fast_math_ = false;
 };
 
+// Equality that tells -0.0 from +0.0 and holds for a NaN and itself.
+Value same_bits(Builder& builder, Value left, Value right);
+
 // The value that an atomic leaves in memory. `operands` is (value) or (expected, value).
 Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands);
 

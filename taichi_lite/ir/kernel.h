@@ -12,11 +12,11 @@
 
 namespace taichi_lite::ir {
 
-// A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for
-// one launch, and each lane has a local buffer to itself. Two buffers of one kernel share a scalar
-// only if one is an array, in the aliased variant.
+// A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for one
+// launch. Each lane has a local buffer to itself, and each GPU block a shared one. Two buffers of
+// one kernel overlap only if one is an array, in the aliased variant.
 struct Buffer {
-  enum class Kind : std::uint8_t { field, array, scratch, local };
+  enum class Kind : std::uint8_t { field, array, scratch, local, shared };
 
   struct Component {
     int parameter = 0;  // the memory parameter that holds it; fields only
@@ -75,7 +75,9 @@ struct Task {
   std::vector<CopiedTarget> copied;
 
   int lanes = 1;
-  std::int64_t cost = 1;  // an estimate of the cycles that 16 iterations take
+  int block_size = 1;            // on a GPU
+  std::int64_t iterations = -1;  // on a GPU, if it is a constant
+  std::int64_t cost = 1;         // an estimate of the cycles that 16 iterations take
   // On the CPU, yields the iteration count, the step that ranges should start on, and the number
   // of elements that each copied target spans.
   std::shared_ptr<const Graph> setup;

@@ -123,6 +123,10 @@ constexpr std::array table = {
     input(Op::range_begin, "range_begin"),
     input(Op::range_end, "range_end"),
     input(Op::lane_index, "lane_index"),
+    input(Op::block_index, "block_index"),
+    input(Op::block_count, "block_count"),
+    input(Op::shared_base, "shared_base"),
+    input(Op::stopped, "stopped"),
 
     other(Op::region_argument, "region_argument", projection, 0, 0),
     other(Op::result, "result", projection, 0, 0),
@@ -197,6 +201,12 @@ constexpr std::array table = {
     other(Op::parallel, "parallel", control, variadic),
     other(Op::scope, "scope", control, 0, 0),
     other(Op::leave, "leave", effect, 0),
+
+    other(Op::active_threads, "active_threads", reading, 0),
+    other(Op::matching_threads, "matching_threads", reading, 2),
+    other(Op::ballot, "ballot", reading, 2),
+    other(Op::shuffle, "shuffle", reading, 3),
+    other(Op::barrier, "barrier", effect, 0),
 
     other(Op::any_lane, "any_lane", cross_lane, 1),
     other(Op::first_lane, "first_lane", cross_lane, 2, 4),

@@ -23,7 +23,11 @@ enum class Op : std::uint8_t {
   is_private,    // whether that pointer exists
   range_begin,   // i64 bounds of the iterations that this call of the task runs
   range_end,
-  lane_index,  // i32; it varies once the task is masked
+  lane_index,   // i32 among the lanes that run a task together: a vector's, or a GPU block's
+  block_index,  // i32
+  block_count,
+  shared_base,  // pointer to shared buffer `target`
+  stopped,      // whether a check of this launch has failed
 
   // Values that another node defines.
   region_argument,
@@ -98,15 +102,23 @@ enum class Op : std::uint8_t {
   update,  // (pointer, offset, value) or (pointer, offset, expected, value): gives the old value
 
   print,  // (values...) of message `target`
-  check,  // (u1, values...): stops the kernel with message `target` unless the condition holds
+  check,  // (u1, values...): stops the kernel with message `target` unless it holds
 
   // Control flow.
   branch,    // (u1): runs the first or the second region, whose yields become the results
   loop,      // (initial values...): repeats its region, whose yields are the next arguments
   exit_if,   // (u1, values...): directly in a loop's region; ends it with these results
   parallel,  // (begin, end for each axis): its region runs once for each index, in any order
-  scope,     // runs its region; `target` is a label
+  scope,     // runs its region; `target` is a label. A failed check leaves a scope, or the task
   leave,     // jumps past the end of the enclosing scope labelled `target`
+
+  // Between the threads of a GPU. `members` is a u32 with a bit for each thread of the warp that
+  // takes part, and all of those must.
+  active_threads,    // the members that happen to be here together
+  matching_threads,  // (members, value): those whose value equals this thread's
+  ballot,            // (members, u1): those for which it holds
+  shuffle,           // (members, value, i32): the value of that member
+  barrier,           // waits for the whole block
 
   // Across lanes.
   any_lane,      // (u1)

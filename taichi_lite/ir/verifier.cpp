@@ -144,7 +144,10 @@ class Verifier {
   }
 
   void check_physical_access(const Node& node) const {
-    check_data(node, node.op == Op::update ? 2 : 3, target_in(kernel_.buffers).dtype);
+    // An update may treat a float as the integer with the same bits.
+    const DType stored = target_in(kernel_.buffers).dtype;
+    const bool as_integer = node.op == Op::update && bit_width(node.dtype()) == bit_width(stored);
+    check_data(node, node.op == Op::update ? 2 : 3, as_integer ? node.dtype() : stored);
     require(node.operands[0]->type.kind == Type::Kind::pointer && is_index(node.operands[1]),
             "an address is a pointer and an offset");
     if (node.op == Op::update) {

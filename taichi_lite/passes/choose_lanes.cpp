@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <set>
 #include <string>
 
 #include "taichi_lite/analysis/cost.h"
-#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
 
 namespace taichi_lite::passes {
@@ -25,24 +24,6 @@ struct Choice {
   int lanes;
   std::string reason;
 };
-
-std::int64_t local_bytes(const Kernel& kernel, const Task& task) {
-  std::set<int> counted;
-  std::int64_t bytes = 0;
-  walk(task.graph->root, [&](const Node& node) {
-    if (!analysis::is_access(node)) return;
-    const Buffer& buffer = kernel.buffer(node.target);
-    if (buffer.kind != Buffer::Kind::local || !counted.insert(node.target).second) return;
-    bytes += std::int64_t{buffer.element.count()} * byte_size(buffer.dtype);
-    if (bytes <= stack_limit) return;
-    throw Error(
-        ErrorKind::limit,
-        concatenate("the local vectors and matrices with run-time indices need more than ",
-                    stack_limit, " bytes, counting '", buffer.name, "'; use a field instead"),
-        kernel.locations[static_cast<std::size_t>(node.location)]);
-  });
-  return bytes;
-}
 
 // A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
 std::string_view needs_one_lane(const Region& region, bool in_loop) {
@@ -77,7 +58,7 @@ class LaneChooser {
       return {1, std::string(reason)};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
     Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
-    const std::int64_t bytes = local_bytes(kernel_, task_);
+    const std::int64_t bytes = analysis::local_bytes(kernel_, task_, stack_limit);
     while (bytes * choice.lanes > stack_limit)
       choice = {choice.lanes / 2, "each lane needs large local arrays"};
     return choice;
@@ -135,7 +116,7 @@ class LaneChooser {
 
 void choose_lanes(Kernel& kernel, int requested, const Target& target) {
   for (Task& task : kernel.tasks) {
-    local_bytes(kernel, task);
+    analysis::local_bytes(kernel, task, stack_limit);
     if (!task.parallel) continue;
     const LaneChooser chooser(kernel, task, target);
     Choice choice = chooser.choose(requested);

@@ -1,10 +1,11 @@
 #include "taichi_lite/passes/expand_atomics.h"
 
-#include <algorithm>
 #include <map>
 #include <span>
 
+#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/cell.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -35,7 +36,7 @@ class AtomicExpander : public Rewriter {
     };
     for (const Node* node : region.body) {
       if (is_copied(node)) {
-        waiting[copied_target(*node)].push_back(node);
+        waiting[analysis::copied_target_of(task_, *node)].push_back(node);
         continue;
       }
       flush();
@@ -67,16 +68,6 @@ class AtomicExpander : public Rewriter {
     return b.append(Op::first_lane, node.type, {value, b.boolean(true)});
   }
 
-  [[nodiscard]] int copied_target(const Node& update) const {
-    const Value pointer = update.operands[0];
-    const std::int64_t slot = pointer->op == Op::argument ? pointer->immediate : -1;
-    const auto found = std::ranges::find_if(task_.copied, [&](const CopiedTarget& target) {
-      return target.buffer == update.target && target.slot == slot;
-    });
-    expect(found != task_.copied.end(), "a copied update has a target");
-    return static_cast<int>(found - task_.copied.begin());
-  }
-
   void emit_copied(int target, const Values& updates) {
     Builder& b = builder();
     b.set_location(updates[0]->location);
@@ -93,28 +84,11 @@ class AtomicExpander : public Rewriter {
         });
   }
 
-  static Attributes place_of(const Node& update) {
-    return {.immediate = update.immediate, .target = update.target};
-  }
-
-  Value read(const Node& update, Value pointer, bool relaxed) {
-    Attributes attributes = place_of(update);
-    attributes.relaxed = relaxed;
-    const Values operands = {pointer, mapped(update.operands[1]), builder().boolean(true)};
-    return builder().append(Op::read, {}, operands, attributes, {}, {update.type})->results[0];
-  }
-
-  Value same_bits(Value left, Value right) {
-    const DType raw =
-        is_float(left->dtype()) ? unsigned_integer(bit_width(left->dtype())) : left->dtype();
-    return builder().binary(Op::equal, builder().bit_cast(left, raw),
-                            builder().bit_cast(right, raw));
-  }
-
   Value emit_plain(const Node& update, Value pointer) {
     Builder& b = builder();
     const Values data = mapped(std::span(update.operands).subspan(2));
-    const Value old = read(update, pointer, false);
+    const Cell cell(b, update, pointer, mapped(update.operands[1]));
+    const Value old = cell.read();
     // A running extreme seldom changes, and one comparison shows when it does not.
     Value may_change = b.boolean(true);
     if (is_float(old->dtype()) &&
@@ -123,33 +97,15 @@ class AtomicExpander : public Rewriter {
       may_change =
           b.unary(Op::bit_not, b.binary(Op::less, lowers ? old : data[0], lowers ? data[0] : old));
     }
-    b.when(may_change, [&] {
-      b.append(Op::write, {},
-               {pointer, mapped(update.operands[1]), b.boolean(true),
-                apply_atomic(b, update.atomic, old, data)},
-               place_of(update));
-    });
+    b.when(may_change, [&] { cell.write(apply_atomic(b, update.atomic, old, data)); });
     return old;
   }
 
   Value emit_shared(const Node& update) {
-    Builder& b = builder();
-    const Values operands = mapped(update.operands);
-    Attributes attributes = place_of(update);
-    if (has_hardware_atomic(update.atomic, update.dtype())) {
-      attributes.atomic = update.atomic;
-      return b.append(Op::update, update.type, operands, attributes);
-    }
-    attributes.atomic = AtomicOp::compare_exchange;
-    return b.loop({read(update, operands[0], true)}, [&](const Values& old) -> Values {
-      const Value next = apply_atomic(b, update.atomic, old[0], std::span(operands).subspan(2));
-      // An update that changes nothing need not take the cache line from the other cores.
-      b.exit_if(same_bits(next, old[0]), old);
-      const Value seen =
-          b.append(Op::update, update.type, {operands[0], operands[1], old[0], next}, attributes);
-      b.exit_if(same_bits(seen, old[0]), old);
-      return {seen};
-    })[0];
+    const Values data = mapped(std::span(update.operands).subspan(2));
+    const Cell cell(builder(), update, mapped(update.operands[0]), mapped(update.operands[1]));
+    if (has_hardware_atomic(update.atomic, update.dtype())) return cell.update(update.atomic, data);
+    return cell.update_by_swapping(update.atomic, data[0], cell.read_relaxed());
   }
 
   const Task& task_;

@@ -33,6 +33,11 @@ int add_local_buffer(ir::Kernel& kernel, std::string name, DType type, int size)
                     byte_size(type));
 }
 
+int add_shared_buffer(ir::Kernel& kernel, std::string name, DType type, int size) {
+  return add_buffer(kernel, {ir::Buffer::Kind::shared, std::move(name), type, shape_of(size)}, 0,
+                    byte_size(type));
+}
+
 int add_result_buffer(ir::Kernel& kernel, const Result& result, int slot) {
   return add_buffer(
       kernel, {ir::Buffer::Kind::scratch, concatenate("result", slot), result.dtype, result.shape},

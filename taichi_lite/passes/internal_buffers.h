@@ -5,8 +5,9 @@
 
 namespace taichi_lite::passes {
 
-// Both return the number of a new buffer of `size` scalars, indexed by component.
+// These return the number of a new buffer of `size` scalars, indexed by component.
 int add_scratch_buffer(ir::Kernel& kernel, std::string name, DType type, int size);
+int add_shared_buffer(ir::Kernel& kernel, std::string name, DType type, int size);
 int add_local_buffer(ir::Kernel& kernel, std::string name, DType type, int size);
 
 // A buffer over one result, whose elements fill the scratch slots from `slot` on.

@@ -8,6 +8,8 @@
 #include "taichi_lite/passes/expand_atomics.h"
 #include "taichi_lite/passes/expand_halves.h"
 #include "taichi_lite/passes/expand_math.h"
+#include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
+#include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/lower_layout.h"
 #include "taichi_lite/passes/mask_lanes.h"
 #include "taichi_lite/passes/privatize_atomics.h"
@@ -33,11 +35,17 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   run(privatize_atomics, variant, target);
   run(lower_layout, variant);
   run(coalesce_accesses, variant);
-  run(choose_lanes, options.lanes, target);
-  run(schedule_ranges);
-  run(expand_math, target.fused);
-  run(mask_lanes, variant, target);
-  run(expand_atomics);
+  if (target.is_gpu) {
+    run(schedule_grid);
+    run(expand_math, target.fused);
+    run(expand_gpu_atomics);
+  } else {
+    run(choose_lanes, options.lanes, target);
+    run(schedule_ranges);
+    run(expand_math, target.fused);
+    run(mask_lanes, variant, target);
+    run(expand_atomics);
+  }
   run(expand_halves, target);
   return kernel;
 }

@@ -110,8 +110,8 @@ class Privatizer : public Rewriter {
     } else {
       updates += repeats;
       report(AtomicLowering::thread_copy,
-             "the loop only accumulates into the target; a launch with too few updates for the "
-             "target's size uses hardware atomics");
+             "the loop only accumulates into the target; hardware atomics take over in a launch "
+             "whose target is too large for copies to pay");
     }
   }
 
@@ -174,10 +174,7 @@ class Privatizer : public Rewriter {
     const Value partial = load_partial(accumulator.buffer);
     const Value total =
         b.append(Op::reduce_lanes, partial->type, {partial}, {.atomic = atomic.atomic});
-    const DType raw =
-        is_float(total->dtype()) ? unsigned_integer(bit_width(total->dtype())) : total->dtype();
-    Value needed =
-        b.binary(Op::not_equal, b.bit_cast(total, raw), b.bit_cast(identity_of(accumulator), raw));
+    Value needed = b.unary(Op::bit_not, same_bits(b, total, identity_of(accumulator)));
     const Value lane = b.leaf(Op::lane_index, Type::of(DType::i32));
     needed = b.binary(Op::bit_and, needed, b.binary(Op::equal, lane, b.integer(DType::i32, 0)));
     b.when(needed, [&] {
@@ -223,7 +220,7 @@ void privatize_atomics(Kernel& kernel, Variant variant, const Target& target) {
     walk(task.graph->root,
          [&](const Node& node) { has_atomics = has_atomics || node.op == Op::atomic; });
     if (!has_atomics) continue;
-    const bool one_thread = target.threads == 1 || task.hints.max_threads == 1;
+    const bool one_thread = !target.is_gpu && (target.threads == 1 || task.hints.max_threads == 1);
     task.graph = Privatizer(kernel, task, variant, one_thread).run();
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/interior.h"
 #include "taichi_lite/analysis/loops.h"
@@ -17,14 +18,6 @@ using namespace ir;
 // A body that costs more than this is emitted once, with a mask: that slows it little, and halves
 // the time to compile it.
 constexpr int duplication_limit = 300;
-
-int size_of(const Region& body) {
-  int size = 0;
-  walk(body, [&](const Node& node) {
-    size += node.op == Op::loop ? duplication_limit / 2 : info(node.op).cost;
-  });
-  return size;
-}
 
 // Positions along the innermost axis are called columns. They are i64 and count from zero.
 class Scheduler : public Rewriter {
@@ -203,7 +196,8 @@ class Scheduler : public Rewriter {
       return;
     }
     const bool has_borders = !interior_.bounds.empty();
-    const bool has_full_body = size_of(body_) <= (has_borders ? 8 : 1) * duplication_limit;
+    const bool has_full_body =
+        analysis::code_size(body_) <= (has_borders ? 8 : 1) * duplication_limit;
     if (has_full_body && !has_borders) {
       const Value reached = emit_full_vectors(start, stop);
       if (!is_whole_vectors())

@@ -1,8 +1,8 @@
 #include "taichi_lite/passes/task_setup.h"
 
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/analysis/span.h"
 #include "taichi_lite/ir/rewriter.h"
 
 namespace taichi_lite::passes {
@@ -41,23 +41,12 @@ class SetupBuilder : public Rewriter {
       step = b.select(whole, row, step);
     }
     Values yields = {count, step};
-    for (const CopiedTarget& target : task_.copied) yields.push_back(span_of(target));
+    for (const CopiedTarget& target : task_.copied)
+      yields.push_back(span_count(b, kernel_, target));
     return b.finish(std::move(yields));
   }
 
  private:
-  Value span_of(const CopiedTarget& target) {
-    Builder& b = builder();
-    const Buffer& buffer = kernel_.buffer(target.buffer);
-    Value count = b.integer(DType::i64, analysis::span_of(kernel_, target).count);
-    for (int axis = 0; buffer.kind == Buffer::Kind::array && axis < buffer.rank; ++axis) {
-      count =
-          b.binary(Op::mul, count,
-                   b.argument(DType::i64, kernel_.parameter(buffer.parameter).extent_slot(axis)));
-    }
-    return count;
-  }
-
   const Kernel& kernel_;
   const Task& task_;
 };
@@ -67,6 +56,16 @@ class SetupBuilder : public Rewriter {
 Value axis_extent(Builder& b, Value begin, Value end) {
   const Value length = b.binary(Op::sub, b.cast(end, DType::i64), b.cast(begin, DType::i64));
   return b.select(b.binary(Op::less, begin, end), length, b.integer(DType::i64, 0));
+}
+
+Value span_count(Builder& b, const Kernel& kernel, const CopiedTarget& target) {
+  const Buffer& buffer = kernel.buffer(target.buffer);
+  Value count = b.integer(DType::i64, analysis::span_of(kernel, target).count);
+  for (int axis = 0; buffer.kind == Buffer::Kind::array && axis < buffer.rank; ++axis) {
+    count = b.binary(Op::mul, count,
+                     b.argument(DType::i64, kernel.parameter(buffer.parameter).extent_slot(axis)));
+  }
+  return count;
 }
 
 std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task) {

@@ -11,6 +11,10 @@ namespace taichi_lite::passes {
 // The i64 number of indices from `begin` up to `end`; zero if there are none.
 ir::Value axis_extent(ir::Builder& builder, ir::Value begin, ir::Value end);
 
+// The i64 number of scalars that a target spans.
+ir::Value span_count(ir::Builder& builder, const ir::Kernel& kernel,
+                     const ir::CopiedTarget& target);
+
 // The graph for `Task::setup`, of a task that still has its `parallel` node.
 std::shared_ptr<const ir::Graph> build_task_setup(const ir::Kernel& kernel, const ir::Task& task);
 

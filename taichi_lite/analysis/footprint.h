@@ -1,4 +1,4 @@
-// The stretch of memory that a reduction target occupies.
+// How much memory a task's reduction targets and local buffers occupy.
 #pragma once
 
 #include <cstdint>
@@ -15,5 +15,11 @@ struct Span {
 
 // For a contiguous array, this is the span of one element.
 Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target);
+
+// The position in `Task::copied` of the target of an `update`.
+int copied_target_of(const ir::Task& task, const ir::Node& update);
+
+// The size of one lane's local buffers. Throws an Error of kind `limit` if it exceeds the limit.
+std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit);
 
 }  // namespace taichi_lite::analysis

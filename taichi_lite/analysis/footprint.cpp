@@ -1,0 +1,63 @@
+#include "taichi_lite/analysis/footprint.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "taichi_lite/analysis/effects.h"
+
+namespace taichi_lite::analysis {
+
+Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target) {
+  const ir::Buffer& buffer = kernel.buffer(target.buffer);
+  if (buffer.kind == ir::Buffer::Kind::array) return {.count = buffer.element.count()};
+  std::int64_t lowest = std::numeric_limits<std::int64_t>::max();
+  std::int64_t highest = 0;
+  std::int64_t scalars = 0;
+  for (const auto& [parameter, placement] : buffer.components) {
+    if (buffer.kind == ir::Buffer::Kind::field && kernel.parameter(parameter).slot != target.slot)
+      continue;
+    std::int64_t last = placement.offset;
+    std::int64_t cells = 1;
+    for (const Digit& digit : placement.digits) {
+      last += (digit.extent - 1) * digit.stride;
+      cells *= digit.extent;
+    }
+    lowest = std::min(lowest, placement.offset);
+    highest = std::max(highest, last);
+    scalars += cells;
+  }
+  if (scalars == 0) return {};
+  const int size = byte_size(buffer.dtype);
+  const std::int64_t count = ((highest - lowest) / size) + 1;
+  return {lowest / size, count, count == scalars};
+}
+
+int copied_target_of(const ir::Task& task, const ir::Node& update) {
+  const ir::Value pointer = update.operands[0];
+  const std::int64_t slot = pointer->op == ir::Op::argument ? pointer->immediate : -1;
+  const auto found = std::ranges::find_if(task.copied, [&](const ir::CopiedTarget& target) {
+    return target.buffer == update.target && target.slot == slot;
+  });
+  expect(found != task.copied.end(), "a copied update has a target");
+  return static_cast<int>(found - task.copied.begin());
+}
+
+std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit) {
+  std::set<int> counted;
+  std::int64_t bytes = 0;
+  walk(task.graph->root, [&](const ir::Node& node) {
+    if (!is_access(node)) return;
+    const ir::Buffer& buffer = kernel.buffer(node.target);
+    if (buffer.kind != ir::Buffer::Kind::local || !counted.insert(node.target).second) return;
+    bytes += std::int64_t{buffer.element.count()} * byte_size(buffer.dtype);
+    if (bytes <= limit) return;
+    throw Error(ErrorKind::limit,
+                concatenate("the local vectors and matrices with run-time indices need more than ",
+                            limit, " bytes, counting '", buffer.name, "'; use a field instead"),
+                kernel.locations[static_cast<std::size_t>(node.location)]);
+  });
+  return bytes;
+}
+
+}  // namespace taichi_lite::analysis

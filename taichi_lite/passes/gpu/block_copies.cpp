@@ -1,0 +1,131 @@
+#include "taichi_lite/passes/gpu/block_copies.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "taichi_lite/analysis/footprint.h"
+#include "taichi_lite/passes/gpu/warp.h"
+#include "taichi_lite/passes/task_setup.h"
+#include "taichi_lite/runtime/cuda/kernel_abi.h"
+
+namespace taichi_lite::passes {
+
+using namespace ir;
+
+// Each operand that waits holds a register.
+constexpr std::size_t waiting_limit = 32;
+
+bool may_fit_in_block(const Kernel& kernel, const CopiedTarget& target) {
+  const int size = byte_size(kernel.buffer(target.buffer).dtype);
+  return analysis::span_of(kernel, target).count * size <= cuda::shared_memory_limit;
+}
+
+Value BlockCopies::global_base(int number) {
+  if (target(number).slot < 0) return builder_.leaf(Op::scratch_base, Type::pointer());
+  return builder_.leaf(Op::argument, Type::pointer(), {.immediate = target(number).slot});
+}
+
+Value BlockCopies::copy_base(int number) {
+  return builder_.leaf(Op::private_base, Type::pointer(), {.target = number});
+}
+
+// Of the two signs of NaN, this is the one that an integer atomic replaces by itself.
+Value BlockCopies::empty_value(int number) {
+  const DType type = kernel_.buffer(target(number).buffer).dtype;
+  const Reduction reduction = target(number).reduction;
+  Bits bits = identity(reduction, type);
+  if (is_float(type) && reduction == Reduction::max) bits |= sign_bit(type);
+  if (is_float(type) && reduction == Reduction::min) bits &= ~sign_bit(type);
+  return builder_.constant(type, bits);
+}
+
+// The threads of the block share out the elements of each copy in use.
+void BlockCopies::for_each_element(const std::function<void(int, Value)>& visit) {
+  Builder& b = builder_;
+  for (int number = 0; number < std::ssize(in_use_); ++number) {
+    b.when(in_use_[static_cast<std::size_t>(number)], [&] {
+      const Value count = b.cast(span_count(b, kernel_, target(number)), DType::i32);
+      const Value first = b.integer(DType::i64, analysis::span_of(kernel_, target(number)).first);
+      b.loop({b.leaf(Op::lane_index, Type::of(DType::i32))}, [&](const Values& element) -> Values {
+        b.exit_if(b.binary(Op::less_equal, count, element[0]), {});
+        visit(number, b.binary(Op::add, b.cast(element[0], DType::i64), first));
+        return {b.binary(Op::add, element[0], b.integer(DType::i32, task_.block_size))};
+      });
+    });
+  }
+}
+
+void BlockCopies::open(Value iterations) {
+  Builder& b = builder_;
+  const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), DType::i64);
+  for (int number = 0; number < std::ssize(task_.copied); ++number) {
+    // A copy pays once a block makes more updates than merging it takes.
+    const Value merges = b.binary(Op::mul, blocks, span_count(b, kernel_, target(number)));
+    const Value pays = b.binary(
+        Op::less_equal, b.binary(Op::div, merges, b.integer(DType::i64, target(number).updates)),
+        iterations);
+    const Value fits = b.leaf(Op::is_private, Type::of(DType::u1), {.target = number});
+    in_use_.push_back(may_fit_in_block(kernel_, target(number)) ? b.binary(Op::bit_and, fits, pays)
+                                                                : b.boolean(false));
+  }
+  if (std::ranges::all_of(in_use_, &Node::is_constant)) return;
+  for_each_element([&](int number, Value offset) {
+    const Value empty = empty_value(number);
+    Cell(b, target(number).buffer, empty->dtype(), copy_base(number), offset).write(empty);
+  });
+  b.append(Op::barrier, {}, {});
+}
+
+// An element that is still empty may belong to another field, so it is left alone.
+void BlockCopies::merge() {
+  Builder& b = builder_;
+  if (std::ranges::all_of(in_use_, &Node::is_constant)) return;
+  b.append(Op::barrier, {}, {});
+  for_each_element([&](int number, Value offset) {
+    const Value empty = empty_value(number);
+    const int buffer = target(number).buffer;
+    const Value total = Cell(b, buffer, empty->dtype(), copy_base(number), offset).read();
+    b.when(b.unary(Op::bit_not, same_bits(b, total, empty)), [&] {
+      Cell(b, buffer, empty->dtype(), global_base(number), offset)
+          .update(static_cast<AtomicOp>(target(number).reduction), {total});
+    });
+  });
+}
+
+void BlockCopies::add(const Node& update, Value offset, Value operand) {
+  const int number = analysis::copied_target_of(task_, update);
+  auto group = std::ranges::find_if(
+      waiting_, [&](const Group& held) { return held.target == number && held.offset == offset; });
+  if (group == waiting_.end()) group = waiting_.insert(group, {number, offset});
+  group->updates.push_back(&update);
+  group->operands.push_back(operand);
+  if (++waiting_operands_ == waiting_limit) flush();
+}
+
+void BlockCopies::flush() {
+  for (Group& group : std::exchange(waiting_, {})) emit(group);
+  waiting_operands_ = 0;
+}
+
+void BlockCopies::emit(Group& group) {
+  Builder& b = builder_;
+  const AtomicOp op = group.updates[0]->atomic;
+  const auto apply = [&](Value base) {
+    for (std::size_t k = 0; k < group.updates.size(); ++k) {
+      Cell(b, *group.updates[k], base, group.offset).update(op, {group.operands[k]});
+    }
+  };
+  b.branch(
+      in_use_[static_cast<std::size_t>(group.target)],
+      [&] {
+        apply(copy_base(group.target));
+        return Values{};
+      },
+      [&] {
+        b.when(combine_equal_keys(b, group.offset, op, group.operands),
+               [&] { apply(global_base(group.target)); });
+        return Values{};
+      });
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,55 @@
+// Keeps a task's reduction targets in shared memory, where they are small enough.
+#pragma once
+
+#include <vector>
+
+#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/passes/cell.h"
+
+namespace taichi_lite::passes {
+
+// Whether some launch could fit the target in shared memory.
+bool may_fit_in_block(const ir::Kernel& kernel, const ir::CopiedTarget& target);
+
+class BlockCopies {
+ public:
+  BlockCopies(ir::Builder& builder, const ir::Kernel& kernel, const ir::Task& task)
+      : builder_(builder), kernel_(kernel), task_(task) {}
+
+  // Decides which targets this launch copies, and fills the copies with the identity. Every thread
+  // of the block has to run this and `merge`.
+  void open(ir::Value iterations);
+  void merge();
+
+  // Puts off an update of a copied target, given its offset and operand in the builder's graph.
+  void add(const ir::Node& update, ir::Value offset, ir::Value operand);
+  // Emits the updates that were put off. Those for global memory are first combined in the warp.
+  void flush();
+
+ private:
+  struct Group {
+    int target;
+    ir::Value offset;
+    ir::Values updates;
+    ir::Values operands;
+  };
+
+  [[nodiscard]] const ir::CopiedTarget& target(int number) const {
+    return task_.copied[static_cast<std::size_t>(number)];
+  }
+  ir::Value global_base(int number);
+  ir::Value copy_base(int number);
+  ir::Value empty_value(int number);
+  void for_each_element(const std::function<void(int, ir::Value)>& visit);
+  void emit(Group& group);
+
+  ir::Builder& builder_;
+  const ir::Kernel& kernel_;
+  const ir::Task& task_;
+  ir::Values in_use_;
+  std::vector<Group> waiting_;
+  std::size_t waiting_operands_ = 0;
+};
+
+}  // namespace taichi_lite::passes
