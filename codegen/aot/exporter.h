@@ -1,0 +1,52 @@
+// Compiles traced kernels ahead of time, and saves them as a module that the runtime alone can
+// load.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/options.h"
+#include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/field_view.h"
+
+namespace taichi_lite::aot {
+
+struct KernelSource {
+  ir::Kernel traced;
+  // The same kernel traced with `ArrayTraits::wide` set on every array. Without it, the saved
+  // kernel refuses an array with an extent of 2^31 or more.
+  std::optional<ir::Kernel> wide = {};
+  // The number of each memory parameter, with the allocation that it stands for. Only identity and
+  // size matter: kernels and fields that share an allocation here share one once loaded.
+  std::vector<std::pair<int, std::shared_ptr<Allocation>>> memory = {};
+  // Saved as it is, for the language that the kernel was written in.
+  std::string metadata = {};
+};
+
+// Kernels and fields share one set of names. A call that throws changes nothing.
+class Exporter {
+ public:
+  // Needs no device of that kind. `options.cpu` is ignored, as a module holds every level.
+  explicit Exporter(Arch arch, CompileOptions options = {});
+  Exporter(Exporter&&) noexcept;
+  Exporter& operator=(Exporter&&) noexcept;
+  ~Exporter();
+
+  // Compiles every variant for every target.
+  void add_kernel(const std::string& name, const KernelSource& source);
+  // Saves the field's type and layout, not its contents. It may lie on any device.
+  void add_field(const std::string& name, const FieldView& field);
+  // Creates the directory, or replaces the module in it. Other files there are left alone.
+  void save(const std::filesystem::path& directory) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace taichi_lite::aot
