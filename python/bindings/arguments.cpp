@@ -269,6 +269,7 @@ void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,
     return axis < inner.size() ? static_cast<int>(inner[axis]) : 1;
   };
   entries_[index].array = {dtype, {element_rank, size_at(0), size_at(1)}, rank};
+  entries_[index].on_host = true;
 
   const bool is_empty = std::ranges::find(extents, 0) != extents.end();
   if (is_empty) address = reinterpret_cast<Slot>(&readable_nothing[readable_nothing.size() / 2]);

@@ -65,6 +65,7 @@ class Arguments {
     std::size_t word_count = 0;
     ArrayType array;
     bool read_only = false;
+    bool on_host = false;  // an array in the host's memory, whatever the device
   };
 
   // The other parameters are those of the vectorcall protocol.

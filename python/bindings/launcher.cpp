@@ -101,6 +101,7 @@ Specialisation::Specialisation(const Runtime& runtime, const ir::Kernel& traced,
                                std::vector<std::optional<int>> parameters, Memory memory,
                                py::object rebuild)
     : kernel_(runtime.compiler, traced),
+      stager_(runtime.stager),
       parameters_(std::move(parameters)),
       memory_(std::move(memory)),
       rebuild_(std::move(rebuild)) {}
@@ -133,16 +134,38 @@ std::pmr::vector<Slot> Specialisation::slots(Arguments& arguments) const {
   return slots;
 }
 
+std::optional<StagedLaunch> Specialisation::stage(Arguments& arguments,
+                                                  std::span<Slot> slots) const {
+  if (!stager_) return std::nullopt;
+  std::pmr::vector<int> host_arrays(arguments.memory());
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    if (arguments.entries()[index].on_host) host_arrays.push_back(parameters_[index].value());
+  }
+  if (host_arrays.empty()) return std::nullopt;
+  return std::make_optional<StagedLaunch>(*stager_, kernel_.signature(), slots, host_arrays);
+}
+
+Variant Specialisation::variant(Arguments& arguments) const {
+  std::pmr::vector<Slot> given = slots(arguments);
+  const std::optional<StagedLaunch> staged = stage(arguments, given);
+  return variant_for(kernel_.signature(), given);
+}
+
 py::object Specialisation::launch(Arguments& arguments) {
   const Signature& signature = kernel_.signature();
-  const std::pmr::vector<Slot> given = slots(arguments);
+  std::pmr::vector<Slot> given = slots(arguments);
+  std::optional<StagedLaunch> staged = stage(arguments, given);
   std::pmr::vector<Slot> results(static_cast<std::size_t>(signature.result_slots),
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
   Executable& executable = kernel_.executable(variant_for(signature, given));
   {
     const GilReleased released;
-    executable.launch(given, results);
+    if (staged) {
+      staged->run(executable, results);
+    } else {
+      executable.launch(given, results);
+    }
   }
   if (rebuild_.is_none()) {
     return results.empty() ? py::none() : to_number(results[0], signature.results[0].dtype);
@@ -230,8 +253,7 @@ std::pair<std::shared_ptr<Specialisation>, Variant> Launcher::resolve(const Call
   Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
                       call.keywords);
   auto specialisation = table->find_or_trace(call.kernel, arguments);
-  const Variant variant =
-      variant_for(specialisation->kernel().signature(), specialisation->slots(arguments));
+  const Variant variant = specialisation->variant(arguments);
   return {std::move(specialisation), variant};
 }
 

@@ -26,12 +26,18 @@ class Specialisation {
   [[nodiscard]] codegen::JitKernel& kernel() { return kernel_; }
   [[nodiscard]] bool uses(const Allocation& allocation) const;
 
-  // Refuses a read-only array that the kernel writes to.
-  std::pmr::vector<Slot> slots(Arguments& arguments) const;
+  // The variant that `launch` would run.
+  Variant variant(Arguments& arguments) const;
   py::object launch(Arguments& arguments);
 
  private:
+  // Refuses a read-only array that the kernel writes to.
+  std::pmr::vector<Slot> slots(Arguments& arguments) const;
+  // Points the slots of host arrays at the device's memory, if the device needs that.
+  std::optional<StagedLaunch> stage(Arguments& arguments, std::span<Slot> slots) const;
+
   codegen::JitKernel kernel_;
+  std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
   Memory memory_;
   py::object rebuild_;

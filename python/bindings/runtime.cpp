@@ -1,11 +1,15 @@
 #include "runtime.h"
 
+#include <pybind11/stl.h>
+
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "bindings.h"
 #include "gil.h"
 #include "taichi_lite/runtime/cpu/cpu_device.h"
+#include "taichi_lite/runtime/cuda/cuda_device.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -27,6 +31,30 @@ Runtime create_cpu_runtime(std::uint64_t random_seed, int max_threads, bool chec
               device, {.check_bounds = check_bounds, .lanes = lanes, .cpu = std::move(target)})};
 }
 
+Runtime create_cuda_runtime(std::uint64_t random_seed, int ordinal, bool check_bounds) {
+  const std::shared_ptr<Device> device =
+      cuda::CudaDevice::create({.random_seed = random_seed, .print = print_to_python}, ordinal);
+  return {device, codegen::Compiler::create(device, {.check_bounds = check_bounds}),
+          std::make_shared<Stager>(device)};
+}
+
+std::optional<std::string> cuda_unusable_because(int ordinal) {
+  try {
+    cuda::CudaDevice::create({}, ordinal);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string device_name(const Runtime& runtime) {
+  if (const auto* gpu = dynamic_cast<const cuda::CudaDevice*>(runtime.device.get())) {
+    return concatenate(gpu->name(), " (sm_", gpu->compute_capability(), ")");
+  }
+  const auto& processor = dynamic_cast<const cpu::CpuDevice&>(*runtime.device);
+  return concatenate("CPU (", processor.thread_count(), " threads)");
+}
+
 }  // namespace
 
 void bind_runtime(py::module_& module) {
@@ -37,6 +65,9 @@ void bind_runtime(py::module_& module) {
   py::class_<Runtime>(module, "Runtime")
       .def_static("cpu", create_cpu_runtime, "random_seed"_a, "max_threads"_a, "check_bounds"_a,
                   "lanes"_a, "target"_a)
+      .def_static("cuda", create_cuda_runtime, "random_seed"_a, "ordinal"_a, "check_bounds"_a)
+      .def_static("cuda_unusable_because", cuda_unusable_because)
+      .def_property_readonly("device_name", device_name)
       .def("allocate", [](const Runtime& runtime,
                           std::int64_t bytes) { return runtime.device->allocate(bytes); })
       .def("synchronize", [](const Runtime& runtime) {

@@ -44,5 +44,4 @@ vulkan = Arch.vulkan
 gles = Arch.gles
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
 
-AVAILABLE = frozenset({x64})
 BY_NAME = {arch.name: [arch] for arch in Arch} | {"cpu": [cpu], "x86_64": [x64], "gpu": gpu}

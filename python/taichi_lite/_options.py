@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from taichi_lite import _archs
+from taichi_lite import _archs, _core
 from taichi_lite._archs import Arch
 from taichi_lite._dtypes import DataType, f16, f32, f64, i32, i64
 
@@ -56,6 +56,7 @@ class Options:
     check_out_of_bound: bool = False
     fast_math: bool = True
     random_seed: int = 0
+    visible_device: int = 0
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"
@@ -104,17 +105,23 @@ def _checked(name: str, value: Any) -> Any:
     raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
 
 
-def _choose_arch(wanted: Any, enable_fallback: bool) -> Arch:
+def _choose_arch(wanted: Any, options: Options) -> Arch:
     candidates = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
     if not candidates or not all(isinstance(arch, Arch) for arch in candidates):
         raise TypeError(f"arch must be a backend such as ti.cpu, or a list of them, not {wanted!r}")
+    because = ""
     for arch in candidates:
-        if arch in _archs.AVAILABLE:
-            return Arch(arch)
+        if arch is _archs.cpu:
+            return _archs.cpu
+        if arch is _archs.cuda:
+            problem = _core.Runtime.cuda_unusable_because(options.visible_device)
+            if problem is None:
+                return _archs.cuda
+            because = f". CUDA: {problem}"
     names = "gpu" if candidates == _archs.gpu else ", ".join(arch.name for arch in candidates)
-    if not enable_fallback:
-        raise RuntimeError(f"arch={names} is not available, and enable_fallback is False")
-    _warn(f"arch={names} is not available; falling back to the CPU")
+    if not options.enable_fallback:
+        raise RuntimeError(f"arch={names} is not available, and enable_fallback is False{because}")
+    _warn(f"arch={names} is not available; falling back to the CPU{because}")
     return _archs.cpu
 
 
@@ -140,7 +147,7 @@ def read_options(arguments: Mapping[str, Any]) -> Options:
     options = Options(**{k: _checked(k, v) for k, v in given.items() if v is not None})
     if wanted is None:
         return options
-    return dataclasses.replace(options, arch=_choose_arch(wanted, options.enable_fallback))
+    return dataclasses.replace(options, arch=_choose_arch(wanted, options))
 
 
 def set_logging_level(level: str) -> None:

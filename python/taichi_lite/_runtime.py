@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any, Generic, Protocol, TypeVar
 
-from taichi_lite import _core, _dtypes, _scope
+from taichi_lite import _archs, _core, _dtypes, _scope
 from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
 from taichi_lite._options import Options, read_options
 
@@ -44,18 +44,22 @@ class Placeable(Protocol):
         """Raises unless all of the field has a place."""
 
 
+def _start_core(options: Options) -> _core.Runtime:
+    seed = options.random_seed % 2**64
+    check_bounds = options.debug or options.check_out_of_bound
+    if options.arch is _archs.cuda:
+        return _core.Runtime.cuda(seed, options.visible_device, check_bounds)
+    return _core.Runtime.cpu(
+        seed, options.cpu_max_num_threads, check_bounds, options.cpu_lanes, options.cpu_target
+    )
+
+
 class Runtime:
     """A device with its compiler, and all that must not outlive them."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.core = _core.Runtime.cpu(
-            random_seed=options.random_seed % 2**64,
-            max_threads=options.cpu_max_num_threads,
-            check_bounds=options.debug or options.check_out_of_bound,
-            lanes=options.cpu_lanes,
-            target=options.cpu_target,
-        )
+        self.core = _start_core(options)
         self.storage: Registry[Resource] = Registry()
         self.kernels: Registry[MemoryUser] = Registry()
         self.unchecked_fields: Registry[Placeable] = Registry()
