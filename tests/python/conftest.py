@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import cuda_toolkit as toolkit
 import taichi_lite as ti
 
 SCHEDULES = {
@@ -16,6 +17,23 @@ SCHEDULES = {
 
 def selected_arch():
     return getattr(ti, os.environ.get("TI_ARCH", "cpu"))
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out the tests that `@pytest.mark.backend` keeps for another backend."""
+    kept, others = [], []
+    for item in items:
+        marker = item.get_closest_marker("backend")
+        applies = marker is None or getattr(ti, marker.args[0]) == selected_arch()
+        (kept if applies else others).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = kept
+
+
+@pytest.fixture(scope="session")
+def cuda_toolkit():
+    """The folder that holds bin/ptxas and include/cuda.h."""
+    return toolkit.find() or pytest.skip("needs ptxas and cuda.h")
 
 
 @pytest.fixture

@@ -1,0 +1,193 @@
+"""The workloads as a user writes them. The same text runs on every backend."""
+
+import taichi_lite as ti
+from workloads import Array, Job
+
+
+def field_of(array: Array, dtype=ti.f32):
+    field = ti.field(dtype, shape=array.shape)
+    field.from_numpy(array)
+    return field
+
+
+def vectors_of(array: Array):
+    field = ti.Vector.field(array.shape[-1], ti.f32, shape=array.shape[:-1])
+    field.from_numpy(array)
+    return field
+
+
+def triad(b: Array, c: Array) -> Job:
+    a, b, c = ti.field(ti.f32, shape=b.shape), field_of(b), field_of(c)
+
+    @ti.kernel
+    def run():
+        for i in a:
+            a[i] = b[i] + 3.0 * c[i]
+
+    return Job(run, a.to_numpy)
+
+
+def negative_max(x: Array) -> Job:
+    x = field_of(x)
+    best = ti.field(ti.f32, shape=())
+
+    @ti.kernel
+    def run():
+        best[None] = -1000.0
+        for i in x:
+            ti.atomic_max(best[None], x[i])
+
+    return Job(run, lambda: best[None])
+
+
+def histogram_i64(index: Array, value: Array, bins: int) -> Job:
+    index, value = field_of(index, ti.i32), field_of(value, ti.i64)
+    total = ti.field(ti.i64, shape=bins)
+
+    @ti.kernel
+    def run():
+        for b in total:
+            total[b] = 0
+        for i in index:
+            total[index[i]] += value[i]
+
+    return Job(run, total.to_numpy)
+
+
+def binned_max(index: Array, value: Array, bins: int) -> Job:
+    index, value, best = field_of(index, ti.i32), field_of(value), ti.field(ti.f32, shape=bins)
+
+    @ti.kernel
+    def run():
+        for b in best:
+            best[b] = -1e30
+        for i in index:
+            ti.atomic_max(best[index[i]], value[i])
+
+    return Job(run, best.to_numpy)
+
+
+def stencil(u: Array) -> Job:
+    n, m = u.shape
+    u, out = field_of(u), ti.field(ti.f32, shape=(n, m))
+
+    @ti.kernel
+    def run():
+        for i, j in u:
+            if 0 < i < n - 1 and 0 < j < m - 1:
+                out[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+            else:
+                out[i, j] = u[i, j]
+
+    return Job(run, out.to_numpy)
+
+
+def mandelbrot(side: int, limit: int) -> Job:
+    count = ti.field(ti.i32, shape=(side, side))
+
+    @ti.kernel
+    def run():
+        for i, j in count:
+            c = ti.Vector([i * (2.5 / side) - 2.0, j * (2.5 / side) - 1.25])
+            z = ti.Vector([0.0, 0.0])
+            k = 0
+            while k < limit and z.norm_sqr() < 4.0:
+                z = ti.Vector([z.x * z.x - z.y * z.y, 2.0 * z.x * z.y]) + c
+                k += 1
+            count[i, j] = k
+
+    return Job(run, count.to_numpy)
+
+
+def nbody(position: Array) -> Job:
+    n = len(position)
+    position, force = vectors_of(position), ti.Vector.field(3, ti.f32, shape=n)
+
+    @ti.kernel
+    def run():
+        for i in position:
+            total = ti.Vector([0.0, 0.0, 0.0])
+            for j in range(n):
+                d = position[j] - position[i]
+                r2 = d.norm_sqr() + 0.01
+                total += d * (1.0 / (r2 * ti.sqrt(r2)))
+            force[i] = total
+
+    return Job(run, force.to_numpy)
+
+
+def option_price(spot: Array, strike: Array, years: Array) -> Job:
+    price = ti.field(ti.f32, shape=spot.shape)
+    spot, strike, years = field_of(spot), field_of(strike), field_of(years)
+
+    @ti.func
+    def cdf(d):
+        return 1.0 / (1.0 + ti.exp(-1.702 * d))
+
+    @ti.kernel
+    def run():
+        for i in price:
+            spread = 0.3 * ti.sqrt(years[i])
+            d = (ti.log(spot[i] / strike[i]) + 0.065 * years[i]) / spread
+            price[i] = spot[i] * cdf(d) - strike[i] * ti.exp(-0.02 * years[i]) * cdf(d - spread)
+
+    return Job(run, price.to_numpy)
+
+
+def raymarch(side: int) -> Job:
+    image = ti.field(ti.f32, shape=(side, side))
+
+    @ti.func
+    def distance(p):
+        return ti.min((p - ti.floor(p) - 0.5).norm() - 0.2, p.y + 1.0)
+
+    @ti.kernel
+    def run():
+        for i, j in image:
+            ray = ti.Vector([i / side - 0.5, j / side - 0.5, 1.0]).normalized()
+            depth = 0.0
+            for _ in range(64):
+                gap = distance(ray * depth)
+                if gap < 1e-3 or depth > 10.0:
+                    break
+                depth += gap
+            image[i, j] = depth
+
+    return Job(run, image.to_numpy)
+
+
+def particle_grid(position: Array, velocity: Array, side: int) -> Job:
+    out = ti.Vector.field(2, ti.f32, shape=len(position))
+    position, velocity = vectors_of(position), vectors_of(velocity)
+    mass, speed = (
+        ti.field(ti.f32, shape=(side, side)),
+        ti.Vector.field(2, ti.f32, shape=(side, side)),
+    )
+
+    @ti.func
+    def spline(f):
+        return ti.Matrix.rows([0.5 * (1.5 - f) ** 2, 0.75 - (f - 1.0) ** 2, 0.5 * (f - 0.5) ** 2])
+
+    @ti.kernel
+    def run():
+        for node in ti.grouped(mass):
+            mass[node] = 0.0
+            speed[node] = ti.Vector.zero(ti.f32, 2)
+        for p in position:
+            base = ti.cast(position[p] * side - 0.5, ti.i32)
+            w = spline(position[p] * side - base)
+            for a, b in ti.static(ti.ndrange(3, 3)):
+                mass[base.x + a, base.y + b] += w[a, 0] * w[b, 1]
+                speed[base.x + a, base.y + b] += w[a, 0] * w[b, 1] * velocity[p]
+        for node in ti.grouped(mass):
+            if mass[node] > 0.0:
+                speed[node] = speed[node] / mass[node]
+        for p in position:
+            base = ti.cast(position[p] * side - 0.5, ti.i32)
+            w = spline(position[p] * side - base)
+            total = ti.Vector.zero(ti.f32, 2)
+            for a, b in ti.static(ti.ndrange(3, 3)):
+                total += w[a, 0] * w[b, 1] * speed[base.x + a, base.y + b]
+            out[p] = total
+
+    return Job(run, out.to_numpy)

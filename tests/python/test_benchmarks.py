@@ -1,0 +1,49 @@
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import measure
+import taichi_lite as ti
+import with_taichi_lite
+from workloads import WORKLOADS, Job
+
+QUICK = ["--shrink", "1024", "--samples", "1", "--steps", "1"]
+
+
+@pytest.fixture
+def run_benchmarks(arch):
+    return lambda name: measure.main(
+        ["--arch", "cpu" if arch == ti.cpu else "cuda", "--only", name, *QUICK]
+    )
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_each_workload_gives_the_right_answer(run_benchmarks, name, capsys):
+    assert run_benchmarks(name) == 0
+    row = capsys.readouterr().out.splitlines()[-1]
+    assert row.startswith(name)
+    assert ("GB/s" in row) == (name in ("triad", "negative_max"))
+
+
+def test_a_wrong_answer_gets_no_time_and_fails_the_run(run_benchmarks, monkeypatch, capsys):
+    wrong = Job(lambda: None, lambda: np.float32(0))
+    monkeypatch.setattr(with_taichi_lite, "negative_max", lambda x: wrong)
+    assert run_benchmarks("negative_max") == 1
+    assert re.search(r"negative_max +WRONG", capsys.readouterr().out)
+
+
+@pytest.mark.backend("cuda")
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_workloads_need_no_local_memory(name, cuda_toolkit, tmp_path):
+    workload = WORKLOADS[name]
+    kernel = getattr(with_taichi_lite, name)(**workload.inputs(workload.size)).step
+    ptx = ti.inspect(kernel).assembly
+    (tmp_path / "kernel.ptx").write_text(ptx)
+    target = re.search(r"\.target (sm_\d+)", ptx)[1]
+    for gpu in {target, "sm_90"}:
+        command = [cuda_toolkit / "bin/ptxas", "--verbose", f"--gpu-name={gpu}", "kernel.ptx"]
+        report = subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+        sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
+        assert sizes == ["0"] * 3 * ptx.count(".entry"), report
