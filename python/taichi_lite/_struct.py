@@ -237,8 +237,9 @@ def from_leaves(value_type: Any, next_leaf: Callable[[], Any]) -> Any:
 
 
 def struct(**members: Any) -> StructType:
-    """The type of structs with these members."""
-    return StructType(members)
+    """The type of structs with these members. `__struct_methods` may give a dict of methods."""
+    methods = members.pop("__struct_methods", None)
+    return StructType(members, methods)
 
 
 def argpack(**members: Any) -> StructType:

@@ -170,7 +170,7 @@ Tensor determinant(Tracer& tracer, const Tensor& matrix) {
 
 Tensor inverse(Tracer& tracer, const Tensor& matrix) {
   require_square("inverse()", matrix, 1, 4);
-  const DType type = is_float(matrix.dtype) ? matrix.dtype : tracer.options().default_float;
+  const DType type = promote(matrix.dtype, tracer.options().default_float);
   const Tensor real = cast(tracer, matrix, type);
   const int size = matrix.shape.rows;
   const unsigned all = (1U << size) - 1;

@@ -24,7 +24,7 @@ Tensor outer_product(Tracer& tracer, const Tensor& left, const Tensor& right);
 
 Tensor transpose(Tracer& tracer, const Tensor& matrix);
 Tensor trace(Tracer& tracer, const Tensor& matrix);
-// Both take at most four rows.
+// Both take at most four rows. An inverse is at least as wide as the default float.
 Tensor determinant(Tracer& tracer, const Tensor& matrix);
 Tensor inverse(Tracer& tracer, const Tensor& matrix);
 

@@ -61,6 +61,20 @@ def test_a_struct_is_read_whole_before_it_is_assigned():
     assert run(0).to_list() == [7, 8]
 
 
+def test_methods_can_be_given_as_a_dict():
+    @ti.func
+    def area(self):
+        return self.side**2
+
+    square = ti.types.struct(side=ti.i32, __struct_methods={"area": area})
+
+    @ti.kernel
+    def run(n: ti.i32) -> ti.i32:
+        return square(n).area()
+
+    assert run(7) == 49
+
+
 def test_field_elements_are_places():
     particles = Particle.field(shape=3)
 

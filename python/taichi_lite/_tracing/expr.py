@@ -240,16 +240,21 @@ class Expr(RunTimeValue):
         value = +self
         return binary("*", value, value).sum()
 
+    def _real(self) -> Expr:
+        """The value in a float type at least as wide as the default, which lengths have."""
+        default, dtype = current().options.default_fp, self.dtype
+        return +self if dtype.is_float and dtype.bits >= default.bits else self.cast(default)
+
     def norm(self, eps: Any = 0) -> Expr:
         """The Euclidean length, with `eps` added under the root."""
-        return unary("sqrt", _plus(self.norm_sqr(), eps))
+        return unary("sqrt", _plus(self._real().norm_sqr(), eps))
 
     def norm_inv(self, eps: Any = 0) -> Expr:
-        return unary("rsqrt", _plus(self.norm_sqr(), eps))
+        return unary("rsqrt", _plus(self._real().norm_sqr(), eps))
 
     def normalized(self, eps: Any = 0) -> Expr:
         """The vector divided by its length plus `eps`."""
-        value = +self
+        value = self._real()
         length = _plus(value.norm(), eps)
         return binary("*", binary("/", current().cast(1, length.dtype), length), value)
 
