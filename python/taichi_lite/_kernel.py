@@ -124,6 +124,8 @@ class Kernel:
         self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
     ) -> _core.Specialisation:
         runtime = _runtime.current()
+        # Another thread may have started this runtime since `configure`.
+        runtime.kernels.add(self)
         runtime.check_fields_are_placed()
         arguments = [
             parameter.argument(value, array)
