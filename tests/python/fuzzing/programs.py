@@ -1,0 +1,175 @@
+"""Random kernels with divergent control flow, whose results do not depend on the schedule."""
+
+import random
+from dataclasses import dataclass, field
+
+from .expressions import Code, Expressions, code, same
+from .reference import COMBINE, DTYPES, FLOATS
+
+OUTPUTS = 3
+BINS = 5
+# Around the widths of a vector, a warp and a block.
+COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 64, 65, 257]
+
+
+@dataclass
+class Statement:
+    line: Code
+    body: list["Statement"] | None = None
+    otherwise: list["Statement"] = field(default_factory=list)
+    needed: bool = False  # shrinking has to keep it
+
+
+def render(statements, side, depth=0):
+    indent = "    " * depth
+    lines = []
+    for statement in statements:
+        lines.append(indent + statement.line[side])
+        if statement.body is not None:
+            lines += render(statement.body, side, depth + 1) or [indent + "    pass"]
+        if statement.otherwise:
+            lines += [indent + "else:", *render(statement.otherwise, side, depth + 1)]
+    return lines
+
+
+def fixed(kernel, reference=None, body=None):
+    return Statement(Code(kernel, kernel if reference is None else reference), body, needed=True)
+
+
+class Program:
+    """For each dtype T it reads `a_T`, writes `out_T[i, j, :]` and `row_T[i, j]`, and reduces
+    into `bins_T`."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.seed = seed
+        self.dtypes = sorted({"i32", *rng.sample(list(DTYPES), 2)})
+        self.rows, self.columns = rng.choice([1, 1, 2, 5]), rng.choice(COLUMNS)
+        self.storage = rng.choice(["field", "array", "array", "strided", "aliased"])
+        self.reductions = {
+            dtype: rng.choice(["min", "max"] if dtype in FLOATS else list(COMBINE))
+            for dtype in self.dtypes
+        }
+        self.names = [f"{k}_{t}" for t in self.dtypes for k in ("a", "out", "row", "bins")]
+        self.debug = rng.random() < 0.15
+        self.scope = Expressions(rng, self.dtypes, divides_by_zero=not self.debug)
+        self.loops = 0
+        self.statements = [line for k in range(rng.randint(0, 2)) for line in self.function(k)]
+        self.statements += self.kernel()
+
+    def source(self, side):
+        return "\n".join(render(self.statements, side)) + "\n"
+
+    def function(self, number):
+        scope = self.scope
+        dtype = self.rng.choice(self.dtypes)
+        scope.variables = {each: ["x", "y"] if each == dtype else [] for each in self.dtypes}
+        body = self.block(2, in_loop=False, returns=dtype)
+        body.append(Statement(same("return {}", scope.value(dtype, 2)), needed=True))
+        scope.functions.append((f"f{number}", dtype))
+        return [fixed("@ti.func", ""), fixed(f"def f{number}(x, y):", body=body)]
+
+    def declarations(self):
+        scope, rng = self.scope, self.rng
+        scope.variables = {dtype: [] for dtype in self.dtypes}
+        lines = []
+        for dtype in self.dtypes * 2:
+            name = f"v{len(lines)}"
+            lines.append(same(f"{name} = {{}}", scope.value(dtype, 1)))
+            scope.variables[dtype].append(name)
+        for size in rng.sample([3, 4, 20], rng.randint(0, 2)):
+            dtype = rng.choice(self.dtypes)
+            items = f"[{{}}, {{}}] * {size // 2} + [{{}}] * {size % 2}"
+            values = [scope.leaf(dtype) for _ in range(3)]
+            lines.append(code(f"w{size} = ti.Vector({items})", f"w{size} = {items}", *values))
+            scope.vectors.append((f"w{size}", dtype, size))
+        return [Statement(line, needed=True) for line in lines]
+
+    def kernel(self):
+        self.scope.in_kernel = True
+        body = self.declarations() + self.block(3, in_loop=True, can_break=False)
+        for dtype, names in self.scope.variables.items():
+            body += [Statement(same(f"out_{dtype}[i, j, {k}] = {v}")) for k, v in enumerate(names)]
+        by_rows = f"for i, j in np.ndindex({self.rows}, n):"
+        if self.rows == 1:
+            loop = fixed("for j in range(n):", body=[fixed("i = 0"), *body])
+        else:
+            loop = fixed(f"for i, j in ti.ndrange({self.rows}, n):", by_rows, body)
+        if self.storage == "field":
+            header = fixed("def run():", body=[fixed(f"n = {self.columns}"), loop])
+        else:
+            parameters = ", ".join(f"{name}: ti.types.ndarray()" for name in self.names)
+            size = fixed("n = row_i32.shape[1]")
+            header = fixed(f"def run({parameters}):", "def run():", [size, loop])
+        return [fixed("@ti.kernel", ""), header]
+
+    def effect(self, dtype):
+        rng, scope = self.rng, self.scope
+        value = scope.value(dtype, 2)
+        roll = rng.random()
+        if roll < 0.25:
+            return same(f"out_{dtype}[i, j, {{}}] = {{}}", scope.below(OUTPUTS, 1), value)
+        if roll < 0.5:
+            return same(f"row_{dtype}[i, j] = {{}}", value)
+        op = self.reductions[dtype]
+        if roll < 0.65:
+            target, index = f"row_{dtype}", same("i, j")
+        else:
+            fixed_bin = same(rng.choice(["0", "1", f"i % {BINS}", f"n % {BINS}"]))
+            target, index = f"bins_{dtype}", scope.below(BINS, 1) if roll < 0.85 else fixed_bin
+        reference = f"update('{op}', '{dtype}', {target}, ({{}},), {{}})"
+        return code(f"ti.atomic_{op}({target}[{{}}], {{}})", reference, index, value)
+
+    def assignment(self):
+        rng, scope = self.rng, self.scope
+        if scope.vectors and rng.random() < 0.25:
+            vector = rng.choice(scope.vectors)
+            return same("{} = {}", scope.element(vector, 1), scope.value(vector[1], 2))
+        dtype = rng.choice([each for each in self.dtypes if scope.variables[each]])
+        if scope.in_kernel and rng.random() < 0.4:
+            return self.effect(dtype)
+        name = rng.choice(scope.variables[dtype])
+        if scope.in_kernel and rng.random() < 0.1:
+            return code(f"{name} = row_{dtype}[i, j]", f"{name} = load(row_{dtype}, i, j)")
+        return same(f"{name} = {{}}", scope.value(dtype, 3))
+
+    def loop(self, depth, returns):
+        rng, scope = self.rng, self.scope
+        self.loops += 1
+        counter = f"k{self.loops}"
+        limit = same(str(rng.randint(0, 4))) if rng.random() < 0.4 else scope.below(5, 1)
+        is_while = rng.random() < 0.4
+        if is_while:
+            header = same(f"while {counter} < 4 and {{}}:", scope.condition(1))
+        else:
+            shape = rng.choice(["{}", "1, {}", "{}, 0, -1", "0, {} + 2, 2"])
+            header = same(f"for {counter} in range({shape}):", limit)
+        scope.counters.append(counter)
+        body = self.block(depth, in_loop=True, returns=returns)
+        scope.counters.pop()
+        if is_while:
+            return [fixed(f"{counter} = 0"), Statement(header, [fixed(f"{counter} += 1"), *body])]
+        return [Statement(header, body)]
+
+    def branch(self, depth, in_loop, can_break, returns):
+        rng, scope = self.rng, self.scope
+        condition = same("if {}:", scope.condition(2))
+        sides = [self.block(depth, in_loop, can_break, returns) for _ in range(rng.randint(1, 2))]
+        exits = [same("continue")] * in_loop + [same("break")] * (in_loop and can_break)
+        if returns:
+            exits.append(same("return {}", scope.value(returns, 1)))
+        if exits and rng.random() < 0.4:
+            rng.choice(sides).append(Statement(rng.choice(exits)))
+        return Statement(condition, *sides)
+
+    def block(self, depth, in_loop, can_break=True, returns=None):
+        statements = []
+        for _ in range(self.rng.randint(0 if depth < 2 else 1, depth + 1)):
+            roll = self.rng.random() if depth > 0 else 1
+            if roll < 0.3:
+                statements.append(self.branch(depth - 1, in_loop, can_break, returns))
+            elif roll < 0.5:
+                statements += self.loop(depth - 1, returns)
+            else:
+                statements.append(Statement(self.assignment()))
+        return statements
