@@ -107,12 +107,13 @@ void minimum_or_maximum(Decoder& decoder) {
   finish(decoder, type, handler, 2);
 }
 
-// PTX leaves the NaN that these return unspecified, so code must not count on its sign.
+// PTX does not promise that these change the sign of a NaN, so here they do not.
 void negate_or_absolute(Decoder& decoder) {
   const Type type = decoder.type("f32 f64");
   const Handler handler = for_float(type, [&]<class T>(T) {
-    return decoder.name() == "neg" ? lanewise([](T a) { return canonical(-a); })
-                                   : lanewise([](T a) { return canonical(std::abs(a)); });
+    return decoder.name() == "neg"
+               ? lanewise([](T a) { return std::isnan(a) ? canonical(a) : -a; })
+               : lanewise([](T a) { return std::isnan(a) ? canonical(a) : std::abs(a); });
   });
   finish(decoder, type, handler, 1);
 }
