@@ -82,10 +82,9 @@ Operand KernelBuilder::new_register(int width) {
   return operand;
 }
 
-Operand KernelBuilder::temporary() {
-  if (temporaries_in_use_ == temporaries_.size()) temporaries_.push_back(new_register(64));
-  return temporaries_[temporaries_in_use_++];
-}
+// None is reused: lanes may pause within an operation while others run, and a row that those use at
+// another width would overlap their elements.
+Operand KernelBuilder::temporary() { return new_register(64); }
 
 Operand KernelBuilder::constant(std::uint64_t bits, int width) {
   if (width == 1) return {.negated = bits == 0};
@@ -222,7 +221,6 @@ void KernelBuilder::add_scope(const Scope& scope) {
   calls_.back().scopes.push_back(std::move(names));
   for (const Statement& statement : scope.statements) {
     if (const auto* operation = std::get_if<Operation>(&statement)) {
-      temporaries_in_use_ = 0;
       Decoder::decode(*this, *operation);
     } else if (const auto* label = std::get_if<Label>(&statement)) {
       place_label(find_label(label->name));

@@ -70,8 +70,6 @@ class KernelBuilder {
   std::vector<std::size_t> label_positions_;
   std::map<std::pair<std::uint64_t, int>, Operand> constants_;
   std::map<const Variable*, Symbol> shared_variables_;
-  std::vector<Operand> temporaries_;
-  std::size_t temporaries_in_use_ = 0;
   std::uint32_t next_predicate_ = 0;
   Operand carry_flag_;
 };
