@@ -175,3 +175,13 @@ def test_atomics(device, opcode, names, function):
         check(device, f"{atom}; {read}", name, function, values, values)
         if opcode not in ("exch", "cas"):
             check(device, f"red.{opcode}.{name} {operands}; {read}", name, function, values, values)
+
+
+def test_divergent_lanes_keep_their_intermediate_values_apart(device):
+    code = """.reg .b32 turn, low; mov.b32 turn, 0; mov.b64 d, 0;
+        again: setp.lt.u32 p, b, 50; @p bra narrow;
+        mad.wide.u32 d, a, b, d; bra next;
+        narrow: mad.lo.u32 low, a, b, 1; cvt.u64.u32 d, low;
+        next: add.u32 turn, turn, 1; setp.lt.u32 p, turn, 300; @p bra again"""
+    values = np.random.default_rng(0).integers(1, 100, 40, np.uint32)
+    check(device, code, "u64", lambda a, b: a * b + 1 if b < 50 else 300 * a * b, values, values)

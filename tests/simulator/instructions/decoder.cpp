@@ -165,6 +165,7 @@ std::pair<Operand, Operand> Decoder::destination_and_flag(Type type) {
 
 Instruction& Decoder::emit(Handler handler, const std::vector<Operand>& operands) {
   Instruction instruction{.execute = handler, .guard = guard_, .line = operation_.line};
+  instruction.continues = std::exchange(has_emitted_, true);
   std::ranges::copy(operands, instruction.operands.begin());
   return builder_.kernel().code.emplace_back(instruction);
 }

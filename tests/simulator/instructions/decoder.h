@@ -65,6 +65,7 @@ class Decoder {
   std::vector<std::string_view> modifiers_;
   std::uint32_t operands_read_ = 0;
   Operand guard_;
+  bool has_emitted_ = false;
   std::vector<std::pair<Handler, std::vector<Operand>>> epilogue_;
 };
 

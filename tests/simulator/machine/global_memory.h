@@ -41,7 +41,7 @@ struct Allocation {
 class GlobalMemory {
  public:
   // Each device has its own range of addresses.
-  explicit GlobalMemory(int device) : first_slot_(std::uint64_t(device + 1) << 22) {}
+  explicit GlobalMemory(int device) : first_slot_((device + std::uint64_t{1}) << 22) {}
 
   // Host memory has the same address on the host and the device.
   Allocation& allocate(Allocation::Kind kind, std::uint64_t size, Random& random);

@@ -49,7 +49,9 @@ struct Instruction {
   Operand guard;
   Flow flow = Flow::next;
   Space space = Space::generic;
-  std::uint8_t count = 1;  // of a vector's elements
+  // Belongs to the same PTX operation as the one before. No other lanes run between the two, since
+  // they would reuse its temporaries with another layout.
+  bool continues = false;
   int line = 0;
   std::int64_t immediate = 0;
   Handler inner = nullptr;  // what `execute` wraps, if anything

@@ -71,7 +71,7 @@ void follow(Warp& warp, std::size_t choice, int& budget) {
       }
       warp.resume(position + 1, active & ~leaving);
       return;
-    } while (budget > 0 && position < next_path);
+    } while ((budget > 0 && position < next_path) || code[position].continues);
   } catch (const Failure& failure) {
     fail(failure.status, "line ", code[position].line, ", block ", warp.block->number, ", warp ",
          warp.number, ": ", failure.what());
