@@ -65,7 +65,32 @@ llvm::Value* Emitter::emit_leaf(const ir::Node& leaf) {
   return platform.emit_input(*this, leaf);
 }
 
+void Emitter::define_on_stack(const ir::Values& nodes, llvm::Value* row) {
+  for (unsigned k = 0; k < nodes.size(); ++k) on_stack_[nodes[k]] = {row, k};
+}
+
+llvm::Value* Emitter::load_together(std::span<const ir::Value> nodes) {
+  llvm::Value* row = nullptr;
+  for (unsigned k = 0; k < nodes.size(); ++k) {
+    const auto place = on_stack_.find(nodes[k]);
+    if (place == on_stack_.end() || place->second.position != k ||
+        (k > 0 && place->second.row != row))
+      return nullptr;
+    row = place->second.row;
+  }
+  const DType dtype = nodes[0]->dtype();
+  return builder.CreateAlignedLoad(
+      llvm::FixedVectorType::get(stored_type(dtype), static_cast<unsigned>(nodes.size())), row,
+      llvm::Align(static_cast<std::uint64_t>(byte_size(dtype))));
+}
+
 llvm::Value* Emitter::value(ir::Value node) {
+  if (const auto place = on_stack_.find(node); place != on_stack_.end()) {
+    llvm::Type* scalar = stored_type(node->dtype());
+    llvm::Value* address =
+        builder.CreateConstGEP1_32(scalar, place->second.row, place->second.position);
+    return from_stored(builder.CreateLoad(scalar, address), node->dtype());
+  }
   if (values_[node] == nullptr) values_[node] = emit_leaf(*node);
   return values_[node];
 }

@@ -3,6 +3,8 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "taichi_lite/analysis/effects.h"
@@ -54,6 +56,12 @@ class Emitter {
   llvm::Value* value(ir::Value node, bool varying);
   void define(ir::Value node, llvm::Value* emitted) { values_[node] = emitted; }
 
+  // Makes the nodes stand for the scalars of a row on the stack. Each use loads its own, since
+  // loading them all at the start would only spill them again.
+  void define_on_stack(const ir::Values& nodes, llvm::Value* row);
+  // The values as one vector if they are such a row, or else null.
+  llvm::Value* load_together(std::span<const ir::Value> nodes);
+
   [[nodiscard]] llvm::Type* type(ir::Type type) const;
   // The same as `type`, except that a u1 is a byte.
   [[nodiscard]] llvm::Type* stored_type(DType dtype, bool varying = false) const;
@@ -80,7 +88,13 @@ class Emitter {
   void emit_node(const ir::Node& node);
   llvm::Value* emit_leaf(const ir::Node& leaf);
 
+  struct StackPlace {
+    llvm::Value* row = nullptr;
+    unsigned position = 0;
+  };
+
   ir::NodeMap<llvm::Value*> values_;
+  std::unordered_map<ir::Value, StackPlace> on_stack_;
 };
 
 llvm::Value* emit_arithmetic(Emitter& emitter, const ir::Node& node);

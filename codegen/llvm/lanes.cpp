@@ -1,4 +1,8 @@
 // The ops that look across the lanes of a vector, or take it apart.
+#include <algorithm>
+#include <bit>
+#include <unordered_set>
+
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/shuffles.h"
 
@@ -49,19 +53,74 @@ void emit_unrolled(Emitter& emitter, const ir::Node& node) {
   }
 }
 
-// Stores a vector as soon as it exists, so that it does not hold a register until the loop.
-llvm::AllocaInst* spill(Emitter& emitter, ir::Value vector) {
-  llvm::IRBuilder<>& b = emitter.builder;
-  llvm::AllocaInst* slot = emitter.add_stack_slot(emitter.stored_type(vector->dtype(), true));
-  Value* value = emitter.value(vector, true);
-  const llvm::IRBuilderBase::InsertPointGuard guard(b);
-  auto* definition = llvm::dyn_cast<llvm::Instruction>(value);
-  if (definition != nullptr && definition->getParent() == b.GetInsertBlock() &&
-      !llvm::isa<llvm::PHINode>(definition)) {
-    b.SetInsertPoint(b.GetInsertBlock(), std::next(definition->getIterator()));
+// Arguments of a `per_lane` region that wait on the stack with each lane's scalars side by side.
+struct Spill {
+  ir::Values arguments;
+  llvm::AllocaInst* slot = nullptr;
+};
+
+// The addends of a run share a slot, so that one load fetches them. Other arguments have their own.
+std::vector<Spill> group_arguments(const ir::Region& body, int lanes) {
+  std::vector<Spill> spills;
+  std::unordered_set<ir::Value> left(body.arguments.begin(), body.arguments.end());
+  walk(body, [&](const ir::Node& node) {
+    if (node.op != Op::update || node.sharing != ir::Sharing::exclusive) return;
+    const ir::Values addends(node.operands.begin() + 2, node.operands.end());
+    if (std::ssize(addends) > lanes) return;
+    if (!std::ranges::all_of(addends, [&](ir::Value value) { return left.contains(value); }))
+      return;
+    for (const ir::Value addend : addends) left.erase(addend);
+    spills.push_back({addends});
+  });
+  for (const ir::Value argument : body.arguments) {
+    if (left.contains(argument)) spills.push_back({{argument}});
   }
-  b.CreateStore(emitter.to_stored(value, vector->dtype()), slot);
-  return slot;
+  return spills;
+}
+
+// Stores the vectors as soon as they exist, so that they do not hold registers until the loop.
+void store_spill(Emitter& emitter, const ir::Node& node, Spill& spill) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  const ir::Values& arguments = node.regions[0].arguments;
+  Vectors vectors;
+  llvm::Instruction* last = nullptr;
+  for (const ir::Value argument : spill.arguments) {
+    const auto position =
+        static_cast<std::size_t>(std::ranges::find(arguments, argument) - arguments.begin());
+    vectors.push_back(emitter.value(node.operands[position + 1], true));
+    auto* definition = llvm::dyn_cast<llvm::Instruction>(vectors.back());
+    if (definition == nullptr || definition->getParent() != b.GetInsertBlock() ||
+        llvm::isa<llvm::PHINode>(definition))
+      continue;
+    if (last == nullptr || last->comesBefore(definition)) last = definition;
+  }
+  const llvm::IRBuilderBase::InsertPointGuard guard(b);
+  if (last != nullptr) b.SetInsertPoint(b.GetInsertBlock(), std::next(last->getIterator()));
+  const DType dtype = spill.arguments[0]->dtype();
+  llvm::Type* type = emitter.stored_type(dtype, true);
+  spill.slot = emitter.add_stack_slot(llvm::ArrayType::get(type, vectors.size()));
+  unsigned next = 0;
+  for (Value* vector : interleave_blocks(b, vectors)) {
+    b.CreateStore(emitter.to_stored(vector, dtype), b.CreateConstGEP1_32(type, spill.slot, next++));
+  }
+}
+
+// Where `interleave_blocks` has put one lane's scalars.
+Value* row_of(Emitter& emitter, const Spill& spill, Value* lane) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  const DType dtype = spill.arguments[0]->dtype();
+  const auto lanes = static_cast<std::uint64_t>(emitter.options.lanes);
+  const std::uint64_t count = spill.arguments.size();
+  const std::uint64_t side = std::min<std::uint64_t>(lanes, block_bits / (8 * byte_size(dtype)));
+  Value* position = lane;
+  if (count > 1) {
+    Value* within = b.CreateAnd(lane, side - 1);
+    Value* scalar = b.CreateShl(within, std::countr_zero(count));
+    Value* vector = b.CreateLShr(scalar, std::countr_zero(side));
+    position = b.CreateAdd(b.CreateShl(vector, std::countr_zero(lanes)),
+                           b.CreateAdd(b.CreateSub(lane, within), b.CreateAnd(scalar, side - 1)));
+  }
+  return b.CreateGEP(emitter.stored_type(dtype), spill.slot, position);
 }
 
 void forbid_unrolling(llvm::Instruction* latch) {
@@ -76,10 +135,9 @@ void forbid_unrolling(llvm::Instruction* latch) {
 void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
   llvm::IRBuilder<>& b = emitter.builder;
   const ir::Region& body = node.regions[0];
-  std::vector<llvm::AllocaInst*> inputs;
+  std::vector<Spill> inputs = group_arguments(body, emitter.options.lanes);
   std::vector<llvm::AllocaInst*> outputs;
-  for (std::size_t k = 1; k < node.operands.size(); ++k)
-    inputs.push_back(spill(emitter, node.operands[k]));
+  for (Spill& input : inputs) store_spill(emitter, node, input);
   for (const ir::Value result : node.results) {
     outputs.push_back(emitter.add_stack_slot(emitter.stored_type(result->dtype(), true)));
     b.CreateStore(llvm::Constant::getNullValue(outputs.back()->getAllocatedType()), outputs.back());
@@ -100,12 +158,8 @@ void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
   const auto element = [&](llvm::AllocaInst* slot) {
     return b.CreateGEP(slot->getAllocatedType()->getScalarType(), slot, lane);
   };
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    const DType dtype = body.arguments[k]->dtype();
-    emitter.define(
-        body.arguments[k],
-        emitter.from_stored(b.CreateLoad(emitter.stored_type(dtype), element(inputs[k])), dtype));
-  }
+  for (const Spill& input : inputs)
+    emitter.define_on_stack(input.arguments, row_of(emitter, input, lane));
   emitter.emit_region(body);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     b.CreateStore(emitter.to_stored(emitter.value(body.yields[k]), body.yields[k]->dtype()),

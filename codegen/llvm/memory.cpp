@@ -60,6 +60,21 @@ class Access {
     }
   }
 
+  void add_to_run() {
+    const auto addends = std::span(node_.operands).subspan(2);
+    const auto add_at = [&](Value* pointer, Value* addend) {
+      Value* old = load(addend->getType(), pointer);
+      store(is_float(dtype_) ? b_.CreateFAdd(old, addend) : b_.CreateAdd(old, addend), pointer,
+            nullptr);
+    };
+    if (Value* whole = emitter_.load_together(addends)) {
+      add_at(address(), whole);
+      return;
+    }
+    for (std::size_t k = 0; k < addends.size(); ++k)
+      add_at(advance(address(), static_cast<std::int64_t>(k)), emitter_.value(addends[k]));
+  }
+
   Value* update() {
     constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
     const llvm::SyncScope::ID scope = emitter_.options.atomic_scope;
@@ -191,7 +206,7 @@ class Access {
   Vectors read_rows(int count, const std::function<Value*(int)>& address_of) {
     Vectors rows;
     for (int lane = 0; lane < lanes_; ++lane) rows.push_back(address_of(lane));
-    const int side = 16 / byte_size(dtype_);
+    const int side = block_bits / (8 * byte_size(dtype_));
     Vectors columns;
     while (std::ssize(columns) < count) {
       const int first = static_cast<int>(columns.size());
@@ -221,7 +236,7 @@ class Access {
       }
       block.push_back(pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(b_, pieces));
     }
-    return transpose_blocks(b_, std::move(block));
+    return interleave_blocks(b_, std::move(block));
   }
 
   Emitter& emitter_;
@@ -238,7 +253,9 @@ class Access {
 void emit_read(Emitter& emitter, const ir::Node& node) { Access(emitter, node).read(); }
 void emit_write(Emitter& emitter, const ir::Node& node) { Access(emitter, node).write(); }
 Value* emit_update(Emitter& emitter, const ir::Node& node) {
-  return Access(emitter, node).update();
+  if (node.sharing == ir::Sharing::shared) return Access(emitter, node).update();
+  Access(emitter, node).add_to_run();
+  return nullptr;
 }
 
 }  // namespace taichi_lite::codegen

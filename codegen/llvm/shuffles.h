@@ -17,8 +17,12 @@ llvm::Value* shuffle(llvm::IRBuilder<>& builder, llvm::Value* vector, int size, 
   return builder.CreateShuffleVector(vector, mask);
 }
 
-// Treats each 128 bits of the vectors as one row of a square block, and transposes every block.
-// There are as many vectors as 128 bits have elements. It is its own inverse.
-Vectors transpose_blocks(llvm::IRBuilder<>& builder, Vectors vectors);
+inline constexpr int block_bits = 128;
+
+// Interleaves a power of two of vectors without moving anything between blocks of 128 bits, which
+// is what is cheap on every x86 processor. Block b of the results, taken in order, holds element 0
+// of block b of each input, then element 1 of each, and so on. With as many vectors as a block has
+// elements, that is a transposition and its own inverse.
+Vectors interleave_blocks(llvm::IRBuilder<>& builder, Vectors vectors);
 
 }  // namespace taichi_lite::codegen

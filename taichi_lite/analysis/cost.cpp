@@ -63,10 +63,10 @@ class Estimator {
 
   void add_access(const ir::Node& node, double weight) {
     const ir::Buffer& buffer = kernel_.buffer(node.target);
-    const auto count = static_cast<double>(
-        node.op == Op::read ? node.results.size()
-                            : std::max<std::size_t>(node.operands.size(), 4) - 3);
-    const double scalar = node.op == Op::update ? info(node.op).cost : count;
+    const std::size_t address = node.op == Op::update ? 2 : 3;
+    const auto count = static_cast<double>(node.op == Op::read ? node.results.size()
+                                                               : node.operands.size() - address);
+    const double scalar = node.op == Op::update ? 1 + (2 * count) : count;
     const Variation offset = of_[node.operands[1]];
     const bool is_local = buffer.kind == ir::Buffer::Kind::local;
     const auto stride = static_cast<double>(std::abs(offset.stride));
@@ -77,8 +77,10 @@ class Estimator {
       cost_.total += count * registers(buffer.dtype) * (stride > 1 ? 3 : 1) * weight;
     } else if (node.op == Op::read) {
       add_lane_wise((offset.varying ? 1.5 : 0) + (1.5 * std::ceil(count / 4)), weight);
+    } else if (node.op == Op::update && node.atomic == ir::AtomicOp::add && count > 1) {
+      add_lane_wise(3 + (count / 4), weight);
     } else {
-      add_lane_wise(scalar + count + 2, weight);
+      add_lane_wise(node.op == Op::update ? scalar + 2 : (2 * count) + 2, weight);
     }
   }
 

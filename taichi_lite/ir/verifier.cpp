@@ -116,8 +116,9 @@ class Verifier {
       const bool bitwise = node.atomic >= AtomicOp::bit_and && node.atomic <= AtomicOp::bit_xor;
       require(!bitwise || is_integer(type), "bitwise atomics work on integers");
     }
-    require(node.operands.size() == skip + count ||
-                (node.op == Op::write && node.operands.size() > skip),
+    const bool is_run = node.op == Op::write ||
+                        (node.op == Op::update && node.atomic == AtomicOp::add && !node.used);
+    require(is_run ? node.operands.size() > skip : node.operands.size() == skip + count,
             "an access has its address and data");
     require_all(std::span(node.operands).subspan(skip), type);
     require(node.type.kind == Type::Kind::none || node.dtype() == type, "an access keeps the type");

@@ -17,6 +17,10 @@ bool has_hardware_atomic(AtomicOp op, DType type) {
   return op >= AtomicOp::bit_and;
 }
 
+bool is_run(const Node& update) {
+  return update.atomic == AtomicOp::add && update.operands.size() > 3;
+}
+
 class AtomicExpander : public Rewriter {
  public:
   explicit AtomicExpander(const Task& task) : Rewriter(*task.graph), task_(task) {}
@@ -87,6 +91,13 @@ class AtomicExpander : public Rewriter {
   Value emit_plain(const Node& update, Value pointer) {
     Builder& b = builder();
     const Values data = mapped(std::span(update.operands).subspan(2));
+    if (is_run(update)) {
+      Values operands = mapped(update.operands);
+      operands[0] = pointer;
+      Attributes attributes = update;
+      attributes.sharing = Sharing::exclusive;
+      return b.append(Op::update, update.type, std::move(operands), attributes);
+    }
     const Cell cell(b, update, pointer, mapped(update.operands[1]));
     const Value old = cell.read();
     // A running extreme seldom changes, and one comparison shows when it does not.
@@ -103,7 +114,17 @@ class AtomicExpander : public Rewriter {
 
   Value emit_shared(const Node& update) {
     const Values data = mapped(std::span(update.operands).subspan(2));
-    const Cell cell(builder(), update, mapped(update.operands[0]), mapped(update.operands[1]));
+    const Value pointer = mapped(update.operands[0]);
+    const Value offset = mapped(update.operands[1]);
+    if (is_run(update)) {
+      std::int64_t displacement = update.immediate;
+      for (const Value addend : data) {
+        Cell(builder(), update.target, update.dtype(), pointer, offset, displacement++)
+            .update(AtomicOp::add, {addend});
+      }
+      return nullptr;
+    }
+    const Cell cell(builder(), update, pointer, offset);
     if (has_hardware_atomic(update.atomic, update.dtype())) return cell.update(update.atomic, data);
     return cell.update_by_swapping(update.atomic, data[0], cell.read_relaxed());
   }

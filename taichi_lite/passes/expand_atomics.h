@@ -1,5 +1,5 @@
-// Leaves only the updates that the hardware has an atomic for. Exclusive ones become a read and a
-// write, and the rest become compare-and-swap loops.
+// Leaves only the updates that the hardware has an atomic for, and exclusive additions to a run.
+// Other exclusive ones become a read and a write, and the rest become compare-and-swap loops.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

@@ -207,7 +207,9 @@ class Masker : public Rewriter {
     if (reduction && !node.used && mask_->is_constant() && of_[node.operands[1]].is_uniform() &&
         !is_half(node.dtype())) {
       batch_.flush();
-      operands[2] = b.append(Op::reduce_lanes, node.type, {operands[2]}, {.atomic = node.atomic});
+      for (Value& value : std::span(operands).subspan(2)) {
+        value = b.append(Op::reduce_lanes, node.type, {value}, {.atomic = node.atomic});
+      }
       b.append(Op::update, node.type, std::move(operands), node);
       return;
     }

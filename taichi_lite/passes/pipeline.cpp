@@ -4,6 +4,7 @@
 #include "taichi_lite/passes/check_bounds.h"
 #include "taichi_lite/passes/choose_lanes.h"
 #include "taichi_lite/passes/coalesce_accesses.h"
+#include "taichi_lite/passes/coalesce_updates.h"
 #include "taichi_lite/passes/demote_atomics.h"
 #include "taichi_lite/passes/expand_atomics.h"
 #include "taichi_lite/passes/expand_halves.h"
@@ -40,6 +41,7 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
     run(expand_math, target.fused);
     run(expand_gpu_atomics);
   } else {
+    run(coalesce_updates);
     run(choose_lanes, options.lanes, target);
     run(schedule_ranges);
     run(expand_math, target.fused);

@@ -103,12 +103,16 @@ class Privatizer : public Rewriter {
     double& updates = copied_updates_[static_cast<std::size_t>(atomic.target)];
     if (try_accumulator(atomic)) {
       report(AtomicLowering::register_reduction, "every iteration updates the same element");
-    } else if (one_thread_) {
+      return;
+    }
+    const auto reason = updates > 0 ? "" : obstacle(atomic, true);
+    // A single thread's "copy" is the target itself.
+    if (reason.empty()) updates += repeats;
+    if (one_thread_) {
       report(AtomicLowering::plain, "one thread runs the loop");
-    } else if (const auto reason = updates > 0 ? "" : obstacle(atomic, true); !reason.empty()) {
+    } else if (!reason.empty()) {
       report(AtomicLowering::hardware, reason);
     } else {
-      updates += repeats;
       report(AtomicLowering::thread_copy,
              "the loop only accumulates into the target; hardware atomics take over in a launch "
              "whose target is too large for copies to pay");

@@ -14,6 +14,9 @@ namespace {
 using namespace ir;
 using Labels = std::set<int>;
 
+// Each guard nests the rest of its block one level deeper, and the passes recurse on nesting.
+constexpr int guard_limit = 1000;
+
 class ExitStructurer : public Rewriter {
  public:
   ExitStructurer(Kernel& kernel, const Graph& graph)
@@ -84,6 +87,14 @@ class ExitStructurer : public Rewriter {
       if (pending.empty()) continue;
       const auto rest = nodes.subspan(k + 1);
       if (rest.empty()) return pending;
+      if (++guards_ > guard_limit) {
+        throw Error(
+            ErrorKind::limit,
+            concatenate(
+                "more than ", guard_limit,
+                " conditional exits follow one another; use a run-time loop instead of unrolling"),
+            kernel_.locations[static_cast<std::size_t>(nodes[k]->location)]);
+      }
       const Node* loop = std::exchange(loop_, nullptr);
       const Values results = builder().branch(
           any_flag(pending), [&] { return placeholders(yields); },
@@ -92,6 +103,7 @@ class ExitStructurer : public Rewriter {
             return mapped(yields);
           });
       loop_ = loop;
+      --guards_;
       for (std::size_t y = 0; y < yields.size(); ++y) {
         const Value known = mapped(yields[y]);
         if (!builder().is_visible(known)) replace(yields[y], results[y]);
@@ -128,6 +140,7 @@ class ExitStructurer : public Rewriter {
   }
 
   Kernel& kernel_;
+  int guards_ = 0;
   NodeMap<Labels> escapes_;     // the enclosing scopes that a node may leave
   std::map<int, int> flags_;    // the variable of each label that is ever left
   const Node* loop_ = nullptr;  // the loop whose own region is open, if it is a loop's

@@ -258,6 +258,31 @@ def test_copies_of_interleaved_fields_leave_their_neighbours_alone(schedule):
     assert_array_equal(peak.to_numpy(), np.arange(109_989, 110_000))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float32", "float64"])
+@pytest.mark.parametrize("size", [2, 3, 4, 7])
+def test_vectors_scattered_to_neighbouring_cells(schedule, dtype, size):
+    rng = np.random.default_rng(size)
+    index, value = rng.integers(-3, 18, 2_003), rng.integers(-9, 9, (2_003, size)).astype(dtype)
+    cells = np.zeros((20, size), dtype)
+
+    @ti.kernel
+    def run(cells: Array, index: Array, value: Array):
+        for p in index:
+            if index[p] >= 0:
+                for a, k in ti.static(ti.ndrange(3, size)):
+                    flat = ti.i32(index[p]) * size + a * size + k
+                    cells[flat] += value[p, k] * value[p, k] * (a + 1) - value[p, 0]
+                cells[ti.i32(index[p]) * size] += 1
+
+    run(cells.reshape(-1), index, value)
+    want = np.zeros_like(cells)
+    index, value = index[index >= 0], value[index >= 0]
+    for a in range(3):
+        np.add.at(want, index + a, value**2 * (a + 1) - value[:, :1])
+    np.add.at(want[:, 0], index, 1)
+    assert_array_equal(cells, want)
+
+
 def test_a_large_sparse_target(schedule):
     index = np.random.default_rng(1).integers(0, 1 << 22, 40_000) // 4096 * 4096
     counts = np.zeros((1 << 22, 2), np.int32)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
+from conftest import selected_arch
 from fuzzing.memory import guarded_copy
 
 Array = ti.types.ndarray()
@@ -17,10 +18,9 @@ WIDTHS = {
 }
 
 
-@pytest.fixture(params=WIDTHS)
-def width(request, init, arch):
-    if arch != ti.cpu and request.param != "one_lane":
-        pytest.skip("lanes are a choice of the CPU backend")
+# Lanes are a choice of the CPU backend, so any other runs the body once.
+@pytest.fixture(params=WIDTHS if selected_arch() == ti.cpu else ["one_lane"])
+def width(request, init):
     init(**WIDTHS[request.param])
 
 
@@ -252,9 +252,8 @@ def test_half_conversions_round_once_to_nearest_even(width):
     assert_array_equal(widened, want)
 
 
-def test_lanes_are_chosen_for_each_loop(init, arch):
-    if arch != ti.cpu:
-        pytest.skip("lanes are a choice of the CPU backend")
+@pytest.mark.backend("cpu")
+def test_lanes_are_chosen_for_each_loop(init):
     init(cpu_target="x86-64-v3")
     x, index = ti.field(ti.f32, shape=4096), ti.field(ti.i32, shape=4096)
 
