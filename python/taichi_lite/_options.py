@@ -112,17 +112,17 @@ def _choose_arch(wanted: Any, options: Options) -> Arch:
     because = ""
     for arch in candidates:
         if arch is _archs.cpu:
-            return _archs.cpu
+            return Arch.x64
         if arch is _archs.cuda:
             problem = _core.Runtime.cuda_unusable_because(options.visible_device)
             if problem is None:
-                return _archs.cuda
+                return Arch.cuda
             because = f". CUDA: {problem}"
     names = "gpu" if candidates == _archs.gpu else ", ".join(arch.name for arch in candidates)
     if not options.enable_fallback:
         raise RuntimeError(f"arch={names} is not available, and enable_fallback is False{because}")
     _warn(f"arch={names} is not available; falling back to the CPU{because}")
-    return _archs.cpu
+    return Arch.x64
 
 
 def _drop_unused(given: dict[str, Any]) -> None:

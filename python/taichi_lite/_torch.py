@@ -26,7 +26,7 @@ def unusable_because(tensor: Any) -> str | None:
     if str(tensor.dtype) not in _SCALAR_TYPES:
         return f"has the dtype {tensor.dtype}, which kernels do not support"
     if tensor.device.type != "cpu":
-        return f"is on the device {tensor.device}, but kernels take only CPU tensors; pass tensor.cpu()"
+        return f"is on the device {tensor.device}, but kernels take only CPU tensors"
     if str(tensor.layout) != "torch.strided" or tensor.is_nested:
         return "is a sparse or nested tensor; pass a dense one"
     if tensor.is_neg():
