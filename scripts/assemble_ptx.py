@@ -1,7 +1,4 @@
-"""Has ptxas assemble every PTX module in a folder for sm_75 and sm_90.
-
-A module that was written for a later GPU than sm_75 is assembled for that one in its place.
-"""
+"""Has ptxas assemble every PTX module in a folder for the GPU that it names and for sm_90."""
 
 import argparse
 import os
@@ -18,13 +15,8 @@ NEWEST = "sm_90"
 
 
 def jobs_for(folder: Path) -> list[tuple[Path, str]]:
-    """Each distinct module with each GPU. Many tests compile the same code under other names."""
-    distinct = {}
-    for path in sorted(folder.glob("*.ptx")):
-        text = re.sub(r"//.*", "", path.read_text())
-        for number, entry in enumerate(re.findall(r"\.entry\s+([\w$]+)", text)):
-            text = re.sub(rf"(?<![\w$.]){re.escape(entry)}(?=\(|_param)", f"entry{number}", text)
-        distinct[text] = path
+    """Each distinct module with each of its GPUs."""
+    distinct = {re.sub(r"//.*", "", path.read_text()): path for path in folder.glob("*.ptx")}
     return [
         (path, gpu)
         for text, path in distinct.items()

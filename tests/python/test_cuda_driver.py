@@ -1,4 +1,4 @@
-"""What the driver refuses, and what outlives what. Each test has a process and a simulator to itself."""
+"""How a driver fails, and what outlives what. Each test has a process of its own."""
 
 import ctypes
 import functools

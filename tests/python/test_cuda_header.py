@@ -26,12 +26,13 @@ def constant_checks(declarations):
 @pytest.fixture
 def complaints(cuda_toolkit, tmp_path):
     """The compiler's errors for this text of driver.h."""
+    compiler = shutil.which("c++") or pytest.skip("needs a C++ compiler")
 
     def compile_with(declarations):
         (tmp_path / "driver.h").write_text(declarations)
         source = "\n".join(['#include "driver_declarations.cpp"', *constant_checks(declarations)])
         includes = [f"-I{folder}" for folder in (tmp_path, HERE, cuda_toolkit / "include")]
-        command = [shutil.which("c++"), "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"]
+        command = [compiler, "-std=c++20", "-fsyntax-only", *includes, "-xc++", "-"]
         done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
         return done.stderr if done.returncode else ""
 

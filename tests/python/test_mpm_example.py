@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import mpm
@@ -36,6 +37,7 @@ def test_only_gravity_changes_momentum_away_from_the_walls(schedule):
     )
 
 
+@pytest.mark.large
 def test_the_dam_breaks_without_gaining_energy():
     simulation = mpm.Simulation(cells=48)
     initial = energy(simulation)

@@ -8,13 +8,8 @@ import taichi_lite as ti
 Array = ti.types.ndarray()
 
 
-@pytest.fixture
-def big(arch):
-    if arch != ti.cpu:
-        pytest.skip("it relies on gigabytes of pages that are never touched")
-
-
-def test_an_array_whose_flat_offset_passes_2_31(big, schedule):
+@pytest.mark.large
+def test_an_array_whose_flat_offset_passes_2_31(schedule):
     @ti.kernel
     def shift(a: Array, row: int):
         for j in range(100):
@@ -28,7 +23,8 @@ def test_an_array_whose_flat_offset_passes_2_31(big, schedule):
     assert a[49_998, :5].tolist() == np.bincount(np.arange(100) ** 2 % 7).tolist()
 
 
-def test_a_field_whose_flat_offset_passes_2_32(big, schedule):
+@pytest.mark.large
+def test_a_field_whose_flat_offset_passes_2_32(schedule):
     x = ti.Vector.field(2, ti.u8, shape=(50_000, 50_000))
 
     @ti.kernel
@@ -40,7 +36,8 @@ def test_a_field_whose_flat_offset_passes_2_32(big, schedule):
     assert list(x[49_999, 49_983]) == [99, 83]
 
 
-def test_an_extent_past_2_31_gives_64_bit_indices(big):
+@pytest.mark.large
+def test_an_extent_past_2_31_gives_64_bit_indices():
     @ti.kernel
     def mark_end(a: Array) -> ti.i64:
         for i in range(a.shape[0] - 20, a.shape[0]):
@@ -52,7 +49,8 @@ def test_an_extent_past_2_31_gives_64_bit_indices(big):
     assert a[-20:].tolist() == [i % 100 for i in range(len(a) - 20, len(a))]
 
 
-def test_an_ndrange_of_more_than_2_31_iterations(big):
+@pytest.mark.large
+def test_an_ndrange_of_more_than_2_31_iterations():
     @ti.kernel
     def mark(seen: Array):
         for i, j in ti.ndrange(seen.shape[0], 65536):
