@@ -49,7 +49,7 @@ class BoundsChecker : public Rewriter {
 
   int add_message(const Buffer& buffer, int location) {
     Message message{.location = kernel_.locations[static_cast<std::size_t>(location)]};
-    const auto add_list = [&](std::string before, std::string after) {
+    const auto add_list = [&](const std::string& before, std::string after) {
       for (int axis = 0; axis < buffer.rank; ++axis) {
         message.parts.push_back({axis == 0 ? before : ", "});
         message.parts.push_back({"", DType::i64});

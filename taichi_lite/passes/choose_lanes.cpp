@@ -83,7 +83,7 @@ class LaneChooser {
   [[nodiscard]] Choice estimate() const {
     const analysis::Cost scalar = cost(1);
     const int native = target_.vector_bits / 32;
-    const Choice widest = widest_useful(scalar);
+    Choice widest = widest_useful(scalar);
     if (widest.lanes <= 2) return {1, widest.reason};
     const int lanes = std::min(native, widest.lanes);
     const analysis::Cost vector = cost(lanes);
