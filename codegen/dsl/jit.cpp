@@ -1,0 +1,75 @@
+#include "taichi_lite/codegen/dsl/jit.h"
+
+#include "taichi_lite/codegen/jit.h"
+#include "taichi_lite/runtime/cpu/cpu_device.h"
+#include "taichi_lite/runtime/cuda/cuda_device.h"
+#include "taichi_lite/runtime/staging.h"
+
+namespace taichi_lite::dsl {
+namespace {
+
+std::shared_ptr<Device> open_device(Arch arch, const DeviceOptions& options) {
+  if (arch == Arch::cuda) return cuda::CudaDevice::create(options);
+  return cpu::CpuDevice::create(options);
+}
+
+}  // namespace
+
+struct Jit::Backend {
+  Backend(const std::shared_ptr<Device>& given, CompileOptions options)
+      : device(given),
+        compiler(codegen::Compiler::create(given, std::move(options))),
+        stager(given) {}
+
+  std::shared_ptr<Device> device;
+  std::shared_ptr<codegen::Compiler> compiler;
+  Stager stager;
+};
+
+struct DynamicFunction::State {
+  State(std::shared_ptr<Jit::Backend> owner, std::shared_ptr<const detail::Definition> given)
+      : backend(std::move(owner)),
+        definition(std::move(given)),
+        kernel(backend->compiler, definition->traced) {}
+
+  std::shared_ptr<Jit::Backend> backend;
+  std::shared_ptr<const detail::Definition> definition;
+  codegen::JitKernel kernel;
+};
+
+std::vector<Constant> DynamicFunction::operator()(std::span<const Argument> arguments,
+                                                  detail::Where where) const {
+  Jit::Backend& backend = *state_->backend;
+  codegen::JitKernel& kernel = state_->kernel;
+  const Signature& signature = kernel.signature();
+  std::vector<Slot> results(static_cast<std::size_t>(signature.result_slots));
+  try {
+    detail::PackedArguments packed = detail::pack(*state_->definition, *backend.device, arguments);
+    if (packed.host_arrays.empty()) {
+      kernel.launch(packed.slots, results);
+    } else {
+      StagedLaunch staged(backend.stager, signature, packed.slots, packed.host_arrays);
+      staged.run(kernel.executable(variant_for(signature, packed.slots)), results);
+    }
+  } catch (const Error& error) {
+    throw detail::placed(error, detail::location_of(where));
+  }
+  return detail::unpack(signature, results);
+}
+
+Jit::Jit(Arch arch, const DeviceOptions& device_options, CompileOptions options)
+    : Jit(open_device(arch, device_options), std::move(options)) {}
+
+Jit::Jit(std::shared_ptr<Device> device, CompileOptions options) {
+  if (!device) throw Error(ErrorKind::argument, "a Jit needs a device");
+  backend_ = std::make_shared<Backend>(device, std::move(options));
+}
+
+const std::shared_ptr<Device>& Jit::device() const { return backend_->device; }
+
+DynamicFunction Jit::compile(const DynamicKernel& kernel) const {
+  return DynamicFunction(
+      std::make_shared<DynamicFunction::State>(backend_, detail::Access::handle(kernel)));
+}
+
+}  // namespace taichi_lite::dsl

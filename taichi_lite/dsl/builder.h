@@ -1,0 +1,206 @@
+// The statements of a kernel. Each function that is passed in runs once, while the kernel is
+// traced.
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "taichi_lite/dsl/domain.h"
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::dsl {
+
+using ir::LoopHints;
+
+namespace detail {
+
+// Text with a `{}`, or a printf conversion as in `{:8.3f}`, for each value.
+struct Format {
+  template <std::convertible_to<std::string_view> Text>
+  Format(const Text& given, Where at = Where::current()) : text(given), where(at) {}
+
+  std::string_view text;
+  Where where;
+};
+
+template <Operand A>
+Term condition_of(const A& condition) {
+  static_assert(form<A>.may_be_integer() && form<A>.may_have_rank(0),
+                "a condition must be a bool or an integer scalar; see any() and all()");
+  return term_of(condition);
+}
+
+template <typename Body, typename... Arguments>
+void run_body(Body& body, const Arguments&... arguments) {
+  constexpr bool fits = std::invocable<Body&, const Arguments&...>;
+  static_assert(fits, "a loop's body takes one index for each axis, and any other body none");
+  if constexpr (fits) {
+    static_assert(std::is_void_v<std::invoke_result_t<Body&, const Arguments&...>>,
+                  "this body cannot return a value; assign it to a Builder::variable");
+    body(arguments...);
+  }
+}
+
+template <typename Body, typename... Indices>
+void run_loop(const Domain<Indices...>& /*domain*/, Body& body, std::span<const Term> indices) {
+  [&]<std::size_t... Number>(std::index_sequence<Number...>) {
+    run_body(body, Access::make<Value<Indices>>(indices[Number])...);
+  }(std::index_sequence_for<Indices...>{});
+}
+
+template <typename Body, typename Index>
+void run_loop(const DynamicDomain<Index>& /*domain*/, Body& body, std::span<const Term> indices) {
+  std::vector<Value<Index>> values;
+  for (const Term& index : indices) values.push_back(Access::make<Value<Index>>(index));
+  run_body(body, values);
+}
+
+}  // namespace detail
+
+// The first parameter of every kernel's function.
+class Builder {
+  using Where = detail::Where;
+  using Term = detail::Term;
+
+ public:
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder();
+
+  // A host's number, vector or matrix as a kernel's value.
+  template <detail::Literal A>
+  Value<detail::TypeOf<A>> constant(const A& value, Where where = Where::current()) {
+    return detail::typed<detail::form<A>>(adopt(detail::term_of(value), where));
+  }
+
+  // It has the type of `initial` unless T is given.
+  template <typename T = void, detail::Operand A>
+  auto variable(const A& initial, Where where = Where::current()) {
+    using Type = std::conditional_t<std::is_void_v<T>, detail::TypeOf<A>, T>;
+    detail::require_assignable<Type, A>();
+    return detail::Access::make<Variable<Type>>(
+        declare(detail::term_of(initial), detail::form_of<Type>, where));
+  }
+
+  // A float is uniform in [0, 1), and an integer over its type's whole range.
+  template <detail::Number T = float>
+  Value<T> random(Where where = Where::current()) {
+    return detail::Access::make<Value<T>>(detail::term_of(random(dtype_of<T>, where)));
+  }
+  Value<Dynamic> random(DType dtype, Where where = Where::current());
+
+  // Runs the body once for each index, in any order, then waits for all of them. `indices` is a
+  // count, a range, a grid, a buffer or a std::vector of counts. It stands in no branch or loop.
+  template <typename Indices, typename Body>
+  void parallel_for(const Indices& indices, Body&& body, LoopHints hints = {},
+                    Where where = Where::current()) {
+    const auto& domain = detail::domain_of(indices, where);
+    detail::run_loop(domain, body, begin_for(domain.axes, hints, where));
+    end_loop();
+  }
+
+  // The same, in order.
+  template <typename Indices, typename Body>
+  void serial_for(const Indices& indices, Body&& body, Where where = Where::current()) {
+    const auto& domain = detail::domain_of(indices, where);
+    detail::run_loop(domain, body, begin_for(domain.axes, std::nullopt, where));
+    end_loop();
+  }
+
+  // `condition` is a function, because it is computed again before each iteration.
+  template <typename Condition, typename Body>
+  void while_(Condition&& condition, Body&& body, Where where = Where::current()) {
+    static_assert(std::invocable<Condition&>,
+                  "the condition of while_ is a function, as in [&] { return x < 10; }");
+    if constexpr (std::invocable<Condition&>) {
+      begin_while(where);
+      test_while(detail::condition_of(condition()), where);
+      detail::run_body(body);
+      end_loop();
+    }
+  }
+
+  // Both apply to the innermost loop. A parallel one can only be continued.
+  void break_(Where where = Where::current());
+  void continue_(Where where = Where::current());
+
+  template <detail::Operand Condition, typename Then>
+  void if_(const Condition& condition, Then&& then, Where where = Where::current()) {
+    begin_if(detail::condition_of(condition), where);
+    detail::run_body(then);
+    end_if({}, where);
+  }
+
+  // If the two functions return values, it gives the one from the side that is taken.
+  template <detail::Operand Condition, std::invocable Then, std::invocable Else>
+  auto if_(const Condition& condition, Then&& then, Else&& otherwise,
+           Where where = Where::current()) {
+    using First = std::invoke_result_t<Then&>;
+    using Second = std::invoke_result_t<Else&>;
+    static_assert(std::is_void_v<First> == std::is_void_v<Second>,
+                  "both sides of if_ return a value, or neither does");
+    begin_if(detail::condition_of(condition), where);
+    if constexpr (std::is_void_v<First> || std::is_void_v<Second>) {
+      then();
+      begin_else({}, where);
+      otherwise();
+      end_if({}, where);
+    } else {
+      begin_else(detail::term_of(then()), where);
+      constexpr detail::Form result =
+          detail::elementwise_form<Value<detail::TypeOf<First>>, Value<detail::TypeOf<Second>>>();
+      return detail::typed<result>(*end_if(detail::term_of(otherwise()), where));
+    }
+  }
+
+  // Prints one line.
+  template <detail::Operand... Values>
+  void print(const detail::Format& format, const Values&... values) {
+    print_terms(format, {detail::term_of(values)...});
+  }
+
+  // In a kernel with `debug` set, makes the launch throw unless the condition holds.
+  template <detail::Operand Condition, detail::Operand... Values>
+  void assert_(const Condition& condition, const detail::Format& format, const Values&... values) {
+    assert_terms(detail::condition_of(condition), format, {detail::term_of(values)...});
+  }
+
+  // These add parameters to a DynamicKernel, in the order of the calls.
+  Value<Dynamic> parameter(std::string name, DType dtype, Shape shape = {},
+                           Where where = Where::current());
+  DynamicBuffer buffer(std::string name, const BufferType& type, Where where = Where::current());
+
+ private:
+  friend class DynamicKernel;
+
+  explicit Builder(std::shared_ptr<detail::Trace> trace) : trace_(std::move(trace)) {}
+
+  Term adopt(const Term& constant, Where where);
+  Term declare(const Term& initial, detail::Form form, Where where);
+  // A loop with hints is parallel.
+  std::vector<Term> begin_for(const detail::Axes& axes, std::optional<LoopHints> hints,
+                              Where where);
+  void begin_while(Where where);
+  void test_while(const Term& condition, Where where);
+  void end_loop();
+  void begin_if(const Term& condition, Where where);
+  void begin_else(const std::optional<Term>& value, Where where);
+  std::optional<Term> end_if(const std::optional<Term>& value, Where where);
+  void print_terms(const detail::Format& format, const std::vector<Term>& values);
+  void assert_terms(const Term& condition, const detail::Format& format,
+                    const std::vector<Term>& values);
+
+  enum class Loop : std::uint8_t { parallel, serial, condition };
+
+  std::shared_ptr<detail::Trace> trace_;
+  std::vector<Loop> loops_;
+  std::vector<std::optional<BufferType>> parameters_;  // nothing for a value
+};
+
+}  // namespace taichi_lite::dsl

@@ -1,0 +1,43 @@
+#include "taichi_lite/dsl/kernel.h"
+
+#include <utility>
+
+#include "taichi_lite/dsl/trace.h"
+#include "taichi_lite/passes/check_bounds.h"
+
+namespace taichi_lite::dsl {
+
+std::string detail::parameter_name(const KernelOptions& options, std::size_t number,
+                                   std::size_t count) {
+  const std::vector<std::string>& names = options.parameter_names;
+  if (names.empty()) return concatenate("argument", number);
+  if (names.size() == count) return names[number];
+  throw Error(ErrorKind::argument,
+              concatenate("the kernel has ", count, " parameters but ", names.size(), " names"));
+}
+
+void DynamicKernel::trace(std::string name,
+                          const std::function<std::vector<detail::Term>(Builder&)>& body,
+                          const KernelOptions& options, detail::Where where) {
+  const auto trace = std::make_shared<detail::Trace>(
+      std::move(name),
+      frontend::LanguageOptions{.debug = options.debug, .fast_math = options.fast_math});
+  Builder builder(trace);
+  try {
+    trace->at(where);
+    const std::vector<detail::Term> returned = body(builder);
+    trace->at(where);
+    std::vector<frontend::Tensor> results;
+    results.reserve(returned.size());
+    for (const detail::Term& term : returned) results.push_back(trace->read(term));
+    ir::Kernel traced = trace->tracer().finish(results);
+    // The checks become part of the kernel, so that one compiler serves kernels with and without.
+    if (options.debug) passes::check_bounds(traced);
+    handle_ = std::make_shared<const detail::Definition>(
+        detail::Definition{std::move(traced), std::move(builder.parameters_)});
+  } catch (const Error& error) {
+    throw detail::placed(error, trace->location());
+  }
+}
+
+}  // namespace taichi_lite::dsl
