@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <string>
+#include <vector>
 
 #include "taichi_lite/runtime/error.h"
 
@@ -22,14 +23,14 @@ struct TaskParameter {
 static_assert(sizeof(TaskParameter) <= 4096, "every driver allows 4 KiB of parameters");
 
 ModuleHandle compile(const Driver& driver, const std::string& name, const std::string& ptx) {
-  std::string log(log_bytes, '\0');
+  std::vector<char> log(log_bytes);
   std::array options = {JitOption::error_log_buffer, JitOption::error_log_buffer_size_bytes};
   // A numeric option travels in place of the pointer, not behind it.
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log_bytes)};
   ModuleHandle module = nullptr;
   const Status status =
       driver.load_module(&module, ptx.c_str(), options.size(), options.data(), values.data());
-  if (status != Status::success) driver.fail(status, "load the kernel " + name, log.c_str());
+  if (status != Status::success) driver.fail(status, "load the kernel " + name, log.data());
   return module;
 }
 
