@@ -46,7 +46,7 @@ struct Hexadecimal {
 };
 
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const Parts&... parts) {
   std::ostringstream message;
   (message << ... << parts);
   throw Failure(status, message.str());

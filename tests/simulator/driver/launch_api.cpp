@@ -19,8 +19,8 @@ enum class FunctionAttribute : int {
 };
 
 Kernel& checked(Context& context, const Kernel* handle) {
-  for (auto module = context.modules.rbegin(); module != context.modules.rend(); ++module) {
-    for (Kernel& kernel : module->kernels) {
+  for (Module& module : context.modules) {
+    for (Kernel& kernel : module.kernels) {
       if (&kernel == handle) return kernel;
     }
   }

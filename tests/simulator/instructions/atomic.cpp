@@ -9,6 +9,10 @@
 namespace simulator {
 namespace {
 
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t,
+                                std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>>;
+
 // `Update` takes the old value, the two operands and whether the address is global.
 template <class T, class Update>
 Handler atomic(Update /*lambda*/) {
@@ -24,7 +28,9 @@ Handler atomic(Update /*lambda*/) {
       const T old = target;
       target = Update()(old, T(first[lane]), T(second[lane]), accessor.is_global());
       // An atomic on one byte is a swap of its whole word, which leaves the neighbours as they are.
-      if (accessor.is_marking()) {
+      if constexpr (!std::is_same_v<T, std::uint32_t>) {
+        accessor.mark<Bits<T>>(bytes);
+      } else if (accessor.is_marking()) {
         const auto before = std::bit_cast<std::array<std::byte, sizeof(T)>>(old);
         for (std::size_t index = 0; index < sizeof(T); ++index) {
           if (bytes[index] != before[index]) accessor.mark<std::uint8_t>(bytes + index);
@@ -150,7 +156,7 @@ void decode_atomic(Decoder& decoder) {
   const Operand value = decoder.source(first + 1, type);
   const Operand replacement = kind == Kind::swap ? decoder.source(first + 2, type) : value;
   address.emit(decoder, handler_for(decoder, kind, type), {result, value, replacement}).flow =
-      Flow::poll;
+      returns ? Flow::poll : Flow::next;
 }
 
 }  // namespace

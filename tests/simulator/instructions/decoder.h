@@ -70,7 +70,7 @@ class Decoder {
 };
 
 template <class... Parts>
-[[noreturn]] void reject(Parts... parts) {
+[[noreturn]] void reject(const Parts&... parts) {
   fail(Status::invalid_ptx, parts...);
 }
 

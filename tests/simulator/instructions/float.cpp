@@ -90,7 +90,7 @@ template <double (*function)(double)>
 void transcendental(Decoder& decoder) {
   decoder.expect_one({"approx"});
   finish(decoder, decoder.type("f32"),
-         lanewise([](float a) { return canonical(static_cast<float>(function(a))); }), 1);
+         lanewise([](float a) { return canonical(static_cast<float>(function(double{a}))); }), 1);
 }
 
 template <bool maximum>

@@ -19,25 +19,24 @@ struct Request {
          accesses[static_cast<int>(access)], " at ", Hexadecimal{address}, " ", reason);
   }
 
-  std::uint64_t offset_in(const Segments& variables) const {
+  const Segments::Segment& variable_in(const Segments& variables) const {
     const std::uint64_t index = (address >> Segments::address_bits) - 1;
-    const std::uint64_t offset = address % (1U << Segments::address_bits);
-    if (index >= variables.segments.size() || offset + size > variables.segments[index].bytes) {
+    if (index >= variables.segments.size() || offset() + size > variables.segments[index].bytes) {
       refuse(Status::illegal_address, "is out of bounds");
     }
-    // The first shared segment is the dynamic one, whose start the decoder has aligned.
-    const std::uint64_t result = variables.segments[index].start + offset;
-    if ((result & (size - 1)) != 0) {
+    if ((variables.segments[index].start & (size - 1)) != 0) {
       refuse(Status::misaligned_address, "is in a variable that is misaligned for it");
     }
-    return result;
+    return variables.segments[index];
   }
+
+  std::uint64_t offset() const { return address % (1U << Segments::address_bits); }
 };
 
 }  // namespace
 
-Location locate(Warp& warp, int lane, Space space, std::uint64_t address, std::uint64_t size,
-                Access access) {
+Region locate(Warp& warp, int lane, Space space, std::uint64_t address, std::uint64_t size,
+              Access access) {
   Request request{lane, space, address, size, access};
   if (space == Space::generic) {
     for (const Space candidate : {Space::shared, Space::local, Space::parameter}) {
@@ -49,16 +48,23 @@ Location locate(Warp& warp, int lane, Space space, std::uint64_t address, std::u
 
   Launch& launch = *warp.launch;
   const bool writes = access == Access::store || access == Access::atomic;
+  const auto whole_variable = [&](const Segments& variables, std::byte* storage) {
+    const Segments::Segment& variable = request.variable_in(variables);
+    return Region{address - request.offset(), variable.bytes, storage + variable.start};
+  };
   switch (request.space) {
     case Space::shared:
-      return {warp.block->shared.data() + request.offset_in(warp.block->shared_segments)};
-    case Space::local:
+      return whole_variable(warp.block->shared_segments, warp.block->shared.data());
+    case Space::local: {
       if (access == Access::atomic) request.refuse(Status::illegal_address, "is not allowed");
-      return {warp.local + lane * launch.kernel->local.bytes +
-              request.offset_in(launch.kernel->local)};
+      const Segments& frame = launch.kernel->local;
+      Region region = whole_variable(frame, warp.local + lane * frame.bytes);
+      region.is_private = true;
+      return region;
+    }
     case Space::parameter:
       if (writes) request.refuse(Status::illegal_address, "is in read-only memory");
-      return {launch.parameters.data() + request.offset_in(launch.kernel->parameters)};
+      return whole_variable(launch.kernel->parameters, launch.parameters.data());
     default: break;
   }
   Allocation* allocation = launch.memory->find(address, size);
@@ -68,7 +74,7 @@ Location locate(Warp& warp, int lane, Space space, std::uint64_t address, std::u
   if (space != Space::generic && constant != (space == Space::constant)) {
     request.refuse(Status::illegal_address, "is in another state space");
   }
-  return {allocation->bytes.get() + (address - allocation->address), allocation};
+  return {allocation->address, allocation->size, allocation->bytes.get(), allocation};
 }
 
 void fail_read_only_conflict(std::uint64_t address) {

@@ -16,18 +16,22 @@ constexpr std::uint64_t window(Space space) {
                                 : 0;
 }
 
-struct Location {
+// The allocation or the variable that holds an access.
+struct Region {
+  std::uint64_t address;
+  std::uint64_t size;
   std::byte* bytes;
   Allocation* allocation;  // null outside global memory
+  bool is_private;         // to the lane, so that another finds other bytes at the same address
 };
 
 // The full rules, of which `Accessor` inlines the commonest case.
-Location locate(Warp& warp, int lane, Space space, std::uint64_t address, std::uint64_t size,
-                Access access);
+Region locate(Warp& warp, int lane, Space space, std::uint64_t address, std::uint64_t size,
+              Access access);
 
 [[noreturn]] void fail_read_only_conflict(std::uint64_t address);
 
-// One instruction's accesses. Its lanes mostly stay in one allocation, which this remembers.
+// One instruction's accesses. Its lanes mostly stay in one region, which this remembers.
 class Accessor {
  public:
   Accessor(const Instruction& instruction, Warp& warp, Operand base, std::uint64_t size,
@@ -42,21 +46,17 @@ class Accessor {
 
   std::byte* reach(int lane) {
     const std::uint64_t address = bases_[lane] + offset_;
-    if (address - first_ < starts_ && (address & (size_ - 1)) == 0) [[likely]] {
-      return bytes_ + (address - first_);
-    }
-    const Location location = locate(warp_, lane, space_, address, size_, access_);
-    allocation_ = location.allocation;
-    starts_ = 0;
-    if (allocation_) {
-      first_ = allocation_->address;
-      starts_ = allocation_->size - size_ + 1;
-      bytes_ = allocation_->bytes.get();
-      if (marking_ && allocation_->marked_launch != warp_.launch->number) {
+    if (address - first_ >= starts_ || (address & (size_ - 1)) != 0) [[unlikely]] {
+      const Region region = locate(warp_, lane, space_, address, size_, access_);
+      allocation_ = region.allocation;
+      first_ = region.address;
+      starts_ = region.is_private ? 0 : region.size - size_ + 1;
+      bytes_ = region.bytes;
+      if (marking_ && allocation_ && allocation_->marked_launch != warp_.launch->number) {
         allocation_->begin_marking(warp_.launch->number);
       }
     }
-    return location.bytes;
+    return bytes_ + (address - first_);
   }
 
   // Whether the last `reach` ended in global memory.

@@ -47,7 +47,7 @@ class Parser {
 
  private:
   template <class... Parts>
-  [[noreturn]] void reject(Parts... parts) const {
+  [[noreturn]] void reject(const Parts&... parts) const {
     fail(Status::invalid_ptx, "line ", line_, ": ", parts...);
   }
 
