@@ -48,14 +48,17 @@ class CpuCompiler : public Compiler {
 
 }  // namespace
 
-std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device,
-                                          CompileOptions options) {
-  const int lanes = options.lanes;
+void check_lanes(int lanes) {
   if (lanes < 0 || lanes > most_lanes ||
       (lanes != 0 && !std::has_single_bit(static_cast<unsigned>(lanes)))) {
     throw Error(ErrorKind::argument,
                 concatenate("the number of lanes must be 0, 1, 2, 4, 8, 16 or 32, not ", lanes));
   }
+}
+
+std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device,
+                                          CompileOptions options) {
+  check_lanes(options.lanes);
   return std::make_shared<CpuCompiler>(std::move(device), std::move(options));
 }
 

@@ -8,6 +8,9 @@
 
 namespace taichi_lite::codegen::x64 {
 
+// Throws an Error of kind `argument` unless CompileOptions::lanes may have this value.
+void check_lanes(int lanes);
+
 std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device,
                                           CompileOptions options);
 

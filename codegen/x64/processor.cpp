@@ -2,6 +2,7 @@
 
 #include <llvm-c/Target.h>
 #include <llvm/ADT/StringMap.h>
+#include <llvm/IR/Module.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
@@ -75,10 +76,15 @@ Target Processor::target(int threads) const {
   return target;
 }
 
-std::string Processor::compile(const ir::Kernel& lowered, Variant variant, Output output) {
+std::string Processor::compile(const ir::Kernel& lowered, Variant variant, Output output,
+                               const std::string& symbol) {
   const bool mask_registers = machine_->has_features(avx512);
   return machine_->compile(
-      [&](llvm::Module& module) { emit_kernel(module, lowered, variant, mask_registers); }, output);
+      [&](llvm::Module& module) {
+        emit_kernel(module, lowered, variant, mask_registers);
+        if (!symbol.empty()) module.getFunction(entry_name)->setName(symbol);
+      },
+      output);
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -18,7 +18,9 @@ class Processor {
   // Throws an Error of kind `device` if this machine lacks some of its instructions.
   void require_on_host() const;
   [[nodiscard]] Target target(int threads) const;
-  std::string compile(const ir::Kernel& lowered, Variant variant, Output output);
+  // A `symbol` replaces the entry function's usual name.
+  std::string compile(const ir::Kernel& lowered, Variant variant, Output output,
+                      const std::string& symbol = {});
 
  private:
   std::string name_;
