@@ -1,3 +1,23 @@
 find_package(Threads REQUIRED)
+# Both are compiled in from their headers, so a program that uses the runtime needs neither.
+find_path(TAICHI_LITE_JSON_INCLUDE_DIR nlohmann/json.hpp)
+find_path(TAICHI_LITE_XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT TAICHI_LITE_JSON_INCLUDE_DIR OR NOT TAICHI_LITE_XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR
+    "Building taichi_lite from source needs the headers of nlohmann/json and xxHash. "
+    "On Debian or Ubuntu:\n  sudo apt-get install nlohmann-json3-dev libxxhash-dev")
+endif()
+
 taichi_lite_library(runtime)
-target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads)
+target_include_directories(taichi_lite_runtime SYSTEM PRIVATE
+  ${TAICHI_LITE_JSON_INCLUDE_DIR} ${TAICHI_LITE_XXHASH_INCLUDE_DIR})
+target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+# Reading a manifest takes no time, and this file would be a third of the library.
+set_source_files_properties(module/manifest.cpp PROPERTIES COMPILE_OPTIONS -Os)
+
+# The runtime as a shared library for other languages. It exports only the C API.
+add_library(taichi_lite_c SHARED module/c_api.cpp)
+target_link_libraries(taichi_lite_c PRIVATE taichi_lite_runtime)
+file(CONFIGURE OUTPUT c_api.map CONTENT "{ global: taichi_lite_*; local: *; };\n")
+target_link_options(taichi_lite_c PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/c_api.map LINKER:-z,defs)

@@ -1,0 +1,58 @@
+// One kernel of a loaded module: its compilations for the chosen target, and its fields.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/module/manifest.h"
+#include "taichi_lite/runtime/staging.h"
+
+namespace taichi_lite::aot {
+
+// Any thread may use it.
+class LoadedKernel {
+ public:
+  using Loader = std::function<std::unique_ptr<Executable>()>;
+  // Indexed by Coverage. The fast one exists.
+  using Loaders = std::array<Loader, 3>;
+  // The number of each memory parameter, with its allocation.
+  using Memory = std::vector<std::pair<int, std::shared_ptr<Allocation>>>;
+
+  // `stager` is null where kernels can reach the host's memory.
+  LoadedKernel(const KernelRecord& record, Loaders loaders, Memory memory,
+               std::shared_ptr<Stager> stager);
+
+  [[nodiscard]] const Signature& signature() const { return signature_; }
+  // Those of the signature that are not memory.
+  [[nodiscard]] std::span<const Parameter> passed_parameters() const { return passed_; }
+  [[nodiscard]] const std::string& metadata() const { return metadata_; }
+  [[nodiscard]] const Memory& memory() const { return memory_; }
+  [[nodiscard]] Stager* stager() const { return stager_.get(); }
+
+  // The fastest code that is right for these arguments. It is loaded when first needed, since a
+  // GPU's driver takes long to compile PTX.
+  Executable& executable(std::span<const Slot> arguments);
+
+ private:
+  [[nodiscard]] Coverage coverage_for(std::span<const Slot> arguments) const;
+
+  Signature signature_;
+  std::vector<Parameter> passed_;
+  std::string metadata_;
+  Memory memory_;
+  std::shared_ptr<Stager> stager_;
+  Loaders loaders_;
+  std::mutex mutex_;
+  std::array<std::unique_ptr<Executable>, 3> owned_;
+  std::array<std::atomic<Executable*>, 3> ready_{};
+};
+
+}  // namespace taichi_lite::aot

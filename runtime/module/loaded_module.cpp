@@ -1,0 +1,124 @@
+#include "taichi_lite/runtime/module/loaded_module.h"
+
+#include <map>
+#include <utility>
+
+#include "taichi_lite/runtime/cpu/cpu_device.h"
+#include "taichi_lite/runtime/cuda/cuda_device.h"
+#include "taichi_lite/runtime/module/files.h"
+#include "taichi_lite/runtime/module/shared_library.h"
+#include "taichi_lite/runtime/module/targets.h"
+
+namespace taichi_lite::aot {
+namespace {
+
+using Allocations = std::vector<std::shared_ptr<Allocation>>;
+
+std::string_view describe(Arch arch) { return arch == Arch::x64 ? "the CPU" : "CUDA"; }
+
+std::shared_ptr<Device> device_for(Arch arch, const std::filesystem::path& directory,
+                                   const std::shared_ptr<Device>& given) {
+  if (!given) {
+    if (arch == Arch::x64) return cpu::CpuDevice::create();
+    return cuda::CudaDevice::create();
+  }
+  if (given->arch() == arch) return given;
+  throw ModuleError(concatenate("the module ", directory, " was saved for ", describe(arch),
+                                " and cannot run on ", describe(given->arch())));
+}
+
+// Every file of a module, verified. Only `loader` brings any of their code into the process.
+class Code {
+ public:
+  Code(const std::filesystem::path& directory, const Manifest& manifest) : directory_(directory) {
+    for (const auto& [name, file] : manifest.files) {
+      contents_[name] = read_verified(directory / name, file.bytes, file.checksum);
+    }
+  }
+
+  LoadedKernel::Loader loader(const std::shared_ptr<Device>& device, Signature signature,
+                              const CodeRecord& code) {
+    signature.messages = code.messages;
+    signature.scratch_slots = code.scratch_slots;
+    signature.uses_random = code.uses_random;
+    const std::string& contents = contents_.at(code.file);
+    if (device->arch() == Arch::cuda) {
+      return
+          [gpu = std::static_pointer_cast<cuda::CudaDevice>(device), signature,
+           program = cuda::Program{contents, code.tasks}] { return gpu->load(signature, program); };
+    }
+    std::shared_ptr<SharedLibrary>& library = libraries_[code.file];
+    if (!library) library = std::make_shared<SharedLibrary>(contents, directory_ / code.file);
+    const auto function = reinterpret_cast<cpu::KernelFunction>(library->find(code.symbol));
+    return [cpu = std::static_pointer_cast<cpu::CpuDevice>(device), signature, function, library] {
+      return cpu->load(signature, function, library);
+    };
+  }
+
+ private:
+  std::filesystem::path directory_;
+  std::map<std::string, std::string> contents_;
+  std::map<std::string, std::shared_ptr<SharedLibrary>> libraries_;
+};
+
+LoadedKernel::Memory memory_of(const KernelRecord& kernel, const Allocations& allocations) {
+  LoadedKernel::Memory memory;
+  int number = 0;
+  for (const Parameter& parameter : kernel.signature.parameters) {
+    if (parameter.kind == Parameter::Kind::memory) {
+      const auto index = static_cast<std::size_t>(kernel.memories[memory.size()]);
+      memory.emplace_back(number, allocations[index]);
+    }
+    ++number;
+  }
+  return memory;
+}
+
+FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& device,
+                  const Allocations& allocations) {
+  FieldView view{device, field.dtype, field.element, field.extents, field.origin};
+  for (const auto& [memory, placement] : field.components) {
+    view.components.push_back({allocations[static_cast<std::size_t>(memory)], placement});
+  }
+  return view;
+}
+
+}  // namespace
+
+LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOptions& options) {
+  const std::filesystem::path path = directory / manifest_file;
+  const Manifest manifest = parse_manifest(read_file(path), path);
+  Code code(directory, manifest);
+  device = device_for(manifest.arch, directory, options.device);
+  std::shared_ptr<Stager> stager;
+  if (manifest.arch == Arch::x64) {
+    target = choose_cpu_target(manifest.targets, options.cpu, host_cpu_level());
+  } else {
+    const auto& gpu = static_cast<const cuda::CudaDevice&>(*device);
+    target = choose_gpu_target(manifest.targets, gpu.compute_capability());
+    stager = std::make_shared<Stager>(device);
+  }
+
+  Allocations allocations;
+  for (const std::int64_t bytes : manifest.memories) allocations.push_back(device->allocate(bytes));
+  for (const FieldRecord& field : manifest.fields) {
+    field_names.push_back(field.name);
+    fields.push_back(view_of(field, device, allocations));
+  }
+  for (const KernelRecord& kernel : manifest.kernels) {
+    LoadedKernel::Loaders loaders;
+    for (const CodeRecord& record : kernel.code) {
+      if (record.target != target) continue;
+      loaders[static_cast<std::size_t>(record.coverage)] =
+          code.loader(device, kernel.signature, record);
+    }
+    if (!loaders.front()) {
+      throw ModuleError(concatenate(path, " has no ", target, " code for ", kernel.signature.name));
+    }
+    kernel_names.push_back(kernel.signature.name);
+    kernels.push_back(std::make_shared<LoadedKernel>(kernel, std::move(loaders),
+                                                     memory_of(kernel, allocations), stager));
+  }
+}
+
+}  // namespace taichi_lite::aot

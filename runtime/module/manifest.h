@@ -1,0 +1,86 @@
+// What a module's manifest.json says. docs/aot.md describes the format.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "taichi_lite/runtime/cuda/kernel_abi.h"
+#include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/placement.h"
+#include "taichi_lite/runtime/signature.h"
+
+namespace taichi_lite::aot {
+
+// A release reads every version up to its own. The first rises when an older reader would misread
+// a manifest, and the second when an older runtime could not serve the code.
+inline constexpr int format_version = 1;
+inline constexpr int abi_version = 1;
+
+inline constexpr const char* format_name = "taichi_lite module";
+inline constexpr const char* manifest_file = "manifest.json";
+
+// The arguments that one compilation of a kernel is right for. Each covers those before it.
+enum class Coverage : std::uint8_t {
+  fast,     // contiguous arrays of ordinary size that do not overlap
+  general,  // any arrays whose extents are below 2^31
+  huge,     // any arrays
+};
+
+struct CodeRecord {
+  std::string target;
+  Coverage coverage = Coverage::fast;
+  std::string file;
+  std::string symbol;                   // CPU
+  std::vector<cuda::TaskLaunch> tasks;  // CUDA
+  std::vector<Message> messages;
+  int scratch_slots = 0;
+  bool uses_random = false;
+};
+
+struct KernelRecord {
+  Signature signature;        // without what a CodeRecord holds
+  std::vector<int> memories;  // for each memory parameter in turn
+  std::string metadata;
+  std::vector<CodeRecord> code;
+};
+
+struct FieldRecord {
+  struct Component {
+    int memory = 0;
+    Placement placement;
+  };
+
+  std::string name;
+  DType dtype = DType::f32;
+  Shape element;
+  std::vector<std::int64_t> extents;
+  std::vector<std::int64_t> origin;
+  std::vector<Component> components;
+};
+
+struct FileRecord {
+  std::int64_t bytes = 0;
+  std::string checksum;
+};
+
+struct Manifest {
+  Arch arch = Arch::x64;
+  std::vector<std::string> targets;  // from the most portable to the fastest
+  std::map<std::string, FileRecord> files;
+  std::vector<std::int64_t> memories;  // the bytes of each allocation that holds fields
+  std::vector<FieldRecord> fields;
+  std::vector<KernelRecord> kernels;
+};
+
+std::string to_text(const Manifest& manifest);
+// Throws a ModuleError that names `path`, where the text is from.
+Manifest parse_manifest(std::string_view text, const std::filesystem::path& path);
+
+// Whether the text is UTF-8, and so comes back from a manifest unchanged.
+bool is_storable(const std::string& text);
+
+}  // namespace taichi_lite::aot

@@ -1,0 +1,163 @@
+#include "taichi_lite/runtime/module/module.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory_resource>
+
+#include "taichi_lite/runtime/module/loaded_module.h"
+#include "taichi_lite/runtime/module/targets.h"
+#include "taichi_lite/runtime/module/view_checks.h"
+
+namespace taichi_lite::aot {
+namespace {
+
+// Stands in for the address of an empty array, since a kernel may load ahead of its loop's test.
+alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
+
+std::size_t position_of(std::string_view name, const std::vector<std::string>& names,
+                        std::string_view kind) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
+  throw Error(ErrorKind::argument, concatenate("the module has no ", kind, " named '", name,
+                                               "'; it has ", list_names(names)));
+}
+
+void refuse_if(const std::string& problem, const auto&... subject) {
+  if (!problem.empty()) throw Error(ErrorKind::argument, concatenate(subject..., " ", problem));
+}
+
+// One scalar of a value, counted row by row.
+std::byte* scalar_of(const View& view, Shape shape, int scalar) {
+  std::int64_t offset = shape.rank > 0 ? scalar / shape.columns * view.strides[0] : 0;
+  if (shape.rank > 1) offset += scalar % shape.columns * view.strides[1];
+  return static_cast<std::byte*>(view.data) + (offset * byte_size(view.dtype));
+}
+
+void pass_value(const View& view, const Parameter& value, Slot* slots) {
+  for (int scalar = 0; scalar < value.shape.count(); ++scalar) {
+    Slot& slot = slots[value.slot + scalar];
+    std::memcpy(&slot, scalar_of(view, value.shape, scalar),
+                static_cast<std::size_t>(byte_size(value.dtype)));
+    if (value.dtype == DType::u1) slot = slot != 0 ? 1 : 0;
+  }
+}
+
+void pass_array(const View& view, const Parameter& array, Slot* slots) {
+  const bool empty = is_empty(view);
+  slots[array.slot] =
+      reinterpret_cast<Slot>(empty ? &readable_nothing[readable_nothing.size() / 2] : view.data);
+  for (int axis = 0; axis < view.rank; ++axis) {
+    const std::int64_t extent = view.extents[static_cast<std::size_t>(axis)];
+    const std::int64_t stride = view.strides[static_cast<std::size_t>(axis)];
+    if (axis < array.rank) slots[array.extent_slot(axis)] = static_cast<Slot>(extent);
+    slots[array.stride_slot(axis)] = empty || extent == 1 ? 0 : static_cast<Slot>(stride);
+  }
+}
+
+void check_call(const Kernel& kernel, std::span<const View> arguments,
+                std::span<const View> outputs) {
+  const std::span<const Parameter> parameters = kernel.parameters();
+  const std::span<const Result> results = kernel.results();
+  if (arguments.size() != parameters.size()) {
+    throw Error(ErrorKind::argument, concatenate(kernel.name(), "() takes ", parameters.size(),
+                                                 " argument(s) but got ", arguments.size()));
+  }
+  if (!outputs.empty() && outputs.size() != results.size()) {
+    throw Error(ErrorKind::argument, concatenate(kernel.name(), "() gives ", results.size(),
+                                                 " result(s), not ", outputs.size()));
+  }
+  for (std::size_t index = 0; index < arguments.size(); ++index) {
+    const Parameter& parameter = parameters[index];
+    refuse_if(parameter.kind == Parameter::Kind::array
+                  ? array_problem(arguments[index], parameter)
+                  : value_problem(arguments[index], parameter.dtype, parameter.shape, false),
+              "argument '", parameter.name, "' of ", kernel.name(), "()");
+  }
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    refuse_if(value_problem(outputs[index], results[index].dtype, results[index].shape, true),
+              "result ", index, " of ", kernel.name(), "()");
+  }
+}
+
+}  // namespace
+
+const std::string& Kernel::name() const { return loaded_->signature().name; }
+std::span<const Parameter> Kernel::parameters() const { return loaded_->passed_parameters(); }
+std::span<const Result> Kernel::results() const { return loaded_->signature().results; }
+
+void Kernel::call(std::span<const View> arguments, std::span<const View> outputs) const {
+  check_call(*this, arguments, outputs);
+  const Signature& signature = loaded_->signature();
+  // A call of ordinary size allocates nothing.
+  alignas(Slot) std::array<std::byte, 2048> buffer;
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots), &memory);
+  std::pmr::vector<Slot> returned(static_cast<std::size_t>(signature.result_slots), &memory);
+  std::pmr::vector<int> host_arrays(&memory);
+
+  auto view = arguments.begin();
+  auto allocation = loaded_->memory().begin();
+  int number = 0;
+  for (const Parameter& parameter : signature.parameters) {
+    if (parameter.kind == Parameter::Kind::memory) {
+      slots[static_cast<std::size_t>(parameter.slot)] =
+          reinterpret_cast<Slot>((allocation++)->second->address());
+    } else if (parameter.kind == Parameter::Kind::value) {
+      pass_value(*view++, parameter, slots.data());
+    } else {
+      if (loaded_->stager() != nullptr && (!view->on_device || is_empty(*view))) {
+        host_arrays.push_back(number);
+      }
+      pass_array(*view++, parameter, slots.data());
+    }
+    ++number;
+  }
+
+  if (host_arrays.empty()) {
+    loaded_->executable(slots).launch(slots, returned);
+  } else {
+    StagedLaunch staged(*loaded_->stager(), signature, slots, host_arrays);
+    staged.run(loaded_->executable(slots), returned);
+  }
+
+  const Slot* slot = returned.data();
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const Result& result = signature.results[index];
+    for (int scalar = 0; scalar < result.shape.count(); ++scalar) {
+      std::memcpy(scalar_of(outputs[index], result.shape, scalar), slot++,
+                  static_cast<std::size_t>(byte_size(result.dtype)));
+    }
+  }
+}
+
+Module Module::load(const std::filesystem::path& directory, const LoadOptions& options) {
+  return Module(std::make_shared<LoadedModule>(directory, options));
+}
+
+const std::shared_ptr<Device>& Module::device() const { return loaded_->device; }
+const std::string& Module::target() const { return loaded_->target; }
+const std::vector<std::string>& Module::kernel_names() const { return loaded_->kernel_names; }
+const std::vector<std::string>& Module::field_names() const { return loaded_->field_names; }
+
+Kernel Module::kernel(std::string_view name) const {
+  return Kernel(loaded_->kernels[position_of(name, kernel_names(), "kernel")]);
+}
+
+const FieldView& Module::field(std::string_view name) const {
+  return loaded_->fields[position_of(name, field_names(), "field")];
+}
+
+void Module::read_field(std::string_view name, const View& destination) const {
+  const FieldView& source = field(name);
+  refuse_if(field_problem(destination, source, true), "the destination of the field '", name, "'");
+  source.copy_to_host(destination.data);
+}
+
+void Module::write_field(std::string_view name, const View& source) const {
+  const FieldView& destination = field(name);
+  refuse_if(field_problem(source, destination, false), "the source of the field '", name, "'");
+  destination.copy_from_host(source.data);
+}
+
+}  // namespace taichi_lite::aot
