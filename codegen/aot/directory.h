@@ -1,0 +1,23 @@
+// Puts a module into a directory in such a way that a failure at any point leaves the last one
+// whole.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace taichi_lite::aot {
+
+struct ModuleFiles {
+  std::map<std::string, std::string> code;  // a name always stands for the same contents
+  std::string header;
+  std::string manifest;
+};
+
+// Replaces and removes only files that an earlier save wrote. Throws a ModuleError.
+void write_module(const std::filesystem::path& directory, const ModuleFiles& files);
+
+// The last part of the path, once it is absolute and has no trailing slash.
+std::string name_of_directory(const std::filesystem::path& directory);
+
+}  // namespace taichi_lite::aot

@@ -1,0 +1,220 @@
+#include "taichi_lite/codegen/aot/exporter.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "taichi_lite/codegen/aot/directory.h"
+#include "taichi_lite/codegen/aot/header.h"
+#include "taichi_lite/codegen/aot/system_linker.h"
+#include "taichi_lite/codegen/nvptx/gpu.h"
+#include "taichi_lite/codegen/x64/cpu_compiler.h"
+#include "taichi_lite/codegen/x64/processor.h"
+#include "taichi_lite/passes/pipeline.h"
+#include "taichi_lite/runtime/module/files.h"
+#include "taichi_lite/runtime/module/manifest.h"
+
+namespace taichi_lite::aot {
+namespace {
+
+constexpr std::array cpu_targets = {"x86-64", "x86-64-v3", "x86-64-v4"};
+constexpr std::array gpu_generations = {75, 80, 90};
+constexpr Variant general_variant = {.strided = true, .wide = true, .aliased = true};
+
+// Numbers allocations by identity, without keeping their memory alive.
+struct Memories {
+  int number_of(const std::shared_ptr<Allocation>& allocation) {
+    if (!allocation) throw Error(ErrorKind::argument, "a field has no memory");
+    const auto [entry, is_new] = numbers.try_emplace(allocation, static_cast<int>(sizes.size()));
+    if (is_new) sizes.push_back(allocation->bytes());
+    return entry->second;
+  }
+
+  std::map<std::weak_ptr<Allocation>, int, std::owner_less<>> numbers;
+  std::vector<std::int64_t> sizes;
+};
+
+struct CompiledKernel {
+  KernelRecord record;
+  std::vector<std::string> outputs;  // an object file or PTX for each of `record.code`
+};
+
+std::vector<int> number_memories(const KernelSource& source, Memories& memories) {
+  std::vector<int> numbers;
+  const Signature& signature = source.traced.signature;
+  for (int index = 0; index < std::ssize(signature.parameters); ++index) {
+    const Parameter& parameter = source.traced.parameter(index);
+    if (parameter.kind != Parameter::Kind::memory) continue;
+    const auto given =
+        std::ranges::find_if(source.memory, [&](const auto& each) { return each.first == index; });
+    if (given == source.memory.end() || !given->second ||
+        given->second->bytes() < parameter.bytes) {
+      throw Error(ErrorKind::argument,
+                  concatenate("parameter ", index, " of the kernel ", signature.name,
+                              " needs an allocation of ", parameter.bytes, " bytes"));
+    }
+    numbers.push_back(memories.number_of(given->second));
+  }
+  return numbers;
+}
+
+// Both traces are called through one signature.
+Signature shared_signature(const KernelSource& source) {
+  Signature shared = source.traced.signature;
+  if (!source.wide) return shared;
+  const Signature& wide = source.wide->signature;
+  const auto same_type = [](const auto& left, const auto& right) {
+    return left.dtype == right.dtype && left.shape == right.shape;
+  };
+  const auto same_parameter = [&](const Parameter& left, const Parameter& right) {
+    return same_type(left, right) && left.kind == right.kind && left.rank == right.rank &&
+           left.bytes == right.bytes;
+  };
+  if (!std::ranges::equal(shared.parameters, wide.parameters, same_parameter) ||
+      !std::ranges::equal(shared.results, wide.results, same_type)) {
+    throw Error(ErrorKind::argument, concatenate("the two traces of the kernel ", shared.name,
+                                                 " have different parameters or results"));
+  }
+  for (std::size_t index = 0; index < wide.parameters.size(); ++index) {
+    shared.parameters[index].written |= wide.parameters[index].written;
+  }
+  return shared;
+}
+
+}  // namespace
+
+struct Exporter::State {
+  void check_name(const std::string& name) const {
+    if (name.empty() || name.find('\0') != std::string::npos || !is_storable(name)) {
+      throw Error(ErrorKind::argument,
+                  "a name in a module must be UTF-8 text that is not empty and holds no NUL");
+    }
+    if (names.contains(name)) {
+      throw Error(ErrorKind::argument,
+                  concatenate("the module already has a kernel or field named '", name, "'"));
+    }
+  }
+
+  void compile(const ir::Kernel& traced, Coverage coverage, CompiledKernel& kernel) {
+    const Variant variant = coverage == Coverage::fast ? Variant{} : general_variant;
+    const auto add = [&](std::size_t target, const Signature& lowered) -> CodeRecord& {
+      return kernel.record.code.emplace_back(CodeRecord{.target = targets[target],
+                                                        .coverage = coverage,
+                                                        .messages = lowered.messages,
+                                                        .scratch_slots = lowered.scratch_slots,
+                                                        .uses_random = lowered.uses_random});
+    };
+    for (std::size_t target = 0; target < processors.size(); ++target) {
+      // The number of threads is unknown until the module is loaded.
+      const ir::Kernel lowered =
+          passes::lower(traced, variant, options, processors[target].target(0));
+      const std::string symbol =
+          "kernel_" + std::to_string(kernels.size()) + "_" + std::to_string(kernel.outputs.size());
+      add(target, lowered.signature).symbol = symbol;
+      kernel.outputs.push_back(
+          processors[target].compile(lowered, variant, codegen::Output::object, symbol));
+    }
+    if (gpus.empty()) return;
+    const ir::Kernel lowered =
+        passes::lower(traced, variant, options, codegen::nvptx::Gpu::target());
+    for (std::size_t target = 0; target < gpus.size(); ++target) {
+      cuda::Program program = gpus[target].compile(lowered, variant);
+      add(target, lowered.signature).tasks = std::move(program.tasks);
+      kernel.outputs.push_back(std::move(program.ptx));
+    }
+  }
+
+  Arch arch;
+  CompileOptions options;
+  std::vector<std::string> targets;
+  std::vector<codegen::x64::Processor> processors;
+  std::vector<codegen::nvptx::Gpu> gpus;
+  std::set<std::string> names;
+  Memories memories;
+  std::vector<CompiledKernel> kernels;
+  std::vector<FieldRecord> fields;
+};
+
+Exporter::Exporter(Arch arch, CompileOptions options)
+    : state_(std::make_unique<State>(State{arch, std::move(options)})) {
+  if (arch == Arch::x64) {
+    codegen::x64::check_lanes(state_->options.lanes);
+    for (const char* target : cpu_targets) {
+      state_->targets.emplace_back(target);
+      state_->processors.emplace_back(target);
+    }
+    return;
+  }
+  for (const int generation : gpu_generations) {
+    state_->targets.push_back(concatenate("sm_", generation));
+    state_->gpus.emplace_back(generation);
+  }
+}
+
+Exporter::Exporter(Exporter&&) noexcept = default;
+Exporter& Exporter::operator=(Exporter&&) noexcept = default;
+Exporter::~Exporter() = default;
+
+void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
+  state_->check_name(name);
+  Memories memories = state_->memories;
+  CompiledKernel kernel{
+      {shared_signature(source), number_memories(source, memories), source.metadata}};
+  kernel.record.signature.name = name;
+  state_->compile(source.traced, Coverage::fast, kernel);
+  const std::vector<Parameter>& parameters = source.traced.signature.parameters;
+  if (std::ranges::count(parameters, Parameter::Kind::array, &Parameter::kind) > 0) {
+    state_->compile(source.traced, Coverage::general, kernel);
+    if (source.wide) state_->compile(*source.wide, Coverage::huge, kernel);
+  }
+  state_->kernels.push_back(std::move(kernel));
+  state_->memories = std::move(memories);
+  state_->names.insert(name);
+}
+
+void Exporter::add_field(const std::string& name, const FieldView& field) {
+  state_->check_name(name);
+  Memories memories = state_->memories;
+  FieldRecord record{name, field.dtype, field.element, field.extents, field.origin};
+  for (const auto& [memory, placement] : field.components) {
+    record.components.push_back({memories.number_of(memory), placement});
+  }
+  state_->fields.push_back(std::move(record));
+  state_->memories = std::move(memories);
+  state_->names.insert(name);
+}
+
+void Exporter::save(const std::filesystem::path& directory) const {
+  Manifest manifest{state_->arch, state_->targets, {}, state_->memories.sizes, state_->fields};
+  ModuleFiles files;
+  // Named after their contents, the files of a new module never overwrite those of the last one.
+  const auto add_file = [&](const std::string& contents, const char* extension) {
+    const std::string sum = checksum(contents);
+    std::string name = "code-" + sum + extension;
+    manifest.files[name] = {std::ssize(contents), sum};
+    files.code[name] = contents;
+    return name;
+  };
+  std::string library;
+  if (state_->arch == Arch::x64 && !state_->kernels.empty()) {
+    std::vector<std::string_view> objects;
+    for (const CompiledKernel& kernel : state_->kernels) {
+      objects.insert(objects.end(), kernel.outputs.begin(), kernel.outputs.end());
+    }
+    library = add_file(link_shared_library(objects), ".so");
+  }
+  for (const CompiledKernel& kernel : state_->kernels) {
+    auto output = kernel.outputs.begin();
+    for (CodeRecord& code : manifest.kernels.emplace_back(kernel.record).code) {
+      code.file = state_->arch == Arch::x64 ? library : add_file(*output++, ".ptx");
+    }
+  }
+  files.manifest = to_text(manifest);
+  // A module that would not load must not replace one that does.
+  parse_manifest(files.manifest, directory / manifest_file);
+  files.header = generate_header(manifest, name_of_directory(directory));
+  write_module(directory, files);
+}
+
+}  // namespace taichi_lite::aot
