@@ -14,5 +14,6 @@ void bind_runtime(py::module_& module);
 void bind_fields(py::module_& module);
 void bind_launcher(py::module_& module);
 void bind_inspection(py::module_& module);
+void bind_aot(py::module_& module);
 
 }  // namespace taichi_lite::python

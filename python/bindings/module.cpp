@@ -9,4 +9,5 @@ PYBIND11_MODULE(_core, module) {
   bind_fields(module);
   bind_launcher(module);
   bind_inspection(module);
+  bind_aot(module);
 }

@@ -1,6 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _unsupported, math, types
+from taichi_lite import _unsupported, aot, math, types
 from taichi_lite._annotations import Reference as ref
 from taichi_lite._annotations import Template as template
 from taichi_lite._archs import Extension as extension
@@ -169,6 +169,7 @@ __all__ = [
     "abs",
     "acos",
     "amdgpu",
+    "aot",
     "arm64",
     "asin",
     "assume_in_range",

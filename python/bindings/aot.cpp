@@ -1,0 +1,150 @@
+// Saves modules, and loads them so that their kernels are called as any other is.
+
+#include <pybind11/stl.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "bindings.h"
+#include "gil.h"
+#include "launcher.h"
+#include "taichi_lite/codegen/aot/exporter.h"
+#include "taichi_lite/runtime/module/loaded_module.h"
+
+namespace taichi_lite::python {
+namespace {
+
+class SavedExecutable final : public Executable {
+ public:
+  explicit SavedExecutable(std::shared_ptr<aot::LoadedKernel> kernel)
+      : kernel_(std::move(kernel)) {}
+
+  void launch(std::span<const Slot> arguments, std::span<Slot> results) override {
+    kernel_->executable(arguments).launch(arguments, results);
+  }
+
+ private:
+  std::shared_ptr<aot::LoadedKernel> kernel_;
+};
+
+// Stands where a Specialisation expects a compiler, and hands out the module's code.
+class SavedCode final : public codegen::Compiler {
+ public:
+  explicit SavedCode(std::shared_ptr<aot::LoadedKernel> kernel) : kernel_(std::move(kernel)) {}
+
+  std::unique_ptr<Executable> compile(const ir::Kernel& /*traced*/, Variant /*variant*/) override {
+    return std::make_unique<SavedExecutable>(kernel_);
+  }
+  [[nodiscard]] ir::Kernel lower(const ir::Kernel& /*traced*/, Variant /*variant*/) const override {
+    throw no_source();
+  }
+
+ private:
+  std::string list_code(const ir::Kernel& /*lowered*/, Variant /*variant*/,
+                        bool /*as_assembly*/) override {
+    throw no_source();
+  }
+  static Error no_source() {
+    return {ErrorKind::argument, "a kernel from a saved module has no IR to inspect"};
+  }
+
+  std::shared_ptr<aot::LoadedKernel> kernel_;
+};
+
+py::tuple sizes_of(Shape shape) {
+  std::vector sizes = {shape.rows, shape.columns};
+  sizes.resize(static_cast<std::size_t>(shape.rank));
+  return py::cast(sizes);
+}
+
+// Each is its number, name, dtype code and element shape, and its rank or None for a value.
+py::list parameters_of(const aot::LoadedKernel& kernel) {
+  py::list parameters;
+  int number = 0;
+  for (const Parameter& parameter : kernel.signature().parameters) {
+    if (parameter.kind != Parameter::Kind::memory) {
+      const bool is_array = parameter.kind == Parameter::Kind::array;
+      parameters.append(py::make_tuple(number, parameter.name, static_cast<int>(parameter.dtype),
+                                       sizes_of(parameter.shape),
+                                       is_array ? std::optional(parameter.rank) : std::nullopt));
+    }
+    ++number;
+  }
+  return parameters;
+}
+
+py::list results_of(const aot::LoadedKernel& kernel) {
+  py::list results;
+  for (const Result& result : kernel.signature().results) {
+    results.append(py::make_tuple(static_cast<int>(result.dtype), sizes_of(result.shape)));
+  }
+  return results;
+}
+
+std::shared_ptr<Specialisation> specialise(const std::shared_ptr<aot::LoadedKernel>& kernel,
+                                           Runtime runtime,
+                                           std::vector<std::optional<int>> parameters,
+                                           py::object rebuild) {
+  runtime.compiler = std::make_shared<SavedCode>(kernel);
+  return std::make_shared<Specialisation>(runtime, ir::Kernel{kernel->signature()},
+                                          std::move(parameters), kernel->memory(),
+                                          std::move(rebuild));
+}
+
+// Each mirrors `_tracing.FieldStorage`, with a code for the dtype.
+py::list fields_of(const aot::LoadedModule& module) {
+  py::list fields;
+  for (const FieldView& field : module.fields) {
+    py::list components;
+    for (const auto& [memory, placement] : field.components) {
+      py::list digits;
+      for (const Digit& digit : placement.digits) {
+        digits.append(py::make_tuple(digit.axis, digit.divisor, digit.extent, digit.stride));
+      }
+      components.append(
+          py::make_tuple(memory, memory->bytes(), placement.offset, py::tuple(digits)));
+    }
+    fields.append(py::make_tuple(module.field_names[fields.size()], static_cast<int>(field.dtype),
+                                 sizes_of(field.element), field.extents, field.origin, components));
+  }
+  return fields;
+}
+
+}  // namespace
+
+void bind_aot(py::module_& module) {
+  // The GIL guards an exporter, and keeps a fork from catching LLVM with its locks held.
+  py::class_<aot::Exporter>(module, "Exporter")
+      .def(py::init([](bool cuda, bool check_bounds, int lanes) {
+        return aot::Exporter(cuda ? Arch::cuda : Arch::x64,
+                             {.check_bounds = check_bounds, .lanes = lanes});
+      }))
+      .def("add_kernel",
+           [](aot::Exporter& exporter, const std::string& name, const ir::Kernel& traced,
+              const ir::Kernel* wide, Specialisation::Memory memory, std::string metadata) {
+             exporter.add_kernel(name, {traced, wide ? std::optional(*wide) : std::nullopt,
+                                        std::move(memory), std::move(metadata)});
+           })
+      .def("add_field", &aot::Exporter::add_field)
+      .def("save",
+           [](const aot::Exporter& exporter, const std::string& path) { exporter.save(path); });
+
+  py::class_<aot::LoadedKernel, std::shared_ptr<aot::LoadedKernel>>(module, "SavedKernel")
+      .def("name", [](const aot::LoadedKernel& kernel) { return kernel.signature().name; })
+      .def("metadata", &aot::LoadedKernel::metadata)
+      .def("parameters", parameters_of)
+      .def("results", results_of)
+      .def("specialise", specialise);
+
+  py::class_<aot::LoadedModule>(module, "SavedModule")
+      .def(py::init([](const Runtime& runtime, const std::string& path, const std::string& cpu) {
+        const GilReleased released;
+        return aot::LoadedModule(path, {runtime.device, cpu});
+      }))
+      .def_readonly("target", &aot::LoadedModule::target)
+      .def("kernels", [](const aot::LoadedModule& loaded) { return loaded.kernels; })
+      .def("fields", fields_of);
+}
+
+}  // namespace taichi_lite::python

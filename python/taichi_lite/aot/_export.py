@@ -1,0 +1,202 @@
+"""`ti.aot.Module`, which collects kernels and fields and saves them."""
+
+from __future__ import annotations
+
+import os
+import types
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _archs, _core, _dtypes, _runtime, _torch, _tracing
+from taichi_lite._annotations import NdarrayType, is_template
+from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeTypeError
+from taichi_lite._field import GridField
+from taichi_lite._grid import split_element_type
+from taichi_lite._kernel import Kernel
+from taichi_lite._matrix_type import MatrixType
+from taichi_lite._ndarray import Ndarray
+from taichi_lite._parameters import ArrayType, Parameter
+from taichi_lite._struct_field import StructField
+from taichi_lite._tracing import Argument, ArrayArgument, TracedKernel
+from taichi_lite.aot import _metadata
+from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
+
+
+def _checked_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a name in a module must be a str, not {name!r}")
+    name.encode()  # refuses a lone surrogate
+    return name
+
+
+def _type_of_example(parameter: Parameter, example: Any) -> ArrayType:
+    if isinstance(example, Ndarray):
+        return example.dtype.code, example.element_shape, len(example.shape), False
+    if isinstance(example, np.ndarray):
+        dtype = _dtypes.BY_NUMPY.get(example.dtype)
+    elif _torch.is_tensor(example):
+        dtype = _torch._SCALAR_TYPES.get(str(example.dtype))
+    else:
+        raise parameter.refusal(example)
+    if dtype is None:
+        problem = f"has the dtype {example.dtype}, which kernels do not support"
+        raise parameter.refusal(example, problem)
+    rank = example.ndim - (parameter.formal().element_rank or 0)
+    if rank < 0 or 0 in example.shape[rank:]:
+        raise parameter.refusal(example, "does not end in the axes of such an element")
+    return dtype.code, tuple(example.shape[rank:]), rank, False
+
+
+def _missing(parameter: Parameter, what: str) -> Exception:
+    return TaichiRuntimeTypeError(
+        f"the parameter '{parameter.name}' of {parameter.kernel_name}() needs {what} "
+        f"in template_args={{'{parameter.name}': ...}}"
+    )
+
+
+def _array_argument(parameter: Parameter, given: tuple[Any, ...]) -> Argument:
+    element, rank = parameter.annotation.dtype, parameter.annotation.ndim
+    if given:
+        return parameter.argument(given[0], _type_of_example(parameter, given[0]))
+    is_open = isinstance(element, MatrixType) and None in (element.dtype, *element.get_shape())
+    if element is None or rank is None or is_open:
+        raise _missing(parameter, "a dtype and an ndim in its annotation, or an example array")
+    dtype, shape = split_element_type(element)
+    return parameter.argument(None, (dtype.code, shape, rank, False))
+
+
+def _arguments(kernel: Kernel, template_args: Mapping[str, Any]) -> Iterator[Argument]:
+    unused = dict(template_args)
+    for parameter in kernel._parameters:
+        is_array = isinstance(parameter.annotation, NdarrayType)
+        if not is_array and not is_template(parameter.annotation):
+            yield parameter.argument(None, None)
+            continue
+        given = (unused.pop(parameter.name),) if parameter.name in unused else parameter.defaults
+        if is_array:
+            yield _array_argument(parameter, tuple(each for each in given if each is not None))
+        elif given:
+            yield parameter.argument(given[0], None)
+        else:
+            raise _missing(parameter, "a value")
+    if unused:
+        names = ", ".join(map(repr, unused))
+        raise TaichiRuntimeTypeError(f"{kernel.name}() has no template or array parameter {names}")
+
+
+def _trace(kernel: Kernel, arguments: list[Argument]) -> TracedKernel:
+    runtime = _runtime.current()
+    runtime.check_fields_are_placed()
+    options = runtime.options
+    rules = _tracing.TraceOptions(
+        options.default_fp, options.default_ip, options.debug, options.fast_math
+    )
+    try:
+        return _tracing.trace_kernel(kernel._function, arguments, kernel._returns, rules)
+    except TaichiCompilationError as error:
+        raise error.with_traceback(None) from error.__cause__
+
+
+def _trace_wide(kernel: Kernel, arguments: list[Argument], narrow: TracedKernel) -> Any:
+    """The kernel for arrays with an extent of 2^31 or more, if it has arrays and allows that."""
+    if not any(isinstance(each, ArrayArgument) for each in arguments):
+        return None
+    widened = [replace(a, wide=True) if isinstance(a, ArrayArgument) else a for a in arguments]
+    try:
+        # Every `n = 0; n = x.shape[0]` is a lossy cast here, and few arrays are ever this large.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            wide = _trace(kernel, widened)
+        if wide.allocations == narrow.allocations:
+            return wide.kernel
+        reason = "it then uses other fields"
+    except TaichiCompilationError as error:
+        reason = str(error)
+    message = f"the saved {kernel.name}() will refuse arrays with an extent of 2^31 or more"
+    warnings.warn(f"{message}: {reason}", stacklevel=3)
+    return None
+
+
+def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
+    if isinstance(field, StructField):
+        for member, inner in field.field_dict.items():
+            yield from _grids(f"{name}.{member}", inner)
+    elif isinstance(field, (GridField, LoadedField)):
+        yield name, field._host_view()
+    else:
+        raise TypeError(f"add_field() needs a field, not {type(field).__name__}")
+
+
+class Module:
+    """Kernels and fields to save for `ti.cpu` or `ti.cuda`; by default, the current backend.
+
+    No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual.
+    """
+
+    def __init__(self, arch: _archs.Arch | None = None) -> None:
+        _runtime.require_python_scope("ti.aot.Module()")
+        options = _runtime.current().options
+        chosen: Any = options.arch if arch is None else arch
+        chosen = _archs.cuda if chosen == _archs.gpu else chosen
+        if not isinstance(chosen, _archs.Arch):
+            raise TypeError(f"arch must be ti.cpu or ti.cuda, not {arch!r}")
+        if chosen not in (_archs.cpu, _archs.cuda):
+            raise NotImplementedError(f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}")
+        self._names: set[str] = set()
+        self._exporter = _core.Exporter(
+            chosen is _archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
+        )
+
+    def add_kernel(
+        self,
+        kernel_fn: Any,
+        template_args: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        """Compiles a kernel, or a method bound to its object, under `name` or its own.
+
+        `template_args` has a value for each template parameter, and an example for each array
+        parameter whose annotation leaves its dtype or ndim open.
+        """
+        _runtime.require_python_scope("add_kernel()")
+        is_bound = isinstance(kernel_fn, types.MethodType)
+        function = kernel_fn.__func__ if is_bound else kernel_fn
+        if not isinstance(function, _core.KernelFunction):
+            raise TypeError(f"add_kernel() needs a @ti.kernel, not {kernel_fn!r}")
+        kernel = function._kernel
+        if isinstance(kernel, SavedKernel):
+            raise TypeError(f"{kernel.name}() is from a saved module, and has no source to compile")
+        if not isinstance(template_args, Mapping | None):
+            raise TypeError(f"template_args must be a dict, not {template_args!r}")
+        given = dict(template_args or {})
+        if is_bound and kernel._parameters:
+            given[kernel._parameters[0].name] = kernel_fn.__self__
+        name = _checked_name(kernel.name if name is None else name)
+        self._refuse_if_taken(name)
+        arguments = list(_arguments(kernel, given))
+        traced = _trace(kernel, arguments)
+        wide = _trace_wide(kernel, arguments, traced)
+        metadata = _metadata.write(kernel._parameters, traced)
+        self._exporter.add_kernel(name, traced.kernel, wide, traced.allocations, metadata)
+        self._names.add(name)
+
+    def add_field(self, name: str, field: Any) -> None:
+        """Names a field, without its contents. A struct field's members become `name.member`."""
+        grids = dict(_grids(_checked_name(name), field))
+        for each in (name, *grids):
+            self._refuse_if_taken(each)
+        for each, view in grids.items():
+            self._exporter.add_field(each, view)
+        self._names |= {name, *grids}
+
+    def _refuse_if_taken(self, name: str) -> None:
+        if name in self._names:
+            raise TaichiRuntimeTypeError(f"the module already has a kernel or field named {name!r}")
+
+    def save(self, filepath: str | os.PathLike[str]) -> None:
+        """Creates the directory, or replaces the module in it. Other files there are left alone."""
+        self._exporter.save(encode_path(filepath))

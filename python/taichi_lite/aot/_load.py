@@ -1,0 +1,175 @@
+"""`ti.aot.load`, and the kernels and fields that it gives."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from taichi_lite import _core, _dtypes, _runtime
+from taichi_lite._grid import Grid
+from taichi_lite._kernel import Kernel, _rebuild
+from taichi_lite._parameters import ArrayType
+from taichi_lite._tracing import Component, FieldStorage, KernelField
+from taichi_lite.aot import _metadata
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} holds a NUL")
+    return encoded
+
+
+class SavedKernel(Kernel):
+    """It takes its arguments as any kernel does, but its code comes from a module."""
+
+    def __init__(self, saved: _core.SavedKernel, runtime: _runtime.Runtime) -> None:
+        self.name = saved.name()
+        self.launcher = _core.Launcher()
+        interface = _metadata.read(saved)
+        self._parameters = interface.parameters
+        self._specialisations = {}
+        types, as_list = interface.result_types, interface.returns_tuple
+        is_plain = not as_list and all(map(_dtypes.is_scalar_type, types))
+        rebuild = None if is_plain else functools.partial(_rebuild, types, as_list)
+        self._loaded: _core.Specialisation | None = saved.specialise(
+            runtime.core, interface.first_parameters, rebuild
+        )
+        runtime.kernels.add(self)
+
+    def _require_loaded(self) -> _core.Specialisation:
+        if self._loaded is None:
+            raise _runtime.stale("loaded module")
+        return self._loaded
+
+    def configure(self) -> None:
+        self._require_loaded()
+        super().configure()
+
+    def specialise(
+        self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
+    ) -> _core.Specialisation:
+        for parameter, value, array in zip(self._parameters, values, arrays, strict=True):
+            parameter.argument(value, array)
+        return self._require_loaded()
+
+    def _release(self) -> None:
+        super()._release()
+        self._loaded = None
+
+
+class LoadedField(Grid, KernelField):
+    """A field of a loaded module. Kernels compiled in this process can use it too."""
+
+    def __init__(
+        self, storage: FieldStorage, whole: FieldStorage, runtime: _runtime.Runtime
+    ) -> None:
+        """`whole` is the vector or matrix field that this is a component of, or else `storage`."""
+        self.dtype = storage.dtype
+        self._element_shape = storage.element_shape
+        self._shape = storage.extents
+        if storage.element_shape:
+            self.ndim = len(storage.element_shape)
+            self.n, self.m = (*storage.element_shape, 1)[:2]
+        component = None if whole is storage else whole.components.index(storage.components[0])
+        view = _core.FieldView(runtime.core, storage.dtype.code, *storage[2:])
+        self._parts: tuple[_core.FieldView, FieldStorage, int | None] | None
+        self._parts = view, whole, component
+        runtime.storage.add(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def _host_view(self) -> _core.FieldView:
+        _runtime.require_python_scope("a field's Python-scope access")
+        if self._parts is None:
+            raise _runtime.stale("loaded module")
+        return self._parts[0]
+
+    def _storage(self) -> tuple[FieldStorage, int | None]:
+        if self._parts is None:
+            raise _runtime.stale("loaded module")
+        return self._parts[1:]
+
+    def _release(self) -> None:
+        self._parts = None
+
+    def __repr__(self) -> str:
+        return f"<field of a loaded module, shape={self._shape}>"
+
+
+def _fields(saved: _core.SavedModule, runtime: _runtime.Runtime) -> Iterator[tuple[str, Any]]:
+    storages = [
+        FieldStorage(
+            name,
+            _dtypes.BY_CODE[code],
+            element,
+            tuple(extents),
+            tuple(origin),
+            tuple(Component(*each) for each in components),
+        )
+        for name, code, element, extents, origin, components in saved.fields()
+    ]
+    # A kernel assumes that two fields share no scalar, unless it knows one as part of the other.
+    owners = {part: each for each in storages if each.element_shape for part in each.components}
+    for storage in storages:
+        whole = storage if storage.element_shape else owners.get(storage.components[0], storage)
+        yield storage.name, LoadedField(storage, whole, runtime)
+
+
+class LoadedModule:
+    """Its attributes are a module's kernels and fields.
+
+    `module[name]` reaches any name, and iterating gives the names.
+    """
+
+    def __init__(self, members: dict[str, Any], description: str) -> None:
+        self.__members = members
+        self.__description = description
+        # As real attributes, they cost a call nothing to look up.
+        vars(self).update({k: v for k, v in members.items() if not k.startswith("_")})
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.__members:
+            return self.__members[name]
+        prefix = f"{name}."
+        inner = {
+            k.removeprefix(prefix): v for k, v in self.__members.items() if k.startswith(prefix)
+        }
+        if not inner:
+            names = ", ".join(self.__members) or "none"
+            raise KeyError(f"the module has no kernel or field named {name!r}; it has {names}")
+        return LoadedModule(inner, f"{name} in {self.__description}")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_LoadedModule")):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except KeyError as error:
+            raise AttributeError(*error.args) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__members)
+
+    def __repr__(self) -> str:
+        return f"<{self.__description}>"
+
+
+def load(directory: str | os.PathLike[str]) -> LoadedModule:
+    """Loads a module on the current backend, with fields of its own, zeroed.
+
+    A module is native code. Load only one that you would trust as a library.
+    """
+    _runtime.require_python_scope("ti.aot.load()")
+    runtime = _runtime.current()
+    saved = _core.SavedModule(runtime.core, encode_path(directory), runtime.options.cpu_target)
+    members: dict[str, Any] = {
+        kernel.name(): _core.KernelFunction(SavedKernel(kernel, runtime))
+        for kernel in saved.kernels()
+    }
+    members.update(_fields(saved, runtime))
+    return LoadedModule(members, f"module {os.fsdecode(directory)!r} on {saved.target}")

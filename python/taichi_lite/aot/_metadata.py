@@ -1,0 +1,107 @@
+"""What Python adds to a saved kernel's signature: structs, tuples and default values.
+
+It is part of the saved format, and docs/aot.md describes it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taichi_lite import _core, _dtypes
+from taichi_lite._annotations import NdarrayType, is_template
+from taichi_lite._matrix import Matrix
+from taichi_lite._matrix_type import MatrixType
+from taichi_lite._parameters import Parameter
+from taichi_lite._struct import Struct, StructType
+from taichi_lite._tracing import TracedKernel
+
+
+class Interface(NamedTuple):
+    parameters: list[Parameter]
+    first_parameters: list[int]  # the number in the signature where each of those starts
+    result_types: tuple[Any, ...]
+    returns_tuple: bool
+
+
+def _members(value_type: Any) -> list[Any] | None:
+    """The names in a struct type, nested as it is. The signature has the types."""
+    if not isinstance(value_type, StructType):
+        return None
+    return [[name, _members(member)] for name, member in value_type.members.items()]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Matrix):
+        return value.to_list()
+    if isinstance(value, Struct):
+        return dict(value._members)
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.tolist()
+    raise TypeError(f"{value!r} is not a value")
+
+
+def _describe(parameter: Parameter) -> dict[str, Any]:
+    description: dict[str, Any] = {
+        "name": parameter.name,
+        "members": _members(parameter.annotation),
+    }
+    if parameter.defaults and not isinstance(parameter.annotation, NdarrayType):
+        # A default that is no value would be refused in a call, so the argument is required.
+        with contextlib.suppress(TypeError):
+            description["default"] = json.loads(json.dumps(parameter.defaults[0], default=_plain))
+    return description
+
+
+def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
+    python = {
+        "parameters": [_describe(each) for each in parameters if not is_template(each.annotation)],
+        "results": [_members(each) for each in traced.result_types],
+        "returns_tuple": traced.returns_tuple,
+    }
+    return json.dumps({"python": python})
+
+
+def _value_type(code: int, shape: tuple[int, ...]) -> Any:
+    return MatrixType(shape, _dtypes.BY_CODE[code]) if shape else _dtypes.BY_CODE[code]
+
+
+def _take_type(members: list[Any] | None, leaves: list[Any]) -> Any:
+    """Removes the types of one argument or result from the front of `leaves`."""
+    if members is None:
+        return leaves.pop(0)
+    return StructType({name: _take_type(inner, leaves) for name, inner in members})
+
+
+def _python_part(saved: _core.SavedKernel) -> dict[str, Any]:
+    """A kernel from another language has no structs and no defaults."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        return dict(json.loads(saved.metadata())["python"])
+    return {
+        "parameters": [{"name": name, "members": None} for _, name, *_ in saved.parameters()],
+        "results": [None for _ in saved.results()],
+        "returns_tuple": len(saved.results()) > 1,
+    }
+
+
+def read(saved: _core.SavedKernel) -> Interface:
+    python = _python_part(saved)
+    declared = saved.parameters()
+    leaves = [
+        _value_type(code, shape) if rank is None else NdarrayType(_value_type(code, shape), rank)
+        for _, _, code, shape, rank in declared
+    ]
+    parameters, first_parameters = [], []
+    for description in python["parameters"]:
+        # A struct with no members takes no place in the signature, so it may come after the last.
+        first_parameters.append(declared[-len(leaves)][0] if leaves else 0)
+        annotation = _take_type(description["members"], leaves)
+        defaults = (description["default"],) if "default" in description else ()
+        parameters.append(Parameter(saved.name(), description["name"], annotation, defaults))
+    leaves = [_value_type(code, shape) for code, shape in saved.results()]
+    results = tuple(_take_type(members, leaves) for members in python["results"])
+    return Interface(parameters, first_parameters, results, python["returns_tuple"])

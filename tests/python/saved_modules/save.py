@@ -1,0 +1,40 @@
+"""Saves the sample module of a new format or ABI version.
+
+    python -c "import runpy; runpy.run_path('save.py')" NEW_FOLDER
+
+Run in that way, it records its own name in the module without the checkout's path.
+The folders beside this script stand for modules in users' hands, so they are never saved again.
+"""
+
+import sys
+from pathlib import Path
+
+import taichi_lite as ti
+
+ti.init(arch=ti.cpu)
+bins = ti.Vector.field(2, ti.i64, 4, offset=-1)
+pair = ti.types.struct(count=ti.i32, weight=ti.i16)
+
+
+@ti.kernel
+def scatter(given: pair, shift: ti.i32 = 1) -> tuple[ti.i64, ti.i32]:
+    for i in range(given.count):
+        bins[i % 4 - shift].y += given.weight
+    print("weight", given.weight)
+    return bins[0].y, shift
+
+
+@ti.kernel
+def corner(x: ti.types.ndarray(ti.math.vec2, 2)):
+    x[0, 1].y = x.shape[1]
+
+
+for name, kernels in {"cpu": [scatter, corner], "cuda": [scatter]}.items():
+    module = ti.aot.Module(getattr(ti, name))
+    for kernel in kernels:
+        module.add_kernel(kernel)
+    module.add_field("bins", bins)
+    directory = Path(sys.argv[1], name)
+    directory.mkdir(parents=True)
+    module.save(directory)
+    (directory / "module.h").unlink()
