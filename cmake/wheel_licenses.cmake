@@ -7,6 +7,10 @@ print(next(file.locate() for file in files('pybind11') if file.name == 'LICENSE'
   OUTPUT_VARIABLE pybind11_license OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 set(TAICHI_LITE_LLVM_LICENSE /usr/share/doc/llvm-22-dev/copyright
   CACHE FILEPATH "The licence of the LLVM that is linked in")
+set(TAICHI_LITE_JSON_LICENSE /usr/share/doc/nlohmann-json3-dev/copyright
+  CACHE FILEPATH "The licence of the nlohmann/json that is compiled in")
+set(TAICHI_LITE_XXHASH_LICENSE /usr/share/doc/libxxhash-dev/copyright
+  CACHE FILEPATH "The licence of the xxHash that is compiled in")
 
 function(taichi_lite_install_license library path)
   if(EXISTS "${path}")
@@ -21,4 +25,6 @@ taichi_lite_install_license(LLVM "${TAICHI_LITE_LLVM_LICENSE}")
 install(FILES /usr/share/common-licenses/Apache-2.0
   DESTINATION taichi_lite/licenses RENAME Apache-2.0.txt OPTIONAL)
 taichi_lite_install_license(pybind11 "${pybind11_license}")
+taichi_lite_install_license(nlohmann-json "${TAICHI_LITE_JSON_LICENSE}")
+taichi_lite_install_license(xxHash "${TAICHI_LITE_XXHASH_LICENSE}")
 install(FILES ${PROJECT_SOURCE_DIR}/THIRD_PARTY_NOTICES.md DESTINATION taichi_lite/licenses)

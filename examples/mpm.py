@@ -50,7 +50,7 @@ class Simulation:
         self.velocity = velocity = ti.Vector.field(2, ti.f32, count)
         self.body = body = ti.field(ti.i32, count)
         velocity_gradient = ti.Matrix.field(2, 2, ti.f32, count)
-        deformation = ti.Matrix.field(2, 2, ti.f32, count)
+        self.deformation = deformation = ti.Matrix.field(2, 2, ti.f32, count)
         grid = ti.Vector.field(3, ti.f32, (cells, cells))  # momentum or velocity, then mass
         position.from_numpy(positions)
         body.from_numpy(bodies)

@@ -14,7 +14,13 @@ from pathlib import Path
 
 SIZE_LIMIT = 40_000_000
 SYSTEM_LIBRARIES = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd)|ld-linux.*)\.so\..*")
-NOTICES = ("THIRD_PARTY_NOTICES.md", "LLVM.txt", "pybind11.txt")
+NOTICES = ("THIRD_PARTY_NOTICES.md", "LLVM.txt", "pybind11.txt", "nlohmann-json.txt", "xxHash.txt")
+RUNTIME_FILES = (
+    "include/taichi_lite/runtime/module/module.h",
+    "lib/cmake/taichi_lite/taichi_liteConfig.cmake",
+    "lib/libtaichi_lite_c.so",
+    "lib/libtaichi_lite_runtime.a",
+)
 PROGRAM = """
 import numpy as np
 import taichi_lite as ti
@@ -46,10 +52,13 @@ def problems(wheel: Path, folder: Path) -> Iterator[str]:
     for name in NOTICES:
         if not (unpacked / "taichi_lite/licenses" / name).is_file():
             yield f"it lacks licenses/{name}"
-    extensions = list(unpacked.rglob("*.so"))
+    for name in RUNTIME_FILES:
+        if not (unpacked / "taichi_lite/native" / name).is_file():
+            yield f"it lacks native/{name}"
+    extensions = list(unpacked.glob("taichi_lite/*.so"))
     if len(extensions) != 1:
         yield f"it holds {len(extensions)} extensions instead of one"
-    for extension in extensions:
+    for extension in unpacked.rglob("*.so"):
         listing = subprocess.check_output(["readelf", "-dSW", extension], text=True)
         if ".symtab" in listing:
             yield f"{extension.name} is not stripped"
