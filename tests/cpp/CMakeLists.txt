@@ -18,3 +18,4 @@ else()
 endif()
 
 add_test(NAME cpp COMMAND taichi_lite_tests)
+include(dsl_tests.cmake)
