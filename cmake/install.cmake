@@ -51,6 +51,8 @@ if(NOT SKBUILD)
     FILES_MATCHING PATTERN *.h PATTERN analysis EXCLUDE PATTERN passes EXCLUDE)
   install(FILES runtime/layout.h runtime/staging.h runtime/strided_copy.h
     DESTINATION ${header_folder}/runtime COMPONENT compiler)
-  install(FILES codegen/jit.h DESTINATION ${header_folder}/codegen COMPONENT compiler)
+  install(DIRECTORY codegen/ DESTINATION ${header_folder}/codegen COMPONENT compiler
+    FILES_MATCHING PATTERN *.h
+    PATTERN aot EXCLUDE PATTERN llvm EXCLUDE PATTERN nvptx EXCLUDE PATTERN x64 EXCLUDE)
   install(FILES codegen/aot/exporter.h DESTINATION ${header_folder}/codegen/aot COMPONENT compiler)
 endif()

@@ -17,7 +17,7 @@ BUILD = ROOT / "build"
 # Only the simulator, which is not a GPU, stands in where CUDA is not the backend under test.
 ON_CUDA = os.environ.get("TI_ARCH") == "cuda"
 ENVIRONMENT = os.environ | ({} if ON_CUDA else {"LD_LIBRARY_PATH": str(BUILD / "tests/simulator")})
-ARCHS = ["cpu", "cuda"]
+BACKENDS = ["cpu", "cuda"]
 CELLS, STEPS = 32, 20
 ODD_NAMES = ["new", "a b", "a_b", "std", "Kernels", "SHOUT", '");\n#include <nothing>\\', "é", "1"]
 
@@ -49,8 +49,8 @@ def application(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("application")
     ti.init(arch=ti.cpu)
     simulation = mpm.Simulation(CELLS)
-    for arch in ARCHS:
-        mpm_export.export(simulation, folder / arch / "mpm", getattr(ti, arch))
+    for backend in BACKENDS:
+        mpm_export.export(simulation, folder / backend / "mpm", getattr(ti, backend))
     build_project(ROOT / "examples/mpm_application", prefix, folder)
     return folder
 
@@ -83,34 +83,43 @@ def clients(prefix, tmp_path_factory):
     def add(double: ti.i8, kernels_: ti.i64) -> ti.i64:
         return double + kernels_
 
-    for arch in ARCHS:
-        module = ti.aot.Module(getattr(ti, arch))
+    for backend in BACKENDS:
+        module = ti.aot.Module(getattr(ti, backend))
         for kernel in (saxpy, transformed_sum, double_grid):
             module.add_kernel(kernel)
         for name in ODD_NAMES:
             module.add_kernel(add, name=name)
         module.add_field("grid", grid)
-        module.save(folder / arch / "class")
+        module.save(folder / backend / "class")
     build_project(Path(__file__).with_name("aot_clients"), prefix, folder)
     return folder
 
 
-@pytest.mark.parametrize("arch", ARCHS)
-def test_the_application_matches_the_python_run(application, arch, tmp_path):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_application_matches_the_python_run(application, backend, tmp_path):
     simulation = mpm.Simulation(CELLS)
     start = simulation.position.to_numpy()
     for _ in range(STEPS):
         simulation.step()
     expected = simulation.position.to_numpy()
 
-    program, module = application / "build/mpm_application", application / arch / "mpm"
+    program, module = application / "build/mpm_application", application / backend / "mpm"
     output = run(program, module, str(STEPS), tmp_path / "positions")
     positions = np.fromfile(tmp_path / "positions", np.float32).reshape(-1, 2)
     assert np.abs(expected - start).max() > 1e-4
     np.testing.assert_allclose(positions, expected, atol=1e-6, rtol=0)
     mean = re.search(r"mean position: (\S+) (\S+)", output).groups()
     np.testing.assert_allclose(np.float64(mean), expected.mean(axis=0), rtol=1e-4)
-    assert f"steps on {'x86-64' if arch == 'cpu' else 'sm_'}" in output
+    assert f"steps on {'x86-64' if backend == 'cpu' else 'sm_'}" in output
+
+
+def test_every_header_that_an_installed_one_includes_is_installed(prefix):
+    headers = prefix.glob("include/**/*.h")
+    included = {
+        name for path in headers for name in re.findall('#include "(.*)"', path.read_text())
+    }
+    assert len(included) > 20
+    assert [name for name in included if not (prefix / "include" / name).exists()] == []
 
 
 def test_the_application_reports_a_missing_module(application, tmp_path):
@@ -127,15 +136,15 @@ def test_the_runtime_is_small_and_needs_no_llvm_or_python(application, prefix, t
         assert (tmp_path / "stripped").stat().st_size < 1_000_000
 
 
-@pytest.mark.parametrize("arch", ARCHS)
-def test_from_cpp(clients, arch):
-    target = run(clients / "build/from_cpp", clients / arch / "class")
-    assert target.startswith("x86-64" if arch == "cpu" else "sm_")
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_from_cpp(clients, backend):
+    target = run(clients / "build/from_cpp", clients / backend / "class")
+    assert target.startswith("x86-64" if backend == "cpu" else "sm_")
 
 
-@pytest.mark.parametrize("arch", ARCHS)
-def test_from_c(clients, arch):
-    assert run(clients / "build/from_c", clients / arch / "class").splitlines() == [
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_from_c(clients, backend):
+    assert run(clients / "build/from_c", clients / backend / "class").splitlines() == [
         '2: "absent/manifest.json" is missing',
         "1: the module cannot be null",
         "saxpy grid 1",
