@@ -8,33 +8,16 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 import taichi_lite as ti
+from aot_kernels import binned_max, damped_wave, saxpy
 from measure import positive
 from taichi_lite import _runtime
 
-Floats = ti.types.ndarray(ti.f32, 1)
-
-
-@ti.kernel
-def saxpy(x: Floats, out: Floats):
-    for i in x:
-        out[i] = 2.5 * x[i] + 1
-
-
-@ti.kernel
-def damped_wave(x: Floats, out: Floats):
-    for i in x:
-        out[i] = ti.exp(-x[i]) * ti.sin(20 * x[i])
-
-
-@ti.kernel
-def binned_max(x: Floats, out: Floats):
-    for i in x:
-        ti.atomic_max(out[i * 7 % out.shape[0]], x[i])
-
+Kernel = Callable[..., object]
 
 # The name, the kernel, and the sizes of its input and output.
 CASES = [
@@ -45,7 +28,7 @@ CASES = [
 ]
 
 
-def seconds(kernel, arrays, steps):
+def seconds(kernel: Kernel, arrays: Sequence[ti.Ndarray], steps: int) -> float:
     start = time.perf_counter()
     for _ in range(steps):
         kernel(*arrays)
@@ -53,7 +36,9 @@ def seconds(kernel, arrays, steps):
     return (time.perf_counter() - start) / steps
 
 
-def compare(name, twins, sizes, options):
+def compare(
+    name: str, twins: Sequence[Kernel], sizes: Sequence[int], options: argparse.Namespace
+) -> bool:
     """Prints the case's row, and says whether the answers agree."""
     x, out = (ti.ndarray(ti.f32, size) for size in sizes)
     x.from_numpy(np.random.default_rng(1).random(sizes[0], np.float32))
@@ -62,7 +47,7 @@ def compare(name, twins, sizes, options):
         out.fill(0)
         kernel(x, out)
         answers.append(out.to_numpy())
-    agree = answers[0].any() and np.allclose(*answers, rtol=1e-5, atol=1e-6)
+    agree = bool(answers[0].any()) and np.allclose(answers[0], answers[1], rtol=1e-5, atol=1e-6)
     steps = options.steps * (1000 if name == "launch" else 1)
     samples = [[seconds(k, (x, out), steps) for k in twins] for _ in range(options.samples)]
     jit, aot = (statistics.median(times) for times in zip(*samples, strict=True))
@@ -71,7 +56,7 @@ def compare(name, twins, sizes, options):
     return agree
 
 
-def main(arguments=None):
+def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arch", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--shrink", type=positive, default=1, help="divides every size")
