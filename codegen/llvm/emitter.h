@@ -39,6 +39,8 @@ struct EmitterOptions {
   // Without mask registers a varying u1 is held as 32 equal bits for each lane, the form that
   // compares give and blends take. LLVM would pack it into narrower lanes between blocks.
   bool mask_registers = false;
+  // Whether the graph is all that its function runs, so that what it does not write never changes.
+  bool is_whole_function = true;
   llvm::SyncScope::ID atomic_scope = llvm::SyncScope::System;
 };
 

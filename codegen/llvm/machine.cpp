@@ -23,6 +23,10 @@ constexpr const char* scalar_pipeline =
     "loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),sroa,gvn,"
     "instcombine<no-verify-fixpoint>,simplifycfg,adce";
 
+// Serial loops are left to LLVM's own vectoriser.
+constexpr const char* serial_loop_passes =
+    ",loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
+
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -36,9 +40,10 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     llvm::FunctionPassManager passes;
-    const bool vectorized = function.hasFnAttribute(vectorized_attribute);
-    if (llvm::Error error =
-            builder.parsePassPipeline(passes, vectorized ? vector_pipeline : scalar_pipeline)) {
+    std::string pipeline =
+        function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;
+    if (function.hasFnAttribute(serial_loops_attribute)) pipeline += serial_loop_passes;
+    if (llvm::Error error = builder.parsePassPipeline(passes, pipeline)) {
       throw InternalError(toString(std::move(error)));
     }
     passes.run(function, functions);

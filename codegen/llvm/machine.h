@@ -19,6 +19,9 @@ enum class Output : std::uint8_t { llvm_ir, assembly, object };
 // Marks a function whose vectors are already in the form that the back end handles best.
 inline constexpr const char* vectorized_attribute = "taichi-lite-vectorized";
 
+// Marks a one-lane function whose innermost loops are worth offering to LLVM's vectoriser.
+inline constexpr const char* serial_loops_attribute = "taichi-lite-serial-loops";
+
 class Machine {
  public:
   // The target's back end has been registered with LLVM.

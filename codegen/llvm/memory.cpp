@@ -157,7 +157,7 @@ class Access {
     llvm::LoadInst* loaded = b_.CreateAlignedLoad(type, pointer, alignment_);
     if (node_.relaxed)
       loaded->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.options.atomic_scope);
-    if (emitter_.accesses.is_read_only(node_.target)) {
+    if (emitter_.options.is_whole_function && emitter_.accesses.is_read_only(node_.target)) {
       loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
                           llvm::MDNode::get(b_.getContext(), {}));
     }

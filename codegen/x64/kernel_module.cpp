@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "taichi_lite/analysis/footprint.h"
@@ -107,6 +108,25 @@ class CpuFunction : public Platform {
   llvm::Function* function_;
 };
 
+int loop_depth(const ir::Region& region) {
+  int depth = 0;
+  for (const ir::Node* node : region.body) {
+    for (const ir::Region& nested : node->regions)
+      depth = std::max(depth, loop_depth(nested) + (node->op == Op::loop ? 1 : 0));
+  }
+  return depth;
+}
+
+// Whether it has loops besides those over its range, which has one level or, by rows, two.
+bool has_serial_loops(const ir::Task& task) {
+  const bool is_one_row = std::ranges::any_of(task.graph->root.body, [](const ir::Node* node) {
+    return node->op == Op::loop && !node->operands.empty() &&
+           node->operands[0]->op == Op::range_begin;
+  });
+  const int range_depth = is_one_row ? 1 : 2;
+  return loop_depth(task.graph->root) > (task.parallel ? range_depth : 0);
+}
+
 class KernelEmitter {
  public:
   KernelEmitter(llvm::Module& module, const ir::Kernel& kernel, EmitterOptions options)
@@ -141,7 +161,11 @@ class KernelEmitter {
  private:
   llvm::Function* emit_task(const ir::Task& task, const std::string& name) {
     CpuFunction function(module_, name, task.parallel);
-    if (task.lanes > 1) function.function()->addFnAttr(vectorized_attribute);
+    if (task.lanes > 1) {
+      function.function()->addFnAttr(vectorized_attribute);
+    } else if (has_serial_loops(task)) {
+      function.function()->addFnAttr(serial_loops_attribute);
+    }
     EmitterOptions options = options_;
     options.lanes = task.lanes;
     Emitter(function.builder(), function, kernel_, *task.graph, options)
@@ -172,7 +196,7 @@ class KernelEmitter {
   }
 
   void emit_launch(const ir::Task& task, llvm::Function* body) {
-    Emitter setup(b_, entry_, kernel_, *task.setup, options_);
+    Emitter setup(b_, entry_, kernel_, *task.setup, {.is_whole_function = false});
     setup.emit_region(task.setup->root);
     const ir::Values& sizes = task.setup->root.yields;
     Value* count = setup.value(sizes[0]);

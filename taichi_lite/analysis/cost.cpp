@@ -14,7 +14,42 @@ using ir::Op;
 
 constexpr double assumed_trips = 32;
 constexpr double misprediction = 6;  // the average share of one data-dependent scalar branch
-constexpr double idle_lanes = 1.5;   // a divergent loop runs for as long as its slowest lane
+// A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
+constexpr double idle_lanes = 1.5;
+constexpr double idle_lanes_in_search = 3;
+constexpr double inner_vector_gain = 4;
+
+bool is_exit(const ir::Node* node) { return node->op == Op::exit_if; }
+
+// Nodes are numbered in order of definition, so those before the loop's arguments are outside it.
+bool is_fixed_in(const ir::Region& body, ir::Value value, int depth) {
+  if (value->category() == ir::Category::leaf || value->id < body.arguments[0]->id) return true;
+  return depth > 0 && value->category() == ir::Category::arithmetic &&
+         std::ranges::all_of(value->operands,
+                             [&](ir::Value each) { return is_fixed_in(body, each, depth - 1); });
+}
+
+// Whether a loop sums over consecutive elements, which LLVM vectorises by itself in one-lane code.
+bool is_contiguous_sum(const ir::Node& loop) {
+  const ir::Region& body = loop.regions[0];
+  if (body.arguments.empty() || std::ranges::count_if(body.body, is_exit) != 1) return false;
+  ir::Value counter = nullptr;
+  for (std::size_t k = 0; k < body.arguments.size(); ++k) {
+    const ir::Value next = body.yields[k];
+    if (next->op != Op::add || next->operands[0] != body.arguments[k]) return false;
+    if (is_float(next->dtype()) && !next->fast) return false;
+    if (next->operands[1]->integer() == 1) counter = body.arguments[k];
+  }
+  return std::ranges::all_of(body.body, [&](const ir::Node* node) {
+    if (node->op != Op::read) return is_exit(node) || node->category() == ir::Category::arithmetic;
+    LinearForm offset = linear_form(node->operands[1], 32);
+    const std::int64_t step = offset.take(counter);
+
+    return (step == 0 || step == 1) && std::ranges::all_of(offset.terms, [&](const auto& term) {
+             return is_fixed_in(body, term.first, 3);
+           });
+  });
+}
 
 class Estimator {
  public:
@@ -55,10 +90,13 @@ class Estimator {
       add_lane_wise(scalar + 2, weight);
       return;
     }
+    // Integers are divided by anything but a constant in f64.
+    const bool in_doubles = divides && is_integer(type) && !node.operands[1]->is_constant();
+    const double factor = in_doubles ? 3.5 : 1;
     const double cost =
-        scalar * registers(type) * (node.op == Op::mul && is_long(type) ? 5 : 1) * weight;
+        scalar * registers(type) * (node.op == Op::mul && is_long(type) ? 5 : factor) * weight;
     cost_.total += cost;
-    if (bit_width(type) == 64) cost_.wide += cost;
+    if (bit_width(type) == 64 || in_doubles) cost_.wide += cost;
   }
 
   void add_access(const ir::Node& node, double weight) {
@@ -100,8 +138,14 @@ class Estimator {
         const bool divergent = is_divergent(*node, of_);
         cost_.has_open_loop = cost_.has_open_loop || !trips;
         cost_.has_divergent_loop = cost_.has_divergent_loop || divergent;
-        const double repeats =
-            trips.value_or(assumed_trips) * (divergent && lanes_ > 1 ? idle_lanes : 1);
+        double repeats = trips.value_or(assumed_trips);
+        if (divergent && lanes_ > 1) {
+          repeats *= std::ranges::count_if(node->regions[0].body, is_exit) > 1
+                         ? idle_lanes_in_search
+                         : idle_lanes;
+        } else if (lanes_ == 1 && repeats >= assumed_trips && is_contiguous_sum(*node)) {
+          repeats /= inner_vector_gain;
+        }
         add_region(node->regions[0], std::min(weight * repeats, 1e12));
       } else {
         cost_.total += info(node->op).cost * weight;

@@ -138,6 +138,8 @@ const Node* Builder::append(Op op, Type type, Values operands, Attributes attrib
     if (!operands[0]->type.varying) return operands[0];
     return number(op, type, std::move(operands), attributes);
   }
+  // An atomic passes its float rules on to the arithmetic that replaces it.
+  if (op == Op::modify || op == Op::atomic) attributes.fast = fast_math_ && is_float(type.dtype);
   Node& node = create(op, type, std::move(operands), attributes);
   node.regions = std::move(regions);
   for (const Type result : result_types)

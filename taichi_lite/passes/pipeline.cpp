@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/pipeline.h"
 
 #include "taichi_lite/ir/verifier.h"
+#include "taichi_lite/passes/arrange_axes.h"
 #include "taichi_lite/passes/check_bounds.h"
 #include "taichi_lite/passes/choose_lanes.h"
 #include "taichi_lite/passes/coalesce_accesses.h"
@@ -34,6 +35,7 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   run(split_tasks);
   run(demote_atomics, variant);
   run(privatize_atomics, variant, target);
+  run(arrange_axes, target);
   run(lower_layout, variant);
   run(coalesce_accesses, variant);
   if (target.is_gpu) {

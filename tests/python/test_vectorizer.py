@@ -153,6 +153,30 @@ def test_borders_clamps_and_wrap_around(width):
         assert_array_equal(wrapped, np.roll(u, -1, 1) - np.roll(u, 3, 1))
 
 
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [((37, 3), "ij"), ((37, 2, 3), "ijk"), ((37, 21), "ji"), ((19, 3, 20), "kij"), ((3, 18), "ji")],
+)
+def test_every_index_is_visited_once_whatever_the_layout(width, shape, order):
+    x = ti.field(ti.i32, shape, order=order, offset=[-1] * len(shape))
+    totals = ti.field(ti.i32, 5)
+    values = np.random.default_rng(0).integers(0, 99, shape, np.int32)
+    x.from_numpy(values)
+
+    @ti.kernel
+    def run():
+        for index in ti.grouped(x):
+            if x[index] % 7 == 0:
+                continue
+            totals[x[index] % 5] += 1
+            x[index] += 100 * index[0] + index[len(shape) - 1]
+
+    run()
+    kept, index = values % 7 != 0, np.indices(shape) - 1
+    assert_array_equal(x.to_numpy(), values + kept * (100 * index[0] + index[-1]))
+    assert_array_equal(totals.to_numpy(), np.bincount(values[kept] % 5))
+
+
 def test_a_border_test_that_wraps_around_is_still_exact(width):
     @ti.kernel
     def run(out: Array, shift: int, limit: int):
@@ -270,3 +294,18 @@ def test_lanes_are_chosen_for_each_loop(init):
             print(x[i])
 
     assert [loop.lanes for loop in ti.inspect(run).loops] == [8, 16, 1, 1]
+
+
+@pytest.mark.backend("cpu")
+def test_avx512_code_uses_its_masks_and_full_registers(init):
+    init(cpu_target="x86-64-v4")
+
+    @ti.kernel
+    def run(source: Array, out: Array):
+        for i in source:
+            if source[i] > 0:
+                out[i] = ti.u8(ti.log(source[i]))
+
+    assembly = ti.inspect(run, np.ones(9, np.float32), np.ones(9, np.uint8)).assembly
+    assert "%zmm" in assembly
+    assert "{%k" in assembly

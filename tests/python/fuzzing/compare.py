@@ -61,7 +61,8 @@ def computed_arrays(program):
     fields = {}
     if program.storage == "field":
         for name, array in arrays.items():
-            fields[name] = ti.field(getattr(ti, name.split("_")[1]), array.shape)
+            order = "ijk"[: array.ndim][:: -1 if program.seed % 2 else 1]
+            fields[name] = ti.field(getattr(ti, name.split("_")[1]), array.shape, order=order)
             fields[name].from_numpy(array)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"program{program.seed}.py")

@@ -45,6 +45,8 @@ class Program:
         self.seed = seed
         self.dtypes = sorted({"i32", *rng.sample(list(DTYPES), 2)})
         self.rows, self.columns = rng.choice([1, 1, 2, 5]), rng.choice(COLUMNS)
+        if self.columns < 10 and rng.random() < 0.5:
+            self.rows = 19
         self.storage = rng.choice(["field", "array", "array", "strided", "aliased"])
         self.reductions = {
             dtype: rng.choice(["min", "max"] if dtype in FLOATS else list(COMBINE))
