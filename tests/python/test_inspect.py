@@ -64,3 +64,19 @@ def test_methods_can_be_inspected_and_other_callables_cannot():
     assert str(ti.inspect(Model().step)) == "kernel step: 0 parallel loops"
     with pytest.raises(TypeError, match="@ti.kernel"):
         ti.inspect(print)
+
+
+def test_a_field_is_called_what_the_kernel_calls_it():
+    counts = ti.field(ti.i32, shape=4)
+    cells = ti.Struct.field({"mass": ti.f32}, shape=4)
+
+    @ti.kernel
+    def run():
+        for i in range(100):
+            counts[i % 4] += 1
+            cells[i % 4].mass += 1
+
+    assert [atomic.target for atomic in ti.inspect(run).loops[0].atomics] == [
+        "counts",
+        "cells.mass",
+    ]

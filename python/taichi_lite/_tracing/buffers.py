@@ -83,12 +83,12 @@ def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
     return trace.memories[id(allocation)][0], offset, digits
 
 
-def _buffer_of(trace: Trace, storage: FieldStorage) -> int:
+def _buffer_of(trace: Trace, storage: FieldStorage, name: str) -> int:
     first = storage.components[0]
     key = (id(first.allocation), first.offset)
     if key not in trace.buffers:
         trace.buffers[key] = trace.session.add_field(
-            storage.name,
+            storage.name or name,
             storage.dtype.code,
             storage.element_shape,
             storage.extents,
@@ -98,14 +98,19 @@ def _buffer_of(trace: Trace, storage: FieldStorage) -> int:
     return trace.buffers[key]
 
 
-def _element(trace: Trace, field: KernelField | KernelStructField, indices: list[Operand]) -> Any:
+def _element(
+    trace: Trace, field: KernelField | KernelStructField, indices: list[Operand], name: str
+) -> Any:
     if isinstance(field, KernelStructField):
         struct_type, members = field._struct_members()
-        return struct_of({k: _element(trace, f, indices) for k, f in members.items()}, struct_type)
+        return struct_of(
+            {k: _element(trace, f, indices, name and f"{name}.{k}") for k, f in members.items()},
+            struct_type,
+        )
     if id(field) not in trace.fields:
         storage, component = field._storage()
         # Holding the field keeps another from taking its id.
-        trace.fields[id(field)] = (field, _buffer_of(trace, storage), component)
+        trace.fields[id(field)] = (field, _buffer_of(trace, storage, name), component)
     _, buffer, component = trace.fields[id(field)]
     element = Expr(trace.session.element(buffer, indices))
     if component is None or not element.ndim:
@@ -113,9 +118,14 @@ def _element(trace: Trace, field: KernelField | KernelStructField, indices: list
     return element[component if element.ndim == 1 else divmod(component, element.m)]
 
 
-def field_element(trace: Trace, field: KernelField | KernelStructField, key: Any) -> Any:
-    """The place of one element or, for a struct field, a struct of places."""
-    return _element(trace, field, [trace.index(index) for index in _indices(key)])
+def field_element(
+    trace: Trace, field: KernelField | KernelStructField, key: Any, name: str = ""
+) -> Any:
+    """The place of one element or, for a struct field, a struct of places.
+
+    Messages call a field that has no name of its own by the `name` of its first use.
+    """
+    return _element(trace, field, [trace.index(index) for index in _indices(key)], name)
 
 
 def element_address(trace: Trace, leaf: Any, key: Any) -> Expr:

@@ -250,7 +250,8 @@ class Evaluator:
         key = self.evaluate(node.slice)
         self.locate(node)
         if isinstance(whole, _FIELDS):
-            return field_element(self.trace, whole, key)
+            name = getattr(node.value, "id", "") or getattr(node.value, "attr", "")
+            return field_element(self.trace, whole, key, name)
         if isinstance(whole, (np.ndarray, dict)) and holds_run_time_value(key):
             # Neither asks for `__index__`, which is what explains the mistake.
             key = tuple(map(operator.index, key)) if type(key) is tuple else operator.index(key)
