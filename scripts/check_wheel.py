@@ -42,7 +42,8 @@ np.testing.assert_allclose(total(x), np.sin(x).sum(), rtol=1e-4)
 def problems(wheel: Path, folder: Path) -> Iterator[str]:
     if wheel.stat().st_size >= SIZE_LIMIT:
         yield f"it is larger than {SIZE_LIMIT:,} bytes"
-    required = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("taichi_lite") or []]
+    always = [line for line in metadata.requires("taichi_lite") or [] if "extra ==" not in line]
+    required = [re.split(r"[^\w.-]", line)[0] for line in always]
     if required != ["numpy"]:
         yield f"it requires {required}, and should need only NumPy"
 

@@ -159,6 +159,7 @@ py::object Specialisation::launch(Arguments& arguments) {
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
   Executable& executable = kernel_.executable(variant_for(signature, given));
+  const py::object stop_timing = start_timing_ ? start_timing_() : py::object();
   {
     const GilReleased released;
     if (staged) {
@@ -167,6 +168,7 @@ py::object Specialisation::launch(Arguments& arguments) {
       executable.launch(given, results);
     }
   }
+  if (stop_timing) stop_timing();
   if (rebuild_.is_none()) {
     return results.empty() ? py::none() : to_number(results[0], signature.results[0].dtype);
   }
@@ -261,6 +263,7 @@ void bind_launcher(py::module_& module) {
   py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
       .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>,
                     Specialisation::Memory, py::object>())
+      .def("time_with", &Specialisation::time_with)
       .def("uses", &Specialisation::uses);
   py::class_<Launcher>(module, "Launcher")
       .def(py::init<>())

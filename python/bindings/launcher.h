@@ -29,6 +29,8 @@ class Specialisation {
   // The variant that `launch` would run.
   Variant variant(Arguments& arguments) const;
   py::object launch(Arguments& arguments);
+  // `start` is called just before each launch, and what it returns just after.
+  void time_with(py::object start) { start_timing_ = std::move(start); }
 
  private:
   // Refuses a read-only array that the kernel writes to.
@@ -41,6 +43,7 @@ class Specialisation {
   std::vector<std::optional<int>> parameters_;
   Memory memory_;
   py::object rebuild_;
+  py::object start_timing_;
 };
 
 // One call, in the terms of the vectorcall protocol.

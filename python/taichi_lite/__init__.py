@@ -1,6 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _unsupported, aot, math, types
+from taichi_lite import _old_names, _unsupported, algorithms, aot, math, profiler, tools, types
 from taichi_lite._annotations import Reference as ref
 from taichi_lite._annotations import Template as template
 from taichi_lite._archs import Extension as extension
@@ -32,6 +32,7 @@ from taichi_lite._errors import (
 )
 from taichi_lite._field import Field, MatrixField, ScalarField
 from taichi_lite._functions import func, pyfunc, real_func
+from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
 from taichi_lite._inspection import inspect
 from taichi_lite._kernel import data_oriented, kernel
 from taichi_lite._matrix import Matrix, Vector
@@ -134,6 +135,8 @@ ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
 def __getattr__(name: str) -> object:
+    if name in _old_names.NEW_PLACES:
+        return _old_names.look_up(name)
     raise _unsupported.missing_attribute(__name__, name)
 
 
@@ -141,6 +144,7 @@ __all__ = [
     "CRITICAL",
     "DEBUG",
     "ERROR",
+    "GUI",
     "INFO",
     "TRACE",
     "WARN",
@@ -168,6 +172,7 @@ __all__ = [
     "VectorNdarray",
     "abs",
     "acos",
+    "algorithms",
     "amdgpu",
     "aot",
     "arm64",
@@ -216,6 +221,7 @@ __all__ = [
     "gles",
     "gpu",
     "grouped",
+    "hex_to_rgb",
     "i",
     "i8",
     "i16",
@@ -255,6 +261,7 @@ __all__ = [
     "opengl",
     "polar_decompose",
     "pow",
+    "profiler",
     "pyfunc",
     "randn",
     "random",
@@ -264,6 +271,7 @@ __all__ = [
     "ref",
     "rescale_index",
     "reset",
+    "rgb_to_hex",
     "root",
     "round",
     "rsqrt",
@@ -281,6 +289,7 @@ __all__ = [
     "tan",
     "tanh",
     "template",
+    "tools",
     "types",
     "u1",
     "u8",

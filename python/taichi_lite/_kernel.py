@@ -71,7 +71,13 @@ def _on_death(
 class Kernel:
     """A Python function, and its specialisations in the current runtime."""
 
-    def __init__(self, function: types.FunctionType, scope: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        function: types.FunctionType,
+        scope: Mapping[str, Any],
+        runtime: Callable[[], _runtime.Runtime] = _runtime.current,
+    ) -> None:
+        self._runtime = runtime
         self.name = function.__name__
         self.launcher = _core.Launcher()
         self._function = function
@@ -84,7 +90,7 @@ class Kernel:
         self._specialisations: dict[_core.Specialisation, list[object]] = {}
 
     def configure(self) -> None:
-        runtime = _runtime.current()
+        runtime = self._runtime()
         runtime.kernels.add(self)
         formals = [parameter.formal() for parameter in self._parameters]
         self.launcher.configure(formals, Ndarray, Matrix, Struct)
@@ -123,7 +129,7 @@ class Kernel:
     def specialise(
         self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
     ) -> _core.Specialisation:
-        runtime = _runtime.current()
+        runtime = self._runtime()
         # Another thread may have started this runtime since `configure`.
         runtime.kernels.add(self)
         runtime.check_fields_are_placed()
@@ -142,6 +148,8 @@ class Kernel:
         specialisation = _core.Specialisation(
             runtime.core, traced.kernel, traced.parameters, traced.allocations, _rebuilder(traced)
         )
+        if runtime.profile is not None:
+            specialisation.time_with(functools.partial(runtime.profile.start, self.name))
         _print_listings(specialisation, options)
         self._specialisations[specialisation] = self._watch(identities, specialisation)
         return specialisation

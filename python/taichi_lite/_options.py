@@ -31,7 +31,7 @@ _WITHOUT_EFFECT = """
     default_cpu_block_dim default_gpu_block_dim default_up demote_dense_struct_fors
     demote_no_access_mesh_fors detect_read_only device_memory_GB device_memory_fraction
     experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
-    half2_vectorization kernel_profiler log_level lower_access make_block_local
+    half2_vectorization log_level lower_access make_block_local
     make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
     mesh_localize_all_attr_mappings mesh_localize_from_end_mapping mesh_localize_to_end_mapping
     move_loop_invariant_outside_if num_compile_threads offline_cache offline_cache_cleaning_factor
@@ -60,6 +60,7 @@ class Options:
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"
+    kernel_profiler: bool = False
     print_ir: bool = False
     print_kernel_llvm_ir: bool = False
     print_kernel_llvm_ir_optimized: bool = False

@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from taichi_lite import _archs, _core, _dtypes, _scope
 from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
 from taichi_lite._options import Options, read_options
+from taichi_lite._profile import Profile
 
 _Member = TypeVar("_Member")
 
@@ -60,6 +61,7 @@ class Runtime:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.core = _start_core(options)
+        self.profile = Profile(self.core) if options.kernel_profiler else None
         self.storage: Registry[Resource] = Registry()
         self.kernels: Registry[MemoryUser] = Registry()
         self.unchecked_fields: Registry[Placeable] = Registry()

@@ -12,6 +12,11 @@ _FEATURES = {
     "automatic differentiation": "ad stop_grad",
     "the GGUI window system": "ui",
     "compute graphs": "graph",
+    "VTK files": "write_vtk",
+    "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
+    "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",
+    "the scoped and memory profilers": "print_scoped_profiler_info clear_scoped_profiler_info "
+    "print_memory_profiler_info",
     "SIMT intrinsics": "simt global_thread_idx",
 }
 _FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}

@@ -1,0 +1,23 @@
+"""Imports the optional packages, and says how to install one that is missing."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+# The package that holds each module, and the extra that installs it.
+_SOURCES = {
+    "PIL": ("Pillow", "images"),
+    "imageio_ffmpeg": ("imageio-ffmpeg", "video"),
+    "pygame": ("pygame-ce", "gui"),
+}
+
+
+def require(module: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package, extra = _SOURCES[module.partition(".")[0]]
+        raise ImportError(
+            f"{purpose} needs {package}: pip install {package}, or 'taichi_lite[{extra}]'"
+        ) from error

@@ -1,0 +1,28 @@
+"""What a user does to a window."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from typing import Any
+
+
+class EventType(enum.Enum):
+    Move = 0
+    Press = 1
+    Release = 2
+
+
+@dataclasses.dataclass
+class Event:
+    type: EventType = EventType.Move
+    key: str = ""
+    pos: tuple[float, float] = (0.0, 0.0)
+    delta: tuple[int, int] = (0, 0)  # 120 for each notch of the wheel
+    modifier: list[str] = dataclasses.field(default_factory=list)
+
+
+def matches(event: Event, filters: tuple[Any, ...]) -> bool:
+    """Whether a filter names the event's type, its key or both. With no filters, all match."""
+    names = (event.type, event.key, (event.type, event.key))
+    return not filters or any((tuple(f) if isinstance(f, list) else f) in names for f in filters)

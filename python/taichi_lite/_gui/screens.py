@@ -1,0 +1,74 @@
+"""Where a GUI's frames go: a window, a notebook's cell, or nowhere."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite import _extras, _pictures
+from taichi_lite._gui.events import Event
+
+
+class Screen:
+    """The base class shows nothing and has no events."""
+
+    is_visible = has_events = False
+
+    def present(self, rows: NDArray[np.uint8]) -> None:
+        """Shows RGB bytes, whose rows run from the top."""
+
+    def poll(self) -> list[Event]:
+        return []
+
+    def close(self) -> None:
+        pass
+
+
+class NotebookCell(Screen):
+    """One picture in the cell's output, which each frame replaces."""
+
+    is_visible = True
+
+    def __init__(self) -> None:
+        self._display = importlib.import_module("IPython.display")
+        self._handle: Any = None
+
+    def present(self, rows: NDArray[np.uint8]) -> None:
+        picture = self._display.Image(data=_pictures.encode(rows, ".png"), format="png")
+        if self._handle is None:
+            self._handle = self._display.display(picture, display_id=True)
+        else:
+            self._handle.update(picture)
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+@functools.cache
+def _announce_offscreen(reason: str) -> None:
+    print(f"ti.GUI is drawing offscreen: {reason}. gui.show(path) saves a frame.", file=sys.stderr)
+
+
+def open_screen(title: str, res: tuple[int, int], fullscreen: bool) -> Screen:
+    if _in_notebook():
+        return NotebookCell()
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        _announce_offscreen("there is no display")
+        return Screen()
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    try:
+        _extras.require("pygame", "a window")
+        from taichi_lite._gui.window import Window
+
+        return Window(title, res, fullscreen)
+    except (ImportError, RuntimeError) as error:  # pygame.error is a RuntimeError
+        _announce_offscreen(str(error))
+        return Screen()

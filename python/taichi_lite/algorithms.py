@@ -1,0 +1,115 @@
+"""Prefix sums and sorting, in place, on one-dimensional fields."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _archs, _runtime
+from taichi_lite._annotations import Template
+from taichi_lite._field import Field, ScalarField
+from taichi_lite._kernel import kernel
+from taichi_lite._ndarray import Ndarray, ScalarNdarray
+from taichi_lite._tracing import ops
+from taichi_lite._tracing.directives import loop_config, static
+from taichi_lite.types import i32, ndarray
+
+__all__ = ["PrefixSumExecutor", "parallel_sort"]
+
+_Constant: Any = Template()
+_Array: Any = ndarray()
+_Integer: Any = i32
+
+
+def _first_index(field: Any, what: str, kind: type[Field], length: int | None = None) -> int:
+    if not isinstance(field, kind) or len(field.shape) != 1:
+        raise TypeError(f"{what} must be a one-dimensional ti.{kind.__name__}, not {field!r}")
+    if length is not None and field.shape != (length,):
+        raise ValueError(f"{what} must have length {length}, not {field.shape[0]}")
+    return field.snode._origin[0]
+
+
+@kernel
+def _prefix_sum(values: _Constant, first: _Constant, size: _Constant, totals: _Array) -> None:
+    """Sums each block of `size` values, scans those totals, then scans every block from its own."""
+    for block in totals:
+        total = ops.cast(0, values.dtype)
+        for i in range(block * size, ops.min(block * size + size, values.shape[0])):
+            total += values[first + i]
+        totals[block] = total
+    loop_config(serialize=True)
+    for block in range(1, totals.shape[0]):
+        totals[block] = totals[block] + totals[block - 1]
+    for block in totals:
+        total = totals[block - 1] if block > 0 else ops.cast(0, values.dtype)
+        for i in range(block * size, ops.min(block * size + size, values.shape[0])):
+            total += values[first + i]
+            values[first + i] = total
+
+
+class PrefixSumExecutor:
+    """Replaces each element of a field of this length with the sum up to and including it."""
+
+    def __init__(self, length: int) -> None:
+        self._length = operator.index(length)
+        if self._length < 1:
+            raise ValueError(f"the length must be positive, not {length}")
+        # The square root balances the serial work within a block and across blocks.
+        self._block_size = math.isqrt(self._length)
+        self._totals: Ndarray | None = None
+
+    def run(self, input_arr: ScalarField) -> None:
+        first = _first_index(input_arr, "the input", ScalarField, self._length)
+        totals = self._totals
+        if totals is None or totals._view is None or totals.dtype is not input_arr.dtype:
+            blocks = math.ceil(self._length / self._block_size)
+            totals = self._totals = ScalarNdarray(input_arr.dtype, blocks)
+        _prefix_sum(input_arr, first, self._block_size, totals)
+
+
+@kernel
+def _order_pairs(
+    keys: _Constant, first_key: _Constant, values: _Constant, first_value: _Constant, mask: _Integer
+) -> None:
+    for low in range(keys.shape[0]):
+        high = low ^ mask
+        if low < high < keys.shape[0]:
+            a, b = keys[first_key + low], keys[first_key + high]
+            if b < a or a != a:  # a NaN goes last
+                keys[first_key + low], keys[first_key + high] = b, a
+                if static(first_value != None):  # noqa: E711
+                    i, j = first_value + low, first_value + high
+                    held = values[i]
+                    values[i] = values[j]
+                    values[j] = held
+
+
+def _permuted(values: Any, order: Any) -> Any:
+    if isinstance(values, dict):
+        return {name: _permuted(member, order) for name, member in values.items()}
+    return values[order]
+
+
+def parallel_sort(keys: ScalarField, values: Any = None) -> None:
+    """Sorts the keys upward, and moves each value with its key. Equal keys come in any order."""
+    first_key = _first_index(keys, "keys", ScalarField)
+    (length,) = keys.shape
+    values = None if values is keys else values
+    first_value = None if values is None else _first_index(values, "values", Field, length)
+    if _runtime.current().options.arch is _archs.cpu:
+        # A network does log(n) times the work of NumPy's sort, which a few cores cannot win back.
+        unsorted = keys.to_numpy()
+        if values is None:
+            keys.from_numpy(np.sort(unsorted))
+        else:
+            order = np.argsort(unsorted)
+            values.from_numpy(_permuted(values.to_numpy(), order))
+            keys.from_numpy(unsorted[order])
+        return
+    # A bitonic network in which every pair points the same way, so any length will do.
+    for level in range((length - 1).bit_length()):
+        for mask in [(2 << level) - 1, *(1 << bit for bit in reversed(range(level)))]:
+            _order_pairs(keys, first_key, values, first_value, mask)

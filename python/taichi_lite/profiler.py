@@ -1,0 +1,81 @@
+"""How long kernels take, after `ti.init(kernel_profiler=True)`. Compilation is not counted."""
+
+from __future__ import annotations
+
+import collections
+import warnings
+from typing import NamedTuple
+
+from taichi_lite import _runtime, _unsupported
+
+__all__ = [
+    "clear_kernel_profiler_info",
+    "get_kernel_profiler_total_time",
+    "print_kernel_profiler_info",
+    "query_kernel_profiler_info",
+]
+
+
+class _Statistics(NamedTuple):
+    """Times are in milliseconds."""
+
+    counter: int
+    min: float
+    avg: float
+    max: float
+
+
+def _launches() -> list[tuple[str, float]]:
+    profile = _runtime.current().profile
+    if profile is None:
+        warnings.warn("the profiler is off; use ti.init(kernel_profiler=True)", stacklevel=3)
+        return []
+    return profile.launches
+
+
+def _statistics(seconds: list[float]) -> _Statistics:
+    if not seconds:
+        return _Statistics(0, 0.0, 0.0, 0.0)
+    mean = sum(seconds) / len(seconds)
+    return _Statistics(len(seconds), 1e3 * min(seconds), 1e3 * mean, 1e3 * max(seconds))
+
+
+def query_kernel_profiler_info(name: str) -> _Statistics:
+    """The `counter` of launches of that kernel, and their `min`, `avg` and `max` milliseconds."""
+    return _statistics([seconds for kernel, seconds in _launches() if kernel == name])
+
+
+def get_kernel_profiler_total_time() -> float:
+    """Seconds spent in all kernels."""
+    return sum((seconds for _, seconds in _launches()), 0.0)
+
+
+def clear_kernel_profiler_info() -> None:
+    _launches().clear()
+
+
+def print_kernel_profiler_info(mode: str = "count") -> None:
+    """Prints a line for each kernel, slowest first, or with "trace" a line for each launch."""
+    if mode not in ("count", "trace"):
+        raise ValueError(f"mode must be 'count' or 'trace', not {mode!r}")
+    launches = list(_launches())
+    total = sum(seconds for _, seconds in launches)
+    print(f"Kernel profiler ({mode}) on {_runtime.current().core.device_name}")
+    if mode == "trace":
+        print(f"{'ms':>10}  kernel")
+        for name, seconds in launches:
+            print(f"{1e3 * seconds:10.3f}  {name}")
+    else:
+        by_kernel = collections.defaultdict(list)
+        for name, seconds in launches:
+            by_kernel[name].append(seconds)
+        print("  share   total s    count    min ms    avg ms    max ms  kernel")
+        for name, times in sorted(by_kernel.items(), key=lambda item: -sum(item[1])):
+            count, *spread = _statistics(times)
+            columns = "".join(f"{milliseconds:10.3f}" for milliseconds in spread)
+            print(f"{sum(times) / total:7.1%}{sum(times):10.3f}{count:9}{columns}  {name}")
+    print(f"Total: {total:.3f} s in {len(launches)} launches")
+
+
+def __getattr__(name: str) -> object:
+    raise _unsupported.missing_attribute(__name__, name)

@@ -1,0 +1,41 @@
+import pytest
+
+import taichi_lite as ti
+
+
+@ti.kernel
+def first():
+    pass
+
+
+@ti.kernel
+def second(value: ti.template()) -> int:
+    return value
+
+
+@pytest.mark.init(kernel_profiler=True)
+def test_launches_are_counted_by_kernel(capsys):
+    first()
+    assert [second(1), second(2), second(2)] == [1, 2, 2]
+    one, three = map(ti.profiler.query_kernel_profiler_info, ("first", "second"))
+    assert (one.counter, three.counter) == (1, 3)
+    assert three.min <= three.avg <= three.max
+    total = ti.profiler.get_kernel_profiler_total_time()
+    assert 1e3 * total == pytest.approx(one.avg + 3 * three.avg)
+
+    for mode, lines in (("count", 1), ("trace", 3)):
+        ti.profiler.print_kernel_profiler_info(mode)
+        assert capsys.readouterr().out.count("  second\n") == lines
+    ti.profiler.clear_kernel_profiler_info()
+    assert ti.profiler.query_kernel_profiler_info("second").counter == 0
+
+
+def test_a_profiler_that_is_off_says_so():
+    first()
+    with pytest.warns(UserWarning, match="kernel_profiler=True"):
+        assert ti.profiler.query_kernel_profiler_info("first").counter == 0
+
+
+def test_hardware_counters_are_refused_by_name():
+    with pytest.raises(NotImplementedError, match="hardware counters"):
+        ti.profiler.get_predefined_cupti_metrics()
