@@ -76,6 +76,8 @@ def test_a_mesh_is_written_as_text_and_as_binary(tmp_path):
     with pytest.raises(ValueError, match="needs 4 values"):
         writer.add_vertex_color(np.ones(4), np.ones(4), np.ones(3))
     writer.add_faces([0, 1, 2, 1, 2, 3])
+    with pytest.warns(UserWarning, match="cold is left out"):
+        writer.add_face_channel("cold", "complex", [0, 0])
     writer.add_face_channel("heat", "double", [0.5, 2])
     writer.export_frame_ascii(7, tmp_path / "mesh.ply")
     writer.export(tmp_path / "mesh.ply")

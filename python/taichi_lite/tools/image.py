@@ -31,7 +31,8 @@ def imread(filename: str | os.PathLike[str], channels: int = 0) -> NDArray[np.ui
         is_grey = picture.mode in ("1", "L", "LA")
         own = (1 if is_grey else 3) + picture.has_transparency_data
         rows = np.atleast_3d(picture.convert(_MODES[channels or own]))
-    return np.array(rows[::-1].swapaxes(0, 1), np.uint8, order="C")
+    image: NDArray[np.uint8] = rows[::-1].swapaxes(0, 1).copy()
+    return image
 
 
 def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,10 @@ _Channels = dict[str, tuple[str, NDArray[Any]]]
 
 def _channels(count: int, data_type: str, columns: dict[str, Any]) -> _Channels:
     if data_type not in _TYPES:
-        raise ValueError(f"the type must be one of {', '.join(_TYPES)}, not {data_type!r}")
+        # Taichi's programs carry on after this mistake.
+        problem = f"its type must be one of {', '.join(_TYPES)}, not {data_type!r}"
+        warnings.warn(f"the channel {', '.join(columns)} is left out: {problem}", stacklevel=3)
+        return {}
     channels = {}
     for key, data in columns.items():
         if key.split() != [key]:
