@@ -50,7 +50,8 @@ class Array {
     using Traits = detail::HostValue<Item>;
     detail::require_buffer<T, Rank, typename Traits::Type, Rank>();
     detail::require_count(handle_, std::ranges::size(source), where);
-    if constexpr (std::ranges::contiguous_range<Source> && !Traits::column_major) {
+    if constexpr (std::ranges::contiguous_range<Source> && Traits::in_place &&
+                  !Traits::column_major) {
       handle_.copy_from_host(std::ranges::data(source));
     } else {
       const auto staged = std::make_unique<typename Traits::Type[]>(std::ranges::size(source));

@@ -49,7 +49,8 @@ struct HostBuffer<Host> {
   using Item = std::remove_reference_t<std::ranges::range_reference_t<Host>>;
   using Traits = HostValue<std::remove_const_t<Item>>;
   using Stored = typename Traits::Type;
-  static_assert(sizeof(Item) == sizeof(Stored), "the elements must hold their entries alone");
+  static_assert(Traits::in_place && sizeof(Item) == sizeof(Stored),
+                "the elements must hold their entries alone");
 
   template <typename T, int Rank>
   static ArrayView view(Host& host) {

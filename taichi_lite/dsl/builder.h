@@ -100,7 +100,7 @@ class Builder {
   template <typename Indices, typename Body>
   void parallel_for(const Indices& indices, Body&& body, LoopHints hints = {},
                     Where where = Where::current()) {
-    const auto& domain = detail::domain_of(indices, where);
+    const auto domain = detail::domain_of(indices, where);
     detail::run_loop(domain, body, begin_for(domain.axes, hints, where));
     end_loop();
   }
@@ -108,7 +108,7 @@ class Builder {
   // The same, in order.
   template <typename Indices, typename Body>
   void serial_for(const Indices& indices, Body&& body, Where where = Where::current()) {
-    const auto& domain = detail::domain_of(indices, where);
+    const auto domain = detail::domain_of(indices, where);
     detail::run_loop(domain, body, begin_for(domain.axes, std::nullopt, where));
     end_loop();
   }

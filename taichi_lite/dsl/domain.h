@@ -50,7 +50,7 @@ struct DynamicDomain {
 };
 
 template <typename... Indices>
-const Domain<Indices...>& domain_of(const Domain<Indices...>& domain, Where /*where*/) {
+Domain<Indices...> domain_of(const Domain<Indices...>& domain, Where /*where*/) {
   return domain;
 }
 

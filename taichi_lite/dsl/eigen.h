@@ -43,6 +43,7 @@ template <typename Host>
   requires std::same_as<Host, Eigen::half> || std::same_as<Host, Eigen::bfloat16>
 struct HostValue<Host> {
   using Type = OwnScalar<Host>;
+  static constexpr bool in_place = true;
   static constexpr bool column_major = false;
   static Type read(Host value) { return same_value<Type>(value); }
 };
@@ -56,10 +57,11 @@ struct HostValue<Host> {
   static constexpr int columns = Host::ColsAtCompileTime;
   using Type =
       std::conditional_t<columns == 1, Vector<Scalar, rows>, Matrix<Scalar, rows, columns>>;
+  static constexpr bool in_place = std::same_as<Host, typename Host::PlainObject>;
   static constexpr bool column_major = !Host::IsRowMajor;
 
   static Type read(const Host& host) {
-    const typename Host::PlainObject plain = host;
+    const typename Host::PlainObject& plain = host;
     Type value;
     for (int k = 0; k < rows * columns; ++k) {
       value.entries[k] = same_value<Scalar>(plain(k / columns, k % columns));

@@ -42,7 +42,7 @@ struct Half {
 };
 
 // Describes a host type that kernels take as a value: the `Type` that it stands for, how to `read`
-// that from it, and whether its entries lie in `column_major` order.
+// that from it, whether it holds its entries `in_place`, and whether they are `column_major`.
 template <typename Host>
 struct HostValue {};
 
@@ -173,8 +173,9 @@ using EntryOf = TypeFor<form_of<T>.with(Shape{})>;
 template <typename T>
 struct OwnValue {
   using Type = T;
+  static constexpr bool in_place = true;
   static constexpr bool column_major = false;
-  static const T& read(const T& value) { return value; }
+  static T read(const T& value) { return value; }
 };
 
 template <Number T>
