@@ -15,12 +15,11 @@ namespace {
 using taichi_lite::Bits;
 using ti::DType;
 using Any = ti::Value<ti::Dynamic>;
-using Int = ti::Value<int>;
 
 TEST_CASE("the atomic maximum of negative floats is the one nearest zero", "[dsl]") {
   const auto run = compiled([](ti::Builder& k, ti::Buffer<const float> x, ti::Buffer<float> bins) {
     auto largest = k.variable(-std::numeric_limits<float>::infinity());
-    k.parallel_for(x, [&](Int i) {
+    k.parallel_for(x, [&](ti::Value<int> i) {
       atomic_max(largest, x[i]);
       ti::scatter(bins, i % 3, x[i], ti::Reduction::max);
     });
@@ -41,7 +40,7 @@ TEST_CASE("an int64 scatter-add keeps all 64 bits", "[dsl]") {
   using Wide = std::int64_t;
   const auto run = compiled([](ti::Builder& k, ti::Buffer<Wide, 2> target,
                                ti::Buffer<const Wide> index, ti::Buffer<const Wide> source) {
-    k.parallel_for(source, [&](Int i) {
+    k.parallel_for(source, [&](ti::Value<int> i) {
       ti::scatter(target, {index[i], 0}, source[i], ti::Reduction::add);
       ti::scatter(target, {index[i], 1}, -source[i], ti::Reduction::add);
     });

@@ -9,7 +9,6 @@
 
 namespace {
 
-using Int = ti::Value<int>;
 using Vector3 = ti::Vector<double, 3>;
 using Matrix3 = ti::Matrix<double, 3, 3>;
 using Wide = Eigen::Matrix<double, 2, 3>;
@@ -81,7 +80,7 @@ TEST_CASE("decompositions multiply back to their matrix", "[dsl]") {
 
 TEST_CASE("a dense matrix is indexed by row and column in any storage", "[dsl]") {
   const auto label = [](ti::Builder& k, auto matrix) {
-    k.parallel_for(matrix, [&](Int row, Int column) {
+    k.parallel_for(matrix, [&](ti::Value<int> row, ti::Value<int> column) {
       matrix(row, column) += (100 * matrix.extent(0)) + (10 * row) + column;
     });
   };
@@ -110,10 +109,10 @@ TEST_CASE("a dense matrix is indexed by row and column in any storage", "[dsl]")
 }
 
 TEST_CASE("Eigen's vectors, columns and rows are buffers", "[dsl]") {
-  const auto lengths =
-      compiled([](ti::Builder& k, ti::Buffer<const Vector3> points, ti::Buffer<double> length) {
-        k.parallel_for(points, [&](Int i) { length[i] = norm(points[i]) + points[i][0]; });
-      });
+  const auto lengths = compiled([](ti::Builder& k, ti::Buffer<const Vector3> points,
+                                   ti::Buffer<double> length) {
+    k.parallel_for(points, [&](ti::Value<int> i) { length[i] = norm(points[i]) + points[i][0]; });
+  });
   const Eigen::Matrix3Xd columns{{3, 2}, {0, 3}, {4, 6}};
   const Eigen::Vector2d expected(8, 9);
   Eigen::VectorXd result = Eigen::VectorXd::Zero(2);
@@ -133,7 +132,7 @@ TEST_CASE("Eigen's vectors, columns and rows are buffers", "[dsl]") {
 TEST_CASE("column-major matrices are the elements of a buffer", "[dsl]") {
   using Element = ti::Matrix<double, 2, 3>;
   const auto body = [](ti::Builder& k, auto matrices) {
-    k.parallel_for(matrices, [&](Int i) {
+    k.parallel_for(matrices, [&](ti::Value<int> i) {
       matrices[i] = matrices[i] * some_matrix;
       matrices[i](i, 2) = -1;
     });

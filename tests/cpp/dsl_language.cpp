@@ -1,5 +1,6 @@
 #include <cmath>
 #include <cstdint>
+#include <filesystem>
 #include <numbers>
 #include <numeric>
 #include <optional>
@@ -7,11 +8,10 @@
 #include <vector>
 
 #include "dsl_testing.h"
+#include "taichi_lite/runtime/module/module.h"
 
 namespace {
 
-using Int = ti::Value<int>;
-using Float = ti::Value<float>;
 using Ints = std::vector<int>;
 
 template <typename Expression, typename T>
@@ -31,7 +31,7 @@ ti::Error failure_of(Body body) {
 TEST_CASE("a histogram counts every sample", "[dsl]") {
   const ti::Kernel histogram(
       "histogram", [](ti::Builder& k, ti::Buffer<const float> samples, ti::Buffer<int> bins) {
-        k.parallel_for(samples, [&](Int i) {
+        k.parallel_for(samples, [&](ti::Value<int> i) {
           const auto bin = ti::cast<int>(samples[i] * bins.size());
           ti::scatter(bins, bin, 1, ti::Reduction::add);
         });
@@ -44,19 +44,21 @@ TEST_CASE("a histogram counts every sample", "[dsl]") {
 }
 
 TEST_CASE("a host's number takes the type of the float beside it", "[dsl]") {
-  const auto run =
-      compiled([](ti::Builder&, Float x, ti::Value<double> y, Int n, ti::Value<std::uint8_t> byte) {
-        static_assert(has_type<decltype(x * 0.5), float> && has_type<decltype(2 * x), float>);
-        static_assert(has_type<decltype(n * 0.5), double> && has_type<decltype(n < x), bool>);
-        static_assert(has_type<decltype(byte + byte), std::uint8_t>);
-        return std::tuple(x * 0.1, y * 0.1, n * (std::int64_t{1} << 40), byte + byte, byte + 100,
-                          byte << 1);
-      });
+  const auto run = compiled([](ti::Builder&, ti::Value<float> x, ti::Value<double> y,
+                               ti::Value<int> n, ti::Value<std::uint8_t> byte) {
+    static_assert(has_type<decltype(x * 0.5), float>);
+    static_assert(has_type<decltype(2 * x), float>);
+    static_assert(has_type<decltype(n * 0.5), double>);
+    static_assert(has_type<decltype(n < x), bool>);
+    static_assert(has_type<decltype(byte + ~byte), std::uint8_t>);
+    return std::tuple(x * 0.1, y * 0.1, n * (std::int64_t{1} << 40), byte + byte, byte + 100,
+                      byte << 1);
+  });
   CHECK(run(3, 3, 5, 200) == std::tuple(3 * 0.1F, 3 * 0.1, std::int64_t{5} << 40, 144, 300, 144));
 }
 
 TEST_CASE("integer operators mean what they do in C++", "[dsl]") {
-  const auto run = compiled([](ti::Builder&, Int a, Int b) {
+  const auto run = compiled([](ti::Builder&, ti::Value<int> a, ti::Value<int> b) {
     return std::tuple(a / b, a % b, floor_div(a, b), floor_mod(a, b), (-a ^ ~b) >> 1, 10 - a,
                       a == b, 2 != b, !(a >= b), pow(a, 3), clamp(a, -3, 3), popcount(b));
   });
@@ -97,7 +99,7 @@ TEST_CASE("math functions agree with the standard library", "[dsl]") {
 
 TEST_CASE("a named element keeps the value that it had", "[dsl]") {
   const auto swap = compiled([](ti::Builder& k, ti::Buffer<int> a, ti::Buffer<int> b) {
-    k.parallel_for(a, [&](Int i) {
+    k.parallel_for(a, [&](ti::Value<int> i) {
       auto old = a[i];
       a[i] = b[i];
       b[i] = old;
@@ -111,10 +113,10 @@ TEST_CASE("a named element keeps the value that it had", "[dsl]") {
 }
 
 TEST_CASE("variables copy and swap as C++ variables do", "[dsl]") {
-  const auto run = compiled([](ti::Builder& k, Int n) {
+  const auto run = compiled([](ti::Builder& k, ti::Value<int> n) {
     auto a = k.variable(n);
     auto b = a;
-    const Int before = a;
+    const ti::Value<int> before = a;
     a *= 3;
     b -= 1;
     std::swap(a, b);
@@ -128,7 +130,7 @@ TEST_CASE("variables copy and swap as C++ variables do", "[dsl]") {
 
 TEST_CASE("while, break and continue steer each iteration on its own", "[dsl]") {
   const auto run = compiled([](ti::Builder& k, ti::Buffer<int> steps, ti::Buffer<int> odd_sums) {
-    k.parallel_for(steps, [&](Int i) {
+    k.parallel_for(steps, [&](ti::Value<int> i) {
       k.if_(i == 0, [&] { k.continue_(); });
       auto n = k.variable(i);
       k.while_([&] { return n != 1; },
@@ -136,7 +138,7 @@ TEST_CASE("while, break and continue steer each iteration on its own", "[dsl]") 
                  n = k.if_(n % 2 == 0, [&] { return n / 2; }, [&] { return (3 * n) + 1; });
                  steps[i] += 1;
                });
-      k.serial_for(1000, [&](Int j) {
+      k.serial_for(1000, [&](ti::Value<int> j) {
         k.if_(j >= 2 * i, [&] { k.break_(); });
         k.if_(j % 2 == 0, [&] { k.continue_(); }, [&] { odd_sums[i] += j; });
       });
@@ -153,10 +155,12 @@ TEST_CASE("loops run over grids and stepped ranges", "[dsl]") {
   const ti::Jit jit(tested_arch());
   const ti::Kernel kernel("grid", [](ti::Builder& k, ti::Buffer<int, 3> cells,
                                      ti::Buffer<int, 0> digits, ti::Value<std::uint32_t> large) {
-    k.parallel_for(ti::grid(2, ti::range(1, 3), ti::range(3, -1, -2)), [&](Int a, Int b, Int c) {
-      cells(a, b, c) = (100 * a) + (10 * b) + cells[{a, b, c}] + c;
-    });
-    k.serial_for(ti::range(9, 0, -4), [&](Int digit) { digits() = (10 * digits()) + digit; });
+    k.parallel_for(ti::grid(2, ti::range(1, 3), ti::range(3, -1, -2)),
+                   [&](ti::Value<int> a, ti::Value<int> b, ti::Value<int> c) {
+                     cells(a, b, c) = (100 * a) + (10 * b) + cells[{a, b, c}] + c;
+                   });
+    k.serial_for(ti::range(9, 0, -4),
+                 [&](ti::Value<int> digit) { digits() = (10 * digits()) + digit; });
     auto total = k.variable<std::int64_t>(0);
     k.parallel_for(ti::range(large - 2, large), [&](ti::Value<std::int64_t> i) { total += i; });
     return total;
@@ -173,11 +177,27 @@ TEST_CASE("loops run over grids and stepped ranges", "[dsl]") {
   }
 }
 
+TEST_CASE("if_ computes only the side that is taken", "[dsl]") {
+  const auto run = compiled(
+      [](ti::Builder& k, ti::Buffer<const float> x) {
+        auto total = k.variable(0U);
+        k.parallel_for(std::vector{x.size() + 30},
+                       [&](const auto& index) {
+                         total += ti::bit_cast<unsigned>(k.if_(
+                             index[0] < x.size(), [&] { return x[index]; }, [] { return 0; }));
+                       },
+                       {.lanes = 4});
+        return total;
+      },
+      {.debug = true});
+  CHECK(run(std::vector{1.0F, 2.0F}) == 0x3f80'0000U + 0x4000'0000U);
+}
+
 TEST_CASE("random numbers are uniform and follow the seed", "[dsl]") {
   static constexpr int count = 4096;
   const ti::Kernel kernel("darts", [](ti::Builder& k) {
     auto hits = k.variable(0);
-    k.parallel_for(count, [&](Int) {
+    k.parallel_for(count, [&](ti::Value<int>) {
       const auto x = k.random();
       const auto y = k.random<double>();
       hits += (x * x) + (y * y) < 1;
@@ -197,7 +217,7 @@ TEST_CASE("random numbers are uniform and follow the seed", "[dsl]") {
 TEST_CASE("print fills in its fields", "[dsl]") {
   std::string text;
   const ti::Jit jit(tested_arch(), {.print = [&](std::string_view part) { text += part; }});
-  jit.compile(ti::Kernel("show", [](ti::Builder& k, Float x) {
+  jit.compile(ti::Kernel("show", [](ti::Builder& k, ti::Value<float> x) {
     k.print("{{x}} = {:.2f}, {}", x, ti::Vector<int, 2>{1, 2});
   }))(1.5);
   jit.device()->synchronize();
@@ -206,7 +226,7 @@ TEST_CASE("print fills in its fields", "[dsl]") {
 
 TEST_CASE("a debug kernel reports failed asserts and bad indices with their line", "[dsl]") {
   const int line = __LINE__;
-  const auto body = [](ti::Builder& k, ti::Buffer<const int> values, Int i) {
+  const auto body = [](ti::Builder& k, ti::Buffer<const int> values, ti::Value<int> i) {
     k.assert_(i != 1, "{} is taken", i);
     return values[i];
   };
@@ -233,10 +253,13 @@ TEST_CASE("a mistake that C++ cannot see throws with the user's line", "[dsl]") 
   const auto message = [](void (*body)(ti::Builder&)) {
     return std::string(failure_of(body).what());
   };
-  CHECK_THAT(message([](ti::Builder& k) { k.parallel_for(4, [&](Int) { k.break_(); }); }),
-             contains("break_ belongs in the body of a serial_for"));
+  CHECK_THAT(
+      message([](ti::Builder& k) { k.parallel_for(4, [&](ti::Value<int>) { k.break_(); }); }),
+      contains("break_ belongs in the body of a serial_for"));
   CHECK_THAT(message([](ti::Builder& k) { k.continue_(); }), contains("continue_ belongs"));
-  CHECK_THAT(message([](ti::Builder& k) { k.if_(true, [&] { k.parallel_for(4, [](Int) {}); }); }),
+  CHECK_THAT(message([](ti::Builder& k) {
+               k.if_(true, [&] { k.parallel_for(4, [](ti::Value<int>) {}); });
+             }),
              contains("parallel_for cannot stand inside"));
   CHECK_THAT(message([](ti::Builder& k) { k.variable<std::uint8_t>(256); }),
              contains("256 is outside the range of u8"));
@@ -249,9 +272,9 @@ TEST_CASE("a mistake that C++ cannot see throws with the user's line", "[dsl]") 
 }
 
 TEST_CASE("a value cannot leave its loop or its kernel", "[dsl]") {
-  std::optional<Int> kept;
+  std::optional<ti::Value<int>> kept;
   const ti::Error error = failure_of([&](ti::Builder& k) {
-    k.serial_for(3, [&](Int i) { kept.emplace(i); });
+    k.serial_for(3, [&](ti::Value<int> i) { kept.emplace(i); });
     return *kept + 1;
   });
   CHECK_THAT(error.what(), contains("inside a branch or loop that has ended"));
@@ -304,7 +327,7 @@ TEST_CASE("a launch refuses what the kernel cannot take", "[dsl]") {
 
 TEST_CASE("overlapping spans see each other's writes", "[dsl]") {
   const auto run = compiled([](ti::Builder& k, ti::Buffer<const int> from, ti::Buffer<int> to) {
-    k.serial_for(to, [&](Int i) { to[i] = 2 * from[i]; });
+    k.serial_for(to, [&](ti::Value<int> i) { to[i] = 2 * from[i]; });
   });
   Ints values = {1, 0, 0, 0, 0};
   run(std::span(values).first(4), std::span(values).last(4));
@@ -314,7 +337,7 @@ TEST_CASE("overlapping spans see each other's writes", "[dsl]") {
 TEST_CASE("an array stays on its device between launches", "[dsl]") {
   const ti::Jit jit(tested_arch());
   const auto negate = jit.compile(ti::Kernel("negate", [](ti::Builder& k, ti::Buffer<bool> flags) {
-    k.parallel_for(flags, [&](Int i) { flags[i] = !flags[i]; });
+    k.parallel_for(flags, [&](ti::Value<int> i) { flags[i] = !flags[i]; });
   }));
   ti::Array<bool> flags(jit.device(), {3});
   flags.copy_from(std::vector{true, false, false});
@@ -324,6 +347,33 @@ TEST_CASE("an array stays on its device between launches", "[dsl]") {
   negate(none);
   CHECK(none.to_vector().empty());
   CHECK_THROWS_WITH(flags.copy_from(std::array{true}), contains("has 3 elements, not 1"));
+}
+
+TEST_CASE("a kernel is exported with one call", "[dsl]") {
+  const ti::Kernel weigh("weigh",
+                         [](ti::Builder& k, ti::ColumnMajorBuffer<const int, 2, std::int64_t> table,
+                            ti::Value<int> scale) {
+                           auto total = k.variable<std::int64_t>(0);
+                           k.parallel_for(table, [&](auto row, auto column) {
+                             total += scale * row * table(row, column);
+                           });
+                           return total;
+                         },
+                         {.parameter_names = {"table", "scale"}});
+  ti::Exporter exporter(tested_arch());
+  ti::add_kernel(exporter, weigh);
+  CHECK_THROWS_WITH(ti::add_kernel(exporter, weigh), contains("dsl_language.cpp"));
+  std::string folder = std::filesystem::temp_directory_path() / "dsl_module_XXXXXX";
+  REQUIRE(mkdtemp(folder.data()) != nullptr);
+  exporter.save(folder);
+  const auto loaded = taichi_lite::aot::Module::load(folder).kernel("weigh");
+  std::filesystem::remove_all(folder);
+
+  const std::vector<std::array<int, 3>> columns = {{1, 2, 3}, {4, 5, 6}};
+  std::int64_t total = 0;
+  loaded.call({columns, 10}, {total});
+  CHECK(total == 10 * ((2 + 5) + (2 * (3 + 6))));
+  CHECK(loaded.parameters()[1].name == "scale");
 }
 
 }  // namespace
