@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <limits>
+#include <ranges>
 #include <string_view>
 
 #include "taichi_lite/runtime/module/module_error.h"
@@ -29,8 +30,8 @@ int capability_of(const std::string& target) {
 
 std::string choose(std::span<const std::string> targets, int (*needs)(const std::string&), int has,
                    const std::string& device) {
-  for (auto target = targets.rbegin(); target != targets.rend(); ++target) {
-    if (needs(*target) <= has) return *target;
+  for (const std::string& target : std::views::reverse(targets)) {
+    if (needs(target) <= has) return target;
   }
   throw ModuleError(concatenate("the module does not support this ", device, ": its code is for ",
                                 list_names(targets)));

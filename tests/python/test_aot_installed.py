@@ -158,5 +158,8 @@ def test_from_c(clients, backend):
 @pytest.mark.skipif(ON_CUDA, reason="the program saves a CPU module")
 def test_python_loads_what_the_installed_compiler_saves(clients, tmp_path):
     run(clients / "build/exporting", tmp_path)
-    vector, number = ti.aot.load(tmp_path).swap(7, second=[0.1, 2])
-    assert (vector.to_list(), number) == ([0.1, 2], 7)
+    histogram, bins = ti.aot.load(tmp_path).histogram, np.zeros(4, np.int32)
+    assert histogram(np.float32([0.1, 0.15, 0.7]), bins) == 3
+    assert bins.tolist() == [2, 0, 1, 0]
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="without code for.*2\\^31 or more"):
+        histogram(np.broadcast_to(np.float32(0), 2**31), bins)

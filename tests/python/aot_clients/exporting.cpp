@@ -1,15 +1,18 @@
-// Saves a module from C++, for Python to load.
+// Saves a module from the C++ kernel language, for Python to load.
 
-#include <taichi_lite/codegen/aot/exporter.h>
-#include <taichi_lite/frontend/tracer.h>
+#include <taichi_lite/codegen/dsl.h>
+
+namespace ti = taichi_lite::dsl;
 
 int main(int /*count*/, char** arguments) {
-  using namespace taichi_lite;
-  frontend::Tracer tracer("swap", {});
-  const frontend::Tensor first = tracer.add_value_parameter("first", DType::i32, {});
-  const frontend::Tensor second =
-      tracer.add_value_parameter("second", DType::f64, Shape::vector(2));
-  aot::Exporter exporter(Arch::x64);
-  exporter.add_kernel("swap", {tracer.finish(std::array{second, first})});
+  const ti::Kernel histogram(
+      "histogram", [](ti::Builder& k, ti::Buffer<const float> samples, ti::Buffer<int> bins) {
+        k.parallel_for(samples, [&](ti::Value<int> i) {
+          ti::scatter(bins, ti::cast<int>(samples[i] * bins.size()), 1, ti::Reduction::add);
+        });
+        return samples.size();
+      });
+  ti::Exporter exporter(ti::Arch::x64);
+  ti::add_kernel(exporter, histogram);
   exporter.save(arguments[1]);
 }

@@ -12,6 +12,7 @@ int main(int count, char** arguments) {
   report(taichi_lite_load("absent", &module));
   report(taichi_lite_synchronize(module));
   report(taichi_lite_load(arguments[count - 1], &module));
+  if (module == NULL) return 1;
   printf("%s %s %d\n", taichi_lite_kernel_name(module, 0), taichi_lite_field_name(module, 0),
          taichi_lite_field_name(module, 1) == NULL);
 
@@ -32,7 +33,7 @@ int main(int count, char** arguments) {
   printf("%d\n", (int)sum);
 
   int32_t cells[] = {1, 2, 3, 4, 5, 6};
-  taichi_lite_view grid;
+  taichi_lite_view grid = {0};
   report(taichi_lite_describe_field(module, "grid", &grid));
   grid.data = cells;
   report(taichi_lite_write_field(module, "grid", &grid));
