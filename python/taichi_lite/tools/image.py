@@ -31,8 +31,7 @@ def imread(filename: str | os.PathLike[str], channels: int = 0) -> NDArray[np.ui
         is_grey = picture.mode in ("1", "L", "LA")
         own = (1 if is_grey else 3) + picture.has_transparency_data
         rows = np.atleast_3d(picture.convert(_MODES[channels or own]))
-    image: NDArray[np.uint8] = rows[::-1].swapaxes(0, 1).copy()
-    return image
+    return rows[::-1].swapaxes(0, 1).copy()
 
 
 def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
@@ -41,7 +40,8 @@ def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
     h = w if h is None else h
     if array.ndim < 2 or min(w, h, *array.shape[:2]) < 1:
         raise ValueError(f"cannot resize an image of shape {array.shape} to {w} x {h}")
-    return array[np.ix_(np.arange(w) * array.shape[0] // w, np.arange(h) * array.shape[1] // h)]
+    columns = array.take(np.arange(w) * array.shape[0] // w, axis=0)
+    return columns.take(np.arange(h) * array.shape[1] // h, axis=1)
 
 
 def imshow(img: Any, title: str = "imshow") -> None:
