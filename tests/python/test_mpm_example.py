@@ -1,10 +1,12 @@
-import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-import mpm
+from taichi_lite.examples import mpm
 
 
 def masses(simulation):
@@ -49,10 +51,21 @@ def test_the_dam_breaks_without_gaining_energy():
     assert water[:, 0].max() > 0.7
 
 
-def test_the_demo_saves_an_animation(tmp_path, capsys):
+def test_snow_forgets_a_stretch_that_jelly_remembers():
+    simulation = mpm.Simulation(cells=32)
+    simulation.deformation.fill([[1.05, 0], [0, 0.9]])
+    simulation.step()
+    body = simulation.body.to_numpy()
+    stretches = np.linalg.svd(simulation.deformation.to_numpy(), compute_uv=False)
+    assert np.abs(stretches[body == mpm.SNOW] - mpm.SNOW_YIELDS[::-1]).max() < 1e-5
+    assert np.abs(stretches[body == 1] - (1.05, 0.9)).max() < 1e-5
+
+
+@pytest.mark.large
+def test_the_demo_saves_an_animation(tmp_path):
     path = tmp_path / "new" / "mpm.gif"
-    arch = os.environ.get("TI_ARCH", "cpu")
-    mpm.main(["--arch", arch, "--cells", "64", "--frames", "3", "--output", str(path)])
+    options = ["--cells", "64", "--frames", "3", "--no-window", "--output", path]
+    script = Path(__file__).parents[2] / "examples/mpm.py"
+    assert str(path) in subprocess.check_output([sys.executable, script, *options], text=True)
     with Image.open(path) as animation:
         assert animation.n_frames == 3
-    assert str(path) in capsys.readouterr().out

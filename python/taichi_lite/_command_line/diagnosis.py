@@ -1,0 +1,57 @@
+"""What this machine offers, for a bug report or to find out why a backend is missing."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+import taichi_lite
+from taichi_lite import _core, _runtime
+from taichi_lite._archs import Arch
+from taichi_lite._options import Options
+
+_VECTOR_FEATURE = re.compile(r"sse4_2|avx.*|fma|f16c")
+_PACKAGES = ("taichi_lite", "numpy", "pillow", "pygame-ce", "imageio-ffmpeg", "torch")
+
+
+def _line_after(label: str, path: str) -> str:
+    text = Path(path).read_text(errors="replace") if os.access(path, os.R_OK) else ""
+    found = re.search(rf"^{label}\s*: (.*)", text, re.MULTILINE)
+    return found[1] if found else "unknown"
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _gpus() -> Iterator[tuple[str, str]]:
+    if problem := _core.Runtime.cuda_unusable_because(0):
+        yield "CUDA", f"unusable: {problem}"
+    ordinal = 0
+    while _core.Runtime.cuda_unusable_because(ordinal) is None:
+        runtime = _runtime.Runtime(Options(arch=Arch.cuda, visible_device=ordinal))
+        yield f"CUDA {ordinal}", runtime.core.device_name
+        ordinal += 1
+
+
+def diagnose() -> Iterator[tuple[str, str]]:
+    yield "Location", os.path.dirname(taichi_lite.__file__)
+    yield "Python", f"{platform.python_version()} on {platform.platform()}"
+    for package in _PACKAGES:
+        yield package, _version(package)
+    yield "CPU", _line_after("model name", "/proc/cpuinfo")
+    yield "Cores", f"{len(os.sched_getaffinity(0))} of {os.cpu_count()} allowed"
+    features = _line_after("flags", "/proc/cpuinfo").split()
+    yield "CPU features", " ".join(filter(_VECTOR_FEATURE.fullmatch, features))
+    yield "NVIDIA driver", _line_after("NVRM version", "/proc/driver/nvidia/version")
+    yield from _gpus()
+    yield "Display", os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY") or "none"
+    variables = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TI_")]
+    yield "Variables", " ".join(sorted(variables)) or "none"

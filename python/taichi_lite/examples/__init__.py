@@ -1,0 +1,1 @@
+"""A gallery of short simulations. `python -m taichi_lite example NAME` runs one."""

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import taichi_lite as ti
+from taichi_lite._command_line import main
+
+EXAMPLES = ["cloth", "mpm", "nbody", "path_tracer", "smoke", "wake"]
+SCRIPT = """
+import sys
+import taichi as ti
+import taichi.math as tm
+from taichi.tools import imwrite
+from neighbour import FACTOR
+
+@ti.kernel
+def scaled(x: float) -> float:
+    return tm.clamp(x, 0, 10) * FACTOR
+
+print(__name__, ti.__name__, tm is ti.math, scaled(float(sys.argv[2])))
+import taichi.ui
+"""
+
+
+@pytest.mark.backend("cpu")
+def test_a_taichi_script_runs_unedited(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "neighbour.py").write_text("import taichi\nFACTOR = 3")
+    command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py", "--x", "12"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stdout == "__main__ taichi_lite True 30.0\n"
+    assert "does not support the GGUI window system" in done.stderr
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_each_example_saves_a_picture(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["example", name, "--size", "32", "--frames", "2", "--no-window"])
+    assert [path.name for path in tmp_path.iterdir()] == [f"{name}.png"]
+    assert np.ptp(ti.tools.imread(f"{name}.png")[:, :, 0]) > 30
+
+
+def test_the_examples_are_listed(capsys):
+    main(["example"])
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == EXAMPLES
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run absent.py", "no file absent.py"),
+        ("example absent", "invalid choice"),
+        ("example smoke --output a.txt", "the output is"),
+    ],
+)
+def test_a_bad_command_is_explained(command, message, capsys):
+    with pytest.raises(SystemExit):
+        main(command.split())
+    assert message in capsys.readouterr().err
+
+
+def test_the_diagnosis_names_the_processor_and_the_gpu(capsys, arch):
+    main(["diagnose"])
+    report = capsys.readouterr().out
+    assert "sse4_2" in report
+    assert "CUDA" in report
+    if arch == ti.cuda:
+        assert ti._runtime.current().core.device_name in report
