@@ -8,7 +8,7 @@ find_package(pybind11 3.0 CONFIG REQUIRED HINTS ${pybind11_hint})
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 # The extras are link-time optimisation and stripping, which make every relink slow.
 pybind11_add_module(_core MODULE NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE taichi_lite_codegen)
+target_link_libraries(_core PRIVATE taichi_lite_ops)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)

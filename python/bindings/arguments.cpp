@@ -245,10 +245,15 @@ void Arguments::read_numpy_array(std::size_t index) {
 
 void Arguments::read_tensor_array(std::size_t index) {
   using Sizes = std::vector<py::ssize_t>;
-  const auto [dtype, address, extents, strides] =
+  const auto [layout, on_host, read_only, owner] =
       kernel_.attr("describe_tensor")(index, entries_[index].object)
-          .cast<std::tuple<int, Slot, Sizes, Sizes>>();
+          .cast<std::tuple<std::tuple<int, Slot, Sizes, Sizes>, bool, bool, py::object>>();
+  const auto& [dtype, address, extents, strides] = layout;
+  owners_.push_back(owner);
   add_foreign_array(index, dtype_from_code(dtype), address, extents, strides);
+  entries_[index].read_only = read_only;
+  // An empty array is given an address in the host's memory, wherever it lies.
+  entries_[index].on_host = on_host || std::ranges::find(extents, 0) != extents.end();
 }
 
 void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,

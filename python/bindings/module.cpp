@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "op_library.h"
 
 PYBIND11_MODULE(_core, module) {
   using namespace taichi_lite::python;
@@ -9,5 +10,7 @@ PYBIND11_MODULE(_core, module) {
   bind_fields(module);
   bind_launcher(module);
   bind_inspection(module);
+  bind_interchange(module);
+  bind_ops(module);
   bind_aot(module);
 }

@@ -37,6 +37,16 @@ from taichi_lite._inspection import inspect
 from taichi_lite._kernel import data_oriented, kernel
 from taichi_lite._matrix import Matrix, Vector
 from taichi_lite._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
+from taichi_lite._ops import (
+    gather,
+    gather_csr,
+    gather_nd,
+    scatter,
+    scatter_,
+    scatter_nd,
+    segment_coo,
+    segment_csr,
+)
 from taichi_lite._options import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, set_logging_level
 from taichi_lite._runtime import init, reset, sync
 from taichi_lite._snode import FieldsBuilder, SNode, axes, root
@@ -217,6 +227,9 @@ __all__ = [
     "floor",
     "frexp",
     "func",
+    "gather",
+    "gather_csr",
+    "gather_nd",
     "get_addr",
     "gles",
     "gpu",
@@ -275,6 +288,11 @@ __all__ = [
     "root",
     "round",
     "rsqrt",
+    "scatter",
+    "scatter_",
+    "scatter_nd",
+    "segment_coo",
+    "segment_csr",
     "select",
     "set_logging_level",
     "sin",

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taichi_lite import _core, _dtypes, _host_arrays, _torch
+from taichi_lite._dlpack import Exporter
 from taichi_lite._dtypes import DataType
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._matrix import Matrix, linked_matrix
@@ -56,7 +57,7 @@ def _same_but_for_unit_axes(given: tuple[int, ...], element: tuple[int, ...]) ->
     return given == element or (len(element) == 2 and (*given, 1) == element)
 
 
-class Grid:
+class Grid(Exporter):
     """An N-dimensional grid of scalars, vectors or matrices in a device's memory."""
 
     dtype: DataType
@@ -128,6 +129,9 @@ class Grid:
         if dtype is None:
             return values
         return values.astype(dtype.numpy if isinstance(dtype, DataType) else dtype, copy=False)
+
+    def _copy_to_numpy(self) -> NDArray[Any]:
+        return Grid.to_numpy(self)
 
     def _prepare(self, arr: Any) -> NDArray[Any]:
         """Checks and casts what `from_numpy` is given, and changes nothing."""

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from taichi_lite import _core, _runtime, _struct, _torch, _tracing
+from taichi_lite import _core, _dlpack, _runtime, _struct, _torch, _tracing
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError
 from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite._matrix_type import MatrixType
@@ -98,12 +98,17 @@ class Kernel:
     def refuse(self, index: int, value: Any, problem: str = "") -> NoReturn:
         raise self._parameters[index].refusal(value, problem)
 
-    def describe_tensor(self, index: int, value: Any) -> tuple[int, int, list[int], list[int]]:
-        if not _torch.is_tensor(value):
+    def describe_tensor(self, index: int, value: Any) -> tuple[Any, bool, bool, Any]:
+        """The layout, whether it is on the host, whether it is read-only, and its owner."""
+        if _torch.is_tensor(value) and value.is_cpu and not _torch.unusable_because(value):
+            return _torch.describe(value), True, False, value
+        if isinstance(value, _dlpack.Exporter) or not _dlpack.is_exporter(value):
             self.refuse(index, value)
-        if problem := _torch.unusable_because(value):
-            self.refuse(index, value, problem)
-        return _torch.describe(value)
+        try:
+            loan = _dlpack.Loan(value)
+        except BufferError as error:
+            raise self._parameters[index].refusal(value, str(error)) from None
+        return loan.layout, loan.on_host, loan.read_only, loan
 
     @staticmethod
     def template_stand_in(value: Any) -> Any:

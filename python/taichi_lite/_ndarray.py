@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from taichi_lite import _core, _runtime
+from taichi_lite import _core, _dtypes, _runtime
 from taichi_lite._dtypes import DataType
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid, as_integers, refuse_gradients, split_element_type
@@ -70,6 +70,18 @@ class Ndarray(Grid):
     def _release(self) -> None:
         self._view = None
 
+    def scatter(self, *args: Any, **kwargs: Any) -> Any:
+        """`ti.scatter` with this array as the input."""
+        from taichi_lite import _ops
+
+        return _ops.scatter(self, *args, **kwargs)
+
+    def scatter_(self, *args: Any, **kwargs: Any) -> Any:
+        """`ti.scatter_` with this array as the input."""
+        from taichi_lite import _ops
+
+        return _ops.scatter_(self, *args, **kwargs)
+
     def __deepcopy__(self, memo: object = None) -> Ndarray:
         copy = ndarray(self._declared_type(), self._shape)
         copy.copy_from(self)
@@ -96,6 +108,17 @@ class MatrixNdarray(Ndarray):
     def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
         super().__init__(MatrixType((n, m), dtype), shape)
         self.n, self.m = n, m
+
+
+def ndarray_of_view(view: _core.FieldView) -> Ndarray:
+    """Takes over a contiguous view of the current runtime's memory."""
+    code, extents, element = _core.view_shapes(view)
+    array: Ndarray = object.__new__((ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element)])
+    array.dtype, array._view = _dtypes.BY_CODE[code], view
+    array._shape, array._element_shape = tuple(extents), tuple(element)
+    vars(array).update(zip("nm", element, strict=False))
+    _runtime.current().storage.add(array)
+    return array
 
 
 def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:

@@ -62,6 +62,8 @@ class Runtime:
         self.options = options
         self.core = _start_core(options)
         self.profile = Profile(self.core) if options.kernel_profiler else None
+        on_gpu = options.arch is _archs.cuda
+        self.ops = _core.Ops(self.core, options.visible_device if on_gpu else None)
         self.storage: Registry[Resource] = Registry()
         self.kernels: Registry[MemoryUser] = Registry()
         self.unchecked_fields: Registry[Placeable] = Registry()

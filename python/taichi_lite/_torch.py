@@ -21,12 +21,23 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def plain_capsule(value: Any) -> Any:
+    """The quick way to a DLPack capsule, or None for anything but an ordinary CPU tensor."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) is not torch.Tensor or not value.is_cpu or value.is_neg():
+        return None
+    try:
+        return torch.to_dlpack(value)
+    except (RuntimeError, BufferError):
+        return None
+
+
 def unusable_because(tensor: Any) -> str | None:
     """Why a kernel cannot work on the tensor's own memory, if it cannot."""
     if str(tensor.dtype) not in _SCALAR_TYPES:
-        return f"has the dtype {tensor.dtype}, which kernels do not support"
-    if tensor.device.type != "cpu":
-        return f"is on the device {tensor.device}, but kernels take only CPU tensors"
+        return f"has the dtype {tensor.dtype}, which is not supported"
+    if tensor.device.type not in ("cpu", "cuda"):
+        return f"is on the device {tensor.device}, which is neither a CPU nor a CUDA GPU"
     if str(tensor.layout) != "torch.strided" or tensor.is_nested:
         return "is a sparse or nested tensor; pass a dense one"
     if tensor.is_neg():

@@ -1,0 +1,2 @@
+taichi_lite_library(ops)
+target_link_libraries(taichi_lite_ops PUBLIC taichi_lite_codegen)

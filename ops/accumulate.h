@@ -1,0 +1,24 @@
+// The one pass that all scatters are made of, and the choice of how threads share it.
+#pragma once
+
+#include "taichi_lite/ops/combine.h"
+
+namespace taichi_lite::ops {
+
+// Along `axis`, target[index[i]] = combine(target[index[i]], part of source[i]). On the other axes,
+// every array has at least the index's extents.
+struct Accumulation {
+  const Array& target;
+  int axis;
+  const Array& index;
+  const Array& source;
+  Fold fold;
+  // Whether each element must take its updates in the order of their positions.
+  bool in_order = false;
+  const Array* best = nullptr;  // indexed like the target, for Part::winner_position
+};
+
+// Skips each index that is out of range, and gives false if there was one.
+[[nodiscard]] bool accumulate(Context& context, const Accumulation& job);
+
+}  // namespace taichi_lite::ops

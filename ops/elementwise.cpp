@@ -1,0 +1,86 @@
+#include "taichi_lite/ops/elementwise.h"
+
+namespace taichi_lite::ops {
+namespace {
+
+// One thread copies this much in less time than it takes to start a kernel on several.
+constexpr std::int64_t small_copy_bytes = 1 << 16;
+
+// Long division in base 2^32, rounding down.
+Number divide_halves(const Number& high, const Number& low, const Number& count) {
+  const Number quotient = dsl::floor_div(high, count);
+  const Number rest =
+      (dsl::cast(high - (quotient * count), DType::u64) << 32) + dsl::cast(low, DType::u64);
+  return (quotient << 32) + dsl::cast(rest / dsl::cast(count, DType::u64), DType::i64);
+}
+
+Number mean_of(DType dtype, const Number& total, const Number& high, const Number& count) {
+  if (is_float(dtype)) return total / dsl::cast(count, total.dtype());
+  return bit_width(dtype) == 64 ? divide_halves(high, total, count) : dsl::floor_div(total, count);
+}
+
+}  // namespace
+
+void convert(Context& context, const Array& target, const Array& source, Part part) {
+  const auto recipe = [part](const Program& program) {
+    program.for_each([part](const Number& position, const Fibers& operands) {
+      const Number value = operands[1].value();
+      operands[0].place() = part_of(part, operands[0].dtype(), value, position, value);
+    });
+    return std::nullopt;
+  };
+  Walk(target.extents, {&target, &source})
+      .run(context, "convert", {static_cast<int>(part)}, {}, recipe);
+}
+
+Array copy_of(Context& context, const Array& source) {
+  Array copy = context.allocate(source.dtype, source.extents);
+  const std::int64_t bytes = source.count() * byte_size(source.dtype);
+  if (source.is_contiguous() && context.is_gpu()) {
+    context.device().copy_within(copy.address, source.address, bytes);
+  } else if (source.is_contiguous() && bytes <= small_copy_bytes) {
+    context.device().copy_from_host(copy.address, source.address, bytes);
+  } else {
+    const DType word = unsigned_integer(bit_width(source.dtype));
+    convert(context, copy.as(word), source.as(word));
+  }
+  return copy;
+}
+
+Array full(Context& context, DType dtype, Bits value, const Sizes& extents) {
+  if (value == 0) return context.allocate(dtype, extents);
+  return copy_of(context, Array::filled(dtype, value, extents));
+}
+
+void finish(Context& context, const Array& target, const Totals& totals, bool divide,
+            std::int64_t extra_count) {
+  const auto recipe = [divide](const Program& program) {
+    program.for_each([&](const Number& /*position*/, const Fibers& operands) {
+      const DType dtype = operands[0].dtype();
+      const Number total = operands[1].value();
+      const Number count = operands[3].value();
+      const Number result =
+          divide ? mean_of(dtype, total, operands[2].value(), count + program.scalar(0)) : total;
+      // A choice of values vectorises on every processor, and a masked store of small ones does
+      // not.
+      operands[0].place() =
+          dsl::select(count == 0, operands[0].value(), narrowed(program.builder(), result, dtype));
+    });
+    return std::nullopt;
+  };
+  Walk(target.extents, {&target, &totals.values, &totals.high_halves, &totals.counts})
+      .run(context, "finish", {divide}, {extra_count}, recipe);
+}
+
+void discard_ties(Context& context, const Array& arg, const Array& start, const Array& best) {
+  const auto recipe = [](const Program& program) {
+    program.for_each([](const Number& /*position*/, const Fibers& operands) {
+      operands[0].place() =
+          dsl::select(is_tie(operands[1].value(), operands[2].value()), -1, operands[0].value());
+    });
+    return std::nullopt;
+  };
+  Walk(arg.extents, {&arg, &start, &best}).run(context, "discard_ties", {}, {}, recipe);
+}
+
+}  // namespace taichi_lite::ops

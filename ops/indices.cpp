@@ -1,0 +1,224 @@
+#include "taichi_lite/ops/indices.h"
+
+#include <limits>
+#include <string>
+
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::ops {
+namespace {
+
+constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::max();
+
+std::string show(Context& context, const Array& array, std::int64_t position) {
+  const Bits bits = context.read(array, position);
+  return is_signed_integer(array.dtype) ? std::to_string(decode_integer(array.dtype, bits))
+                                        : std::to_string(bits);
+}
+
+// "index[1, 2] = 7"
+std::string show_entry(Context& context, std::string_view what, const Array& array,
+                       std::int64_t position) {
+  std::string place;
+  std::int64_t rest = position;
+  for (int axis = array.rank() - 1; axis >= 0; --axis) {
+    place = concatenate(rest % array.extents[axis], place.empty() ? "" : ", ", place);
+    rest /= array.extents[axis];
+  }
+  return concatenate(what, "[", place, "] = ", show(context, array, position));
+}
+
+Error out_of_range(const std::string& entry, int axis, std::int64_t extent) {
+  return {ErrorKind::index,
+          concatenate(entry, " is out of range for axis ", axis, " of size ", extent)};
+}
+
+Number as_index(const Number& value) { return dsl::cast(value, DType::i64); }
+
+// The first position at which `is_bad` holds, or `nowhere`.
+template <typename Test>
+Number first_where(const Program& program, const Test& is_bad) {
+  auto first = program.builder().variable(program.integer(nowhere));
+  program.for_each([&](const Number& position, const Fibers& operands) {
+    program.builder().if_(is_bad(operands), [&] { dsl::atomic_min(first, position); });
+  });
+  return first;
+}
+
+std::int64_t first_outside(Context& context, const Array& index, std::int64_t limit) {
+  const auto recipe = [](const Program& program) {
+    return first_where(program, [&](const Fibers& operands) {
+      return !is_within(as_index(operands[0].value()), program.scalar(0));
+    });
+  };
+  return Walk(index.extents, {&index}).run(context, "check_index", {}, {limit}, recipe, nowhere);
+}
+
+// The first entry that is below the one before it, or `nowhere`.
+std::int64_t first_descent(Context& context, const Array& values) {
+  if (values.extents[0] < 2) return nowhere;
+  const Array later = values.sliced(0, 1, values.extents[0] - 1);
+  const auto recipe = [](const Program& program) {
+    return first_where(
+        program, [](const Fibers& operands) { return operands[1].value() < operands[0].value(); });
+  };
+  const std::int64_t found =
+      Walk(later.extents, {&values, &later}).run(context, "check_order", {}, {}, recipe, nowhere);
+  return found == nowhere ? nowhere : found + 1;
+}
+
+void require_ascending(Context& context, const Array& values, std::string_view what) {
+  const std::int64_t position = first_descent(context, values);
+  if (position == nowhere) return;
+  throw Error(ErrorKind::argument, concatenate(what, " must be sorted, but ",
+                                               show_entry(context, what, values, position),
+                                               " follows ", show(context, values, position - 1)));
+}
+
+}  // namespace
+
+void require_integers(const Array& array, std::string_view what) {
+  if (is_integer(array.dtype) && array.dtype != DType::u1) return;
+  throw Error(ErrorKind::type, concatenate(what, " must hold integers, not ", name(array.dtype)));
+}
+
+int axis_for(std::int64_t dim, int rank) {
+  if (dim >= -rank && dim < rank) return static_cast<int>(dim < 0 ? dim + rank : dim);
+  throw Error(ErrorKind::index, concatenate("dim ", dim, " is out of range for an array with ",
+                                            rank, rank == 1 ? " axis" : " axes"));
+}
+
+Array at_least_1d(const Array& array) { return array.rank() > 0 ? array : *array.flattened(0); }
+
+void AxisIndex::check(Context& context) const {
+  const Array distinct = given.without_repeats();
+  const std::int64_t position = first_outside(context, distinct, limit);
+  if (position == nowhere) return;
+  throw out_of_range(show_entry(context, "index", distinct, position), axis, limit);
+}
+
+void AxisIndex::refuse(Context& context) const {
+  check(context);
+  throw Error(ErrorKind::index, "index held a value out of range, and changed during the call");
+}
+
+Number index_at(const Fiber& index, const Number& position) { return as_index(index[position]); }
+
+Number is_within(const Number& value, const Number& limit) {
+  return dsl::cast(value, DType::u64) < dsl::cast(limit, DType::u64);
+}
+
+Sizes selected_shape(const Array& indices, const Sizes& extents) {
+  require_integers(indices, "indices");
+  const int last = indices.rank() - 1;
+  if (last < 0 || indices.extents[last] < 1 || indices.extents[last] > extents.size()) {
+    throw Error(ErrorKind::argument,
+                concatenate("the last axis of indices must have between 1 and data.ndim entries, "
+                            "but indices has shape ",
+                            describe(indices.extents), " and data ", describe(extents)));
+  }
+  Sizes shape(indices.extents.before(last));
+  shape.append(extents.from(static_cast<int>(indices.extents[last])));
+  return shape;
+}
+
+Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
+                   const Sizes& weights, std::int64_t start) {
+  const auto recipe = [](const Program& program) {
+    return first_where(program, [&](const Fibers& operands) {
+      const Number& extent = program.scalar(0);
+      const Number given = as_index(operands[1].value());
+      const Number entry = is_signed_integer(operands[1].dtype())
+                               ? dsl::select(given < 0, given + extent, given)
+                               : given;
+      operands[0].place() = operands[0].value() + (entry * program.scalar(1)) + program.scalar(2);
+      return !is_within(entry, extent);
+    });
+  };
+  const int last = indices.rank() - 1;
+  const std::int64_t depth = indices.extents[last];
+  const Array sums = context.allocate(DType::i64, indices.extents.with(last, 1));
+  for (int axis = 0; axis < depth; ++axis) {
+    const Array entries = indices.sliced(last, axis, 1);
+    const std::int64_t bad =
+        Walk(sums.extents, {&sums, &entries})
+            .run(context, "weigh_tuples", {}, {extents[axis], weights[axis], axis == 0 ? start : 0},
+                 recipe, nowhere);
+    if (bad == nowhere) continue;
+    throw out_of_range(show_entry(context, "indices", indices, (bad * depth) + axis), axis,
+                       extents[axis]);
+  }
+  return *sums.flattened(sums.rank());
+}
+
+std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t rows) {
+  require_integers(indptr, "indptr");
+  if (indptr.rank() != 1 || indptr.extents[0] == 0) {
+    throw Error(ErrorKind::argument,
+                concatenate("indptr must have one axis and at least one entry, not the shape ",
+                            describe(indptr.extents)));
+  }
+  const auto recipe = [](const Program& program) {
+    auto longest = program.builder().variable(program.integer(0));
+    program.for_each([&](const Number& /*position*/, const Fibers& operands) {
+      const Number begin = as_index(operands[0].value());
+      const Number end = as_index(operands[1].value());
+      const Number is_valid = (begin >= 0) & (begin <= end) & (end <= program.scalar(0));
+      dsl::atomic_max(longest, dsl::select(is_valid, end - begin, program.integer(nowhere)));
+    });
+    return Number(longest);
+  };
+  // A lone entry is checked as an empty segment.
+  const Array ends = indptr.extents[0] == 1 ? indptr : indptr.sliced(0, 1, indptr.extents[0] - 1);
+  const std::int64_t longest =
+      Walk(ends.extents, {&indptr, &ends}).run(context, "check_indptr", {}, {rows}, recipe);
+  if (longest != nowhere) return longest;
+  require_ascending(context, indptr, "indptr");
+  const std::int64_t position = first_outside(context, indptr, rows + 1);
+  throw Error(ErrorKind::argument,
+              concatenate(show_entry(context, "indptr", indptr, position == nowhere ? 0 : position),
+                          " is outside the range from 0 to ", rows));
+}
+
+Number count_below(dsl::Builder& builder, const Fiber& ascending, const Number& value) {
+  auto low = builder.variable(constant(builder, DType::i64, 0));
+  auto high = builder.variable(ascending.length());
+  builder.while_([&] { return low < high; },
+                 [&] {
+                   const Number middle = (low + high) >> 1;
+                   const Number is_below = index_at(ascending, middle) < value;
+                   low = dsl::select(is_below, middle + 1, low);
+                   high = dsl::select(is_below, high, middle);
+                 });
+  return low;
+}
+
+Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t> segments) {
+  if (segments && (*segments < 0 || *segments == nowhere)) {
+    throw Error(ErrorKind::argument, concatenate("dim_size cannot be ", *segments));
+  }
+  const std::int64_t length = index.extents[0];
+  if (!segments) {
+    const std::int64_t last =
+        length == 0 ? -1 : decode_integer(index.dtype, context.read(index, length - 1));
+    if (last >= 0) require_ascending(context, index, "index");
+    segments = std::clamp<std::int64_t>(last, -1, nowhere - 2) + 1;
+    AxisIndex{index, 0, *segments}.check(context);
+  } else {
+    AxisIndex{index, 0, *segments}.check(context);
+    require_ascending(context, index, "index");
+  }
+  const Array indptr = context.allocate(DType::i64, {*segments + 1});
+  const auto recipe = [](const Program& program) {
+    program.for_each([&](const Number& segment, const Fibers& operands) {
+      operands[0].at(segment) = count_below(program.builder(), operands[1], segment);
+    });
+    return std::nullopt;
+  };
+  Walk walk(indptr.extents, {&indptr, &index}, 0, indptr.extents[0]);
+  walk.has_inner_loops(context, 8 * indptr.extents[0], 1);
+  walk.run(context, "indptr_of", {}, {}, recipe);
+  return indptr;
+}
+
+}  // namespace taichi_lite::ops

@@ -1,0 +1,49 @@
+// Checks of index arrays, and conversions between their forms.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "taichi_lite/ops/walk.h"
+
+namespace taichi_lite::ops {
+
+// `what` is the name of the argument.
+void require_integers(const Array& array, std::string_view what);
+// Counts a negative `dim` from the end.
+int axis_for(std::int64_t dim, int rank);
+// An array of rank 0 as one of one element, and any other as it is.
+Array at_least_1d(const Array& array);
+
+// The indices of a scatter or a gather along one axis, as the caller gave them.
+struct AxisIndex {
+  const Array& given;
+  int axis;
+  std::int64_t limit;
+
+  // Throws for the first that is outside [0, limit).
+  void check(Context& context) const;
+  // For a kernel that has met such an index.
+  [[noreturn]] void refuse(Context& context) const;
+};
+
+Number index_at(const Fiber& index, const Number& position);
+// Whether 0 <= value < limit, in one comparison.
+Number is_within(const Number& value, const Number& limit);
+
+// For each tuple on the last axis of `indices`, the sum of its entries times `weights`, plus
+// `start`. A negative entry counts from the end of its axis of `extents`. The result is 1-D.
+Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
+                   const Sizes& weights, std::int64_t start);
+// Checks that `indices` holds tuples for an array of these extents, and gives the shape of the
+// slices that they select.
+Sizes selected_shape(const Array& indices, const Sizes& extents);
+
+// Throws unless it never decreases and lies within [0, rows]. Gives the longest segment's length.
+std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t rows);
+// The number of entries of an ascending fiber that are below `value`.
+Number count_below(dsl::Builder& builder, const Fiber& ascending, const Number& value);
+// Throws unless the index is sorted and lies within [0, segments), which defaults to just enough.
+Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t> segments);
+
+}  // namespace taichi_lite::ops

@@ -1,0 +1,155 @@
+#include "interchange.h"
+
+#include <pybind11/stl.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "numbers.h"
+#include "op_library.h"
+#include "taichi_lite/runtime/error.h"
+
+namespace taichi_lite::python {
+namespace {
+
+ops::Sizes sizes_of(Shape element) {
+  const ops::Sizes both{element.rows, element.columns};
+  return ops::Sizes(both.before(element.rank));
+}
+
+// In bytes. The levels of an axis act as one if each steps over the whole of the next.
+std::optional<std::int64_t> stride_of(const Placement& placement, int axis) {
+  std::optional<std::int64_t> stride;
+  for (const Digit& digit : placement.digits) {
+    if (digit.axis != axis || digit.extent <= 1) continue;
+    if (digit.divisor == 0) return 0;  // an inner level is empty
+    if (!stride) stride = digit.stride / digit.divisor;
+    if (digit.stride != *stride * digit.divisor) return std::nullopt;
+  }
+  return stride.value_or(0);
+}
+
+py::dtype numpy_type_of(DType dtype) {
+  // NumPy's type numbers, in the order of DType. It has none for bf16.
+  constexpr std::array numbers = {0, 1, 3, 5, 7, 2, 4, 6, 8, 23, -1, 11, 12};
+  expect(dtype != DType::bf16, "no NumPy array holds bf16");
+  return py::dtype(numbers[static_cast<std::size_t>(dtype)]);
+}
+
+std::vector<std::int64_t> byte_strides(const ops::Array& array) {
+  std::vector<std::int64_t> strides(array.strides.begin(), array.strides.end());
+  for (std::int64_t& stride : strides) stride *= byte_size(array.dtype);
+  return strides;
+}
+
+// The dtype's code, the address, the extents and the strides in bytes.
+py::tuple describe_layout(const ops::Array& array) {
+  return py::make_tuple(static_cast<int>(array.dtype), reinterpret_cast<Slot>(array.address),
+                        std::vector(array.extents.begin(), array.extents.end()),
+                        byte_strides(array));
+}
+
+}  // namespace
+
+Borrowed read_numpy(const py::array& array) {
+  const py::dtype numpy_type = array.dtype();
+  const auto dtype = scalar_type_of(numpy_type);
+  if (!dtype || is_byte_swapped(numpy_type)) {
+    throw Error(ErrorKind::type, concatenate("has the dtype ", std::string(py::str(numpy_type)),
+                                             ", which is not supported"));
+  }
+  auto offsets = reinterpret_cast<std::intptr_t>(array.data());
+  Borrowed borrowed{{reinterpret_cast<std::byte*>(offsets), *dtype}, {}, !array.writeable()};
+  for (int axis = 0; axis < array.ndim(); ++axis) {
+    // NumPy leaves the stride of an axis that is never stepped along arbitrary.
+    const py::ssize_t stride = array.shape()[axis] > 1 ? array.strides()[axis] : 0;
+    offsets |= stride;
+    borrowed.array.extents.push_back(array.shape()[axis]);
+    borrowed.array.strides.push_back(stride / byte_size(*dtype));
+  }
+  if (offsets % byte_size(*dtype) != 0 && array.size() > 0) {
+    throw Error(ErrorKind::argument, "is not aligned to its elements; pass a copy");
+  }
+  return borrowed;
+}
+
+std::optional<ops::Array> strided_view(const FieldView& view) {
+  const auto& [memory, placement] = view.components.front();
+  const int size = byte_size(view.dtype);
+  ops::Array array{
+      memory->address() + placement.offset, view.dtype, ops::Sizes(view.extents), {}, memory};
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    const auto stride = stride_of(placement, axis);
+    if (!stride) return std::nullopt;
+    array.strides.push_back(*stride / size);
+  }
+  const std::int64_t spacing =
+      view.components.size() > 1 ? view.components[1].placement.offset - placement.offset : size;
+  std::int64_t offset = placement.offset;
+  for (const FieldView::Component& component : view.components) {
+    if (component.memory != memory || component.placement.digits != placement.digits ||
+        component.placement.offset != offset) {
+      return std::nullopt;
+    }
+    offset += spacing;
+  }
+  array.extents.append(sizes_of(view.element));
+  if (view.element.rank == 2) array.strides.push_back(view.element.columns * spacing / size);
+  if (view.element.rank > 0) array.strides.push_back(spacing / size);
+  return array;
+}
+
+py::array make_numpy(const ops::Array& array) {
+  using Owner = std::shared_ptr<Allocation>;
+  auto owner = std::make_unique<Owner>(array.memory);
+  const py::capsule base(owner.get(), [](void* held) { delete static_cast<Owner*>(held); });
+  std::ignore = owner.release();
+  return {numpy_type_of(array.dtype), array.extents, byte_strides(array), array.address, base};
+}
+
+FieldView make_field_view(std::shared_ptr<Device> device, const ops::Array& array, Shape element) {
+  const int outer = array.rank() - element.rank;
+  if (outer < 0 || !std::ranges::equal(array.extents.from(outer), sizes_of(element))) element = {};
+  const auto extents = array.extents.before(array.rank() - element.rank);
+  FieldView view{std::move(device), array.dtype, element,
+                 std::vector(extents.begin(), extents.end()),
+                 std::vector<std::int64_t>(extents.size())};
+  Placement placement;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    placement.digits.push_back(
+        {axis, 1, extents[axis], array.strides[axis] * byte_size(array.dtype)});
+  }
+  for (int scalar = 0; scalar < element.count(); ++scalar) {
+    view.components.push_back({array.memory, placement});
+    placement.offset += byte_size(array.dtype);
+  }
+  return view;
+}
+
+void bind_interchange(py::module_& module) {
+  const auto strided = [](const FieldView& view) { return strided_view(view).value(); };
+  module.def("is_strided", [](const FieldView& view) { return strided_view(view).has_value(); });
+  module.def("view_shapes", [](const FieldView& view) {
+    const ops::Sizes element = sizes_of(view.element);
+    return py::make_tuple(static_cast<int>(view.dtype), view.extents,
+                          std::vector(element.begin(), element.end()));
+  });
+  module.def("describe_view",
+             [=](const FieldView& view) { return describe_layout(strided(view)); });
+  module.def("view_as_numpy", [=](const FieldView& view) { return make_numpy(strided(view)); });
+  module.def("view_as_capsule",
+             [=](const FieldView& view, std::optional<int> gpu, bool versioned, bool is_copy) {
+               return make_capsule(strided(view), gpu, versioned, is_copy);
+             });
+  module.def("describe_capsule", [](const py::object& capsule) {
+    try {
+      const Borrowed borrowed = read_capsule(capsule);
+      return py::make_tuple(describe_layout(borrowed.array), borrowed.gpu, borrowed.read_only);
+    } catch (const Error& error) {
+      throw py::buffer_error(error.what());
+    }
+  });
+}
+
+}  // namespace taichi_lite::python

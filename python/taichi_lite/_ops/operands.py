@@ -1,0 +1,86 @@
+"""Hands any kind of array to the native ops, and gives their results the same kind."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _core, _dlpack, _dtypes, _torch
+from taichi_lite._declaration import field
+from taichi_lite._grid import Grid
+from taichi_lite._matrix_type import MatrixType
+from taichi_lite._ndarray import Ndarray, ndarray_of_view
+
+
+def lend(value: Any, what: str) -> Any:
+    """A NumPy array, a capsule or a strided view. The native op judges anything else."""
+    if isinstance(value, np.ndarray):
+        return value
+    if (capsule := _torch.plain_capsule(value)) is not None:
+        return capsule
+    if isinstance(value, Grid):
+        view = value._host_view()
+        return view if _core.is_strided(view) else value._contiguous_copy()
+    if isinstance(value, np.generic):
+        return value.item()
+    if not _dlpack.is_exporter(value):
+        return value
+    try:
+        return _dlpack.borrow(value)
+    except BufferError as error:
+        raise TypeError(f"{what} {error}") from None
+
+
+def _field_of_view(view: _core.FieldView) -> Any:
+    code, extents, element = _core.view_shapes(view)
+    dtype = _dtypes.BY_CODE[code]
+    made = field(MatrixType(tuple(element), dtype) if element else dtype, extents)
+    made._host_view().copy_from(view)
+    return made
+
+
+def _importer(first: Any) -> Any:
+    """The `from_dlpack` of the library that `first` belongs to."""
+    modules = [sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(first).__mro__]
+    if hasattr(first, "__array_namespace__"):
+        modules.insert(0, first.__array_namespace__())
+    for module in modules:
+        if module is not None and hasattr(module, "from_dlpack"):
+            return module.from_dlpack
+    raise TypeError(
+        f"cannot make a result of type {type(first).__name__}, "
+        "whose library has no from_dlpack; pass another kind of array first"
+    )
+
+
+def like(first: Any, result: Any) -> Any:
+    """A native result, or a pair of them, as the kind of array that `first` is."""
+    if type(result) is np.ndarray:
+        return result
+    if type(result) is tuple:
+        return like(first, result[0]), like(first, result[1])
+    if _torch.is_tensor(first):
+        return sys.modules["torch"].from_dlpack(result)
+    if isinstance(first, Ndarray):
+        return ndarray_of_view(result)
+    if isinstance(first, Grid):
+        return _field_of_view(result)
+    gpu = _core.describe_capsule(result)[1]
+    return _importer(first)(_dlpack.Capsule(result, gpu))
+
+
+def check_result_kind(first: Any) -> None:
+    """Raises, before an op changes anything, if no result could take the kind of `first`."""
+    if _dlpack.is_exporter(first) and not isinstance(first, (np.ndarray, Grid)):
+        _importer(first)
+
+
+def finish_change(value: Any, lent: Any) -> None:
+    """Completes a change in place to what `lend` gave for `value`."""
+    if _torch.is_tensor(value):
+        # Autograd relies on this count to refuse a backward pass that needs the old values.
+        sys.modules["torch"].autograd.graph.increment_version(value)
+    elif isinstance(value, Grid) and lent is not value._host_view():
+        value._host_view().copy_from(lent)
