@@ -1,9 +1,16 @@
-// The user's choices that change the code which a kernel compiles to.
+// The user's choices about how kernels are compiled.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace taichi_lite {
+
+struct CacheOptions {
+  bool enabled = true;
+  std::string directory;  // empty for $XDG_CACHE_HOME/taichi_lite, or ~/.cache/taichi_lite
+  std::int64_t max_bytes = std::int64_t{128} << 20;
+};
 
 struct CompileOptions {
   bool check_bounds = false;
@@ -11,6 +18,7 @@ struct CompileOptions {
   int lanes = 0;
   // The instruction set: "native", or "x86-64", "x86-64-v2", "x86-64-v3" or "x86-64-v4".
   std::string cpu = "native";
+  CacheOptions cache;
 };
 
 }  // namespace taichi_lite

@@ -1,5 +1,7 @@
 #include "taichi_lite/codegen/llvm/machine.h"
 
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -50,10 +52,24 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   }
 }
 
+// The module as it reaches LLVM states all that the code means, layouts and the kernel ABI
+// included, so no change to the IR, a pass or an option can be forgotten here.
+DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& machine,
+                       Output output) {
+  std::string description;
+  llvm::raw_string_ostream stream(description);
+  stream << LLVM_VERSION_STRING << ' ' << vector_pipeline << ' ' << scalar_pipeline << ' '
+         << serial_loop_passes << ' ' << machine.getTargetCPU() << ' '
+         << machine.getTargetFeatureString() << ' ' << static_cast<int>(output) << ' ';
+  llvm::WriteBitcodeToFile(module, stream);
+  return DiskCache::Key(description);
+}
+
 }  // namespace
 
 Machine::Machine(const std::string& triple, const std::string& processor,
-                 const std::string& features) {
+                 const std::string& features, std::optional<DiskCache> cache)
+    : cache_(std::move(cache)) {
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem);
   if (target == nullptr) throw InternalError(problem);
@@ -78,7 +94,15 @@ std::string Machine::compile(const std::function<void(llvm::Module&)>& fill, Out
   module.setTargetTriple(machine_->getTargetTriple());
   module.setDataLayout(machine_->createDataLayout());
   fill(module);
+  if (!cache_) return translate(module, output);
+  const DiskCache::Key key = key_for(module, *machine_, output);
+  if (std::optional<std::string> code = cache_->find(key)) return std::move(*code);
+  std::string code = translate(module, output);
+  cache_->store(key, code);
+  return code;
+}
 
+std::string Machine::translate(llvm::Module& module, Output output) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   // LLVM may end the process on a malformed module.

@@ -5,7 +5,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+
+#include "taichi_lite/codegen/disk_cache.h"
 
 namespace llvm {
 class Module;
@@ -25,7 +28,8 @@ inline constexpr const char* serial_loops_attribute = "taichi-lite-serial-loops"
 class Machine {
  public:
   // The target's back end has been registered with LLVM.
-  Machine(const std::string& triple, const std::string& processor, const std::string& features);
+  Machine(const std::string& triple, const std::string& processor, const std::string& features,
+          std::optional<DiskCache> cache);
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
   ~Machine();
@@ -37,7 +41,10 @@ class Machine {
   std::string compile(const std::function<void(llvm::Module&)>& fill, Output output);
 
  private:
+  std::string translate(llvm::Module& module, Output output);
+
   std::unique_ptr<llvm::TargetMachine> machine_;
+  std::optional<DiskCache> cache_;
   std::mutex mutex_;
 };
 

@@ -13,7 +13,7 @@ class CudaCompiler : public Compiler {
   CudaCompiler(std::shared_ptr<cuda::CudaDevice> device, CompileOptions options)
       : device_(std::move(device)),
         options_(std::move(options)),
-        gpu_(device_->compute_capability()) {}
+        gpu_(device_->compute_capability(), DiskCache::open(options_.cache)) {}
 
   [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const override {
     return passes::lower(traced, variant, options_, Gpu::target());

@@ -31,7 +31,7 @@ void register_back_end() {
 
 }  // namespace
 
-Gpu::Gpu(int compute_capability) {
+Gpu::Gpu(int compute_capability, std::optional<DiskCache> cache) {
   const auto* generation = std::ranges::find_if(newest_first, [&](const Generation& known) {
     return known.compute_capability <= compute_capability;
   });
@@ -40,9 +40,9 @@ Gpu::Gpu(int compute_capability) {
                 concatenate("sm_", compute_capability, " is not supported; the oldest is sm_75"));
   }
   register_back_end();
-  machine_ = std::make_unique<Machine>("nvptx64-nvidia-cuda",
-                                       concatenate("sm_", generation->compute_capability),
-                                       concatenate("+ptx", generation->ptx_version));
+  machine_ = std::make_unique<Machine>(
+      "nvptx64-nvidia-cuda", concatenate("sm_", generation->compute_capability),
+      concatenate("+ptx", generation->ptx_version), std::move(cache));
 }
 
 cuda::Program Gpu::compile(const ir::Kernel& lowered, Variant variant) {

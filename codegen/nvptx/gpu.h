@@ -14,7 +14,7 @@ namespace taichi_lite::codegen::nvptx {
 class Gpu {
  public:
   // As 90 for sm_90. Takes the newest known generation that such a GPU can run.
-  explicit Gpu(int compute_capability);
+  explicit Gpu(int compute_capability, std::optional<DiskCache> cache = {});
 
   static Target target() { return {.is_gpu = true, .fused = true, .converts_f16 = true}; }
   cuda::Program compile(const ir::Kernel& lowered, Variant variant);

@@ -18,7 +18,7 @@ class CpuCompiler : public Compiler {
   CpuCompiler(std::shared_ptr<cpu::CpuDevice> device, CompileOptions options)
       : device_(std::move(device)),
         options_(std::move(options)),
-        processor_(options_.cpu),
+        processor_(options_.cpu, DiskCache::open(options_.cache)),
         target_(processor_.target(device_->thread_count())) {}
 
   [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const override {

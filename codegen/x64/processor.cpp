@@ -40,7 +40,7 @@ std::string host_features() {
 
 }  // namespace
 
-Processor::Processor(const std::string& name) : name_(name) {
+Processor::Processor(const std::string& name, std::optional<DiskCache> cache) : name_(name) {
   const bool native = name == "native";
   if (!native && std::ranges::find(levels, name) == levels.end()) {
     throw Error(ErrorKind::argument,
@@ -50,7 +50,7 @@ Processor::Processor(const std::string& name) : name_(name) {
   register_back_end();
   machine_ = std::make_unique<Machine>(llvm::sys::getProcessTriple(),
                                        native ? llvm::sys::getHostCPUName().str() : name,
-                                       native ? host_features() : "");
+                                       native ? host_features() : "", std::move(cache));
 }
 
 void Processor::require_on_host() const {

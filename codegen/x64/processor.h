@@ -13,7 +13,7 @@ namespace taichi_lite::codegen::x64 {
 class Processor {
  public:
   // Takes the names that CompileOptions::cpu does.
-  explicit Processor(const std::string& name);
+  explicit Processor(const std::string& name, std::optional<DiskCache> cache = {});
 
   // Throws an Error of kind `device` if this machine lacks some of its instructions.
   void require_on_host() const;

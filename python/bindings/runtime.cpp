@@ -23,18 +23,20 @@ void print_to_python(std::string_view text) {
 }
 
 Runtime create_cpu_runtime(std::uint64_t random_seed, int max_threads, bool check_bounds, int lanes,
-                           std::string target) {
+                           std::string target, const CacheOptions& cache) {
   const std::shared_ptr<Device> device = cpu::CpuDevice::create(
       {.random_seed = random_seed, .max_threads = max_threads, .print = print_to_python});
-  return {device,
-          codegen::Compiler::create(
-              device, {.check_bounds = check_bounds, .lanes = lanes, .cpu = std::move(target)})};
+  return {device, codegen::Compiler::create(device, {.check_bounds = check_bounds,
+                                                     .lanes = lanes,
+                                                     .cpu = std::move(target),
+                                                     .cache = cache})};
 }
 
-Runtime create_cuda_runtime(std::uint64_t random_seed, int ordinal, bool check_bounds) {
+Runtime create_cuda_runtime(std::uint64_t random_seed, int ordinal, bool check_bounds,
+                            const CacheOptions& cache) {
   const std::shared_ptr<Device> device =
       cuda::CudaDevice::create({.random_seed = random_seed, .print = print_to_python}, ordinal);
-  return {device, codegen::Compiler::create(device, {.check_bounds = check_bounds}),
+  return {device, codegen::Compiler::create(device, {.check_bounds = check_bounds, .cache = cache}),
           std::make_shared<Stager>(device)};
 }
 
@@ -62,10 +64,13 @@ void bind_runtime(py::module_& module) {
   py::class_<Allocation, std::shared_ptr<Allocation>>(module, "Allocation")
       .def_property_readonly("bytes", &Allocation::bytes);
 
+  py::class_<CacheOptions>(module, "CacheOptions").def(py::init<bool, std::string, std::int64_t>());
+
   py::class_<Runtime>(module, "Runtime")
       .def_static("cpu", create_cpu_runtime, "random_seed"_a, "max_threads"_a, "check_bounds"_a,
-                  "lanes"_a, "target"_a)
-      .def_static("cuda", create_cuda_runtime, "random_seed"_a, "ordinal"_a, "check_bounds"_a)
+                  "lanes"_a, "target"_a, "cache"_a)
+      .def_static("cuda", create_cuda_runtime, "random_seed"_a, "ordinal"_a, "check_bounds"_a,
+                  "cache"_a)
       .def_static("cuda_unusable_because", cuda_unusable_because)
       .def_property_readonly("device_name", device_name)
       .def("allocate", [](const Runtime& runtime,

@@ -34,8 +34,8 @@ _WITHOUT_EFFECT = """
     half2_vectorization log_level lower_access make_block_local
     make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
     mesh_localize_all_attr_mappings mesh_localize_from_end_mapping mesh_localize_to_end_mapping
-    move_loop_invariant_outside_if num_compile_threads offline_cache offline_cache_cleaning_factor
-    offline_cache_cleaning_policy offline_cache_file_path offline_cache_max_size_of_files opt_level
+    move_loop_invariant_outside_if num_compile_threads offline_cache_cleaning_factor
+    offline_cache_cleaning_policy opt_level
     optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback print_ir_dbg_info
     print_kernel_amdgcn print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion
     quant_opt_store_fusion real_matrix_scalarize require_version saturating_grid_dim
@@ -60,6 +60,9 @@ class Options:
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"
+    offline_cache: bool = True
+    offline_cache_file_path: str = ""
+    offline_cache_max_size_of_files: int = 128 << 20
     kernel_profiler: bool = False
     print_ir: bool = False
     print_kernel_llvm_ir: bool = False
@@ -97,10 +100,11 @@ def _checked(name: str, value: Any) -> Any:
     kind = type(getattr(Options, name))
     if kind is bool and value in (False, True):
         return bool(value)
-    if kind is str and isinstance(value, str):
-        return value
+    if kind is str and isinstance(value, (str, os.PathLike)):
+        return os.fsdecode(value)
     if kind is int and hasattr(value, "__index__"):
-        if name != "random_seed" and not 0 <= value < 2**31:
+        limit = 2**63 if name == "offline_cache_max_size_of_files" else 2**31
+        if name != "random_seed" and not 0 <= value < limit:
             raise ValueError(f"{name} cannot be {value}")
         return operator.index(value)
     raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")

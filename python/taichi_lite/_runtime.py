@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -48,10 +49,19 @@ class Placeable(Protocol):
 def _start_core(options: Options) -> _core.Runtime:
     seed = options.random_seed % 2**64
     check_bounds = options.debug or options.check_out_of_bound
+    directory = os.fsencode(os.path.expanduser(options.offline_cache_file_path))
+    cache = _core.CacheOptions(
+        options.offline_cache, directory, options.offline_cache_max_size_of_files
+    )
     if options.arch is _archs.cuda:
-        return _core.Runtime.cuda(seed, options.visible_device, check_bounds)
+        return _core.Runtime.cuda(seed, options.visible_device, check_bounds, cache)
     return _core.Runtime.cpu(
-        seed, options.cpu_max_num_threads, check_bounds, options.cpu_lanes, options.cpu_target
+        seed,
+        options.cpu_max_num_threads,
+        check_bounds,
+        options.cpu_lanes,
+        options.cpu_target,
+        cache,
     )
 
 
