@@ -27,7 +27,7 @@ taichi_lite_install_libraries(runtime taichi_lite_runtime taichi_lite_c)
 foreach(header
     module/c_api.h module/module.h module/module_error.h module/view.h
     cpu/cpu_device.h cpu/kernel_abi.h cuda/cuda_device.h cuda/kernel_abi.h
-    device.h dtype.h error.h field_view.h message.h placement.h reduction.h signature.h)
+    device.h dtype.h error.h field_view.h half.h message.h placement.h reduction.h signature.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES runtime/${header} DESTINATION ${header_folder}/runtime/${folder} COMPONENT runtime)
 endforeach()
@@ -38,8 +38,8 @@ install(FILES cmake/taichi_liteConfig.cmake ${PROJECT_BINARY_DIR}/taichi_liteCon
 
 if(NOT SKBUILD)
   add_library(taichi_lite_compiler INTERFACE)
-  target_link_libraries(taichi_lite_compiler INTERFACE taichi_lite_codegen)
-  set(libraries language codegen llvm compiler)
+  target_link_libraries(taichi_lite_compiler INTERFACE taichi_lite_ops)
+  set(libraries language codegen ops llvm compiler)
   foreach(library ${libraries})
     set_target_properties(taichi_lite_${library} PROPERTIES EXPORT_NAME ${library})
   endforeach()
@@ -53,6 +53,10 @@ if(NOT SKBUILD)
     DESTINATION ${header_folder}/runtime COMPONENT compiler)
   install(DIRECTORY codegen/ DESTINATION ${header_folder}/codegen COMPONENT compiler
     FILES_MATCHING PATTERN *.h
+    PATTERN disk_cache.h EXCLUDE
     PATTERN aot EXCLUDE PATTERN llvm EXCLUDE PATTERN nvptx EXCLUDE PATTERN x64 EXCLUDE)
   install(FILES codegen/aot/exporter.h DESTINATION ${header_folder}/codegen/aot COMPONENT compiler)
+  install(FILES ops/array.h ops/context.h ops/ops.h
+    DESTINATION ${header_folder}/ops COMPONENT compiler)
+  install(FILES runtime/cpu/waiting.h DESTINATION ${header_folder}/runtime/cpu COMPONENT compiler)
 endif()

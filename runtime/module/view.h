@@ -12,16 +12,12 @@
 
 #include "taichi_lite/runtime/dtype.h"
 #include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/half.h"
 
 namespace taichi_lite::aot {
 
-// The bit patterns of the float types that C++20 lacks.
-struct Float16 {
-  std::uint16_t bits = 0;
-};
-struct BFloat16 {
-  std::uint16_t bits = 0;
-};
+using taichi_lite::BFloat16;
+using taichi_lite::Float16;
 
 namespace detail {
 

@@ -10,12 +10,15 @@
 
 #include "taichi_lite/runtime/dtype.h"
 #include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/half.h"
 
 namespace taichi_lite::dsl {
 
+using taichi_lite::BFloat16;
 using taichi_lite::DType;
 using taichi_lite::Error;
 using taichi_lite::ErrorKind;
+using taichi_lite::Float16;
 using taichi_lite::Shape;
 
 // Stands for a type that is chosen at run time. Its checks are made while tracing.
@@ -32,15 +35,6 @@ namespace detail {
 template <typename...>
 inline constexpr bool never = false;
 
-template <DType Kind>
-struct Half {
-  Half() = default;
-  explicit Half(double value) : bits(static_cast<std::uint16_t>(encode_float(Kind, value))) {}
-  explicit operator double() const { return decode_float(Kind, bits); }
-
-  std::uint16_t bits = 0;
-};
-
 // Describes a host type that kernels take as a value: the `Type` that it stands for, how to `read`
 // that from it, whether it holds its entries `in_place`, and whether they are `column_major`.
 template <typename Host>
@@ -54,9 +48,6 @@ concept MadeFrom = requires(const T& value) {
 };
 
 }  // namespace detail
-
-using Float16 = detail::Half<DType::f16>;
-using BFloat16 = detail::Half<DType::bf16>;
 
 template <typename T, int Size>
 struct Vector {

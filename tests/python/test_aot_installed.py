@@ -163,3 +163,8 @@ def test_python_loads_what_the_installed_compiler_saves(clients, tmp_path):
     assert bins.tolist() == [2, 0, 1, 0]
     with pytest.raises(ti.TaichiRuntimeTypeError, match="without code for.*2\\^31 or more"):
         histogram(np.broadcast_to(np.float32(0), 2**31), bins)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_op_library_from_cpp(clients, backend):
+    assert run(clients / "build/with_ops", backend).split() == ["-2", "0", "-7"]

@@ -31,15 +31,15 @@ def operands(rng, op, dtype, count):
     return rng.choice([-1, 1], count).astype(dtype)
 
 
-def shapes_of(op):
+def shapes_of(op, target):
     """A scatter, a reduction into element 1, and a scatter whose old values are kept."""
     atomic = getattr(ti, f"atomic_{op}")
 
     @ti.kernel
     def run(
-        scattered: ti.template(),
-        reduced: ti.template(),
-        fetched: ti.template(),
+        scattered: target,
+        reduced: target,
+        fetched: target,
         index: Array,
         value: Array,
         old: Array,
@@ -62,7 +62,7 @@ def field_of(array, dtype=None):
 
 def check_operation(op, dtype, counts, field_dtype=None):
     rng = np.random.default_rng(7)
-    run = shapes_of(op)
+    run = shapes_of(op, ti.template())
     targets = [field_of(np.zeros(5, dtype), field_dtype) for _ in range(3)]
     for count in counts:
         start, value = operands(rng, op, dtype, 5), operands(rng, op, dtype, count)

@@ -1,6 +1,7 @@
 import pytest
 
 import taichi_lite as ti
+from test_atomics import UFUNCS, operands, shapes_of
 
 torch = pytest.importorskip("torch")
 
@@ -44,3 +45,21 @@ def test_struct_fields_copy_as_dicts():
     pairs = ti.Struct.field({"a": ti.i32, "b": ti.f32}, shape=2)
     pairs.from_torch({"a": torch.tensor([1, 2]), "b": torch.tensor([0.5, 1.5])})
     assert {k: v.tolist() for k, v in pairs.to_torch().items()} == {"a": [1, 2], "b": [0.5, 1.5]}
+
+
+@pytest.mark.parametrize("op", ["add", "sub", "mul", "min", "max"])
+def test_atomics_on_bfloat16_tensors(schedule, op):
+    """With at most 256 addends of 1 or -1 in a slot, every partial sum is exact."""
+    rng = np.random.default_rng(7)
+    run = shapes_of(op, ti.types.ndarray())
+    for slots, count in ((3, 1), (3, 33), (5, 255), (9_001, 255)):
+        start, value = operands(rng, op, "float32", slots), operands(rng, op, "float32", count)
+        index = rng.integers(0, slots, count)
+        want, want_reduced = start.copy(), start.copy()
+        UFUNCS[op].at(want, index, value)
+        UFUNCS[op].at(want_reduced, np.ones_like(index), value)
+        targets = [torch.tensor(start, dtype=torch.bfloat16) for _ in range(3)]
+        value = torch.tensor(value, dtype=torch.bfloat16)
+        run(*targets, index, value, torch.empty_like(value))
+        got = [target.float().tolist() for target in targets]
+        assert got == [want.tolist(), want_reduced.tolist(), want.tolist()]

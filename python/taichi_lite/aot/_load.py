@@ -26,6 +26,7 @@ class SavedKernel(Kernel):
     """It takes its arguments as any kernel does, but its code comes from a module."""
 
     def __init__(self, saved: _core.SavedKernel, runtime: _runtime.Runtime) -> None:
+        self._runtime = _runtime.current
         self.name = saved.name()
         self.launcher = _core.Launcher()
         interface = _metadata.read(saved)

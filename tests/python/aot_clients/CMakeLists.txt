@@ -14,3 +14,6 @@ target_link_libraries(from_c PRIVATE taichi_lite::c_api)
 
 add_executable(exporting exporting.cpp)
 target_link_libraries(exporting PRIVATE taichi_lite::compiler)
+
+add_executable(with_ops with_ops.cpp)
+target_link_libraries(with_ops PRIVATE taichi_lite::compiler)
