@@ -183,7 +183,7 @@ def test_sums_keep_subnormals_and_negative_zero(schedule):
     value = np.tile(np.array([tiny, -0.0, 0.0], np.float32), 400)
     start = np.array([0.0, -0.0, tiny], np.float32)
     targets = [field_of(start) for _ in range(3)]
-    shapes_of("add")(*targets, np.arange(1200) % 3, value, np.empty_like(value))
+    shapes_of("add", ti.template())(*targets, np.arange(1200) % 3, value, np.empty_like(value))
     want = np.array([400 * tiny, -0.0, tiny], np.float32)
     assert targets[0].to_numpy().tobytes() == targets[2].to_numpy().tobytes() == want.tobytes()
     assert targets[1][1] == 400 * tiny
