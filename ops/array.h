@@ -20,7 +20,17 @@ class Sizes {
  public:
   static constexpr int capacity = 32;
 
-  Sizes() = default;
+  // Only the entries in use are ever written or copied.
+  // NOLINTNEXTLINE(modernize-use-equals-default): that would let `{}` zero them all.
+  Sizes() {}
+  Sizes(const Sizes& other) { *this = other; }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment,cert-oop54-cpp): each entry stays as it is.
+  Sizes& operator=(const Sizes& other) {
+    size_ = other.size_;
+    for (int axis = 0; axis < size_; ++axis) values_[axis] = other.values_[axis];
+    return *this;
+  }
+  ~Sizes() = default;
   Sizes(std::initializer_list<std::int64_t> values) { append({values.begin(), values.size()}); }
   explicit Sizes(std::span<const std::int64_t> values) { append(values); }
 
@@ -45,7 +55,7 @@ class Sizes {
 
  private:
   int size_ = 0;
-  std::array<std::int64_t, capacity> values_{};
+  std::array<std::int64_t, capacity> values_;
 };
 
 // Throws an Error of kind `out_of_memory` if it exceeds 59 bits.

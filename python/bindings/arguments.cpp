@@ -244,6 +244,13 @@ void Arguments::read_numpy_array(std::size_t index) {
 }
 
 void Arguments::read_tensor_array(std::size_t index) {
+  if (std::optional<Borrowed> tensor = convention_.tensors.read(entries_[index].object)) {
+    ops::Array& array = tensor->array;
+    for (int axis = 0; axis < array.rank(); ++axis) array.strides[axis] *= byte_size(array.dtype);
+    add_foreign_array(index, array.dtype, reinterpret_cast<Slot>(array.address), array.extents,
+                      array.strides);
+    return;
+  }
   using Sizes = std::vector<py::ssize_t>;
   const auto [layout, on_host, read_only, owner] =
       kernel_.attr("describe_tensor")(index, entries_[index].object)

@@ -11,6 +11,7 @@
 
 #include "bindings.h"
 #include "taichi_lite/runtime/signature.h"
+#include "tensor_reader.h"
 
 namespace taichi_lite::python {
 
@@ -44,6 +45,7 @@ struct CallingConvention {
   py::object view_name;
   py::object entries_name;
   py::object members_name;
+  mutable TensorReader tensors;
 };
 
 // The part of an array argument that decides which code runs.

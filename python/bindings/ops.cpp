@@ -1,5 +1,5 @@
-// The op library. An array argument is a NumPy array, a DLPack capsule or a strided FieldView, and
-// results take the form and the place of the first one.
+// The op library. Python's `lend` turns an unusual array into a NumPy array, a DLPack capsule or a
+// strided FieldView. Results take the form and the place of the first one.
 
 #include "taichi_lite/ops/ops.h"
 
@@ -15,6 +15,7 @@
 #include "runtime.h"
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/error.h"
+#include "tensor_reader.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -36,6 +37,8 @@ struct Library {
   std::optional<int> gpu;
   ops::Context context;
   cpu::Allocator host_memory;
+  TensorReader tensors;
+  py::object lend = py::module_::import("taichi_lite._ops.operands").attr("lend");
 };
 
 std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
@@ -72,11 +75,20 @@ std::int64_t integer_from(py::handle number, std::string_view what) {
 
 // One array argument.
 struct Operand : Borrowed {
-  enum class Form : std::uint8_t { numpy, capsule, view, number };
+  enum class Form : std::uint8_t { numpy, tensor, capsule, view, number };
 
-  Operand(const Library& library, py::handle object, std::string_view what,
+  Operand(Library& library, py::handle object, std::string_view what,
           std::optional<DType> number_type = {}) try
       : Borrowed() {
+    if (std::optional<Borrowed> tensor = library.tensors.read(object)) {
+      form = Form::tensor;
+      Borrowed::operator=(*tensor);
+      return;
+    }
+    if (!py::isinstance<py::array>(object)) {
+      lent = library.lend(object, what);
+      object = lent;
+    }
     if (py::isinstance<py::array>(object)) {
       Borrowed::operator=(read_numpy(py::reinterpret_borrow<py::array>(object)));
     } else if (PyCapsule_CheckExact(object.ptr())) {
@@ -120,6 +132,7 @@ struct Operand : Borrowed {
 
   Form form = Form::numpy;
   Shape element;
+  py::object lent;
 };
 
 Array to_host(Library& library, const Array& array) {
@@ -132,6 +145,7 @@ Array to_host(Library& library, const Array& array) {
 
 py::object present(const Library& library, const Operand& first, const Array& array) {
   if (first.form == Operand::Form::numpy) return make_numpy(array);
+  if (first.form == Operand::Form::tensor) return library.tensors.wrap(array);
   if (first.form == Operand::Form::capsule) return make_capsule(array, first.gpu, false);
   return py::cast(make_field_view(library.device, array, first.element));
 }

@@ -21,15 +21,10 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def plain_capsule(value: Any) -> Any:
-    """The quick way to a DLPack capsule, or None for anything but an ordinary CPU tensor."""
-    torch = sys.modules.get("torch")
-    if torch is None or type(value) is not torch.Tensor or not value.is_cpu or value.is_neg():
-        return None
-    try:
-        return torch.to_dlpack(value)
-    except (RuntimeError, BufferError):
-        return None
+def dtype_codes(torch: Any) -> list[tuple[Any, int]]:
+    """Each dtype of this version of PyTorch that we have too, with our code for it."""
+    named = ((name.removeprefix("torch."), dtype) for name, dtype in _SCALAR_TYPES.items())
+    return [(getattr(torch, name), dtype.code) for name, dtype in named if hasattr(torch, name)]
 
 
 def unusable_because(tensor: Any) -> str | None:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import taichi_lite as ti
@@ -63,3 +64,11 @@ def test_atomics_on_bfloat16_tensors(schedule, op):
         run(*targets, index, value, torch.empty_like(value))
         got = [target.float().tolist() for target in targets]
         assert got == [want.tolist(), want_reduced.tolist(), want.tolist()]
+
+
+def test_a_lazily_negated_tensor_is_refused():
+    negated = torch.ones(2, 2, dtype=torch.complex64).conj().imag
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="resolve_neg"):
+        label(negated)
+    with pytest.raises(TypeError, match="resolve_neg"):
+        ti.gather(negated, 0, torch.tensor([0]))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from taichi_lite import _runtime
+from taichi_lite._grid import Grid
 from taichi_lite._ops.operands import check_result_kind, finish_change, lend, like
 
 
@@ -40,9 +43,8 @@ def scatter(
             input, dim, index, src, reduce, include_self, return_arg, deterministic
         )
     result = _runtime.current().ops.scatter(
-        lend(input, "input"), dim, lend(index, "index"), lend(src, "src"),
-        reduce, include_self, return_arg, deterministic, False,
-    )  # fmt: skip
+        input, dim, index, src, reduce, include_self, return_arg, deterministic, False
+    )
     return like(input, result)
 
 
@@ -64,12 +66,11 @@ def scatter_(
         )
     if return_arg:
         check_result_kind(input)
-    lent = lend(input, "input")
+    lent = lend(input, "input") if isinstance(input, Grid) else input
     arg = _runtime.current().ops.scatter(
-        lent, dim, lend(index, "index"), lend(src, "src"),
-        reduce, include_self, return_arg, deterministic, True,
-    )  # fmt: skip
-    if lent is not input:
+        lent, dim, index, src, reduce, include_self, return_arg, deterministic, True
+    )
+    if type(input) is not np.ndarray:
         finish_change(input, lent)
     return input if arg is None else (input, like(input, arg))
 
@@ -79,7 +80,7 @@ def gather(input: Any, dim: int, index: Any) -> Any:
     if _tracks_gradients(input):
         return _gradients().gather(input, dim, index)
     ops = _runtime.current().ops
-    return like(input, ops.gather(lend(input, "input"), dim, lend(index, "index")))
+    return like(input, ops.gather(input, dim, index))
 
 
 def scatter_nd(
@@ -88,8 +89,9 @@ def scatter_nd(
     """ONNX's ScatterND: each tuple on the last axis of `indices` names a slice of `data`."""
     if _tracks_gradients(data) or _tracks_gradients(updates):
         return _gradients().scatter_nd(data, indices, updates, reduce, deterministic)
-    lent = lend(data, "data"), lend(indices, "indices"), lend(updates, "updates")
-    return like(data, _runtime.current().ops.scatter_nd(*lent, reduce, deterministic))
+    return like(
+        data, _runtime.current().ops.scatter_nd(data, indices, updates, reduce, deterministic)
+    )
 
 
 def gather_nd(data: Any, indices: Any) -> Any:
@@ -97,7 +99,7 @@ def gather_nd(data: Any, indices: Any) -> Any:
     if _tracks_gradients(data):
         return _gradients().gather_nd(data, indices)
     ops = _runtime.current().ops
-    return like(data, ops.gather_nd(lend(data, "data"), lend(indices, "indices")))
+    return like(data, ops.gather_nd(data, indices))
 
 
 def segment_csr(src: Any, indptr: Any, reduce: str = "add", *, return_arg: bool = False) -> Any:
@@ -105,7 +107,7 @@ def segment_csr(src: Any, indptr: Any, reduce: str = "add", *, return_arg: bool 
     if _tracks_gradients(src):
         return _gradients().segment_csr(src, indptr, reduce, return_arg)
     ops = _runtime.current().ops
-    return like(src, ops.segment_csr(lend(src, "src"), lend(indptr, "indptr"), reduce, return_arg))
+    return like(src, ops.segment_csr(src, indptr, reduce, return_arg))
 
 
 def segment_coo(
@@ -119,8 +121,7 @@ def segment_coo(
     """As `segment_csr`, with the sorted number of each row's segment in place of their bounds."""
     if _tracks_gradients(src):
         return _gradients().segment_coo(src, index, dim_size, reduce, return_arg)
-    lent = lend(src, "src"), lend(index, "index")
-    return like(src, _runtime.current().ops.segment_coo(*lent, dim_size, reduce, return_arg))
+    return like(src, _runtime.current().ops.segment_coo(src, index, dim_size, reduce, return_arg))
 
 
 def gather_csr(src: Any, indptr: Any) -> Any:
@@ -128,4 +129,4 @@ def gather_csr(src: Any, indptr: Any) -> Any:
     if _tracks_gradients(src):
         return _gradients().gather_csr(src, indptr)
     ops = _runtime.current().ops
-    return like(src, ops.gather_csr(lend(src, "src"), lend(indptr, "indptr")))
+    return like(src, ops.gather_csr(src, indptr))

@@ -18,8 +18,6 @@ def lend(value: Any, what: str) -> Any:
     """A NumPy array, a capsule or a strided view. The native op judges anything else."""
     if isinstance(value, np.ndarray):
         return value
-    if (capsule := _torch.plain_capsule(value)) is not None:
-        return capsule
     if isinstance(value, Grid):
         view = value._host_view()
         return view if _core.is_strided(view) else value._contiguous_copy()
@@ -57,7 +55,7 @@ def _importer(first: Any) -> Any:
 
 def like(first: Any, result: Any) -> Any:
     """A native result, or a pair of them, as the kind of array that `first` is."""
-    if type(result) is np.ndarray:
+    if type(result) is type(first) or type(result) is np.ndarray:
         return result
     if type(result) is tuple:
         return like(first, result[0]), like(first, result[1])

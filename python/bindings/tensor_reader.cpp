@@ -1,0 +1,87 @@
+#include "tensor_reader.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace taichi_lite::python {
+namespace {
+
+// PyTorch raises where a tensor has no such thing, as a sparse one has no address.
+py::object or_nothing(PyObject* outcome) {
+  if (outcome == nullptr) PyErr_Clear();
+  return py::reinterpret_steal<py::object>(outcome);
+}
+
+bool read_sizes(const py::object& tuple, ops::Sizes& sizes) {
+  if (!tuple || !PyTuple_Check(tuple.ptr()) ||
+      PyTuple_GET_SIZE(tuple.ptr()) > ops::Sizes::capacity) {
+    return false;
+  }
+  for (const py::handle size : py::reinterpret_borrow<py::tuple>(tuple)) {
+    if (!PyLong_CheckExact(size.ptr())) return false;
+    sizes.push_back(PyLong_AsLongLong(size.ptr()));
+  }
+  return true;
+}
+
+}  // namespace
+
+bool TensorReader::is_tensor(py::handle object) {
+  if (!tensor_class_ && Py_TYPE(object.ptr())->tp_name == std::string_view("Tensor")) {
+    const py::module_ package = py::module_::import("taichi_lite._torch");
+    if (!package.attr("is_tensor")(object).cast<bool>()) return false;
+    const py::module_ torch = py::module_::import("torch");
+    for (const py::handle pair : package.attr("dtype_codes")(torch)) {
+      auto [dtype, code] = pair.cast<std::pair<py::object, int>>();
+      dtypes_.emplace_back(std::move(dtype), static_cast<DType>(code));
+    }
+    const py::object intern = py::module_::import("sys").attr("intern");
+    is_cpu_ = intern("is_cpu");
+    requires_grad_ = intern("requires_grad");
+    is_neg_ = intern("is_neg");
+    dtype_ = intern("dtype");
+    data_ptr_ = intern("data_ptr");
+    shape_ = intern("shape");
+    stride_ = intern("stride");
+    // The public function spends as long again on deciding that it was given a capsule.
+    from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
+    tensor_class_ = torch.attr("Tensor");
+  }
+  return py::type::handle_of(object).is(tensor_class_);
+}
+
+std::optional<Borrowed> TensorReader::read(py::handle object) {
+  if (!is_tensor(object)) return std::nullopt;
+  const auto get = [&](const py::str& name) {
+    return or_nothing(PyObject_GetAttr(object.ptr(), name.ptr()));
+  };
+  const auto call = [&](const py::str& name) {
+    return or_nothing(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+  };
+  if (get(is_cpu_).ptr() != Py_True || get(requires_grad_).ptr() != Py_False ||
+      call(is_neg_).ptr() != Py_False) {
+    return std::nullopt;
+  }
+  const py::object dtype = get(dtype_);
+  const auto known =
+      std::ranges::find_if(dtypes_, [&](const auto& entry) { return entry.first.is(dtype); });
+  const py::object address = call(data_ptr_);
+  if (known == dtypes_.end() || !address) return std::nullopt;
+
+  std::optional<Borrowed> borrowed;
+  ops::Array& array = borrowed.emplace().array;
+  array.dtype = known->second;
+  array.address = static_cast<std::byte*>(PyLong_AsVoidPtr(address.ptr()));
+  if (array.address == nullptr ||
+      reinterpret_cast<std::uintptr_t>(array.address) % byte_size(array.dtype) != 0 ||
+      !read_sizes(get(shape_), array.extents) || !read_sizes(call(stride_), array.strides)) {
+    borrowed.reset();
+  }
+  return borrowed;
+}
+
+py::object TensorReader::wrap(const ops::Array& array) const {
+  return from_capsule_(make_capsule(array, std::nullopt, false));
+}
+
+}  // namespace taichi_lite::python

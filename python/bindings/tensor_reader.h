@@ -1,0 +1,30 @@
+// The quick way to the memory of an ordinary PyTorch tensor. It runs no Python code.
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "dlpack.h"
+
+namespace taichi_lite::python {
+
+class TensorReader {
+ public:
+  // Nothing for any other object, and for a tensor that is not dense, aligned and in the host's
+  // memory, or that requires a gradient. Those take the general way, which also words the errors.
+  std::optional<Borrowed> read(py::handle object);
+
+  // A tensor on the memory of this host array. `read` has accepted a tensor before.
+  [[nodiscard]] py::object wrap(const ops::Array& array) const;
+
+ private:
+  bool is_tensor(py::handle object);
+
+  py::object tensor_class_;  // empty until the program passes a tensor
+  py::object from_capsule_;
+  std::vector<std::pair<py::object, DType>> dtypes_;
+  py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_;
+};
+
+}  // namespace taichi_lite::python
