@@ -18,6 +18,10 @@ def _device(gpu: int | None) -> tuple[int, int]:
     return (_CPU, 0) if gpu is None else (_CUDA, gpu)
 
 
+def _host_runtime() -> _core.Runtime:
+    return _core.Runtime.cpu(0, 1, False, 0, "native", _core.CacheOptions(False, b"", 0))
+
+
 def is_exporter(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") and hasattr(type(value), "__dlpack_device__")
 
@@ -100,7 +104,7 @@ class Exporter:
         if copy is False:
             reason = "it is on the GPU" if moves else "no strides describe its layout"
             raise BufferError(f"this array cannot be shared without a copy, because {reason}")
-        host = _core.Runtime.cpu(0, 1, False, 0, "native") if moves else None
+        host = _host_runtime() if moves else None
         return self._contiguous_copy(host), True
 
     def __dlpack_device__(self) -> tuple[int, int]:
