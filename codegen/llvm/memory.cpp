@@ -54,9 +54,14 @@ class Access {
       store(b_.CreateVectorReverse(values[0]), advance(address(), 1 - lanes_), mask());
     } else {
       Value* all = count == 1 ? values[0] : llvm::concatenateVectors(b_, values);
-      store(shuffle(b_, all, lanes_ * count,
-                    [&](int k) { return (k % count * lanes_) + (k / count); }),
-            address(), mask());
+      all = shuffle(b_, all, lanes_ * count,
+                    [&](int k) { return (k % count * lanes_) + (k / count); });
+      Value* active = mask();
+      if (node_.streaming && active == nullptr) {
+        stream(all, address());
+      } else {
+        store(all, address(), active);
+      }
     }
   }
 
@@ -170,6 +175,30 @@ class Access {
     } else {
       tag(b_.CreateAlignedStore(value, pointer, alignment_));
     }
+  }
+
+  // Stores that go past the cache need aligned addresses, and come in whole blocks.
+  void stream(Value* value, Value* pointer) {
+    if (value->getType()->getPrimitiveSizeInBits() % block_bits != 0) {
+      store(value, pointer, nullptr);
+      return;
+    }
+    const llvm::Align block(block_bits / 8);
+    llvm::BasicBlock* aligned = emitter_.add_block("aligned");
+    llvm::BasicBlock* unaligned = emitter_.add_block("unaligned");
+    llvm::BasicBlock* after = emitter_.add_block("stored");
+    Value* excess = b_.CreateAnd(b_.CreatePtrToInt(pointer, b_.getInt64Ty()), block.value() - 1);
+    b_.CreateCondBr(b_.CreateIsNull(excess), aligned, unaligned);
+    b_.SetInsertPoint(aligned);
+    tag(b_.CreateAlignedStore(value, pointer, block))
+        ->setMetadata(
+            llvm::LLVMContext::MD_nontemporal,
+            llvm::MDNode::get(b_.getContext(), llvm::ConstantAsMetadata::get(b_.getInt32(1))));
+    b_.CreateBr(after);
+    b_.SetInsertPoint(unaligned);
+    store(value, pointer, nullptr);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
   }
 
   [[nodiscard]] llvm::Type* vector_of(int size) const {

@@ -1,5 +1,6 @@
 #include "taichi_lite/codegen/x64/kernel_module.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -170,6 +171,10 @@ class KernelEmitter {
     options.lanes = task.lanes;
     Emitter(function.builder(), function, kernel_, *task.graph, options)
         .emit_region(task.graph->root);
+    // Other threads are sure to see streamed stores only after a fence.
+    if (std::ranges::any_of(task.graph->nodes, &ir::Node::streaming)) {
+      function.builder().CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
+    }
     function.builder().CreateRetVoid();
     return function.function();
   }

@@ -9,7 +9,13 @@ namespace taichi_lite::python {
 namespace {
 
 // The binary interface of DLPack 1.0. Debian's dlpack.h predates versioned capsules and booleans.
-enum class DeviceType : std::int32_t { cpu = 1, cuda = 2, cuda_host = 3, cuda_managed = 13 };
+enum class DeviceType : std::int32_t {
+  none = 0,
+  cpu = 1,
+  cuda = 2,
+  cuda_host = 3,
+  cuda_managed = 13
+};
 enum class TypeCode : std::uint8_t { integer = 0, natural = 1, real = 2, bfloat = 4, boolean = 6 };
 constexpr std::uint64_t read_only_flag = 1;
 constexpr std::uint64_t copied_flag = 2;

@@ -49,7 +49,7 @@ std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name
   if (error.kind() == ErrorKind::index) throw py::index_error(message);
   if (error.kind() == ErrorKind::type) throw py::type_error(message);
   if (error.kind() == ErrorKind::argument) throw py::value_error(message);
-  throw error;
+  throw Error(error.kind(), message);
 }
 
 ops::Reduce reduce_from(py::handle reduce) {

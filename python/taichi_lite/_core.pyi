@@ -13,9 +13,17 @@ class CacheOptions:
 class Runtime:
     @staticmethod
     def cpu(
-        random_seed: int, max_threads: int, check_bounds: bool, lanes: int, target: str, cache: CacheOptions) -> Runtime: ...
+        random_seed: int,
+        max_threads: int,
+        check_bounds: bool,
+        lanes: int,
+        target: str,
+        cache: CacheOptions,
+    ) -> Runtime: ...
     @staticmethod
-    def cuda(random_seed: int, ordinal: int, check_bounds: bool, cache: CacheOptions) -> Runtime: ...
+    def cuda(
+        random_seed: int, ordinal: int, check_bounds: bool, cache: CacheOptions
+    ) -> Runtime: ...
     @staticmethod
     def cuda_unusable_because(ordinal: int, /) -> str | None: ...
     @property

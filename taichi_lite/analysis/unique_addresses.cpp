@@ -41,17 +41,21 @@ bool determines(const ir::Node& loop, std::size_t loop_axis, const ir::Values& c
 
 }  // namespace
 
+bool axis_separates(const ir::Node& loop, std::size_t loop_axis, const ir::Values& accesses,
+                    int rank, const ir::NodeMap<bool>& fixed) {
+  for (std::size_t axis = 0; axis < static_cast<std::size_t>(rank); ++axis) {
+    if (determines(loop, loop_axis, accesses, axis, fixed)) return true;
+  }
+  return static_extent(loop, loop_axis).value_or(2) <= 1;
+}
+
 bool changes_are_disjoint(const ir::Node& loop, const ir::Values& accesses, int rank,
                           const ir::NodeMap<bool>& invariant) {
   ir::Values changes = accesses;
   std::erase_if(changes, [](ir::Value access) { return !changes_memory(*access); });
   if (changes.empty()) return true;
   for (std::size_t loop_axis = 0; loop_axis < loop.regions[0].arguments.size(); ++loop_axis) {
-    bool determined = static_extent(loop, loop_axis).value_or(2) <= 1;
-    for (std::size_t axis = 0; !determined && axis < static_cast<std::size_t>(rank); ++axis) {
-      determined = determines(loop, loop_axis, changes, axis, invariant);
-    }
-    if (!determined) return false;
+    if (!axis_separates(loop, loop_axis, changes, rank, invariant)) return false;
   }
   return true;
 }

@@ -10,4 +10,9 @@ namespace taichi_lite::analysis {
 bool changes_are_disjoint(const ir::Node& loop, const ir::Values& accesses, int rank,
                           const ir::NodeMap<bool>& invariant);
 
+// Whether iterations that differ on this axis alone touch different elements in `accesses`. `fixed`
+// marks the values that such iterations share.
+bool axis_separates(const ir::Node& loop, std::size_t loop_axis, const ir::Values& accesses,
+                    int rank, const ir::NodeMap<bool>& fixed);
+
 }  // namespace taichi_lite::analysis

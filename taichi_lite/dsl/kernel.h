@@ -40,6 +40,7 @@ std::vector<Term> results_of(const std::tuple<Parts...>& values) {
 template <Operand A>
 std::vector<Term> results_of(const std::vector<A>& values) {
   std::vector<Term> terms;
+  terms.reserve(values.size());
   for (const A& value : values) terms.push_back(term_of(value));
   return terms;
 }

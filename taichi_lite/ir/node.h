@@ -49,8 +49,9 @@ struct Attributes {
   int lane_stride = 0;
   AtomicOp atomic = AtomicOp::add;
   Sharing sharing = Sharing::shared;
-  bool relaxed = false;  // a read that other threads may be updating atomically
-  bool fast = false;     // float arithmetic may be contracted, reassociated or use reciprocals
+  bool relaxed = false;    // a read that other threads may be updating atomically
+  bool fast = false;       // float arithmetic may be contracted, reassociated or use reciprocals
+  bool streaming = false;  // a write that should go past the cache
   bool operator==(const Attributes&) const = default;
 };
 

@@ -99,7 +99,8 @@ enum class Op : std::uint8_t {
   // `offset + immediate + k * lane_stride` from the pointer.
   read,    // (pointer, offset, mask): one result for each scalar
   write,   // (pointer, offset, mask, values...)
-  update,  // (pointer, offset, value) or (pointer, offset, expected, value): gives the old value
+  update,  // (pointer, offset, value) or (pointer, offset, expected, value): gives the old value.
+  // An add whose result is unused may take one value for each scalar of a run.
 
   print,  // (values...) of message `target`
   check,  // (u1, values...): stops the kernel with message `target` unless it holds

@@ -101,6 +101,7 @@ class Printer {
     if (op == Op::modify || op == Op::atomic || op == Op::update || op == Op::reduce_lanes) {
       out_ << '.' << name(node.atomic);
     }
+    if (node.streaming) out_ << ".streaming";
     if (node.sharing != Sharing::shared) {
       out_ << (node.sharing == Sharing::copied ? ".copied" : ".exclusive");
     }

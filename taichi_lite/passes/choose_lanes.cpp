@@ -97,7 +97,8 @@ class LaneChooser {
     });
     const bool accumulates =
         std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
-    const bool waits = vector.has_divergent_loop || accumulates;
+    const bool has_loop = std::ranges::count(loop_.regions[0].body, Op::loop, &Node::op) > 0;
+    const bool waits = vector.has_divergent_loop || has_loop || accumulates;
     if (waits && size <= short_body && widest.lanes > native &&
         vector.lane_wise + vector.wide < 0.1 * vector.total) {
       return {2 * native, "two registers' worth hides the latency from one iteration to the next"};

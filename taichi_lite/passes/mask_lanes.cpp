@@ -1,13 +1,17 @@
 #include "taichi_lite/passes/mask_lanes.h"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/uniformity.h"
+#include "taichi_lite/analysis/usual_stride.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/lane_batch.h"
+#include "taichi_lite/passes/task_setup.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -23,11 +27,14 @@ constexpr int unguarded_limit = 24;
 // allows.
 class Masker : public Rewriter {
  public:
-  Masker(const Kernel& kernel, const Graph& graph, Variant variant, const Target& target)
+  Masker(const Kernel& kernel, const Graph& graph, int lanes, Variant variant, const Target& target)
       : Rewriter(graph),
         kernel_(kernel),
         target_(target),
+        variant_(variant),
+        lanes_(lanes),
         of_(analysis::find_variation(kernel, graph)),
+        usual_stride_(analysis::guess_strides(graph, of_, lanes)),
         mask_(builder().boolean(true)),
         batch_(builder(), kernel, variant) {
     for (const Node& node : graph.nodes) {
@@ -142,22 +149,71 @@ class Masker : public Rewriter {
     return read(node, offset, b.boolean(true), node, node.results.size());
   }
 
+  // The stride of a varying offset, if it usually makes the access dense.
+  [[nodiscard]] std::optional<int> usually_dense(const Node& access, std::size_t count) const {
+    const Value offset = access.operands[1];
+    const std::optional<std::int64_t> stride = usual_stride_[offset];
+    if (!of_[offset].varying || !stride || is_local(access)) return std::nullopt;
+    const bool is_short_read = access.op == Op::read && (*stride == 0 || *stride == 1);
+    return is_short_read || std::cmp_equal(*stride, count) ? std::optional<int>(*stride)
+                                                           : std::nullopt;
+  }
+
+  // Calls `in_step` with lane 0's offset if all lanes are active and lie this stride apart.
+  Values test_stride(const Node& access, int stride,
+                     const std::function<Values(Value, const Attributes&)>& in_step,
+                     const std::function<Values()>& otherwise) {
+    Builder& b = builder();
+    const Value offsets = spread(access.operands[1]);
+    const DType type = offsets->dtype();
+    const Value first = b.append(Op::first_lane, Type::of(type), {offsets, b.boolean(true)});
+    const Value lane = b.cast(b.leaf(Op::lane_index, Type::of(DType::i32, true)), type);
+    const Value expected =
+        b.binary(Op::add, first, b.binary(Op::mul, lane, b.integer(type, stride)));
+    Attributes attributes = access;
+    attributes.lane_stride = stride;
+    return b.branch(any(negated(both(mask_, b.binary(Op::equal, offsets, expected)))), otherwise,
+                    [&] { return in_step(first, attributes); });
+  }
+
+  // Whether the runs of all the lanes, active or not, lie within the array or allocation.
+  Value is_inside(const Node& access) {
+    Builder& b = builder();
+    const std::int64_t stride = of_[access.operands[1]].stride;
+    const Value size = readable_count(b, kernel_, variant_, access);
+    if (size == nullptr || stride <= 0) return b.boolean(false);
+    const std::int64_t length = ((lanes_ - 1) * stride) + std::ssize(access.results);
+    const Value starts =
+        b.binary(Op::max, b.binary(Op::sub, size, b.integer(DType::i64, length - 1)),
+                 b.integer(DType::i64, 0));
+    const Value first = b.binary(Op::add, b.cast(mapped(access.operands[1]), DType::i64),
+                                 b.integer(DType::i64, access.immediate));
+    return b.binary(Op::less, b.cast(first, DType::u64), b.cast(starts, DType::u64));
+  }
+
   void rewrite_read(const Node& node) {
     Builder& b = builder();
     const Variation offset = of_[node.operands[1]];
     const auto in_step = [&](Value mask) {
       return read(node, mapped(node.operands[1]), mask, strided(node), node.results.size());
     };
-    if (offset.varying) {
+    if (const auto stride = usually_dense(node, node.results.size())) {
+      const auto together = [&](Value first, const Attributes& attributes) {
+        return read(node, first, b.boolean(true), attributes, node.results.size());
+      };
+      replace(node.results, test_stride(node, *stride, together, [&] { return gather(node); }));
+    } else if (offset.varying) {
       replace(node.results, gather(node));
-    } else if (offset.is_uniform() || is_local(node)) {
+    } else if (offset.is_uniform() || is_local(node) || !mask_->type.varying) {
       replace(node.results, in_step(b.boolean(true)));
-    } else if (takes_mask(node)) {
-      replace(node.results, in_step(mask_));
     } else {
-      replace(node.results, b.branch(
-                                any(negated(mask_)), [&] { return gather(node); },
-                                [&] { return in_step(b.boolean(true)); }));
+      // A masked load does not train the prefetcher, which halves the speed of a stream.
+      const auto whole = [&] { return in_step(b.boolean(true)); };
+      const auto at_the_edge = [&] {
+        if (takes_mask(node)) return in_step(mask_);
+        return b.branch(any(negated(mask_)), [&] { return gather(node); }, whole);
+      };
+      replace(node.results, b.branch(is_inside(node), whole, at_the_edge));
     }
   }
 
@@ -172,6 +228,20 @@ class Masker : public Rewriter {
     const auto scatter = [&] {
       batch_.add(node, operands(spread(node.operands[1]), b.boolean(true)), mask_);
     };
+    const auto scatter_now = [&] {
+      scatter();
+      batch_.flush();
+      return Values{};
+    };
+    if (const auto stride = usually_dense(node, values.size())) {
+      const auto together = [&](Value first, const Attributes& attributes) {
+        b.append(Op::write, {}, operands(first, b.boolean(true)), attributes);
+        return Values{};
+      };
+      batch_.flush();
+      test_stride(node, *stride, together, scatter_now);
+      return;
+    }
     if (!is_dense(node)) {
       scatter();
       return;
@@ -190,12 +260,7 @@ class Masker : public Rewriter {
     }
     if (mask_->type.varying) batch_.flush();
     // A masked store takes many times as long as a plain one on some processors.
-    const auto partly = [&] {
-      if (takes_mask(node)) return in_step(mask_);
-      scatter();
-      batch_.flush();
-      return Values{};
-    };
+    const auto partly = [&] { return takes_mask(node) ? in_step(mask_) : scatter_now(); };
     b.branch(any(negated(mask_)), partly, [&] { return in_step(b.boolean(true)); });
   }
 
@@ -332,7 +397,10 @@ class Masker : public Rewriter {
 
   const Kernel& kernel_;
   const Target& target_;
+  Variant variant_;
+  int lanes_;
   NodeMap<Variation> of_;
+  NodeMap<std::optional<std::int64_t>> usual_stride_;
   Value mask_;
   OpenLoop loop_;
   LaneBatch batch_;
@@ -342,7 +410,7 @@ class Masker : public Rewriter {
 
 void mask_lanes(Kernel& kernel, Variant variant, const Target& target) {
   for (Task& task : kernel.tasks) {
-    if (task.lanes > 1) task.graph = Masker(kernel, *task.graph, variant, target).run();
+    if (task.lanes > 1) task.graph = Masker(kernel, *task.graph, task.lanes, variant, target).run();
   }
 }
 

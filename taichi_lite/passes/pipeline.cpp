@@ -6,6 +6,7 @@
 #include "taichi_lite/passes/choose_lanes.h"
 #include "taichi_lite/passes/coalesce_accesses.h"
 #include "taichi_lite/passes/coalesce_updates.h"
+#include "taichi_lite/passes/collapse_nests.h"
 #include "taichi_lite/passes/demote_atomics.h"
 #include "taichi_lite/passes/expand_atomics.h"
 #include "taichi_lite/passes/expand_halves.h"
@@ -18,6 +19,7 @@
 #include "taichi_lite/passes/promote_variables.h"
 #include "taichi_lite/passes/schedule_ranges.h"
 #include "taichi_lite/passes/split_tasks.h"
+#include "taichi_lite/passes/stream_outputs.h"
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes {
@@ -33,6 +35,7 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   run(structure_exits);
   run(promote_variables);
   run(split_tasks);
+  run(collapse_nests, variant);
   run(demote_atomics, variant);
   run(privatize_atomics, variant, target);
   run(arrange_axes, target);
@@ -45,6 +48,7 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   } else {
     run(coalesce_updates);
     run(choose_lanes, options.lanes, target);
+    run(stream_outputs, variant);
     run(schedule_ranges);
     run(expand_math, target.fused);
     run(mask_lanes, variant, target);

@@ -1,5 +1,7 @@
 #include "taichi_lite/passes/task_setup.h"
 
+#include <algorithm>
+
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
@@ -51,6 +53,16 @@ class SetupBuilder : public Rewriter {
   const Task& task_;
 };
 
+// The scalars of a contiguous array.
+Value array_count(Builder& b, const Kernel& kernel, const Buffer& buffer) {
+  Value count = b.integer(DType::i64, buffer.element.count());
+  for (int axis = 0; axis < buffer.rank; ++axis) {
+    count = b.binary(Op::mul, count,
+                     b.argument(DType::i64, kernel.parameter(buffer.parameter).extent_slot(axis)));
+  }
+  return count;
+}
+
 }  // namespace
 
 Value axis_extent(Builder& b, Value begin, Value end) {
@@ -60,12 +72,20 @@ Value axis_extent(Builder& b, Value begin, Value end) {
 
 Value span_count(Builder& b, const Kernel& kernel, const CopiedTarget& target) {
   const Buffer& buffer = kernel.buffer(target.buffer);
-  Value count = b.integer(DType::i64, analysis::span_of(kernel, target).count);
-  for (int axis = 0; buffer.kind == Buffer::Kind::array && axis < buffer.rank; ++axis) {
-    count = b.binary(Op::mul, count,
-                     b.argument(DType::i64, kernel.parameter(buffer.parameter).extent_slot(axis)));
+  if (buffer.kind == Buffer::Kind::array) return array_count(b, kernel, buffer);
+  return b.integer(DType::i64, analysis::span_of(kernel, target).count);
+}
+
+Value readable_count(Builder& b, const Kernel& kernel, Variant variant, const Node& access) {
+  const Buffer& buffer = kernel.buffer(access.target);
+  const Value pointer = access.operands[0];
+  if (pointer->op != Op::argument) return nullptr;
+  if (buffer.kind == Buffer::Kind::array) {
+    return variant.strided ? nullptr : array_count(b, kernel, buffer);
   }
-  return count;
+  const auto memory =
+      std::ranges::find(kernel.signature.parameters, pointer->immediate, &Parameter::slot);
+  return b.integer(DType::i64, memory->bytes / byte_size(buffer.dtype));
 }
 
 std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task) {

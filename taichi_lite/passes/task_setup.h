@@ -15,6 +15,11 @@ ir::Value axis_extent(ir::Builder& builder, ir::Value begin, ir::Value end);
 ir::Value span_count(ir::Builder& builder, const ir::Kernel& kernel,
                      const ir::CopiedTarget& target);
 
+// The i64 number of scalars from a physical access's pointer on that can all be read, or null if
+// that is not known.
+ir::Value readable_count(ir::Builder& builder, const ir::Kernel& kernel, Variant variant,
+                         const ir::Node& access);
+
 // The graph for `Task::setup`, of a task that still has its `parallel` node.
 std::shared_ptr<const ir::Graph> build_task_setup(const ir::Kernel& kernel, const ir::Task& task);
 

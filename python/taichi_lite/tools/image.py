@@ -40,8 +40,9 @@ def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
     h = w if h is None else h
     if array.ndim < 2 or min(w, h, *array.shape[:2]) < 1:
         raise ValueError(f"cannot resize an image of shape {array.shape} to {w} x {h}")
-    columns = array.take(np.arange(w) * array.shape[0] // w, axis=0)
-    return columns.take(np.arange(h) * array.shape[1] // h, axis=1)
+    nearest = np.ix_(np.arange(w) * array.shape[0] // w, np.arange(h) * array.shape[1] // h)
+    resized: NDArray[Any] = array[nearest]
+    return resized
 
 
 def imshow(img: Any, title: str = "imshow") -> None:

@@ -1,0 +1,76 @@
+#include "taichi_lite/analysis/usual_stride.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+namespace taichi_lite::analysis {
+namespace {
+
+using ir::Op;
+using Guess = std::optional<std::int64_t>;
+
+constexpr std::int64_t largest = 1 << 16;
+
+// One side is usually a bound that few lanes reach.
+Guess either(std::int64_t left, std::int64_t right) {
+  if (left == 0 || right == 0 || left == right) return left == 0 ? right : left;
+  return std::nullopt;
+}
+
+Guess guess_for(const ir::Node& node, const ir::NodeMap<Guess>& guesses, int lanes) {
+  if (node.category() != ir::Category::arithmetic || !is_integer(node.dtype())) return std::nullopt;
+  const ir::Value last = node.operands.back();
+  const Guess first = guesses[node.operands[node.op == Op::select ? 1 : 0]];
+  const Guess second = guesses[last];
+  if (!first || !second) return std::nullopt;
+  const std::int64_t left = *first;
+  const std::int64_t right = *second;
+  const std::int64_t constant = std::clamp(last->integer().value_or(largest), -largest, largest);
+  // Whether a whole vector fits in a period of this length.
+  const auto fits = [&](std::int64_t period) {
+    return right == 0 && period >= lanes * std::abs(left);
+  };
+  const std::int64_t power = constant >= 0 && constant < 16 ? std::int64_t{1} << constant : largest;
+  switch (node.op) {
+    case Op::add: return left + right;
+    case Op::sub: return left - right;
+    case Op::mul: return right == 0 ? Guess(left * constant) : std::nullopt;
+    case Op::shift_left: return right == 0 ? Guess(left * power) : std::nullopt;
+    case Op::min:
+    case Op::max:
+    case Op::select: return either(left, right);
+    case Op::div:
+    case Op::floor_div: return fits(constant) ? Guess(0) : std::nullopt;
+    case Op::shift_right: return fits(power) ? Guess(0) : std::nullopt;
+    case Op::rem:
+    case Op::floor_mod: return fits(constant) ? first : std::nullopt;
+    case Op::bit_and:
+      return !last->is_constant() || fits(std::int64_t{1} << std::countr_one(
+                                              static_cast<std::uint16_t>(last->bits())))
+                 ? either(left, right)
+                 : std::nullopt;
+    case Op::abs:
+    case Op::index_cast: return first;
+    case Op::cast: return is_integer(last->dtype()) ? first : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+ir::NodeMap<Guess> guess_strides(const ir::Graph& graph, const ir::NodeMap<Variation>& variation,
+                                 int lanes) {
+  ir::NodeMap<Guess> guesses(graph);
+  for (const ir::Node& node : graph.nodes) {
+    if (!variation[&node].varying) guesses[&node] = variation[&node].stride;
+  }
+  walk(graph.root, [&](const ir::Node& node) {
+    if (!variation[&node].varying) return;
+    const Guess guess = guess_for(node, guesses, lanes);
+    if (guess && std::abs(*guess) < largest) guesses[&node] = guess;
+  });
+  return guesses;
+}
+
+}  // namespace taichi_lite::analysis
