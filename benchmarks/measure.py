@@ -94,8 +94,8 @@ def measure(name: str, shrink: int, timer: Timer, torch: Torch | None) -> bool:
         times.append(checked_time(peer, torch.wait))
     cells = ["WRONG" if seconds is None else f"{seconds * 1e3:.4f}" for seconds in times]
     cells += ["-"] * (2 - len(cells))
-    if workload.streamed_bytes and times[0]:
-        bandwidth = workload.streamed_bytes * size / times[0]
+    if workload.bytes_each and not workload.flops and times[0]:
+        bandwidth = workload.bytes_each * size / times[0]
         copy = copy_bandwidth(timer, size)
         cells.append(f"{bandwidth / copy:.0%} of {copy * 1e-9:.0f} GB/s")
     print_row(name, *cells)

@@ -1,7 +1,10 @@
 """The workloads as a user writes them. The same text runs on every backend."""
 
+import numpy as np
+
 import taichi_lite as ti
-from workloads import Array, Job
+from answers import Array
+from workloads import Job
 
 
 def field_of(array: Array, dtype=ti.f32):
@@ -191,3 +194,115 @@ def particle_grid(position: Array, velocity: Array, side: int) -> Job:
             out[p] = total
 
     return Job(run, out.to_numpy)
+
+
+def stencil_3d(u: Array) -> Job:
+    n = len(u)
+    u, out = field_of(u), ti.field(ti.f32, shape=u.shape)
+
+    @ti.kernel
+    def run():
+        for cell in ti.grouped(u):
+            value = u[cell]
+            if cell.min() > 0 and cell.max() < n - 1:
+                value *= 0.4
+                for axis in ti.static(range(3)):
+                    step = ti.Vector.unit(3, axis, ti.i32)
+                    value += 0.1 * (u[cell - step] + u[cell + step])
+            out[cell] = value
+
+    return Job(run, out.to_numpy)
+
+
+def sparse_product(starts: Array, columns: Array, entries: Array, x: Array) -> Job:
+    starts, columns = field_of(starts, ti.i32), field_of(columns, ti.i32)
+    entries, x, y = field_of(entries), field_of(x), ti.field(ti.f32, shape=x.shape)
+
+    @ti.kernel
+    def run():
+        for row in y:
+            total = 0.0
+            for k in range(starts[row], starts[row + 1]):
+                total += entries[k] * x[columns[k]]
+            y[row] = total
+
+    return Job(run, y.to_numpy)
+
+
+def life(cells: Array) -> Job:
+    n = len(cells)
+    cells, out = field_of(cells, ti.i32), ti.field(ti.i32, shape=(n, n))
+
+    @ti.kernel
+    def run():
+        for i, j in cells:
+            block = 0
+            for a, b in ti.static(ti.ndrange((-1, 2), (-1, 2))):
+                block += cells[(i + a) % n, (j + b) % n]
+            out[i, j] = 1 if block == 3 or (block == 4 and cells[i, j] == 1) else 0
+
+    return Job(run, out.to_numpy)
+
+
+def great_circle(latitude: Array, longitude: Array) -> Job:
+    angle = ti.field(ti.f64, shape=latitude.shape)
+    latitude, longitude = field_of(latitude, ti.f64), field_of(longitude, ti.f64)
+
+    @ti.kernel
+    def run():
+        for i in angle:
+            start = ti.f64(0.9)
+            across = ti.cos(start) * ti.cos(latitude[i]) * ti.sin(longitude[i] / 2) ** 2
+            angle[i] = 2 * ti.asin(ti.sqrt(ti.sin((latitude[i] - start) / 2) ** 2 + across))
+
+    return Job(run, angle.to_numpy)
+
+
+def mpm_3d(position: Array, velocity: Array, strain: Array, side: int) -> Job:
+    count = len(position)
+    position, velocity = vectors_of(position), vectors_of(velocity)
+    deformation, out = ti.Matrix.field(3, 3, ti.f32, count), ti.Vector.field(3, ti.f32, count)
+    deformation.from_numpy(strain)
+    mass, speed = ti.field(ti.f32, (side,) * 3), ti.Vector.field(3, ti.f32, (side,) * 3)
+
+    @ti.kernel
+    def run():
+        for node in ti.grouped(mass):
+            mass[node] = 0.0
+            speed[node] = ti.Vector.zero(ti.f32, 3)
+        for p in position:
+            left, stretch, right = ti.svd(deformation[p])
+            volume = stretch.determinant()
+            stress = (deformation[p] - left @ right.transpose()) @ deformation[p].transpose()
+            stress += volume * (volume - 1) * ti.Matrix.identity(ti.f32, 3)
+            base = ti.cast(position[p] * side - 0.5, ti.i32)
+            f = position[p] * side - base
+            w = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1.0) ** 2, 0.5 * (f - 0.5) ** 2]
+            for at in ti.static(ti.grouped(ti.ndrange(3, 3, 3))):
+                weight = w[at[0]].x * w[at[1]].y * w[at[2]].z
+                mass[base + at] += weight
+                speed[base + at] += weight * (velocity[p] - stress @ (at - f))
+        for node in ti.grouped(mass):
+            if mass[node] > 0.0:
+                speed[node] = speed[node] / mass[node]
+        for p in position:
+            base = ti.cast(position[p] * side - 0.5, ti.i32)
+            f = position[p] * side - base
+            w = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1.0) ** 2, 0.5 * (f - 0.5) ** 2]
+            total = ti.Vector.zero(ti.f32, 3)
+            for at in ti.static(ti.grouped(ti.ndrange(3, 3, 3))):
+                total += w[at[0]].x * w[at[1]].y * w[at[2]].z * speed[base + at]
+            out[p] = total
+
+    return Job(run, out.to_numpy)
+
+
+def launch(x: Array) -> Job:
+    out = np.empty_like(x)
+
+    @ti.kernel
+    def run(source: ti.types.ndarray(), target: ti.types.ndarray(), factor: ti.f32):
+        for i in range(source.shape[0]):
+            target[i] = source[i] * factor
+
+    return Job(lambda: run(x, out, 2.0), lambda: out)

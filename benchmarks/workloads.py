@@ -1,17 +1,21 @@
-"""The inputs of each workload, and its right answer as NumPy computes it."""
+"""The inputs of each workload, how its answer is judged, and the work that it needs."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+import answers
+from answers import Array
+
 Inputs = dict[str, Any]
+
+FUNCTION = 20  # the FLOPs that exp, log or a trigonometric function counts as
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class Workload:
     answer: Callable[..., Any]
     tolerance: float = 1e-5  # on the error's 2-norm over the answer's; 0 means equal
     outliers: float = 0.0  # the share of elements left out, where rounding decides a branch
-    streamed_bytes: int = 0  # read and written for each element, if memory alone bounds the time
+    bytes_each: int = 0  # that must be read and written for each element
+    flops: Callable[..., float] | None = None  # from the inputs; an f64 operation counts as two
 
     def inputs(self, size: int) -> Inputs:
         return self.make_inputs(np.random.default_rng(1), size)
@@ -40,7 +45,7 @@ class Workload:
             return False
         if self.tolerance == 0:
             return bool(np.array_equal(result, expected))
-        error = np.abs(result.astype(np.float64) - expected).ravel()
+        error = np.abs(np.subtract(result, expected, dtype=np.result_type(expected, "f"))).ravel()
         if self.outliers:
             error = np.sort(error)[: math.ceil(error.size * (1 - self.outliers))]
         return bool(np.linalg.norm(error) <= self.tolerance * np.linalg.norm(expected.ravel()))
@@ -50,83 +55,21 @@ def uniform(random: np.random.Generator, low: float, high: float, *shape: int) -
     return low + (high - low) * random.random(shape, np.float32)
 
 
-def histogram(index: Array, value: Array, bins: int) -> Array:
-    totals = np.zeros(bins, np.int64)
-    np.add.at(totals, index, value)
-    return totals
+def sparse_matrix(random: np.random.Generator, rows: int) -> Inputs:
+    """Rows of 1 to 31 entries within a band of 4,096 columns."""
+    lengths = random.integers(1, 32, rows)
+    row_of = np.repeat(np.arange(rows), lengths)
+    return {
+        "starts": np.concatenate([[0], lengths.cumsum()]).astype(np.int32),
+        "columns": ((row_of + random.integers(0, 4096, row_of.size)) % rows).astype(np.int32),
+        "entries": uniform(random, 0, 1, row_of.size),
+        "x": uniform(random, 0, 1, rows),
+    }
 
 
-def binned_max(index: Array, value: Array, bins: int) -> Array:
-    best = np.full(bins, -1e30, np.float32)
-    np.maximum.at(best, index, value)
-    return best
-
-
-def stencil(u: Array) -> Array:
-    out = u.copy()
-    out[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
-    return out
-
-
-def mandelbrot(side: int, limit: int) -> Array:
-    axis = np.arange(side) * (2.5 / side)
-    c = (axis[:, None] - 2.0) + 1j * (axis[None, :] - 1.25)
-    z, count = np.zeros_like(c), np.zeros((side, side))
-    for _ in range(limit):
-        live = z.real**2 + z.imag**2 < 4.0
-        z = np.where(live, z * z + c, z)
-        count += live
-    return count
-
-
-def nbody(position: Array) -> Array:
-    position = position.astype(np.float64)
-    force = np.empty_like(position)
-    for body, here in enumerate(position):
-        offset = position - here
-        force[body] = ((offset * offset).sum(axis=1) + 0.01) ** -1.5 @ offset
-    return force
-
-
-def option_price(spot: Array, strike: Array, years: Array) -> Array:
-    spot, strike, years = (array.astype(np.float64) for array in (spot, strike, years))
-    spread = 0.3 * np.sqrt(years)
-    d = (np.log(spot / strike) + 0.065 * years) / spread
-    discounted = strike * np.exp(-0.02 * years)
-    price: Array = spot / (1 + np.exp(-1.702 * d)) - discounted / (1 + np.exp(1.702 * (spread - d)))
-    return price
-
-
-def raymarch(side: int) -> Array:
-    axis = np.arange(side) / side - 0.5
-    ray = np.stack([*np.meshgrid(axis, axis, indexing="ij"), np.ones((side, side))], axis=-1)
-    ray /= np.linalg.norm(ray, axis=-1, keepdims=True)
-    depth, live = np.zeros((side, side)), np.ones((side, side), bool)
-    for _ in range(64):
-        point = ray * depth[..., None]
-        ball = np.linalg.norm(point - np.floor(point) - 0.5, axis=-1) - 0.2
-        gap = np.minimum(ball, point[..., 1] + 1.0)
-        live &= (gap >= 1e-3) & (depth <= 10.0)
-        depth += gap * live
-    return depth
-
-
-def particle_grid(position: Array, velocity: Array, side: int) -> Array:
-    """Particles to grid, normalise, and grid to particles, with quadratic B-spline weights."""
-    cell = position.astype(np.float64) * side
-    base = np.floor(cell - 0.5).astype(np.int64)
-    f = cell - base
-    spline = [0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2]
-    taps = [
-        ((base[:, 0] + a, base[:, 1] + b), spline[a][:, 0] * spline[b][:, 1])
-        for a, b in np.ndindex(3, 3)
-    ]
-    mass, momentum = np.zeros((side, side)), np.zeros((side, side, 2))
-    for node, weight in taps:
-        np.add.at(mass, node, weight)
-        np.add.at(momentum, node, weight[:, None] * velocity)
-    speed = momentum / np.where(mass > 0, mass, 1)[..., None]
-    return np.asarray(sum(weight[:, None] * speed[node] for node, weight in taps))
+def offsets(random: np.random.Generator, rows: int, segments: int) -> Array:
+    cuts = random.choice(np.arange(1, rows), segments - 1, replace=False)
+    return np.concatenate([[0], np.sort(cuts), [rows]])
 
 
 WORKLOADS = {
@@ -134,14 +77,14 @@ WORKLOADS = {
         1 << 25,
         lambda random, n: {"b": uniform(random, 0, 1, n), "c": uniform(random, 0, 1, n)},
         lambda b, c: b + 3.0 * c,
-        streamed_bytes=12,
+        bytes_each=12,
     ),
     "negative_max": Workload(
         1 << 25,
         lambda random, n: {"x": -uniform(random, 1, 2, n)},
         lambda x: x.max(),
         tolerance=0,
-        streamed_bytes=4,
+        bytes_each=4,
     ),
     "histogram_i64": Workload(
         1 << 24,
@@ -150,8 +93,9 @@ WORKLOADS = {
             "value": random.integers(-(1 << 40), 1 << 40, n),
             "bins": 4096,
         },
-        histogram,
+        answers.histogram,
         tolerance=0,
+        bytes_each=12,
     ),
     "binned_max": Workload(
         1 << 24,
@@ -160,22 +104,29 @@ WORKLOADS = {
             "value": random.standard_normal(n, np.float32) - 3,
             "bins": 65536,
         },
-        binned_max,
+        answers.binned_max,
         tolerance=0,
+        bytes_each=8,
     ),
     "stencil": Workload(
         1024**2,
         lambda random, n: {"u": uniform(random, 0, 1, math.isqrt(n), math.isqrt(n))},
-        stencil,
+        answers.stencil,
+        bytes_each=8,
     ),
     "mandelbrot": Workload(
-        768**2, lambda _, n: {"side": math.isqrt(n), "limit": 200}, mandelbrot, outliers=0.01
+        768**2,
+        lambda _, n: {"side": math.isqrt(n), "limit": 200},
+        answers.mandelbrot,
+        outliers=0.01,
+        flops=lambda **inputs: 8 * answers.mandelbrot(**inputs).sum(),
     ),
     "nbody": Workload(
         4096**2,  # pairs
         lambda random, n: {"position": uniform(random, 0, 1, math.isqrt(n), 3)},
-        nbody,
+        answers.nbody,
         tolerance=1e-4,
+        flops=lambda position: 18 * len(position) ** 2,
     ),
     "option_price": Workload(
         1 << 22,
@@ -184,10 +135,17 @@ WORKLOADS = {
             "strike": uniform(random, 5, 30, n),
             "years": uniform(random, 0.25, 5.25, n),
         },
-        option_price,
+        answers.option_price,
+        bytes_each=16,
+        flops=lambda spot, **_: (4 * FUNCTION + 19) * spot.size,
     ),
     "raymarch": Workload(
-        512**2, lambda _, n: {"side": math.isqrt(n)}, raymarch, tolerance=1e-4, outliers=0.01
+        512**2,
+        lambda _, n: {"side": math.isqrt(n)},
+        lambda side: answers.marched(side)[0],
+        tolerance=1e-4,
+        outliers=0.01,
+        flops=lambda side: 23 * answers.marched(side)[1],
     ),
     "particle_grid": Workload(
         1 << 18,
@@ -196,7 +154,117 @@ WORKLOADS = {
             "velocity": random.standard_normal((n, 2), np.float32),
             "side": 128,
         },
-        particle_grid,
+        answers.particle_grid,
         tolerance=1e-4,
+        bytes_each=32,
+        flops=lambda position, **_: 160 * len(position),
+    ),
+    "stencil_3d": Workload(
+        256**3,
+        lambda random, n: {"u": uniform(random, 0, 1, *[round(n ** (1 / 3))] * 3)},
+        answers.stencil_3d,
+        bytes_each=8,
+    ),
+    "sparse_product": Workload(1 << 19, sparse_matrix, answers.sparse_product, bytes_each=140),
+    "life": Workload(
+        2000**2,
+        lambda random, n: {"cells": random.integers(0, 2, (math.isqrt(n),) * 2, np.int32)},
+        answers.life,
+        tolerance=0,
+        bytes_each=8,
+    ),
+    "great_circle": Workload(
+        1 << 21,
+        lambda random, n: {
+            "latitude": random.uniform(-1.5, 1.5, n),
+            "longitude": random.uniform(-3, 3, n),
+        },
+        answers.great_circle,
+        tolerance=1e-13,
+        bytes_each=24,
+        flops=lambda latitude, **_: 2 * (4 * FUNCTION + 10) * latitude.size,
+    ),
+    "mpm_3d": Workload(
+        1 << 16,
+        lambda random, n: {
+            "position": uniform(random, 0.3, 0.7, n, 3),
+            "velocity": random.standard_normal((n, 3), np.float32),
+            "strain": np.eye(3, dtype=np.float32) + uniform(random, -0.2, 0.2, n, 3, 3),
+            "side": 48,
+        },
+        answers.mpm_3d,
+        tolerance=1e-3,
+        bytes_each=72,
+        flops=lambda position, **_: 2000 * len(position),
+    ),
+}
+
+# The sizes are rows. Each is one call of the op library.
+OPS = {
+    "scatter_add_i64": Workload(
+        1 << 24,
+        lambda random, n: {
+            "start": np.zeros(2, np.int64),
+            "index": random.integers(0, 2, n),
+            "src": random.integers(0, 1 << 36, n),
+        },
+        lambda **arrays: answers.reduce_at(np.add, **arrays),
+        tolerance=0,
+    ),
+    "scatter_max_rows": Workload(
+        1 << 20,
+        lambda random, n: {
+            "start": np.full((n // 21 + 1, 32), -1e30, np.float32),
+            "index": random.integers(0, n // 21 + 1, n),
+            "src": random.standard_normal((n, 32), np.float32),
+        },
+        lambda **arrays: answers.reduce_at(np.maximum, **arrays),
+        tolerance=0,
+    ),
+    "scatter_nd": Workload(
+        19_200,
+        lambda random, n: {
+            "start": uniform(random, 0, 1, n // 600 + 5, 128, 128, 256),
+            "index": random.integers(1, 5, (n, 3)),
+            "src": uniform(random, 0, 1, n, 256),
+        },
+        lambda start, index, src: answers.reduce_at(np.add, start, tuple(index.T), src),
+    ),
+    "segment_sum_f16": Workload(
+        1 << 20,
+        lambda random, n: {
+            "src": uniform(random, 0, 1, n, 32).astype(np.float16),
+            "indptr": offsets(random, n, n // 21 + 1),
+        },
+        lambda src, indptr: np.add.reduceat(src, indptr[:-1], dtype=np.float32),
+        tolerance=5e-3,
+    ),
+    "gather_csr_f16": Workload(
+        1 << 20,
+        lambda random, n: {
+            "src": uniform(random, 0, 1, n // 21 + 1, 32).astype(np.float16),
+            "indptr": offsets(random, n, n // 21 + 1),
+        },
+        lambda src, indptr: np.repeat(src, np.diff(indptr), axis=0),
+        tolerance=0,
+    ),
+}
+
+# The cost of a call: so little data that moving it takes no time.
+CALLS = {
+    "launch": Workload(16, lambda random, n: {"x": uniform(random, 0, 1, n)}, lambda x: 2 * x),
+    "small_scatter": dataclasses.replace(OPS["scatter_add_i64"], size=100),
+    "small_gather": Workload(
+        100,
+        lambda random, n: {"src": uniform(random, 0, 1, n), "index": random.integers(0, n, n)},
+        lambda src, index: src[index],
+    ),
+    "small_segments": Workload(
+        100,
+        lambda random, n: {
+            "src": uniform(random, 0, 1, n),
+            "indptr": offsets(random, n, n // 10 + 1),
+        },
+        lambda src, indptr: np.add.reduceat(src, indptr[:-1]),
     ),
 }

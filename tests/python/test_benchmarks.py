@@ -4,10 +4,12 @@ import subprocess
 import numpy as np
 import pytest
 
+import compare
 import measure
 import taichi_lite as ti
+import with_ops
 import with_taichi_lite
-from workloads import WORKLOADS, Job
+from workloads import CALLS, OPS, WORKLOADS, Job
 
 QUICK = ["--shrink", "1024", "--samples", "1", "--steps", "1"]
 
@@ -24,7 +26,24 @@ def test_each_workload_gives_the_right_answer(run_benchmarks, name, capsys):
     assert run_benchmarks(name) == 0
     row = capsys.readouterr().out.splitlines()[-1]
     assert row.startswith(name)
-    assert ("GB/s" in row) == (name in ("triad", "negative_max"))
+    assert ("GB/s" in row) == (WORKLOADS[name].flops is None)
+
+
+@pytest.mark.parametrize("name", [name for name in OPS | CALLS if hasattr(with_ops, name)])
+@pytest.mark.large
+def test_each_op_workload_gives_the_right_answer(name):
+    workload = (OPS | CALLS)[name]
+    inputs = workload.inputs(100)
+    assert workload.accepts(getattr(with_ops, name)(**inputs).result(), workload.answer(**inputs))
+
+
+@pytest.mark.backend("cpu")
+def test_the_comparison_runs_each_kind_of_trial_with_no_peers(capsys):
+    sections = ["--sections", "calls", "gallery", "startup"]
+    assert compare.main([*sections, "--only", "launch", "cloth", "--rounds", "1", "--peers"]) == 0
+    report = capsys.readouterr().out
+    for row in ("launch", "cloth", "warm cache"):
+        assert re.search(rf"^{row} +\d+\.\d\d", report, re.MULTILINE)
 
 
 def test_a_wrong_answer_gets_no_time_and_fails_the_run(run_benchmarks, monkeypatch, capsys):

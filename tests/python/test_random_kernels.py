@@ -1,6 +1,7 @@
-"""Set FUZZ_SEEDS to a range such as 1000:5000 for a longer run."""
+"""`./run fuzz` sets FUZZ_SEEDS and FUZZ_EVERYWHERE for a longer run."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -19,11 +20,20 @@ CPU_CHOICES = [
 ]
 
 
+if "avx512vl" in Path("/proc/cpuinfo").read_text():
+    CPU_CHOICES.append({"cpu_lanes": 16, "cpu_target": "x86-64-v4"})
+
+
+def cpu_choices(seed):
+    if os.environ.get("FUZZ_EVERYWHERE"):
+        return [{}, *CPU_CHOICES]
+    return [{"cpu_lanes": 8}, CPU_CHOICES[seed % len(CPU_CHOICES)]]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kernel_agrees_with_python(seed, init, arch):
     program = Program(seed)
     expected = expected_arrays(program)
-    choices = [{"cpu_lanes": 8}, CPU_CHOICES[seed % len(CPU_CHOICES)]] if arch == ti.cpu else [{}]
-    for options in choices:
+    for options in cpu_choices(seed) if arch == ti.cpu else [{}]:
         init(fast_math=False, debug=program.debug, **options)
         check(program, expected)

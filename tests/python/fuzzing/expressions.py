@@ -81,7 +81,7 @@ class Expressions:
             "j", "j", "(j + 1)", "(j + 2)", "(2 * j)", "(2 * j + 1)", "(3 * j + 2)", "(3 * j)",
             "(3 * j + 1)", "(n - 1 - j)", "(3 * n + 1 - 2 * j)", "(2 * n + 2 + j)", "0", "(n - 1)",
             f"((j + {shift}) % n)", f"max(j + {shift}, 0)", f"min(j + {abs(shift)}, n - 1)",
-            f"max(0, min(n - 1, j + {shift}))",
+            f"max(0, min(n - 1, j + {shift}))", "(j // n + j % n)", "(j // 16)", "(j & 15)",
             *(f"(j + {counter} % 3)" for counter in self.counters),
         ]  # fmt: skip
         return self.below("n", depth) if rng.random() < 0.2 else same(rng.choice(choices))

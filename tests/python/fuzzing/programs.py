@@ -95,6 +95,10 @@ class Program:
         by_rows = f"for i, j in np.ndindex({self.rows}, n):"
         if self.rows == 1:
             loop = fixed("for j in range(n):", body=[fixed("i = 0"), *body])
+        elif self.seed % 4 == 0:
+            loop = fixed(
+                f"for i in range({self.rows}):", body=[fixed("for j in range(n):", body=body)]
+            )
         else:
             loop = fixed(f"for i, j in ti.ndrange({self.rows}, n):", by_rows, body)
         if self.storage == "field":

@@ -1,0 +1,167 @@
+"""Times taichi_lite on the CPU beside the peers that are installed, and checks every answer.
+
+A wrong answer of ours makes the exit status 1.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import importlib
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import limits
+from packages import COMPATIBLE, OURS
+from simulations import EXAMPLES, GALLERY
+from tables import Figures, Table, run_script, run_trial, speedups
+from workloads import CALLS, OPS, WORKLOADS
+
+PEERS = ["taichi", "quadrants", "numba", "torch"]
+SECTIONS = ["kernels", "ops", "calls", "gallery", "examples", "startup", "threads"]
+CHARTED = ["kernels", "ops", "gallery", "examples"]
+COMPUTE_BOUND = ["mandelbrot", "nbody", "raymarch", "great_circle"]
+
+
+class Comparison:
+    """It has a method for each section."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.packages = [OURS, *(p for p in options.peers if importlib.util.find_spec(p))]
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in (self.options.only or [name])]
+
+    def among(self, packages: Sequence[str]) -> list[str]:
+        return [package for package in self.packages if package in packages]
+
+    def workload(self, name: str, package: str, threads: int = 0) -> Figures:
+        scale = 1 if name in CALLS else self.options.scale
+        return run_trial("workload", package=package, name=name, scale=scale, threads=threads)
+
+    def share_of_limit(self, name: str, flop_rate: float, figures: Figures) -> str:
+        workload = WORKLOADS[name]
+        size = max(int(workload.size * self.options.scale), 1)
+        shares = {}
+        if workload.flops:
+            shares["of the FLOP rate"] = workload.flops(**workload.inputs(size)) / flop_rate
+        if traffic := workload.bytes_each * size:
+            rate = limits.bandwidth(max(traffic, 2**20))
+            shares[f"of {rate * 1e-9:.0f} GB/s"] = traffic / rate
+        limit = max(shares, key=lambda label: shares[label])
+        return f"{shares[limit] / figures['seconds']:.0%} {limit}"
+
+    def kernels(self) -> Table:
+        flop_rate = limits.flop_rate()
+        print(f"\n{limits.CORES} cores, {flop_rate * 1e-9:.0f} GFLOP/s in f32")
+        table = Table("kernels", self.packages, self.options.rounds)
+        for name in self.chosen(WORKLOADS):
+            remark = functools.partial(self.share_of_limit, name, flop_rate)
+            table.add(name, functools.partial(self.workload, name), remark)
+        table.summarise()
+        return table
+
+    def ops(self) -> Table:
+        table = Table("ops", self.among([OURS, "torch"]), self.options.rounds)
+        for name in self.chosen(OPS):
+            measure = functools.partial(self.workload, name)
+            table.add(name, measure, lambda ours: f"takes {ours['memory'] / 2**20:.0f} MiB")
+        table.summarise()
+        return table
+
+    def calls(self) -> Table:
+        table = Table("calls", self.packages, self.options.rounds, "us")
+        for name in self.chosen(CALLS):
+            table.add(name, functools.partial(self.workload, name))
+        return table
+
+    def simulations(self, title: str, names: Iterable[str], examples: str = "") -> Table:
+        # The first to run gives the answer that the others must agree with.
+        packages = self.among([OURS, "taichi"] if examples else COMPATIBLE)
+        table = Table(title, packages[1:] + packages[:1], self.options.rounds)
+
+        def measure(name: str, folder: str, package: str) -> Figures:
+            place = {"examples": examples, "folder": folder}
+            return run_trial("simulation", package=package, name=name, **place)
+
+        def remark(ours: Figures) -> str:
+            return f"differs by {ours['error']:.0e}" if len(packages) > 1 else "no peer checks it"
+
+        for name in self.chosen(names):
+            with tempfile.TemporaryDirectory() as folder:
+                table.add(name, functools.partial(measure, name, folder), remark)
+        table.summarise()
+        return table
+
+    def gallery(self) -> Table:
+        return self.simulations("gallery", GALLERY)
+
+    def examples(self) -> Table:
+        folder = self.options.examples
+        if not folder and (taichi := importlib.util.find_spec("taichi")):
+            folder = Path(str(taichi.origin)).with_name("examples")
+        return self.simulations("Taichi's examples", EXAMPLES if folder else [], str(folder))
+
+    def startup(self) -> Table:
+        table = Table("import to first step", self.among(COMPATIBLE), 3 * self.options.rounds)
+
+        def with_empty_cache(package: str) -> Figures:
+            with tempfile.TemporaryDirectory() as folder:
+                return run_script("first_step.py", package, folder)
+
+        table.add("cold cache", with_empty_cache)
+        with tempfile.TemporaryDirectory() as cache:
+            table.add(
+                "warm cache", lambda each: run_script("first_step.py", each, f"{cache}/{each}")
+            )
+        for name, row in table.rows.items():
+            peaks = "".join(f"{figures.get('memory', 0) / 2**20:13.0f}" for figures in row.values())
+            print(f"{f'{name}, peak MiB':24}{peaks}")
+        return table
+
+    def threads(self) -> Table:
+        counts = {OURS: 0, "1 thread": 1, f"{8 * limits.CORES} threads": 8 * limits.CORES}
+        table = Table("threads", list(counts), self.options.rounds)
+
+        def measure(name: str, column: str) -> Figures:
+            return self.workload(name, OURS, counts[column])
+
+        for name in self.chosen(COMPUTE_BOUND):
+            table.add(name, functools.partial(measure, name))
+            if ratio := speedups(table.rows[name]).get("1 thread"):
+                print(f"{'':24}{limits.CORES} threads give {ratio:.2f}x")
+        return table
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
+    names = [*WORKLOADS, *OPS, *CALLS, *GALLERY, *EXAMPLES]
+    parser.add_argument("--only", nargs="+", choices=names, metavar="WORKLOAD")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--rounds", type=int, default=2, help="the best is reported")
+    parser.add_argument("--scale", type=float, default=1, help="of kernels' and ops' sizes")
+    parser.add_argument("--examples", type=Path, help="Taichi's; by default those in its package")
+    parser.add_argument("--chart", type=Path, help="a picture to draw")
+    options = parser.parse_args(arguments)
+
+    comparison = Comparison(options)
+    tables: dict[str, Table] = {name: getattr(comparison, name)() for name in options.sections}
+    charted = {
+        table.title: {name: speedups(row) for name, row in table.rows.items()}
+        for section, table in tables.items()
+        if section in CHARTED and any(map(speedups, table.rows.values()))
+    }
+    if options.chart and charted:
+        options.chart.parent.mkdir(parents=True, exist_ok=True)
+        importlib.import_module("chart").draw(charted, options.chart)
+        print(f"\nSaved {options.chart.resolve()}")
+    return 0 if all(table.is_right() for table in tables.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

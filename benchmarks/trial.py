@@ -1,0 +1,92 @@
+"""One measurement of one package, in a process of its own. It prints its figures as JSON."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import packages
+from simulations import EXAMPLES, GALLERY
+from workloads import CALLS, OPS, WORKLOADS, Inputs, Job
+
+Figures = dict[str, Any]
+COMPARED_STEPS = 3
+
+
+def seconds_for(step: Callable[[], object], calls: int = 1) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        step()
+    return (time.perf_counter() - start) / calls
+
+
+def memory(field: str) -> int:
+    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
+def prepare(package: str, name: str, inputs: Inputs, threads: int) -> Job | None:
+    modules = [f"with_{package}"]
+    if package in packages.COMPATIBLE:
+        packages.adopt(package, **({"cpu_max_num_threads": threads} if threads else {}))
+        modules = ["with_taichi_lite"] + ["with_ops"] * (package == packages.OURS)
+    elif package == "torch":
+        tensor = importlib.import_module("torch").from_numpy
+        inputs = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
+    for module in modules:
+        if make := getattr(importlib.import_module(module), name, None):
+            job: Job = make(**inputs)
+            return job
+    return None
+
+
+def workload(package: str, name: str, scale: float = 1, threads: int = 0) -> Figures:
+    """No figures means that the package has no version of it."""
+    chosen = (WORKLOADS | OPS | CALLS)[name]
+    inputs = chosen.inputs(max(int(chosen.size * scale), 1))
+    job = prepare(package, name, inputs, threads)
+    if job is None:
+        return {}
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    held = memory("VmRSS")
+    first = seconds_for(job.step)
+    calls = 1000 if name in CALLS else 1
+    times: list[float] = []
+    while len(times) < 5 or (sum(times) * calls < 0.5 and len(times) < 300):
+        times.append(seconds_for(job.step, calls))
+    seconds = statistics.median(times)
+    figures = {"seconds": seconds, "compile": first - seconds, "memory": memory("VmHWM") - held}
+    return figures | {"right": chosen.accepts(job.result(), chosen.answer(**inputs))}
+
+
+def simulation(package: str, name: str, examples: str, folder: str) -> Figures:
+    """The first package to use the folder leaves its start and its answer there for the others."""
+    chosen = (EXAMPLES if examples else GALLERY)[name]
+    advance, fields = chosen.load(packages.adopt(package), name, Path(examples))
+    start, answer = Path(folder, "start.npz"), Path(folder, "answer.npy")
+    if not start.exists():
+        np.savez(start, **{key: field.to_numpy() for key, field in fields.items()})
+    for key, array in np.load(start).items():
+        fields[key].from_numpy(array)
+    first, *later = (seconds_for(advance) for _ in range(COMPARED_STEPS))
+    result = fields[chosen.field].to_numpy()
+    if not answer.exists():
+        np.save(answer, result)
+    error = chosen.error(result, np.load(answer))
+    seconds = statistics.median(seconds_for(advance) for _ in range(chosen.steps))
+    figures = {"seconds": seconds, "compile": first - min(later), "error": error}
+    return figures | {"right": error <= chosen.tolerance}
+
+
+if __name__ == "__main__":
+    trial: Any = {"workload": workload, "simulation": simulation}[sys.argv[1]]
+    print(json.dumps(trial(**json.loads(sys.argv[2]))))
