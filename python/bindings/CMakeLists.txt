@@ -1,10 +1,3 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-if(NOT pybind11_DIR)
-  execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
-    OUTPUT_VARIABLE pybind11_hint OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-endif()
-find_package(pybind11 3.0 CONFIG REQUIRED HINTS ${pybind11_hint})
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 # The extras are link-time optimisation and stripping, which make every relink slow.
 pybind11_add_module(_core MODULE NO_EXTRAS ${sources})

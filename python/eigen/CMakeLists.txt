@@ -1,0 +1,19 @@
+# A module of its own, so that Eigen's solvers reach neither _core nor the runtime library.
+find_package(Eigen3 CONFIG)
+if(NOT Eigen3_FOUND OR Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "ti.linalg needs Eigen 3.4 or later. On Debian or Ubuntu, install libeigen3-dev.")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+pybind11_add_module(_eigen MODULE NO_EXTRAS ${sources})
+target_link_libraries(_eigen PRIVATE Eigen3::Eigen)
+target_compile_definitions(_eigen PRIVATE EIGEN_MPL2_ONLY)
+# The package imports both, so whatever builds _core builds this too.
+add_dependencies(_core _eigen)
+
+if(SKBUILD)
+  install(TARGETS _eigen LIBRARY DESTINATION taichi_lite/linalg)
+else()
+  set_target_properties(_eigen PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/taichi_lite/linalg)
+endif()

@@ -1,0 +1,113 @@
+"""Collects the entries of a sparse matrix from parallel kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _core, _runtime
+from taichi_lite._dtypes import f32
+from taichi_lite._errors import TaichiIndexError, TaichiRuntimeError
+from taichi_lite._ndarray import Ndarray
+from taichi_lite._reshaping import array_on
+from taichi_lite._tracing import triplets
+from taichi_lite.linalg import _arguments
+from taichi_lite.linalg._compressed import Indices, Values, from_triplets, out_of_range
+from taichi_lite.linalg._matrix import SparseMatrix
+
+_PAIR_BYTES = 16
+
+
+class SparseMatrixBuilder(triplets.Builder):
+    """A kernel takes it as `ti.types.sparse_matrix_builder()`, and does `A[i, j] += value`.
+
+    Each `+=` or `-=` uses up one of `max_num_triplets`.
+    """
+
+    def __init__(
+        self,
+        num_rows: int,
+        num_cols: int | None = None,
+        max_num_triplets: int = 0,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
+    ) -> None:
+        _runtime.require_python_scope("ti.linalg.SparseMatrixBuilder()")
+        self._shape = _arguments.matrix_shape(num_rows, num_cols)
+        self.num_rows, self.num_cols = self._shape
+        self.dtype = _arguments.real_type(dtype)
+        self._storage_format = _arguments.storage_format(storage_format)
+        self._capacity = _arguments.count("max_num_triplets", max_num_triplets)
+        runtime = _runtime.current()
+        size = (triplets.HEADER_LENGTH + self._capacity) * _PAIR_BYTES
+        self._memory: _core.Allocation | None = runtime.core.allocate(size)
+        self._array = self._pairs(0, triplets.HEADER_LENGTH + self._capacity)
+        runtime.storage.add(self)
+        self._clear()
+
+    def _release(self) -> None:
+        self._memory = None
+
+    def _pairs(self, first: int, count: int) -> Ndarray:
+        if self._memory is None:
+            raise _runtime.stale("builder")
+        pair = triplets.PAIR
+        return array_on(self._memory, pair.dtype, (count,), pair.get_shape(), 2 * first)
+
+    def _host_view(self) -> _core.FieldView:
+        if self._memory is None:
+            raise _runtime.stale("builder")
+        return self._array._host_view()
+
+    def _clear(self) -> None:
+        header = np.zeros((triplets.HEADER_LENGTH, 1, 2), np.int64)
+        header[triplets.SHAPE] = self._shape
+        self._pairs(0, triplets.HEADER_LENGTH).from_numpy(header)
+
+    def _triplets(self) -> tuple[Indices, Indices, Values]:
+        header = self._pairs(0, triplets.HEADER_LENGTH).to_numpy()[:, 0]
+        count, strays = header[triplets.COUNTS].tolist()
+        if strays:
+            others = f", and so are {strays - 1} others" if strays > 1 else ""
+            row, column = header[triplets.STRAY]
+            raise TaichiIndexError(out_of_range(row, column, self._shape) + others)
+        if count > self._capacity:
+            raise TaichiRuntimeError(
+                f"the builder is full: it was given {count} triplets, "
+                f"but max_num_triplets is {self._capacity}"
+            )
+        places, bits = self._pairs(triplets.HEADER_LENGTH, count).to_numpy()[:, 0].T
+        columns = places & ((1 << triplets.COLUMN_BITS) - 1)
+        return places >> triplets.COLUMN_BITS, columns, bits.view(np.float64)
+
+    def print_triplets(self) -> None:
+        rows, columns, values = self._triplets()
+        print(
+            f"n={self.num_rows}, m={self.num_cols}, num_triplets={len(rows)} (max={self._capacity})"
+        )
+        for row, column, value in zip(rows, columns, values, strict=True):
+            print(f"[{row}, {column}] = {value:g}")
+
+    def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
+        """The sum of the triplets, in the builder's own type.
+
+        It raises if there were too many, or one was out of range. Either way the builder is then
+        empty, and can be filled again. Taichi's two arguments change nothing.
+        """
+        if dtype is not None:
+            _arguments.real_type(dtype)
+        try:
+            stored = from_triplets(self._shape, *self._triplets())
+        finally:
+            if self._memory is not None:
+                self._clear()
+        return SparseMatrix._of(stored, self.dtype, self._storage_format)
+
+    def __deepcopy__(self, memo: object = None) -> Any:
+        raise TypeError("a builder cannot be copied; copy the matrix that it builds")
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        return f"<ti.linalg.SparseMatrixBuilder of {self.dtype}, shape={self._shape}>"

@@ -1,0 +1,85 @@
+"""The compressed-column form in which matrices are stored and handed to Eigen."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite._errors import TaichiIndexError
+from taichi_lite.linalg import _eigen
+
+Indices = NDArray[np.int64]
+Values = NDArray[np.float64]
+
+# Assembling in f32 leaves two mirrored entries a few roundings apart.
+_SYMMETRY_TOLERANCE = 1e-4
+
+
+class Compressed(NamedTuple):
+    """Rows rise within a column. `starts` and `rows` never change, so matrices may share them."""
+
+    height: int
+    starts: Indices
+    rows: Indices
+    values: Values
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, len(self.starts) - 1
+
+    def columns(self) -> Indices:
+        return np.repeat(np.arange(self.shape[1]), np.diff(self.starts))
+
+    def has_pattern_of(self, other: Compressed) -> bool:
+        return all(map(np.array_equal, self[:3], other[:3]))
+
+    def row_scales(self) -> Values:
+        """The largest magnitude in each row."""
+        scales = np.zeros(self.height)
+        np.maximum.at(scales, self.rows, np.abs(self.values))
+        return scales
+
+    def mirrored(self) -> Compressed:
+        """The symmetric matrix that has this lower triangle."""
+        rows, columns = self.rows, self.columns()
+        lower, below = rows >= columns, rows > columns
+        return from_triplets(
+            self.shape,
+            np.concatenate([rows[lower], columns[below]]),
+            np.concatenate([columns[lower], rows[below]]),
+            np.concatenate([self.values[lower], self.values[below]]),
+        )
+
+    def contradicts_lower_triangle(self) -> bool:
+        """Whether there is an upper triangle, and it is not the lower one's mirror image."""
+        if not self.values[self.rows < self.columns()].any():
+            return False
+        negated = _eigen.transpose(self._replace(values=-self.values))
+        difference = Compressed(*_eigen.add(self, negated))
+        scales = np.sqrt(self.row_scales())
+        limits = _SYMMETRY_TOLERANCE * scales[difference.rows] * scales[difference.columns()]
+        return bool((np.abs(difference.values) > limits).any())
+
+
+def out_of_range(row: Any, column: Any, shape: tuple[int, int]) -> str:
+    return f"the index [{row}, {column}] is outside a sparse matrix of shape {shape}"
+
+
+def from_triplets(
+    shape: tuple[int, int], rows: NDArray[Any], columns: NDArray[Any], values: NDArray[Any]
+) -> Compressed:
+    """Sums the values that have the same row and column."""
+    outside = (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
+    if outside.any():
+        first = outside.argmax()
+        raise TaichiIndexError(out_of_range(rows[first], columns[first], shape))
+    return Compressed(
+        *_eigen.from_triplets(
+            *shape,
+            np.ascontiguousarray(rows, np.int64),
+            np.ascontiguousarray(columns, np.int64),
+            np.ascontiguousarray(values, np.float64),
+        )
+    )

@@ -1,0 +1,78 @@
+"""`SparseSolver`, which factors on the host whatever the backend."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from typing import Any
+
+from taichi_lite._dtypes import f32
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite.linalg import _arguments
+from taichi_lite.linalg._factorization import SINGULAR, Factorization
+from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
+
+
+class SparseSolver:
+    """Solves `A @ x = b` by factoring `A` in f64. `dtype` is the type of the solutions.
+
+    "LLT" is for a positive definite matrix and "LDLT" for a symmetric one; both read the lower
+    triangle. "LU" is for any. `ordering` is "AMD" or "COLAMD".
+    """
+
+    def __init__(self, dtype: Any = f32, solver_type: str = "LLT", ordering: str = "AMD") -> None:
+        self.dtype = _arguments.real_type(dtype)
+        self._solver_type = _arguments.choice("solver_type", solver_type, "LLT", "LDLT", "LU")
+        self._ordering = _arguments.choice("ordering", ordering, "AMD", "COLAMD")
+        self._analysis: Factorization | None = None
+        self._factored: Factorization | None = None
+        # Eigen runs without the GIL.
+        self._lock = threading.Lock()
+
+    def analyze_pattern(self, sparse_matrix: SparseMatrix) -> None:
+        """Orders the unknowns. That serves every later matrix with entries in the same places."""
+        matrix = square_matrix(sparse_matrix)
+        with self._lock:
+            self._factored = None
+            self._analysis = Factorization(matrix, self._solver_type, self._ordering)
+
+    def factorize(self, sparse_matrix: SparseMatrix) -> None:
+        """Analyses the pattern first if it is new. Warns of a matrix that it cannot factor."""
+        matrix = square_matrix(sparse_matrix)
+        with self._lock:
+            # If memory runs out or the user interrupts, nothing half done is kept.
+            analysis, self._analysis, self._factored = self._analysis, None, None
+            if analysis is None or not analysis.pattern.has_pattern_of(matrix):
+                analysis = Factorization(matrix, self._solver_type, self._ordering)
+            analysis.factorize(matrix.values)
+            self._analysis = self._factored = analysis
+        if self._solver_type != "LU" and matrix.contradicts_lower_triangle():
+            warnings.warn(
+                f"the matrix is not symmetric, and {self._solver_type} reads only its lower "
+                'triangle; use solver_type="LU"',
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        if analysis.problem:
+            warnings.warn(analysis.problem, RuntimeWarning, stacklevel=2)
+
+    compute = factorize
+
+    def info(self) -> bool:
+        """Whether the last factorization succeeded."""
+        factored = self._factored
+        return factored is not None and factored.problem is None
+
+    def solve(self, b: Any) -> Any:
+        """`x`, as an ndarray if `b` is one and otherwise as a NumPy array.
+
+        It raises rather than give an `x` that does not satisfy the equations.
+        """
+        with self._lock:
+            factored = self._factored
+            if factored is None:
+                raise TaichiRuntimeError("solve() needs a matrix; call compute() or factorize()")
+            solution = factored.solve(_arguments.read_vector("b", b, factored.pattern.height))
+        if solution is None:
+            raise TaichiRuntimeError(f"found no solution: {factored.problem or SINGULAR}")
+        return _arguments.vector_like(b, solution, self.dtype)

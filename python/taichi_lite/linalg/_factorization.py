@@ -1,0 +1,109 @@
+"""Factors matrices of one pattern, and judges the results, which Eigen does not.
+
+Eigen reports only a pivot that is exactly zero, and rounding leaves most singular matrices without
+one. So a factorization is tried on a right side with no structure, and every solution is checked.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from taichi_lite.linalg import _eigen
+from taichi_lite.linalg._compressed import Compressed, Values, from_triplets
+
+_ORDERINGS = {"AMD": _eigen.amd_order, "COLAMD": _eigen.colamd_order}
+# Residuals, as shares of the right side, with each row divided by its largest entry.
+_ACCEPTABLE, _WORTH_REFINING = 1e-4, 1e-10
+_MOST_REFINEMENTS = 3
+# In a singular matrix, a pivot below this share of its row is rounding error.
+_NEGLIGIBLE_PIVOT = 1e-9
+# Moves a pivot off exact zero, and changes the matrix by no more than rounding does.
+_NUDGE = 1 + 2**-50
+
+SINGULAR = "the matrix is singular to working precision"
+_NEEDS_PIVOTING = f'{SINGULAR}, or needs the pivoting of solver_type="LU"'
+
+
+class Factorization:
+    """`problem` says what is wrong with the last matrix factored, if anything."""
+
+    def __init__(self, pattern: Compressed, solver_type: str, ordering: str) -> None:
+        self.pattern = pattern
+        self.problem: str | None = None
+        self._solver_type = solver_type
+        # Reordering entries that hold their own numbers shows where each goes.
+        numbered = pattern._replace(values=np.arange(len(pattern.values), dtype=np.float64))
+        if solver_type != "LU":
+            numbered = numbered.mirrored()
+        self._positions = positions = _ORDERINGS[ordering](numbered)
+        self._matrix = from_triplets(
+            pattern.shape, positions[numbered.rows], positions[numbered.columns()], numbered.values
+        )
+        self._sources = self._matrix.values.astype(np.int64)
+        self._factors = (_eigen.Lu if solver_type == "LU" else _eigen.Cholesky)(self._matrix)
+        self._scales = self._inverse_pivots = np.zeros(0)
+        self._has_factors = False
+
+    def factorize(self, values: Values) -> None:
+        self._matrix = self._matrix._replace(values=values[self._sources])
+        self._has_factors = False
+        with np.errstate(all="ignore"):
+            self._scales = self._matrix.row_scales()
+            if not np.isfinite(self._scales).all():
+                self.problem = "the matrix holds a NaN or an infinity"
+            elif not (self._scales.all() and np.diff(self._matrix.starts).all()):
+                self.problem = "the matrix is singular, since a row or a column is all zero"
+            elif isinstance(self._factors, _eigen.Lu):
+                self._has_factors = self._factors.factorize(self._matrix)
+                self.problem = None if self._has_factors and self._is_regular() else SINGULAR
+            else:
+                self.problem = self._factorize_symmetric(self._factors)
+
+    def _factorize_symmetric(self, factors: _eigen.Cholesky) -> str | None:
+        """LLT is LDLT with positive pivots, so one factorization serves both."""
+        is_exact = factors.factorize(self._matrix, 1.0)
+        self._has_factors = is_exact or factors.factorize(self._matrix, _NUDGE)
+        if not self._has_factors:
+            return _NEEDS_PIVOTING
+        pivots = factors.pivots()
+        self._inverse_pivots = 1 / pivots
+        if not (is_exact and self._is_regular()):
+            self._inverse_pivots[np.abs(pivots) < _NEGLIGIBLE_PIVOT * self._scales] = 0
+            return _NEEDS_PIVOTING if (self._inverse_pivots < 0).any() else SINGULAR
+        if self._solver_type == "LLT" and (pivots < 0).any():
+            return 'the matrix is not positive definite, as solver_type="LLT" requires'
+        return None
+
+    def _is_regular(self) -> bool:
+        probe = np.random.default_rng(0).uniform(1, 2, len(self._scales))
+        return self._checked_solution(probe * self._scales) is not None
+
+    def _substitute(self, right_side: Values) -> Values:
+        if isinstance(self._factors, _eigen.Lu):
+            return self._factors.solve(right_side)
+        return self._factors.solve(right_side, self._inverse_pivots)
+
+    def _checked_solution(self, right_side: Values) -> Values | None:
+        size = np.abs(right_side / self._scales).max()
+        solution, residual, error = np.zeros_like(right_side), right_side, np.inf
+        for _ in range(1 + _MOST_REFINEMENTS):
+            candidate = solution + self._substitute(residual)
+            residual = right_side - _eigen.apply(self._matrix, candidate)
+            remaining = np.abs(residual / self._scales).max()
+            if not remaining < error / 2:
+                break
+            solution, error = candidate, remaining
+            if error <= _WORTH_REFINING * size:
+                break
+        return solution if error <= _ACCEPTABLE * size else None
+
+    def solve(self, right_side: Values) -> Values | None:
+        """None if no solution was found. A NaN or an infinity in the right side spreads."""
+        if not self._has_factors:
+            return None
+        reordered = np.empty_like(right_side)
+        reordered[self._positions] = right_side
+        solve = self._checked_solution if np.isfinite(right_side).all() else self._substitute
+        with np.errstate(all="ignore"):
+            solution = solve(reordered)
+        return None if solution is None else solution[self._positions]
