@@ -59,9 +59,8 @@ Compressed from_triplets(Index height, Index width, const Indices& rows, const I
 
 void bind_arithmetic(py::module_& module) {
   module.def("from_triplets", from_triplets);
-  module.def("transpose", [](const Compressed& matrix) {
-    return to_python(Matrix(view(matrix).transpose()));
-  });
+  module.def("transpose",
+             [](const Compressed& matrix) { return to_python(Matrix(view(matrix).transpose())); });
   module.def("add", [](const Compressed& left, const Compressed& right) {
     return to_python(Matrix(view(left) + view(right)));
   });
