@@ -1,4 +1,4 @@
-# Puts the licence texts of the libraries that the extension bundles into the wheel.
+# Puts the licence texts of the libraries that the extensions bundle into the wheel.
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(
@@ -11,6 +11,8 @@ set(TAICHI_LITE_JSON_LICENSE /usr/share/doc/nlohmann-json3-dev/copyright
   CACHE FILEPATH "The licence of the nlohmann/json that is compiled in")
 set(TAICHI_LITE_XXHASH_LICENSE /usr/share/doc/libxxhash-dev/copyright
   CACHE FILEPATH "The licence of the xxHash that is compiled in")
+set(TAICHI_LITE_EIGEN_LICENSE /usr/share/doc/libeigen3-dev/copyright
+  CACHE FILEPATH "The licence of the Eigen that is compiled in")
 
 function(taichi_lite_install_license library path)
   if(EXISTS "${path}")
@@ -27,4 +29,7 @@ install(FILES /usr/share/common-licenses/Apache-2.0
 taichi_lite_install_license(pybind11 "${pybind11_license}")
 taichi_lite_install_license(nlohmann-json "${TAICHI_LITE_JSON_LICENSE}")
 taichi_lite_install_license(xxHash "${TAICHI_LITE_XXHASH_LICENSE}")
+taichi_lite_install_license(Eigen "${TAICHI_LITE_EIGEN_LICENSE}")
+install(FILES /usr/share/common-licenses/MPL-2.0
+  DESTINATION taichi_lite/licenses RENAME MPL-2.0.txt OPTIONAL)
 install(FILES ${PROJECT_SOURCE_DIR}/THIRD_PARTY_NOTICES.md DESTINATION taichi_lite/licenses)

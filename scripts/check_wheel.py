@@ -14,7 +14,14 @@ from pathlib import Path
 
 SIZE_LIMIT = 40_000_000
 SYSTEM_LIBRARIES = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z|zstd)|ld-linux.*)\.so\..*")
-NOTICES = ("THIRD_PARTY_NOTICES.md", "LLVM.txt", "pybind11.txt", "nlohmann-json.txt", "xxHash.txt")
+NOTICES = (
+    "THIRD_PARTY_NOTICES.md",
+    "LLVM.txt",
+    "pybind11.txt",
+    "nlohmann-json.txt",
+    "xxHash.txt",
+    "Eigen.txt",
+)
 RUNTIME_FILES = (
     "include/taichi_lite/runtime/module/module.h",
     "lib/cmake/taichi_lite/taichi_liteConfig.cmake",
@@ -36,6 +43,11 @@ def total(x: ti.types.ndarray()) -> ti.f32:
 
 x = np.linspace(0, 3, 10_000, dtype=np.float32)
 np.testing.assert_allclose(total(x), np.sin(x).sum(), rtol=1e-4)
+
+matrix, solver = ti.linalg.SparseMatrix(1, 1), ti.linalg.SparseSolver()
+matrix[0, 0] = 4
+solver.compute(matrix)
+assert ti.distributed.all_reduce(solver.solve([2])) == 0.5
 """
 
 
@@ -56,9 +68,12 @@ def problems(wheel: Path, folder: Path) -> Iterator[str]:
     for name in RUNTIME_FILES:
         if not (unpacked / "taichi_lite/native" / name).is_file():
             yield f"it lacks native/{name}"
-    extensions = list(unpacked.glob("taichi_lite/*.so"))
-    if len(extensions) != 1:
-        yield f"it holds {len(extensions)} extensions instead of one"
+    for name in ("_core", "linalg/_eigen"):
+        if (count := len(list(unpacked.glob(f"taichi_lite/{name}.*.so")))) != 1:
+            yield f"it holds {count} builds of {name} instead of one"
+    for library in unpacked.glob("taichi_lite/native/lib/lib*"):
+        if b"Eigen" in library.read_bytes():
+            yield f"{library.name} contains Eigen"
     for extension in unpacked.rglob("*.so"):
         listing = subprocess.check_output(["readelf", "-dSW", extension], text=True)
         if ".symtab" in listing:
@@ -69,7 +84,7 @@ def problems(wheel: Path, folder: Path) -> Iterator[str]:
 
     (folder / "program.py").write_text(PROGRAM, encoding="utf-8")
     if subprocess.run([sys.executable, "-I", "program.py"], cwd=folder, check=False).returncode:
-        yield "it does not run a kernel"
+        yield "it does not run a kernel and a solver"
 
 
 def main() -> str | None:

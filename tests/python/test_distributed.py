@@ -38,8 +38,8 @@ def launch(tmp_path, monkeypatch):
     return run
 
 
-def assert_collectives_hold(ranks, *arguments):
-    job = local_ranks.run(ranks, [collectives.__file__, *arguments])
+def assert_collectives_hold(ranks, program="collectives.py"):
+    job = local_ranks.run(ranks, [Path(collectives.__file__).with_name(program)])
     assert job.returncode == 0, job.stderr
     assert job.stdout.split() == list(collectives.CHECKS)
 
@@ -68,8 +68,7 @@ def test_collectives_under_mpiexec(ranks):
 @on_simulator
 @pytest.mark.backend("cuda")
 def test_a_cuda_aware_mpi_is_handed_device_addresses():
-    # The simulator's device memory lies in the process, where any MPI can reach it.
-    assert_collectives_hold(2, "--cuda-aware")
+    assert_collectives_hold(2, "cuda_aware.py")
 
 
 @needs_mpi

@@ -68,13 +68,13 @@ def test_vectors_may_be_elements_and_the_operator_compiles_once(solve, make):
     @ti.kernel
     def apply(v: annotation, result: annotation):
         ti.static(traces.append(1))
-        for i in v:
-            result[i] = ti.Matrix([[2, 1], [1, 3]]) @ v[i]
+        for i in ti.grouped(v):
+            result[i] = ti.Matrix([[2, 1, 0], [1, 3, 0], [0, 0, 5]]) @ v[i]
 
-    b, x = make(ti.math.vec2, 3), make(ti.math.vec2, 3)
+    b, x = make(ti.math.vec3, (3, 5)), make(ti.math.vec3, (3, 5))
     counts = []
     for scale in (1, 2):
-        b.fill((3 * scale, 4 * scale))
+        b.fill((3 * scale, 4 * scale, 5 * scale))
         assert solve(LinearOperator(apply), b, x, tol=1e-5)
         np.testing.assert_allclose(x.to_numpy(), scale, rtol=1e-5)
         counts.append(len(traces))

@@ -23,8 +23,9 @@ from taichi_lite._tracing.formatting import phrases_of
 
 # The launcher tells arguments apart by element type, and no array of indices has this one.
 PAIR = MatrixType((1, 2), i64)
-# The header: the matrix's shape, the numbers of triplets and of stray indices, and the first stray.
-SHAPE, COUNTS, STRAY, HEADER_LENGTH = range(4)
+# The header: the matrix's shape, the first stray index, and the numbers of triplets and strays.
+# Every thread writes the counts, so they have a cache line to themselves.
+SHAPE, STRAY, COUNTS, HEADER_LENGTH = 0, 1, 4, 8
 COLUMN_BITS = 32
 
 

@@ -38,10 +38,10 @@ def _may_use_gpu(arch: Any) -> bool:
     )
 
 
-def _is_cuda_aware(mpi: Any) -> bool:
-    """Open MPI and MPICH both have this query."""
+def _is_cuda_aware(mpi: Any) -> bool | None:
+    """None for a library that cannot be asked. Open MPI and MPICH can."""
     query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
-    return query is not None and query() == 1
+    return None if query is None else bool(query())
 
 
 def init(arch: Any = None, *, cuda_aware: bool | None = None, **options: Any) -> None:
@@ -61,8 +61,12 @@ def init(arch: Any = None, *, cuda_aware: bool | None = None, **options: Any) ->
     machine.Free()
     if not options.get("cpu_max_num_threads"):
         options["cpu_max_num_threads"] = share_of_cores(allowed, place, _core.Runtime.quota_cores())
-    if options.get("visible_device") is None and _may_use_gpu(arch):
-        options["visible_device"] = place % max(_gpu_count(), 1)
+    gpus = _gpu_count() if _may_use_gpu(arch) else 0
+    if gpus and options.get("visible_device") is None:
+        options["visible_device"] = place % gpus
+    answer = _is_cuda_aware(ranks.mpi) if gpus else None
+    if cuda_aware and answer is False:
+        raise ValueError("cuda_aware is True, but the MPI library says that it is not")
     _runtime.init(arch, **options)
     on_gpu = _runtime.current().options.arch is _archs.cuda
-    ranks.cuda_aware = on_gpu and (_is_cuda_aware(ranks.mpi) if cuda_aware is None else cuda_aware)
+    ranks.cuda_aware = on_gpu and bool(answer if cuda_aware is None else cuda_aware)

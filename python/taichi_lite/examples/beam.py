@@ -1,7 +1,7 @@
 """A rubber beam swinging from a wall, by implicit finite elements and a sparse solver.
 
-The triangles are corotated and linear. Each frame is one step of backward Euler, which is far longer
-than an explicit method could take.
+The triangles are corotated and linear. Each frame is one step of backward Euler, which is far
+longer than an explicit method could take.
 """
 
 import numpy as np
@@ -98,7 +98,8 @@ class Simulation:
         tension = np.tanh(self.stress.to_numpy() / 120)
         tint = np.where(tension > 0, [[0.05], [0.7], [0.75]], [[0.8], [0.45], [0.05]])
         gui.clear(0x0F1528)
-        gui.triangles(*points[self.mesh.T], ti.rgb_to_hex(0.95 - tint * np.abs(tension)))
+        a, b, c = points[self.mesh.T]
+        gui.triangles(a, b, c, ti.rgb_to_hex(0.95 - tint * np.abs(tension)))
         gui.line((0.085, 0.6), (0.085, 0.94), radius=8, color=0x8892A8)
 
 

@@ -33,7 +33,8 @@ class Compressed(NamedTuple):
         return np.repeat(np.arange(self.shape[1]), np.diff(self.starts))
 
     def has_pattern_of(self, other: Compressed) -> bool:
-        return all(map(np.array_equal, self[:3], other[:3]))
+        """For square matrices."""
+        return np.array_equal(self.starts, other.starts) and np.array_equal(self.rows, other.rows)
 
     def row_scales(self) -> Values:
         """The largest magnitude in each row."""

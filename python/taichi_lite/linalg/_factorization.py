@@ -26,6 +26,11 @@ SINGULAR = "the matrix is singular to working precision"
 _NEEDS_PIVOTING = f'{SINGULAR}, or needs the pivoting of solver_type="LU"'
 
 
+def _length(vector: Values) -> float:
+    """Without BLAS, whose threads would go on spinning beside a kernel's."""
+    return float(np.sqrt(np.square(vector).sum()))
+
+
 def _balanced(matrix: Compressed) -> tuple[Compressed, Values, Values] | None:
     """Scales rows and columns by powers of two, until the largest entry of each is about 1.
 
@@ -72,7 +77,7 @@ class Factorization:
 
     def factorize(self, values: Values) -> None:
         self._matrix = self._matrix._replace(values=values[self._sources])
-        self._has_factors = False
+        self._has_factors, self.problem = False, None
         with np.errstate(all="ignore"):
             self.problem = self._factorize()
 
@@ -112,18 +117,24 @@ class Factorization:
         return self._factors.solve(right_side, self._inverse_pivots)
 
     def _checked_solution(self, right_side: Values) -> Values | None:
-        size = np.abs(right_side).max()
         solution, residual, error = np.zeros_like(right_side), right_side, np.inf
+        # Dividing by this keeps the squares within range.
+        largest = np.abs(right_side).max()
+        if not largest:
+            return solution
+        size = _length(right_side / largest)
+        # What a singular matrix leaves is the part of the right side that no solution can meet.
+        goal = _ACCEPTABLE if self.problem == SINGULAR else _WORTH_REFINING
         for _ in range(1 + _MOST_REFINEMENTS):
             candidate = solution + self._substitute(residual)
             residual = right_side - _eigen.apply(self._matrix, candidate)
-            remaining = np.abs(residual).max()
+            remaining = _length(residual / largest) / size
             if not remaining < error / 2:
                 break
             solution, error = candidate, remaining
-            if error <= _WORTH_REFINING * size:
+            if error <= goal:
                 break
-        return solution if error <= _ACCEPTABLE * size else None
+        return solution if error <= _ACCEPTABLE else None
 
     def solve(self, right_side: Values) -> Values | None:
         """None if no solution was found. A NaN or an infinity in the right side spreads."""

@@ -153,7 +153,7 @@ def _solve(
         reason = (
             f"did not converge within {maxiter} iterations"
             if iterations == maxiter
-            else "broke down: the operator is singular or does not suit it, or a value is not finite"
+            else "broke down: the operator is singular or unsuitable, or a value is not finite"
         )
         warnings.warn(f"{name} {reason}", RuntimeWarning, stacklevel=3)
     return converged

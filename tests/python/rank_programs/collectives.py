@@ -1,7 +1,6 @@
 """Checks that hold on any number of ranks. Each rank can compute every other's input."""
 
 import os
-import sys
 
 import numpy as np
 import pytest
@@ -176,9 +175,14 @@ def check_the_cores_are_shared():
 
 CHECKS = {name: check for name, check in globals().items() if name.startswith("check_")}
 
-if __name__ == "__main__":
-    distributed.init(cuda_aware=True if "--cuda-aware" in sys.argv else None, enable_fallback=False)
+
+def main():
+    distributed.init(enable_fallback=False)
     for name, check in CHECKS.items():
         check()
         if distributed.rank() == 0:
             print(name)
+
+
+if __name__ == "__main__":
+    main()
