@@ -26,7 +26,7 @@ Eigen::Map<const Matrix> view(const Compressed& matrix) {
 
 Eigen::Map<const Vector> view(const Values& vector) { return {vector.data(), vector.size()}; }
 
-Compressed to_python(Matrix matrix) {
+Compressed to_python(Matrix&& matrix) {
   matrix.makeCompressed();
   return {matrix.rows(), Indices(matrix.cols() + 1, matrix.outerIndexPtr()),
           Indices(matrix.nonZeros(), matrix.innerIndexPtr()),

@@ -80,6 +80,9 @@ ti.distributed.init()
 taken = np.zeros(3, int)
 taken[ti.distributed.rank()] = ti._runtime.current().ops.gpu
 assert ti.distributed.all_reduce(taken).tolist() == [0, 1, 0]
+ti.distributed._sharing._is_cuda_aware = lambda mpi: False
+with np.testing.assert_raises_regex(ValueError, "says that it is not"):
+    ti.distributed.init(cuda_aware=True)
 """
     job = launch(3, program, PTX_SIMULATOR_DEVICES="2")
     assert job.returncode == 0, job.stderr
@@ -169,12 +172,21 @@ print("finished")
 
 
 @pytest.mark.backend("cpu")
-def test_a_launched_rank_without_mpi4py_does_not_run_as_if_alone():
-    program = "import sys, taichi_lite as ti; sys.modules['mpi4py'] = None; ti.distributed.init()"
+@pytest.mark.parametrize(
+    ("library", "message"), [("None", "needs mpi4py"), ("foreign", "2 ranks, but MPI sees one")]
+)
+def test_a_launched_rank_never_runs_as_if_alone(library, message):
+    program = f"""
+import sys, taichi_lite as ti
+from unittest.mock import Mock
+foreign = Mock(COMM_WORLD=Mock(size=1), Is_finalized=lambda: False, get_vendor=lambda: ["Other"])
+sys.modules["mpi4py.MPI"] = {library}
+ti.distributed.init()
+"""
     variables = os.environ | {"PMI_SIZE": "2"}
     command = [sys.executable, "-c", program]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
-    assert "needs mpi4py" in done.stderr
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize(

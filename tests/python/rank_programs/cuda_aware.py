@@ -1,4 +1,4 @@
-"""Runs the collectives on a stand-in for a CUDA-aware MPI, which reads device memory by the driver."""
+"""Runs the collectives on a stand-in for a CUDA-aware MPI, which copies through the driver."""
 
 import ctypes
 import functools
