@@ -8,6 +8,7 @@
 
 #include "bindings.h"
 #include "gil.h"
+#include "taichi_lite/runtime/cpu/core_count.h"
 #include "taichi_lite/runtime/cpu/cpu_device.h"
 #include "taichi_lite/runtime/cuda/cuda_device.h"
 
@@ -72,6 +73,7 @@ void bind_runtime(py::module_& module) {
       .def_static("cuda", create_cuda_runtime, "random_seed"_a, "ordinal"_a, "check_bounds"_a,
                   "cache"_a)
       .def_static("cuda_unusable_because", cuda_unusable_because)
+      .def_static("quota_cores", [] { return cpu::quota_cores("/"); })
       .def_property_readonly("device_name", device_name)
       .def("allocate", [](const Runtime& runtime,
                           std::int64_t bytes) { return runtime.device->allocate(bytes); })

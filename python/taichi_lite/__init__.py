@@ -1,6 +1,8 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
 from taichi_lite import _old_names, _unsupported, algorithms, aot, math, profiler, tools, types
+from taichi_lite import distributed as distributed
+from taichi_lite import linalg as linalg
 from taichi_lite._annotations import Reference as ref
 from taichi_lite._annotations import Template as template
 from taichi_lite._archs import Extension as extension
@@ -108,6 +110,7 @@ from taichi_lite._tracing.ops import (
     tanh,
     zero,
 )
+from taichi_lite.types import sparse_matrix_builder
 from taichi_lite.types.primitive_types import (
     bf16,
     f16,
@@ -212,6 +215,7 @@ __all__ = [
     "cuda",
     "data_oriented",
     "dataclass",
+    "distributed",
     "dx11",
     "dx12",
     "eig",
@@ -261,6 +265,7 @@ __all__ = [
     "kernel",
     "kl",
     "l",
+    "linalg",
     "log",
     "loop_config",
     "math",
@@ -297,6 +302,7 @@ __all__ = [
     "set_logging_level",
     "sin",
     "solve",
+    "sparse_matrix_builder",
     "sqrt",
     "static",
     "static_assert",

@@ -21,6 +21,7 @@ from taichi_lite._ndarray import Ndarray
 from taichi_lite._options import Options
 from taichi_lite._parameters import ArrayType, evaluate, parameters_of
 from taichi_lite._struct import Struct, StructType
+from taichi_lite._tracing.triplets import Builder, BuilderType
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -100,6 +101,9 @@ class Kernel:
 
     def describe_tensor(self, index: int, value: Any) -> tuple[Any, bool, bool, Any]:
         """The layout, whether it is on the host, whether it is read-only, and its owner."""
+        if isinstance(self._parameters[index].annotation, BuilderType):
+            view = value._host_view() if isinstance(value, Builder) else self.refuse(index, value)
+            return _core.describe_view(view), False, False, view
         if _torch.is_tensor(value) and value.is_cpu and not _torch.unusable_because(value):
             return _torch.describe(value), True, False, value
         if isinstance(value, _dlpack.Exporter) or not _dlpack.is_exporter(value):

@@ -20,6 +20,7 @@ from taichi_lite._matrix_type import MatrixType
 from taichi_lite._ndarray import Ndarray
 from taichi_lite._struct import Struct, StructType
 from taichi_lite._tracing import Argument, ArrayArgument, TemplateArgument, ValueArgument
+from taichi_lite._tracing.triplets import Builder, BuilderArgument, BuilderType
 
 # The dtype's code, the element's shape, the rank, and whether an extent is 2^31 or more.
 ArrayType = tuple[int, tuple[int, ...], int, bool]
@@ -79,7 +80,10 @@ class Parameter(NamedTuple):
         subject = f"argument '{self.name}' of {self.kernel_name}()"
         if problem:
             return UnusableArrayError(f"{subject} {problem}")
-        if not isinstance(self.annotation, NdarrayType):
+        wanted: Any
+        if isinstance(self.annotation, BuilderType):
+            wanted, hint = "a ti.linalg.SparseMatrixBuilder", ""
+        elif not isinstance(self.annotation, NdarrayType):
             wanted = self.annotation
             wanted = _dtypes.scalar_type(wanted) if _dtypes.is_scalar_type(wanted) else wanted
             is_number = isinstance(value, int) and isinstance(wanted, DataType)
@@ -102,6 +106,10 @@ class Parameter(NamedTuple):
 
     def _array_argument(self, value: Any, array: ArrayType) -> ArrayArgument:
         code, element_shape, rank, wide = array
+        if isinstance(self.annotation, BuilderType):
+            if not isinstance(value, Builder):
+                raise self.refusal(value)
+            return BuilderArgument(_dtypes.BY_CODE[code], element_shape, rank, wide)
         dtype, wanted = _dtypes.BY_CODE[code], self.annotation.dtype
         if isinstance(wanted, MatrixType):
             fits = wanted.accepts(dtype, element_shape)
@@ -158,8 +166,8 @@ def parameters_of(
             if position > 0 or not (is_method or name == "self"):
                 raise _mistake(function, f"the parameter '{name}' needs a type annotation")
             annotation = Template()
-        if annotation is NdarrayType:
-            annotation = NdarrayType()
+        if annotation is NdarrayType or annotation is BuilderType:
+            annotation = annotation()
         is_value = _struct.is_value_type(annotation) and _is_complete(annotation)
         if not (is_value or is_template(annotation) or _is_array_annotation(annotation)):
             raise _mistake(

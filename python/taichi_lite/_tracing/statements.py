@@ -21,6 +21,7 @@ from taichi_lite._tracing.formatting import phrases_of
 from taichi_lite._tracing.native import Operand
 from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._tracing.trace import LoopConfig, Trace
+from taichi_lite._tracing.triplets import BuilderEntry
 from taichi_lite._tracing.variables import assign, copy_to_variables, require_place, snapshot
 
 _ATOMIC_OPERATORS: dict[type[ast.AST], str] = {
@@ -106,6 +107,8 @@ class Walker(Evaluator):
                 else:
                     place = self.evaluate(each)
                     self.locate(node)
+                    if isinstance(place, BuilderEntry):
+                        raise place.misuse()
                     assign(place, part)
 
     def _annotated_assign(self, node: ast.AnnAssign) -> None:
@@ -125,9 +128,14 @@ class Walker(Evaluator):
         self.assign_name(name, value)
 
     def _augmented_assign(self, node: ast.AugAssign) -> None:
-        target = require_place(self.evaluate(node.target))
+        target = self.evaluate(node.target)
+        if not isinstance(target, BuilderEntry):
+            require_place(target)
         value = self.evaluate(node.value)
         self.locate(node)
+        if isinstance(target, BuilderEntry):
+            target.update(node.op, value)
+            return
         atomic = _ATOMIC_OPERATORS.get(type(node.op))
         if atomic is None:
             target.fill(OPERATORS[type(node.op)](target, value))

@@ -22,6 +22,7 @@ from taichi_lite._ndarray import Ndarray
 from taichi_lite._parameters import ArrayType, Parameter
 from taichi_lite._struct_field import StructField
 from taichi_lite._tracing import Argument, ArrayArgument, TracedKernel
+from taichi_lite._tracing.triplets import BuilderType
 from taichi_lite.aot import _metadata
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 
@@ -59,6 +60,8 @@ def _missing(parameter: Parameter, what: str) -> Exception:
 
 
 def _array_argument(parameter: Parameter, given: tuple[Any, ...]) -> Argument:
+    if isinstance(parameter.annotation, BuilderType):
+        raise NotImplementedError("a kernel that takes a sparse matrix builder cannot be exported")
     element, rank = parameter.annotation.dtype, parameter.annotation.ndim
     if given:
         return parameter.argument(given[0], _type_of_example(parameter, given[0]))

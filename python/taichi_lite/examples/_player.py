@@ -51,6 +51,11 @@ def _show_progress(done: int, total: int) -> None:
         print(bar, file=sys.stderr)
 
 
+def _on_any_rank(condition: bool) -> bool:
+    is_alone = ti.distributed.size() == 1
+    return condition if is_alone else bool(ti.distributed.all_reduce(condition, "max"))
+
+
 def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
     """Advances the example, and says each time whether that was the last frame."""
     seconds = 0.0
@@ -63,6 +68,7 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
         if total:
             _show_progress(done, total)
         is_last = gui.get_event(gui.ESCAPE) or not gui.running or done == total
+        is_last = _on_any_rank(is_last)
         yield is_last
         if is_last:
             break
@@ -75,8 +81,13 @@ def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None
     module = sys.modules[kind.__module__]
     name = Path(str(module.__file__)).stem
     options = _read_options(module.__doc__ or name, command_line)
-    ti.init(arch=getattr(ti, options.arch))
+    ti.distributed.init(arch=getattr(ti, options.arch))
     example = kind() if options.size is None else kind(options.size)
+    if ti.distributed.rank() > 0:  # rank 0 draws, and says when to stop
+        example.advance()
+        while not _on_any_rank(False):
+            example.advance()
+        return
     gui = ti.GUI(name, example.resolution, show_gui=not options.no_window)
     is_watched = gui._screen.is_visible
     total = options.frames or (None if gui._screen.has_events else example.frames)
