@@ -2,3 +2,13 @@ include(${PROJECT_SOURCE_DIR}/cmake/llvm.cmake)
 
 taichi_lite_library(codegen)
 target_link_libraries(taichi_lite_codegen PUBLIC taichi_lite_language PRIVATE taichi_lite_llvm)
+
+# These files decide what becomes of an LLVM module, so the disk cache's keys depend on them.
+set(translators llvm/long_functions.cpp llvm/machine.cpp llvm/stop_polls.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${translators})
+foreach(translator ${translators})
+  file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${translator} digest)
+  string(APPEND translator_id ${digest})
+endforeach()
+set_source_files_properties(llvm/machine.cpp PROPERTIES
+  COMPILE_DEFINITIONS TAICHI_LITE_TRANSLATOR_ID="${translator_id}")

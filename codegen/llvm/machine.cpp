@@ -1,5 +1,7 @@
 #include "taichi_lite/codegen/llvm/machine.h"
 
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ScalarEvolution.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -10,6 +12,8 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "taichi_lite/codegen/llvm/long_functions.h"
+#include "taichi_lite/codegen/llvm/stop_polls.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::codegen {
@@ -49,6 +53,10 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
       throw InternalError(toString(std::move(error)));
     }
     passes.run(function, functions);
+    if (function.hasFnAttribute(stop_flag_attribute)) {
+      add_stop_polls(function, functions.getResult<llvm::LoopAnalysis>(function),
+                     functions.getResult<llvm::ScalarEvolutionAnalysis>(function));
+    }
   }
 }
 
@@ -58,9 +66,8 @@ DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& ma
                        Output output) {
   std::string description;
   llvm::raw_string_ostream stream(description);
-  stream << LLVM_VERSION_STRING << ' ' << vector_pipeline << ' ' << scalar_pipeline << ' '
-         << serial_loop_passes << ' ' << machine.getTargetCPU() << ' '
-         << machine.getTargetFeatureString() << ' ' << static_cast<int>(output) << ' ';
+  stream << LLVM_VERSION_STRING << ' ' << TAICHI_LITE_TRANSLATOR_ID << ' ' << machine.getTargetCPU()
+         << ' ' << machine.getTargetFeatureString() << ' ' << static_cast<int>(output) << ' ';
   llvm::WriteBitcodeToFile(module, stream);
   return DiskCache::Key(description);
 }
@@ -70,6 +77,7 @@ DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& ma
 Machine::Machine(const std::string& triple, const std::string& processor,
                  const std::string& features, std::optional<DiskCache> cache)
     : cache_(std::move(cache)) {
+  prefer_linear_algorithms();
   std::string problem;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem);
   if (target == nullptr) throw InternalError(problem);
@@ -111,6 +119,10 @@ std::string Machine::translate(llvm::Module& module, Output output) {
   if (output == Output::llvm_ir) {
     module.print(stream, nullptr);
   } else {
+    // The driver reads PTX, and no label there has an address.
+    if (machine_->getTargetTriple().isX86()) {
+      for (llvm::Function& function : module) split_long_blocks(function);
+    }
     // The text of an assembly listing is complete once the passes are gone.
     llvm::legacy::PassManager passes;
     const auto kind = output == Output::object ? llvm::CodeGenFileType::ObjectFile

@@ -9,6 +9,7 @@
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/machine.h"
+#include "taichi_lite/codegen/llvm/stop_polls.h"
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
 
 namespace taichi_lite::codegen::x64 {
@@ -35,6 +36,7 @@ class CpuFunction : public Platform {
     // The estimates turn zero and infinity into NaN.
     function_->addFnAttr("reciprocal-estimates", "none");
     function_->addFnAttr("probe-stack", "inline-asm");
+    function_->addFnAttr(stop_flag_attribute, std::to_string(offsetof(KernelContext, stopped)));
     b_.SetInsertPoint(add_block("entry"));
     llvm::BasicBlock* start = add_block("start");
     b_.CreateBr(start);

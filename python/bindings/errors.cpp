@@ -1,6 +1,7 @@
 #include <exception>
 
 #include "bindings.h"
+#include "taichi_lite/runtime/cpu/interruption.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::python {
@@ -25,6 +26,8 @@ void bind_errors() {
       if (thrown) std::rethrow_exception(thrown);
     } catch (const Error& error) {
       raise_in_python(error);
+    } catch (const cpu::Interrupted&) {
+      if (PyErr_CheckSignals() == 0) PyErr_SetNone(PyExc_KeyboardInterrupt);
     }
   });
 }

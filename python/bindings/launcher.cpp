@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "gil.h"
+#include "interrupt_key.h"
 #include "numbers.h"
+#include "taichi_lite/runtime/cpu/interruption.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::python {
@@ -159,8 +161,10 @@ py::object Specialisation::launch(Arguments& arguments) {
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
   Executable& executable = kernel_.executable(variant_for(signature, given));
+  listen_for_interrupt_key();
   const py::object stop_timing = start_timing_ ? start_timing_() : py::object();
   {
+    const cpu::Interruptible interruptible;
     const GilReleased released;
     if (staged) {
       staged->run(executable, results);

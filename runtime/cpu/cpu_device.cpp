@@ -10,6 +10,7 @@
 
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/cpu/core_count.h"
+#include "taichi_lite/runtime/cpu/interruption.h"
 #include "taichi_lite/runtime/cpu/scheduler.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
 #include "taichi_lite/runtime/launch_seeds.h"
@@ -31,6 +32,7 @@ class Launch : public KernelContext {
   void finish() {
     if (!output_.empty()) sink_(output_);
     if (failure_) std::rethrow_exception(failure_);
+    if (stopped != 0) throw Interrupted();
   }
 
  private:
@@ -146,7 +148,9 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
       const std::scoped_lock lock(mutex_);
       if (signature.uses_random) launch.seed = seeds_.next();
       std::ranges::fill(kernel.scratch, 0);
+      Interruptible::watch(&launch);
       kernel.function(&launch);
+      Interruptible::watch(nullptr);
       std::copy_n(kernel.scratch.begin(), signature.result_slots, results.begin());
     }
     launch.finish();

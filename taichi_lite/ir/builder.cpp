@@ -46,6 +46,12 @@ bool Builder::Equal::operator()(Value left, Value right) const {
 Builder::Builder() : graph_(std::make_shared<Graph>()), open_(1) {}
 
 Node& Builder::create(Op op, Type type, Values operands, Attributes attributes) {
+  constexpr std::size_t most_nodes = 2'000'000;
+  if (visible_.size() == most_nodes) {
+    throw Error(ErrorKind::limit, concatenate("the kernel unrolls to more than ", most_nodes,
+                                              " scalar operations; use plain loops over fields in "
+                                              "place of large matrices or ti.static loops"));
+  }
   Node& node = graph_->nodes.emplace_back();
   static_cast<Attributes&>(node) = attributes;
   node.op = op;

@@ -21,6 +21,8 @@ using analysis::Variation;
 
 // A side of a divergent branch that costs no more than this runs without testing for active lanes.
 constexpr int unguarded_limit = 24;
+// A short cut to memory is a branch, and thousands of those take the back end long to compile.
+constexpr int most_short_cuts = 400;
 
 // An affine value is mapped to its scalar in lane 0, and becomes a vector only where one is needed.
 // Every region runs with at least one active lane, except the sides that `is_safe_unguarded`
@@ -149,14 +151,16 @@ class Masker : public Rewriter {
     return read(node, offset, b.boolean(true), node, node.results.size());
   }
 
+  bool may_take_short_cut() { return ++short_cuts_ <= most_short_cuts; }
+
   // The stride of a varying offset, if it usually makes the access dense.
-  [[nodiscard]] std::optional<int> usually_dense(const Node& access, std::size_t count) const {
+  std::optional<int> usually_dense(const Node& access, std::size_t count) {
     const Value offset = access.operands[1];
     const std::optional<std::int64_t> stride = usual_stride_[offset];
     if (!of_[offset].varying || !stride || is_local(access)) return std::nullopt;
     const bool is_short_read = access.op == Op::read && (*stride == 0 || *stride == 1);
-    return is_short_read || std::cmp_equal(*stride, count) ? std::optional<int>(*stride)
-                                                           : std::nullopt;
+    if (!is_short_read && std::cmp_not_equal(*stride, count)) return std::nullopt;
+    return may_take_short_cut() ? std::optional<int>(*stride) : std::nullopt;
   }
 
   // Calls `in_step` with lane 0's offset if all lanes are active and lie this stride apart.
@@ -181,7 +185,7 @@ class Masker : public Rewriter {
     Builder& b = builder();
     const std::int64_t stride = of_[access.operands[1]].stride;
     const Value size = readable_count(b, kernel_, variant_, access);
-    if (size == nullptr || stride <= 0) return b.boolean(false);
+    if (size == nullptr || stride <= 0 || !may_take_short_cut()) return b.boolean(false);
     const std::int64_t length = ((lanes_ - 1) * stride) + std::ssize(access.results);
     const Value starts =
         b.binary(Op::max, b.binary(Op::sub, size, b.integer(DType::i64, length - 1)),
@@ -399,6 +403,7 @@ class Masker : public Rewriter {
   const Target& target_;
   Variant variant_;
   int lanes_;
+  int short_cuts_ = 0;
   NodeMap<Variation> of_;
   NodeMap<std::optional<std::int64_t>> usual_stride_;
   Value mask_;

@@ -26,7 +26,7 @@ from taichi_lite._tracing.native import Operand, open_session
 from taichi_lite._tracing.source import Source
 
 # Statements, and rounds of compile-time loops, in one kernel.
-MAX_STEPS = 1_000_000
+MAX_STEPS = 200_000
 
 _warned: dict[str, dict[Any, Any]] = {}
 

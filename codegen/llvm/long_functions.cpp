@@ -1,0 +1,54 @@
+#include "taichi_lite/codegen/llvm/long_functions.h"
+
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/Function.h>
+#include <llvm/IR/Instructions.h>
+#include <llvm/Support/CommandLine.h>
+
+#include <mutex>
+#include <vector>
+
+namespace taichi_lite::codegen {
+namespace {
+
+// Nothing is folded or reordered across a cut, so blocks of a usual length stay whole.
+constexpr std::size_t longest_whole_block = 1500;
+constexpr std::size_t piece_length = 400;
+
+void set_option(const char* name, const char* value) {
+  if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
+    option->addOccurrence(0, name, value);
+  }
+}
+
+}  // namespace
+
+void prefer_linear_algorithms() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    // In a function with fewer blocks than this, CodeGenPrepare starts over after each change.
+    set_option("cgpp-huge-func", "0");
+    // The scheduler links each memory access to up to this many others.
+    set_option("dag-maps-huge-region", "100");
+  });
+}
+
+void split_long_blocks(llvm::Function& function) {
+  std::vector<llvm::Instruction*> cuts;
+  for (llvm::BasicBlock& block : function) {
+    if (block.size() <= longest_whole_block) continue;
+    std::size_t length = 0;
+    for (llvm::Instruction& instruction : llvm::make_range(block.getFirstNonPHIIt(), block.end())) {
+      // Stack slots have to stay in the entry block.
+      if (!llvm::isa<llvm::AllocaInst>(instruction) && ++length % piece_length == 0)
+        cuts.push_back(&instruction);
+    }
+  }
+  // Each cut moves what follows it, so the last goes first. The back end joins no block whose
+  // address has been taken to the one before it.
+  for (llvm::Instruction* cut : llvm::reverse(cuts)) {
+    llvm::BlockAddress::get(cut->getParent()->splitBasicBlock(cut));
+  }
+}
+
+}  // namespace taichi_lite::codegen

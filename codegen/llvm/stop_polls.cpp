@@ -1,0 +1,60 @@
+#include "taichi_lite/codegen/llvm/stop_polls.h"
+
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace taichi_lite::codegen {
+namespace {
+
+// A nest of loops that together repeat no more often than this is soon over.
+constexpr double short_nest = 1 << 16;
+
+// Only the loops over the lanes of a vector forbid unrolling.
+bool is_lane_loop(const llvm::Loop& loop) {
+  return llvm::findOptionMDForLoop(&loop, "llvm.loop.unroll.disable") != nullptr;
+}
+
+// Collects the headers that need a poll, and gives the most repeats between polls otherwise.
+double find_long_loops(const llvm::Loop& loop, llvm::ScalarEvolution& evolution,
+                       std::vector<llvm::BasicBlock*>& headers) {
+  double inner = 1;
+  for (const llvm::Loop* nested : loop) {
+    inner = std::max(inner, find_long_loops(*nested, evolution, headers));
+  }
+  const double trips = is_lane_loop(loop) ? 32 : evolution.getSmallConstantMaxTripCount(&loop);
+  if (trips != 0 && trips * inner <= short_nest) return trips * inner;
+  headers.push_back(loop.getHeader());
+  return short_nest;
+}
+
+}  // namespace
+
+void add_stop_polls(llvm::Function& function, const llvm::LoopInfo& loops,
+                    llvm::ScalarEvolution& evolution) {
+  std::vector<llvm::BasicBlock*> headers;
+  for (const llvm::Loop* loop : loops) find_long_loops(*loop, evolution, headers);
+  if (headers.empty()) return;
+
+  llvm::LLVMContext& context = function.getContext();
+  llvm::BasicBlock* stop = llvm::BasicBlock::Create(context, "stop", &function);
+  llvm::IRBuilder<> b(stop);
+  b.CreateRetVoid();
+  const std::uint64_t offset = function.getFnAttributeAsParsedInteger(stop_flag_attribute);
+  for (llvm::BasicBlock* header : headers) {
+    llvm::BasicBlock* rest = header->splitBasicBlock(header->getFirstNonPHIIt(), "go");
+    header->getTerminator()->eraseFromParent();
+    b.SetInsertPoint(header);
+    llvm::Value* flag = b.CreateLoad(
+        b.getInt64Ty(), b.CreateConstGEP1_64(b.getInt8Ty(), function.getArg(0), offset),
+        /*isVolatile=*/true);
+    b.CreateCondBr(b.CreateIsNull(flag), rest, stop,
+                   llvm::MDBuilder(context).createLikelyBranchWeights());
+  }
+}
+
+}  // namespace taichi_lite::codegen
