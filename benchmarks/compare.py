@@ -21,7 +21,7 @@ from tables import Figures, Table, run_script, run_trial, speedups
 from workloads import CALLS, OPS, WORKLOADS
 
 PEERS = ["taichi", "quadrants", "numba", "torch"]
-SECTIONS = ["kernels", "ops", "calls", "gallery", "examples", "startup", "threads"]
+SECTIONS = ["kernels", "ops", "calls", "gallery", "examples", "startup", "compiles", "threads"]
 CHARTED = ["kernels", "ops", "gallery", "examples"]
 COMPUTE_BOUND = ["mandelbrot", "nbody", "raymarch", "great_circle"]
 
@@ -121,6 +121,16 @@ class Comparison:
         for name, row in table.rows.items():
             peaks = "".join(f"{figures.get('memory', 0) / 2**20:13.0f}" for figures in row.values())
             print(f"{f'{name}, peak MiB':24}{peaks}")
+        return table
+
+    def compiles(self) -> Table:
+        table = Table("compiles", [OURS], self.options.rounds)
+
+        def measure(taps: int, package: str) -> Figures:
+            return run_trial("unrolled", package=package, taps=taps)
+
+        for taps in (100, 1000):
+            table.add(f"{taps} unrolled branches", functools.partial(measure, taps))
         return table
 
     def threads(self) -> Table:

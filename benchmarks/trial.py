@@ -68,6 +68,17 @@ def workload(package: str, name: str, scale: float = 1, threads: int = 0) -> Fig
     return figures | {"right": chosen.accepts(job.result(), chosen.answer(**inputs))}
 
 
+def unrolled(package: str, taps: int) -> Figures:
+    """Its time is that of the first call, which is all but entirely the compiler's."""
+    packages.adopt(package)
+    x = np.random.default_rng(1).random(256 + taps, np.float32)
+    job: Job = importlib.import_module("with_taichi_lite").unrolled(x, taps)
+    seconds = seconds_for(job.step)
+    windows = np.lib.stride_tricks.sliding_window_view(x, taps)[:256]
+    expected = np.where(windows > 0.5, windows, 0) @ (1 / (1 + np.arange(taps)))
+    return {"seconds": seconds, "right": bool(np.allclose(job.result(), expected, rtol=1e-3))}
+
+
 def simulation(package: str, name: str, examples: str, folder: str) -> Figures:
     """The first package to use the folder leaves its start and its answer there for the others."""
     chosen = (EXAMPLES if examples else GALLERY)[name]
@@ -88,5 +99,5 @@ def simulation(package: str, name: str, examples: str, folder: str) -> Figures:
 
 
 if __name__ == "__main__":
-    trial: Any = {"workload": workload, "simulation": simulation}[sys.argv[1]]
+    trial: Any = {"workload": workload, "unrolled": unrolled, "simulation": simulation}[sys.argv[1]]
     print(json.dumps(trial(**json.loads(sys.argv[2]))))

@@ -297,6 +297,21 @@ def mpm_3d(position: Array, velocity: Array, strain: Array, side: int) -> Job:
     return Job(run, out.to_numpy)
 
 
+def unrolled(x: Array, taps: int) -> Job:
+    x, out = field_of(x), ti.field(ti.f32, len(x) - taps)
+
+    @ti.kernel
+    def run():
+        for i in out:
+            total = 0.0
+            for k in ti.static(range(taps)):
+                if x[i + k] > 0.5:
+                    total += x[i + k] / (1 + k)
+            out[i] = total
+
+    return Job(run, out.to_numpy)
+
+
 def launch(x: Array) -> Job:
     out = np.empty_like(x)
 

@@ -111,7 +111,7 @@ def _constant(entries: NDArray[Any], dtype: Any) -> Any:
     trace = _scope.active_trace()
     if trace is not None:
         return trace.cast(entries, scalar_type(dtype))
-    return matrix_of(entries.astype(scalar_type(dtype).numpy))
+    return matrix_of(entries.astype(scalar_type(dtype).numpy, order="C"))
 
 
 class Matrix:
@@ -345,15 +345,17 @@ class Matrix:
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
-        return _constant(np.zeros(n if m is None else (n, m), np.int64), dt)
+        return _constant(np.broadcast_to(0, n if m is None else (n, m)), dt)
 
     @staticmethod
     def one(dt: Any, n: int, m: int | None = None) -> Any:
-        return _constant(np.ones(n if m is None else (n, m), np.int64), dt)
+        return _constant(np.broadcast_to(1, n if m is None else (n, m)), dt)
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
-        return _constant(np.eye(n, dtype=np.int64), dt)
+        # Rows that are windows on one line take no memory, so a kernel can refuse a huge size.
+        line = np.arange(-n, n) == 0
+        return _constant(np.lib.stride_tricks.sliding_window_view(line, n)[:0:-1].view(np.int8), dt)
 
     @staticmethod
     def unit(n: int, i: Any, dt: Any = None) -> Any:

@@ -27,6 +27,7 @@ from taichi_lite._tracing.source import Source
 
 # Statements, and rounds of compile-time loops, in one kernel.
 MAX_STEPS = 200_000
+MAX_ENTRIES = 65_536  # as in the frontend
 
 _warned: dict[str, dict[Any, Any]] = {}
 
@@ -162,6 +163,10 @@ class Trace:
 def _gather(value: Any, parts: list[Any]) -> tuple[int, ...]:
     """Appends the numbers and run-time values in nested sequences, and gives their shape."""
     if isinstance(value, (Matrix, np.ndarray)):
+        if np.size(value) > MAX_ENTRIES:  # listing them could take all the memory there is
+            raise TaichiCompilationError(
+                f"a vector or matrix has at most {MAX_ENTRIES} entries; use a field or an ndarray"
+            )
         value = np.asarray(value).tolist()
     if not isinstance(value, (list, tuple)):
         parts.append(value)
