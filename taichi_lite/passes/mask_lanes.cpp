@@ -273,10 +273,11 @@ class Masker : public Rewriter {
     Values operands = spread(node.operands);
     const auto reduction = reduction_of(node.atomic);
     // Lanes that update one element combine first. Halves would lose accuracy that way.
-    if (reduction && !node.used && mask_->is_constant() && of_[node.operands[1]].is_uniform() &&
-        !is_half(node.dtype())) {
+    if (reduction && !node.used && of_[node.operands[1]].is_uniform() && !is_half(node.dtype())) {
       batch_.flush();
       for (Value& value : std::span(operands).subspan(2)) {
+        value =
+            b.select(mask_, value, b.constant(node.dtype(), identity(*reduction, node.dtype())));
         value = b.append(Op::reduce_lanes, node.type, {value}, {.atomic = node.atomic});
       }
       b.append(Op::update, node.type, std::move(operands), node);

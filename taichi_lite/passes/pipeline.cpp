@@ -13,6 +13,7 @@
 #include "taichi_lite/passes/expand_math.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
+#include "taichi_lite/passes/join_rows.h"
 #include "taichi_lite/passes/lower_layout.h"
 #include "taichi_lite/passes/mask_lanes.h"
 #include "taichi_lite/passes/privatize_atomics.h"
@@ -39,6 +40,7 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   run(demote_atomics, variant);
   run(privatize_atomics, variant, target);
   run(arrange_axes, target);
+  if (!target.is_gpu) run(join_rows, variant);
   run(lower_layout, variant);
   run(coalesce_accesses, variant);
   if (target.is_gpu) {

@@ -123,3 +123,28 @@ def test_a_field_that_fits_the_cache_or_is_read_is_not_streamed():
 
     cases = [(large, False), (large, True), (small, False)]
     assert ["movnt" in ti.inspect(fill, *case).assembly for case in cases] == [True, False, False]
+
+
+@pytest.mark.parametrize("width", WIDTHS, ids=str)
+def test_short_rows_are_joined_only_where_the_shapes_agree(init, width):
+    init(**width)
+
+    @ti.kernel
+    def add(source: Array, target: Array, weights: Array) -> ti.i32:
+        total = 0
+        for at in ti.grouped(source):
+            target[at] += source[at] * weights[1]
+            total += source[at]
+        for i, j, k in source:
+            target[i, j, k] -= k
+        return total
+
+    weights = np.array([0, 3], np.int32)
+    for shape in [(5, 7, 3), (1, 1, 1), (4, 0, 3), (3, 2, 41)]:
+        source = guarded_copy(np.arange(np.prod(shape), dtype=np.int32).reshape(shape), True)
+        for extra in [(0, 0, 0), (1, 0, 0), (0, 2, 0), (0, 0, 1)]:
+            target = guarded_copy(np.ones(np.add(shape, extra), np.int32), at_end=True)
+            want = target.copy()
+            want[: shape[0], : shape[1], : shape[2]] += 3 * source - np.arange(shape[2], dtype="i")
+            assert add(source, target, weights) == source.sum()
+            assert_array_equal(target, want)
