@@ -5,25 +5,34 @@ from __future__ import annotations
 import os
 import time
 import timeit
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from numpy.typing import NDArray
 
 CORES = len(os.sched_getaffinity(0))
 
 
 def bandwidth(traffic: int) -> float:
-    """Bytes read and written in a second, by all cores, in copies that move `traffic` in all."""
-    repeats = max(2**30 // traffic, 1)
+    """Bytes in a second, by all cores, over this much memory: the better of copying and reading."""
+    repeats = max(2**29 // traffic, 1)
 
-    def copy(pair: list[np.ndarray]) -> None:
+    def copy(halves: NDArray[np.int32]) -> None:
         for _ in range(repeats):
-            np.copyto(pair[0], pair[1])
+            np.copyto(halves[0], halves[1])
 
-    pairs = [[np.ones(traffic // (2 * CORES), np.uint8) for _ in range(2)] for _ in range(CORES)]
-    with ThreadPoolExecutor(CORES) as pool:
-        times = timeit.repeat(lambda: list(pool.map(copy, pairs)), number=1, repeat=5)
-    return traffic * repeats / min(times)
+    def read(halves: NDArray[np.int32]) -> None:
+        for _ in range(repeats):
+            halves.max()
+
+    shares = [np.ones((2, traffic // (8 * CORES)), np.int32) for _ in range(CORES)]
+
+    def seconds(work: Callable[[NDArray[np.int32]], None]) -> float:
+        with ThreadPoolExecutor(CORES) as pool:
+            return min(timeit.repeat(lambda: list(pool.map(work, shares)), number=1, repeat=9))
+
+    return traffic * repeats / min(seconds(copy), seconds(read))
 
 
 def flop_rate() -> float:

@@ -29,7 +29,7 @@ double find_long_loops(const llvm::Loop& loop, llvm::ScalarEvolution& evolution,
   const double trips = is_lane_loop(loop) ? 32 : evolution.getSmallConstantMaxTripCount(&loop);
   if (trips != 0 && trips * inner <= short_nest) return trips * inner;
   headers.push_back(loop.getHeader());
-  return short_nest;
+  return 1;
 }
 
 }  // namespace

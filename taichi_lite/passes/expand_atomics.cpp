@@ -6,11 +6,15 @@
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/cell.h"
+#include "taichi_lite/passes/task_setup.h"
 
 namespace taichi_lite::passes {
 namespace {
 
 using namespace ir;
+
+// Up to this many elements lie in the nearest cache, and each gets many updates.
+constexpr std::int64_t small_target = 8192;
 
 bool has_hardware_atomic(AtomicOp op, DType type) {
   if (op == AtomicOp::add) return !is_half(type) && type != DType::u1;
@@ -23,7 +27,8 @@ bool is_run(const Node& update) {
 
 class AtomicExpander : public Rewriter {
  public:
-  explicit AtomicExpander(const Task& task) : Rewriter(*task.graph), task_(task) {}
+  AtomicExpander(const Kernel& kernel, const Task& task)
+      : Rewriter(*task.graph), kernel_(kernel), task_(task) {}
 
  private:
   static bool is_copied(const Node* node) {
@@ -50,7 +55,9 @@ class AtomicExpander : public Rewriter {
   }
 
   void rewrite(const Node& node) override {
-    if (node.op == Op::reduce_lanes) {
+    if (is_lone_copied_update(node)) {
+      test_outside_lanes(node);
+    } else if (node.op == Op::reduce_lanes) {
       replace(&node, reduce_lanes(node));
     } else if (node.op != Op::update) {
       copy(node);
@@ -59,6 +66,30 @@ class AtomicExpander : public Rewriter {
     } else {
       replace(&node, emit_shared(node));
     }
+  }
+
+  static bool is_lone_copied_update(const Node& node) {
+    if (node.op != Op::per_lane) return false;
+    const Values& body = node.regions[0].body;
+    return body.size() == 1 && is_copied(body[0]) && !is_run(*body[0]);
+  }
+
+  // A body this short would spend much of its time on testing, lane by lane, for a copy.
+  void test_outside_lanes(const Node& lanes) {
+    const auto side = [&](bool is_private) {
+      known_private_ = builder().boolean(is_private);
+      copy(lanes);
+      known_private_ = nullptr;
+      return Values{};
+    };
+    builder().branch(
+        is_private(analysis::copied_target_of(task_, *lanes.regions[0].body[0])),
+        [&] { return side(true); }, [&] { return side(false); });
+  }
+
+  Value is_private(int target) {
+    if (known_private_ != nullptr) return known_private_;
+    return builder().leaf(Op::is_private, Type::of(DType::u1), {.target = target});
   }
 
   Value reduce_lanes(const Node& node) {
@@ -77,7 +108,7 @@ class AtomicExpander : public Rewriter {
     b.set_location(updates[0]->location);
     const Value base = b.leaf(Op::private_base, Type::pointer(), {.target = target});
     b.branch(
-        b.leaf(Op::is_private, Type::of(DType::u1), {.target = target}),
+        is_private(target),
         [&] {
           for (const Value update : updates) emit_plain(*update, base);
           return Values{};
@@ -86,6 +117,16 @@ class AtomicExpander : public Rewriter {
           for (const Value update : updates) emit_shared(*update);
           return Values{};
         });
+  }
+
+  // Whether to test a running extreme before updating it. In a large target it changes more often,
+  // and each mispredicted test waits for a slower cache.
+  Value seldom_changes(const Node& update) {
+    Builder& b = builder();
+    if (!is_copied(&update)) return b.boolean(true);
+    const auto target = static_cast<std::size_t>(analysis::copied_target_of(task_, update));
+    return b.binary(Op::less_equal, span_count(b, kernel_, task_.copied[target]),
+                    b.integer(DType::i64, small_target));
   }
 
   Value emit_plain(const Node& update, Value pointer) {
@@ -100,15 +141,18 @@ class AtomicExpander : public Rewriter {
     }
     const Cell cell(b, update, pointer, mapped(update.operands[1]));
     const Value old = cell.read();
-    // A running extreme seldom changes, and one comparison shows when it does not.
-    Value may_change = b.boolean(true);
-    if (is_float(old->dtype()) &&
-        (update.atomic == AtomicOp::min || update.atomic == AtomicOp::max)) {
-      const bool lowers = update.atomic == AtomicOp::min;
-      may_change =
-          b.unary(Op::bit_not, b.binary(Op::less, lowers ? old : data[0], lowers ? data[0] : old));
-    }
-    b.when(may_change, [&] { cell.write(apply_atomic(b, update.atomic, old, data)); });
+    const auto apply = [&] {
+      cell.write(apply_atomic(b, update.atomic, old, data));
+      return Values{};
+    };
+    const bool lowers = update.atomic == AtomicOp::min;
+    const auto apply_if_needed = [&] {
+      const Value loses = b.binary(Op::less, lowers ? old : data[0], lowers ? data[0] : old);
+      b.when(b.unary(Op::bit_not, loses), apply);
+      return Values{};
+    };
+    const bool is_extreme = is_float(old->dtype()) && (lowers || update.atomic == AtomicOp::max);
+    b.branch(is_extreme ? seldom_changes(update) : b.boolean(false), apply_if_needed, apply);
     return old;
   }
 
@@ -129,14 +173,16 @@ class AtomicExpander : public Rewriter {
     return cell.update_by_swapping(update.atomic, data[0], cell.read_relaxed());
   }
 
+  const Kernel& kernel_;
   const Task& task_;
+  Value known_private_ = nullptr;
 };
 
 }  // namespace
 
 void expand_atomics(Kernel& kernel) {
   for (Task& task : kernel.tasks) {
-    if (task.parallel) task.graph = AtomicExpander(task).run();
+    if (task.parallel) task.graph = AtomicExpander(kernel, task).run();
   }
 }
 

@@ -357,3 +357,25 @@ def test_each_atomic_gets_the_cheapest_lowering_that_is_safe():
         *[{"thread_copy"}] * 2,
         *[{"hardware"}] * 3,
     ]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_special_values_in_a_large_target_that_threads_copy(schedule, op):
+    atomic = getattr(ti, f"atomic_{op}")
+
+    @ti.kernel
+    def run(best: Array, index: Array, value: Array):
+        for i in value:
+            atomic(best[index[i]], value[i])
+
+    # In the order in which they win.
+    ladder = np.float32([np.nan, -np.inf, -2, -0.0, 0.0, 3, np.inf]) * (1 if op == "max" else -1)
+    rng = np.random.default_rng(7)
+    index = rng.integers(0, 10_000, 400_000)
+    rung = rng.integers(0, index % len(ladder) + 1)
+    best, highest = np.full(10_000, np.nan, np.float32), np.zeros(10_000, int)
+    run(best, index, ladder[rung])
+    np.maximum.at(highest, index, rung)
+    assert_array_equal(best, ladder[highest])
+    assert_array_equal(np.signbit(best[highest > 0]), np.signbit(ladder[highest[highest > 0]]))
