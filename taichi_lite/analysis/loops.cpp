@@ -48,8 +48,13 @@ std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis
 }
 
 ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axes) {
+  return invariant_values(graph, parallel_loop(graph), fixed_axes);
+}
+
+ir::NodeMap<bool> invariant_values(const ir::Graph& graph, const ir::Node& loop,
+                                   std::size_t fixed_axes) {
   ir::NodeMap<bool> invariant(graph, true);
-  const ir::Region& body = parallel_loop(graph).regions[0];
+  const ir::Region& body = loop.regions[0];
   for (std::size_t axis = fixed_axes; axis < body.arguments.size(); ++axis) {
     invariant[body.arguments[axis]] = false;
   }

@@ -17,6 +17,9 @@ std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis
 // Marks the values that are arithmetic on what exists before the loop starts and on the indices of
 // its first `fixed_axes` axes.
 ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axes = 0);
+// The same for one of several parallel loops, in a graph that is not yet split into tasks.
+ir::NodeMap<bool> invariant_values(const ir::Graph& graph, const ir::Node& loop,
+                                   std::size_t fixed_axes = 0);
 
 // How often a serial loop repeats at most, if it counts between constants. Only for estimates.
 std::optional<double> estimate_trips(const ir::Node& loop);
