@@ -92,6 +92,7 @@ Arguments::Arguments(const CallingConvention& convention, py::handle kernel,
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const Formal& formal = convention.formals[index];
     Entry& entry = entries_[index];
+    entry.formal = index;
     entry.first_word = words_.size();
     switch (formal.kind) {
       case Formal::Kind::value:
@@ -104,8 +105,23 @@ Arguments::Arguments(const CallingConvention& convention, py::handle kernel,
   }
 }
 
+void Arguments::add_twin(std::size_t index, py::object twin) {
+  entries_.push_back({owners_.emplace_back(std::move(twin)), index, words_.size()});
+  read_array(entries_.size() - 1);
+  Entry& added = entries_.back();
+  added.word_count = words_.size() - added.first_word;
+  const Entry& model = entries_[index];
+  const auto extents = [&](const Entry& entry) {
+    return words(entry).subspan(1, static_cast<std::size_t>(entry.array.rank));
+  };
+  if (added.array.dtype != model.array.dtype || added.array.element != model.array.element ||
+      !std::ranges::equal(extents(added), extents(model))) {
+    refuse(index, "has a gradient or dual of another type or shape");
+  }
+}
+
 void Arguments::refuse(std::size_t index, const std::string& problem) const {
-  kernel_.attr("refuse")(index, entries_[index].object, problem);
+  kernel_.attr("refuse")(entries_[index].formal, entries_[index].object, problem);
   throw InternalError("refusing an argument raises");
 }
 
@@ -246,7 +262,7 @@ void Arguments::read_numpy_array(std::size_t index) {
 void Arguments::read_tensor_array(std::size_t index) {
   using Sizes = std::vector<py::ssize_t>;
   const auto [layout, on_host, read_only, owner] =
-      kernel_.attr("describe_tensor")(index, entries_[index].object)
+      kernel_.attr("describe_tensor")(entries_[index].formal, entries_[index].object)
           .cast<std::tuple<std::tuple<int, Slot, Sizes, Sizes>, bool, bool, py::object>>();
   const auto& [dtype, address, extents, strides] = layout;
   owners_.push_back(owner);
@@ -259,7 +275,7 @@ void Arguments::read_tensor_array(std::size_t index) {
 void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,
                                   std::span<const py::ssize_t> extents,
                                   std::span<const py::ssize_t> byte_strides) {
-  const int element_rank = convention_.formals[index].element_rank;
+  const int element_rank = convention_.formals[entries_[index].formal].element_rank;
   const int rank = static_cast<int>(extents.size()) - element_rank;
   if (rank < 0) refuse(index, "has too few dimensions to hold such elements");
   const auto inner = extents.subspan(static_cast<std::size_t>(rank));

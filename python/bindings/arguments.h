@@ -61,6 +61,7 @@ class Arguments {
  public:
   struct Entry {
     py::handle object;
+    std::size_t formal = 0;
     std::size_t first_word = 0;
     std::size_t word_count = 0;
     ArrayType array;
@@ -81,6 +82,9 @@ class Arguments {
   // The objects that the key names by address. It is valid only while they live.
   [[nodiscard]] std::span<const py::object> identities() const { return identities_; }
   [[nodiscard]] std::pmr::memory_resource* memory() { return &memory_; }
+
+  // Appends an entry for an array of the type and shape of an array argument, such as its gradient.
+  void add_twin(std::size_t index, py::object twin);
 
   // Raises the error that names the argument. An empty `problem` means that its type is wrong.
   [[noreturn]] void refuse(std::size_t index, const std::string& problem = {}) const;

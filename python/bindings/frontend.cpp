@@ -71,17 +71,6 @@ void bind_term(py::module_& module) {
            [](const Term& term) { return std::holds_alternative<Place>(term.content); });
 }
 
-// From a memory parameter, an offset and the digits.
-ir::Buffer::Component component_of(handle triple) {
-  using Digits = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
-  const auto [parameter, offset, digits] = triple.cast<std::tuple<int, std::int64_t, Digits>>();
-  Placement placement{.offset = offset};
-  for (const auto& [axis, divisor, extent, stride] : digits) {
-    placement.digits.push_back({axis, divisor, extent, stride});
-  }
-  return {parameter, std::move(placement)};
-}
-
 int add_field(Session& s, std::string name, int dtype, const Sizes& element, Extents extents,
               Extents origin, handle components) {
   ir::Buffer field{.name = std::move(name), .dtype = dtype_of(dtype), .element = shape_of(element)};
@@ -258,6 +247,10 @@ void bind_places(Class& session) {
            [](Session& s, int buffer, handle indices) {
              return s.wrap(element(s.tracer(), buffer, s.read_all(indices)));
            })
+      .def("stop_gradient",
+           [](Session& s, int buffer) {
+             s.tracer().builder().append(ir::Op::stop_gradient, {}, {}, {.target = buffer});
+           })
       .def("subscript", &python::subscript)
       .def("address",
            [](Session& s, handle component, const Extents& origin, handle indices) {
@@ -330,10 +323,26 @@ void bind_control(Class& session) {
 
 }  // namespace
 
+ir::Buffer::Component component_of(handle triple) {
+  using Digits = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
+  const auto [parameter, offset, digits] = triple.cast<std::tuple<int, std::int64_t, Digits>>();
+  Placement placement{.offset = offset};
+  for (const auto& [axis, divisor, extent, stride] : digits) {
+    placement.digits.push_back({axis, divisor, extent, stride});
+  }
+  return {parameter, std::move(placement)};
+}
+
 void bind_frontend(py::module_& module) {
-  py::class_<ir::Kernel>(module, "TracedIR").def("__str__", [](const ir::Kernel& kernel) {
-    return ir::to_text(kernel);
-  });
+  py::class_<ir::Kernel>(module, "TracedIR")
+      .def("__str__", [](const ir::Kernel& kernel) { return ir::to_text(kernel); })
+      .def("written_parameters", [](const ir::Kernel& kernel) {
+        std::vector<int> written;
+        for (int k = 0; k < std::ssize(kernel.signature.parameters); ++k) {
+          if (kernel.parameter(k).written) written.push_back(k);
+        }
+        return written;
+      });
   bind_term(module);
   Class session(module, "Session");
   bind_interface(session);

@@ -13,6 +13,9 @@
 
 namespace taichi_lite::python {
 
+// From a memory parameter, an offset and the digits.
+ir::Buffer::Component component_of(pybind11::handle triple);
+
 // A value or a place that Python holds. It may outlive its region, or even its kernel, so its
 // nodes are touched only after a session has vouched for them.
 struct Term {

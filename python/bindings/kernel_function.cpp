@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "launcher.h"
 
@@ -36,11 +37,33 @@ PyObject* guarded(const Body& body) {
   return nullptr;
 }
 
+// An owned reference, or null. It is raw because a thread ends without the GIL.
+thread_local PyObject* current_interceptor = nullptr;
+
+py::object intercept(py::handle function, const Call& call) {
+  py::tuple arguments(call.positional);
+  for (std::size_t k = 0; k < call.positional; ++k) arguments[k] = py::handle(call.objects[k]);
+  py::dict keywords;
+  for (py::ssize_t k = 0; call.keywords != nullptr && k < PyTuple_GET_SIZE(call.keywords); ++k) {
+    keywords[PyTuple_GET_ITEM(call.keywords, k)] = py::handle(call.objects[call.positional + k]);
+  }
+  const py::object suspended = exchange_interceptor(py::none());
+  try {
+    py::object result = suspended(function, arguments, keywords);
+    exchange_interceptor(suspended);
+    return result;
+  } catch (const std::exception&) {
+    exchange_interceptor(suspended);
+    throw;
+  }
+}
+
 PyObject* call(PyObject* self, PyObject* const* objects, std::size_t count, PyObject* keywords) {
   return guarded([&] {
     const KernelFunction& function = unwrap(self);
     const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
-    return function.launcher->launch({function.kernel, objects, positional, keywords});
+    const Call made{function.kernel, objects, positional, keywords};
+    return current_interceptor == nullptr ? function.launcher->launch(made) : intercept(self, made);
   });
 }
 
@@ -61,7 +84,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject* /*keywords*/
 
 PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
   if (instance == nullptr || instance == Py_None) return Py_NewRef(self);
-  return PyMethod_New(self, instance);
+  return PyObject_CallMethod(unwrap(self).kernel, "bind", "OO", self, instance);
 }
 
 // There is no `tp_clear`: every cycle through one of these also passes through a dict.
@@ -92,9 +115,8 @@ PyObject* represent(PyObject* self) {
       [&] { return py::str("<kernel {}>").format(py::handle(unwrap(self).kernel).attr("name")); });
 }
 
-PyObject* refuse_gradient(PyObject* self, void* /*closure*/) {
-  return PyErr_Format(PyExc_AttributeError,
-                      "%R has no .grad: automatic differentiation is not supported", self);
+PyObject* gradient(PyObject* self, void* /*closure*/) {
+  return PyObject_CallMethod(unwrap(self).kernel, "gradient", nullptr);
 }
 
 template <typename Pointer>
@@ -103,6 +125,17 @@ PyType_Slot slot(int id, Pointer* pointer) {
 }
 
 }  // namespace
+
+py::object interceptor() {
+  return py::reinterpret_borrow<py::object>(current_interceptor != nullptr ? current_interceptor
+                                                                           : Py_None);
+}
+
+py::object exchange_interceptor(const py::object& next) {
+  py::object previous = interceptor();
+  Py_XDECREF(std::exchange(current_interceptor, next.is_none() ? nullptr : next.inc_ref().ptr()));
+  return previous;
+}
 
 py::object make_kernel_function_type() {
   // The type keeps pointers to these tables.
@@ -114,7 +147,7 @@ py::object make_kernel_function_type() {
   }};
   static std::array<PyGetSetDef, 3> properties = {{
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
-      {"grad", refuse_gradient},
+      {"grad", gradient},
   }};
   static std::array<PyMethodDef, 2> methods = {{{"__reduce__", reduce, METH_NOARGS}}};
   std::array slots = {

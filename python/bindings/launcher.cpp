@@ -33,12 +33,15 @@ struct KeyEqual {
 // would take a tenth of a launch.
 class Tracing {
  public:
-  Tracing() { active = true; }
+  Tracing() = default;
   Tracing(const Tracing&) = delete;
   Tracing& operator=(const Tracing&) = delete;
-  ~Tracing() { active = false; }
+  ~Tracing() { active = was_active_; }
 
   static inline thread_local bool active = false;
+
+ private:
+  bool was_active_ = std::exchange(active, true);
 };
 
 py::object interned(const py::handle& text) {
@@ -111,7 +114,15 @@ bool Specialisation::uses(const Allocation& allocation) const {
                              [&](const auto& entry) { return entry.second.get() == &allocation; });
 }
 
+void Specialisation::add_twin(std::size_t argument, int parameter, py::object find) {
+  parameters_.emplace_back(parameter);
+  twins_.emplace_back(argument, std::move(find));
+}
+
 std::pmr::vector<Slot> Specialisation::slots(Arguments& arguments) const {
+  for (const auto& [index, find] : twins_) {
+    arguments.add_twin(index, find(arguments.entries()[index].object));
+  }
   const Signature& signature = kernel_.signature();
   std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots),
                                arguments.memory());
@@ -259,17 +270,29 @@ std::pair<std::shared_ptr<Specialisation>, Variant> Launcher::resolve(const Call
   return {std::move(specialisation), variant};
 }
 
+std::shared_ptr<Specialisation> Launcher::find(const Call& call) {
+  while (!table_) call.kernel.attr("configure")();
+  const std::shared_ptr<Table> table = table_;
+  return table->find_or_trace(call.kernel, Arguments(table->convention(), call.kernel, call.objects,
+                                                     call.positional, call.keywords));
+}
+
 void bind_launcher(py::module_& module) {
   py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
       .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>,
                     Specialisation::Memory, py::object>())
+      .def("add_twin", &Specialisation::add_twin)
       .def("time_with", &Specialisation::time_with)
       .def("uses", &Specialisation::uses);
   py::class_<Launcher>(module, "Launcher")
       .def(py::init<>())
       .def("configure", configure)
       .def("clear", &Launcher::clear)
-      .def("discard", &Launcher::discard);
+      .def("discard", &Launcher::discard)
+      .def("find", [](Launcher& self, const py::object& kernel, const py::tuple& objects) {
+        return self.find({kernel, PySequence_Fast_ITEMS(objects.ptr()), objects.size(), nullptr});
+      });
+  module.def("interceptor", interceptor).def("exchange_interceptor", exchange_interceptor);
   module.attr("KernelFunction") = make_kernel_function_type();
 }
 

@@ -31,6 +31,8 @@ class Specialisation {
   py::object launch(Arguments& arguments);
   // `start` is called just before each launch, and what it returns just after.
   void time_with(py::object start) { start_timing_ = std::move(start); }
+  // Makes `find(argument)` the value of one more array parameter, in every launch.
+  void add_twin(std::size_t argument, int parameter, py::object find);
 
  private:
   // Refuses a read-only array that the kernel writes to.
@@ -41,6 +43,7 @@ class Specialisation {
   codegen::JitKernel kernel_;
   std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
+  std::vector<std::pair<std::size_t, py::object>> twins_;  // their parameters come last above
   Memory memory_;
   py::object rebuild_;
   py::object start_timing_;
@@ -65,6 +68,8 @@ class Launcher {
   py::object launch(const Call& call);
   // What `launch` would run.
   std::pair<std::shared_ptr<Specialisation>, Variant> resolve(const Call& call);
+  // Its specialisation alone. A kernel that is derived from this one may ask while it specialises.
+  std::shared_ptr<Specialisation> find(const Call& call);
 
  private:
   class Table;
@@ -76,5 +81,10 @@ class Launcher {
 
 // The type of what @ti.kernel returns. It is called and bound to `self` as a function is.
 py::object make_kernel_function_type();
+
+// While a thread has an interceptor, its calls of kernels become `interceptor(kernel, arguments,
+// keywords)`, during which it has none. None stands for no interceptor.
+py::object interceptor();
+py::object exchange_interceptor(const py::object& next);
 
 }  // namespace taichi_lite::python

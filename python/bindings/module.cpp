@@ -1,3 +1,4 @@
+#include "autodiff.h"
 #include "bindings.h"
 #include "op_library.h"
 
@@ -9,6 +10,7 @@ PYBIND11_MODULE(_core, module) {
   bind_runtime(module);
   bind_fields(module);
   bind_launcher(module);
+  bind_autodiff(module);
   bind_inspection(module);
   bind_interchange(module);
   bind_ops(module);

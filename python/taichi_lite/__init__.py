@@ -1,6 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _old_names, _unsupported, algorithms, aot, math, profiler, tools, types
+from taichi_lite import _old_names, _unsupported, ad, algorithms, aot, math, profiler, tools, types
 from taichi_lite._annotations import Reference as ref
 from taichi_lite._annotations import Template as template
 from taichi_lite._archs import Extension as extension
@@ -52,6 +52,7 @@ from taichi_lite._runtime import init, reset, sync
 from taichi_lite._snode import FieldsBuilder, SNode, axes, root
 from taichi_lite._struct import Struct, dataclass
 from taichi_lite._struct_field import StructField
+from taichi_lite._tracing.buffers import stop_grad
 from taichi_lite._tracing.decompositions import eig, polar_decompose, solve, svd, sym_eig
 from taichi_lite._tracing.directives import Grouped as grouped
 from taichi_lite._tracing.directives import NdRange as ndrange
@@ -182,6 +183,7 @@ __all__ = [
     "VectorNdarray",
     "abs",
     "acos",
+    "ad",
     "algorithms",
     "amdgpu",
     "aot",
@@ -301,6 +303,7 @@ __all__ = [
     "static",
     "static_assert",
     "static_print",
+    "stop_grad",
     "svd",
     "sym_eig",
     "sync",

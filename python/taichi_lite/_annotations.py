@@ -23,7 +23,8 @@ class NdarrayType:
     """The argument is a `ti.ndarray`, a NumPy array or a tensor.
 
     `dtype` is a scalar, vector or matrix type. With `boundary="clamp"` an index that is out of
-    range moves to the nearest element. None accepts anything.
+    range moves to the nearest element. None accepts anything. With `needs_grad=False` the array is
+    a constant to differentiation, and with True its gradient is required.
     """
 
     def __init__(

@@ -7,9 +7,9 @@ from typing import Any
 
 from taichi_lite import _runtime
 from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeError
-from taichi_lite._field import GridField, MatrixField, ScalarField
-from taichi_lite._grid import as_integers, refuse_gradients, split_element_type
-from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes
+from taichi_lite._field import GridField, grid_field
+from taichi_lite._grid import as_integers, require_floats, split_element_type
+from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes, place_twins
 from taichi_lite._struct import StructType
 from taichi_lite._struct_field import StructField
 
@@ -30,8 +30,7 @@ def _unplaced(element_type: Any, name: str) -> GridField | StructField:
             for member, member_type in element_type.members.items()
         }
         return StructField(element_type, members)
-    dtype, element_shape = split_element_type(element_type)
-    return MatrixField(dtype, element_shape, name) if element_shape else ScalarField(dtype, name)
+    return grid_field(*split_element_type(element_type), name)
 
 
 def _axis_order(order: str, rank: int) -> list[int]:
@@ -79,19 +78,25 @@ def field(
     """A zeroed grid of scalars, vectors, matrices or structs.
 
     `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each
-    axis. Without a shape, the field must be passed to `place` before it is used.
+    axis. Without a shape, the field must be passed to `place` before it is used, and so must
+    the `.grad` or `.dual` that `needs_grad` or `needs_dual` asks for.
     """
     _runtime.require_python_scope("ti.field()")
-    refuse_gradients(needs_grad, needs_dual)
     if not isinstance(layout, Layout):
         raise TypeError(f"layout must be ti.Layout.AOS or ti.Layout.SOA, not {layout!r}")
     runtime = _runtime.current()
     made = _unplaced(dtype, name)
+    grids = list(made._grids()) if isinstance(made, StructField) else [made]
+    roles = [role for role, wanted in (("grad", needs_grad), ("dual", needs_dual)) if wanted]
+    for grid in grids:
+        require_floats(grid.dtype, roles)
     if shape is not None:
         _place(_parts(made, layout), as_integers(shape, "the shape"), order, offset)
+        for role in roles:
+            place_twins(made._scalars(), role)
     elif order is not None or offset is not None:
         raise TaichiCompilationError("a field with an order or an offset needs a shape as well")
     else:
-        for grid in made._grids() if isinstance(made, StructField) else (made,):
+        for grid in (*grids, *(getattr(grid, role) for role in roles for grid in grids)):
             runtime.unchecked_fields.add(grid)
     return made

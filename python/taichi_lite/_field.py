@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterator
@@ -20,13 +21,24 @@ from taichi_lite._tracing import FieldStorage, KernelField
 class Field(Placed):
     """A grid that kernels use as a global or as a template argument. `ti.field` makes one."""
 
-    grad = dual = None
+    @functools.cached_property
+    def grad(self) -> Any:
+        """The field that reverse mode accumulates gradients in, or None for integers."""
+        return self._make_twin("grad")
+
+    @functools.cached_property
+    def dual(self) -> Any:
+        """The field that forward mode keeps derivatives in, or None for integers."""
+        return self._make_twin("dual")
+
+    def _make_twin(self, role: str) -> Any:
+        raise NotImplementedError
 
     def _leaf(self) -> SNode:
-        leaf = next(self._scalars()).leaf
-        if leaf is None:
-            raise _not_placed()
-        return leaf
+        first = next(self._scalars())
+        if first.leaf is None:
+            raise _not_placed(first)
+        return first.leaf
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -43,8 +55,13 @@ class Field(Placed):
         raise TypeError("a field cannot be copied; make another and use its copy_from()")
 
 
-def _not_placed(name: str = "") -> TaichiRuntimeError:
+def _not_placed(scalar: Scalar, name: str = "") -> TaichiRuntimeError:
     field = f"the field '{name}'" if name else "a field"
+    if role := scalar.role:
+        return TaichiRuntimeError(
+            f"{field if name else f'the .{role} of a field'} is not placed; declare its field with "
+            f"a shape and needs_{role}=True, or call ti.root.lazy_{role}() after placing that"
+        )
     return TaichiRuntimeError(
         f"{field} is not placed; give it a shape, or pass it to ti.root.dense(...).place()"
     )
@@ -66,7 +83,7 @@ class GridField(Field, Grid, KernelField):
     def _leaves(self) -> list[SNode]:
         leaves = [scalar.leaf for scalar in self._components if scalar.leaf is not None]
         if len(leaves) < len(self._components):
-            raise _not_placed(self._name)
+            raise _not_placed(self._components[0], self._name)
         if len({(leaf.shape, leaf._origin) for leaf in leaves}) > 1:
             raise TaichiRuntimeError(
                 "the components of a field are placed with different shapes or offsets: "
@@ -87,6 +104,17 @@ class GridField(Field, Grid, KernelField):
 
     def _storage(self) -> tuple[FieldStorage, int | None]:
         return self._own_storage(), None
+
+    def _whole_scalars(self) -> tuple[Scalar, ...]:
+        return tuple(self._components)
+
+    def _make_twin(self, role: str) -> Any:
+        scalars = [twin for scalar in self._components if (twin := scalar.twin(role))]
+        if not scalars:
+            return None
+        made = grid_field(self.dtype, self._element_shape, self._name and f"{self._name}.{role}")
+        made._components = scalars
+        return made
 
     def _host_view(self) -> _core.FieldView:
         view = self._view
@@ -135,6 +163,13 @@ class _ComponentField(ScalarField):
     def _storage(self) -> tuple[FieldStorage, int | None]:
         return self._whole._own_storage(), self._component
 
+    def _whole_scalars(self) -> tuple[Scalar, ...]:
+        return self._whole._whole_scalars()
+
+    def _make_twin(self, role: str) -> Any:
+        whole = self._whole._make_twin(role)
+        return None if whole is None else _ComponentField(whole, self._component)
+
 
 class MatrixField(GridField):
     """A field of vectors or of matrices."""
@@ -166,3 +201,7 @@ class MatrixField(GridField):
 
     def __repr__(self) -> str:
         return f"<{self.n}x{self.m} ti.Matrix.field>"
+
+
+def grid_field(dtype: DataType, element_shape: tuple[int, ...], name: str) -> GridField:
+    return MatrixField(dtype, element_shape, name) if element_shape else ScalarField(dtype, name)

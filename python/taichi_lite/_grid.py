@@ -44,10 +44,10 @@ def split_element_type(element_type: Any) -> tuple[DataType, tuple[int, ...]]:
     )
 
 
-def refuse_gradients(needs_grad: bool, needs_dual: bool = False) -> None:
-    if needs_grad or needs_dual:
-        option = "needs_grad" if needs_grad else "needs_dual"
-        raise NotImplementedError(f"{option}: automatic differentiation is not supported")
+def require_floats(dtype: DataType, roles: list[str]) -> None:
+    """`roles` holds "grad" for needs_grad and "dual" for needs_dual."""
+    if roles and not dtype.is_float:
+        raise TaichiRuntimeError(f"needs_{roles[0]}=True needs a float type, not {dtype}")
 
 
 def _same_but_for_unit_axes(given: tuple[int, ...], element: tuple[int, ...]) -> bool:
@@ -93,6 +93,17 @@ class Grid(Exporter):
 
     def _write_component(self, indices: list[int], component: int, number: Any) -> None:
         self._host_view().write(indices, component, number)
+        if (recorder := _core.interceptor()) is not None:
+            recorder.note_element_write(self, indices, component)
+
+    def _note_overwrite(self, source: Grid | None = None) -> None:
+        """Tells a `ti.ad.Tape` or `FwdMode` that every element has been replaced."""
+        if (recorder := _core.interceptor()) is not None:
+            recorder.note_overwrite(self, source)
+
+    def _copy_in(self, stored: NDArray[Any]) -> None:
+        self._host_view().copy_from_host(stored)
+        self._note_overwrite()
 
     def __getitem__(self, key: Any) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
@@ -110,6 +121,8 @@ class Grid(Exporter):
             self._host_view().write_element(key, self._element(value))
         else:
             self._host_view().write(key, 0, value)
+        if (recorder := _core.interceptor()) is not None:
+            recorder.note_element_write(self, key, None)
 
     def __iter__(self) -> Any:
         raise NotImplementedError(
@@ -119,6 +132,7 @@ class Grid(Exporter):
     def fill(self, val: Any) -> None:
         """Sets every element to a number, a vector or a matrix."""
         self._host_view().fill(self._element(val))
+        self._note_overwrite()
 
     def to_numpy(self, dtype: Any = None) -> NDArray[Any]:
         """A copy, with the element's axes last. Values of type bf16 come as float32."""
@@ -146,7 +160,7 @@ class Grid(Exporter):
 
     def from_numpy(self, arr: Any) -> None:
         """Copies in an array of the same shape, with the element's axes last, casting it."""
-        self._host_view().copy_from_host(self._prepare(arr))
+        self._copy_in(self._prepare(arr))
 
     def to_torch(self, device: Any = None) -> Any:
         return _torch.to_tensor(self.to_numpy(), self.dtype, device)
@@ -169,4 +183,6 @@ class Grid(Exporter):
         if other.dtype is self.dtype:
             self._host_view().copy_from(other._host_view())
         else:
-            self.from_numpy(other.to_numpy())
+            self._host_view().copy_from_host(self._prepare(other.to_numpy()))
+        if other is not self:
+            self._note_overwrite(other)

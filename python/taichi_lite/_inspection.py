@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-import types
 from dataclasses import dataclass
 from typing import Any
 
 from taichi_lite import _core
+from taichi_lite._bound_kernel import BoundKernel
+from taichi_lite._derivatives import Gradient, ReverseKernel
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,10 @@ class Inspection:
 
 def inspect(kernel: Any, /, *args: Any, **kwargs: Any) -> Inspection:
     """Shows what `kernel(*args, **kwargs)` would run, without running it."""
-    if isinstance(kernel, types.MethodType):
+    if isinstance(kernel, BoundKernel):
         kernel, args = kernel.__func__, (kernel.__self__, *args)
+    if isinstance(kernel, Gradient):
+        kernel = ReverseKernel.of_call(kernel._kernel, args, kwargs)
     if not isinstance(kernel, _core.KernelFunction):
         raise TypeError(f"ti.inspect() needs a @ti.kernel, not {kernel!r}")
     call = _core.Compilation.of_call(kernel._kernel, (*args, *kwargs.values()), tuple(kwargs))

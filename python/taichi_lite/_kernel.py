@@ -8,12 +8,13 @@ import math
 import sys
 import types
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from taichi_lite import _core, _dlpack, _runtime, _struct, _torch, _tracing
+from taichi_lite import _core, _dlpack, _runtime, _struct, _torch, _tracing, _twins
+from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError
 from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite._matrix_type import MatrixType
@@ -88,6 +89,20 @@ class Kernel:
         self._returns = evaluate(function, function.__annotations__.get("return"), scope)
         # Each specialisation, with references to the objects that its key names by address.
         self._specialisations: dict[_core.Specialisation, list[object]] = {}
+        self._traces: dict[_core.Specialisation, _tracing.TracedKernel] = {}
+        self.derived: dict[object, _core.KernelFunction] = {}  # see `_derivatives`
+
+    bind = staticmethod(BoundKernel)
+
+    def gradient(self) -> Any:
+        """The kernel's `.grad`."""
+        from taichi_lite._derivatives import Gradient
+
+        return Gradient(self)
+
+    def trace_of(self, values: Sequence[Any]) -> _tracing.TracedKernel:
+        """What a call with these arguments runs."""
+        return self._traces[self.launcher.find(self, tuple(values))]
 
     def configure(self) -> None:
         runtime = self._runtime()
@@ -121,7 +136,7 @@ class Kernel:
             return type(value), value.tobytes().hex()
         if isinstance(value, MatrixType):
             return MatrixType, value.get_shape(), value.dtype
-        if isinstance(value, types.MethodType):
+        if isinstance(value, (types.MethodType, BoundKernel)):
             return types.MethodType, value.__func__, value.__self__
         if isinstance(value, tuple) and not hasattr(value, "__dict__"):
             return type(value), tuple(value)
@@ -131,6 +146,23 @@ class Kernel:
             return type(value), repr(value)
         return None
 
+    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> _tracing.TracedKernel:
+        arguments = [
+            parameter.argument(value, array)
+            for parameter, value, array in zip(self._parameters, values, arrays, strict=True)
+        ]
+        options = self._runtime().options
+        rules = _tracing.TraceOptions(
+            options.default_fp, options.default_ip, options.debug, options.fast_math
+        )
+        try:
+            return _tracing.trace_kernel(self._function, arguments, self._returns, rules)
+        except TaichiCompilationError as error:
+            raise error.with_traceback(None) from error.__cause__
+
+    def _twin_finder(self, twin: _tracing.ArrayTwin) -> Callable[[Any], Any]:
+        return functools.partial(_twins.require_twin, self._parameters[twin.argument], twin.role)
+
     def specialise(
         self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
     ) -> _core.Specialisation:
@@ -138,24 +170,16 @@ class Kernel:
         # Another thread may have started this runtime since `configure`.
         runtime.kernels.add(self)
         runtime.check_fields_are_placed()
-        arguments = [
-            parameter.argument(value, array)
-            for parameter, value, array in zip(self._parameters, values, arrays, strict=True)
-        ]
-        options = runtime.options
-        rules = _tracing.TraceOptions(
-            options.default_fp, options.default_ip, options.debug, options.fast_math
-        )
-        try:
-            traced = _tracing.trace_kernel(self._function, arguments, self._returns, rules)
-        except TaichiCompilationError as error:
-            raise error.with_traceback(None) from error.__cause__
+        traced = self._trace(values, arrays)
         specialisation = _core.Specialisation(
             runtime.core, traced.kernel, traced.parameters, traced.allocations, _rebuilder(traced)
         )
+        for twin in traced.twins:
+            specialisation.add_twin(twin.argument, twin.parameter, self._twin_finder(twin))
         if runtime.profile is not None:
             specialisation.time_with(functools.partial(runtime.profile.start, self.name))
-        _print_listings(specialisation, options)
+        _print_listings(specialisation, runtime.options)
+        self._traces[specialisation] = traced
         self._specialisations[specialisation] = self._watch(identities, specialisation)
         return specialisation
 
@@ -173,6 +197,7 @@ class Kernel:
     def discard(self, specialisation: _core.Specialisation) -> None:
         self.launcher.discard(specialisation)
         self._specialisations.pop(specialisation, None)
+        self._traces.pop(specialisation, None)
 
     def _forget(self, allocation: _core.Allocation) -> None:
         for specialisation in list(self._specialisations):
@@ -181,7 +206,7 @@ class Kernel:
 
     def _release(self) -> None:
         self.launcher.clear()
-        self._specialisations = {}
+        self._specialisations, self._traces = {}, {}
 
 
 def _enclosing_names(function: types.FunctionType) -> Mapping[str, Any]:

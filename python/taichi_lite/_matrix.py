@@ -388,8 +388,8 @@ class Matrix:
         return taichi_lite.field(taichi_lite.types.matrix(n, m, dtype), *args, **kwargs)
 
     @classmethod
-    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any) -> Any:
-        return taichi_lite.ndarray(taichi_lite.types.matrix(n, m, dtype), shape)
+    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any, **kwargs: Any) -> Any:
+        return taichi_lite.ndarray(taichi_lite.types.matrix(n, m, dtype), shape, **kwargs)
 
 
 class Vector(Matrix):
@@ -403,8 +403,8 @@ class Vector(Matrix):
         return taichi_lite.field(taichi_lite.types.vector(n, dtype), *args, **kwargs)
 
     @classmethod
-    def ndarray(cls, n: int, dtype: Any, shape: Any) -> Any:  # type: ignore[override]
-        return taichi_lite.ndarray(taichi_lite.types.vector(n, dtype), shape)
+    def ndarray(cls, n: int, dtype: Any, shape: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        return taichi_lite.ndarray(taichi_lite.types.vector(n, dtype), shape, **kwargs)
 
 
 class _LinkedMatrix(Matrix):

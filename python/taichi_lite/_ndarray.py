@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from taichi_lite import _core, _dtypes, _runtime
 from taichi_lite._dtypes import DataType
 from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid, as_integers, refuse_gradients, split_element_type
+from taichi_lite._grid import Grid, as_integers, require_floats, split_element_type
 from taichi_lite._matrix_type import MatrixType
 
 
@@ -27,7 +27,8 @@ class _TensorType(NamedTuple):
 class Ndarray(Grid):
     """One kernel serves every ndarray of the same element type and rank, whatever its extents."""
 
-    grad = None
+    grad: Ndarray | None = None
+    dual: Ndarray | None = None
 
     def __init__(self, element_type: Any, shape: Any) -> None:
         _runtime.require_python_scope("ti.ndarray()")
@@ -121,9 +122,17 @@ def ndarray_of_view(view: _core.FieldView) -> Ndarray:
     return array
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
-    """A zeroed array of scalars, vectors or matrices."""
-    refuse_gradients(needs_grad)
+def ndarray(dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False) -> Ndarray:
+    """A zeroed array of scalars, vectors or matrices, with another as its `.grad` or `.dual`."""
+    roles = [role for role, wanted in (("grad", needs_grad), ("dual", needs_dual)) if wanted]
+    require_floats(split_element_type(dtype)[0], roles)
+    made = _plain_ndarray(dtype, shape)
+    for role in roles:
+        setattr(made, role, _plain_ndarray(dtype, shape))
+    return made
+
+
+def _plain_ndarray(dtype: Any, shape: Any) -> Ndarray:
     if not isinstance(dtype, MatrixType):
         return ScalarNdarray(dtype, shape)
     if dtype.ndim == 1:

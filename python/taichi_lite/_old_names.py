@@ -8,8 +8,10 @@ import warnings
 
 NEW_PLACES = {
     "PLYWriter": "tools.PLYWriter",
+    "Tape": "ad.Tape",
     "VideoManager": "tools.VideoManager",
     "any_arr": "types.ndarray",
+    "clear_all_gradients": "ad.clear_all_gradients",
     "clear_kernel_profile_info": "profiler.clear_kernel_profiler_info",
     "ext_arr": "types.ndarray",
     "imread": "tools.imread",

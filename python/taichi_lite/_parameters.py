@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from taichi_lite._annotations import NdarrayType, Template, is_template
 from taichi_lite._dtypes import DataType
 from taichi_lite._errors import SourceSpan, TaichiRuntimeTypeError, TaichiSyntaxError
 from taichi_lite._field import Field
-from taichi_lite._grid import refuse_gradients
 from taichi_lite._matrix import Matrix
 from taichi_lite._matrix_type import MatrixType
 from taichi_lite._ndarray import Ndarray
@@ -73,6 +72,12 @@ class Parameter(NamedTuple):
             rank = element.ndim if isinstance(element, MatrixType) else 0
             return Formal(self.name, self.defaults, element_rank=rank)
         return Formal(self.name, self.defaults, _describe_value_type(self.annotation))
+
+    def given(self, position: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Its value in a call, or None if that is missing."""
+        if position < len(args):
+            return args[position]
+        return kwargs.get(self.name, next(iter(self.defaults), None))
 
     def refusal(self, value: Any, problem: str = "") -> Exception:
         """The error for an argument. Without a `problem`, its type is wrong."""
@@ -167,8 +172,6 @@ def parameters_of(
                 f"the parameter '{name}' cannot have the type {annotation!r}; use a scalar, "
                 "vector, matrix or struct type, ti.template() or ti.types.ndarray()",
             )
-        if isinstance(annotation, NdarrayType):
-            refuse_gradients(bool(annotation.needs_grad))
         defaults = () if declared.default is declared.empty else (declared.default,)
         parameters.append(Parameter(function.__name__, name, annotation, defaults))
     return parameters

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from taichi_lite import _core, _runtime
@@ -31,6 +31,9 @@ class Tree:
         self.runtime = _runtime.current()
         self.layout = _core.Layout()
         self.fields: _runtime.Registry[_runtime.Resource] = _runtime.Registry()
+        self.scalars: _runtime.Registry[Scalar] = _runtime.Registry()
+        self.roles: set[str | None] = set()  # of all the scalars ever placed here
+        self.mirrors: list[Tree] = []  # hold the derivatives that were placed automatically
         self.is_sealed = False
         self._end: str | None = None
         # At most one entry. `setdefault` lets threads race to allocate without a lock.
@@ -59,7 +62,12 @@ class Tree:
             self.is_sealed = True
         return self._memory[None]
 
+    def allocated(self) -> _core.Allocation | None:
+        return self._memory.get(None)
+
     def destroy(self) -> None:
+        for mirror in self.mirrors:
+            mirror.destroy()
         for allocation in list(self._memory.values()):
             for kernel in self.runtime.kernels.members():
                 kernel._forget(allocation)
@@ -82,12 +90,50 @@ class Placed:
 class Scalar(Placed):
     """One component of a field's elements, which is placed once."""
 
-    def __init__(self, dtype: DataType) -> None:
+    def __init__(self, dtype: DataType, role: str | None = None) -> None:
         self.dtype = dtype
+        self.role = role  # "grad" or "dual" for the derivative of another scalar
         self.leaf: SNode | None = None
+        # Kernels that were derived while it had no place, and are out of date once it has one.
+        self.waiting: _runtime.Registry[_runtime.Resource] | None = None
+        self._twins: dict[str, Scalar] = {}
 
     def _scalars(self) -> Iterator[Scalar]:
         yield self
+
+    def twin(self, role: str) -> Scalar | None:
+        """Its gradient or dual, placed or not. Integers and derivatives have none."""
+        if self.role is not None or not self.dtype.is_float:
+            return None
+        return self._twins.get(role) or self._twins.setdefault(role, Scalar(self.dtype, role))
+
+
+def live_trees() -> list[Tree]:
+    members = _runtime.current().storage.members()
+    return [each for each in members if isinstance(each, Tree) and each._end is None]
+
+
+def place_twins(scalars: Iterable[Scalar], role: str) -> None:
+    """Places the gradients or duals that have no place yet, in copies of the scalars' layouts."""
+    _runtime.require_python_scope(f"lazy_{role}()")
+    copies: dict[object, Container] = {}
+
+    def copy_of(node: Container, tree: Tree) -> Container:
+        key = node if isinstance(node, SNode) else tree
+        if key in copies:
+            return copies[key]
+        if isinstance(node, SNode):
+            numbers, extents = zip(*node._axes, strict=True) if node._axes else ((), ())
+            copies[key] = copy_of(node._parent, tree).dense(axes(*numbers), extents)
+        else:
+            tree.mirrors.append(Tree())
+            copies[key] = TreeRoot(tree.mirrors[-1])
+        return copies[key]
+
+    placed = [(scalar.leaf, scalar.twin(role)) for scalar in scalars if scalar.leaf is not None]
+    for leaf, twin in sorted(placed, key=lambda pair: pair[0]._number):
+        if twin is not None and twin.leaf is None:
+            copy_of(leaf._parent, leaf._tree).place(twin, offset=leaf._origin)
 
 
 def _scalars_to_place(fields: Sequence[Any]) -> Iterator[Scalar]:
@@ -120,7 +166,9 @@ class Container:
             raise TaichiRuntimeError(f"every extent of a field must be positive, got {extents}")
         tree, parent = self._open()
         pairs = sorted(zip((axis.number for axis in axes), extents, strict=True))
-        return SNode(tree, tree.layout.add_dense(parent, pairs), self)
+        node = SNode(tree, tree.layout.add_dense(parent, pairs), self)
+        node._axes = pairs
+        return node
 
     def place(self, *args: Any, offset: Any = None) -> Any:
         """Stores one element of each field, side by side, in every cell of this node.
@@ -137,6 +185,10 @@ class Container:
             raise TaichiCompilationError(f"the offset {origin} does not have {rank} dimensions")
         for scalar in scalars:
             scalar.leaf = SNode(tree, tree.layout.add_leaf(parent, scalar.dtype.code), self, origin)
+            tree.scalars.add(scalar)
+            tree.roles.add(scalar.role)
+            for kernel in scalar.waiting.members() if scalar.waiting else ():
+                kernel._release()
         if isinstance(self, SNode) and scalars:
             self._origin = origin  # a loop over this node yields the indices of its fields
         return self
@@ -153,11 +205,16 @@ class Container:
     def quant_array(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError("quant_array(): quantised types are not supported")
 
-    def lazy_grad(self) -> NoReturn:
-        raise NotImplementedError("lazy_grad(): automatic differentiation is not supported")
+    def _scalars_below(self) -> list[Scalar]:
+        raise NotImplementedError
 
-    def lazy_dual(self) -> NoReturn:
-        raise NotImplementedError("lazy_dual(): automatic differentiation is not supported")
+    def lazy_grad(self) -> None:
+        """Gives a `.grad` to every float field that is placed below here and has none."""
+        place_twins(self._scalars_below(), "grad")
+
+    def lazy_dual(self) -> None:
+        """Gives a `.dual` to every float field that is placed below here and has none."""
+        place_twins(self._scalars_below(), "dual")
 
     def deactivate_all(self) -> None:
         """Does nothing, since the cells of a dense node are always active."""
@@ -173,6 +230,7 @@ class SNode(Container, IndexSpace):
         self._number = number
         self._parent = parent
         self._is_leaf = origin is not None
+        self._axes: list[tuple[int, int]] = []  # the number and extent of each, for a dense node
         self.shape = tuple(tree.layout.extents(number))
         self._origin = origin or (0,) * len(self.shape)
 
@@ -185,6 +243,13 @@ class SNode(Container, IndexSpace):
     def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         self._tree.check_alive()
         return self.shape, self._origin
+
+    def _scalars_below(self) -> list[Scalar]:
+        def is_below(node: Container | None) -> bool:
+            return node is self or (isinstance(node, SNode) and is_below(node._parent))
+
+        self._tree.check_alive()
+        return [scalar for scalar in self._tree.scalars.members() if is_below(scalar.leaf)]
 
     def _component(self) -> Component:
         allocation = self._tree.allocation()
@@ -221,6 +286,9 @@ class _Root(Container):
 
     def _open(self) -> tuple[Tree, int]:
         return TreeRoot(Tree())._open()
+
+    def _scalars_below(self) -> list[Scalar]:
+        return [scalar for tree in live_trees() for scalar in tree.scalars.members()]
 
     def parent(self, n: int = 1) -> Any:
         return self if n <= 0 else None
@@ -263,6 +331,10 @@ class FieldsBuilder(Container):
         tree, number = root._open()
         self._trees.append(tree)
         return tree, number
+
+    def _scalars_below(self) -> list[Scalar]:
+        self._check_not_finalized()
+        return [scalar for tree in self._trees for scalar in tree.scalars.members()]
 
     def finalize(self, raise_warning: bool = True) -> SNodeTree:
         """Fixes the layout and allocates it."""

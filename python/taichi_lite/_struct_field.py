@@ -64,6 +64,20 @@ class StructField(Field, KernelStructField):
         for grid in self._grids():
             yield from grid._scalars()
 
+    def _make_twin(self, role: str) -> Any:
+        """A field of structs with the members that are not integers."""
+        twins = {name: getattr(member, role) for name, member in self.field_dict.items()}
+        members = {name: twin for name, twin in twins.items() if twin is not None}
+        types = {
+            name: twin._type if isinstance(twin, StructField) else self._type.members[name]
+            for name, twin in members.items()
+        }
+        if not members:
+            return None
+        return StructField(
+            self._type if types == self._type.members else StructType(types), members
+        )
+
     def _pair(self, given: Any) -> list[tuple[GridField, Any]]:
         """Each scalar, vector or matrix field below this one, with its part of `given`."""
         if isinstance(given, StructField):
@@ -120,7 +134,7 @@ class StructField(Field, KernelStructField):
     def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
         # All are checked before any is written, so that a bad one changes nothing.
         for grid, stored in [(grid, grid._prepare(values)) for grid, values in pairs]:
-            grid._host_view().copy_from_host(stored)
+            grid._copy_in(stored)
 
     def from_numpy(self, array_dict: Mapping[str, Any]) -> None:
         self._load(self._pair(array_dict))

@@ -9,7 +9,6 @@ _FEATURES = {
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "argument packs made without ti.types.argpack": "ArgPack argpack",
     "sparse matrices and their solvers": "linalg sparse_matrix_builder",
-    "automatic differentiation": "ad stop_grad",
     "the GGUI window system": "ui",
     "compute graphs": "graph",
     "VTK files": "write_vtk",

@@ -38,6 +38,32 @@ struct Square {
     }
     return result;
   }
+  [[nodiscard]] Square transposed() const {
+    Square result = *this;
+    for (int k = 0; k < size * size; ++k) result.entries[k] = (*this)(k % size, k / size);
+    return result;
+  }
+  [[nodiscard]] Square operator*(const Square& right) const {
+    Square result = *this;
+    for (int k = 0; k < size * size; ++k) {
+      Scalar& sum = result.entries[k] = (*this)(k / size, 0) * right(0, k % size);
+      for (int n = 1; n < size; ++n) sum = sum + ((*this)(k / size, n) * right(n, k % size));
+    }
+    return result;
+  }
+  [[nodiscard]] Square filled(double number) const {
+    return {size, std::vector(entries.size(), entries[0].constant(number))};
+  }
+  [[nodiscard]] Square without_derivative() const {
+    Square result = *this;
+    for (Scalar& entry : result.entries) entry = detached(entry);
+    return result;
+  }
+  void take_derivative_of(const Square& stand_in) {
+    for (int k = 0; k < size * size; ++k) {
+      entries[k] = with_derivative(entries[k], stand_in.entries[k]);
+    }
+  }
   [[nodiscard]] Scalar column_product(int p, int q) const {
     Scalar sum = (*this)(0, p) * (*this)(0, q);
     for (int row = 1; row < size; ++row) sum = sum + ((*this)(row, p) * (*this)(row, q));
@@ -95,6 +121,7 @@ void rescale(std::vector<Scalar>& values, Scalar scale) {
 Scalar normalise(Square& matrix) {
   Scalar largest = abs(matrix.entries[0]);
   for (const Scalar& entry : matrix.entries) largest = max(largest, abs(entry));
+  largest = detached(largest);
   ir::Builder& builder = *largest.builder;
   const DType type = largest.value->dtype();
   const int fraction_bits = type == DType::f64 ? 52 : 23;
@@ -243,6 +270,55 @@ Singular factorise_three(Square a) {
   return {u, {a(0, 0), a(1, 1), a(2, 2)}, v};
 }
 
+// Jacobi's rotations have no useful derivative where values coincide, as they do in the identity.
+// The factors therefore take theirs from first-order perturbation theory. In the factors' own axes
+// the matrix changes by P, and each pair of axes turns by a part of P over a gap between values.
+struct Turn {
+  Scalar angle;
+  Scalar rest;  // what no turn accounts for, because the gap is lost in rounding
+};
+
+// The values are those of a normalised matrix, so the largest is about 1.
+Turn turn_across(Scalar change, Scalar gap) {
+  const Scalar closed = abs(gap) < (gap.value->dtype() == DType::f64 ? 1e-9 : 1e-4);
+  const Scalar zero = gap.constant(0);
+  return {change * select(closed, zero, 1.0 / gap), select(closed, change, zero)};
+}
+
+// Matrices that are linear in A, and change as U, S, V and U V^T do. U and V turn in opposite
+// senses for the symmetric part of P, and in the same sense for the rest.
+struct SingularChanges {
+  Square u;
+  Square values;
+  Square v;
+  Square orthogonal;
+};
+
+SingularChanges changes_of(const Singular& factors, const Square& a) {
+  const auto& [u, values, v] = factors;
+  Square p = u.transposed() * a * v;
+  Square left = a.filled(0);
+  Square right = left;
+  Square both = left;
+  const auto set = [](Square& skew, int i, int j, Scalar angle) {
+    skew(i, j) = angle;
+    skew(j, i) = -angle;
+  };
+  for (int i = 0; i < a.size; ++i) {
+    for (int j = i + 1; j < a.size; ++j) {
+      const Turn shear = turn_across((p(i, j) + p(j, i)) * 0.5, values[j] - values[i]);
+      const Turn spin = turn_across((p(i, j) - p(j, i)) * 0.5, values[j] + values[i]);
+      set(left, i, j, shear.angle + spin.angle);
+      set(right, i, j, shear.angle - spin.angle);
+      set(both, i, j, spin.angle * 2);
+      // This keeps the derivative of U S V^T exact.
+      p(i, j) = shear.rest + spin.rest;
+      p(j, i) = shear.rest - spin.rest;
+    }
+  }
+  return {u * left, p, v * right, u * both * v.transposed()};
+}
+
 Tensor tensor_of(const std::vector<Scalar>& entries, Shape shape, DType type) {
   return generate(shape, [&](int k) { return entries[k].as(type).value; });
 }
@@ -253,10 +329,16 @@ std::array<Tensor, 3> svd(Tracer& tracer, const Tensor& matrix, DType type) {
   require_square("svd", matrix, 2, 3);
   Square a = read(tracer, matrix, type);
   const Scalar scale = normalise(a);
-  auto [u, values, v] = a.size == 2 ? factorise_two(a) : factorise_three(a);
+  Singular factors = (a.size == 2 ? factorise_two : factorise_three)(a.without_derivative());
+  SingularChanges changes = changes_of(factors, a);
+  auto& [u, values, v] = factors;
   rescale(values, scale);
+  rescale(changes.values.entries, scale);
   Square diagonal = a.identity();
   for (int k = 0; k < a.size; ++k) diagonal(k, k) = values[k];
+  u.take_derivative_of(changes.u);
+  diagonal.take_derivative_of(changes.values);
+  v.take_derivative_of(changes.v);
   return {u.tensor(type), diagonal.tensor(type), v.tensor(type)};
 }
 
@@ -268,7 +350,9 @@ std::array<Tensor, 2> polar_decompose(Tracer& tracer, const Tensor& matrix, DTyp
   if (a.size == 2) {
     orthogonal = take_orthogonal_factor(a);
   } else {
-    const auto [u, s, v] = factorise_three(a);
+    const Square whole = a;
+    const Singular factors = factorise_three(a.without_derivative());
+    const auto& [u, s, v] = factors;
     for (int i = 0; i < 3; ++i) {
       for (int j = 0; j < 3; ++j) {
         orthogonal(i, j) = (u(i, 0) * v(j, 0)) + (u(i, 1) * v(j, 1)) + (u(i, 2) * v(j, 2));
@@ -277,6 +361,8 @@ std::array<Tensor, 2> polar_decompose(Tracer& tracer, const Tensor& matrix, DTyp
             (v(i, 0) * s[0] * v(j, 0)) + (v(i, 1) * s[1] * v(j, 1)) + (v(i, 2) * s[2] * v(j, 2));
       }
     }
+    orthogonal.take_derivative_of(changes_of(factors, whole).orthogonal);
+    a.take_derivative_of(orthogonal.transposed() * whole);
   }
   rescale(a.entries, scale);
   return {orthogonal.tensor(type), a.tensor(type)};
@@ -286,11 +372,22 @@ std::array<Tensor, 2> symmetric_eigen(Tracer& tracer, const Tensor& matrix, DTyp
   require_square("sym_eig", matrix, 2, 3);
   Square a = read(tracer, matrix, type);
   const Scalar scale = normalise(a);
+  const Square whole = std::exchange(a, a.without_derivative());
   Square vectors = diagonalise(a);
   std::vector<Scalar> values;
   values.reserve(a.size);
   for (int k = 0; k < a.size; ++k) values.push_back(a(k, k));
   sort_columns(values, a.size == 2, {&vectors});
+  const Square p = vectors.transposed() * whole * vectors;
+  Square turns = a.filled(0);
+  for (int i = 0; i < a.size; ++i) {
+    for (int j = i + 1; j < a.size; ++j) {
+      turns(i, j) = turn_across((p(i, j) + p(j, i)) * 0.5, values[j] - values[i]).angle;
+      turns(j, i) = -turns(i, j);
+    }
+  }
+  vectors.take_derivative_of(vectors * turns);
+  for (int k = 0; k < a.size; ++k) values[k] = with_derivative(values[k], p(k, k));
   rescale(values, scale);
   return {tensor_of(values, Shape::vector(a.size), type), vectors.tensor(type)};
 }

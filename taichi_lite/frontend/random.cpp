@@ -49,7 +49,7 @@ ir::Value RandomStream::next_word(Tracer& tracer) const {
   Scalar x = ((high ^ (high >> 16)) * high.with_bits(0x85ebca6b)) + low;
   x = (x ^ (x >> 16)) * x.with_bits(0x85ebca6b);
   x = (x ^ (x >> 13)) * x.with_bits(0xc2b2ae35);
-  return (x ^ (x >> 16)).value;
+  return (x ^ (x >> 16)).apply(ir::Op::random_bits).value;
 }
 
 Tensor RandomStream::draw(Tracer& tracer, DType type) const {

@@ -46,6 +46,11 @@ inline Scalar operator<(double a, Scalar b) { return b.constant(a) < b; }
 inline Scalar abs(Scalar a) { return a.apply(ir::Op::abs); }
 inline Scalar sqrt(Scalar a) { return a.apply(ir::Op::sqrt); }
 inline Scalar max(Scalar a, Scalar b) { return a.apply(ir::Op::max, b); }
+inline Scalar with_derivative(Scalar value, Scalar stand_in) {
+  return value.apply(ir::Op::with_derivative, stand_in);
+}
+// The same value, which differentiation takes for a constant.
+inline Scalar detached(Scalar a) { return with_derivative(a, a.constant(0)); }
 inline Scalar select(Scalar condition, Scalar if_true, Scalar if_false) {
   return {condition.builder,
           condition.builder->select(condition.value, if_true.value, if_false.value)};

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <functional>
 
+#include "taichi_lite/ir/derivatives.h"
+
 namespace taichi_lite::ir {
 namespace {
 
@@ -94,13 +96,19 @@ constexpr OpInfo input(Op op, std::string_view name) {
   return other(op, name, Category::leaf, 0, 0);
 }
 
-constexpr OpInfo same(Op op, std::string_view name, int arity, Domain domain, int cost,
-                      Folder fold = nullptr) {
-  return {op, name, Category::arithmetic, arity, TypeRule::same, domain, cost, fold, false};
+constexpr OpInfo same(Op op, std::string_view name, int arity, Domain domain, int cost, Folder fold,
+                      Derivative rule = nullptr) {
+  return {op, name, Category::arithmetic, arity, TypeRule::same, domain, cost, fold, false, rule};
 }
 
-constexpr OpInfo commuting(Op op, std::string_view name, Domain domain, int cost, Folder fold) {
-  return {op, name, Category::arithmetic, 2, TypeRule::same, domain, cost, fold, true};
+constexpr OpInfo commuting(Op op, std::string_view name, Domain domain, int cost, Folder fold,
+                           Derivative rule = nullptr) {
+  return {op, name, Category::arithmetic, 2, TypeRule::same, domain, cost, fold, true, rule};
+}
+
+constexpr OpInfo converting(Op op, std::string_view name, int arity, Derivative rule) {
+  return {
+      .op = op, .name = name, .category = Category::arithmetic, .arity = arity, .derivative = rule};
 }
 
 constexpr OpInfo comparison(Op op, std::string_view name, Folder fold, bool commutative) {
@@ -131,28 +139,28 @@ constexpr std::array table = {
     other(Op::region_argument, "region_argument", projection, 0, 0),
     other(Op::result, "result", projection, 0, 0),
 
-    same(Op::neg, "neg", 1, any, 1, fold_neg),
-    same(Op::abs, "abs", 1, any, 1, fold_abs),
+    same(Op::neg, "neg", 1, any, 1, fold_neg, derivative::neg),
+    same(Op::abs, "abs", 1, any, 1, fold_abs, derivative::abs),
     same(Op::bit_not, "not", 1, integers, 1, fold_not),
     same(Op::popcount, "popcount", 1, integers, 2, fold_popcount),
     same(Op::count_leading_zeros, "count_leading_zeros", 1, integers, 2, fold_leading_zeros),
-    same(Op::sqrt, "sqrt", 1, floats, 10, fold_float<[](double x) { return std::sqrt(x); }>),
-    same(Op::floor, "floor", 1, floats, 1, fold_float<[](double x) { return std::floor(x); }>),
-    same(Op::ceil, "ceil", 1, floats, 1, fold_float<[](double x) { return std::ceil(x); }>),
-    same(Op::trunc, "trunc", 1, floats, 1, fold_float<[](double x) { return std::trunc(x); }>),
-    same(Op::round, "round", 1, floats, 4, fold_float<[](double x) { return std::round(x); }>),
-    same(Op::round_even, "round_even", 1, floats, 1, fold_float<[](double x) { return std::nearbyint(x); }>),
-    commuting(Op::add, "add", any, 1, fold_wrapping<std::plus<>>),
-    same(Op::sub, "sub", 2, any, 1, fold_wrapping<std::minus<>>),
-    commuting(Op::mul, "mul", any, 1, fold_wrapping<std::multiplies<>>),
-    same(Op::div, "div", 2, any, 10, fold_div),
-    same(Op::rem, "rem", 2, any, 12, fold_integer_division<false, true>),
-    same(Op::floor_div, "floor_div", 2, any, 14, fold_integer_division<true, false>),
-    same(Op::floor_mod, "floor_mod", 2, any, 14, fold_integer_division<true, true>),
-    commuting(Op::min, "min", any, 2, fold_reduction<Reduction::min>),
-    commuting(Op::max, "max", any, 2, fold_reduction<Reduction::max>),
-    commuting(Op::ordered_min, "ordered_min", floats, 6, fold_reduction<Reduction::min>),
-    commuting(Op::ordered_max, "ordered_max", floats, 6, fold_reduction<Reduction::max>),
+    same(Op::sqrt, "sqrt", 1, floats, 10, fold_float<[](double x) { return std::sqrt(x); }>, derivative::sqrt),
+    same(Op::floor, "floor", 1, floats, 1, fold_float<[](double x) { return std::floor(x); }>, derivative::zero),
+    same(Op::ceil, "ceil", 1, floats, 1, fold_float<[](double x) { return std::ceil(x); }>, derivative::zero),
+    same(Op::trunc, "trunc", 1, floats, 1, fold_float<[](double x) { return std::trunc(x); }>, derivative::zero),
+    same(Op::round, "round", 1, floats, 4, fold_float<[](double x) { return std::round(x); }>, derivative::zero),
+    same(Op::round_even, "round_even", 1, floats, 1, fold_float<[](double x) { return std::nearbyint(x); }>, derivative::zero),
+    commuting(Op::add, "add", any, 1, fold_wrapping<std::plus<>>, derivative::one),
+    same(Op::sub, "sub", 2, any, 1, fold_wrapping<std::minus<>>, derivative::sub),
+    commuting(Op::mul, "mul", any, 1, fold_wrapping<std::multiplies<>>, derivative::mul),
+    same(Op::div, "div", 2, any, 10, fold_div, derivative::div),
+    same(Op::rem, "rem", 2, any, 12, fold_integer_division<false, true>, derivative::remainder),
+    same(Op::floor_div, "floor_div", 2, any, 14, fold_integer_division<true, false>, derivative::zero),
+    same(Op::floor_mod, "floor_mod", 2, any, 14, fold_integer_division<true, true>, derivative::remainder),
+    commuting(Op::min, "min", any, 2, fold_reduction<Reduction::min>, derivative::extremum),
+    commuting(Op::max, "max", any, 2, fold_reduction<Reduction::max>, derivative::extremum),
+    commuting(Op::ordered_min, "ordered_min", floats, 6, fold_reduction<Reduction::min>, derivative::extremum),
+    commuting(Op::ordered_max, "ordered_max", floats, 6, fold_reduction<Reduction::max>, derivative::extremum),
     commuting(Op::bit_and, "and", integers, 1, fold_reduction<Reduction::bit_and>),
     commuting(Op::bit_or, "or", integers, 1, fold_reduction<Reduction::bit_or>),
     commuting(Op::bit_xor, "xor", integers, 1, fold_reduction<Reduction::bit_xor>),
@@ -162,22 +170,26 @@ constexpr std::array table = {
     comparison(Op::not_equal, "not_equal", fold_comparison<std::not_equal_to<>>, true),
     comparison(Op::less, "less", fold_comparison<std::less<>>, false),
     comparison(Op::less_equal, "less_equal", fold_comparison<std::less_equal<>>, false),
-    other(Op::select, "select", arithmetic, 3),
-    same(Op::mul_add, "mul_add", 3, floats, 1),
-    other(Op::cast, "cast", arithmetic, 1),
+    converting(Op::select, "select", 3, derivative::select),
+    same(Op::mul_add, "mul_add", 3, floats, 1, nullptr, derivative::mul_add),
+    converting(Op::cast, "cast", 1, derivative::one),
     other(Op::bit_cast, "bit_cast", arithmetic, 1, 0),
     other(Op::index_cast, "index_cast", arithmetic, 1),
 
-    same(Op::exp, "exp", 1, floats, 20),
-    same(Op::log, "log", 1, floats, 25),
-    same(Op::sin, "sin", 1, floats, 25),
-    same(Op::cos, "cos", 1, floats, 25),
-    same(Op::tan, "tan", 1, floats, 35),
-    same(Op::asin, "asin", 1, floats, 30),
-    same(Op::acos, "acos", 1, floats, 30),
-    same(Op::tanh, "tanh", 1, floats, 35),
-    same(Op::atan2, "atan2", 2, floats, 40),
-    same(Op::pow, "pow", 2, floats, 70),
+    same(Op::exp, "exp", 1, floats, 20, nullptr, derivative::exp),
+    same(Op::log, "log", 1, floats, 25, nullptr, derivative::log),
+    same(Op::sin, "sin", 1, floats, 25, nullptr, derivative::sin),
+    same(Op::cos, "cos", 1, floats, 25, nullptr, derivative::cos),
+    same(Op::tan, "tan", 1, floats, 35, nullptr, derivative::tan),
+    same(Op::asin, "asin", 1, floats, 30, nullptr, derivative::asin),
+    same(Op::acos, "acos", 1, floats, 30, nullptr, derivative::acos),
+    same(Op::tanh, "tanh", 1, floats, 35, nullptr, derivative::tanh),
+    same(Op::atan2, "atan2", 2, floats, 40, nullptr, derivative::atan2),
+    same(Op::pow, "pow", 2, floats, 70, nullptr, derivative::pow),
+
+    same(Op::with_derivative, "with_derivative", 2, floats, 0, nullptr, derivative::of_stand_in),
+    same(Op::random_bits, "random_bits", 1, integers, 0, nullptr),
+    other(Op::stop_gradient, "stop_gradient", effect, 0, 0),
 
     other(Op::declare, "declare", effect, 0),
     other(Op::get, "get", reading, 1),

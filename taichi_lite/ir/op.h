@@ -84,6 +84,11 @@ enum class Op : std::uint8_t {
   atan2,
   pow,
 
+  // What differentiation needs to know. `drop_hints` removes these from code that is to run.
+  with_derivative,  // (value, stand-in): the value, with the derivative of the stand-in
+  random_bits,      // (value): the value, which another launch would not repeat
+  stop_gradient,    // loads of buffer `target` in the enclosing branch or loop have no derivative
+
   // Variables, numbered by `target`. Each holds one or more scalars; indices are i32.
   declare,  // starts its life, with every element zero; it ends with the region
   get,      // (index)
@@ -150,6 +155,20 @@ enum class TypeRule : std::uint8_t {
 // Computes an op on constants of the operands' type. Nothing means that it is left for run time.
 using Folder = std::optional<Bits> (*)(DType type, std::span<const Bits> operands);
 
+class Builder;
+struct Node;
+
+// One partial derivative of an arithmetic op on floats, at certain values.
+struct Partial {
+  std::span<const Node* const> operands;
+  const Node* result;
+  int operand;  // with respect to which
+};
+
+// Builds `factor` times the partial derivative, which serves forward and reverse mode alike. Null
+// stands for zero.
+using Derivative = const Node* (*)(Builder & builder, const Partial& partial, const Node* factor);
+
 inline constexpr int variadic = -1;
 
 struct OpInfo {
@@ -162,6 +181,7 @@ struct OpInfo {
   int cost = 1;  // roughly, in simple instructions
   Folder fold = nullptr;
   bool commutative = false;
+  Derivative derivative = nullptr;  // every op from floats to a float has one
 };
 
 const OpInfo& info(Op op);

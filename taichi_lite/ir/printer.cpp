@@ -108,7 +108,7 @@ class Printer {
       const Variable& variable = kernel_.variables[target];
       out_ << ' ' << variable.name << '#' << target;
       if (op == Op::declare) out_ << ": " << variable.size << " x " << name(variable.dtype);
-    } else if (op >= Op::load && op <= Op::update) {
+    } else if ((op >= Op::load && op <= Op::update) || op == Op::stop_gradient) {
       out_ << " @" << kernel_.buffers[target].name;
       if (node.immediate != 0) out_ << std::showpos << node.immediate << std::noshowpos;
       if (node.lane_stride != 0) out_ << " stride " << node.lane_stride;

@@ -197,6 +197,8 @@ Value simplify(Builder& builder, Op op, DType type, const Values& operands) {
   switch (op) {
     case Op::select: return simplify_select(builder, first, operands[1], operands[2]);
     case Op::cast: return simplify_cast(builder, first, type);
+    case Op::with_derivative:
+      return first->is_constant() && operands[1]->is_constant() ? first : nullptr;
     case Op::index_cast: return first->is_constant() ? fold_cast(builder, first, type) : nullptr;
     case Op::bit_cast:
       if (first->is_constant()) return builder.constant(type, first->bits());

@@ -7,6 +7,7 @@
 #include "taichi_lite/passes/coalesce_accesses.h"
 #include "taichi_lite/passes/coalesce_updates.h"
 #include "taichi_lite/passes/demote_atomics.h"
+#include "taichi_lite/passes/drop_hints.h"
 #include "taichi_lite/passes/expand_atomics.h"
 #include "taichi_lite/passes/expand_halves.h"
 #include "taichi_lite/passes/expand_math.h"
@@ -14,6 +15,7 @@
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/lower_layout.h"
 #include "taichi_lite/passes/mask_lanes.h"
+#include "taichi_lite/passes/pin_extrema.h"
 #include "taichi_lite/passes/privatize_atomics.h"
 #include "taichi_lite/passes/promote_variables.h"
 #include "taichi_lite/passes/schedule_ranges.h"
@@ -29,6 +31,8 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
     ir::verify(kernel);
   };
   ir::verify(kernel);
+  run(drop_hints);
+  run(pin_extrema);
   if (options.check_bounds) run(check_bounds);
   run(structure_exits);
   run(promote_variables);

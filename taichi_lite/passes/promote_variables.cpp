@@ -15,15 +15,15 @@ namespace {
 using namespace ir;
 
 // Up to this size, a chain of selects serves a run-time index better than memory does.
-constexpr int select_chain_limit = 16;
+constexpr int worthwhile_select_chain = 16;
 
 bool is_variable_access(const Node& node) { return node.op >= Op::get && node.op <= Op::modify; }
 
 class Promoter : public Rewriter {
  public:
-  Promoter(Kernel& kernel, const Graph& graph)
+  Promoter(Kernel& kernel, const Graph& graph, int select_chain_limit)
       : Rewriter(graph), kernel_(kernel), homes_(kernel.variables.size()) {
-    choose_homes();
+    choose_homes(select_chain_limit);
   }
 
  private:
@@ -42,7 +42,7 @@ class Promoter : public Rewriter {
     return kernel_.variables[static_cast<std::size_t>(node.target)];
   }
 
-  void choose_homes() {
+  void choose_homes(int select_chain_limit) {
     walk(source().root, [&](const Node& node) {
       if (is_variable_access(node) && !node.operands[0]->is_constant()) home(node).indexed = true;
     });
@@ -257,8 +257,12 @@ class Promoter : public Rewriter {
 
 }  // namespace
 
-void promote_variables(Kernel& kernel) {
-  for (Task& task : kernel.tasks) task.graph = Promoter(kernel, *task.graph).run();
+void promote_variables(Kernel& kernel) { promote_variables_up_to(kernel, worthwhile_select_chain); }
+
+void promote_variables_up_to(Kernel& kernel, int select_chain_limit) {
+  for (Task& task : kernel.tasks) {
+    task.graph = Promoter(kernel, *task.graph, select_chain_limit).run();
+  }
   kernel.variables.clear();
 }
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from taichi_lite import _runtime
+from taichi_lite import _core, _runtime
 from taichi_lite._ops.operands import check_result_kind, finish_change, lend, like
 
 
 def _tracks_gradients(value: Any) -> bool:
+    if (recorder := _core.interceptor()) is not None:
+        recorder.note_opaque_use(value, "a scatter, gather or segment op")
     return getattr(value, "requires_grad", False) is True and _gradients().is_recording(value)
 
 

@@ -18,8 +18,10 @@ Fields take part by deriving from `KernelField` or `KernelStructField`. While
 from taichi_lite._tracing.contract import (
     Argument,
     ArrayArgument,
+    ArrayTwin,
     Component,
     FieldStorage,
+    FieldUse,
     IndexSpace,
     KernelField,
     KernelStructField,
@@ -34,8 +36,10 @@ from taichi_lite._tracing.source import source_of
 __all__ = [
     "Argument",
     "ArrayArgument",
+    "ArrayTwin",
     "Component",
     "FieldStorage",
+    "FieldUse",
     "IndexSpace",
     "KernelField",
     "KernelStructField",

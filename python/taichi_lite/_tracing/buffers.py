@@ -7,12 +7,13 @@ from typing import Any
 
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix
-from taichi_lite._scope import RunTimeValue
+from taichi_lite._scope import RunTimeValue, require_trace
 from taichi_lite._struct import struct_of
 from taichi_lite._tracing.contract import (
     ArrayArgument,
+    ArrayTwin,
     Component,
-    FieldStorage,
+    FieldUse,
     IndexSpace,
     KernelField,
     KernelStructField,
@@ -35,9 +36,14 @@ def _indices(key: Any) -> Iterator[Any]:
 class ArrayValue(RunTimeValue):
     """An ndarray argument. Its extents are run-time values."""
 
-    __slots__ = ("argument", "buffer")
+    __slots__ = ("_name", "_position", "_twins", "argument", "buffer")
 
-    def __init__(self, trace: Trace, name: str, argument: ArrayArgument) -> None:
+    def __init__(
+        self, trace: Trace, name: str, argument: ArrayArgument, position: int | None
+    ) -> None:
+        """`position` is its place among the kernel's arguments, or None for a gradient or dual."""
+        self._name, self._position = name, position
+        self._twins: dict[str, ArrayValue] = {}
         self.argument = argument
         self.buffer = trace.session.add_array(
             name,
@@ -57,6 +63,26 @@ class ArrayValue(RunTimeValue):
     @property
     def dtype(self) -> Any:
         return self.argument.dtype
+
+    @property
+    def grad(self) -> ArrayValue:
+        return self._twin("grad")
+
+    @property
+    def dual(self) -> ArrayValue:
+        return self._twin("dual")
+
+    def _twin(self, role: str) -> ArrayValue:
+        if self._position is None or not self.argument.dtype.is_float:
+            raise TaichiTypeError(f"the array '{self._name}' cannot have a .{role}")
+        if role not in self._twins:
+            trace = current()
+            parameter = trace.session.parameter_count()
+            twin = self._twins[role] = ArrayValue(
+                trace, f"{self._name}_{role}", self.argument, None
+            )
+            trace.twins.append(ArrayTwin(self._position, role, parameter, twin.buffer))
+        return self._twins[role]
 
     def element_shape(self) -> tuple[int, ...]:
         return self.argument.element_shape
@@ -83,11 +109,15 @@ def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
     return trace.memories[id(allocation)][0], offset, digits
 
 
-def _buffer_of(trace: Trace, storage: FieldStorage, name: str) -> int:
+def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
+    """The buffer of the whole field, and the component that this object shows."""
+    if id(field) in trace.fields:
+        return trace.fields[id(field)][1:]
+    storage, shown = field._storage()
     first = storage.components[0]
     key = (id(first.allocation), first.offset)
     if key not in trace.buffers:
-        trace.buffers[key] = trace.session.add_field(
+        buffer = trace.session.add_field(
             storage.name or name,
             storage.dtype.code,
             storage.element_shape,
@@ -95,7 +125,25 @@ def _buffer_of(trace: Trace, storage: FieldStorage, name: str) -> int:
             storage.origin,
             [_bound(trace, component) for component in storage.components],
         )
-    return trace.buffers[key]
+        named = storage._replace(name=storage.name or name)
+        trace.buffers[key] = FieldUse(buffer, named, field._whole_scalars())
+    # Holding the field keeps another from taking its id.
+    trace.fields[id(field)] = (field, trace.buffers[key].buffer, shown)
+    return trace.buffers[key].buffer, shown
+
+
+def stop_grad(x: Any) -> None:
+    """Makes the reads of a field or an array constants to differentiation, in the enclosing block."""
+    trace = require_trace("ti.stop_grad")
+    if isinstance(x, KernelStructField):
+        for member in x._struct_members()[1].values():
+            stop_grad(member)
+    elif isinstance(x, ArrayValue):
+        trace.session.stop_gradient(x.buffer)
+    elif not isinstance(x, KernelField) or x._storage()[1] is not None:
+        raise TaichiTypeError(f"ti.stop_grad takes a whole field or an array, not {x!r}")
+    else:
+        trace.session.stop_gradient(_buffer_of(trace, x, "")[0])
 
 
 def _element(
@@ -107,11 +155,7 @@ def _element(
             {k: _element(trace, f, indices, name and f"{name}.{k}") for k, f in members.items()},
             struct_type,
         )
-    if id(field) not in trace.fields:
-        storage, component = field._storage()
-        # Holding the field keeps another from taking its id.
-        trace.fields[id(field)] = (field, _buffer_of(trace, storage, name), component)
-    _, buffer, component = trace.fields[id(field)]
+    buffer, component = _buffer_of(trace, field, name)
     element = Expr(trace.session.element(buffer, indices))
     if component is None or not element.ndim:
         return element

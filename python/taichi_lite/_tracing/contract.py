@@ -48,8 +48,23 @@ class TemplateArgument:
 Argument = ValueArgument | ArrayArgument | TemplateArgument
 
 
+class FieldUse(NamedTuple):
+    buffer: int
+    storage: FieldStorage
+    scalars: tuple[Any, ...]  # see `KernelField._whole_scalars`
+
+
+class ArrayTwin(NamedTuple):
+    """An array parameter that takes the gradient, the dual or the marks of an argument."""
+
+    argument: int
+    role: str
+    parameter: int
+    buffer: int | None = None  # if the kernel's own source uses it
+
+
 class TracedKernel(NamedTuple):
-    """It refers to no template argument, and to no field but through `allocations`."""
+    """It refers to no template argument, and to the memory of fields but not to their objects."""
 
     kernel: Any  # a bound `ir::Kernel`; C++ takes it as `const ir::Kernel&`
     parameters: tuple[int | None, ...]  # each argument's first parameter; None for a template
@@ -57,6 +72,9 @@ class TracedKernel(NamedTuple):
     # One type for each returned value, which takes a `Result` for each of its `leaf_types`.
     result_types: tuple[Any, ...]
     returns_tuple: bool
+    fields: tuple[FieldUse, ...]
+    arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position
+    twins: tuple[ArrayTwin, ...]
 
 
 class Component(NamedTuple):
@@ -107,6 +125,10 @@ class KernelField(IndexSpace):
         Raises if the field has not been placed or has been destroyed.
         """
         raise NotImplementedError
+
+    def _whole_scalars(self) -> tuple[Any, ...]:
+        """The `Scalar` of each component of the whole field, if it can have derivatives."""
+        return ()
 
     def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         storage, _ = self._storage()

@@ -69,14 +69,15 @@ class _KernelWalker(Walker):
         self.result_types = tuple(scalar_type(t) if is_scalar_type(t) else t for t in types)
         self._results: list[Operand] = []
 
-    def bind(self, name: str, argument: Argument) -> int | None:
+    def bind(self, position: int, name: str, argument: Argument) -> int | None:
         """Gives the argument's first parameter."""
         if isinstance(argument, TemplateArgument):
             self.blocks[0][name] = argument.value
             return None
         parameter = self.session.parameter_count()
         if isinstance(argument, ArrayArgument):
-            self.blocks[0][name] = ArrayValue(self.trace, name, argument)
+            self.blocks[0][name] = array = ArrayValue(self.trace, name, argument, position)
+            self.trace.arrays[position] = array.buffer
         else:
             parts = leaf_types(argument.type)
             values = (Expr(self.session.add_value(name, t.code, shape)) for t, shape in parts)
@@ -130,7 +131,9 @@ def trace_kernel(
     walker = _KernelWalker(trace, function, returns)
     syntax = walker.source.tree.args
     names = [each.arg for each in (*syntax.posonlyargs, *syntax.args, *syntax.kwonlyargs)]
-    parameters = tuple(walker.bind(*pair) for pair in zip(names, arguments, strict=True))
+    parameters = tuple(
+        walker.bind(k, *pair) for k, pair in enumerate(zip(names, arguments, strict=True))
+    )
     outer, _scope.state.trace = _scope.state.trace, trace
     try:
         with _stack_allowance.held():
@@ -138,4 +141,13 @@ def trace_kernel(
     finally:
         _scope.state.trace = outer
     allocations = tuple(trace.memories.values())
-    return TracedKernel(kernel, parameters, allocations, walker.result_types, walker.returns_tuple)
+    return TracedKernel(
+        kernel,
+        parameters,
+        allocations,
+        walker.result_types,
+        walker.returns_tuple,
+        tuple(trace.buffers.values()),
+        trace.arrays,
+        tuple(trace.twins),
+    )

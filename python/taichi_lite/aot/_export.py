@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import types
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,6 +12,8 @@ import numpy as np
 
 from taichi_lite import _archs, _core, _dtypes, _runtime, _torch, _tracing
 from taichi_lite._annotations import NdarrayType, is_template
+from taichi_lite._bound_kernel import BoundKernel
+from taichi_lite._derivatives import Gradient, reverse_mode
 from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeTypeError
 from taichi_lite._field import GridField
 from taichi_lite._grid import split_element_type
@@ -88,7 +89,18 @@ def _arguments(kernel: Kernel, template_args: Mapping[str, Any]) -> Iterator[Arg
         raise TaichiRuntimeTypeError(f"{kernel.name}() has no template or array parameter {names}")
 
 
-def _trace(kernel: Kernel, arguments: list[Argument]) -> TracedKernel:
+def _differentiated(kernel: Kernel, arguments: list[Argument]) -> list[int]:
+    """The positions of the arrays whose gradients a saved `.grad` takes."""
+    return [
+        position
+        for position, argument in enumerate(arguments)
+        if isinstance(argument, ArrayArgument)
+        and argument.dtype.is_float
+        and kernel._parameters[position].annotation.needs_grad is not False
+    ]
+
+
+def _trace(kernel: Kernel, arguments: list[Argument], is_gradient: bool) -> TracedKernel:
     runtime = _runtime.current()
     runtime.check_fields_are_placed()
     options = runtime.options
@@ -96,12 +108,15 @@ def _trace(kernel: Kernel, arguments: list[Argument]) -> TracedKernel:
         options.default_fp, options.default_ip, options.debug, options.fast_math
     )
     try:
-        return _tracing.trace_kernel(kernel._function, arguments, kernel._returns, rules)
+        traced = _tracing.trace_kernel(kernel._function, arguments, kernel._returns, rules)
     except TaichiCompilationError as error:
         raise error.with_traceback(None) from error.__cause__
+    return reverse_mode(traced, _differentiated(kernel, arguments)) if is_gradient else traced
 
 
-def _trace_wide(kernel: Kernel, arguments: list[Argument], narrow: TracedKernel) -> Any:
+def _trace_wide(
+    kernel: Kernel, arguments: list[Argument], is_gradient: bool, narrow: TracedKernel
+) -> Any:
     """The kernel for arrays with an extent of 2^31 or more, if it has arrays and allows that."""
     if not any(isinstance(each, ArrayArgument) for each in arguments):
         return None
@@ -110,7 +125,7 @@ def _trace_wide(kernel: Kernel, arguments: list[Argument], narrow: TracedKernel)
         # Every `n = 0; n = x.shape[0]` is a lossy cast here, and few arrays are ever this large.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            wide = _trace(kernel, widened)
+            wide = _trace(kernel, widened, is_gradient)
         if wide.allocations == narrow.allocations:
             return wide.kernel
         reason = "it then uses other fields"
@@ -160,12 +175,14 @@ class Module:
         """Compiles a kernel, or a method bound to its object, under `name` or its own.
 
         `template_args` has a value for each template parameter, and an example for each array
-        parameter whose annotation leaves its dtype or ndim open.
+        parameter whose annotation leaves its dtype or ndim open. A kernel's `.grad` takes the
+        gradient of each float array as a further argument, unless that says `needs_grad=False`.
         """
         _runtime.require_python_scope("add_kernel()")
-        is_bound = isinstance(kernel_fn, types.MethodType)
+        is_bound = isinstance(kernel_fn, BoundKernel)
         function = kernel_fn.__func__ if is_bound else kernel_fn
-        if not isinstance(function, _core.KernelFunction):
+        is_gradient = isinstance(function, Gradient)
+        if not is_gradient and not isinstance(function, _core.KernelFunction):
             raise TypeError(f"add_kernel() needs a @ti.kernel, not {kernel_fn!r}")
         kernel = function._kernel
         if isinstance(kernel, SavedKernel):
@@ -175,11 +192,11 @@ class Module:
         given = dict(template_args or {})
         if is_bound and kernel._parameters:
             given[kernel._parameters[0].name] = kernel_fn.__self__
-        name = _checked_name(kernel.name if name is None else name)
+        name = _checked_name(kernel.name + "_grad" * is_gradient if name is None else name)
         self._refuse_if_taken(name)
         arguments = list(_arguments(kernel, given))
-        traced = _trace(kernel, arguments)
-        wide = _trace_wide(kernel, arguments, traced)
+        traced = _trace(kernel, arguments, is_gradient)
+        wide = _trace_wide(kernel, arguments, is_gradient, traced)
         metadata = _metadata.write(kernel._parameters, traced)
         self._exporter.add_kernel(name, traced.kernel, wide, traced.allocations, metadata)
         self._names.add(name)

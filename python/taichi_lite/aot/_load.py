@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from taichi_lite import _core, _dtypes, _runtime
 from taichi_lite._grid import Grid
@@ -30,7 +30,7 @@ class SavedKernel(Kernel):
         self.launcher = _core.Launcher()
         interface = _metadata.read(saved)
         self._parameters = interface.parameters
-        self._specialisations = {}
+        self._specialisations, self._traces, self.derived = {}, {}, {}
         types, as_list = interface.result_types, interface.returns_tuple
         is_plain = not as_list and all(map(_dtypes.is_scalar_type, types))
         rebuild = None if is_plain else functools.partial(_rebuild, types, as_list)
@@ -43,6 +43,9 @@ class SavedKernel(Kernel):
         if self._loaded is None:
             raise _runtime.stale("loaded module")
         return self._loaded
+
+    def gradient(self) -> NoReturn:
+        raise AttributeError(f"the saved {self.name}() has no .grad; save that as a kernel too")
 
     def configure(self) -> None:
         self._require_loaded()

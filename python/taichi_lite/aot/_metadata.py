@@ -58,8 +58,11 @@ def _describe(parameter: Parameter) -> dict[str, Any]:
 
 
 def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
+    described = [_describe(each) for each in parameters if not is_template(each.annotation)]
+    for twin in traced.twins:
+        described.append({"name": f"{parameters[twin.argument].name}_{twin.role}", "members": None})
     python = {
-        "parameters": [_describe(each) for each in parameters if not is_template(each.annotation)],
+        "parameters": described,
         "results": [_members(each) for each in traced.result_types],
         "returns_tuple": traced.returns_tuple,
     }

@@ -1,0 +1,61 @@
+#include "autodiff.h"
+
+#include <pybind11/stl.h>
+
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "frontend_session.h"
+#include "taichi_lite/passes/autodiff/forward_mode.h"
+#include "taichi_lite/passes/autodiff/reverse_mode.h"
+#include "taichi_lite/passes/autodiff/validate.h"
+
+namespace taichi_lite::python {
+namespace {
+
+namespace autodiff = passes::autodiff;
+
+// A copy of a traced kernel whose buffers are being given twins in one role.
+struct Derivation {
+  ir::Kernel kernel;
+  std::string role;
+  autodiff::Twins twins = {};
+};
+
+void add_field_twin(Derivation& self, int buffer, py::handle parts) {
+  std::vector<ir::Buffer::Component> components;
+  for (const py::handle each : parts) components.push_back(component_of(each));
+  self.twins[buffer] =
+      autodiff::add_field_twin(self.kernel, buffer, self.role, std::move(components));
+}
+
+// Gives the twin's parameter.
+int add_array_twin(Derivation& self, int buffer) {
+  self.twins[buffer] = autodiff::add_array_twin(self.kernel, buffer, self.role);
+  return self.kernel.buffer(self.twins[buffer]).parameter;
+}
+
+}  // namespace
+
+void bind_autodiff(py::module_& module) {
+  py::class_<Derivation>(module, "Derivation")
+      .def(py::init<ir::Kernel, std::string>())
+      .def("add_memory",
+           [](Derivation& self, std::int64_t bytes) {
+             return autodiff::add_memory_parameter(self.kernel, bytes);
+           })
+      .def("add_field_twin", add_field_twin)
+      .def("add_array_twin", add_array_twin)
+      .def("set_twin", [](Derivation& self, int buffer, int twin) { self.twins[buffer] = twin; })
+      .def("reverse_mode",
+           [](const Derivation& self) { return autodiff::reverse_mode(self.kernel, self.twins); })
+      .def("forward_mode",
+           [](const Derivation& self) { return autodiff::forward_mode(self.kernel, self.twins); })
+      .def("validate", [](const Derivation& self, const std::set<int>& differentiated) {
+        return autodiff::validate(self.kernel, self.twins, differentiated);
+      });
+}
+
+}  // namespace taichi_lite::python

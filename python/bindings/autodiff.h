@@ -1,0 +1,10 @@
+// Derives kernels from traced ones: reverse mode, forward mode and validation.
+#pragma once
+
+#include "bindings.h"
+
+namespace taichi_lite::python {
+
+void bind_autodiff(py::module_& module);
+
+}  // namespace taichi_lite::python

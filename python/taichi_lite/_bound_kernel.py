@@ -1,0 +1,46 @@
+"""What a kernel, or anything else with a `.grad`, becomes as the method of an object."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+
+class BoundKernel(functools.partial[Any]):
+    """It is like a bound method, except that its `.grad` is bound too."""
+
+    @property
+    def __func__(self) -> Any:
+        return self.func
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    @property
+    def grad(self) -> BoundKernel:
+        return BoundKernel(self.__func__.grad, self.__self__)
+
+    @property
+    def __doc__(self) -> str | None:  # type: ignore[override]
+        return self.func.__doc__
+
+    def __getattr__(self, name: str) -> Any:
+        # `inspect.signature` would follow `__wrapped__` and show `self` again.
+        if name == "__wrapped__":
+            raise AttributeError(name)
+        return getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, BoundKernel):
+            return NotImplemented
+        return self.func == other.func and self.__self__ is other.__self__
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BoundKernel, (self.func, self.__self__)
+
+    def __repr__(self) -> str:
+        return f"<bound {self.func!r} of {self.__self__!r}>"

@@ -1,0 +1,175 @@
+"""The kernels that differentiation derives from a kernel's trace."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from taichi_lite import _core, _runtime
+from taichi_lite._annotations import NdarrayType
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._kernel import Kernel
+from taichi_lite._parameters import ArrayType
+from taichi_lite._tracing import ArrayTwin, Component, FieldUse, TracedKernel
+from taichi_lite._twins import require_twin, twin_of
+
+
+class Derivation:
+    """Gives the buffers of a traced kernel twins in one role, then derives a kernel."""
+
+    def __init__(self, traced: TracedKernel, role: str) -> None:
+        self.native = _core.Derivation(traced.kernel, role)
+        self._traced = traced
+        self._role = role
+        self._memories = {id(each): (number, each) for number, each in traced.allocations}
+        self._twins = list(traced.twins)
+
+    def add_field_twin(self, use: FieldUse, components: Iterable[Component]) -> None:
+        parts = []
+        for allocation, size, offset, digits in components:
+            if id(allocation) not in self._memories:
+                self._memories[id(allocation)] = self.native.add_memory(size), allocation
+            parts.append((self._memories[id(allocation)][0], offset, digits))
+        self.native.add_field_twin(use.buffer, parts)
+
+    def add_array_twin(self, argument: int) -> None:
+        buffer = self._traced.arrays[argument]
+        for twin in self._twins:
+            if twin[:2] == (argument, self._role) and twin.buffer is not None:
+                return self.native.set_twin(buffer, twin.buffer)
+        self._twins.append(ArrayTwin(argument, self._role, self.native.add_array_twin(buffer)))
+
+    def finish(self, kernel: Any) -> TracedKernel:
+        allocations = tuple(self._memories.values())
+        return self._traced._replace(
+            kernel=kernel, allocations=allocations, twins=tuple(self._twins)
+        )
+
+
+def twin_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
+    """Where a field's gradient or dual lies, if anywhere. If not, `waiting` is told when it does."""
+    twins = [twin for scalar in use.scalars if (twin := scalar.twin(role)) is not None]
+    leaves = [twin.leaf for twin in twins if twin.leaf is not None]
+    if twins and not leaves and waiting is not None:
+        twins[0].waiting = twins[0].waiting or _runtime.Registry()
+        twins[0].waiting.add(waiting)
+    space = use.storage.extents, use.storage.origin
+    if leaves and [leaf._index_space() for leaf in leaves] != [space] * len(twins):
+        raise TaichiRuntimeError(
+            f"the .{role} of the field '{use.storage.name}' must be placed whole, with that "
+            f"field's shape {space[0]} and offset {space[1]}"
+        )
+    return [leaf._component() for leaf in leaves]
+
+
+def _with_twins(
+    traced: TracedKernel, role: str, arrays: Sequence[int], waiting: Kernel | None
+) -> Derivation:
+    derivation = Derivation(traced, role)
+    for use in traced.fields:
+        if components := twin_components(use, role, waiting):
+            derivation.add_field_twin(use, components)
+    for argument in arrays:
+        derivation.add_array_twin(argument)
+    return derivation
+
+
+def reverse_mode(
+    traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
+) -> TracedKernel:
+    derivation = _with_twins(traced, "grad", arrays, waiting)
+    derived = derivation.finish(derivation.native.reverse_mode())
+    return derived._replace(result_types=(), returns_tuple=False)
+
+
+def forward_mode(
+    traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
+) -> TracedKernel:
+    derivation = _with_twins(traced, "dual", arrays, waiting)
+    return derivation.finish(derivation.native.forward_mode())
+
+
+class DerivedKernel(Kernel):
+    """It takes a kernel's arguments, and is made from the very trace that those run.
+
+    So both see the same values of Python's globals. `arrays` are the positions of the array
+    arguments that have derivatives.
+    """
+
+    suffix: str
+    role: str
+
+    def __init__(self, primal: Kernel, arrays: tuple[int, ...]) -> None:
+        self._runtime = primal._runtime
+        self.name = primal.name + self.suffix
+        self.launcher = _core.Launcher()
+        self._parameters = primal._parameters
+        self._specialisations, self._traces, self.derived = {}, {}, {}
+        # The primal owns this kernel, and a cycle would delay the freeing of their fields.
+        self._primal: Kernel = weakref.proxy(primal)
+        self._arrays = arrays
+
+    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> TracedKernel:
+        return self._derive(self._primal.trace_of(values))
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        raise NotImplementedError
+
+    @classmethod
+    def of_call(
+        cls, primal: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Callable[..., Any]:
+        """The kernel of this class that serves these arguments."""
+        arrays = []
+        for position, parameter in enumerate(primal._parameters):
+            annotation = parameter.annotation
+            if not isinstance(annotation, NdarrayType) or annotation.needs_grad is False:
+                continue
+            value = parameter.given(position, args, kwargs)
+            if annotation.needs_grad and cls.role == "grad":
+                require_twin(parameter, cls.role, value)
+            if twin_of(value, cls.role) is not None:
+                arrays.append(position)
+        key = cls, tuple(arrays)
+        if key not in primal.derived:
+            primal.derived[key] = _core.KernelFunction(cls(primal, key[1]))
+        return primal.derived[key]
+
+
+class ReverseKernel(DerivedKernel):
+    suffix, role = "_grad", "grad"
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        return reverse_mode(traced, self._arrays, self)
+
+
+class ForwardKernel(DerivedKernel):
+    suffix, role = "_dual", "dual"
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        return forward_mode(traced, self._arrays, self)
+
+
+class Gradient:
+    """A kernel's `.grad`. Call it after the kernel, with the same arguments.
+
+    It takes the gradients of what the kernel wrote, and adds to those of what the kernel read.
+    """
+
+    __slots__ = ("_kernel",)
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        ReverseKernel.of_call(self._kernel, args, kwargs)(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gradient) and other._kernel is self._kernel
+
+    def __hash__(self) -> int:
+        return id(self._kernel)
+
+    def __repr__(self) -> str:
+        return f"<gradient of kernel {self._kernel.name}>"

@@ -1,0 +1,55 @@
+"""Finds the gradient or the dual of a field, an ndarray or a tensor."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any
+
+from taichi_lite import _torch
+from taichi_lite._field import GridField
+from taichi_lite._ndarray import Ndarray
+from taichi_lite._parameters import Parameter
+
+
+def _own_twin(tensor: Any, role: str) -> Any:
+    if role == "dual" or tensor.is_leaf:
+        return getattr(tensor, role, None)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch does not expect this of a computed tensor
+        return tensor.grad
+
+
+def _tensor_twin(tensor: Any, role: str) -> Any:
+    """A tensor that requires a gradient is given one. A view shares that of its base."""
+    twin = _own_twin(tensor, role)
+    if twin is not None or not tensor.requires_grad:
+        return twin
+    base = tensor._base
+    if base is not None and base.requires_grad and base.dtype == tensor.dtype:
+        whole = _tensor_twin(base, role)
+        if whole.stride() != base.stride():
+            raise ValueError(f"a view needs a base whose .{role} has the same strides as the base")
+        offset = whole.storage_offset() + tensor.storage_offset() - base.storage_offset()
+        return whole.as_strided(tensor.shape, tensor.stride(), offset)
+    twin = sys.modules["torch"].zeros_like(tensor)
+    setattr(tensor, role, twin)
+    return twin
+
+
+def twin_of(value: Any, role: str) -> Any:
+    """`value.grad` or `value.dual`, or None if it has no memory for that."""
+    if isinstance(value, Ndarray):
+        return getattr(value, role)
+    if isinstance(value, GridField):
+        twin = getattr(value, role)
+        return twin if twin is not None and twin._components[0].leaf is not None else None
+    return _tensor_twin(value, role) if _torch.is_tensor(value) else None
+
+
+def require_twin(parameter: Parameter, role: str, value: Any) -> Any:
+    twin = twin_of(value, role)
+    if twin is None:
+        remedy = f"a ti.ndarray with needs_{role}=True, or a tensor with requires_grad=True"
+        raise parameter.refusal(value, f"has no .{role}; pass {remedy}")
+    return twin

@@ -1,0 +1,33 @@
+"""Zeroes the gradients or duals of all fields."""
+
+from __future__ import annotations
+
+from taichi_lite import _core, _runtime
+from taichi_lite._dtypes import u8
+from taichi_lite._snode import live_trees
+
+
+def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
+    size = allocation.bytes
+    whole = (allocation, size, 0, [(0, 1, size, 1)])
+    return _core.FieldView(_runtime.current().core, u8.code, (), (size,), (0,), [whole])
+
+
+def clear_fields(role: str) -> None:
+    for tree in live_trees():
+        allocation = tree.allocated()
+        if allocation is None or role not in tree.roles:
+            continue
+        if len(tree.roles) == 1:
+            bytes_of(allocation).fill([0])
+            continue
+        for scalar in tree.scalars.members():
+            if scalar.role == role and (leaf := scalar.leaf) is not None:
+                parts = scalar.dtype.code, (), *leaf._index_space(), [leaf._component()]
+                _core.FieldView(tree.runtime.core, *parts).fill([0])
+
+
+def clear_all_gradients() -> None:
+    """Sets the `.grad` of every field to zero. Those of ndarrays and tensors stay as they are."""
+    _runtime.require_python_scope("ti.ad.clear_all_gradients()")
+    clear_fields("grad")

@@ -1,0 +1,108 @@
+"""`ti.ad.FwdMode`: runs kernels together with their derivatives in one direction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _core, _runtime, _torch
+from taichi_lite._derivatives import ForwardKernel
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._grid import Grid
+from taichi_lite._kernel import Kernel
+from taichi_lite._ndarray import Ndarray
+from taichi_lite._twins import twin_of
+from taichi_lite.ad import _values
+from taichi_lite.ad._clearing import clear_fields
+from taichi_lite.ad._recorder import Differentiator, recording_with
+
+
+class _Propagation(Differentiator):
+    name, role = "FwdMode", "dual"
+
+    def __init__(self, clears_tensors: bool) -> None:
+        self._clears_tensors = clears_tensors
+        self._seen: dict[int, Any] = {}
+
+    def meet(self, value: Any) -> None:
+        """There is no list of all tensors, so each one's dual is cleared when it first appears."""
+        if not self._clears_tensors or not _torch.is_tensor(value):
+            return
+        whole = value if value._base is None or value.is_leaf else value._base
+        if id(whole) not in self._seen and (dual := twin_of(whole, "dual")) is not None:
+            self._seen[id(whole)] = whole
+            _values.fill(dual, 0)
+
+    def run_kernel(
+        self,
+        function: Callable[..., Any],
+        kernel: Kernel,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        for value in (*args, *kwargs.values()):
+            self.meet(value)
+        return ForwardKernel.of_call(kernel, args, kwargs)(*args, **kwargs)
+
+    def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        with recording_with(None if custom._is_constant else self):
+            return custom.__wrapped__(*args, **kwargs)
+
+    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
+        if (dual := twin_of(grid, "dual")) is None:
+            return
+        earlier = twin_of(source, "dual")
+        dual.fill(0) if earlier is None else dual.copy_from(earlier)
+
+
+class FwdMode:
+    """Makes the kernels that a `with` block calls compute derivatives, in each `.dual`.
+
+    They are taken along `seed`, which has a number for each scalar of `param`, and may be left out
+    if that is one. `loss` is an output or a list of them. With `clear_gradients`, all other duals
+    start at zero. The dual of `param` is zero again afterwards.
+    """
+
+    def __init__(
+        self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True
+    ) -> None:
+        self._losses = list(loss) if isinstance(loss, (list, tuple)) else [loss]
+        self._param = param
+        self._seed = seed
+        self._clear_gradients = clear_gradients
+        self._outer: Any = None
+
+    def _direction(self) -> Any:
+        shape = _values.shape_of(self._param)
+        count = math.prod(shape)
+        if self._seed is None and count != 1:
+            raise TaichiRuntimeError(f"a param of shape {shape} needs a seed of {count} numbers")
+        seed = np.array(1.0 if self._seed is None else _values.read(self._seed), np.float64)
+        if seed.size != count:
+            raise TaichiRuntimeError(f"the seed must have {count} numbers, not {seed.size}")
+        return seed.reshape(shape)
+
+    def __enter__(self) -> FwdMode:
+        propagation = _Propagation(self._clear_gradients)
+        propagation.check_outermost()
+        for loss in self._losses:
+            _values.required_twin(loss, "dual", "the loss of a ti.ad.FwdMode")
+        dual = _values.required_twin(self._param, "dual", "the param of a ti.ad.FwdMode")
+        direction = self._direction()
+        if self._clear_gradients:
+            clear_fields("dual")
+            for each in _runtime.current().storage.members():
+                if isinstance(each, Ndarray) and each.dual is not None:
+                    each.dual.fill(0)
+        for value in (*self._losses, self._param):
+            propagation.meet(value)
+        _values.write(dual, direction)
+        self._outer = _core.exchange_interceptor(propagation)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _core.exchange_interceptor(self._outer)
+        _values.fill(twin_of(self._param, "dual"), 0)

@@ -1,0 +1,149 @@
+"""`validation=True`: marks the elements that the backward pass needs, and reports writes to them."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _core, _dlpack, _dtypes, _host_arrays, _runtime, _torch
+from taichi_lite._derivatives import Derivation, DerivedKernel, twin_components
+from taichi_lite._errors import TaichiAssertionError
+from taichi_lite._grid import Grid
+from taichi_lite._kernel import Kernel
+from taichi_lite._ndarray import Ndarray, ndarray
+from taichi_lite._tracing import ArrayTwin, Component, KernelField, TracedKernel
+from taichi_lite.ad._clearing import bytes_of
+from taichi_lite.ad._recorder import Recorder
+
+_NEEDED = 1  # `Mark::needed` in validate.cpp
+
+_marks_by_runtime: MutableMapping[_runtime.Runtime, MutableMapping[Any, _core.Allocation]]
+_marks_by_runtime = weakref.WeakKeyDictionary()
+_running = threading.local()  # its `validator` is the one that is launching a kernel
+
+
+def _marks_by_allocation() -> MutableMapping[Any, _core.Allocation]:
+    """The marks of fields lie as the fields do, in allocations that kernels are bound to."""
+    return _marks_by_runtime.setdefault(_runtime.current(), weakref.WeakKeyDictionary())
+
+
+def _marks_at(component: Component) -> Component:
+    marks = _marks_by_allocation()
+    if component.allocation not in marks:
+        marks[component.allocation] = _runtime.current().core.allocate(component.allocation_bytes)
+    return component._replace(allocation=marks[component.allocation])
+
+
+class _MarkingKernel(DerivedKernel):
+    suffix, role = "", "grad"
+    marks_reads = True
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        derivation = Derivation(traced, "marks")
+        differentiated = {traced.arrays[argument] for argument in self._arrays}
+        for use in traced.fields:
+            derivation.add_field_twin(use, map(_marks_at, use.storage.components))
+            if twin_components(use, "grad", self):
+                differentiated.add(use.buffer)
+        for argument in traced.arrays:
+            derivation.add_array_twin(argument)
+        return derivation.finish(
+            derivation.native.validate(differentiated if self.marks_reads else set())
+        )
+
+    def _twin_finder(self, twin: ArrayTwin) -> Callable[[Any], Any]:
+        if twin.role != "marks":
+            return super()._twin_finder(twin)
+        return lambda array: _running.validator.marks_of(array)
+
+
+class _CheckingKernel(_MarkingKernel):
+    marks_reads = False
+
+
+def _identity(array: Any) -> object:
+    """Equal for two views of the same elements."""
+    if isinstance(array, np.ndarray):
+        return array.ctypes.data, array.dtype, array.shape, array.strides
+    if _torch.is_tensor(array):
+        return array.data_ptr(), array.dtype, array.shape, array.stride()
+    return id(array)
+
+
+def _zeros_like(array: Any) -> Any:
+    if isinstance(array, Ndarray):
+        return ndarray(array._declared_type(), array.shape)
+    if isinstance(array, np.ndarray):
+        return np.zeros(array.shape, array.dtype)
+    if _torch.is_tensor(array):
+        return sys.modules["torch"].zeros_like(array)
+    code, _, extents, _ = _dlpack.Loan(array).layout
+    return np.zeros(extents, _dtypes.BY_CODE[code].numpy)
+
+
+class Validator(Recorder):
+    """The marks of one tape. As a recorder it checks writes, and marks nothing."""
+
+    def __init__(self) -> None:
+        # Holding each array keeps another from taking its address.
+        self._array_marks: dict[object, tuple[Any, Any]] = {}
+        for marks in list(_marks_by_allocation().values()):
+            bytes_of(marks).fill([0])
+
+    def marks_of(self, array: Any) -> Any:
+        key = _identity(array)
+        if key not in self._array_marks:
+            self._array_marks[key] = array, _zeros_like(array)
+        return self._array_marks[key][1]
+
+    def run_marking(self, kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        return self._run(_MarkingKernel.of_call(kernel, args, kwargs), args, kwargs)
+
+    def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        kernel = function._kernel
+        if type(kernel) is Kernel and kernel._runtime is _runtime.current:
+            function = _CheckingKernel.of_call(kernel, args, kwargs)
+        return self._run(function, args, kwargs)
+
+    def _run(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        _running.validator = self
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _running.validator = None
+
+    def _view_of_marks(self, grid: Grid) -> _core.FieldView | None:
+        if not isinstance(grid, KernelField):
+            known = self._array_marks.get(_identity(grid))
+            return known[1]._host_view() if known else None
+        storage, shown = grid._storage()
+        components = storage.components if shown is None else storage.components[shown : shown + 1]
+        if not any(each.allocation in _marks_by_allocation() for each in components):
+            return None
+        shapes = grid._element_shape, storage.extents, storage.origin
+        marks = [_marks_at(each) for each in components]
+        return _core.FieldView(_runtime.current().core, grid.dtype.code, *shapes, marks)
+
+    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
+        if (view := self._view_of_marks(grid)) is None:
+            return
+        marks = _host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)
+        view.copy_to_host(marks)
+        if (_host_arrays.from_stored(marks, grid.dtype) == _NEEDED).any():
+            raise _overwritten()
+
+    def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
+        view = self._view_of_marks(grid)
+        components = range(math.prod(grid._element_shape)) if component is None else [component]
+        if view is not None and any(view.read(key, each) == _NEEDED for each in components):
+            raise _overwritten()
+
+
+def _overwritten() -> Exception:
+    return TaichiAssertionError("this overwrites an element whose value the backward pass needs")

@@ -1,0 +1,56 @@
+"""Reads and writes fields, ndarrays, NumPy arrays and tensors alike, through NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite import _torch
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._field import GridField
+from taichi_lite._grid import Grid
+from taichi_lite._ndarray import Ndarray
+from taichi_lite._twins import twin_of
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    """With the axes of a vector or matrix last."""
+    return tuple(value.shape) + (value._element_shape if isinstance(value, Grid) else ())
+
+
+def read(value: Any) -> NDArray[Any]:
+    """A copy."""
+    if isinstance(value, Grid):
+        return Grid.to_numpy(value)
+    return np.array(_torch.to_array(value) if _torch.is_tensor(value) else value)
+
+
+def write(value: Any, numbers: NDArray[Any]) -> None:
+    if isinstance(value, Grid):
+        value.from_numpy(numbers)
+    elif _torch.is_tensor(value):
+        value.detach().copy_(value.new_tensor(numbers))
+    else:
+        value[...] = numbers
+
+
+def fill(value: Any, number: float) -> None:
+    if isinstance(value, Grid):
+        value.fill(number)
+    else:
+        value.detach().fill_(number)
+
+
+def required_twin(value: Any, role: str, what: str) -> Any:
+    if not isinstance(value, (GridField, Ndarray)) and not _torch.is_tensor(value):
+        raise TypeError(
+            f"{what} must be a field of scalars, vectors or matrices, an ndarray or a tensor, "
+            f"not {type(value).__name__}"
+        )
+    twin = twin_of(value, role)
+    if twin is None:
+        option = "requires_grad" if _torch.is_tensor(value) else f"needs_{role}"
+        raise TaichiRuntimeError(f"{what} has no .{role}; make it with {option}=True")
+    return twin

@@ -1,0 +1,55 @@
+#include "taichi_lite/passes/autodiff/activity.h"
+
+#include "taichi_lite/analysis/data_flow.h"
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/derivatives.h"
+#include "taichi_lite/passes/autodiff/obstacles.h"
+
+namespace taichi_lite::passes::autodiff {
+namespace {
+
+using namespace ir;
+
+// The bits of a float are followed too, so that a float made from them can be refused.
+bool carries_change(Value source, Value dependent) {
+  if (dependent->category() != Category::arithmetic) return true;
+  const OpInfo& declared = info(dependent->op);
+  if (declared.rule == TypeRule::comparison) return false;
+  if (dependent->op == Op::with_derivative) return source == dependent->operands[1];
+  if (dependent->op == Op::cast) return is_float(source->dtype()) == is_float(dependent->dtype());
+  return !is_float(dependent->dtype()) || declared.derivative != derivative::zero;
+}
+
+}  // namespace
+
+NodeMap<bool> find_active_values(Kernel& kernel, Twins& twins, std::string_view role) {
+  const Graph& graph = *kernel.tasks[0].graph;
+  Values inputs;
+  Values outputs;
+  walk(graph.root, [&](const Node& node) {
+    if (!analysis::is_access(node) || !twins.contains(node.target)) return;
+    if (node.op != Op::store) inputs.push_back(&node);
+    if (node.op != Op::load) outputs.push_back(node.operands.back());
+  });
+  const analysis::DataFlow flow(kernel, graph);
+  const NodeMap<bool> varied = flow.dependents_of(inputs, carries_change);
+  const NodeMap<bool> useful = flow.sources_of(outputs, carries_change);
+  NodeMap<bool> active(graph);
+  for (const Node& node : graph.nodes) {
+    active[&node] = varied[&node] && useful[&node] && is_float(node.dtype());
+  }
+  walk(graph.root, [&](const Node& node) {
+    if (!active[&node]) return;
+    if (node.op == Op::bit_cast) {
+      refuse(kernel, node,
+             "this float is made from the bits of another, by ti.bit_cast or ti.frexp, and so has "
+             "no derivative");
+    }
+    if (analysis::is_access(node) && !twins.contains(node.target)) {
+      twins[node.target] = add_internal_twin(kernel, node.target, role);
+    }
+  });
+  return active;
+}
+
+}  // namespace taichi_lite::passes::autodiff

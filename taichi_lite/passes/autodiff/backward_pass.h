@@ -1,0 +1,27 @@
+// Builds the code that takes gradients from the outputs of a kernel to its inputs.
+//
+// Nothing is kept from the forward launch. Each region is computed again without its effects, and
+// then its nodes are visited in reverse. Loads therefore see memory as it is after that launch.
+#pragma once
+
+#include "taichi_lite/passes/autodiff/twins.h"
+
+namespace taichi_lite::passes::autodiff {
+
+// Larger variables with run-time indices stay in memory, and the backward pass cannot use them.
+inline constexpr int largest_variable = 1024;
+
+// Takes a traced kernel to the form that `build_backward_pass` reads. It still does the same.
+void prepare_for_backward_pass(ir::Kernel& kernel);
+
+struct BackwardPass {
+  ir::Kernel kernel;
+  // These are about the prepared kernel's graph. `needed` marks the loads that are repeated, and
+  // the atomic minima and maxima whose outcome is read.
+  ir::NodeMap<bool> active;
+  ir::NodeMap<bool> needed;
+};
+
+BackwardPass build_backward_pass(const ir::Kernel& prepared, Twins gradients);
+
+}  // namespace taichi_lite::passes::autodiff
