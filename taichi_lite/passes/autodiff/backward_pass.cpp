@@ -14,18 +14,14 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/activity.h"
-#include "taichi_lite/passes/autodiff/complete_iterations.h"
 #include "taichi_lite/passes/autodiff/drop_unread_writes.h"
-#include "taichi_lite/passes/autodiff/isolate_shared_variables.h"
 #include "taichi_lite/passes/autodiff/loop_history.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
-#include "taichi_lite/passes/autodiff/reuse_loads.h"
-#include "taichi_lite/passes/autodiff/stop_gradients.h"
+#include "taichi_lite/passes/autodiff/prepare.h"
+#include "taichi_lite/passes/autodiff/racing_stores.h"
 #include "taichi_lite/passes/internal_buffers.h"
 #include "taichi_lite/passes/pin_extrema.h"
-#include "taichi_lite/passes/promote_variables.h"
-#include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -52,16 +48,25 @@ struct Recording {
   Value count;
 };
 
+// The state of the two rounds that racing_stores.h describes.
+struct Races {
+  std::set<int> buffers;
+  Element deferred;  // whether any store has waited for the second round
+  bool second_round = false;
+};
+
 // `rewrite` computes the source's values again. The `reverse` functions build the adjoints.
 class Reverser : public Rewriter {
  public:
-  Reverser(Kernel& kernel, const Graph& graph, const Twins& gradients, const NodeMap<bool>& active)
+  Reverser(Kernel& kernel, const Graph& graph, const Twins& gradients, const NodeMap<bool>& active,
+           bool settles_races)
       : Rewriter(graph),
         kernel_(kernel),
         gradients_(gradients),
         active_(active),
         involved_(graph, false),
-        fast_(std::ranges::any_of(graph.nodes, &Node::fast)) {
+        fast_(std::ranges::any_of(graph.nodes, &Node::fast)),
+        settles_races_(settles_races) {
     find_involved(graph.root);
     for (const auto& [buffer, gradient] : gradients) gradient_buffers_.insert(gradient);
   }
@@ -76,6 +81,7 @@ class Reverser : public Rewriter {
     return builder().finish();
   }
 
+  [[nodiscard]] bool met_races() const { return met_races_; }
   [[nodiscard]] const Obstacles& obstacles() const { return obstacles_; }
   // Each access of the source that is read again, with a load that does so.
   [[nodiscard]] const std::vector<std::pair<Value, Value>>& loads() const { return loads_; }
@@ -224,15 +230,31 @@ class Reverser : public Rewriter {
     return value;
   }
 
+  Value consume_if(Value condition, const Node& write, const Element& gradient) {
+    return builder().branch(
+        condition, [&] { return Values{consume(write, gradient)}; },
+        [&] { return Values{zero(write.operands.back())}; })[0];
+  }
+
+  Adjoint reverse_racing_store(const Node& store, const Element& gradient) {
+    Builder& b = builder();
+    const Value stayed = is_same_but_for_rounding(b, mapped(store.operands.back()),
+                                                  element(store, store.target).load());
+    const Value waits = b.unary(Op::bit_not, stayed);
+    if (!races_->second_round) races_->deferred.update(AtomicOp::bit_or, b.cast(waits, DType::i32));
+    return {consume_if(races_->second_round ? waits : stayed, store, gradient), true};
+  }
+
   Adjoint reverse_write(const Node& node, const Element& gradient) {
+    if (races_ && races_->buffers.contains(node.target))
+      return reverse_racing_store(node, gradient);
+    if (races_ && races_->second_round) return {};
     const Value value = node.operands.back();
     if (node.op == Op::store || node.atomic == AtomicOp::exchange) return {consume(node, gradient)};
     if (node.atomic == AtomicOp::add) return {gradient.load()};
     if (is_float_extremum(node)) {
-      const Values taken = builder().branch(
-          builder().binary(Op::equal, mapped(value), reload(node)),
-          [&] { return Values{consume(node, gradient)}; }, [&] { return Values{zero(value)}; });
-      return {taken[0], true};
+      const Value wins = builder().binary(Op::equal, mapped(value), reload(node));
+      return {consume_if(wins, node, gradient), true};
     }
     if (node.atomic != AtomicOp::mul) refuse(kernel_, node, "ti.atomic_cas has no derivative");
     if (active_[value]) {
@@ -284,8 +306,29 @@ class Reverser : public Rewriter {
 
   void reverse_parallel(const Node& node, Adjoints& adjoints) {
     Builder& b = builder();
-    const Region& body = node.regions[0];
     contended_ = contended_buffers(kernel_, source(), node);
+    if (std::set<int> racing = racing_buffers(kernel_, source(), node, gradients_);
+        !racing.empty()) {
+      met_races_ = true;
+      if (settles_races_) {
+        const int flag = add_scratch_buffer(kernel_, "deferred stores", DType::i32, 1);
+        races_.emplace(Races{std::move(racing), {b, flag, DType::i32, {b.integer(DType::i32, 0)}}});
+      }
+    }
+    Values bounds = mapped(node.operands);
+    reverse_iterations(node, bounds, adjoints);
+    if (races_) {
+      races_->second_round = true;
+      bounds[1] = b.select(b.cast(races_->deferred.load(), DType::u1), bounds[1], bounds[0]);
+      reverse_iterations(node, bounds, adjoints);
+    }
+    races_.reset();
+    contended_.clear();
+  }
+
+  void reverse_iterations(const Node& node, const Values& bounds, Adjoints& adjoints) {
+    Builder& b = builder();
+    const Region& body = node.regions[0];
     b.open_region();
     for (const Value index : body.arguments) replace(index, b.add_region_argument(index->type));
     std::vector<std::pair<Value, Element>> sums;
@@ -295,8 +338,7 @@ class Reverser : public Rewriter {
       sums.back().second.update(AtomicOp::add, adjoint.value);
     }
     std::vector<Region> regions = {b.close_region()};
-    b.append(Op::parallel, {}, mapped(node.operands), node, std::move(regions));
-    contended_.clear();
+    b.append(Op::parallel, {}, bounds, node, std::move(regions));
     for (const auto& [value, sum] : sums) gather(adjoints, value, {sum.load(), true});
   }
 
@@ -367,8 +409,8 @@ class Reverser : public Rewriter {
       next.push_back(b.binary(Op::add, iteration, b.integer(iteration->dtype(), 1)));
       return next;
     });
-    recordings_.emplace(&loop,
-                        Recording{std::move(history), known != nullptr ? known : results.back()});
+    recordings_.insert_or_assign(
+        &loop, Recording{std::move(history), known != nullptr ? known : results.back()});
     return results;
   }
 
@@ -442,64 +484,38 @@ class Reverser : public Rewriter {
   const NodeMap<bool>& active_;
   NodeMap<bool> involved_;  // the nodes that have a part in the backward pass
   bool fast_;
+  bool settles_races_;
+  bool met_races_ = false;
   bool writes_scratch_ = false;
   std::set<int> contended_;  // by the open parallel loop
+  std::optional<Races> races_;
   std::map<const Node*, Recording> recordings_;
   Obstacles obstacles_;
   std::vector<std::pair<Value, Value>> loads_;
 };
 
-// A parallel sum comes out a little different each time, so nothing would equal the stored
-// extremum.
-void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Twins& gradients) {
-  Values sums;
-  Values extrema;
-  walk(graph.root, [&](const Node& node) {
-    if (node.op != Op::atomic || !is_float(node.dtype())) return;
-    const bool internal = analysis::is_internal(kernel.buffer(node.target));
-    if (internal && !is_float_extremum(node)) sums.push_back(&node);
-    if (!internal && is_float_extremum(node) && gradients.contains(node.target))
-      extrema.push_back(&node);
-  });
-  if (sums.empty() || extrema.empty()) return;
-  const NodeMap<bool> inexact =
-      analysis::DataFlow(kernel, graph).dependents_of(sums, [](Value /*source*/, Value dependent) {
-        return dependent->type.kind == Type::Kind::none || is_float(dependent->dtype());
-      });
-  for (const Value extremum : extrema) {
-    if (!inexact[extremum->operands.back()]) continue;
-    refuse(kernel, *extremum,
-           "the winner cannot be found again, since the operand depends on a variable that a "
-           "parallel loop sums; keep that sum in a field");
-  }
-}
-
 }  // namespace
-
-void prepare_for_backward_pass(Kernel& kernel) {
-  pin_extrema(kernel);
-  stop_gradients(kernel);
-  structure_exits(kernel);
-  isolate_shared_variables(kernel, largest_variable);
-  promote_variables_up_to(kernel, largest_variable);
-  reuse_loads(kernel);
-  complete_iterations(kernel);
-}
 
 BackwardPass build_backward_pass(const Kernel& prepared, Twins gradients) {
   const Graph& graph = *prepared.tasks[0].graph;
   Kernel kernel = prepared;
   NodeMap<bool> active = find_active_values(kernel, gradients, "grad");
-  refuse_extrema_of_sums(kernel, graph, gradients);
-  Reverser reverser(kernel, graph, gradients, active);
-  const std::shared_ptr<const Graph> whole = reverser.build();
+  Reverser plain(kernel, graph, gradients, active, false);
+  const std::shared_ptr<const Graph> whole = plain.build();
   const Remainder remainder = drop_unread_writes(kernel, *whole);
-  reverser.obstacles().check(kernel, *remainder.graph);
+  plain.obstacles().check(kernel, *remainder.graph);
   NodeMap<bool> needed(graph);
-  for (const auto& [access, load] : reverser.loads()) {
+  for (const auto& [access, load] : plain.loads()) {
     needed[access] = needed[access] || remainder.loaded[load];
   }
   kernel.tasks[0].graph = remainder.graph;
+  // Telling racing stores apart takes more values. It copes if they are stale, so they do not count
+  // as needed, and it is left out if they cannot be computed.
+  if (plain.met_races()) {
+    Reverser careful(kernel, graph, gradients, active, true);
+    const auto better = drop_unread_writes(kernel, *careful.build()).graph;
+    if (Obstacles::are_absent(*better)) kernel.tasks[0].graph = better;
+  }
   return {std::move(kernel), std::move(active), std::move(needed)};
 }
 

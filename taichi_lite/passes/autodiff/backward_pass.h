@@ -8,12 +8,6 @@
 
 namespace taichi_lite::passes::autodiff {
 
-// Larger variables with run-time indices stay in memory, and the backward pass cannot use them.
-inline constexpr int largest_variable = 1024;
-
-// Takes a traced kernel to the form that `build_backward_pass` reads. It still does the same.
-void prepare_for_backward_pass(ir::Kernel& kernel);
-
 struct BackwardPass {
   ir::Kernel kernel;
   // These are about the prepared kernel's graph. `needed` marks the loads that are repeated, and

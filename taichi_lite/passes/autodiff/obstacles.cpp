@@ -18,6 +18,12 @@ Value Obstacles::add(Builder& builder, const Node& node, std::string reason) {
   return builder.append(Op::get, node.type, {builder.integer(DType::i32, 0)}, {.target = number});
 }
 
+bool Obstacles::are_absent(const Graph& graph) {
+  bool absent = true;
+  walk(graph.root, [&](const Node& node) { absent = absent && node.op != Op::get; });
+  return absent;
+}
+
 void Obstacles::check(const Kernel& kernel, const Graph& graph) const {
   walk(graph.root, [&](const Node& node) {
     if (node.op == Op::get) refuse(kernel, node, reasons_[node.target]);

@@ -19,6 +19,7 @@ class Obstacles {
   ir::Value add(ir::Builder& builder, const ir::Node& node, std::string reason);
   // Refuses the first placeholder that is left in the finished graph.
   void check(const ir::Kernel& kernel, const ir::Graph& graph) const;
+  static bool are_absent(const ir::Graph& graph);
 
  private:
   std::vector<std::string> reasons_;

@@ -6,6 +6,7 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/backward_pass.h"
+#include "taichi_lite/passes/autodiff/prepare.h"
 #include "taichi_lite/passes/pin_extrema.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -80,7 +81,7 @@ class Validator : public Rewriter {
 }  // namespace
 
 Kernel validate(Kernel traced, const Twins& marks, const std::set<int>& differentiated) {
-  prepare_for_backward_pass(traced);
+  prepare(traced);
   // This backward pass never runs, so the marks can stand in for its gradients.
   Twins gradients;
   for (const int buffer : differentiated) gradients[buffer] = marks.at(buffer);
