@@ -113,27 +113,29 @@ def live_trees() -> list[Tree]:
     return [each for each in members if isinstance(each, Tree) and each._end is None]
 
 
+def _copy_of(node: Container, tree: Tree, copies: dict[object, Container]) -> Container:
+    key = node if isinstance(node, SNode) else tree
+    if key in copies:
+        return copies[key]
+    if isinstance(node, SNode):
+        parent = _copy_of(node._parent, tree, copies)
+        copies[key] = parent.dense(
+            [Axis(n) for n, _ in node._axes], [size for _, size in node._axes]
+        )
+    else:
+        tree.mirrors.append(Tree())
+        copies[key] = TreeRoot(tree.mirrors[-1])
+    return copies[key]
+
+
 def place_twins(scalars: Iterable[Scalar], role: str) -> None:
     """Places the gradients or duals that have no place yet, in copies of the scalars' layouts."""
     _runtime.require_python_scope(f"lazy_{role}()")
     copies: dict[object, Container] = {}
-
-    def copy_of(node: Container, tree: Tree) -> Container:
-        key = node if isinstance(node, SNode) else tree
-        if key in copies:
-            return copies[key]
-        if isinstance(node, SNode):
-            numbers, extents = zip(*node._axes, strict=True) if node._axes else ((), ())
-            copies[key] = copy_of(node._parent, tree).dense(axes(*numbers), extents)
-        else:
-            tree.mirrors.append(Tree())
-            copies[key] = TreeRoot(tree.mirrors[-1])
-        return copies[key]
-
     placed = [(scalar.leaf, scalar.twin(role)) for scalar in scalars if scalar.leaf is not None]
     for leaf, twin in sorted(placed, key=lambda pair: pair[0]._number):
         if twin is not None and twin.leaf is None:
-            copy_of(leaf._parent, leaf._tree).place(twin, offset=leaf._origin)
+            _copy_of(leaf._parent, leaf._tree, copies).place(twin, offset=leaf._origin)
 
 
 def _scalars_to_place(fields: Sequence[Any]) -> Iterator[Scalar]:
@@ -245,11 +247,11 @@ class SNode(Container, IndexSpace):
         return self.shape, self._origin
 
     def _scalars_below(self) -> list[Scalar]:
-        def is_below(node: Container | None) -> bool:
-            return node is self or (isinstance(node, SNode) and is_below(node._parent))
-
         self._tree.check_alive()
-        return [scalar for scalar in self._tree.scalars.members() if is_below(scalar.leaf)]
+        return [each for each in self._tree.scalars.members() if self._is_above(each.leaf)]
+
+    def _is_above(self, node: Container | None) -> bool:
+        return node is self or (isinstance(node, SNode) and self._is_above(node._parent))
 
     def _component(self) -> Component:
         allocation = self._tree.allocation()

@@ -214,7 +214,5 @@ def test_memory_is_freed_with_the_last_reference(make):
 
 
 def test_what_is_unsupported_is_named():
-    with pytest.raises(NotImplementedError, match="needs_grad"):
-        ti.field(ti.f32, 1, needs_grad=True)
     with pytest.raises(NotImplementedError, match="pointer"):
         ti.root.pointer(ti.i, 4)
