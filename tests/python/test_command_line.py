@@ -7,7 +7,7 @@ import pytest
 import taichi_lite as ti
 from taichi_lite._command_line import main
 
-EXAMPLES = ["cloth", "mpm", "nbody", "path_tracer", "smoke", "wake"]
+EXAMPLES = ["cloth", "mpm", "nbody", "path_tracer", "smoke", "throw", "wake"]
 SCRIPT = """
 import sys
 import taichi as ti

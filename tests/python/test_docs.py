@@ -13,7 +13,7 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 @pytest.mark.large
 @pytest.mark.parametrize(
-    "page", ["from-taichi", "language", "runtime", "tutorial", "visualization"]
+    "page", ["autodiff", "from-taichi", "language", "runtime", "tutorial", "visualization"]
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.M | re.S)
