@@ -7,13 +7,23 @@ class Allocation:
     @property
     def bytes(self) -> int: ...
 
+class CacheOptions:
+    def __init__(self, enabled: bool, directory: bytes, max_bytes: int, /) -> None: ...
+
 class Runtime:
     @staticmethod
     def cpu(
-        random_seed: int, max_threads: int, check_bounds: bool, lanes: int, target: str
+        random_seed: int,
+        max_threads: int,
+        check_bounds: bool,
+        lanes: int,
+        target: str,
+        cache: CacheOptions,
     ) -> Runtime: ...
     @staticmethod
-    def cuda(random_seed: int, ordinal: int, check_bounds: bool) -> Runtime: ...
+    def cuda(
+        random_seed: int, ordinal: int, check_bounds: bool, cache: CacheOptions
+    ) -> Runtime: ...
     @staticmethod
     def cuda_unusable_because(ordinal: int, /) -> str | None: ...
     @property
