@@ -1,5 +1,8 @@
 """A differentiable elastic MLS-MPM in 2-D, written once for taichi_lite and for Taichi."""
 
+# A kernel's source is typed by the tracer, not by Python.
+# mypy: ignore-errors
+
 import numpy as np
 
 

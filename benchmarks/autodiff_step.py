@@ -70,13 +70,15 @@ def main(command_line: Sequence[str]) -> int:
         measure_here(options, *options.child)
         return 0
     print(
-        f"MPM, forward plus backward: {options.side**2} particles, {options.cells}^2 cells, {options.steps} steps"
+        f"MPM, forward plus backward: {options.side**2} particles, "
+        f"{options.cells}^2 cells, {options.steps} steps"
     )
     results = {}
     for package in filter(importlib.util.find_spec, PACKAGES):
         result = results[package] = measure(package, command_line)
         print(
-            f"{package:12}{1e3 * result['seconds']:8.2f} ms a step{result['peak'] / 2**20:8.0f} MiB at peak"
+            f"{package:12}{1e3 * result['seconds']:8.2f} ms a step"
+            f"{result['peak'] / 2**20:8.0f} MiB at peak"
         )
     if "taichi" not in results:
         return 0

@@ -37,7 +37,8 @@ class Derivation:
         buffer = self._traced.arrays[argument]
         for twin in self._twins:
             if twin[:2] == (argument, self._role) and twin.buffer is not None:
-                return self.native.set_twin(buffer, twin.buffer)
+                self.native.set_twin(buffer, twin.buffer)
+                return
         self._twins.append(ArrayTwin(argument, self._role, self.native.add_array_twin(buffer)))
 
     def finish(self, kernel: Any) -> TracedKernel:
@@ -48,7 +49,7 @@ class Derivation:
 
 
 def twin_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
-    """Where a field's gradient or dual lies, if anywhere. If not, `waiting` is told when it does."""
+    """Where a field's gradient or dual lies. If nowhere yet, `waiting` is told when it does."""
     twins = [twin for scalar in use.scalars if (twin := scalar.twin(role)) is not None]
     leaves = [twin.leaf for twin in twins if twin.leaf is not None]
     if twins and not leaves and waiting is not None:

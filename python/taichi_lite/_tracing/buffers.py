@@ -133,7 +133,7 @@ def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | 
 
 
 def stop_grad(x: Any) -> None:
-    """Makes the reads of a field or an array constants to differentiation, in the enclosing block."""
+    """Makes differentiation take reads of a field or array in this block for constants."""
     trace = require_trace("ti.stop_grad")
     if isinstance(x, KernelStructField):
         for member in x._struct_members()[1].values():

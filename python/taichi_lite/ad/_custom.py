@@ -61,7 +61,7 @@ def grad_for(primal: Any) -> Callable[[_Function], _Function]:
     """Decorates the gradient of a function that `grad_replaced` has decorated."""
     if not isinstance(primal, Custom) or primal._is_constant:
         raise TaichiRuntimeError(
-            f"grad_for() needs a function that is decorated with ti.ad.grad_replaced, not {primal!r}"
+            f"grad_for() needs a function decorated with ti.ad.grad_replaced, not {primal!r}"
         )
 
     def register(backward: _Function) -> _Function:

@@ -1,4 +1,4 @@
-"""`validation=True`: marks the elements that the backward pass needs, and reports writes to them."""
+"""`validation=True`: marks what the backward pass needs, and reports writes to it."""
 
 from __future__ import annotations
 
@@ -40,6 +40,10 @@ def _marks_at(component: Component) -> Component:
     return component._replace(allocation=marks[component.allocation])
 
 
+def _running_marks_of(array: Any) -> Any:
+    return _running.validator.marks_of(array)
+
+
 class _MarkingKernel(DerivedKernel):
     suffix, role = "", "grad"
     marks_reads = True
@@ -60,7 +64,7 @@ class _MarkingKernel(DerivedKernel):
     def _twin_finder(self, twin: ArrayTwin) -> Callable[[Any], Any]:
         if twin.role != "marks":
             return super()._twin_finder(twin)
-        return lambda array: _running.validator.marks_of(array)
+        return _running_marks_of
 
 
 class _CheckingKernel(_MarkingKernel):
