@@ -14,7 +14,7 @@ from taichi_lite.math import mat2, vec2, vec3
 GRAVITY, STIFFNESS = 9.8, 40.0
 WALL = 3  # cells
 START, TARGET, WIDTH = (0.2, 0.45), (0.78, 0.42), 0.125
-LEARNING_RATE = 0.5
+LEARNING_RATE = 1.5
 
 
 @ti.data_oriented
