@@ -39,6 +39,14 @@ def reuses_an_element(x: ti.template(), y: ti.template()):
 
 
 @ti.kernel
+def reads_a_running_maximum(x: ti.template(), y: ti.template()):
+    ti.loop_config(serialize=True)
+    for i in range(1, 8):
+        ti.atomic_max(y[0], x[i])  # here
+        y[i] = y[0]
+
+
+@ti.kernel
 def scales_by_noise(x: ti.template(), y: ti.template()):
     for i in x:
         noise = ti.random()  # here
@@ -113,6 +121,7 @@ def contends_with_what_it_wrote(x: ti.template(), y: ti.template()):
         (clamps_in_place, "overwrites an element of 'x'"),
         (overwrites_in_a_later_loop, "overwrites an element of 'x'"),
         (reuses_an_element, "overwrites an element of 'y'"),
+        (reads_a_running_maximum, "overwrites an element of 'y'"),
         (scales_by_noise, "random number"),
         (appends, "the value that this atomic gave"),
         (reads_a_running_sum, "order of iterations"),

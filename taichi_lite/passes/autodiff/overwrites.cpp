@@ -22,20 +22,26 @@ constexpr int depth_limit = 6;
 
 class OverwriteFinder {
  public:
-  OverwriteFinder(const Kernel& kernel, const Graph& graph, const NodeMap<bool>& needed)
-      : kernel_(kernel), needed_(needed), levels_(graph, 0), counters_(graph) {
+  OverwriteFinder(const Kernel& kernel, const Graph& graph, const BackwardPass& backward)
+      : kernel_(kernel), backward_(backward), levels_(graph, 0), counters_(graph) {
     survey(graph.root);
   }
 
   void run() const {
     for (const Access& read : reads_) {
-      const auto writes = writes_.find(read.node->target);
-      if (writes == writes_.end()) continue;
-      for (const Access& write : writes->second) {
+      const auto found = writes_.find(read.node->target);
+      if (found == writes_.end()) continue;
+      const std::vector<Access>& writes = found->second;
+      // Reading an extremum makes its winner matter, and that is found by the value.
+      const auto is_contest_before = [&](const Access& write) {
+        return is_float_extremum(*write.node) && comes_after(read, write);
+      };
+      const bool needed = backward_.needed[read.node];
+      if (!needed && std::ranges::none_of(writes, is_contest_before)) continue;
+      for (const Access& write : writes) {
         // A later minimum or maximum either wins, or leaves the element as it is.
         if (is_float_extremum(*read.node) && is_float_extremum(*write.node)) continue;
-        if (!same(address_of(kernel_, *read.node), address_of(kernel_, *write.node), 0)) continue;
-        if (follows(write, read)) report(*write.node, *read.node);
+        if (comes_after(write, read)) report(*write.node, *read.node);
       }
     }
   }
@@ -70,7 +76,8 @@ class OverwriteFinder {
     for (const Node* node : region.body) {
       levels_[node] = node->category() == Category::arithmetic ? level_of(node->operands) : level;
       for (const Value result : node->results) levels_[result] = level;
-      if (needed_[node]) reads_.push_back({node, order_++, path_});
+      if (backward_.needed[node] || (node->op == Op::load && backward_.active[node]))
+        reads_.push_back({node, order_++, path_});
       if (analysis::changes_memory(*node)) writes_[node->target].push_back({node, order_++, path_});
       if (node->op == Op::loop || node->op == Op::parallel) survey_counters(*node);
       for (const Region& nested : node->regions) {
@@ -104,18 +111,19 @@ class OverwriteFinder {
     return levels_[a] == levels_[b] && owners_.at(a) != owners_.at(b);
   }
 
-  // Whether the write runs after the read whenever both run, and one of them implies the other.
-  [[nodiscard]] bool follows(const Access& write, const Access& read) const {
-    const auto [of_write, of_read] = std::ranges::mismatch(write.path, read.path);
+  // Whether they touch one element in this order, and one of them runs whenever the other does.
+  [[nodiscard]] bool comes_after(const Access& later, const Access& earlier) const {
+    const auto address = address_of(kernel_, *later.node);
+    if (!same(address, address_of(kernel_, *earlier.node), 0)) return false;
+    const auto [of_later, of_earlier] = std::ranges::mismatch(later.path, earlier.path);
     const auto is_branch = [](const Enclosure& each) { return each.owner->op == Op::branch; };
-    if (read.order < write.order) {
-      return std::none_of(of_write, write.path.end(), is_branch) ||
-             std::none_of(of_read, read.path.end(), is_branch);
+    if (earlier.order < later.order) {
+      return std::none_of(of_later, later.path.end(), is_branch) ||
+             std::none_of(of_earlier, earlier.path.end(), is_branch);
     }
-    // The next iteration of a loop around both writes the same element again.
-    return of_write == write.path.end() && !write.path.empty() &&
-           write.path.back().owner->op == Op::loop &&
-           level_of(address_of(kernel_, *write.node)) < write.path.size();
+    // The next iteration of a loop around both touches the same element again.
+    return of_later == later.path.end() && !later.path.empty() &&
+           later.path.back().owner->op == Op::loop && level_of(address) < later.path.size();
   }
 
   [[noreturn]] void report(const Node& write, const Node& read) const {
@@ -126,7 +134,7 @@ class OverwriteFinder {
   }
 
   const Kernel& kernel_;
-  const NodeMap<bool>& needed_;
+  const BackwardPass& backward_;
   NodeMap<std::size_t> levels_;  // the depth of the innermost region that a value varies with
   NodeMap<Values> counters_;     // the bounds of each loop's counter
   std::map<Value, const Node*> owners_;  // the loop of each counter
@@ -138,8 +146,8 @@ class OverwriteFinder {
 
 }  // namespace
 
-void refuse_overwrites(const Kernel& kernel, const NodeMap<bool>& needed) {
-  OverwriteFinder(kernel, *kernel.tasks[0].graph, needed).run();
+void refuse_overwrites(const Kernel& prepared, const BackwardPass& backward) {
+  OverwriteFinder(prepared, *prepared.tasks[0].graph, backward).run();
 }
 
 }  // namespace taichi_lite::passes::autodiff

@@ -2,12 +2,10 @@
 // run-time indices or on other kernels, and are left to `validate`.
 #pragma once
 
-#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/passes/autodiff/backward_pass.h"
 
 namespace taichi_lite::passes::autodiff {
 
-// `needed` marks the loads that the backward pass repeats, and the atomic minima and maxima whose
-// outcome it reads.
-void refuse_overwrites(const ir::Kernel& kernel, const ir::NodeMap<bool>& needed);
+void refuse_overwrites(const ir::Kernel& prepared, const BackwardPass& backward);
 
 }  // namespace taichi_lite::passes::autodiff

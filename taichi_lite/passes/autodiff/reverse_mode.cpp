@@ -45,7 +45,7 @@ Kernel reverse_mode(Kernel traced, const Twins& gradients) {
   prepare(traced);
   refuse_extrema_of_sums(traced, *traced.tasks[0].graph, gradients);
   BackwardPass backward = build_backward_pass(traced, gradients);
-  refuse_overwrites(traced, backward.needed);
+  refuse_overwrites(traced, backward);
   Signature& signature = backward.kernel.signature;
   signature.name += "_grad";
   signature.results.clear();
