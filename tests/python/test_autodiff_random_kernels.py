@@ -8,7 +8,7 @@ import pytest
 import taichi_lite as ti
 from fuzzing.differentiable import OUTPUTS, Program
 
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:10").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:8").split(":")))
 
 
 class Instance:

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 #include <vector>
@@ -169,8 +170,8 @@ class Reverser : public Rewriter {
   }
 
   void reverse_body(const Region& region, Adjoints& adjoints) {
-    for (auto next = region.body.rbegin(); next != region.body.rend(); ++next) {
-      const Node& node = **next;
+    for (const Node* next : std::views::reverse(region.body)) {
+      const Node& node = *next;
       if (!involved_[&node]) continue;
       enter(node);
       if (node.op == Op::branch) {

@@ -48,7 +48,7 @@ class Isolator : public Rewriter {
       if ((node.op != Op::set && node.op != Op::modify) || !outermost_.contains(node.target))
         return;
       if (!copies_.emplace(node.target, static_cast<int>(kernel_.variables.size())).second) return;
-      kernel_.variables.push_back(Variable(kernel_.variables[node.target]));
+      kernel_.variables.push_back(kernel_.variables[node.target]);
     });
     for (const auto& [original, own] : copies_) {
       builder().append(Op::declare, {}, {}, {.target = own});
