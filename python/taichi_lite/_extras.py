@@ -9,7 +9,9 @@ from typing import Any
 _SOURCES = {
     "PIL": ("Pillow", "images"),
     "imageio_ffmpeg": ("imageio-ffmpeg", "video"),
+    "mpi4py": ("mpi4py", "mpi"),
     "pygame": ("pygame-ce", "gui"),
+    "scipy": ("SciPy", "scipy"),
 }
 
 

@@ -25,6 +25,7 @@ from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.native import Operand
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._tracing.trace import Trace
+from taichi_lite._tracing.triplets import BuilderArgument, BuilderValue
 from taichi_lite._tracing.variables import copy_to_variables, unpack
 
 
@@ -76,7 +77,8 @@ class _KernelWalker(Walker):
             return None
         parameter = self.session.parameter_count()
         if isinstance(argument, ArrayArgument):
-            self.blocks[0][name] = array = ArrayValue(self.trace, name, argument, position)
+            kind = BuilderValue if isinstance(argument, BuilderArgument) else ArrayValue
+            self.blocks[0][name] = array = kind(self.trace, name, argument, position)
             self.trace.arrays[position] = array.buffer
         else:
             parts = leaf_types(argument.type)

@@ -3,6 +3,7 @@
 from typing import Any as _Any
 
 from taichi_lite import _annotations, _dtypes, _matrix_type, _struct, _unsupported
+from taichi_lite._tracing import triplets as _triplets
 from taichi_lite.types import primitive_types as primitive_types
 from taichi_lite.types.primitive_types import *  # noqa: F403
 
@@ -13,6 +14,7 @@ argpack = _struct.argpack
 template = _annotations.Template
 ndarray = NDArray = _annotations.NdarrayType
 ref = _annotations.Reference
+sparse_matrix_builder = _triplets.BuilderType
 
 
 def is_real(dtype: _Any) -> bool:
