@@ -18,6 +18,7 @@ from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
 from taichi_lite._ndarray import Ndarray, ndarray
 from taichi_lite._tracing import ArrayTwin, Component, KernelField, TracedKernel
+from taichi_lite._tracing.triplets import BuilderType
 from taichi_lite.ad._clearing import bytes_of
 from taichi_lite.ad._recorder import Recorder
 
@@ -56,7 +57,8 @@ class _MarkingKernel(DerivedKernel):
             if twin_components(use, "grad", self):
                 differentiated.add(use.buffer)
         for argument in traced.arrays:
-            derivation.add_array_twin(argument)
+            if not isinstance(self._parameters[argument].annotation, BuilderType):
+                derivation.add_array_twin(argument)
         return derivation.finish(
             derivation.native.validate(differentiated if self.marks_reads else set())
         )
