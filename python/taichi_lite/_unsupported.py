@@ -8,7 +8,6 @@ _FEATURES = {
     "textures": "Texture Format texture rw_texture",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "argument packs made without ti.types.argpack": "ArgPack argpack",
-    "automatic differentiation": "ad stop_grad",
     "the GGUI window system": "ui",
     "compute graphs": "graph",
     "VTK files": "write_vtk",

@@ -14,7 +14,16 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 @pytest.mark.large
 @pytest.mark.parametrize(
     "page",
-    ["distributed", "from-taichi", "language", "linalg", "runtime", "tutorial", "visualization"],
+    [
+        "autodiff",
+        "distributed",
+        "from-taichi",
+        "language",
+        "linalg",
+        "runtime",
+        "tutorial",
+        "visualization",
+    ],
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.M | re.S)
