@@ -24,6 +24,8 @@ if(TAICHI_LITE_LLD)
   add_link_options(-B${lld_folder} -fuse-ld=lld)
 endif()
 
+include(cmake/sanitizers.cmake)
+
 # Every header is included as "taichi_lite/...", as it is once installed.
 set(TAICHI_LITE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
 file(MAKE_DIRECTORY ${TAICHI_LITE_INCLUDE_DIR}/taichi_lite)
@@ -37,6 +39,7 @@ function(taichi_lite_library name)
   add_library(taichi_lite_${name} STATIC ${sources})
   target_include_directories(taichi_lite_${name} PUBLIC
     $<BUILD_INTERFACE:${TAICHI_LITE_INCLUDE_DIR}> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  taichi_lite_precompile(taichi_lite_${name})
 endfunction()
 
 add_subdirectory(runtime)

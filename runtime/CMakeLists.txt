@@ -13,7 +13,7 @@ target_include_directories(taichi_lite_runtime SYSTEM PRIVATE
   ${TAICHI_LITE_JSON_INCLUDE_DIR} ${TAICHI_LITE_XXHASH_INCLUDE_DIR})
 target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 # Reading a manifest takes no time, and this file would be a third of the library.
-set_source_files_properties(module/manifest.cpp PROPERTIES COMPILE_OPTIONS -Os)
+set_source_files_properties(module/manifest.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # The runtime as a shared library for other languages. It exports only the C API.
 add_library(taichi_lite_c SHARED module/c_api.cpp)
