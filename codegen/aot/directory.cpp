@@ -26,16 +26,35 @@ bool is_present(const fs::path& path) {
 
 // The mark lies near the start of each file, so a truncated one is recognised too.
 void refuse_foreign(const fs::path& path, const std::string& mark) {
-  if (!is_present(path) || read_file(path).find(mark) != std::string::npos) return;
+  constexpr std::int64_t searched_bytes = 1 << 20;
+  if (!is_present(path) ||
+      OpenFile(path).read_start(searched_bytes).find(mark) != std::string::npos)
+    return;
   throw ModuleError(concatenate("saving would overwrite ", path, ", which is not part of a ",
                                 "taichi_lite module; move it, or choose another directory"));
 }
 
-std::map<std::string, FileRecord> previous_code(const fs::path& manifest) {
-  try {
-    return parse_manifest(read_file(manifest), manifest).files;
-  } catch (const Error&) {
-    return {};
+constexpr std::string_view code_prefix = "code-";
+constexpr std::size_t checksum_digits = 16;
+constexpr std::string_view draft_suffix = ".saving";
+
+// Whether the name is `code-<checksum>.so`, `code-<checksum>.ptx` or that of a draft of either.
+bool names_code(std::string_view name) {
+  if (name.starts_with('.') && name.ends_with(draft_suffix)) {
+    name = name.substr(1, name.size() - 1 - draft_suffix.size());
+  }
+  if (!name.starts_with(code_prefix)) return false;
+  const std::size_t end = name.find_first_not_of("0123456789abcdef", code_prefix.size());
+  return end == code_prefix.size() + checksum_digits &&
+         (name.substr(end) == ".so" || name.substr(end) == ".ptx");
+}
+
+// That of the previous module, and what a save that was killed has left.
+void remove_other_code(const fs::path& directory, const ModuleFiles& files) {
+  std::error_code error;
+  for (fs::directory_iterator at(directory, error), end; !error && at != end; at.increment(error)) {
+    const std::string name = at->path().filename();
+    if (names_code(name) && !files.code.contains(name)) unlink(at->path().c_str());
   }
 }
 
@@ -51,7 +70,8 @@ class Transaction {
   }
 
   void stage(const fs::path& path, std::string_view contents) {
-    const fs::path temporary = path.parent_path() / ("." + path.filename().string() + ".saving");
+    const fs::path temporary =
+        path.parent_path() / concatenate(".", path.filename().string(), draft_suffix);
     const Descriptor file(
         open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0666));
     if (file.number() >= 0) created_.push_back(temporary);
@@ -92,7 +112,6 @@ void write_module(const fs::path& directory, const ModuleFiles& files) {
   const fs::path manifest = directory / manifest_file;
   refuse_foreign(manifest, concatenate('"', format_name, '"'));
   refuse_foreign(directory / header_file, header_mark);
-  const std::map<std::string, FileRecord> previous = previous_code(manifest);
 
   Transaction transaction;
   for (const auto& [name, contents] : files.code) transaction.stage(directory / name, contents);
@@ -103,9 +122,11 @@ void write_module(const fs::path& directory, const ModuleFiles& files) {
 
   // The old code may go only once the new manifest is sure to outlast a power cut.
   if (fsync(folder.number()) != 0 && errno != EINVAL) return;
-  for (const auto& [name, file] : previous) {
-    if (!files.code.contains(name)) fs::remove(directory / name, error);
-  }
+  remove_other_code(directory, files);
+}
+
+std::string name_of_code(const std::string& checksum, std::string_view extension) {
+  return concatenate(code_prefix, checksum, extension);
 }
 
 std::string name_of_directory(const fs::path& directory) {

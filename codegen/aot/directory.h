@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 namespace taichi_lite::aot {
 
@@ -16,6 +17,9 @@ struct ModuleFiles {
 
 // Replaces and removes only files that an earlier save wrote. Throws a ModuleError.
 void write_module(const std::filesystem::path& directory, const ModuleFiles& files);
+
+// `extension` is ".so" or ".ptx". A save takes every file with such a name for its own.
+std::string name_of_code(const std::string& checksum, std::string_view extension);
 
 // The last part of the path, once it is absolute and has no trailing slash.
 std::string name_of_directory(const std::filesystem::path& directory);

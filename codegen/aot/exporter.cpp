@@ -191,7 +191,7 @@ void Exporter::save(const std::filesystem::path& directory) const {
   // Named after their contents, the files of a new module never overwrite those of the last one.
   const auto add_file = [&](const std::string& contents, const char* extension) {
     const std::string sum = checksum(contents);
-    std::string name = "code-" + sum + extension;
+    std::string name = name_of_code(sum, extension);
     manifest.files[name] = {std::ssize(contents), sum};
     files.code[name] = contents;
     return name;

@@ -93,10 +93,10 @@ std::string link_shared_library(std::span<const std::string_view> objects) {
   command.emplace_back("-lm");
   std::error_code ignored;
   if (!run(command, directory / "log") || !fs::exists(library, ignored)) {
-    throw ModuleError(
-        concatenate(command[0], " could not link the module:\n", read_file(directory / "log")));
+    throw ModuleError(concatenate(command[0], " could not link the module:\n",
+                                  OpenFile(directory / "log").read()));
   }
-  return read_file(library);
+  return OpenFile(library).read();
 }
 
 }  // namespace taichi_lite::aot

@@ -7,6 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cinttypes>
@@ -43,18 +44,24 @@ std::string checksum(std::string_view contents) {
   return digits.data();
 }
 
-std::string read_file(const std::filesystem::path& path) {
-  // Opening a pipe would otherwise wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (file.number() < 0 && errno == ENOENT) throw ModuleError(concatenate(path, " is missing"));
+// Without O_NONBLOCK, opening a pipe would wait for a writer.
+OpenFile::OpenFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  const int number = descriptor_.number();
+  if (number < 0 && errno == ENOENT) throw ModuleError(concatenate(path_, " is missing"));
   struct stat status = {};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0) throw_system_error("read", path);
-  if (!S_ISREG(status.st_mode)) throw ModuleError(concatenate(path, " is not a file"));
-  std::string contents(static_cast<std::size_t>(status.st_size), '\0');
+  if (number < 0 || fstat(number, &status) != 0) throw_system_error("read", path_);
+  if (!S_ISREG(status.st_mode)) throw ModuleError(concatenate(path_, " is not a file"));
+  bytes_ = status.st_size;
+}
+
+std::string OpenFile::read_start(std::int64_t most_bytes) const {
+  std::string contents(static_cast<std::size_t>(std::min(most_bytes, bytes_)), '\0');
   std::size_t filled = 0;
   while (filled < contents.size()) {
-    const ssize_t got = read(file.number(), &contents[filled], contents.size() - filled);
-    if (got < 0 && errno != EINTR) throw_system_error("read", path);
+    const ssize_t got = pread(descriptor_.number(), &contents[filled], contents.size() - filled,
+                              static_cast<off_t>(filled));
+    if (got < 0 && errno != EINTR) throw_system_error("read", path_);
     if (got == 0) contents.resize(filled);
     if (got > 0) filled += static_cast<std::size_t>(got);
   }
@@ -63,11 +70,13 @@ std::string read_file(const std::filesystem::path& path) {
 
 std::string read_verified(const std::filesystem::path& path, std::int64_t bytes,
                           const std::string& expected_checksum) {
-  std::string contents = read_file(path);
-  if (std::ssize(contents) < bytes) {
-    throw ModuleError(
-        concatenate(path, " is truncated: it has ", contents.size(), " of ", bytes, " bytes"));
+  const OpenFile file(path);
+  if (file.bytes() != bytes) {
+    throw ModuleError(concatenate(path,
+                                  file.bytes() < bytes ? " is truncated" : " has been altered",
+                                  ": it has ", file.bytes(), " bytes, not ", bytes));
   }
+  std::string contents = file.read();
   if (checksum(contents) != expected_checksum) {
     throw ModuleError(concatenate(path, " has been altered: its checksum does not match"));
   }

@@ -34,8 +34,23 @@ class Descriptor {
 // XXH64 with seed 0, as 16 hexadecimal digits. It detects damage, not forgery.
 std::string checksum(std::string_view contents);
 
-// Both throw a ModuleError that names the file.
-std::string read_file(const std::filesystem::path& path);
+// A regular file, whose size is known before any memory is spent on it. Every failure is a
+// ModuleError that names the file.
+class OpenFile {
+ public:
+  explicit OpenFile(std::filesystem::path path);
+
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+  [[nodiscard]] std::string read() const { return read_start(bytes_); }
+  [[nodiscard]] std::string read_start(std::int64_t most_bytes) const;
+
+ private:
+  std::filesystem::path path_;
+  Descriptor descriptor_;
+  std::int64_t bytes_ = 0;
+};
+
+// Throws a ModuleError that names the file.
 std::string read_verified(const std::filesystem::path& path, std::int64_t bytes,
                           const std::string& expected_checksum);
 

@@ -87,7 +87,7 @@ FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& devic
 
 LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOptions& options) {
   const std::filesystem::path path = directory / manifest_file;
-  const Manifest manifest = parse_manifest(read_file(path), path);
+  const Manifest manifest = read_manifest(path);
   Code code(directory, manifest);
   device = device_for(manifest.arch, directory, options.device);
   std::shared_ptr<Stager> stager;

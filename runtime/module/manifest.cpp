@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "taichi_lite/runtime/module/files.h"
+#include "taichi_lite/runtime/module/manifest_checks.h"
 #include "taichi_lite/runtime/module/module_error.h"
 
 namespace taichi_lite::aot {
@@ -25,8 +27,8 @@ constexpr std::array<std::string_view, 13> dtype_names = {
 static_assert(dtype_names.size() == all_dtypes.size());
 
 constexpr std::int64_t int_limit = std::numeric_limits<int>::max();
-constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 constexpr int max_depth = 32;
+constexpr std::int64_t largest_manifest = std::int64_t{256} << 20;
 
 // Both the writer and the reader walk these descriptions, so that they cannot disagree.
 void describe(auto& entry, MessagePart& part) {
@@ -169,18 +171,19 @@ struct Writer {
   Json object = Json::object();
 };
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) throw std::invalid_argument(std::string(otherwise));
-}
-
 struct Reader {
   void operator()(const char* key, auto& value) const { read(object.at(key), value); }
 
   template <typename T>
   static void read(const Json& json, T& value) {
-    if constexpr (Plain<T>) {
+    if constexpr (std::is_signed_v<T>) {
+      require(json.is_number_integer(), "a value is not an integer");
+      require(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
+                                        : std::in_range<T>(json.get<std::int64_t>()),
+              "a number is out of range");
       json.get_to(value);
-      require(json == Json(value), "a number is out of range");
+    } else if constexpr (Plain<T>) {
+      json.get_to(value);
     } else if constexpr (std::is_enum_v<T>) {
       const Names names = names_of(value);
       const auto found = std::ranges::find(names, json.get_ref<const std::string&>());
@@ -215,59 +218,12 @@ struct Reader {
   const Json& object;
 };
 
-bool is_index(std::int64_t index, const auto& items) {
-  return index >= 0 && index < std::ssize(items);
-}
-
-void add_slots(int& total, int count) {
-  require(!__builtin_add_overflow(total, count, &total), "a kernel has too many slots");
-}
-
-// Derives what the file leaves out, and checks what the runtime relies on.
-void complete(KernelRecord& kernel, const Manifest& manifest) {
-  Signature& signature = kernel.signature;
-  auto memory = kernel.memories.begin();
-  for (Parameter& parameter : signature.parameters) {
-    require(parameter.rank >= 0 && parameter.rank <= int_limit / 4, "an array has no such rank");
-    parameter.slot = signature.argument_slots;
-    add_slots(signature.argument_slots, parameter.slot_count());
-    if (parameter.kind != Parameter::Kind::memory) continue;
-    require(memory != kernel.memories.end() && is_index(*memory, manifest.memories),
-            "a kernel uses a memory that is not listed");
-    parameter.bytes = manifest.memories[static_cast<std::size_t>(*memory++)];
-  }
-  for (const Result& result : signature.results) {
-    add_slots(signature.result_slots, result.shape.count());
-  }
-  for (const CodeRecord& code : kernel.code) {
-    require(manifest.files.contains(code.file), "a kernel is in a file that is not listed");
-    require(code.scratch_slots >= 0, "a kernel has a negative number of slots");
-    for (const Message& message : code.messages) {
-      for (const MessagePart& part : message.parts) {
-        if (part.value) check_conversion(part.text, *part.value);
-      }
-    }
-  }
-}
-
-void check(const FieldRecord& field, const Manifest& manifest) {
-  require(field.origin.size() == field.extents.size() &&
-              std::ssize(field.components) == field.element.count(),
-          "a field's sizes disagree");
-  const bool is_empty = std::ranges::find(field.extents, 0) != field.extents.end();
-  for (const auto& [memory, placement] : field.components) {
-    require(is_index(memory, manifest.memories), "a field is in a memory that is not listed");
-    std::int64_t last = placement.offset;
-    require(last >= 0, "a field starts before its memory");
-    for (const Digit& digit : placement.digits) {
-      require(is_index(digit.axis, field.extents) && digit.divisor > 0 && digit.extent > 0 &&
-                  digit.stride >= 0 && digit.stride <= (no_limit - last) / digit.extent,
-              "a field's layout is impossible");
-      last += (digit.extent - 1) * digit.stride;
-    }
-    const std::int64_t bytes = manifest.memories[static_cast<std::size_t>(memory)];
-    require(is_empty || last <= bytes - byte_size(field.dtype), "a field ends after its memory");
-  }
+// Writing values out again, for the checksum, recurses, and parsing them does not. The parser's own
+// callback could tell the depth, but makes a long list take quadratic time.
+void check_depth(const Json& json, int levels_left) {
+  if (!json.is_structured()) return;
+  require(levels_left > 0, "it is nested too deeply");
+  for (const Json& item : json) check_depth(item, levels_left - 1);
 }
 
 // A file name or a printed text need not be UTF-8, but JSON must.
@@ -288,12 +244,15 @@ void check_version(const Json& root, const char* key, int newest,
                                 ", and this release reads up to ", newest));
 }
 
+void check_size(std::int64_t bytes, const std::filesystem::path& path) {
+  if (bytes <= largest_manifest) return;
+  throw ModuleError(concatenate(path, " is too large: it has ", bytes,
+                                " bytes, and a manifest at most ", largest_manifest));
+}
+
 Manifest read_checked(std::string_view text, const std::filesystem::path& path) {
-  // Writing the values out again, for the checksum, recurses.
-  const Json root = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-    require(depth <= max_depth, "it is nested too deeply");
-    return true;
-  });
+  const Json root = Json::parse(text);
+  check_depth(root, max_depth);
   if (!root.contains("format") || root.at("format") != format_name) {
     throw ModuleError(concatenate(path, " is not the manifest of a taichi_lite module"));
   }
@@ -304,12 +263,7 @@ Manifest read_checked(std::string_view text, const std::filesystem::path& path) 
   }
   Manifest manifest;
   Reader{root}("module", manifest);
-  for (const auto& [name, file] : manifest.files) {
-    require(name.find('/') == std::string::npos, "a file lies outside the module");
-  }
-  for (const std::int64_t bytes : manifest.memories) require(bytes >= 0, "a size is negative");
-  for (const FieldRecord& field : manifest.fields) check(field, manifest);
-  for (KernelRecord& kernel : manifest.kernels) complete(kernel, manifest);
+  check_and_complete(manifest);
   return manifest;
 }
 
@@ -327,6 +281,7 @@ std::string to_text(const Manifest& manifest) {
 }
 
 Manifest parse_manifest(std::string_view text, const std::filesystem::path& path) {
+  check_size(std::ssize(text), path);
   try {
     return read_checked(text, path);
   } catch (const Json::parse_error& error) {
@@ -336,6 +291,12 @@ Manifest parse_manifest(std::string_view text, const std::filesystem::path& path
   } catch (const std::invalid_argument& error) {
     throw ModuleError(concatenate(path, " is not a valid manifest: ", error.what()));
   }
+}
+
+Manifest read_manifest(const std::filesystem::path& path) {
+  const OpenFile file(path);
+  check_size(file.bytes(), path);
+  return parse_manifest(file.read(), path);
 }
 
 bool is_storable(const std::string& text) {

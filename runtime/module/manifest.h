@@ -77,8 +77,9 @@ struct Manifest {
 };
 
 std::string to_text(const Manifest& manifest);
-// Throws a ModuleError that names `path`, where the text is from.
+// Both throw a ModuleError that names `path`, where the text is from.
 Manifest parse_manifest(std::string_view text, const std::filesystem::path& path);
+Manifest read_manifest(const std::filesystem::path& path);
 
 // Whether the text is UTF-8, and so comes back from a manifest unchanged.
 bool is_storable(const std::string& text);
