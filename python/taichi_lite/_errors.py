@@ -62,6 +62,10 @@ class TaichiIndexError(TaichiCompilationError, IndexError):
     """The number of indices is wrong, or a constant one is out of range."""
 
 
+class HostIndexError(TaichiIndexError, AssertionError):
+    """An index given in Python is out of range. Taichi programs catch it as an AssertionError."""
+
+
 class TaichiTypeError(TaichiCompilationError, TypeError):
     """An operand has the wrong type or shape."""
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from taichi_lite import _core, _dtypes, _host_arrays, _torch
 from taichi_lite._dlpack import Exporter
 from taichi_lite._dtypes import DataType
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._errors import HostIndexError, TaichiIndexError,  TaichiRuntimeError
 from taichi_lite._matrix import Matrix, linked_matrix
 from taichi_lite._matrix_type import MatrixType
 
@@ -107,9 +107,12 @@ class Grid(Exporter):
 
     def __getitem__(self, key: Any) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
-        if not self._element_shape:
-            return self._host_view().read(key, 0)
-        indices = self._host_view().locate(key)
+        try:
+            if not self._element_shape:
+                return self._host_view().read(key, 0)
+            indices = self._host_view().locate(key)
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
         return linked_matrix(
             len(self._element_shape),
             functools.partial(self._read_element, indices),
@@ -117,10 +120,13 @@ class Grid(Exporter):
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if self._element_shape:
-            self._host_view().write_element(key, self._element(value))
-        else:
-            self._host_view().write(key, 0, value)
+        try:
+            if self._element_shape:
+                self._host_view().write_element(key, self._element(value))
+            else:
+                self._host_view().write(key, 0, value)
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
         if (recorder := _core.interceptor()) is not None:
             recorder.note_element_write(self, key, None)
 
