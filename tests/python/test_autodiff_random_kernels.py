@@ -69,4 +69,7 @@ def test_both_modes_agree_with_central_differences(seed, init, tmp_path):
 
     assert instance.product(weights) == pytest.approx(loss, rel=1e-10, abs=1e-10), program.source
     assert forward == pytest.approx(reverse, rel=1e-9, abs=1e-9), program.source
+    coarse, fine = np.abs(differences)
+    if fine > 10 * coarse > 1e4:
+        pytest.skip("the program is chaotic: its differences grow as the step shrinks")
     assert pytest.approx(reverse, rel=2e-6, abs=2e-6) in differences, program.source
