@@ -337,3 +337,39 @@ def test_a_gradient_of_another_shape_is_refused():
     ti.root.dense(ti.i, 3).place(x.grad)
     with pytest.raises(ti.TaichiRuntimeError, match="must be placed whole"):
         assign.grad(x, 3, 1)
+
+
+def solve_directly(b):
+    builder = ti.linalg.SparseMatrixBuilder(4, 4, max_num_triplets=4)
+
+    @ti.kernel
+    def fill(entries: ti.types.sparse_matrix_builder()):
+        for i in range(4):
+            entries[i, i] += 2.0
+
+    fill(builder)
+    solver = ti.linalg.SparseSolver()
+    solver.compute(builder.build())
+    solver.solve(b)
+
+
+def solve_without_a_matrix(b):
+    @ti.kernel
+    def double(v: ti.template(), result: ti.template()):
+        for i in v:
+            result[i] = 2 * v[i]
+
+    ti.linalg.MatrixFreeCG(ti.linalg.LinearOperator(double), b, ti.field(float, 4))
+
+
+def sum_over_ranks(b):
+    ti.distributed.all_reduce(b)
+
+
+@pytest.mark.parametrize("use", [solve_directly, solve_without_a_matrix, sum_over_ranks])
+def test_a_solver_or_a_collective_does_not_cut_a_gradient_unnoticed(use):
+    b, loss = ti.field(float, 4, needs_grad=True), ti.field(float, (), needs_grad=True)
+    with pytest.raises(ti.TaichiRuntimeError, match="cannot differentiate"), ti.ad.Tape(loss):
+        use(b)
+    with ti.ad.Tape(loss):
+        ti.ad.no_grad(use)(b)

@@ -115,6 +115,8 @@ def test_bad_indices_are_refused(make):
                 x[key]
             with pytest.raises(IndexError):
                 x[key] = 1
+        with pytest.raises(AssertionError, match="out of range"):
+            x[3, 0]
         for key in [(0, 1.0), (0, slice(None))]:
             with pytest.raises(TypeError, match="integer"):
                 x[key]

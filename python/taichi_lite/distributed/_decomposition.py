@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from taichi_lite import _declaration, _runtime
 from taichi_lite._field import GridField
 from taichi_lite._grid import as_integers
+from taichi_lite._opaque import refuse_derivatives
 from taichi_lite._struct_field import StructField
 from taichi_lite._tracing.directives import NdRange
 from taichi_lite.distributed._blocks import Sizes, cut
@@ -122,11 +123,13 @@ class Decomposition:
 
     def exchange(self, *fields: Any) -> None:
         """Fills each halo cell, corners included, with the value that its owner has."""
+        refuse_derivatives("Decomposition.exchange()", *fields)
         for halos, grid in self._begin_swap("Decomposition.exchange()", fields):
             halos.exchange(grid)
 
     def accumulate(self, *fields: Any) -> None:
         """The reverse of `exchange`: adds each halo cell to its owner's, and sets it to zero."""
+        refuse_derivatives("Decomposition.accumulate()", *fields)
         for halos, grid in self._begin_swap("Decomposition.accumulate()", fields):
             halos.accumulate(grid)
 

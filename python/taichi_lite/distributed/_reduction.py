@@ -13,6 +13,7 @@ import numpy as np
 
 from taichi_lite import _dtypes, _ops, _runtime
 from taichi_lite._grid import Grid
+from taichi_lite._opaque import refuse_derivatives
 from taichi_lite._reshaping import array_on, byte_size
 from taichi_lite._struct_field import StructField
 from taichi_lite.distributed._parcel import Parcel
@@ -86,6 +87,7 @@ def all_reduce(value: Any, op: str = "add") -> Any:
     A field, an ndarray or a NumPy array is changed in place and returned. A number gives a number.
     """
     _runtime.require_python_scope(_NAME)
+    refuse_derivatives(_NAME, value)
     if isinstance(value, (int, float, np.generic)):
         result = all_reduce(np.array(value), op)
         return result[()] if isinstance(value, np.generic) else result.item()

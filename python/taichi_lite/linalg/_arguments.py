@@ -13,6 +13,7 @@ from taichi_lite import _dtypes, _torch
 from taichi_lite._dtypes import DataType, f32, f64
 from taichi_lite._grid import Grid
 from taichi_lite._ndarray import Ndarray, ScalarNdarray
+from taichi_lite._opaque import refuse_derivatives
 from taichi_lite.linalg._compressed import Values
 
 _MOST_ROWS = 2**31 - 1
@@ -57,6 +58,7 @@ def tolerance(name: str, value: Any) -> float:
 
 
 def real_array(name: str, given: Any) -> NDArray[Any]:
+    refuse_derivatives("ti.linalg", given)
     if isinstance(given, Grid):
         return given.to_numpy()
     values = _torch.to_array(given) if _torch.is_tensor(given) else np.asarray(given)

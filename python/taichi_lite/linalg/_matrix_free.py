@@ -9,6 +9,7 @@ from typing import Any
 
 from taichi_lite import _runtime
 from taichi_lite._grid import Grid
+from taichi_lite._opaque import refuse_derivatives
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._work_vectors import WorkVector, add, dot, subtract, turn, work_vectors
 
@@ -118,6 +119,7 @@ def _solve(
 ) -> bool:
     A, b, x = system
     _check_system(A, b, x)
+    refuse_derivatives(name, b, x)
     tol, maxiter = _arguments.tolerance("tol", tol), _arguments.count("maxiter", maxiter)
     solution, residual, _, image, *_ = vectors = work_vectors(x, vector_count)
 
