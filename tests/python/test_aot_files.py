@@ -156,3 +156,26 @@ def test_a_failure_to_write_the_last_file_leaves_the_previous_module(directory):
     with pytest.raises(ti.TaichiRuntimeError, match="cannot write.*manifest.json"):
         module_returning(2).save(directory)
     assert contents(directory) == before
+
+
+def test_every_kind_of_layout_passes_the_checks_of_a_load(tmp_path):
+    blocked, narrow, wide, skipping = (ti.field(each) for each in (ti.i32, ti.i8, ti.f64, ti.i16))
+    ti.root.dense(ti.ij, (2, 1)).dense(ti.j, 3).dense(ti.ij, (2, 2)).place(blocked)
+    ti.root.dense(ti.i, 3).place(narrow, wide)
+    ti.root.dense(ti.k, 2).dense(ti.i, 3).place(skipping)
+    fields = [
+        *(blocked, narrow, wide, skipping),
+        ti.field(ti.f32, ()),
+        ti.field(ti.f16, (2, 3), order="ji", offset=(-1, 5)),
+        ti.Matrix.field(2, 3, ti.u8, (2, 1), layout=ti.Layout.SOA),
+    ]
+    module = ti.aot.Module()
+    for number, field in enumerate(fields):
+        module.add_field(str(number), field)
+    module.save(tmp_path)
+    loaded = ti.aot.load(tmp_path)
+    for number, field in enumerate(fields):
+        zeros = field.to_numpy()
+        values = np.arange(zeros.size, dtype=zeros.dtype).reshape(zeros.shape)
+        loaded[str(number)].from_numpy(values)
+        np.testing.assert_array_equal(loaded[str(number)].to_numpy(), values)
