@@ -15,98 +15,137 @@ from .programs import BINS, OUTPUTS
 def random_values(rng, dtype, shape):
     kind = reference.DTYPES[dtype]
     small = rng.integers(-6, 7, shape)
+    if dtype == "u1":
+        return small > 0
     if dtype in reference.FLOATS:
-        special = rng.choice(
-            [np.nan, np.inf, -np.inf, -0.0, np.finfo(kind).smallest_subnormal], shape
-        )
-        return np.where(rng.random(shape) < 0.05, special, small * rng.random(shape)).astype(kind)
+        tiniest = 2.0**-133 if dtype == "bf16" else np.finfo(kind).smallest_subnormal
+        special = rng.choice([np.nan, np.inf, -np.inf, -0.0, tiniest], shape)
+        values = np.where(rng.random(shape) < 0.05, special, small * rng.random(shape)).astype(kind)
+        if dtype == "bf16":
+            values.view(np.uint32)[...] &= 0xFFFF0000
+        return values
     large = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, shape, kind, endpoint=True)
     return np.where(rng.random(shape) < 0.3, large, small.astype(kind))
 
 
-def initial_arrays(program):
+def initial_arrays(program, grid):
     rng = np.random.default_rng(program.seed)
-    grid = (program.rows, program.columns)
-    shapes = {"a": 3 * program.columns + 2, "out": (*grid, OUTPUTS), "row": grid, "bins": BINS}
-    kinds = (name.split("_") for name in program.names)
-    return {f"{kind}_{dtype}": random_values(rng, dtype, shapes[kind]) for kind, dtype in kinds}
+    shapes = {"a": 3 * grid[1] + 2, "out": (*grid, OUTPUTS), "row": grid, "bins": BINS}
+    return {
+        f"{kind}_{dtype}": random_values(rng, dtype, shape)
+        for dtype in program.dtypes
+        for kind, shape in shapes.items()
+    }
 
 
-def expected_arrays(program):
-    arrays = initial_arrays(program)
-    names = vars(reference) | arrays
+def twins(program, arrays):
+    return {name: arrays[name.replace("twin", "row")] for name in program.names if "twin" in name}
+
+
+def expected_arrays(program, grid):
+    arrays = initial_arrays(program, grid)
+    names = vars(reference) | arrays | twins(program, arrays)
+    names["ROWS"], names["COLUMNS"] = grid
     exec(program.source(1), names)
     with np.errstate(all="ignore"):
         names["run"]()
     return arrays
 
 
-def as_arguments(program, arrays):
+def dtype_of(name):
+    return getattr(ti, name.split("_")[1])
+
+
+def stored_copy(program, name, array):
     if program.storage == "strided":
-        return {
-            name: np.repeat(array, 2, -1)[..., ::-2][..., ::-1] for name, array in arrays.items()
-        }
+        return np.repeat(array, 2, -1)[..., ::-2][..., ::-1]
+    if program.storage == "field":
+        order = "ijk"[: array.ndim][:: -1 if program.seed % 2 else 1]
+        stored = ti.field(dtype_of(name), array.shape, order=order)
+    elif program.storage == "ndarray":
+        stored = ti.ndarray(dtype_of(name), array.shape)
+    else:
+        return guarded_copy(array, program.seed % 3 > 0)
+    stored.from_numpy(array)
+    return stored
+
+
+def stored_copies(program, arrays):
+    stored = {name: stored_copy(program, name, array) for name, array in arrays.items()}
     if program.storage == "aliased":
         # Interleaved views overlap as ranges of bytes, though they share no element.
         both = np.zeros((max(len(arrays["a_i32"]), BINS), 2), np.int32)
-        views = {"a_i32": both[: len(arrays["a_i32"]), 0], "bins_i32": both[:BINS, 1]}
-        for name, view in views.items():
-            view[...] = arrays[name]
-        return arrays | views
-    return {name: guarded_copy(array, program.seed % 3 > 0) for name, array in arrays.items()}
+        for column, name in enumerate(["a_i32", "bins_i32"]):
+            stored[name] = both[: len(arrays[name]), column]
+            stored[name][...] = arrays[name]
+    return stored
 
 
-def computed_arrays(program):
-    arrays = initial_arrays(program)
-    fields = {}
-    if program.storage == "field":
-        for name, array in arrays.items():
-            order = "ijk"[: array.ndim][:: -1 if program.seed % 2 else 1]
-            fields[name] = ti.field(getattr(ti, name.split("_")[1]), array.shape, order=order)
-            fields[name].from_numpy(array)
-    with tempfile.TemporaryDirectory() as folder:
+class Runner:
+    """Runs a program's kernel on grids of any size. Only fields need a compile for each."""
+
+    def __init__(self, program, folder):
+        self.program = program
         path = Path(folder, f"program{program.seed}.py")
         path.write_text(program.source(0))
-        names = {"ti": ti, "__name__": path.stem, **fields}
-        exec(compile(path.read_text(), str(path), "exec"), names)
-        if fields:
-            names["run"]()
-            return {name: field.to_numpy() for name, field in fields.items()}
-        arguments = as_arguments(program, arrays)
-        names["run"](**arguments)
-        return arguments
+        self.code = compile(path.read_text(), str(path), "exec")
+        self.kernel = None
+
+    def define(self, **names):
+        names |= {"ti": ti, "__name__": "program"}
+        exec(self.code, names)
+        return names["run"]
+
+    def __call__(self, arrays):
+        stored = stored_copies(self.program, arrays)
+        if self.program.storage == "field":
+            rows, columns = arrays["row_i32"].shape
+            self.define(ROWS=rows, COLUMNS=columns, **stored)()
+        else:
+            self.kernel = self.kernel or self.define()
+            self.kernel(**stored, **twins(self.program, stored))
+        return {
+            name: each if isinstance(each, np.ndarray) else each.to_numpy()
+            for name, each in stored.items()
+        }
 
 
-def difference(program, expected=None):
+def difference(computed, expected):
     """Describes the first wrong element, if there is one."""
-    computed = computed_arrays(program)
-    for name, want in (expected or expected_arrays(program)).items():
+    for name, want in expected.items():
         got = computed[name]
-        right = (got == want) & (np.signbit(got) == np.signbit(want)) | (got != got) & (
-            want != want
-        )
-        for index in np.argwhere(~right)[:1]:
+        right = got == want
+        if want.dtype.kind == "f":
+            right = right & (np.signbit(got) == np.signbit(want)) | np.isnan(got) & np.isnan(want)
+        for index in [] if right.all() else np.argwhere(~right):
             return f"{name}{index.tolist()} is {got[tuple(index)]}, not {want[tuple(index)]}"
     return None
 
 
-def shrink(program, statements):
+def difference_from_python(program, grid):
+    with tempfile.TemporaryDirectory() as folder:
+        computed = Runner(program, folder)(initial_arrays(program, grid))
+    return difference(computed, expected_arrays(program, grid))
+
+
+def shrink(program, grid, statements):
     """Removes every statement that the difference does not depend on."""
     for position in reversed(range(len(statements))):
         statement = statements[position]
         if not statement.needed:
             del statements[position]
-            if difference(program):
+            if difference_from_python(program, grid):
                 continue
             statements.insert(position, statement)
-        shrink(program, statement.body or [])
-        shrink(program, statement.otherwise)
+        shrink(program, grid, statement.body or [])
+        shrink(program, grid, statement.otherwise)
 
 
-def check(program, expected=None):
-    if difference(program, expected):
-        shrink(program, program.statements)
+def check(program, grid, computed, expected):
+    found = difference(computed, expected)
+    if found:
+        shrink(program, grid, program.statements)
         raise AssertionError(
-            f"seed {program.seed}, {program.storage} storage, n = {program.columns}: "
-            f"{difference(program)}\n{program.source(0)}"
+            f"seed {program.seed}, {program.storage} storage, grid {grid}: "
+            f"{difference_from_python(program, grid) or found}\n{program.source(0)}"
         )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .reference import FLOATS, INTEGERS, bits, wrap
+from .reference import FLOATS, INTEGERS, bits, promoted, wrap
 
 
 class Code(NamedTuple):
@@ -31,8 +31,30 @@ INTEGER_BINARY = [
     ("ti.min({}, {})", "min({}, {})"),
     ("ti.max({}, {})", "max({}, {})"),
 ]
+# In these reference templates, T stands for the name of the type.
+INTEGER_UNARY = [
+    ("(-{})", "-{}"),
+    ("(~{})", "~{}"),
+    ("ti.abs({})", "abs({})"),
+    ("ti.math.popcnt({})", "unsigned(T, {}).bit_count()"),
+    ("ti.math.clz({})", "bits(T) - unsigned(T, {}).bit_length()"),
+]
+SHIFTS = [
+    ("({} << {})", "{} << {}"),
+    ("({} >> {})", "{} >> {}"),
+    ("ti.bit_shr({}, {})", "unsigned(T, {}) >> {}"),
+    ("({} ** {})", "{} ** {}"),
+]
+LOGICAL = [
+    *((f"({{}} {op} {{}})",) * 2 for op in "&|^"),
+    ("(~{})", "(1 - {})"),
+    ("ti.min({}, {})", "min({}, {})"),
+    ("ti.max({}, {})", "max({}, {})"),
+]
 FLOAT_BINARY = [
-    *((f"({{}} {op} {{}})",) * 2 for op in "+-*/+-*"),
+    *((f"({{}} {op} {{}})",) * 2 for op in "+-*/+-*+-*/"),
+    ("({} // {})",) * 2,
+    ("({} % {})",) * 2,
     # Either zero may win a plain min or max; adding +0.0 hides which.
     ("(ti.min({0}, {1}) + {2})", "(np.fmin({0}, {1}) + {2})"),
     ("(ti.max({0}, {1}) + {2})", "(np.fmax({0}, {1}) + {2})"),
@@ -43,6 +65,8 @@ FLOAT_UNARY = [
     ("ti.sqrt({})", "np.sqrt({})"),
     ("ti.floor({})", "np.floor({})"),
     ("ti.ceil({})", "np.ceil({})"),
+    ("ti.round({})", "round_away({})"),
+    ("({0} ** 2)", "np.square({0})"),
 ]
 COMPARISONS = ["<", "<=", ">", ">=", "==", "!="]
 
@@ -137,7 +161,10 @@ class Expressions:
     def converted(self, dtype, depth):
         source = self.rng.choice(self.dtypes)
         value = self.value(source, depth)
-        if source in FLOATS and dtype in INTEGERS:
+        if source in INTEGERS and dtype in FLOATS and bits(source) == bits(dtype):
+            if self.rng.random() < 0.3:
+                return code(f"ti.bit_cast({{}}, ti.{dtype})", f"from_bits('{dtype}', {{}})", value)
+        if source in FLOATS and dtype in INTEGERS and dtype != "u1":
             bounds = self.constant(source, 0.0), self.constant(source, 100.0)
             value = code(
                 "ti.min(ti.max({}, {}), {})", "np.fmin(np.fmax({}, {}), {})", value, *bounds
@@ -147,15 +174,23 @@ class Expressions:
     def integer_arithmetic(self, dtype, left, right):
         roll = self.rng.random()
         if roll < 0.15:
-            kernel, reference = self.rng.choice([("(-{})", "-{}"), ("(~{})", "~{}")])
+            kernel, reference = self.rng.choice(INTEGER_UNARY)
         elif roll < 0.3:
             right = same("({} & {})", right, self.constant(dtype, bits(dtype) - 1))
-            kernel = reference = f"({{}} {self.rng.choice(['<<', '>>'])} {{}})"
+            kernel, reference = self.rng.choice(SHIFTS)
         else:
             kernel, reference = self.rng.choice(INTEGER_BINARY)
             if reference.startswith(("floor_", "raw_")) and not self.divides_by_zero:
                 right = same("({} | {})", right, self.constant(dtype, 1))
-        return code(kernel, f"wrap('{dtype}', {reference})", left, right)
+        return code(kernel, f"wrap(T, {reference})".replace("T", repr(dtype)), left, right)
+
+    def mixed_arithmetic(self, dtype, left, depth):
+        """Arithmetic whose other operand is promoted to `dtype` without a cast."""
+        source = self.rng.choice([each for each in self.dtypes if promoted(each, dtype) == dtype])
+        other = code("{}", f"convert('{dtype}', {{}})", self.value(source, depth))
+        template = f"({{}} {self.rng.choice('+-*')} {{}})"
+        operands = self.rng.sample([left, other], 2)
+        return code(template, f"convert('{dtype}', {template})", *operands)
 
     def value(self, dtype, depth):
         rng = self.rng
@@ -178,7 +213,13 @@ class Expressions:
             lazy = "({1} if {0} else {2})"
             kernel = rng.choice([lazy, "ti.select({0}, {1}, {2})"])
             return code(kernel, lazy, self.condition(depth), left, right)
+        if dtype == "u1":
+            return code(*rng.choice(LOGICAL), left, right)
+        if roll < 0.52:
+            return self.mixed_arithmetic(dtype, left, depth)
         if dtype in INTEGERS:
             return self.integer_arithmetic(dtype, left, right)
-        templates = rng.choice(FLOAT_UNARY if rng.random() < 0.25 else FLOAT_BINARY)
-        return code(*templates, left, right, self.constant(dtype, 0.0))
+        kernel, reference = rng.choice(FLOAT_UNARY if rng.random() < 0.25 else FLOAT_BINARY)
+        if dtype == "bf16":
+            reference = f"nearest_bf16({reference})"
+        return code(kernel, reference, left, right, self.constant(dtype, 0.0))

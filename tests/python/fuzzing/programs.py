@@ -4,12 +4,15 @@ import random
 from dataclasses import dataclass, field
 
 from .expressions import Code, Expressions, code, same
-from .reference import COMBINE, DTYPES, FLOATS
+from .reference import COMBINE, DTYPES, FLOATS, INTEGERS
 
 OUTPUTS = 3
 BINS = 5
 # Around the widths of a vector, a warp and a block.
 COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 64, 65, 257]
+# Rows and columns that several threads share, in chunks that end anywhere in a row.
+LARGE_GRIDS = [(4099, 1), (2049, 3), (511, 17), (129, 64), (33, 257), (7, 1023), (2, 4097)]
+LARGE_ROWS = [8191, 8192, 8193, 10007]
 
 
 @dataclass
@@ -36,9 +39,15 @@ def fixed(kernel, reference=None, body=None):
     return Statement(Code(kernel, kernel if reference is None else reference), body, needed=True)
 
 
+def operations(dtype):
+    if dtype == "u1":
+        return [op for op in COMBINE if op != "sub"]
+    return list(COMBINE) if dtype in INTEGERS else ["add", "sub", "mul", "min", "max"]
+
+
 class Program:
     """For each dtype T it reads `a_T`, writes `out_T[i, j, :]` and `row_T[i, j]`, and reduces
-    into `bins_T`."""
+    into `bins_T`. With aliased storage, `twin_T` is the very array that `row_T` is."""
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
@@ -47,12 +56,18 @@ class Program:
         self.rows, self.columns = rng.choice([1, 1, 2, 5]), rng.choice(COLUMNS)
         if self.columns < 10 and rng.random() < 0.5:
             self.rows = 19
-        self.storage = rng.choice(["field", "array", "array", "strided", "aliased"])
+        self.small = self.rows, self.columns
+        self.large = (1, rng.choice(LARGE_ROWS)) if self.rows == 1 else rng.choice(LARGE_GRIDS)
+        storages = ["field", "array", "array", "array", "strided", "aliased"]
+        self.storage = rng.choice(["field", "ndarray"] if "bf16" in self.dtypes else storages)
         self.reductions = {
-            dtype: rng.choice(["min", "max"] if dtype in FLOATS else list(COMBINE))
+            dtype: rng.choice(["min", "max"] if dtype in FLOATS else operations(dtype))
             for dtype in self.dtypes
         }
-        self.names = [f"{k}_{t}" for t in self.dtypes for k in ("a", "out", "row", "bins")]
+        self.row_names = ["row", "twin"] if self.storage == "aliased" else ["row"]
+        self.names = [
+            f"{k}_{t}" for t in self.dtypes for k in ("a", "out", *self.row_names, "bins")
+        ]
         self.debug = rng.random() < 0.15
         self.scope = Expressions(rng, self.dtypes, divides_by_zero=not self.debug)
         self.loops = 0
@@ -60,6 +75,7 @@ class Program:
         self.statements += self.kernel()
 
     def source(self, side):
+        """It reads ROWS and COLUMNS where the grid's size is a constant."""
         return "\n".join(render(self.statements, side)) + "\n"
 
     def function(self, number):
@@ -92,22 +108,34 @@ class Program:
         body = self.declarations() + self.block(3, in_loop=True, can_break=False)
         for dtype, names in self.scope.variables.items():
             body += [Statement(same(f"out_{dtype}[i, j, {k}] = {v}")) for k, v in enumerate(names)]
-        by_rows = f"for i, j in np.ndindex({self.rows}, n):"
+        by_rows = "for i, j in np.ndindex(m, n):"
         if self.rows == 1:
             loop = fixed("for j in range(n):", body=[fixed("i = 0"), *body])
         elif self.seed % 4 == 0:
-            loop = fixed(
-                f"for i in range({self.rows}):", body=[fixed("for j in range(n):", body=body)]
-            )
+            loop = fixed("for i in range(m):", body=[fixed("for j in range(n):", body=body)])
         else:
-            loop = fixed(f"for i, j in ti.ndrange({self.rows}, n):", by_rows, body)
+            loop = fixed("for i, j in ti.ndrange(m, n):", by_rows, body)
         if self.storage == "field":
-            header = fixed("def run():", body=[fixed(f"n = {self.columns}"), loop])
+            header = fixed("def run():", body=[fixed("m, n = ROWS, COLUMNS"), loop])
         else:
             parameters = ", ".join(f"{name}: ti.types.ndarray()" for name in self.names)
-            size = fixed("n = row_i32.shape[1]")
+            size = fixed("m, n = row_i32.shape")
             header = fixed(f"def run({parameters}):", "def run():", [size, loop])
         return [fixed("@ti.kernel", ""), header]
+
+    def row(self, dtype):
+        return f"{self.rng.choice(self.row_names)}_{dtype}"
+
+    def own_atomic(self, dtype):
+        """An atomic on the iteration's own element, whose old value is therefore known."""
+        target, value = self.row(dtype), self.scope.value(dtype, 2)
+        op = self.rng.choice(operations(dtype) + ["exchange"] + ["cas"] * (dtype in INTEGERS))
+        if op == "cas":
+            reference = f"compare_exchange({target}, (i, j), {{}}, {{}})"
+            kernel = f"ti.atomic_cas({target}[i, j], {{}}, {{}})"
+            return code(kernel, reference, self.scope.leaf(dtype), value)
+        reference = f"update('{op}', '{dtype}', {target}, (i, j), {{}})"
+        return code(f"ti.atomic_{op}({target}[i, j], {{}})", reference, value)
 
     def effect(self, dtype):
         rng, scope = self.rng, self.scope
@@ -116,15 +144,14 @@ class Program:
         if roll < 0.25:
             return same(f"out_{dtype}[i, j, {{}}] = {{}}", scope.below(OUTPUTS, 1), value)
         if roll < 0.5:
-            return same(f"row_{dtype}[i, j] = {{}}", value)
-        op = self.reductions[dtype]
+            return same(f"{self.row(dtype)}[i, j] = {{}}", value)
         if roll < 0.65:
-            target, index = f"row_{dtype}", same("i, j")
-        else:
-            fixed_bin = same(rng.choice(["0", "1", f"i % {BINS}", f"n % {BINS}"]))
-            target, index = f"bins_{dtype}", scope.below(BINS, 1) if roll < 0.85 else fixed_bin
-        reference = f"update('{op}', '{dtype}', {target}, ({{}},), {{}})"
-        return code(f"ti.atomic_{op}({target}[{{}}], {{}})", reference, index, value)
+            return self.own_atomic(dtype)
+        op = self.reductions[dtype]
+        fixed_bin = same(rng.choice(["0", "1", f"i % {BINS}", f"n % {BINS}"]))
+        index = scope.below(BINS, 1) if roll < 0.85 else fixed_bin
+        reference = f"update('{op}', '{dtype}', bins_{dtype}, ({{}},), {{}})"
+        return code(f"ti.atomic_{op}(bins_{dtype}[{{}}], {{}})", reference, index, value)
 
     def assignment(self):
         rng, scope = self.rng, self.scope
@@ -135,8 +162,12 @@ class Program:
         if scope.in_kernel and rng.random() < 0.4:
             return self.effect(dtype)
         name = rng.choice(scope.variables[dtype])
-        if scope.in_kernel and rng.random() < 0.1:
-            return code(f"{name} = row_{dtype}[i, j]", f"{name} = load(row_{dtype}, i, j)")
+        roll = rng.random() if scope.in_kernel else 1
+        if roll < 0.1:
+            row = self.row(dtype)
+            return code(f"{name} = {row}[i, j]", f"{name} = load({row}, i, j)")
+        if roll < 0.18:
+            return same(f"{name} = {{}}", self.own_atomic(dtype))
         return same(f"{name} = {{}}", scope.value(dtype, 3))
 
     def loop(self, depth, returns):

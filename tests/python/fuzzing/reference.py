@@ -1,18 +1,22 @@
 """What each operator means, on Python integers and NumPy float scalars."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 
+# A bf16 is held in a float32.
 DTYPES = {
-    "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
+    "u1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
     "u8": np.uint8, "u16": np.uint16, "u32": np.uint32, "u64": np.uint64,
-    "f16": np.float16, "f32": np.float32, "f64": np.float64,
+    "f16": np.float16, "bf16": np.float32, "f32": np.float32, "f64": np.float64,
 }  # fmt: skip
-FLOATS = [name for name in DTYPES if name[0] == "f"]
-INTEGERS = [name for name in DTYPES if name[0] != "f"]
+FLOATS = [name for name in DTYPES if "f" in name]
+INTEGERS = [name for name in DTYPES if "f" not in name]
 
 
 def bits(dtype):
-    return int(dtype[1:])
+    return int(dtype.lstrip("iubf"))
 
 
 def wrap(dtype, value):
@@ -21,13 +25,48 @@ def wrap(dtype, value):
     return (int(value) - lowest) % span + lowest
 
 
+def unsigned(dtype, value):
+    return value % (1 << bits(dtype))
+
+
+def promoted(first, second):
+    if {first, second} == {"f16", "bf16"}:
+        return "f32"
+    return max(first, second, key=lambda dtype: (dtype in FLOATS, bits(dtype), dtype[0] == "u"))
+
+
+def nearest_bf16(value):
+    if not isinstance(value, int):
+        value = float(value)
+    if value == 0 or not math.isfinite(value):
+        return np.float32(value)
+    spacing = Fraction(2) ** max(math.frexp(value)[1] - 8, -133)
+    return np.float32(math.copysign(round(Fraction(value) / spacing) * spacing, value))
+
+
 def convert(dtype, value):
+    if dtype == "u1":
+        return int(value != 0)
     if dtype in INTEGERS:
         return wrap(dtype, value)
+    if dtype == "bf16":
+        return nearest_bf16(value)
     if isinstance(value, int):
         # From a Python integer, NumPy would round twice, through a double.
         value = np.int64(value) if value < 2**63 else np.uint64(value)
     return value.astype(DTYPES[dtype])
+
+
+def from_bits(dtype, value):
+    pattern = unsigned(dtype, value)
+    if dtype == "bf16":
+        return np.uint32(pattern << 16).view(np.float32)
+    return DTYPES[f"u{bits(dtype)}"](pattern).view(DTYPES[dtype])
+
+
+def round_away(value):
+    whole = np.trunc(value)
+    return whole + np.sign(value) if abs(value - whole) >= 0.5 else whole
 
 
 def load(array, *index):
@@ -72,5 +111,14 @@ COMBINE = {
 
 
 def update(op, dtype, array, index, value):
-    result = COMBINE[op](load(array, *index), value)
-    array[index] = wrap(dtype, result) if dtype in INTEGERS else result
+    """Applies an atomic, and gives the old value."""
+    old = load(array, *index)
+    array[index] = convert(dtype, value if op == "exchange" else COMBINE[op](old, value))
+    return old
+
+
+def compare_exchange(array, index, expected, desired):
+    old = load(array, *index)
+    if old == expected:
+        array[index] = desired
+    return old
