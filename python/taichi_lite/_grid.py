@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from taichi_lite import _core, _dtypes, _host_arrays, _torch
 from taichi_lite._dlpack import Exporter
 from taichi_lite._dtypes import DataType
-from taichi_lite._errors import HostIndexError, TaichiIndexError,  TaichiRuntimeError
+from taichi_lite._errors import HostIndexError, TaichiIndexError, TaichiRuntimeError
 from taichi_lite._matrix import Matrix, linked_matrix
 from taichi_lite._matrix_type import MatrixType
 

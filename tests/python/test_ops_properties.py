@@ -28,7 +28,7 @@ class Case:
     """Draws the parts of one call. All but the discrete choices come from a seeded generator."""
 
     def __init__(self, data, reductions=(None,)):
-        self.rng = np.random.default_rng(data.draw(st.integers(0, 2**32), "seed"))
+        self.rng = np.random.default_rng(data.draw(st.integers(0, 2**32), label="seed"))
         self.reduce = self.pick(reductions)
         self.dtype = np.dtype(self.pick(DTYPES[:-1] if self.reduce == "mean" else DTYPES))
         self.has_arg = self.reduce in ("min", "max") and self.pick([False, True])
