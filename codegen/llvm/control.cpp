@@ -40,6 +40,15 @@ void send_message(Emitter& emitter, const ir::Node& node, std::span<const ir::Va
 
 }  // namespace
 
+void forbid_unrolling(llvm::Instruction* latch) {
+  llvm::LLVMContext& context = latch->getContext();
+  llvm::MDNode* rule =
+      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, rule});
+  loop->replaceOperandWith(0, loop);
+  latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
+}
+
 void emit_branch(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* if_true = emitter.add_block("then");
   llvm::BasicBlock* if_false = emitter.add_block("else");
@@ -66,6 +75,7 @@ void emit_loop(Emitter& emitter, const ir::Node& node) {
   emitter.emit_region(body);
   emitter.loop_exit = outer_exit;
   jump(emitter, top, body.yields);
+  if (node.rolled) forbid_unrolling(emitter.builder.GetInsertBlock()->getTerminator());
   continue_in(emitter, after);
 }
 

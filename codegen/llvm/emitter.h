@@ -102,6 +102,9 @@ class Emitter {
 llvm::Value* emit_arithmetic(Emitter& emitter, const ir::Node& node);
 llvm::Value* emit_integer_division(Emitter& emitter, const ir::Node& node);
 
+// For short loops only: one that is marked so never polls the stop flag.
+void forbid_unrolling(llvm::Instruction* latch);
+
 void emit_branch(Emitter& emitter, const ir::Node& node);
 void emit_loop(Emitter& emitter, const ir::Node& node);
 void emit_exit(Emitter& emitter, const ir::Node& node);

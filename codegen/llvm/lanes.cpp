@@ -123,15 +123,6 @@ Value* row_of(Emitter& emitter, const Spill& spill, Value* lane) {
   return b.CreateGEP(emitter.stored_type(dtype), spill.slot, position);
 }
 
-void forbid_unrolling(llvm::Instruction* latch) {
-  llvm::LLVMContext& context = latch->getContext();
-  llvm::MDNode* rule =
-      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
-  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, rule});
-  loop->replaceOperandWith(0, loop);
-  latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
-}
-
 void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
   llvm::IRBuilder<>& b = emitter.builder;
   const ir::Region& body = node.regions[0];

@@ -14,8 +14,8 @@ namespace {
 // A nest of loops that together repeat no more often than this is soon over.
 constexpr double short_nest = 1 << 16;
 
-// Only the loops over the lanes of a vector forbid unrolling.
-bool is_lane_loop(const llvm::Loop& loop) {
+// The loops over the lanes of a vector, and those in math functions, forbid unrolling.
+bool is_known_short(const llvm::Loop& loop) {
   return llvm::findOptionMDForLoop(&loop, "llvm.loop.unroll.disable") != nullptr;
 }
 
@@ -26,7 +26,7 @@ double find_long_loops(const llvm::Loop& loop, llvm::ScalarEvolution& evolution,
   for (const llvm::Loop* nested : loop) {
     inner = std::max(inner, find_long_loops(*nested, evolution, headers));
   }
-  const double trips = is_lane_loop(loop) ? 32 : evolution.getSmallConstantMaxTripCount(&loop);
+  const double trips = is_known_short(loop) ? 32 : evolution.getSmallConstantMaxTripCount(&loop);
   if (trips != 0 && trips * inner <= short_nest) return trips * inner;
   headers.push_back(loop.getHeader());
   return 1;

@@ -99,7 +99,7 @@ Managed* contents(PyObject* capsule) {
 
 // It holds no Python object, because a consumer may release it on any thread.
 template <typename Managed>
-py::object wrap(const ops::Array& array, std::optional<int> gpu, bool is_copy) {
+Managed* export_array(const ops::Array& array, std::optional<int> gpu, bool is_copy) {
   struct Export {
     ops::Array array;
     Managed managed{};
@@ -118,12 +118,20 @@ py::object wrap(const ops::Array& array, std::optional<int> gpu, bool is_copy) {
                     0};
   if constexpr (std::is_same_v<Managed, Versioned>) managed.flags = is_copy ? copied_flag : 0;
   managed.release = [](Managed* self) { delete static_cast<Export*>(self->owner); };
+  managed.owner = held.release();
+  return &managed;
+}
+
+template <typename Managed>
+py::object capsule_of(Managed* managed) {
   // A consumer renames the capsule, and takes over the duty to release.
-  PyObject* const capsule = PyCapsule_New(&managed, Managed::capsule_name, [](PyObject* self) {
+  PyObject* const capsule = PyCapsule_New(managed, Managed::capsule_name, [](PyObject* self) {
     if (auto* unconsumed = contents<Managed>(self)) unconsumed->release(unconsumed);
   });
-  if (capsule == nullptr) throw py::error_already_set();
-  managed.owner = held.release();
+  if (capsule == nullptr) {
+    managed->release(managed);
+    throw py::error_already_set();
+  }
   return py::reinterpret_steal<py::object>(capsule);
 }
 
@@ -143,7 +151,50 @@ Borrowed read_capsule(py::handle capsule) {
 
 py::object make_capsule(const ops::Array& array, std::optional<int> gpu, bool versioned,
                         bool is_copy) {
-  return versioned ? wrap<Versioned>(array, gpu, is_copy) : wrap<Unversioned>(array, gpu, is_copy);
+  return versioned ? capsule_of(export_array<Versioned>(array, gpu, is_copy))
+                   : capsule_of(export_array<Unversioned>(array, gpu, is_copy));
+}
+
+// Each function gives 0, or sets a Python exception.
+struct Exchange::Table {
+  std::uint32_t major;
+  std::uint32_t minor;
+  const void* older_table;
+  const void* allocate;
+  const void* export_owned;
+  int (*adopt)(Versioned* managed, void** object);
+  int (*describe)(void* object, Tensor* tensor);  // may be null
+};
+
+std::optional<Exchange> Exchange::of(py::handle array_class) {
+  constexpr const char* capsule_name = "dlpack_exchange_api";
+  const py::object capsule = py::getattr(array_class, "__dlpack_c_exchange_api__", py::none());
+  if (PyCapsule_IsValid(capsule.ptr(), capsule_name) == 0) return std::nullopt;
+  const auto* table = static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), capsule_name));
+  if (table->major != 1 || table->describe == nullptr) return std::nullopt;
+  return Exchange(table);
+}
+
+std::optional<Borrowed> Exchange::read(py::handle object) const {
+  Tensor tensor{};
+  if (table_->describe(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  if (tensor.device_type != DeviceType::cpu) return std::nullopt;
+  try {
+    return read_tensor(tensor, false);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+py::object Exchange::wrap(const ops::Array& array) const {
+  void* object = nullptr;
+  if (table_->adopt(export_array<Versioned>(array, std::nullopt, false), &object) != 0) {
+    throw py::error_already_set();
+  }
+  return py::reinterpret_steal<py::object>(static_cast<PyObject*>(object));
 }
 
 }  // namespace taichi_lite::python

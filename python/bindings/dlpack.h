@@ -23,4 +23,22 @@ Borrowed read_capsule(py::handle capsule);
 py::object make_capsule(const ops::Array& array, std::optional<int> gpu, bool versioned,
                         bool is_copy = false);
 
+// The C functions through which a library exchanges its arrays with no capsule, from DLPack 1.3.
+class Exchange {
+ public:
+  // Nothing if this class of arrays offers none.
+  static std::optional<Exchange> of(py::handle array_class);
+
+  // `object` is of that class. Nothing if it is refused or is not in the host's memory.
+  [[nodiscard]] std::optional<Borrowed> read(py::handle object) const;
+  // An object of that class, which shares in the ownership of this host array's memory.
+  [[nodiscard]] py::object wrap(const ops::Array& array) const;
+
+ private:
+  struct Table;
+  explicit Exchange(const Table* table) : table_(table) {}
+
+  const Table* table_;  // lives as long as the process
+};
+
 }  // namespace taichi_lite::python

@@ -46,6 +46,7 @@ bool TensorReader::is_tensor(py::handle object) {
     // The public function spends as long again on deciding that it was given a capsule.
     from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
     tensor_class_ = torch.attr("Tensor");
+    exchange_ = Exchange::of(tensor_class_);
   }
   return py::type::handle_of(object).is(tensor_class_);
 }
@@ -58,10 +59,10 @@ std::optional<Borrowed> TensorReader::read(py::handle object) {
   const auto call = [&](const py::str& name) {
     return or_nothing(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
   };
-  if (get(is_cpu_).ptr() != Py_True || get(requires_grad_).ptr() != Py_False ||
-      call(is_neg_).ptr() != Py_False) {
-    return std::nullopt;
-  }
+  if (get(requires_grad_).ptr() != Py_False || call(is_neg_).ptr() != Py_False) return std::nullopt;
+  if (exchange_) return exchange_->read(object);
+
+  if (get(is_cpu_).ptr() != Py_True) return std::nullopt;
   const py::object dtype = get(dtype_);
   const auto known =
       std::ranges::find_if(dtypes_, [&](const auto& entry) { return entry.first.is(dtype); });
@@ -81,6 +82,7 @@ std::optional<Borrowed> TensorReader::read(py::handle object) {
 }
 
 py::object TensorReader::wrap(const ops::Array& array) const {
+  if (exchange_) return exchange_->wrap(array);
   return from_capsule_(make_capsule(array, std::nullopt, false));
 }
 

@@ -21,7 +21,8 @@ class TensorReader {
  private:
   bool is_tensor(py::handle object);
 
-  py::object tensor_class_;  // empty until the program passes a tensor
+  py::object tensor_class_;           // empty until the program passes a tensor
+  std::optional<Exchange> exchange_;  // an older PyTorch has none, and is asked for each attribute
   py::object from_capsule_;
   std::vector<std::pair<py::object, DType>> dtypes_;
   py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_;

@@ -242,7 +242,7 @@ void Builder::when(Value condition, const std::function<void()>& body) {
   branch(condition, run, [] { return Values{}; });
 }
 
-Values Builder::loop(Values initial, Region body) {
+Values Builder::loop(Values initial, Region body, Attributes attributes) {
   std::vector<Type> types;
   bool can_exit = false;
   for (const Node* node : body.body) {
@@ -260,17 +260,18 @@ Values Builder::loop(Values initial, Region body) {
   }
   std::vector<Region> regions;
   regions.push_back(std::move(body));
-  return append(Op::loop, {}, std::move(initial), {}, std::move(regions), types)->results;
+  return append(Op::loop, {}, std::move(initial), attributes, std::move(regions), types)->results;
 }
 
-Values Builder::loop(Values initial, const std::function<Values(const Values&)>& body) {
+Values Builder::loop(Values initial, const std::function<Values(const Values&)>& body,
+                     Attributes attributes) {
   const int location = location_;
   open_region();
   Values arguments;
   for (const Value value : initial) arguments.push_back(add_region_argument(value->type));
   Region region = close_region(body(arguments));
   location_ = location;
-  return loop(std::move(initial), std::move(region));
+  return loop(std::move(initial), std::move(region), attributes);
 }
 
 void Builder::exit_if(Value condition, Values results) {

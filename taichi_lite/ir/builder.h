@@ -56,9 +56,10 @@ class Builder {
                 const std::function<Values()>& if_false);
   void when(Value condition, const std::function<void()>& body);
   // The region holds at least one `exit_if`, unless a `leave` ends the loop.
-  Values loop(Values initial, Region body);
+  Values loop(Values initial, Region body, Attributes attributes = {});
   // The same, with the region built by a function from its arguments to its yields.
-  Values loop(Values initial, const std::function<Values(const Values&)>& body);
+  Values loop(Values initial, const std::function<Values(const Values&)>& body,
+              Attributes attributes = {});
   void exit_if(Value condition, Values results);
 
   // Removes what nothing needs and hands the graph over. The builder is then spent.

@@ -52,6 +52,7 @@ struct Attributes {
   bool relaxed = false;    // a read that other threads may be updating atomically
   bool fast = false;       // float arithmetic may be contracted, reassociated or use reciprocals
   bool streaming = false;  // a write that should go past the cache
+  bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
   bool operator==(const Attributes&) const = default;
 };
 

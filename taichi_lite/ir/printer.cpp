@@ -102,6 +102,7 @@ class Printer {
       out_ << '.' << name(node.atomic);
     }
     if (node.streaming) out_ << ".streaming";
+    if (node.rolled) out_ << ".rolled";
     if (node.sharing != Sharing::shared) {
       out_ << (node.sharing == Sharing::copied ? ".copied" : ".exclusive");
     }

@@ -45,7 +45,7 @@ void Rewriter::copy(const Node& node) {
     replace(node.results,
             builder_.branch(operands[0], std::move(regions[0]), std::move(regions[1])));
   } else if (node.op == Op::loop) {
-    replace(node.results, builder_.loop(std::move(operands), std::move(regions[0])));
+    replace(node.results, builder_.loop(std::move(operands), std::move(regions[0]), node));
   } else {
     std::vector<Type> types;
     types.reserve(node.results.size());

@@ -309,6 +309,17 @@ def test_overlapping_arguments_keep_every_update(schedule):
     assert base.tolist() == [1, *[11] * 29_999, 10]
 
 
+def test_an_array_that_overlaps_itself_keeps_every_update(schedule):
+    @ti.kernel
+    def run(x: Array):
+        for i, j in x:
+            x[i, j] += 1
+
+    base = np.zeros(3, np.int32)
+    run(np.lib.stride_tricks.as_strided(base, (3, 30_000), (4, 0)))
+    assert base.tolist() == [30_000] * 3
+
+
 def test_a_lock_taken_in_a_loop_does_not_deadlock_the_lanes(schedule):
     lock, total = ti.field(ti.i32, shape=()), ti.field(ti.i32, shape=())
 

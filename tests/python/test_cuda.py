@@ -73,6 +73,16 @@ def test_the_gpu_is_the_first_choice_of_ti_gpu_and_its_assembly_is_ptx(monkeypat
     assert "st.global" in assembly
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_driver_is_told_not_to_unroll_the_reduction_of_huge_angles(dtype):
+    @ti.kernel
+    def sine(x: ti.types.ndarray()):
+        for i in x:
+            x[i] = ti.sin(x[i])
+
+    assert '.pragma "nounroll"' in ti.inspect(sine, np.zeros(4, dtype)).assembly
+
+
 def test_another_library_reads_a_kernels_output_without_a_sync():
     x = ti.field(ti.i32, 1000)
 

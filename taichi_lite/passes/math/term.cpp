@@ -57,9 +57,11 @@ Terms unless(Term condition, const Terms& usual, const std::function<Terms()>& r
 
 Terms loop(const Terms& initial, const std::function<Terms(const Terms&)>& body) {
   const Term sibling = initial.front();
+  // Unrolling the reduction of a huge angle takes NVIDIA's assembler 0.2 s for each sine.
   const ir::Values results = sibling.builder().loop(
       values_of(initial),
-      [&](const ir::Values& state) { return values_of(body(terms_of(state, sibling))); });
+      [&](const ir::Values& state) { return values_of(body(terms_of(state, sibling))); },
+      {.rolled = true});
   return terms_of(results, sibling);
 }
 
