@@ -45,7 +45,10 @@ std::string describe(std::span<const std::int64_t> sizes) {
 }
 
 Array Array::contiguous(std::byte* address, DType dtype, const Sizes& extents) {
-  Array array{address, dtype, extents, extents};
+  Array array;  // braces would zero the unused sizes too
+  array.address = address;
+  array.dtype = dtype;
+  array.extents = array.strides = extents;
   std::uint64_t stride = 1;  // may wrap in an array that is empty
   for (int axis = extents.size() - 1; axis >= 0; --axis) {
     array.strides[axis] = static_cast<std::int64_t>(stride);

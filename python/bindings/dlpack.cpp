@@ -70,12 +70,17 @@ DType dtype_of(const Tensor& tensor) {
 
 Borrowed read_tensor(const Tensor& tensor, bool read_only) {
   const auto rank = static_cast<std::size_t>(tensor.rank);
-  Borrowed borrowed{
-      ops::Array::contiguous(static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
-                             dtype_of(tensor), ops::Sizes({tensor.extents, rank})),
-      std::nullopt, read_only};
+  Borrowed borrowed;
+  borrowed.read_only = read_only;
   ops::Array& array = borrowed.array;
-  if (tensor.strides != nullptr) array.strides = ops::Sizes({tensor.strides, rank});
+  array.address = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  array.dtype = dtype_of(tensor);
+  array.extents.append({tensor.extents, rank});
+  if (tensor.strides != nullptr) {
+    array.strides.append({tensor.strides, rank});
+  } else {
+    array = ops::Array::contiguous(array.address, array.dtype, array.extents);
+  }
   if (tensor.device_type == DeviceType::cuda || tensor.device_type == DeviceType::cuda_managed) {
     borrowed.gpu = tensor.device_number;
   } else if (tensor.device_type != DeviceType::cpu && tensor.device_type != DeviceType::cuda_host) {
@@ -104,7 +109,8 @@ Managed* export_array(const ops::Array& array, std::optional<int> gpu, bool is_c
     ops::Array array;
     Managed managed{};
   };
-  auto held = std::make_unique<Export>(array);
+  auto held = std::make_unique_for_overwrite<Export>();
+  held->array = array;
   Managed& managed = held->managed;
   managed.tensor = {array.address,
                     gpu ? DeviceType::cuda : DeviceType::cpu,

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -296,7 +297,14 @@ void bind_launcher(py::module_& module) {
       .def("find", [](Launcher& self, const py::object& kernel, const py::tuple& objects) {
         return self.find({kernel, PySequence_Fast_ITEMS(objects.ptr()), objects.size(), nullptr});
       });
-  module.def("interceptor", interceptor).def("exchange_interceptor", exchange_interceptor);
+  // Every op asks for this, and pybind11's dispatch would be a tenth of a small one's time.
+  static std::array<PyMethodDef, 2> plain_functions{
+      {{"interceptor", [](PyObject*, PyObject*) { return interceptor().release().ptr(); },
+        METH_NOARGS, nullptr}}};
+  if (PyModule_AddFunctions(module.ptr(), plain_functions.data()) != 0) {
+    throw py::error_already_set();
+  }
+  module.def("exchange_interceptor", exchange_interceptor);
   module.attr("KernelFunction") = make_kernel_function_type();
 }
 

@@ -78,8 +78,7 @@ struct Operand : Borrowed {
   enum class Form : std::uint8_t { numpy, tensor, capsule, view, number };
 
   Operand(Library& library, py::handle object, std::string_view what,
-          std::optional<DType> number_type = {}) try
-      : Borrowed() {
+          std::optional<DType> number_type = {}) try {
     if (std::optional<Borrowed> tensor = library.tensors.read(object)) {
       form = Form::tensor;
       Borrowed::operator=(*tensor);

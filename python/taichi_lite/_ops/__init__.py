@@ -11,10 +11,13 @@ from taichi_lite._grid import Grid
 from taichi_lite._ops.operands import check_result_kind, finish_change, lend, like
 
 
-def _tracks_gradients(value: Any) -> bool:
+def _tracks_gradients(first: Any, second: Any = None) -> bool:
     if (recorder := _core.interceptor()) is not None:
-        recorder.note_opaque_use(value, "a scatter, gather or segment op")
-    return getattr(value, "requires_grad", False) is True and _gradients().is_recording(value)
+        for value in (first, second):
+            recorder.note_opaque_use(value, "a scatter, gather or segment op")
+    if getattr(first, "requires_grad", False) is True and _gradients().is_recording(first):
+        return True
+    return getattr(second, "requires_grad", False) is True and _gradients().is_recording(second)
 
 
 def _gradients() -> Any:
@@ -40,7 +43,7 @@ def scatter(
     "add", "mul", "min", "max" or "mean"; with None, the last duplicate wins. `return_arg` also
     gives the position in `src` of each minimum or maximum, or -1.
     """
-    if _tracks_gradients(input) or _tracks_gradients(src):
+    if _tracks_gradients(input, src):
         return _gradients().scatter(
             input, dim, index, src, reduce, include_self, return_arg, deterministic
         )
@@ -62,7 +65,7 @@ def scatter_(
     deterministic: bool = False,
 ) -> Any:
     """As `scatter`, but changes and returns `input`. An error leaves it as it was."""
-    if _tracks_gradients(input) or _tracks_gradients(src):
+    if _tracks_gradients(input, src):
         return _gradients().scatter_(
             input, dim, index, src, reduce, include_self, return_arg, deterministic
         )
@@ -89,7 +92,7 @@ def scatter_nd(
     data: Any, indices: Any, updates: Any, reduce: str | None = None, *, deterministic: bool = False
 ) -> Any:
     """ONNX's ScatterND: each tuple on the last axis of `indices` names a slice of `data`."""
-    if _tracks_gradients(data) or _tracks_gradients(updates):
+    if _tracks_gradients(data, updates):
         return _gradients().scatter_nd(data, indices, updates, reduce, deterministic)
     return like(
         data, _runtime.current().ops.scatter_nd(data, indices, updates, reduce, deterministic)
