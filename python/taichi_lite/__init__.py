@@ -1,6 +1,17 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _old_names, _unsupported, ad, algorithms, aot, math, profiler, tools, types
+from taichi_lite import (
+    _old_names,
+    _runtime,
+    _unsupported,
+    ad,
+    algorithms,
+    aot,
+    math,
+    profiler,
+    tools,
+    types,
+)
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
 from taichi_lite._annotations import Reference as ref
@@ -149,6 +160,8 @@ ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
 def __getattr__(name: str) -> object:
+    if name == "cfg":
+        return _runtime.options_in_effect()
     if name in _old_names.NEW_PLACES:
         return _old_names.look_up(name)
     raise _unsupported.missing_attribute(__name__, name)

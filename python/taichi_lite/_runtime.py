@@ -102,6 +102,12 @@ def current() -> Runtime:
     return runtime
 
 
+def options_in_effect() -> Options | None:
+    """What `ti.cfg` gives. It starts no runtime."""
+    runtime = _current.get(None)
+    return None if runtime is None else runtime.options
+
+
 def _adopt_default_types(options: Options) -> None:
     _dtypes.defaults.fp, _dtypes.defaults.ip = options.default_fp, options.default_ip
 

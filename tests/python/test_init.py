@@ -147,3 +147,12 @@ def test_reset_while_another_thread_launches_is_safe(init):
         init()
     worker.join()
     assert (counts == 200).all()
+
+
+def test_cfg_shows_the_options_in_effect(init, arch):
+    init(debug=True, default_fp=ti.f64)
+    assert (ti.cfg.arch, ti.cfg.debug, ti.cfg.default_fp) == (arch, True, ti.f64)
+    with pytest.raises(AttributeError):
+        ti.cfg.debug = False
+    ti.reset()
+    assert ti.cfg is None
