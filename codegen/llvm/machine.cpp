@@ -13,6 +13,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "taichi_lite/codegen/llvm/long_functions.h"
+#include "taichi_lite/codegen/llvm/signed_zeros.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
 #include "taichi_lite/runtime/error.h"
 
@@ -53,6 +54,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
       throw InternalError(toString(std::move(error)));
     }
     passes.run(function, functions);
+    if (machine.getTargetTriple().isNVPTX()) preserve_signed_zeros(function);
     if (function.hasFnAttribute(stop_flag_attribute)) {
       add_stop_polls(function, functions.getResult<llvm::LoopAnalysis>(function),
                      functions.getResult<llvm::ScalarEvolutionAnalysis>(function));

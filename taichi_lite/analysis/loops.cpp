@@ -33,6 +33,10 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
 
 }  // namespace
 
+bool has_parallel_loop(const ir::Graph& graph) {
+  return std::ranges::count(graph.root.body, Op::parallel, &ir::Node::op) > 0;
+}
+
 const ir::Node& parallel_loop(const ir::Graph& graph) {
   const auto loop = std::ranges::find(graph.root.body, Op::parallel, &ir::Node::op);
   expect(loop != graph.root.body.end(), "a parallel task holds a parallel loop");

@@ -8,6 +8,8 @@
 
 namespace taichi_lite::analysis {
 
+// A rewrite drops the loop if it finds that the loop has no effect.
+bool has_parallel_loop(const ir::Graph& graph);
 // The `parallel` node of a parallel task's graph.
 const ir::Node& parallel_loop(const ir::Graph& graph);
 

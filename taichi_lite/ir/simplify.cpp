@@ -44,7 +44,8 @@ Value simplify_cast(Builder& builder, Value operand, DType type) {
   if (operand->is_constant()) return fold_cast(builder, operand, type);
   if (operand->op != Op::cast && operand->op != Op::index_cast) return nullptr;
   const Value inner = operand->operands[0];
-  if (inner->dtype() == DType::u1) return builder.cast(inner, type);
+  // A half is made only from an f32.
+  if (inner->dtype() == DType::u1) return is_half(type) ? nullptr : builder.cast(inner, type);
   if (is_float(inner->dtype()) && is_float(from) && is_float(type)) {
     // Two widening steps stay apart, since a half reaches f64 only by way of f32.
     const bool there_and_back =

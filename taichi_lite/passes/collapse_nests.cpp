@@ -154,6 +154,7 @@ void collapse_nests(Kernel& kernel, Variant variant) {
       const std::optional<InnerLoop> inner = find_inner_loop(*nest);
       if (!inner) break;
       std::shared_ptr<const Graph> collapsed = Collapser(*nest, *inner).run();
+      if (!analysis::has_parallel_loop(*collapsed)) break;
       if (!is_order_free(kernel, variant, *nest, *collapsed)) break;
       nest = std::move(collapsed);
       if (follows_memory(kernel, analysis::parallel_loop(*nest))) task.graph = nest;

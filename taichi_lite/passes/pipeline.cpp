@@ -1,5 +1,8 @@
 #include "taichi_lite/passes/pipeline.h"
 
+#include <vector>
+
+#include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/verifier.h"
 #include "taichi_lite/passes/arrange_axes.h"
 #include "taichi_lite/passes/check_bounds.h"
@@ -33,6 +36,13 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
     pass(kernel, arguments...);
     ir::verify(kernel);
   };
+  // Any pass may fold away all that a parallel loop does, and later ones expect to find the loop.
+  const auto run_on_loops = [&](auto pass, const auto&... arguments) {
+    run(pass, arguments...);
+    std::erase_if(kernel.tasks, [](const ir::Task& task) {
+      return task.parallel && !analysis::has_parallel_loop(*task.graph);
+    });
+  };
   ir::verify(kernel);
   run(drop_hints);
   run(pin_extrema);
@@ -40,21 +50,21 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   run(structure_exits);
   run(promote_variables);
   run(split_tasks);
-  run(collapse_nests, variant);
-  run(demote_atomics, variant);
-  run(privatize_atomics, variant, target);
-  run(arrange_axes, target);
-  if (!target.is_gpu) run(join_rows, variant);
-  run(lower_layout, variant);
-  run(coalesce_accesses, variant);
+  run_on_loops(collapse_nests, variant);
+  run_on_loops(demote_atomics, variant);
+  run_on_loops(privatize_atomics, variant, target);
+  run_on_loops(arrange_axes, target);
+  if (!target.is_gpu) run_on_loops(join_rows, variant);
+  run_on_loops(lower_layout, variant);
+  run_on_loops(coalesce_accesses, variant);
   if (target.is_gpu) {
     run(schedule_grid);
     run(expand_math, target.fused);
     run(expand_gpu_atomics);
   } else {
-    run(coalesce_updates);
+    run_on_loops(coalesce_updates);
     run(choose_lanes, options.lanes, target);
-    run(stream_outputs, variant);
+    run_on_loops(stream_outputs, variant);
     run(schedule_ranges);
     run(expand_math, target.fused);
     run(mask_lanes, variant, target);

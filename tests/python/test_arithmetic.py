@@ -153,3 +153,32 @@ def test_debug_mode_reports_undefined_integer_arithmetic():
         apply(operator.mod, a, zero)
     with pytest.raises(ti.TaichiAssertionError, match="negative power -4"):
         apply(operator.pow, a, -a)
+
+
+@pytest.mark.init(fast_math=False)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+def test_a_choice_between_zeros_keeps_the_chosen_sign(schedule, dtype, zero):
+    @ti.kernel
+    def run(x: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in x:
+            limit = ti.cast(zero, x.dtype)
+            out[0, i] = x[i] if x[i] < limit else limit
+            out[1, i] = limit if x[i] > limit else x[i]
+        for i in x:
+            limit = ti.cast(zero, x.dtype)
+            out[2, i] = limit if x[i] < limit else x[i]
+            out[3, i] = x[i] if x[i] > limit else limit
+
+    x = np.array([0.0, -0.0, 1, -1] * 9, dtype)
+    out = np.ones((4, len(x)), dtype)
+    run(x, out)
+    below, above, limit = x < zero, x > zero, dtype(zero)
+    choices = [(below, x, limit), (above, limit, x), (below, limit, x), (above, x, limit)]
+    assert out.tobytes() == np.array([np.where(*choice) for choice in choices]).tobytes()
+
+
+@pytest.mark.parametrize("half", [ti.f16, ti.bf16])
+def test_a_comparison_casts_to_a_half(half):
+    flags = apply(lambda x: ti.cast(x > 0, half), np.array([-2, 0, 3], np.float32))
+    assert flags.tolist() == [0, 0, 1]

@@ -294,3 +294,23 @@ def test_a_long_chain_of_elifs(tmp_path):
     names = {"ti": ti}
     exec(compile(path.read_text(), str(path), "exec"), names)
     assert ti.kernel(names["square"])(299) == 299**2
+
+
+def test_a_parallel_loop_may_turn_out_to_do_nothing(schedule):
+    x, total = ti.field(ti.i32, (64, 1, 3)), ti.field(ti.i32, ())
+
+    @ti.kernel
+    def run():
+        for i, j in ti.ndrange(64, 1):
+            if j > 0:
+                x[i, j, 0] = 1
+                total[None] += 1
+        for i, j in ti.ndrange(64, 1):
+            if j > 0:
+                x[i, j, 1] = 1
+        for i in range(64):
+            x[i, 0, 2] = i
+
+    run()
+    assert x.to_numpy().tolist() == [[[0, 0, i]] for i in range(64)]
+    assert total[None] == 0
