@@ -74,9 +74,14 @@ class Comparison:
         return table
 
     def calls(self) -> Table:
+        def on_tensors(name: str, package: str) -> Figures:
+            return run_trial("workload", package=package, name=name, tensors=True)
+
         table = Table("calls", self.packages, self.options.rounds, "us")
         for name in self.chosen(CALLS):
             table.add(name, functools.partial(self.workload, name))
+            if name != "launch" and "torch" in self.packages:
+                table.add(f"{name}, tensors", functools.partial(on_tensors, name))
         return table
 
     def simulations(self, title: str, names: Iterable[str], examples: str = "") -> Table:

@@ -34,12 +34,12 @@ def memory(field: str) -> int:
     return int(found[1]) * 1024 if found else 0
 
 
-def prepare(package: str, name: str, inputs: Inputs, threads: int) -> Job | None:
+def prepare(package: str, name: str, inputs: Inputs, threads: int, tensors: bool) -> Job | None:
     modules = [f"with_{package}"]
     if package in packages.COMPATIBLE:
         packages.adopt(package, **({"cpu_max_num_threads": threads} if threads else {}))
         modules = ["with_taichi_lite"] + ["with_ops"] * (package == packages.OURS)
-    elif package == "torch":
+    if tensors or package == "torch":
         tensor = importlib.import_module("torch").from_numpy
         inputs = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
     for module in modules:
@@ -49,11 +49,13 @@ def prepare(package: str, name: str, inputs: Inputs, threads: int) -> Job | None
     return None
 
 
-def workload(package: str, name: str, scale: float = 1, threads: int = 0) -> Figures:
+def workload(
+    package: str, name: str, scale: float = 1, threads: int = 0, tensors: bool = False
+) -> Figures:
     """No figures means that the package has no version of it."""
     chosen = (WORKLOADS | OPS | CALLS)[name]
     inputs = chosen.inputs(max(int(chosen.size * scale), 1))
-    job = prepare(package, name, inputs, threads)
+    job = prepare(package, name, inputs, threads, tensors)
     if job is None:
         return {}
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
