@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import shutil
 from typing import Any
 
 # The package that holds each module, and the extra that installs it.
@@ -23,3 +24,8 @@ def require(module: str, purpose: str) -> Any:
         raise ImportError(
             f"{purpose} needs {package}: pip install {package}, or 'taichi_lite[{extra}]'"
         ) from error
+
+
+def find_ffmpeg() -> str:
+    purpose = "making an MP4 without ffmpeg"
+    return shutil.which("ffmpeg") or str(require("imageio_ffmpeg", purpose).get_ffmpeg_exe())

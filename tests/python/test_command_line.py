@@ -43,6 +43,14 @@ def test_each_example_saves_a_picture(name, tmp_path, monkeypatch):
     assert np.ptp(ti.tools.imread(f"{name}.png")[:, :, 0]) > 30
 
 
+def test_a_missing_package_is_named_before_an_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    with pytest.raises(SystemExit, match="saving nbody.png needs Pillow"):
+        main(["example", "nbody", "--size", "32", "--frames", "1", "--no-window"])
+    assert "1/1" not in capsys.readouterr().err
+
+
 def test_the_examples_are_listed(capsys):
     main(["example"])
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == EXAMPLES

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 import taichi_lite as ti
+from taichi_lite import _extras
 
 _SMALLEST = 32
 _FRAME_RATE = 33
@@ -76,6 +77,17 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
         print(f"{done} frames, simulated at {(done - 1) / seconds:.1f} a second")
 
 
+def _prepare_output(output: Path) -> None:
+    """Ends the program now if the frames could not be saved afterwards."""
+    try:
+        _extras.require("PIL.Image", f"saving {output}")
+        if output.suffix == ".mp4":
+            _extras.find_ffmpeg()
+        output.parent.mkdir(parents=True, exist_ok=True)
+    except (ImportError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
 def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None:
     """Runs an example. With no window and no `--output`, it saves its last frame as NAME.png."""
     module = sys.modules[kind.__module__]
@@ -93,8 +105,8 @@ def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None
     total = options.frames or (None if gui._screen.has_events else example.frames)
     output = options.output or (None if is_watched else Path(f"{name}.png"))
     folder = output.parent if output else None
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
+    if output:
+        _prepare_output(output)
 
     with gui, tempfile.TemporaryDirectory(dir=folder) as scratch:
         is_video = output is not None and output.suffix in (".gif", ".mp4")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -35,9 +34,7 @@ def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
 
 
 def _write_mp4(frames: Sequence[Path], framerate: float, path: Path) -> None:
-    ffmpeg = shutil.which("ffmpeg")
-    if ffmpeg is None:
-        ffmpeg = _extras.require("imageio_ffmpeg", "making an MP4 without ffmpeg").get_ffmpeg_exe()
+    ffmpeg = _extras.find_ffmpeg()
     pattern = str(frames[0].parent.resolve()).replace("%", "%%") + "/%06d.png"
     command = [ffmpeg, "-nostdin", "-loglevel", "error", "-framerate", str(framerate)]
     command += ["-i", pattern, "-frames:v", str(len(frames))]
