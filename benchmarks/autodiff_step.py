@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.util
-import re
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import resident
 
 PACKAGES = "taichi_lite", "taichi"
 
@@ -35,12 +36,6 @@ def read_options(command_line: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(command_line)
 
 
-def peak_bytes() -> int:
-    """Unlike `ru_maxrss`, this does not count the parent's memory from before `exec`."""
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(kibibytes)
-
-
 def measure_here(options: argparse.Namespace, package: str, output: str) -> None:
     ti = importlib.import_module(package)
     ti.init(arch=getattr(ti, options.arch), enable_fallback=False, offline_cache=False)
@@ -52,7 +47,7 @@ def measure_here(options: argparse.Namespace, package: str, output: str) -> None
         start = time.perf_counter()
         run()
         times.append((time.perf_counter() - start) / options.steps)
-    np.savez(output, seconds=statistics.median(times), peak=peak_bytes(), gradient=result())
+    np.savez(output, seconds=statistics.median(times), peak=resident.peak(), gradient=result())
 
 
 def measure(package: str, command_line: Sequence[str]) -> dict[str, Any]:

@@ -93,12 +93,14 @@ class Comparison:
             place = {"examples": examples, "folder": folder}
             return run_trial("simulation", package=package, name=name, **place)
 
-        def remark(ours: Figures) -> str:
-            return f"differs by {ours['error']:.0e}" if len(packages) > 1 else "no peer checks it"
+        def remark(name: str, ours: Figures) -> str:
+            is_checked = speedups(table.rows[name])
+            return f"differs by {ours['error']:.0e}" if is_checked else "no peer checks it"
 
         for name in self.chosen(names):
             with tempfile.TemporaryDirectory() as folder:
-                table.add(name, functools.partial(measure, name, folder), remark)
+                trial = functools.partial(measure, name, folder)
+                table.add(name, trial, functools.partial(remark, name))
         table.summarise()
         return table
 

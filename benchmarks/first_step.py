@@ -2,11 +2,11 @@
 
 import importlib
 import json
-import resource
 import sys
 import time
 
 import packages
+import resident
 
 
 def main(package: str, cache_folder: str) -> None:
@@ -15,8 +15,7 @@ def main(package: str, cache_folder: str) -> None:
     importlib.import_module("taichi_lite.examples.mpm").Simulation().step()
     ti.sync()
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(json.dumps({"seconds": seconds, "memory": peak}))
+    print(json.dumps({"seconds": seconds, "memory": resident.peak()}))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,10 @@ def adopt(package: str, **options: Any) -> Any:
         gallery = sys.modules[f"{OURS}.examples"] = ModuleType("examples")
         gallery.__path__ = [f"{folder}/examples" for folder in ours.submodule_search_locations]
         sys.modules[f"{OURS}.math"] = ti.math
+        # The gallery's main loop uses names that only we have, and no trial runs it.
+        player: Any = ModuleType("player")
+        player.play = None
+        sys.modules[f"{OURS}.examples._player"] = player
     if package == "quadrants":
         ti.GUI = None  # the gallery names it in annotations
     sys.modules[OURS] = ti

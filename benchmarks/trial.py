@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import re
 import statistics
 import sys
 import time
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import packages
+import resident
 from simulations import EXAMPLES, GALLERY
 from workloads import CALLS, OPS, WORKLOADS, Inputs, Job
 
@@ -27,11 +27,6 @@ def seconds_for(step: Callable[[], object], calls: int = 1) -> float:
     for _ in range(calls):
         step()
     return (time.perf_counter() - start) / calls
-
-
-def memory(field: str) -> int:
-    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc/self/status").read_text())
-    return int(found[1]) * 1024 if found else 0
 
 
 def prepare(package: str, name: str, inputs: Inputs, threads: int, tensors: bool) -> Job | None:
@@ -58,15 +53,15 @@ def workload(
     job = prepare(package, name, inputs, threads, tensors)
     if job is None:
         return {}
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    held = memory("VmRSS")
+    resident.forget_peak()
+    held = resident.now()
     first = seconds_for(job.step)
     calls = 1000 if name in CALLS else 1
     times: list[float] = []
     while len(times) < 5 or (sum(times) * calls < 0.5 and len(times) < 300):
         times.append(seconds_for(job.step, calls))
     seconds = statistics.median(times)
-    figures = {"seconds": seconds, "compile": first - seconds, "memory": memory("VmHWM") - held}
+    figures = {"seconds": seconds, "compile": first - seconds, "memory": resident.peak() - held}
     return figures | {"right": chosen.accepts(job.result(), chosen.answer(**inputs))}
 
 

@@ -1,5 +1,7 @@
+import os
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import measure
 import taichi_lite as ti
 import with_ops
 import with_taichi_lite
+from tables import run_script
 from workloads import CALLS, OPS, WORKLOADS, Job
 
 QUICK = ["--shrink", "1024", "--samples", "1", "--steps", "1"]
@@ -44,6 +47,35 @@ def test_the_comparison_runs_each_kind_of_trial_with_no_peers(capsys):
     report = capsys.readouterr().out
     for row in ("launch", "cloth", "warm cache"):
         assert re.search(rf"^{row} +\d+\.\d\d", report, re.MULTILINE)
+
+
+@pytest.mark.backend("cpu")
+def test_a_simulation_that_no_peer_ran_is_not_called_checked(tmp_path, monkeypatch, capsys):
+    (tmp_path / "taichi.py").write_text("raise ImportError('broken')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    compare.main(["--sections", "gallery", "--only", "cloth", "--rounds", "1", "--peers", "taichi"])
+    assert re.search(r"^cloth +FAILED .*no peer checks it$", capsys.readouterr().out, re.MULTILINE)
+
+
+@pytest.mark.backend("cpu")
+def test_the_gallery_imports_under_a_peer_that_has_only_public_names(tmp_path):
+    (tmp_path / "peer.py").write_text("from taichi_lite import *\nfrom taichi_lite import math")
+    program = f"""
+import importlib, packages
+packages.adopt("peer")
+for name in {list(compare.GALLERY)}:
+    print(importlib.import_module(f"taichi_lite.examples.{{name}}").ti.__name__)
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split().count("peer") == len(compare.GALLERY)
+
+
+@pytest.mark.backend("cpu")
+def test_the_peak_memory_of_a_start_leaves_out_the_parent(tmp_path):
+    held = np.ones(2**29, np.uint8)
+    assert 0 < run_script("first_step.py", "taichi_lite", str(tmp_path))["memory"] < held.nbytes
 
 
 def test_a_wrong_answer_gets_no_time_and_fails_the_run(run_benchmarks, monkeypatch, capsys):
