@@ -19,6 +19,11 @@ constexpr std::int64_t stack_limit = std::int64_t{1} << 20;
 constexpr double worthwhile = 0.8;
 // Longer bodies have enough independent work, and would spill at twice the width.
 constexpr int short_body = 250;
+// Up to this size, the loop's own counting and branching take a large share of each step.
+constexpr int tiny_body = 64;
+constexpr int cache_line_bits = 512;
+// The masked steps at the ends of a shorter row would cost more at twice the width than it saves.
+constexpr std::int64_t long_row = 128;
 
 struct Choice {
   int lanes;
@@ -80,6 +85,13 @@ class LaneChooser {
             concatenate("its innermost axis has length ", *row)};
   }
 
+  // A loop over one axis that turns out short costs little at any width.
+  [[nodiscard]] bool has_long_rows() const {
+    const std::size_t axes = loop_.regions[0].arguments.size();
+    const auto row = analysis::static_extent(loop_, axes - 1);
+    return row ? *row >= long_row : axes == 1;
+  }
+
   [[nodiscard]] Choice estimate() const {
     const analysis::Cost scalar = cost(1);
     const int native = target_.vector_bits / 32;
@@ -99,9 +111,11 @@ class LaneChooser {
         std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
     const bool has_loop = std::ranges::count(loop_.regions[0].body, Op::loop, &Node::op) > 0;
     const bool waits = vector.has_divergent_loop || has_loop || accumulates;
-    if (waits && size <= short_body && widest.lanes > native &&
-        vector.lane_wise + vector.wide < 0.1 * vector.total) {
-      return {2 * native, "two registers' worth hides the latency from one iteration to the next"};
+    if (widest.lanes > native && vector.lane_wise + vector.wide < 0.1 * vector.total) {
+      if (waits && size <= short_body)
+        return {2 * native, "two registers' worth hides latency from one iteration to the next"};
+      if (size <= tiny_body && target_.vector_bits < cache_line_bits && has_long_rows())
+        return {2 * native, "two registers' worth halves the loop's overhead on so short a body"};
     }
     return {native, "one register's worth of 32-bit values"};
   }

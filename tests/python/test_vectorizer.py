@@ -284,7 +284,7 @@ def test_lanes_are_chosen_for_each_loop(init):
     @ti.kernel
     def run():
         for i in x:
-            x[i] *= 2
+            x[i] = ti.sin(x[i]) * ti.exp(x[i]) + ti.log(x[i])
         for i in x:
             while x[i] < 100:
                 x[i] = x[i] * x[i] + 1
@@ -294,6 +294,26 @@ def test_lanes_are_chosen_for_each_loop(init):
             print(x[i])
 
     assert [loop.lanes for loop in ti.inspect(run).loops] == [8, 16, 1, 1]
+
+
+@pytest.mark.backend("cpu")
+def test_a_very_short_body_takes_two_registers_only_on_long_rows(init):
+    init(cpu_target="x86-64-v3")
+    long, short = ti.field(ti.f32, shape=(4, 256)), ti.field(ti.f32, shape=(256, 24))
+
+    @ti.kernel
+    def run(line: ti.types.ndarray(), rows: ti.types.ndarray()):
+        for i, j in long:
+            long[i, j] += i
+        for i in line:
+            line[i] *= 2
+        for i, j in short:
+            short[i, j] += i
+        for i, j in rows:
+            rows[i, j] += i
+
+    report = ti.inspect(run, np.zeros(8, np.float32), np.zeros((8, 8), np.float32))
+    assert [loop.lanes for loop in report.loops] == [16, 16, 8, 8]
 
 
 @pytest.mark.backend("cpu")
