@@ -6,6 +6,7 @@ A wrong answer of ours makes the exit status 1.
 from __future__ import annotations
 
 import argparse
+import compileall
 import functools
 import importlib
 import importlib.util
@@ -114,6 +115,9 @@ class Comparison:
         return self.simulations("Taichi's examples", EXAMPLES if folder else [], str(folder))
 
     def startup(self) -> Table:
+        # pip gave the peers their bytecode, which a checkout may lack.
+        if (ours := importlib.util.find_spec(OURS)) and ours.origin:
+            compileall.compile_dir(Path(ours.origin).parent, quiet=2)
         table = Table("import to first step", self.among(COMPATIBLE), 3 * self.options.rounds)
 
         def with_empty_cache(package: str) -> Figures:
