@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,10 +45,17 @@ class Workload:
             return False
         if self.tolerance == 0:
             return bool(np.array_equal(result, expected))
-        error = np.abs(np.subtract(result, expected, dtype=np.result_type(expected, "f"))).ravel()
+        # In blocks, since a result can take a quarter of the machine's memory.
+        blocks = (np.array_split(each.ravel(), 16) for each in (result, expected))
+        dtype = np.result_type(expected, "f")
+        errors: Iterable[Array] = (
+            np.abs(np.subtract(*pair, dtype=dtype)) for pair in zip(*blocks, strict=True)
+        )
         if self.outliers:
-            error = np.sort(error)[: math.ceil(error.size * (1 - self.outliers))]
-        return bool(np.linalg.norm(error) <= self.tolerance * np.linalg.norm(expected.ravel()))
+            kept = math.ceil(result.size * (1 - self.outliers))
+            errors = [np.sort(np.concatenate(list(errors)))[:kept]]
+        error = math.hypot(*map(np.linalg.norm, errors))
+        return bool(error <= self.tolerance * np.linalg.norm(expected.ravel()))
 
 
 def uniform(random: np.random.Generator, low: float, high: float, *shape: int) -> Array:

@@ -85,6 +85,17 @@ def test_a_wrong_answer_gets_no_time_and_fails_the_run(run_benchmarks, monkeypat
     assert re.search(r"negative_max +WRONG", capsys.readouterr().out)
 
 
+@pytest.mark.parametrize("size", [1, 15, 100])
+@pytest.mark.parametrize("wrong", [2.0, np.nan, np.inf])
+def test_one_wrong_element_anywhere_fails_the_check(size, wrong):
+    expected = np.ones(size, np.float32)
+    assert WORKLOADS["triad"].accepts(expected.copy(), expected)
+    for position in range(size):
+        result = expected.copy()
+        result[position] = wrong
+        assert not WORKLOADS["triad"].accepts(result, expected)
+
+
 @pytest.mark.backend("cuda")
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_workloads_need_no_local_memory(name, cuda_toolkit, tmp_path):
