@@ -182,3 +182,35 @@ def test_a_choice_between_zeros_keeps_the_chosen_sign(schedule, dtype, zero):
 def test_a_comparison_casts_to_a_half(half):
     flags = apply(lambda x: ti.cast(x > 0, half), np.array([-2, 0, 3], np.float32))
     assert flags.tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint16])
+@pytest.mark.parametrize("shift", [1, 16, 17, 20, 31, 32, 40, 63])
+@pytest.mark.parametrize("serial", [False, True])
+def test_wide_product_of_narrow_factors_keeps_its_high_bits(dtype, shift, serial):
+    @ti.kernel
+    def high_bits(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        ti.loop_config(serialize=serial)
+        for i in range(a.shape[0]):
+            out[i] = ti.i16(ti.i64(a[i]) * ti.i64(b[i]) >> shift)
+
+    a, b = np.random.default_rng(0).integers(0, 1 << 16, (2, 301)).astype(dtype)
+    out = np.zeros(301, np.int16)
+    high_bits(a, b, out)
+    assert_array_equal(out, (a.astype(np.int64) * b >> shift).astype(np.int16))
+
+
+@pytest.mark.parametrize("divisor", [2, -2])
+@pytest.mark.parametrize("lanes", [2, 4, 32])
+def test_wide_product_of_narrow_factors_is_halved(init, divisor, lanes):
+    init(cpu_lanes=lanes)
+
+    @ti.kernel
+    def scale(a: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            out[i] = ti.raw_div(a[i] * ti.i64(3), ti.i64(divisor))
+
+    a = np.arange(-128, 128, dtype=np.int8)
+    out = np.zeros(256, np.int64)
+    scale(a, out)
+    assert_array_equal(out, np.trunc(a * 3.0 / divisor))
