@@ -15,7 +15,7 @@
 #include "taichi_lite/codegen/llvm/long_functions.h"
 #include "taichi_lite/codegen/llvm/signed_zeros.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
-#include "taichi_lite/codegen/llvm/wide_products.h"
+#include "taichi_lite/codegen/llvm/x86_fences.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::codegen {
@@ -56,7 +56,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
     }
     passes.run(function, functions);
     if (machine.getTargetTriple().isNVPTX()) preserve_signed_zeros(function);
-    if (machine.getTargetTriple().isX86()) fence_wide_products(function);
+    if (machine.getTargetTriple().isX86()) add_x86_fences(function, *machine.getMCSubtargetInfo());
     if (function.hasFnAttribute(stop_flag_attribute)) {
       add_stop_polls(function, functions.getResult<llvm::LoopAnalysis>(function),
                      functions.getResult<llvm::ScalarEvolutionAnalysis>(function));

@@ -214,3 +214,30 @@ def test_wide_product_of_narrow_factors_is_halved(init, divisor, lanes):
     out = np.zeros(256, np.int64)
     scale(a, out)
     assert_array_equal(out, np.trunc(a * 3.0 / divisor))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32, np.uint64])
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v2", "native"])
+@pytest.mark.parametrize("lanes", [1, 4, 16])
+@pytest.mark.parametrize("form", ["choice", "extremes", "widened"])
+def test_distance_of_unsigned_values_in_a_known_order(init, dtype, target, lanes, form):
+    init(cpu_target=target, cpu_lanes=lanes)
+    top = 8 * np.dtype(dtype).itemsize - 2
+
+    @ti.kernel
+    def distance(a: ti.types.ndarray(), b: ti.types.ndarray(), out: ti.types.ndarray()):
+        for i in a:
+            high = a[i] | ti.cast(ti.u64(3) << top, a.dtype)
+            low = b[i] & ti.cast(7, a.dtype)
+            if ti.static(form == "choice"):
+                out[i] = ti.select(high > low, high - low, low - high)
+            elif ti.static(form == "extremes"):
+                out[i] = ti.max(high, low) - ti.min(high, low)
+            else:
+                out[i] = ti.cast(abs(ti.i64(high) - ti.i64(low)), a.dtype)
+
+    a, b = pairs(range(9), dtype)
+    out = np.zeros_like(a)
+    distance(a, b, out)
+    expected = (a | dtype(3 << top)) - (b & 7)
+    assert_array_equal(out, abs(expected.astype(np.int64)) if form == "widened" else expected)
