@@ -20,13 +20,18 @@ HalfFormat half_format(DType type) {
   return type == DType::f16 ? HalfFormat{10, 15} : HalfFormat{7, 127};
 }
 
-Bits encode_half(HalfFormat format, double value) {
+// Holds every 64-bit integer exactly.
+using Exact = long double;
+static_assert(std::numeric_limits<Exact>::digits >= 64);
+
+template <typename Real>
+Bits encode_half(HalfFormat format, Real value) {
   const Bits sign = std::signbit(value) ? 0x8000 : 0;
   if (std::isnan(value)) return sign | format.infinity() | (Bits{1} << (format.fraction_bits - 1));
   if (std::isinf(value)) return sign | format.infinity();
   if (value == 0) return sign;
   const int exponent = std::max(std::ilogb(value), 1 - format.bias);
-  const double units = std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent));
+  const Real units = std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent));
   // The leading one, or a carry out of the fraction, adds itself to the exponent field.
   const Bits magnitude = (static_cast<Bits>(exponent + format.bias - 1) << format.fraction_bits) +
                          static_cast<Bits>(units);
@@ -48,6 +53,13 @@ double decode_half(HalfFormat format, Bits bits) {
   return (bits & 0x8000) != 0 ? -value : value;
 }
 
+template <typename Real>
+Bits encode(DType type, Real value) {
+  if (type == DType::f64) return std::bit_cast<Bits>(static_cast<double>(value));
+  if (type == DType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  return encode_half(half_format(type), value);
+}
+
 }  // namespace
 
 std::string_view name(DType type) {
@@ -56,16 +68,17 @@ std::string_view name(DType type) {
   return names[static_cast<std::size_t>(type)];
 }
 
-Bits encode_float(DType type, double value) {
-  if (type == DType::f64) return std::bit_cast<Bits>(value);
-  if (type == DType::f32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-  return encode_half(half_format(type), value);
-}
+Bits encode_float(DType type, double value) { return encode(type, value); }
 
 double decode_float(DType type, Bits bits) {
   if (type == DType::f64) return std::bit_cast<double>(bits);
   if (type == DType::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   return decode_half(half_format(type), bits);
+}
+
+Bits integer_to_float(DType from, Bits bits, DType to) {
+  return encode(to, is_signed_integer(from) ? static_cast<Exact>(decode_integer(from, bits))
+                                            : static_cast<Exact>(bits));
 }
 
 std::string describe(DType type, Shape shape) {

@@ -51,6 +51,8 @@ constexpr Bits sign_bit(DType type) { return Bits{1} << (bit_width(type) - 1); }
 // Rounds to the nearest value of a float type, ties to even.
 Bits encode_float(DType type, double value);
 double decode_float(DType type, Bits bits);
+// Rounds in the same way, and once: an integer that went through a double would round twice.
+Bits integer_to_float(DType from, Bits bits, DType to);
 
 // Wraps to the width of an integer type.
 constexpr Bits encode_integer(DType type, std::int64_t value) {

@@ -9,6 +9,7 @@ namespace py = pybind11;
 
 // Makes a C++ Error arrive in Python as the exception class for its kind.
 void bind_errors();
+void bind_numbers(py::module_& module);
 void bind_frontend(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_fields(py::module_& module);

@@ -6,6 +6,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace taichi_lite::python;
   module.doc() = "The compiler and runtime of taichi_lite.";
   bind_errors();
+  bind_numbers(module);
   bind_frontend(module);
   bind_runtime(module);
   bind_fields(module);

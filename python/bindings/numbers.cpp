@@ -1,6 +1,9 @@
 #include "numbers.h"
 
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <stdexcept>
 
 namespace taichi_lite::python {
 namespace {
@@ -17,10 +20,21 @@ std::optional<Bits> from_float(double value, DType type, Fractions fractions) {
   return static_cast<Bits>(value) & bit_mask(type);
 }
 
+// Of the two doubles around an integer, the odd one is never a tie for a narrower float, so
+// rounding it again gives what rounding the integer would.
+double round_to_odd(py::handle integer) {
+  const double nearest = PyLong_AsDouble(integer.ptr());
+  if (std::abs(nearest) < 0x1p53 || (std::bit_cast<Bits>(nearest) & 1) != 0) return nearest;
+  const py::float_ rounded(nearest);
+  if (rounded.equal(integer)) return nearest;
+  const double infinity = std::numeric_limits<double>::infinity();
+  return std::nextafter(nearest, rounded < integer ? infinity : -infinity);
+}
+
 std::optional<Bits> from_python_integer(PyObject* number, DType type) {
   std::optional<Bits> bits;
   if (is_float(type)) {
-    bits = encode_float(type, PyLong_AsDouble(number));
+    bits = encode_float(type, type == DType::f64 ? PyLong_AsDouble(number) : round_to_odd(number));
   } else {
     int overflow = 0;
     const std::int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
@@ -56,10 +70,8 @@ std::optional<Bits> to_bits(py::handle number, DType type, Fractions fractions) 
 
 std::optional<Bits> convert_bits(Bits bits, DType from, DType to) {
   if (is_float(from)) return from_float(decode_float(from, bits), to, Fractions::refuse);
-  const std::int64_t value = decode_integer(from, bits);
-  if (is_integer(to)) return from_integer(value, to);
-  return encode_float(to,
-                      from == DType::u64 ? static_cast<double>(bits) : static_cast<double>(value));
+  if (is_float(to)) return integer_to_float(from, bits, to);
+  return from_integer(decode_integer(from, bits), to);
 }
 
 py::object to_number(Bits bits, DType type) {
@@ -87,6 +99,14 @@ DType dtype_from_code(int code) { return all_dtypes.at(static_cast<std::size_t>(
 Shape shape_from(const std::vector<int>& sizes) {
   if (sizes.empty()) return {};
   return sizes.size() == 1 ? Shape::vector(sizes[0]) : Shape::matrix(sizes[0], sizes[1]);
+}
+
+void bind_numbers(py::module_& module) {
+  module.def("nearest_float", [](py::handle number, int code) {
+    const DType type = dtype_from_code(code);
+    if (const auto bits = to_bits(number, type, Fractions::refuse)) return to_number(*bits, type);
+    throw std::overflow_error("this integer is too large for a float");
+  });
 }
 
 }  // namespace taichi_lite::python

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _scope
+from taichi_lite import _core, _scope
 from taichi_lite._errors import TaichiTypeError
 
 
@@ -39,9 +39,8 @@ class DataType:
     def convert(self, value: Any) -> int | float:
         """A Python number as this type holds it: integers wrap and floats round."""
         if self.is_float:
-            with np.errstate(over="ignore"):
-                rounded: float = np.array(float(value), self.numpy).item()
-            return rounded
+            is_integer = isinstance(value, (int, np.integer))
+            return _core.nearest_float(int(value) if is_integer else float(value), self.code)
         if self.bits == 1:
             return bool(value)
         half = 1 << (self.bits - 1) if self.is_signed else 0

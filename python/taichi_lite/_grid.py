@@ -146,9 +146,11 @@ class Grid(Exporter):
         stored = _host_arrays.empty_stored(self.shape + self._element_shape, self.dtype)
         view.copy_to_host(stored)
         values = _host_arrays.from_stored(stored, self.dtype)
-        if dtype is None:
+        if dtype is None or dtype is self.dtype:
             return values
-        return values.astype(dtype.numpy if isinstance(dtype, DataType) else dtype, copy=False)
+        if isinstance(dtype, DataType):
+            return _host_arrays.cast_array(values, dtype)
+        return values.astype(dtype, copy=False)
 
     def _copy_to_numpy(self) -> NDArray[Any]:
         return Grid.to_numpy(self)

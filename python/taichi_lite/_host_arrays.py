@@ -27,10 +27,18 @@ def _to_bf16_bits(values: NDArray[Any]) -> NDArray[Any]:
     single = values.astype(np.float32)
     bits = single.view(np.uint32)
     # Rounding to odd on the way to f32 keeps the second rounding from meeting a false tie.
-    exact = values.astype(np.float64)
+    fits_a_double = values.itemsize < 8 or values.dtype == np.float64
+    exact = values.astype(np.float64 if fits_a_double else np.longdouble)
     bits = (bits - (np.abs(single) > np.abs(exact))) | (single != exact)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
     return np.where(np.isnan(single), 0x7FC0, rounded).astype(np.uint16)
+
+
+def cast_array(values: NDArray[Any], dtype: DataType) -> NDArray[Any]:
+    """A C-contiguous copy of the values as `dtype` holds them, in the NumPy type that shows it."""
+    if dtype is bf16:
+        return from_stored(to_stored(values, dtype), dtype).reshape(values.shape)
+    return values.astype(dtype.numpy, order="C")
 
 
 def to_stored(values: NDArray[Any], dtype: DataType) -> NDArray[Any]:

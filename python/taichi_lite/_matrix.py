@@ -15,6 +15,7 @@ import taichi_lite
 from taichi_lite import _scope
 from taichi_lite._dtypes import defaults, scalar_type
 from taichi_lite._errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._host_arrays import cast_array
 from taichi_lite._scope import RunTimeValue
 from taichi_lite._swizzle import swizzle_positions
 
@@ -111,7 +112,7 @@ def _constant(entries: NDArray[Any], dtype: Any) -> Any:
     trace = _scope.active_trace()
     if trace is not None:
         return trace.cast(entries, scalar_type(dtype))
-    return matrix_of(entries.astype(scalar_type(dtype).numpy, order="C"))
+    return matrix_of(cast_array(entries, scalar_type(dtype)))
 
 
 class Matrix:
@@ -130,7 +131,7 @@ class Matrix:
         entries = entries_of(arr)
         if entries.ndim not in (1, 2):
             raise TaichiTypeError(f"a vector or matrix has 1 or 2 axes, not {entries.ndim}")
-        return matrix_of(entries.copy() if dt is None else entries.astype(scalar_type(dt).numpy))
+        return matrix_of(entries.copy() if dt is None else cast_array(entries, scalar_type(dt)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return matrix_of, (self.entries.copy(),)

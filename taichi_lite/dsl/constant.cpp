@@ -18,11 +18,9 @@ Bits convert(Bits bits, DType from, DType to, Where where) {
         ErrorKind::type,
         concatenate("the float ", value, " cannot stand for an integer of type ", name(to)), where);
   }
+  if (is_float(to)) return integer_to_float(from, bits, to);
   const std::int64_t value = decode_integer(from, bits);
   const bool negative = is_signed_integer(from) && value < 0;
-  if (is_float(to)) {
-    return encode_float(to, negative ? static_cast<double>(value) : static_cast<double>(bits));
-  }
   const bool fits = negative ? is_signed_integer(to) && value >= decode_integer(to, sign_bit(to))
                              : bits <= bit_mask(to) >> (is_signed_integer(to) ? 1 : 0);
   if (fits) return encode_integer(to, value);

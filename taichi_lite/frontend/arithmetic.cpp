@@ -216,7 +216,11 @@ Value apply(Tracer& tracer, Binary op, Op instruction, Value left, Value right) 
 
 template <typename Integer>
 Tensor integer_literal(Tracer& tracer, DType type, Integer value) {
-  if (is_float(type)) return real_literal(tracer, type, static_cast<double>(value));
+  if (is_float(type)) {
+    const DType from = std::signed_integral<Integer> ? DType::i64 : DType::u64;
+    return Tensor::of(
+        tracer.builder().constant(type, integer_to_float(from, static_cast<Bits>(value), type)));
+  }
   const Bits largest = bit_mask(type) >> (is_signed_integer(type) ? 1 : 0);
   const std::int64_t least = is_signed_integer(type) ? decode_integer(type, sign_bit(type)) : 0;
   if (std::cmp_less(value, least) || std::cmp_greater(value, largest)) {

@@ -89,10 +89,8 @@ Value Builder::constant(DType type, Bits bits) {
 }
 
 Value Builder::integer(DType type, std::int64_t value) {
-  // Going through a double would round twice.
-  if (type == DType::f32) return real(type, static_cast<float>(value));
-  if (is_float(type)) return real(type, static_cast<double>(value));
-  return constant(type, encode_integer(type, value));
+  const auto bits = static_cast<Bits>(value);
+  return constant(type, is_float(type) ? integer_to_float(DType::i64, bits, type) : bits);
 }
 
 Value Builder::argument(DType type, int slot) {

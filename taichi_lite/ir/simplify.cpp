@@ -29,12 +29,8 @@ Value fold_cast(Builder& builder, Value operand, DType type) {
     if (!(std::abs(value) < 0x1p63)) return nullptr;
     return builder.integer(type, static_cast<std::int64_t>(value));
   }
-  if (from != DType::u64 || !is_float(type)) {
-    return builder.integer(type, decode_integer(from, operand->bits()));
-  }
-  // Going through a double would round twice.
-  if (type == DType::f32) return builder.real(type, static_cast<float>(operand->bits()));
-  return builder.real(type, static_cast<double>(operand->bits()));
+  if (is_float(type)) return builder.constant(type, integer_to_float(from, operand->bits(), type));
+  return builder.integer(type, decode_integer(from, operand->bits()));
 }
 
 Value simplify_cast(Builder& builder, Value operand, DType type) {

@@ -44,12 +44,26 @@ class HalfExpander : public Rewriter {
   Value as_word(Value value) { return builder().bit_cast(value, DType::u32); }
   Value as_single(Value value) { return builder().bit_cast(value, DType::f32); }
 
+  // The 11 bits that a double cannot hold of a large integer become one bit, set if any of them is.
+  Value to_double(Value value) {
+    Builder& b = builder();
+    const DType type = value->dtype();
+    const Value nearest = b.cast(value, DType::f64);
+    if (is_float(type) || bit_width(type) < 64) return nearest;
+    const Value low = b.constant(type, 0x7ff);
+    const Value carry = b.binary(Op::add, b.binary(Op::bit_and, value, low), low);
+    const Value shortened =
+        b.binary(Op::bit_and, b.binary(Op::bit_or, value, carry), b.unary(Op::bit_not, low));
+    const Value fits = b.binary(Op::less, b.unary(Op::abs, nearest), b.real(DType::f64, 0x1p53));
+    return b.select(fits, nearest, b.cast(shortened, DType::f64));
+  }
+
   // Rounds to odd, so that rounding again to a half gives what rounding once would.
   Value to_single(Value value) {
     Builder& b = builder();
     if (value->dtype() == DType::f32 || bit_width(value->dtype()) <= 16)
       return b.cast(value, DType::f32);
-    const Value exact = b.cast(value, DType::f64);
+    const Value exact = to_double(value);
     const Value nearest = b.cast(exact, DType::f32);
     const Value size = b.unary(Op::abs, exact);
     const Value rounded_size = b.unary(Op::abs, b.cast(nearest, DType::f64));

@@ -57,6 +57,13 @@ TEST_CASE("a host's number takes the type of the float beside it", "[dsl]") {
   CHECK(run(3, 3, 5, 200) == std::tuple(3 * 0.1F, 3 * 0.1, std::int64_t{5} << 40, 144, 300, 144));
 }
 
+TEST_CASE("a host's large integer is rounded once on its way to a float", "[dsl]") {
+  const std::int64_t past_tie = (std::int64_t{1} << 62) + (std::int64_t{1} << 38) + 1;
+  CHECK(ti::Constant(-past_tie).as<float>() == -0x1.000002p62F);
+  const auto run = compiled([&](ti::Builder&, ti::Value<float> x) { return x * past_tie; });
+  CHECK(run(1) == 0x1.000002p62F);
+}
+
 TEST_CASE("integer operators mean what they do in C++", "[dsl]") {
   const auto run = compiled([](ti::Builder&, ti::Value<int> a, ti::Value<int> b) {
     return std::tuple(a / b, a % b, floor_div(a, b), floor_mod(a, b), (-a ^ ~b) >> 1, 10 - a,

@@ -52,6 +52,13 @@ TEST_CASE("a literal must fit its type") {
   CHECK_THROWS_AS(real_literal(tracer, DType::i32, 0.5), Error);
 }
 
+TEST_CASE("a large integer literal of a float type is rounded once") {
+  Tracer tracer("literals", {});
+  const std::int64_t past_tie = (std::int64_t{1} << 62) + (std::int64_t{1} << 38) + 1;
+  CHECK(signed_literal(tracer, DType::f32, -past_tie)[0]->bits() == 0xde800001);
+  CHECK(unsigned_literal(tracer, DType::bf16, 0x8080000000000001)[0]->bits() == 0x5f01);
+}
+
 TEST_CASE("integer operators follow Python, and the raw ones C") {
   Tracer tracer("integers", {});
   const auto compute = [&](Binary op, std::int64_t left, std::int64_t right) {
