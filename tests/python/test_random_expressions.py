@@ -1,4 +1,4 @@
-"""`./run fuzz` sets FUZZ_SEEDS and FUZZ_EVERYWHERE for a longer run."""
+"""Short random expressions against NumPy."""
 
 import runpy
 
@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 import taichi_lite as ti
-from fuzzing.narrowing import DTYPES, LENGTH, Writer, random_inputs
-from test_random_kernels import SEEDS, cpu_choices
+from fuzzing import converting, narrowing
+from fuzzing.compare import difference
+from fuzzing.targets import SEEDS, cpu_choices
 
 COUNT = 12
 
 
-def kernel_source(expressions, serial):
-    arrays = [f"{kind}_{name}: ti.types.ndarray()" for kind in ("a", "out") for name in DTYPES]
+def kernel_source(names, expressions, serial):
+    arrays = [f"{kind}_{name}: ti.types.ndarray()" for kind in ("a", "out") for name in names]
     lines = ["import taichi_lite as ti", "@ti.kernel", f"def run({', '.join(arrays)}):"]
     lines += [f"    ti.loop_config(serialize={serial})", "    for i in range(a_i8.shape[1]):"]
     for row, expression in enumerate(expressions):
@@ -25,21 +26,20 @@ def name_of(expression):
     return f"{expression.values.dtype.kind}{8 * expression.values.itemsize}"
 
 
+@pytest.mark.parametrize("family", [narrowing, converting], ids=["narrowing", "converting"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_integer_expressions_agree_with_numpy(seed, init, arch, tmp_path):
+def test_expressions_agree_with_numpy(seed, family, init, arch, tmp_path):
     """Every third loop is serial, which leaves it to LLVM's own vectoriser."""
-    inputs = random_inputs()
-    writer = Writer(seed, inputs)
+    inputs = family.random_inputs()
+    writer = family.Writer(seed, inputs)
     expressions = [writer.expression() for _ in range(COUNT)]
     path = tmp_path / "expressions.py"
-    path.write_text(kernel_source(expressions, seed % 3 == 0))
+    path.write_text(kernel_source(inputs, expressions, seed % 3 == 0))
     for options in cpu_choices(seed) if arch == ti.cpu else [{}]:
-        init(**options)
-        outputs = {name: np.zeros((COUNT, LENGTH), dtype) for name, dtype in DTYPES.items()}
+        init(fast_math=False, **options)
+        shape = (COUNT, narrowing.LENGTH)
+        outputs = {name: np.zeros(shape, array.dtype) for name, array in inputs.items()}
         runpy.run_path(str(path))["run"](*inputs.values(), *outputs.values())
-        for row, expression in enumerate(expressions):
-            np.testing.assert_array_equal(
-                outputs[name_of(expression)][row],
-                expression.values,
-                f"{expression.source} {options}",
-            )
+        computed = {each.source: outputs[name_of(each)][k] for k, each in enumerate(expressions)}
+        found = difference(computed, dict(expressions))
+        assert not found, f"{found} {options}"

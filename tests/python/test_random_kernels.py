@@ -1,38 +1,11 @@
-"""`./run fuzz` sets FUZZ_SEEDS and FUZZ_EVERYWHERE for a longer run."""
-
-import os
-from pathlib import Path
+"""Whole random kernels against plain Python."""
 
 import pytest
 
 import taichi_lite as ti
 from fuzzing.compare import Runner, check, expected_arrays, initial_arrays
 from fuzzing.programs import Program
-
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
-FLAGS = Path("/proc/cpuinfo").read_text().split()
-SIMPLEST = {"cpu_lanes": 1, "cpu_max_num_threads": 1}
-
-
-def vector_choices(seed):
-    """Each instruction set that the CPU has, at a width that varies with the seed."""
-    sets = [(["x86-64", "x86-64-v2"][seed % 2], [4, 4, 2, 8, 4])]
-    if "avx2" in FLAGS:
-        sets.append(("x86-64-v3", [8, 0, 8, 16, 8, 4, 32]))
-    if "avx512vl" in FLAGS:
-        sets.append((["x86-64-v4", "native"][seed // 2 % 2], [16, 0, 16, 8, 16, 32, 16, 4, 16]))
-    return [
-        {"cpu_target": target, "cpu_lanes": widths[seed % len(widths)], "cpu_max_num_threads": 3}
-        for target, widths in sets
-    ]
-
-
-def cpu_choices(seed):
-    choices = vector_choices(seed)
-    return [
-        SIMPLEST,
-        *(choices if os.environ.get("FUZZ_EVERYWHERE") else [choices[seed % len(choices)]]),
-    ]
+from fuzzing.targets import SEEDS, cpu_choices
 
 
 @pytest.mark.parametrize("seed", SEEDS)

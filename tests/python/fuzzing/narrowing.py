@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-DTYPES = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu"}
+from . import reference
+
+NAMES = [f"{kind}{bits}" for bits in (8, 16, 32, 64) for kind in "iu"]
+DTYPES = {name: np.dtype(reference.DTYPES[name]) for name in NAMES}
 LENGTH = 515
 
 BINARY = [
