@@ -13,6 +13,8 @@ import signal, threading, time
 import numpy as np
 import taichi_lite as ti
 
+# A shell's background job inherits an ignored SIGINT, and Python then installs no handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 ti.init(arch=ti.cpu, cpu_max_num_threads=3)
 
 @ti.kernel
