@@ -29,6 +29,9 @@ Sizes extents_of(const Array& input, int axis, const Array& index, const Array& 
   if (index.rank() != 1 && index.rank() != input.rank()) {
     throw mismatch("index must have one axis or as many as input");
   }
+  if (index.rank() != input.rank() && !is_scalar && index.extents[0] != src.extents[axis]) {
+    throw mismatch("a 1-D index must have one entry for each position of src along dim");
+  }
   const Sizes extents = index.rank() == input.rank()
                             ? index.extents
                             : (is_scalar ? input : src).extents.with(axis, index.extents[0]);

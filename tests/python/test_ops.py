@@ -134,6 +134,16 @@ def test_scatter_index_smaller_than_input():
     assert_array_equal(ti.scatter(np.zeros((3, 2, 5), np.int32), 0, index, src), want)
 
 
+@pytest.mark.parametrize("scatter", [ti.scatter, ti.scatter_])
+@pytest.mark.parametrize("entries", [0, 2, 4])
+@pytest.mark.parametrize("dim", [0, -1])
+def test_a_broadcast_index_has_one_entry_for_each_row(scatter, entries, dim):
+    target = np.zeros((3, 3))
+    with pytest.raises(ValueError, match="one entry for each"):
+        scatter(target, dim, np.zeros(entries, int), np.ones((3, 3)), "sum")
+    assert not target.any()
+
+
 def test_scatter_reduce_on_integers():
     # Elsewhere: missing dtype (integer reductions); integer mean rounds down
     base = np.array([2, 2], np.int32)

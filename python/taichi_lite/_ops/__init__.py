@@ -39,9 +39,9 @@ def scatter(
 ) -> Any:
     """A copy of `input` in which `src[i]` has gone to `index[i]` along `dim`, as in PyTorch.
 
-    A 1-D `index` serves every position on the other axes, and `src` may be a number. `reduce` is
-    "add", "mul", "min", "max" or "mean"; with None, the last duplicate wins. `return_arg` also
-    gives the position in `src` of each minimum or maximum, or -1.
+    A 1-D `index` has an entry for each slice of `src` along `dim`, and `src` may be a number.
+    `reduce` is "add", "mul", "min", "max" or "mean"; with None, the last duplicate wins.
+    `return_arg` also gives the position in `src` of each minimum or maximum, or -1.
     """
     if _tracks_gradients(input, src):
         return _gradients().scatter(
