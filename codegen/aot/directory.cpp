@@ -4,6 +4,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <utility>
@@ -34,27 +36,32 @@ void refuse_foreign(const fs::path& path, const std::string& mark) {
                                 "taichi_lite module; move it, or choose another directory"));
 }
 
-constexpr std::string_view code_prefix = "code-";
 constexpr std::size_t checksum_digits = 16;
 constexpr std::string_view draft_suffix = ".saving";
+constexpr std::string_view previous_header_file = ".module.h.previous";
 
-// Whether the name is `code-<checksum>.so`, `code-<checksum>.ptx` or that of a draft of either.
-bool names_code(std::string_view name) {
+// Whether `name_of_file` gives such names, or it is that of a draft of such a file.
+bool is_named_by_checksum(std::string_view name) {
   if (name.starts_with('.') && name.ends_with(draft_suffix)) {
     name = name.substr(1, name.size() - 1 - draft_suffix.size());
   }
-  if (!name.starts_with(code_prefix)) return false;
-  const std::size_t end = name.find_first_not_of("0123456789abcdef", code_prefix.size());
-  return end == code_prefix.size() + checksum_digits &&
-         (name.substr(end) == ".so" || name.substr(end) == ".ptx");
+  return std::ranges::any_of(std::array{library_file, ptx_file, contents_file}, [&](FileKind kind) {
+    const std::size_t end = name.find_first_not_of("0123456789abcdef", kind.prefix.size());
+    return name.starts_with(kind.prefix) && end == kind.prefix.size() + checksum_digits &&
+           name.substr(end) == kind.extension;
+  });
 }
 
-// That of the previous module, and what a save that was killed has left.
-void remove_other_code(const fs::path& directory, const ModuleFiles& files) {
+// Those of the previous module, and what a save that was killed has left.
+void remove_leftovers(const fs::path& directory, const ModuleFiles& files) {
+  const std::string header_draft = concatenate(".", header_file, draft_suffix);
   std::error_code error;
   for (fs::directory_iterator at(directory, error), end; !error && at != end; at.increment(error)) {
     const std::string name = at->path().filename();
-    if (names_code(name) && !files.code.contains(name)) unlink(at->path().c_str());
+    if (name == previous_header_file || name == header_draft ||
+        (is_named_by_checksum(name) && !files.listed.contains(name))) {
+      unlink(at->path().c_str());
+    }
   }
 }
 
@@ -67,6 +74,7 @@ class Transaction {
   ~Transaction() {
     std::error_code ignored;
     for (const fs::path& path : created_) fs::remove(path, ignored);
+    for (const auto& [aside, path] : withdrawn_) fs::rename(aside, path, ignored);
   }
 
   void stage(const fs::path& path, std::string_view contents) {
@@ -81,6 +89,13 @@ class Transaction {
     renames_.emplace_back(temporary, path);
   }
 
+  // Moves a file out of the way at once, if there is one.
+  void withdraw(const fs::path& path, const fs::path& aside) {
+    if (!is_present(path)) return;
+    if (std::rename(path.c_str(), aside.c_str()) != 0) throw_system_error("write", path);
+    withdrawn_.emplace_back(aside, path);
+  }
+
   // In the order of staging.
   void commit() {
     for (const auto& [temporary, path] : renames_) {
@@ -88,11 +103,13 @@ class Transaction {
       if (std::rename(temporary.c_str(), path.c_str()) != 0) throw_system_error("write", path);
     }
     created_.clear();
+    withdrawn_.clear();
   }
 
  private:
   std::vector<fs::path> created_;
   std::vector<std::pair<fs::path, fs::path>> renames_;
+  std::vector<std::pair<fs::path, fs::path>> withdrawn_;
 };
 
 }  // namespace
@@ -111,22 +128,30 @@ void write_module(const fs::path& directory, const ModuleFiles& files) {
 
   const fs::path manifest = directory / manifest_file;
   refuse_foreign(manifest, concatenate('"', format_name, '"'));
-  refuse_foreign(directory / header_file, header_mark);
+  const fs::path header = directory / header_file;
+  refuse_foreign(header, header_mark);
 
-  Transaction transaction;
-  for (const auto& [name, contents] : files.code) transaction.stage(directory / name, contents);
-  transaction.stage(directory / header_file, files.header);
+  Transaction module;
+  for (const auto& [name, contents] : files.listed) module.stage(directory / name, contents);
   // Until this last file has its name, a load finds the previous module.
-  transaction.stage(manifest, files.manifest);
-  transaction.commit();
+  module.stage(manifest, files.manifest);
+  // Two files cannot change at once, and the header of another save may pass arguments in the wrong
+  // order. So there is none while the manifest changes.
+  Transaction new_header;
+  if (!is_present(header) || OpenFile(header).read() != files.header) {
+    new_header.stage(header, files.header);
+    module.withdraw(header, directory / previous_header_file);
+  }
+  module.commit();
+  new_header.commit();
 
-  // The old code may go only once the new manifest is sure to outlast a power cut.
+  // The old files may go only once the new manifest is sure to outlast a power cut.
   if (fsync(folder.number()) != 0 && errno != EINVAL) return;
-  remove_other_code(directory, files);
+  remove_leftovers(directory, files);
 }
 
-std::string name_of_code(const std::string& checksum, std::string_view extension) {
-  return concatenate(code_prefix, checksum, extension);
+std::string name_of_file(const std::string& checksum, FileKind kind) {
+  return concatenate(kind.prefix, checksum, kind.extension);
 }
 
 std::string name_of_directory(const fs::path& directory) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "taichi_lite/codegen/aot/directory.h"
+#include "taichi_lite/codegen/aot/field_contents.h"
 #include "taichi_lite/codegen/aot/header.h"
 #include "taichi_lite/codegen/aot/system_linker.h"
 #include "taichi_lite/codegen/nvptx/gpu.h"
@@ -40,8 +41,10 @@ struct CompiledKernel {
   std::vector<std::string> outputs;  // an object file or PTX for each of `record.code`
 };
 
-std::vector<int> number_memories(const KernelSource& source, Memories& memories) {
-  std::vector<int> numbers;
+// By parameter.
+std::map<int, FieldContents::Memory> number_memories(const KernelSource& source,
+                                                     Memories& memories) {
+  std::map<int, FieldContents::Memory> numbered;
   const Signature& signature = source.traced.signature;
   for (int index = 0; index < std::ssize(signature.parameters); ++index) {
     const Parameter& parameter = source.traced.parameter(index);
@@ -49,14 +52,14 @@ std::vector<int> number_memories(const KernelSource& source, Memories& memories)
     const auto given =
         std::ranges::find_if(source.memory, [&](const auto& each) { return each.first == index; });
     if (given == source.memory.end() || !given->second ||
-        given->second->bytes() < parameter.bytes) {
-      throw Error(ErrorKind::argument,
-                  concatenate("parameter ", index, " of the kernel ", signature.name,
-                              " needs an allocation of ", parameter.bytes, " bytes"));
+        given->second->bytes() < parameter.bytes || !source.device) {
+      throw Error(ErrorKind::argument, concatenate("parameter ", index, " of the kernel ",
+                                                   signature.name, " needs an allocation of ",
+                                                   parameter.bytes, " bytes, and its device"));
     }
-    numbers.push_back(memories.number_of(given->second));
+    numbered[index] = {given->second, memories.number_of(given->second)};
   }
-  return numbers;
+  return numbered;
 }
 
 // Both traces are called through one signature.
@@ -134,6 +137,7 @@ struct Exporter::State {
   Memories memories;
   std::vector<CompiledKernel> kernels;
   std::vector<FieldRecord> fields;
+  FieldContents contents;
 };
 
 Exporter::Exporter(Arch arch, CompileOptions options)
@@ -159,8 +163,9 @@ Exporter::~Exporter() = default;
 void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
   state_->check_name(name);
   Memories memories = state_->memories;
-  CompiledKernel kernel{
-      {shared_signature(source), number_memories(source, memories), source.metadata}};
+  const auto numbered = number_memories(source, memories);
+  CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
+  for (const auto& [parameter, memory] : numbered) kernel.record.memories.push_back(memory.number);
   kernel.record.signature.name = name;
   state_->compile(source.traced, Coverage::fast, kernel);
   const std::vector<Parameter>& parameters = source.traced.signature.parameters;
@@ -168,6 +173,8 @@ void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
     state_->compile(source.traced, Coverage::general, kernel);
     if (source.wide) state_->compile(*source.wide, Coverage::huge, kernel);
   }
+  state_->contents.add_kernel(source.traced, numbered, source.device);
+  if (source.wide) state_->contents.add_kernel(*source.wide, numbered, source.device);
   state_->kernels.push_back(std::move(kernel));
   state_->memories = std::move(memories);
   state_->names.insert(name);
@@ -189,11 +196,11 @@ void Exporter::save(const std::filesystem::path& directory) const {
   Manifest manifest{state_->arch, state_->targets, {}, state_->memories.sizes, state_->fields};
   ModuleFiles files;
   // Named after their contents, the files of a new module never overwrite those of the last one.
-  const auto add_file = [&](const std::string& contents, const char* extension) {
+  const auto add_file = [&](std::string contents, FileKind kind) {
     const std::string sum = checksum(contents);
-    std::string name = name_of_code(sum, extension);
+    std::string name = name_of_file(sum, kind);
     manifest.files[name] = {std::ssize(contents), sum};
-    files.code[name] = contents;
+    files.listed[name] = std::move(contents);
     return name;
   };
   std::string library;
@@ -202,13 +209,16 @@ void Exporter::save(const std::filesystem::path& directory) const {
     for (const CompiledKernel& kernel : state_->kernels) {
       objects.insert(objects.end(), kernel.outputs.begin(), kernel.outputs.end());
     }
-    library = add_file(link_shared_library(objects), ".so");
+    library = add_file(link_shared_library(objects), library_file);
   }
   for (const CompiledKernel& kernel : state_->kernels) {
     auto output = kernel.outputs.begin();
     for (CodeRecord& code : manifest.kernels.emplace_back(kernel.record).code) {
-      code.file = state_->arch == Arch::x64 ? library : add_file(*output++, ".ptx");
+      code.file = state_->arch == Arch::x64 ? library : add_file(*output++, ptx_file);
     }
+  }
+  for (auto& [field, bytes] : state_->contents.read()) {
+    manifest.contents.push_back({std::move(field), add_file(std::move(bytes), contents_file)});
   }
   files.manifest = to_text(manifest);
   // A module that would not load must not replace one that does.

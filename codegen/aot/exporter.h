@@ -21,11 +21,13 @@ struct KernelSource {
   // The same kernel traced with `ArrayTraits::wide` set on every array. Without it, the saved
   // kernel refuses an array with an extent of 2^31 or more.
   std::optional<ir::Kernel> wide = {};
-  // The number of each memory parameter, with the allocation that it stands for. Only identity and
-  // size matter: kernels and fields that share an allocation here share one once loaded.
+  // The number of each memory parameter, with the allocation that it stands for. Kernels and fields
+  // that share an allocation here share one once loaded.
   std::vector<std::pair<int, std::shared_ptr<Allocation>>> memory = {};
   // Saved as it is, for the language that the kernel was written in.
   std::string metadata = {};
+  // Where the allocations lie, if there are any. It may be of another kind than the module's.
+  std::shared_ptr<Device> device = {};
 };
 
 // Kernels and fields share one set of names. A call that throws changes nothing.
@@ -39,9 +41,10 @@ class Exporter {
 
   // Compiles every variant for every target.
   void add_kernel(const std::string& name, const KernelSource& source);
-  // Saves the field's type and layout, not its contents. It may lie on any device.
+  // Gives the field a name in the module. It may lie on any device.
   void add_field(const std::string& name, const FieldView& field);
   // Creates the directory, or replaces the module in it. Other files there are left alone.
+  // The fields that the kernels use and none of them writes are saved with what they now hold.
   void save(const std::filesystem::path& directory) const;
 
  private:

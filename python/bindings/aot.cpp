@@ -114,21 +114,25 @@ py::list fields_of(const aot::LoadedModule& module) {
 }  // namespace
 
 void bind_aot(py::module_& module) {
-  // The GIL guards an exporter, and keeps a fork from catching LLVM with its locks held.
+  // Compiling under the GIL keeps a fork from catching LLVM with its locks held.
   py::class_<aot::Exporter>(module, "Exporter")
       .def(py::init([](bool cuda, bool check_bounds, int lanes) {
         return aot::Exporter(cuda ? Arch::cuda : Arch::x64,
                              {.check_bounds = check_bounds, .lanes = lanes});
       }))
       .def("add_kernel",
-           [](aot::Exporter& exporter, const std::string& name, const ir::Kernel& traced,
-              const ir::Kernel* wide, Specialisation::Memory memory, std::string metadata) {
+           [](aot::Exporter& exporter, const Runtime& runtime, const std::string& name,
+              const ir::Kernel& traced, const ir::Kernel* wide, Specialisation::Memory memory,
+              std::string metadata) {
              exporter.add_kernel(name, {traced, wide ? std::optional(*wide) : std::nullopt,
-                                        std::move(memory), std::move(metadata)});
+                                        std::move(memory), std::move(metadata), runtime.device});
            })
       .def("add_field", &aot::Exporter::add_field)
-      .def("save",
-           [](const aot::Exporter& exporter, const std::string& path) { exporter.save(path); });
+      .def("save", [](const aot::Exporter& exporter, const std::string& path) {
+        // Reading a field waits for the kernels of other threads, which take the GIL to print.
+        const GilReleased released;
+        exporter.save(path);
+      });
 
   py::class_<aot::LoadedKernel, std::shared_ptr<aot::LoadedKernel>>(module, "SavedKernel")
       .def("name", [](const aot::LoadedKernel& kernel) { return kernel.signature().name; })

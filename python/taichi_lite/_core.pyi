@@ -122,6 +122,7 @@ class Exporter:
     def __init__(self, cuda: bool, check_bounds: bool, lanes: int, /) -> None: ...
     def add_kernel(
         self,
+        runtime: Runtime,
         name: str,
         traced: Any,
         wide: Any,

@@ -28,12 +28,16 @@ std::shared_ptr<Device> device_for(Arch arch, const std::filesystem::path& direc
 }
 
 // Every file of a module, verified. Only `loader` brings any of their code into the process.
-class Code {
+class Files {
  public:
-  Code(const std::filesystem::path& directory, const Manifest& manifest) : directory_(directory) {
+  Files(const std::filesystem::path& directory, const Manifest& manifest) : directory_(directory) {
     for (const auto& [name, file] : manifest.files) {
       contents_[name] = read_verified(directory / name, file.bytes, file.checksum);
     }
+  }
+
+  [[nodiscard]] const std::string& contents_of(const std::string& file) const {
+    return contents_.at(file);
   }
 
   LoadedKernel::Loader loader(const std::shared_ptr<Device>& device, Signature signature,
@@ -41,7 +45,7 @@ class Code {
     signature.messages = code.messages;
     signature.scratch_slots = code.scratch_slots;
     signature.uses_random = code.uses_random;
-    const std::string& contents = contents_.at(code.file);
+    const std::string& contents = contents_of(code.file);
     if (device->arch() == Arch::cuda) {
       return
           [gpu = std::static_pointer_cast<cuda::CudaDevice>(device), signature,
@@ -88,7 +92,7 @@ FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& devic
 LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOptions& options) {
   const std::filesystem::path path = directory / manifest_file;
   const Manifest manifest = read_manifest(path);
-  Code code(directory, manifest);
+  Files files(directory, manifest);
   device = device_for(manifest.arch, directory, options.device);
   std::shared_ptr<Stager> stager;
   if (manifest.arch == Arch::x64) {
@@ -101,6 +105,9 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
 
   Allocations allocations;
   for (const std::int64_t bytes : manifest.memories) allocations.push_back(device->allocate(bytes));
+  for (const auto& [field, file] : manifest.contents) {
+    view_of(field, device, allocations).copy_from_host(files.contents_of(file).data());
+  }
   for (const FieldRecord& field : manifest.fields) {
     field_names.push_back(field.name);
     fields.push_back(view_of(field, device, allocations));
@@ -110,7 +117,7 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
     for (const CodeRecord& record : kernel.code) {
       if (record.target != target) continue;
       loaders[static_cast<std::size_t>(record.coverage)] =
-          code.loader(device, kernel.signature, record);
+          files.loader(device, kernel.signature, record);
     }
     if (!loaders.front()) {
       throw ModuleError(concatenate(path, " has no ", target, " code for ", kernel.signature.name));

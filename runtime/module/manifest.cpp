@@ -113,6 +113,11 @@ void describe(auto& entry, FieldRecord& field) {
   entry("components", field.components);
 }
 
+void describe(auto& entry, ContentsRecord& contents) {
+  entry("field", contents.field);
+  entry("file", contents.file);
+}
+
 void describe(auto& entry, FileRecord& file) {
   entry("bytes", file.bytes);
   entry("checksum", file.checksum);
@@ -125,6 +130,7 @@ void describe(auto& entry, Manifest& manifest) {
   entry("memories", manifest.memories);
   entry("fields", manifest.fields);
   entry("kernels", manifest.kernels);
+  entry.unless_empty("contents", manifest.contents);
 }
 
 Names names_of(Arch /*value*/) { return arch_names; }
@@ -137,6 +143,9 @@ concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
 
 struct Writer {
   void operator()(const char* key, auto& value) { object[key] = write(value); }
+  void unless_empty(const char* key, auto& values) {
+    if (!values.empty()) (*this)(key, values);
+  }
 
   template <typename T>
   static Json write(T& value) {
@@ -173,6 +182,9 @@ struct Writer {
 
 struct Reader {
   void operator()(const char* key, auto& value) const { read(object.at(key), value); }
+  void unless_empty(const char* key, auto& values) const {
+    if (object.contains(key)) (*this)(key, values);
+  }
 
   template <typename T>
   static void read(const Json& json, T& value) {
@@ -273,7 +285,7 @@ std::string to_text(const Manifest& manifest) {
   Manifest walked = manifest;
   Json root;
   root["format"] = format_name;
-  root["format_version"] = format_version;
+  root["format_version"] = manifest.contents.empty() ? 1 : format_version;
   root["abi_version"] = abi_version;
   root["module"] = Writer::write(walked);
   root["checksum"] = checksum_of(root["module"]);

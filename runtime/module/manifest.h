@@ -17,7 +17,7 @@ namespace taichi_lite::aot {
 
 // A release reads every version up to its own. The first rises when an older reader would misread
 // a manifest, and the second when an older runtime could not serve the code.
-inline constexpr int format_version = 1;
+inline constexpr int format_version = 2;
 inline constexpr int abi_version = 1;
 
 inline constexpr const char* format_name = "taichi_lite module";
@@ -62,6 +62,12 @@ struct FieldRecord {
   std::vector<Component> components;
 };
 
+// What a load copies into some or all of the components of a field.
+struct ContentsRecord {
+  FieldRecord field;
+  std::string file;  // the scalars in C order, with the components last
+};
+
 struct FileRecord {
   std::int64_t bytes = 0;
   std::string checksum;
@@ -74,8 +80,10 @@ struct Manifest {
   std::vector<std::int64_t> memories;  // the bytes of each allocation that holds fields
   std::vector<FieldRecord> fields;
   std::vector<KernelRecord> kernels;
+  std::vector<ContentsRecord> contents;  // from format version 2
 };
 
+// In the oldest version of the format that can hold it, so that older runtimes load all they can.
 std::string to_text(const Manifest& manifest);
 // Both throw a ModuleError that names `path`, where the text is from.
 Manifest parse_manifest(std::string_view text, const std::filesystem::path& path);

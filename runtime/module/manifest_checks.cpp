@@ -115,6 +115,18 @@ void check(const FieldRecord& field, const Manifest& manifest) {
   }
 }
 
+void check(const ContentsRecord& contents, const Manifest& manifest) {
+  check(contents.field, manifest);
+  const auto file = manifest.files.find(contents.file);
+  require(file != manifest.files.end(), "a field's contents are in a file that is not listed");
+  constexpr std::string_view mismatch = "a field's contents are not of its size";
+  std::int64_t bytes = std::ssize(contents.field.components) * byte_size(contents.field.dtype);
+  for (const std::int64_t extent : contents.field.extents) {
+    require(!__builtin_mul_overflow(bytes, extent, &bytes), mismatch);
+  }
+  require(bytes == file->second.bytes, mismatch);
+}
+
 }  // namespace
 
 void require(bool holds, std::string_view otherwise) {
@@ -128,6 +140,7 @@ void check_and_complete(Manifest& manifest) {
   }
   for (const std::int64_t bytes : manifest.memories) require(bytes >= 0, "a size is negative");
   for (const FieldRecord& field : manifest.fields) check(field, manifest);
+  for (const ContentsRecord& contents : manifest.contents) check(contents, manifest);
   for (KernelRecord& kernel : manifest.kernels) complete(kernel, manifest);
 }
 

@@ -53,7 +53,8 @@ class Kernel {
 class Module {
  public:
   // Checks every file before any of the module's code runs, and throws a ModuleError that names
-  // what is wrong. Each load has its own fields, zeroed.
+  // what is wrong. Each load has its own fields. Those that the kernels only read start with the
+  // contents that they were saved with, and the rest at zero.
   static Module load(const std::filesystem::path& directory, const LoadOptions& options = {});
 
   [[nodiscard]] const std::shared_ptr<Device>& device() const;

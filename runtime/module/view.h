@@ -9,6 +9,7 @@
 #include <ranges>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "taichi_lite/runtime/dtype.h"
 #include "taichi_lite/runtime/error.h"
@@ -138,11 +139,18 @@ struct Array : View {
   }
 };
 
-// An integer argument. Unlike a plain one, it refuses a float.
+// An integer argument. Unlike a plain one, it refuses a float, and throws an Error of kind
+// `argument` for a value that `T` cannot hold.
 template <std::integral T>
 struct Integer {
   template <std::integral Given>
-  Integer(Given given) : value(static_cast<T>(given)) {}
+  Integer(Given given) : value(static_cast<T>(given)) {
+    // The promotion lets a `bool` or a `char` be compared.
+    if (std::same_as<T, bool> || std::cmp_equal(+value, +given)) return;
+    throw Error(ErrorKind::argument,
+                concatenate("the argument ", +given, " is outside the range of ",
+                            name(detail::dtype_of<T>())));
+  }
 
   T value;
 };

@@ -69,6 +69,19 @@ def test_an_extent_may_exceed_32_bits(saved):
         assert loaded.last(np.broadcast_to(np.int32([4, 7]), (rows, 2))) == [rows, 7]
 
 
+def test_an_extent_is_not_truncated_to_32_bits(saved):
+    @ti.kernel
+    def length(x: ti.types.ndarray(ti.i32, 1)) -> ti.i64:
+        n = 0
+        n = x.shape[0]
+        return n
+
+    loaded = saved(length)
+    assert loaded.length(np.broadcast_to(np.int32(0), 2**31 - 1)) == 2**31 - 1
+    with pytest.raises(ti.TaichiRuntimeTypeError, match=r"extent of 2\^31 or more"):
+        loaded.length(np.broadcast_to(np.int32(0), 2**32 + 1))
+
+
 @on_cpu_only
 def test_offsets_may_exceed_32_bits(saved):
     @ti.kernel
@@ -101,7 +114,7 @@ def test_every_instruction_set_gives_the_answer(saved, init, level):
     np.testing.assert_array_equal(bins, np.bincount(x.astype(int), minlength=20))
 
 
-def test_each_load_has_its_own_zeroed_fields(saved, tmp_path):
+def test_each_load_has_its_own_fields_and_the_written_ones_start_at_zero(saved, tmp_path):
     total, unnamed = ti.field(ti.i32, 4), ti.field(ti.i32, ())
     total.fill(9)
 

@@ -59,7 +59,8 @@ def application(prefix, tmp_path_factory):
 def clients(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("clients")
     ti.init(arch=ti.cpu)
-    grid = ti.field(ti.i32, (2, 3))
+    grid, factor = ti.field(ti.i32, (2, 3)), ti.field(ti.i32, ())
+    factor[None] = 2
     point, matrix = ti.types.vector(2, ti.f64), ti.types.matrix(2, 2, ti.f64)
 
     @ti.kernel
@@ -77,7 +78,7 @@ def clients(prefix, tmp_path_factory):
     @ti.kernel
     def double_grid():
         for i, j in grid:
-            grid[i, j] *= 2
+            grid[i, j] *= factor[None]
 
     @ti.kernel
     def add(double: ti.i8, kernels_: ti.i64) -> ti.i64:

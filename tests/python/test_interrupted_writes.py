@@ -22,6 +22,10 @@ work, fault, original = sys.argv[1:]
 def answer(number: ti.template()) -> ti.i32:
     return number
 
+@ti.kernel
+def last(table: ti.template()) -> ti.i32:
+    return table[999]
+
 def compile_in(folder, number):
     ti.init(arch=ti.cpu, offline_cache_file_path=folder)
     assert answer(number) == number
@@ -31,8 +35,11 @@ if work == "cache":
 else:
     ti.init(arch=ti.cpu, offline_cache=False)
     for number in (1, 2):
+        table = ti.field(ti.i32, 1000)
+        table.fill(number)
         module = ti.aot.Module(getattr(ti, work))
         module.add_kernel(answer, template_args={"number": number})
+        module.add_kernel(last, template_args={"table": table}, name=f"last_{number}")
         if number == 1:
             module.save(original)
 
@@ -116,6 +123,10 @@ def test_a_kill_during_a_save_leaves_the_old_module_or_the_new_one(interrupt):
     answers = [ti.aot.load(folder).answer() for folder in folders]
     assert answers == sorted(answers)
     assert set(answers) == {1, 2}
+    for folder, number in zip(folders, answers, strict=True):
+        assert ti.aot.load(folder)[f"last_{number}"]() == number
+        header = folder / "module.h"
+        assert not header.exists() or f"last_{number}" in header.read_text()
 
     # The next save clears away what the killed one left, and nothing else.
     module = ti.aot.Module()

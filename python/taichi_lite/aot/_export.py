@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -117,6 +118,16 @@ def _trace(kernel: Kernel, arguments: list[Argument], is_gradient: bool) -> Trac
     return reverse_mode(traced, _differentiated(kernel, arguments)) if is_gradient else traced
 
 
+def _trace_quietly(
+    kernel: Kernel, arguments: list[Argument], is_gradient: bool
+) -> tuple[TracedKernel, set[tuple[str, int]]]:
+    """The trace, and the file and line of each assignment in it that may lose precision."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        traced = _trace(kernel, arguments, is_gradient)
+    return traced, {(w.filename, w.lineno) for w in caught if "lose precision" in str(w.message)}
+
+
 def _trace_wide(
     kernel: Kernel, arguments: list[Argument], is_gradient: bool, narrow: TracedKernel
 ) -> Any:
@@ -125,10 +136,11 @@ def _trace_wide(
         return None
     widened = [replace(a, wide=True) if isinstance(a, ArrayArgument) else a for a in arguments]
     try:
-        # Every `n = 0; n = x.shape[0]` is a lossy cast here, and few arrays are ever this large.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            wide = _trace(kernel, widened, is_gradient)
+        wide, lossy = _trace_quietly(kernel, widened, is_gradient)
+        # `n = 0; n = x.shape[0]` would truncate an extent. Few arrays are ever this large, so only
+        # the call that passes one is told.
+        if lossy and lossy - _trace_quietly(kernel, arguments, is_gradient)[1]:
+            return None
         if wide.allocations == narrow.allocations:
             return wide.kernel
         reason = "it then uses other fields"
@@ -165,6 +177,7 @@ class Module:
         if chosen not in (_archs.cpu, _archs.cuda):
             raise NotImplementedError(f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}")
         self._names: set[str] = set()
+        self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
             chosen is _archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
         )
@@ -201,16 +214,19 @@ class Module:
         traced = _trace(kernel, arguments, is_gradient)
         wide = _trace_wide(kernel, arguments, is_gradient, traced)
         metadata = _metadata.write(kernel._parameters, traced)
-        self._exporter.add_kernel(name, traced.kernel, wide, traced.allocations, metadata)
+        core = _runtime.current().core
+        with self._lock:
+            self._exporter.add_kernel(core, name, traced.kernel, wide, traced.allocations, metadata)
         self._names.add(name)
 
     def add_field(self, name: str, field: Any) -> None:
-        """Names a field, without its contents. A struct field's members become `name.member`."""
+        """Names a field for the host. A struct field's members become `name.member`."""
         grids = dict(_grids(_checked_name(name), field))
         for each in (name, *grids):
             self._refuse_if_taken(each)
-        for each, view in grids.items():
-            self._exporter.add_field(each, view)
+        with self._lock:
+            for each, view in grids.items():
+                self._exporter.add_field(each, view)
         self._names |= {name, *grids}
 
     def _refuse_if_taken(self, name: str) -> None:
@@ -218,5 +234,9 @@ class Module:
             raise TaichiRuntimeTypeError(f"the module already has a kernel or field named {name!r}")
 
     def save(self, filepath: str | os.PathLike[str]) -> None:
-        """Creates the directory, or replaces the module in it. Other files there are left alone."""
-        self._exporter.save(encode_path(filepath))
+        """Creates the directory, or replaces the module in it. Other files there are left alone.
+
+        The fields that the kernels use and none of them writes are saved with what they now hold.
+        """
+        with self._lock:
+            self._exporter.save(encode_path(filepath))

@@ -164,7 +164,9 @@ class LoadedModule:
 
 
 def load(directory: str | os.PathLike[str]) -> LoadedModule:
-    """Loads a module on the current backend, with fields of its own, zeroed.
+    """Loads a module on the current backend, with fields of its own.
+
+    Those that its kernels only read hold what they held at the save, and the rest start at zero.
 
     A module is native code. Load only one that you would trust as a library.
     """

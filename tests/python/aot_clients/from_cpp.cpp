@@ -65,6 +65,9 @@ void call_through_the_header(const aot::Module& module) {
   const auto [sum, count] = kernels.transformed_sum(points, {{{0, 1}, {2, 0}}});
   check(sum == std::array<double, 2>{6, 8} && count == 2);
   check(kernels.new_(-3, 1L << 40) == (1L << 40) - 3);
+  check(kernels.new_(-128, true) == -127 && kernels.new_(127U, 'a') == 224);
+  refused("128 is outside the range of i8", [&] { kernels.new_(128, 0); });
+  refused("9223372036854775808 is outside the range of i64", [&] { kernels.new_(0, 1UL << 63); });
   check(kernels.a_b(1, 2) == 3 && kernels.a_b_2(3, 4) == 7 && kernels.std(5, 6) == 11);
   check(kernels.include_nothing(1, 1) == 2 && kernels.Kernels_(2, 2) == 4);
 
@@ -114,7 +117,7 @@ void use_fields(const aot::Module& module) {
   Kernels(module).double_grid();
   std::vector<std::int32_t> flat(6);
   module.read_field("grid", flat);
-  check(flat == std::vector<std::int32_t>{2, 4, 6, 8, 10, 12});
+  check(flat == std::vector<std::int32_t>{2, 4, 6, 8, 10, 12});  // by a factor from a saved field
   using View = aot::Array<std::int32_t, 2>;
   refused("shape (2, 3), not (3, 2)",
           [&] { module.read_field("grid", View(flat.data(), {3, 2})); });

@@ -13,6 +13,8 @@ import taichi_lite as ti
 
 ti.init(arch=ti.cpu)
 bins = ti.Vector.field(2, ti.i64, 4, offset=-1)
+squares = ti.field(ti.i16, 4)
+squares.from_numpy([0, 1, 4, 9])
 pair = ti.types.struct(count=ti.i32, weight=ti.i16)
 
 
@@ -29,7 +31,12 @@ def corner(x: ti.types.ndarray(ti.math.vec2, 2)):
     x[0, 1].y = x.shape[1]
 
 
-for name, kernels in {"cpu": [scatter, corner], "cuda": [scatter]}.items():
+@ti.kernel
+def square(i: ti.i32) -> ti.i32:
+    return squares[i]
+
+
+for name, kernels in {"cpu": [scatter, corner, square], "cuda": [scatter, square]}.items():
     module = ti.aot.Module(getattr(ti, name))
     for kernel in kernels:
         module.add_kernel(kernel)
