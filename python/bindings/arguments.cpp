@@ -23,7 +23,7 @@ constexpr int max_template_depth = 100;
 alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
 
 // Starts each template value in a key, so that 1, 1.0, True and (1,) all differ.
-enum class Tag : std::uint8_t { boolean, integer, real, text, tuple, list, stand_in, identity };
+enum class Tag : std::uint8_t { boolean, integer, real, text, tuple, list, identity };
 
 bool is_instance(py::handle object, const py::object& type) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
@@ -38,6 +38,17 @@ py::object stored_attribute(py::handle object, const py::object& name) {
 
 bool is_list_or_tuple(py::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+// Whether the class defines equality, or is a struct's or that of a dict's values, which do not.
+// It keeps Python code out of a call that passes fields or `self`, and so searches no base classes.
+bool may_count_by_value(py::handle object, const py::object& struct_class) {
+  const PyTypeObject* const type = Py_TYPE(object.ptr());
+  if (type->tp_richcompare != PyBaseObject_Type.tp_richcompare) {
+    return !object.is_none() && PyType_Check(object.ptr()) == 0;
+  }
+  return type->tp_getattro == reinterpret_cast<PyTypeObject*>(struct_class.ptr())->tp_getattro ||
+         type == &PyDictValues_Type || type->tp_base == &PyDictValues_Type;
 }
 
 // Visits a list or tuple until `visit` gives false. Python code may resize a list meanwhile.
@@ -353,14 +364,9 @@ void Arguments::read_template(py::handle object, int depth) {
     if (!unchanged) throw Error(ErrorKind::argument, "a template list changed during the call");
     return;
   }
-  // Only a class that defines equality can have instances that stand for the same value.
-  if (Py_TYPE(value)->tp_richcompare != PyBaseObject_Type.tp_richcompare && !object.is_none() &&
-      PyType_Check(value) == 0) {
+  if (may_count_by_value(object, convention_.struct_class)) {
     const py::object stand_in = kernel_.attr("template_stand_in")(object);
-    if (!stand_in.is_none()) {
-      add(Tag::stand_in, 0);
-      return read_template(stand_in, depth + 1);
-    }
+    if (!stand_in.is_none()) return read_template(stand_in, depth + 1);
   }
   add(Tag::identity, reinterpret_cast<std::uint64_t>(value));
   identities_.push_back(py::reinterpret_borrow<py::object>(object));

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from taichi_lite import _core, _dlpack, _runtime, _struct, _torch, _tracing, _twins
+from taichi_lite import _core, _dlpack, _runtime, _struct, _templates, _torch, _tracing, _twins
 from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError
 from taichi_lite._matrix import Matrix, matrix_of
@@ -94,6 +94,7 @@ class Kernel:
         self.derived: dict[object, _core.KernelFunction] = {}  # see `_derivatives`
 
     bind = staticmethod(BoundKernel)
+    template_stand_in = staticmethod(_templates.stand_in)
 
     def gradient(self) -> Any:
         """The kernel's `.grad`."""
@@ -128,27 +129,6 @@ class Kernel:
         except BufferError as error:
             raise self._parameters[index].refusal(value, str(error)) from None
         return loan.layout, loan.on_host, loan.read_only, loan
-
-    @staticmethod
-    def template_stand_in(value: Any) -> Any:
-        """Plain values that tell `value` from any other, or None if only its identity does."""
-        if isinstance(value, Matrix):
-            return Matrix, value.entries.dtype.str, value.to_list()
-        if isinstance(value, Struct):
-            return Struct, value._type, list(value._members.items())
-        if isinstance(value, np.generic):
-            return type(value), value.tobytes().hex()
-        if isinstance(value, MatrixType):
-            return MatrixType, value.get_shape(), value.dtype
-        if isinstance(value, (types.MethodType, BoundKernel)):
-            return types.MethodType, value.__func__, value.__self__
-        if isinstance(value, tuple) and not hasattr(value, "__dict__"):
-            return type(value), tuple(value)
-        if type(value) is dict:
-            return dict, list(value.items())
-        if type(value) in (int, bytes, complex, range):
-            return type(value), repr(value)
-        return None
 
     def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> _tracing.TracedKernel:
         arguments = [
@@ -241,8 +221,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def data_oriented(cls: _Class) -> _Class:
     """Marks a class whose methods are kernels. They are specialised on `self`, as on a template.
 
-    Kernels bind to an instance as functions do, so the class itself needs no change.
+    An instance counts by identity, even if the class defines equality, as a dataclass does.
     """
     if not isinstance(cls, type):
         raise TaichiSyntaxError(f"@ti.data_oriented goes on a class, not on {cls!r}")
+    cls._data_oriented = True  # type: ignore[attr-defined]
     return cls

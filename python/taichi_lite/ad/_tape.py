@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taichi_lite import _core, _runtime, _struct, _torch
+from taichi_lite import _core, _runtime, _struct, _templates, _torch
 from taichi_lite._annotations import NdarrayType, is_template
 from taichi_lite._derivatives import Gradient
 from taichi_lite._errors import TaichiRuntimeError
@@ -33,19 +33,19 @@ class _Step(NamedTuple):
     kwargs: Mapping[str, Any] = {}
 
 
-def _frozen(value: Any, *, is_value: bool = False) -> Any:
-    """A copy of what the caller could change before the backward pass. Arrays stay themselves."""
+def _frozen(value: Any) -> Any:
+    """A copy of what the caller could change before the backward pass."""
     if type(value) in (list, tuple):
-        return type(value)(_frozen(each, is_value=is_value) for each in value)
+        return type(value)(map(_frozen, value))
     if type(value) is dict:
-        return {key: _frozen(each, is_value=is_value) for key, each in value.items()}
+        return {key: _frozen(each) for key, each in value.items()}
     if isinstance(value, Matrix):
         return matrix_of(np.array(value.entries))
     if isinstance(value, _struct.Struct):
         return _struct.struct_of(_frozen(dict(value._members)), value._type)
-    if is_value and _torch.is_tensor(value):
+    if _torch.is_tensor(value):
         return value.detach().clone()
-    return copy.copy(value) if is_value and isinstance(value, np.ndarray) else value
+    return copy.copy(value) if isinstance(value, np.ndarray) else value
 
 
 def frozen_arguments(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -53,7 +53,7 @@ def frozen_arguments(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, A
     for position, parameter in enumerate(kernel._parameters):
         value, annotation = parameter.given(position, args, kwargs), parameter.annotation
         if type(value) not in (int, float) and not isinstance(annotation, NdarrayType):
-            value = _frozen(value, is_value=not is_template(annotation))
+            value = _templates.snapshot(value) if is_template(annotation) else _frozen(value)
         values.append(value)
     return values
 
