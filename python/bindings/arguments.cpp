@@ -131,6 +131,11 @@ void Arguments::add_twin(std::size_t index, py::object twin) {
   }
 }
 
+void Arguments::note_write(std::size_t index) const {
+  const Entry& entry = entries_[index];
+  if (entry.is_foreign) convention_.tensors.note_write(entry.object);
+}
+
 void Arguments::refuse(std::size_t index, const std::string& problem) const {
   kernel_.attr("refuse")(entries_[index].formal, entries_[index].object, problem);
   throw InternalError("refusing an argument raises");
@@ -190,8 +195,13 @@ bool Arguments::read_tensor(DType dtype, std::span<const int> sizes, py::handle 
     // The element of a field stores no entries, and reads them when asked.
     if (!entries) entries = object.attr("entries");
   }
-  return py::isinstance<py::array>(entries) &&
-         append_entries(words_, dtype, sizes, py::reinterpret_borrow<py::array>(entries));
+  if (!py::isinstance<py::array>(entries) || has_masked_elements(entries)) return false;
+  const auto array = py::reinterpret_borrow<py::array>(entries);
+  // A vector holds Python's numbers where no NumPy type has room for its integers.
+  if (array.dtype().kind() == 'O' && array.ndim() > 0) {
+    return read_tensor(dtype, sizes, array.attr("tolist")());
+  }
+  return append_entries(words_, dtype, sizes, array);
 }
 
 bool Arguments::read_struct(const ValueType& type, py::handle object) {
@@ -264,6 +274,7 @@ void Arguments::read_numpy_array(std::size_t index) {
   if (is_byte_swapped(numpy_type)) {
     refuse(index, "is byte-swapped; convert it with a.astype(a.dtype.newbyteorder('='))");
   }
+  if (has_masked_elements(array)) refuse(index, masked_problem);
   entries_[index].read_only = !array.writeable();
   const auto rank = static_cast<std::size_t>(array.ndim());
   add_foreign_array(index, *dtype, reinterpret_cast<Slot>(array.data()), {array.shape(), rank},
@@ -271,6 +282,7 @@ void Arguments::read_numpy_array(std::size_t index) {
 }
 
 void Arguments::read_tensor_array(std::size_t index) {
+  entries_[index].is_foreign = true;
   if (std::optional<Borrowed> tensor = convention_.tensors.read(entries_[index].object)) {
     ops::Array& array = tensor->array;
     for (int axis = 0; axis < array.rank(); ++axis) array.strides[axis] *= byte_size(array.dtype);

@@ -68,7 +68,8 @@ class Arguments {
     std::size_t word_count = 0;
     ArrayType array;
     bool read_only = false;
-    bool on_host = false;  // an array in the host's memory, whatever the device
+    bool on_host = false;     // an array in the host's memory, whatever the device
+    bool is_foreign = false;  // an array of a library other than NumPy
   };
 
   // The other parameters are those of the vectorcall protocol.
@@ -87,6 +88,9 @@ class Arguments {
 
   // Appends an entry for an array of the type and shape of an array argument, such as its gradient.
   void add_twin(std::size_t index, py::object twin);
+
+  // Tells the library that owns an array that the kernel is about to change it.
+  void note_write(std::size_t index) const;
 
   // Raises the error that names the argument. An empty `problem` means that its type is wrong.
   [[noreturn]] void refuse(std::size_t index, const std::string& problem = {}) const;

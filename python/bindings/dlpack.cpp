@@ -155,6 +155,8 @@ Borrowed read_capsule(py::handle capsule) {
   return read_tensor(managed->tensor, (managed->flags & (read_only_flag | copied_flag)) != 0);
 }
 
+bool is_versioned(py::handle capsule) { return contents<Versioned>(capsule.ptr()) != nullptr; }
+
 py::object make_capsule(const ops::Array& array, std::optional<int> gpu, bool versioned,
                         bool is_copy) {
   return versioned ? capsule_of(export_array<Versioned>(array, gpu, is_copy))

@@ -19,6 +19,9 @@ struct Borrowed {
 // `argument`, whose message continues a sentence that starts with the array's name.
 Borrowed read_capsule(py::handle capsule);
 
+// Only such a capsule says whether its array is read-only.
+bool is_versioned(py::handle capsule);
+
 // The consumer shares in the ownership of `array.memory`.
 py::object make_capsule(const ops::Array& array, std::optional<int> gpu, bool versioned,
                         bool is_copy = false);

@@ -10,6 +10,7 @@
 
 #include "bindings.h"
 #include "gil.h"
+#include "narrowing.h"
 #include "numbers.h"
 #include "runtime.h"
 #include "taichi_lite/runtime/error.h"
@@ -66,12 +67,6 @@ Indices checked_indices(const FieldView& view, py::handle key) {
   Indices indices = indices_from(key);
   std::ignore = view.address(indices, 0);
   return indices;
-}
-
-Bits stored_bits(py::handle number, DType type) {
-  if (const auto bits = to_bits(number, type, Fractions::truncate)) return *bits;
-  throw py::type_error(
-      concatenate("cannot store ", std::string(py::repr(number)), " as ", name(type)));
 }
 
 std::vector<Bits> stored_element(const FieldView& view, const py::list& numbers) {
@@ -141,6 +136,7 @@ void bind_layout(py::module_& module) {
 
 void bind_fields(py::module_& module) {
   bind_layout(module);
+  module.def("narrow_integers", narrow_integers);
   py::class_<FieldView>(module, "FieldView")
       .def(py::init(&make_view))
       .def_static(

@@ -59,6 +59,7 @@ Borrowed read_numpy(const py::array& array) {
     throw Error(ErrorKind::type, concatenate("has the dtype ", std::string(py::str(numpy_type)),
                                              ", which is not supported"));
   }
+  if (has_masked_elements(array)) throw Error(ErrorKind::argument, masked_problem);
   auto offsets = reinterpret_cast<std::intptr_t>(array.data());
   Borrowed borrowed{{reinterpret_cast<std::byte*>(offsets), *dtype}, {}, !array.writeable()};
   for (int axis = 0; axis < array.ndim(); ++axis) {
@@ -142,6 +143,7 @@ void bind_interchange(py::module_& module) {
              [=](const FieldView& view, std::optional<int> gpu, bool versioned, bool is_copy) {
                return make_capsule(strided(view), gpu, versioned, is_copy);
              });
+  module.def("is_versioned", is_versioned);
   module.def("describe_capsule", [](const py::object& capsule) {
     try {
       const Borrowed borrowed = read_capsule(capsule);

@@ -4,20 +4,35 @@
 #include <cmath>
 #include <limits>
 #include <stdexcept>
+#include <string>
+
+#include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::python {
 namespace {
 
-Bits from_integer(std::int64_t value, DType type) {
-  return type == DType::u1 ? Bits{value != 0} : encode_integer(type, value);
+std::optional<Bits> from_unsigned(std::uint64_t value, DType type) {
+  if (type == DType::u1) return Bits{value != 0};
+  return value <= highest_of(type) ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Bits> from_signed(std::int64_t value, DType type) {
+  if (value >= 0 || type == DType::u1) return from_unsigned(static_cast<Bits>(value), type);
+  return value >= lowest_of(type) ? std::optional(encode_integer(type, value)) : std::nullopt;
 }
 
 std::optional<Bits> from_float(double value, DType type, Fractions fractions) {
   if (is_float(type)) return encode_float(type, value);
-  if (fractions == Fractions::refuse || !(value >= -0x1p63 && value < 0x1p64)) return std::nullopt;
+  if (fractions == Fractions::refuse) return std::nullopt;
   if (type == DType::u1) return Bits{value != 0};
-  if (value < 0) return encode_integer(type, static_cast<std::int64_t>(value));
-  return static_cast<Bits>(value) & bit_mask(type);
+  if (!(value >= -0x1p63 && value < 0x1p64)) return std::nullopt;
+  return value < 0 ? from_signed(static_cast<std::int64_t>(value), type)
+                   : from_unsigned(static_cast<Bits>(value), type);
+}
+
+// An integer may be rounded, but not to infinity.
+std::optional<Bits> if_finite(Bits bits, DType type) {
+  return std::isfinite(decode_float(type, bits)) ? std::optional(bits) : std::nullopt;
 }
 
 // Of the two doubles around an integer, the odd one is never a tie for a narrower float, so
@@ -31,15 +46,21 @@ double round_to_odd(py::handle integer) {
   return std::nextafter(nearest, rounded < integer ? infinity : -infinity);
 }
 
+// Sets Python's OverflowError if the integer is beyond every double.
+Bits nearest_to_integer(PyObject* number, DType type) {
+  return encode_float(type, type == DType::f64 ? PyLong_AsDouble(number) : round_to_odd(number));
+}
+
 std::optional<Bits> from_python_integer(PyObject* number, DType type) {
   std::optional<Bits> bits;
   if (is_float(type)) {
-    bits = encode_float(type, type == DType::f64 ? PyLong_AsDouble(number) : round_to_odd(number));
+    bits = if_finite(nearest_to_integer(number, type), type);
   } else {
     int overflow = 0;
     const std::int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
-    if (overflow == 0) return from_integer(value, type);
-    bits = from_integer(static_cast<std::int64_t>(PyLong_AsUnsignedLongLong(number)), type);
+    if (overflow == 0) return from_signed(value, type);
+    if (type == DType::u1) return 1;
+    bits = from_unsigned(PyLong_AsUnsignedLongLong(number), type);
   }
   if (PyErr_Occurred() == nullptr) return bits;
   PyErr_Clear();
@@ -55,6 +76,10 @@ py::object item_of(py::handle number) {
   return number.attr("item")();
 }
 
+bool is_python_number(py::handle object) {
+  return PyLong_Check(object.ptr()) || PyFloat_Check(object.ptr());
+}
+
 std::optional<Bits> from_python_number(PyObject* number, DType type, Fractions fractions) {
   if (PyLong_Check(number)) return from_python_integer(number, type);
   if (PyFloat_Check(number)) return from_float(PyFloat_AS_DOUBLE(number), type, fractions);
@@ -68,10 +93,28 @@ std::optional<Bits> to_bits(py::handle number, DType type, Fractions fractions) 
   return from_python_number(item_of(number).ptr(), type, fractions);
 }
 
+Bits stored_bits(py::handle number, DType type) {
+  if (const auto bits = to_bits(number, type, Fractions::truncate)) return *bits;
+  const py::object plain =
+      py::hasattr(number, "ndim") ? item_of(number) : number.cast<py::object>();
+  const auto refusal = [&](py::handle shown) {
+    return concatenate("cannot store ", std::string(py::repr(shown)), " as ", name(type));
+  };
+  if (!is_python_number(plain)) throw py::type_error(refusal(number));
+  const std::string reason = is_float(type)
+                                 ? ", where it would be infinite"
+                                 : ", whose range is " + std::to_string(lowest_of(type)) + " to " +
+                                       std::to_string(highest_of(type));
+  py::set_error(py::module_::import("taichi_lite._errors").attr("OutOfRangeError"),
+                (refusal(plain) + reason).c_str());
+  throw py::error_already_set();
+}
+
 std::optional<Bits> convert_bits(Bits bits, DType from, DType to) {
   if (is_float(from)) return from_float(decode_float(from, bits), to, Fractions::refuse);
-  if (is_float(to)) return integer_to_float(from, bits, to);
-  return from_integer(decode_integer(from, bits), to);
+  if (is_float(to)) return if_finite(integer_to_float(from, bits, to), to);
+  return is_signed_integer(from) ? from_signed(decode_integer(from, bits), to)
+                                 : from_unsigned(bits, to);
 }
 
 py::object to_number(Bits bits, DType type) {
@@ -94,6 +137,11 @@ std::optional<DType> scalar_type_of(const py::dtype& type) {
   }
 }
 
+bool has_masked_elements(py::handle array) {
+  if (Py_TYPE(array.ptr()) == py::detail::npy_api::get().PyArray_Type_) return false;
+  return py::module_::import("numpy.ma").attr("is_masked")(array).cast<bool>();
+}
+
 DType dtype_from_code(int code) { return all_dtypes.at(static_cast<std::size_t>(code)); }
 
 Shape shape_from(const std::vector<int>& sizes) {
@@ -104,9 +152,14 @@ Shape shape_from(const std::vector<int>& sizes) {
 void bind_numbers(py::module_& module) {
   module.def("nearest_float", [](py::handle number, int code) {
     const DType type = dtype_from_code(code);
-    if (const auto bits = to_bits(number, type, Fractions::refuse)) return to_number(*bits, type);
+    const Bits bits = PyLong_Check(number.ptr()) ? nearest_to_integer(number.ptr(), type)
+                                                 : encode_float(type, number.cast<double>());
+    if (PyErr_Occurred() == nullptr) return to_number(bits, type);
+    PyErr_Clear();
     throw std::overflow_error("this integer is too large for a float");
   });
+  module.def("check_range",
+             [](py::handle number, int code) { stored_bits(number, dtype_from_code(code)); });
 }
 
 }  // namespace taichi_lite::python

@@ -45,6 +45,7 @@ bool TensorReader::is_tensor(py::handle object) {
     stride_ = intern("stride");
     // The public function spends as long again on deciding that it was given a capsule.
     from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
+    increment_version_ = package.attr("version_incrementer")(torch);
     tensor_class_ = torch.attr("Tensor");
     exchange_ = Exchange::of(tensor_class_);
   }
@@ -79,6 +80,14 @@ std::optional<Borrowed> TensorReader::read(py::handle object) {
     borrowed.reset();
   }
   return borrowed;
+}
+
+void TensorReader::note_write(py::handle object) {
+  if (is_tensor(object)) {
+    increment_version_(object);
+  } else {
+    py::module_::import("taichi_lite._torch").attr("note_write")(object);
+  }
 }
 
 py::object TensorReader::wrap(const ops::Array& array) const {

@@ -18,12 +18,16 @@ class TensorReader {
   // A tensor on the memory of this host array. `read` has accepted a tensor before.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;
 
+  // If the object is a tensor of any kind, raises the count by which autograd notices a change.
+  void note_write(py::handle object);
+
  private:
   bool is_tensor(py::handle object);
 
   py::object tensor_class_;           // empty until the program passes a tensor
   std::optional<Exchange> exchange_;  // an older PyTorch has none, and is asked for each attribute
   py::object from_capsule_;
+  py::object increment_version_;
   std::vector<std::pair<py::object, DType>> dtypes_;
   py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_;
 };

@@ -46,6 +46,19 @@ def borrow(value: Any) -> Any:
         raise BufferError(f"cannot be exported: {error}") from None
 
 
+def is_read_only(value: Any, capsule: Any) -> bool:
+    """A capsule from before DLPack 1.0 cannot say, and JAX lends immutable arrays in such capsules.
+
+    The array is then read-only unless it is a tensor, or another of its protocols allows writing.
+    """
+    _, gpu, read_only = _core.describe_capsule(capsule)
+    if _core.is_versioned(capsule) or _torch.is_tensor(value):
+        return read_only
+    protocol = "__array_interface__" if gpu is None else "__cuda_array_interface__"
+    data = getattr(value, protocol, {}).get("data")
+    return not isinstance(data, tuple) or bool(data[1])
+
+
 class Loan:
     """Another library's array, for the length of one kernel call."""
 
@@ -53,7 +66,8 @@ class Loan:
 
     def __init__(self, value: Any) -> None:
         self._capsule = borrow(value)
-        self.layout, gpu, self.read_only = _core.describe_capsule(self._capsule)
+        self.layout, gpu, _ = _core.describe_capsule(self._capsule)
+        self.read_only = is_read_only(value, self._capsule)
         self.on_host = gpu is None
         runtime = _runtime.current()
         if gpu not in (None, runtime.ops.gpu):

@@ -46,6 +46,13 @@ class DataType:
         half = 1 << (self.bits - 1) if self.is_signed else 0
         return (int(value) + half) % (1 << self.bits) - half
 
+    def store(self, value: Any) -> int | float:
+        """As `convert`, but a value outside this type's range raises OverflowError."""
+        if not self.is_float or isinstance(value, (int, np.integer)):
+            is_real = isinstance(value, (float, np.floating))
+            _core.check_range(float(value) if is_real else int(value), self.code)
+        return self.convert(value)
+
     def to_string(self) -> str:
         return self.name
 

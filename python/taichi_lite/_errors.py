@@ -82,6 +82,10 @@ class TaichiRuntimeTypeError(TaichiRuntimeError, TypeError):
     """A kernel was passed an argument that it cannot take."""
 
 
+class OutOfRangeError(TaichiRuntimeTypeError, OverflowError):
+    """A number from Python is outside the range of the type that is to hold it."""
+
+
 # In the order of the C++ `ErrorKind`.
 _CLASS_OF_KIND: tuple[type[Exception], ...] = (
     TaichiSyntaxError,

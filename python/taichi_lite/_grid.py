@@ -157,7 +157,9 @@ class Grid(Exporter):
 
     def _prepare(self, arr: Any) -> NDArray[Any]:
         """Checks and casts what `from_numpy` is given, and changes nothing."""
-        values = np.asarray(arr)
+        _host_arrays.refuse_masked(arr, "the array")
+        is_exact = isinstance(arr, list) and not self.dtype.is_float
+        values = _host_arrays.exact_array(arr) if is_exact else np.asarray(arr)
         rank = len(self.shape)
         if values.shape[:rank] != self.shape or not _same_but_for_unit_axes(
             values.shape[rank:], self._element_shape
@@ -167,7 +169,10 @@ class Grid(Exporter):
         return _host_arrays.to_stored(values, self.dtype)
 
     def from_numpy(self, arr: Any) -> None:
-        """Copies in an array of the same shape, with the element's axes last, casting it."""
+        """Copies in an array of the same shape, with the element's axes last.
+
+        Floats are rounded, or truncated to integers. A value that is out of range raises.
+        """
         self._copy_in(self._prepare(arr))
 
     def to_torch(self, device: Any = None) -> Any:
@@ -185,12 +190,19 @@ class Grid(Exporter):
                 f"to shape {self.shape} with elements of shape {self._element_shape}"
             )
 
-    def copy_from(self, other: Any) -> None:
-        """Copies a field or an ndarray of the same shape, casting it."""
+    def _prepare_copy(self, other: Any) -> NDArray[Any] | None:
+        """Checks what `copy_from` is given, and casts it if it has another dtype."""
         self._check_source(other)
-        if other.dtype is self.dtype:
+        return None if other.dtype is self.dtype else self._prepare(other.to_numpy())
+
+    def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
+        if converted is None:
             self._host_view().copy_from(other._host_view())
         else:
-            self._host_view().copy_from_host(self._prepare(other.to_numpy()))
+            self._host_view().copy_from_host(converted)
         if other is not self:
             self._note_overwrite(other)
+
+    def copy_from(self, other: Any) -> None:
+        """Copies a field or an ndarray of the same shape, converting it as `from_numpy` does."""
+        self._finish_copy(other, self._prepare_copy(other))

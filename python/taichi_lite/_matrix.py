@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -13,9 +14,9 @@ from numpy.typing import NDArray
 
 import taichi_lite
 from taichi_lite import _scope
-from taichi_lite._dtypes import defaults, scalar_type
+from taichi_lite._dtypes import BY_NUMPY, defaults, scalar_type
 from taichi_lite._errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._host_arrays import cast_array
+from taichi_lite._host_arrays import cast_array, check_range, exact_array
 from taichi_lite._scope import RunTimeValue
 from taichi_lite._swizzle import swizzle_positions
 
@@ -51,50 +52,84 @@ def _widened(entries: NDArray[Any]) -> NDArray[Any]:
     return entries
 
 
+def _listed(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [each if type(each) in (float, int) else _listed(each) for each in value]
+    if isinstance(value, Matrix):
+        return value.to_list()
+    return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+
+
 def entries_of(value: Any) -> NDArray[Any]:
-    """A number, a matrix or nested sequences of them, as an array to compute with."""
+    """A number, a matrix or nested sequences of them, as an array that changes none of them."""
     if isinstance(value, Matrix):
         return _widened(value.entries)
     if isinstance(value, (list, tuple)):
         try:
-            entries = np.array([e.entries if isinstance(e, Matrix) else e for e in value])
+            entries = exact_array(_listed(value))
         except ValueError:
             raise TaichiTypeError("the rows of a matrix must have the same length") from None
     else:
         entries = np.asarray(value)
-    if entries.dtype.kind not in "biuf":
+    kind = entries.dtype.kind
+    if not (
+        all(isinstance(e, (int, float)) for e in entries.flat) if kind == "O" else kind in "biuf"
+    ):
         raise TaichiTypeError(f"the entries of a vector or matrix must be numbers, not {value!r}")
     return _widened(entries)
 
 
 def matrix_of(entries: Any) -> Any:
-    """Wraps an array without copying it. One of rank 0 becomes a Python number."""
+    """Wraps an array of NumPy's numbers without copying it. One of rank 0 becomes a number."""
     if np.ndim(entries) == 0:
         return np.asarray(entries).item()
+    if entries.dtype.kind == "O":
+        entries = exact_array(entries.tolist())
     matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
     object.__setattr__(matrix, "_entries", entries)
     return matrix
 
 
-def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
-    """Applies a NumPy function to operands of one shape, or scalars."""
+def _operands(operands: Sequence[Any]) -> list[NDArray[Any]]:
     arrays = [entries_of(operand) for operand in operands]
     shapes = {array.shape for array in arrays if array.ndim}
     if len(shapes) > 1:
         raise TaichiTypeError(f"the operands' shapes differ: {' and '.join(map(str, shapes))}")
-    return matrix_of(function(*arrays))
+    return arrays
 
 
-def _counting(entries: NDArray[Any]) -> NDArray[Any]:
-    """NumPy's arithmetic on booleans is logical, where Python's counts."""
-    return entries.astype(np.int64) if entries.dtype.kind == "b" else entries
+def _native(entries: NDArray[Any]) -> NDArray[Any]:
+    return entries.astype(np.float64) if entries.dtype.kind == "O" else entries
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """Applies a NumPy function to operands of one shape, or scalars."""
+    arrays = _operands(operands)
+    kinds = {array.dtype.kind for array in arrays}
+    if "f" not in kinds and ("O" in kinds or kinds >= {"i", "u"}):
+        # NumPy would turn these integers into floats, which only some of its functions need.
+        with contextlib.suppress(TypeError, AttributeError, OverflowError):
+            return matrix_of(function(*_counting(*arrays)))
+    return matrix_of(function(*map(_native, arrays)))
+
+
+def _counting(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
+    """Operands for arithmetic as in Python, where booleans count and integers never wrap."""
+    if any(array.dtype.kind == "f" for array in arrays):
+        return [array.astype(np.float64, copy=False) for array in arrays]
+    return [(a.astype(np.int64) if a.dtype.kind == "b" else a).astype(object) for a in arrays]
 
 
 def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
-    logical = function in (operator.and_, operator.or_, operator.xor)
+    is_logical = function in (operator.and_, operator.or_, operator.xor)
+    divides = function in (operator.truediv, operator.floordiv, operator.mod)
 
-    def compute(*arrays: NDArray[Any]) -> Any:
-        return function(*(arrays if logical else map(_counting, arrays)))
+    def compute(left: NDArray[Any], right: NDArray[Any]) -> Any:
+        if is_logical and left.dtype.kind == right.dtype.kind == "b":
+            return function(left, right)
+        if divides and not right.all():  # as in a kernel, this raises nothing
+            return function(_native(left), _native(right))
+        return function(*_counting(left, right))
 
     def method(self: Matrix, other: Any) -> Any:
         if holds_run_time_value(other):
@@ -102,7 +137,7 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
             return function(other, self) if reflected else function(self, other)
         if not isinstance(other, (Matrix, list, tuple, np.ndarray, *_NUMBERS)):
             return NotImplemented
-        return elementwise(compute, *((other, self) if reflected else (self, other)))
+        return matrix_of(compute(*_operands((other, self) if reflected else (self, other))))
 
     return method
 
@@ -131,7 +166,10 @@ class Matrix:
         entries = entries_of(arr)
         if entries.ndim not in (1, 2):
             raise TaichiTypeError(f"a vector or matrix has 1 or 2 axes, not {entries.ndim}")
-        return matrix_of(entries.copy() if dt is None else cast_array(entries, scalar_type(dt)))
+        if dt is None:
+            return matrix_of(entries.copy())
+        check_range(entries, scalar_type(dt))
+        return matrix_of(cast_array(entries, scalar_type(dt)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return matrix_of, (self.entries.copy(),)
@@ -141,6 +179,8 @@ class Matrix:
         return self._entries
 
     def _store(self, key: Any, value: NDArray[Any]) -> None:
+        if (dtype := BY_NUMPY.get(self._entries.dtype)) is not None:
+            check_range(value, dtype)
         self._entries[key] = value
 
     @property
@@ -195,7 +235,7 @@ class Matrix:
 
     @_either_scope
     def __getitem__(self, key: Any) -> Any:
-        return matrix_of(self.entries[self._key(key)].copy())
+        return matrix_of(np.array(self.entries[self._key(key)]))
 
     def __call__(self, *indices: Any) -> Any:
         return self[indices]
@@ -238,13 +278,13 @@ class Matrix:
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
 
     def __neg__(self) -> Any:
-        return matrix_of(-_counting(entries_of(self)))
+        return matrix_of(-_counting(entries_of(self))[0])
 
     def __pos__(self) -> Any:
         return matrix_of(self.entries.copy())
 
     def __abs__(self) -> Any:
-        return elementwise(np.abs, self)
+        return matrix_of(abs(_counting(entries_of(self))[0]))
 
     def __invert__(self) -> Any:
         return matrix_of(~self.entries)
@@ -254,7 +294,7 @@ class Matrix:
         left, right = entries_of(self), entries_of(other)
         if not right.ndim or left.shape[-1] != right.shape[0]:
             raise TaichiTypeError(f"'@' cannot multiply shapes {left.shape} and {right.shape}")
-        return matrix_of(_counting(left) @ right)
+        return matrix_of(operator.matmul(*_counting(left, right)))
 
     def __rmatmul__(self, other: Any) -> Any:
         return Matrix(other) @ self
@@ -262,10 +302,10 @@ class Matrix:
     def _square(self, method: str) -> NDArray[Any]:
         if self.ndim != 2 or self.n != self.m:
             raise TaichiTypeError(f"{method}() needs a square matrix, not {self.get_shape()}")
-        return _counting(entries_of(self))
+        return _counting(entries_of(self))[0]
 
     def _vectors(self, method: str, other: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-        left, right = _counting(entries_of(self)), _counting(entries_of(other))
+        left, right = _counting(entries_of(self), entries_of(other))
         if left.ndim != 1 or right.ndim != 1:
             raise TaichiTypeError(f"{method}() needs vectors, not {left.shape} and {right.shape}")
         if method != "outer_product" and left.shape != right.shape:
@@ -289,14 +329,14 @@ class Matrix:
 
     def determinant(self) -> Any:
         entries = self._square("determinant")
-        value = float(np.linalg.det(entries))
+        value = float(np.linalg.det(_native(entries)))
         return value if entries.dtype.kind == "f" else round(value)
 
     def inverse(self) -> Any:
-        return matrix_of(np.linalg.inv(self._square("inverse")))
+        return matrix_of(np.linalg.inv(_native(self._square("inverse"))))
 
     def sum(self) -> Any:
-        return matrix_of(entries_of(self).sum())
+        return matrix_of(_counting(entries_of(self))[0].sum())
 
     def max(self) -> Any:
         return matrix_of(np.fmax.reduce(self.entries, axis=None))
@@ -421,6 +461,7 @@ class _LinkedMatrix(Matrix):
 
     def _store(self, key: Any, value: NDArray[Any]) -> None:
         entries = self._read()
+        check_range(value, BY_NUMPY[entries.dtype])
         components = np.arange(entries.size).reshape(entries.shape)[key]
         values = np.broadcast_to(value, np.shape(components))
         for component, entry in zip(np.ravel(components), values.ravel().tolist(), strict=True):

@@ -73,7 +73,7 @@ class MatrixType:
             raise TaichiSyntaxError(f"{self} takes 1 or {count} values, not {len(entries)}")
         if trace is not None:
             return trace.assemble(entries, self._shape, self.dtype)
-        converted = [self.dtype.convert(entry) for entry in entries]
+        converted = [self.dtype.store(entry) for entry in entries]
         return matrix_of(np.array(converted, self.dtype.numpy).reshape(self._shape))
 
     def cast(self, value: Matrix) -> Any:

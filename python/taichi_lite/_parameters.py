@@ -11,7 +11,6 @@ import numpy as np
 
 from taichi_lite import _dtypes, _struct, _torch
 from taichi_lite._annotations import NdarrayType, Template, is_template
-from taichi_lite._dtypes import DataType
 from taichi_lite._errors import SourceSpan, TaichiRuntimeTypeError, TaichiSyntaxError
 from taichi_lite._field import Field
 from taichi_lite._matrix import Matrix
@@ -59,6 +58,17 @@ def _show(value: Any) -> str:
     return f"{text or reprlib.repr(value)} ({type(value).__name__.removeprefix('_Linked')})"
 
 
+def _range_hint(value_type: Any, value: Any) -> str:
+    """Names a number that does not fit, since `_show` may leave it out."""
+    try:
+        _struct.convert(value_type, value.item() if getattr(value, "shape", None) == () else value)
+    except OverflowError as error:
+        return f"; {error}"
+    except (TypeError, ValueError, AttributeError, TaichiSyntaxError):
+        pass  # the value has another form altogether, which the message shows
+    return ""
+
+
 class Parameter(NamedTuple):
     kernel_name: str
     name: str
@@ -92,8 +102,7 @@ class Parameter(NamedTuple):
         elif not isinstance(self.annotation, NdarrayType):
             wanted = self.annotation
             wanted = _dtypes.scalar_type(wanted) if _dtypes.is_scalar_type(wanted) else wanted
-            is_number = isinstance(value, int) and isinstance(wanted, DataType)
-            hint = ", which is too large" if is_number else ""
+            hint = _range_hint(wanted, value)
         else:
             wanted, hint = "a ti.ndarray, a NumPy array or a tensor", ""
         if isinstance(value, Field):

@@ -13,6 +13,7 @@ from taichi_lite import _scope
 from taichi_lite._annotations import NdarrayType
 from taichi_lite._dtypes import DataType, is_scalar_type, scalar_type
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._host_arrays import EXACT_IN_A_DOUBLE
 from taichi_lite._matrix import Matrix
 from taichi_lite._matrix_type import MatrixType
 
@@ -129,7 +130,11 @@ def convert(value_type: Any, value: Any) -> Any:
         return trace.assemble([value], (), dtype)
     if not isinstance(value, (int, float, np.number, np.bool_)):
         raise TaichiTypeError(f"expected a number for a member of type {dtype}, got {value!r}")
-    return float(value) if dtype.is_float else dtype.convert(value)
+    stored = dtype.store(value)
+    # A float member keeps all of a double, for an f64 that it may be copied to. An integer that no
+    # double holds is rounded here, or it would be rounded twice.
+    is_double = not isinstance(value, (int, np.integer)) or abs(int(value)) <= EXACT_IN_A_DOUBLE
+    return float(value) if dtype.is_float and is_double else stored
 
 
 class StructType:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
-from taichi_lite import _struct, _torch
+from taichi_lite import _core, _struct, _torch
 from taichi_lite._field import Field, GridField
 from taichi_lite._snode import Scalar
 from taichi_lite._struct import Struct, StructType
@@ -122,6 +122,9 @@ class StructField(Field, KernelStructField):
                 grid.fill(leaf)
         else:
             for grid in self._grids():
+                for number in grid._element(val):
+                    _core.check_range(number, grid.dtype.code)
+            for grid in self._grids():
                 grid.fill(val)
 
     def to_numpy(self) -> dict[str, Any]:
@@ -143,11 +146,9 @@ class StructField(Field, KernelStructField):
         self._load([(grid, _torch.to_array(tensor)) for grid, tensor in self._pair(array_dict)])
 
     def copy_from(self, other: StructField) -> None:
-        pairs = self._pair(other)
-        for grid, source in pairs:
-            grid._check_source(source)
-        for grid, source in pairs:
-            grid.copy_from(source)
+        copies = [(grid, source, grid._prepare_copy(source)) for grid, source in self._pair(other)]
+        for grid, source, converted in copies:
+            grid._finish_copy(source, converted)
 
     def __str__(self) -> str:
         return str(StructField.to_numpy(self))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,22 @@ def dtype_codes(torch: Any) -> list[tuple[Any, int]]:
     """Each dtype of this version of PyTorch that we have too, with our code for it."""
     named = ((name.removeprefix("torch."), dtype) for name, dtype in _SCALAR_TYPES.items())
     return [(getattr(torch, name), dtype.code) for name, dtype in named if hasattr(torch, name)]
+
+
+def version_incrementer(torch: Any) -> Callable[[Any], Any]:
+    """Autograd relies on this count to refuse a backward pass that needs a tensor's old values."""
+    # Before PyTorch 2.1 only an operation raises it, though that may be on no elements.
+    return getattr(
+        torch.autograd.graph,
+        "increment_version",
+        lambda tensor: tensor.detach().as_strided((0,), (1,)).zero_(),
+    )
+
+
+def note_write(value: object) -> None:
+    """Tells autograd, if this is a tensor, that it is being changed in place."""
+    if is_tensor(value):
+        version_incrementer(sys.modules["torch"])(value)
 
 
 def unusable_because(tensor: Any) -> str | None:

@@ -30,7 +30,7 @@ def labeller():
     ("dtype", "given", "want"),
     [
         (ti.u1, [True, 0, 256, np.True_], [1, 0, 1, 1]),
-        (ti.i8, [-128, 127, 200, np.int64(5)], [-128, 127, -56, 5]),
+        (ti.i8, [-128, 127, np.int64(5)], [-128, 127, 5]),
         (ti.u32, [2**32 - 1, True], [2**32 - 1, 1]),
         (ti.i64, [-(2**63), 2**63 - 1], [-(2**63), 2**63 - 1]),
         (ti.u64, [2**64 - 1, np.uint64(2**63)], [2**64 - 1, 2**63]),
@@ -116,10 +116,10 @@ def test_annotations_may_be_text():
     local_type = ti.i8
 
     @ti.kernel
-    def wrap(x: "local_type") -> "ti.i32":
-        return x
+    def double(x: "local_type") -> "ti.i32":
+        return x + x
 
-    assert wrap(200) == -56
+    assert double(100) == -56
 
 
 def test_bad_declarations_are_refused():

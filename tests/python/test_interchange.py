@@ -31,6 +31,21 @@ class Foreign:
         return Foreign(np.from_dlpack(source))
 
 
+class Unversioned(Foreign):
+    """Like a JAX array, it gives a capsule that cannot say whether it may be written."""
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+class Described(Unversioned):
+    """Like the arrays of an older CuPy, it says so by another protocol."""
+
+    def __init__(self, array, read_only):
+        super().__init__(array)
+        self.__array_interface__ = self.__cuda_array_interface__ = {"data": (0, read_only)}
+
+
 def blocked_field():
     field = ti.field(ti.f32)
     ti.root.dense(ti.i, 2).dense(ti.j, 3).dense(ti.i, 2).place(field)
@@ -90,6 +105,34 @@ def test_dlpack_memory_on_the_device_is_used_where_it_lies():
     double(Foreign(array))
     ti.scatter_(Foreign(array), 0, INDEX, 0)
     assert_array_equal(array.to_numpy(), VALUES * [[0], [2], [2], [0]])
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+def test_an_array_is_written_only_if_its_library_allows_that(on_device):
+    @ti.kernel
+    def corner(a: ti.types.ndarray()) -> float:
+        return a[3, 2]
+
+    array = ti.ndarray(ti.f32, (4, 3)) if on_device else VALUES.copy()
+    array.fill(1)
+    for immutable in (Unversioned(array), Described(array, True)):
+        with pytest.raises(ti.TaichiRuntimeTypeError, match="'a' of double.*read-only"):
+            double(immutable)
+        with pytest.raises(ValueError, match="input is read-only"):
+            ti.scatter_(immutable, 0, INDEX, 5)
+        assert corner(immutable) == 1
+    double(Described(array, False))
+    ti.scatter_(Described(array, False), 0, INDEX, 5)
+    assert np.asarray(array)[:, 0].tolist() == [5, 2, 2, 5]
+
+
+def test_what_lies_under_a_mask_is_not_taken_for_data():
+    field = ti.field(ti.f32, (4, 3))
+    for use in (double, field.from_numpy, lambda array: ti.gather(array, 0, INDEX)):
+        use(np.ma.masked_greater(VALUES, 100))
+        with pytest.raises(ValueError, match="has masked elements"):
+            use(np.ma.masked_greater(VALUES, 10))
+    assert_array_equal(field.to_numpy(), VALUES)
 
 
 @pytest.mark.backend("cpu")

@@ -25,7 +25,7 @@ Pair = ti.types.struct(first=Particle, count=ti.u8)
 
 
 def test_construction_casts_and_fills_with_zero():
-    assert Pair(count=259).to_dict() == {"first": {"position": [0, 0], "mass": 0}, "count": 3}
+    assert Pair(count=3.5).to_dict() == {"first": {"position": [0, 0], "mass": 0}, "count": 3}
     assert Pair(5).first.to_dict() == {"position": [5, 5], "mass": 0}
     particle = Particle([1, 2], mass=4)
     particle.position.x = 3

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from taichi_lite import _core, _runtime
-from taichi_lite._grid import Grid
-from taichi_lite._ops.operands import check_result_kind, finish_change, lend, like
+from taichi_lite._ops.operands import check_result_kind, finish_change, lend_for_change, like
 
 
 def _tracks_gradients(first: Any, second: Any = None) -> bool:
@@ -71,7 +70,7 @@ def scatter_(
         )
     if return_arg:
         check_result_kind(input)
-    lent = lend(input, "input") if isinstance(input, Grid) else input
+    lent = input if type(input) is np.ndarray else lend_for_change(input, "input")
     arg = _runtime.current().ops.scatter(
         lent, dim, index, src, reduce, include_self, return_arg, deterministic, True
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _dlpack, _ops, _torch
+from taichi_lite import _dlpack, _host_arrays, _ops, _torch
 
 torch: Any = importlib.import_module("torch")
 
@@ -51,6 +51,7 @@ def _tensor(value: Any, beside: Any, what: str) -> Any:
         return value.to(beside.device)
     if not _dlpack.is_exporter(value):
         raise TypeError(f"{what} must be an array, not {type(value).__name__}")
+    _host_arrays.refuse_masked(value, what)
     return torch.from_numpy(np.array(value)).to(beside.device)
 
 

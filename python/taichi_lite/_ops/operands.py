@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -75,10 +76,21 @@ def check_result_kind(first: Any) -> None:
         _importer(first)
 
 
+def lend_for_change(value: Any, what: str) -> Any:
+    """What the native op changes in place of `value`."""
+    if isinstance(value, np.ndarray) or _torch.is_tensor(value):
+        return value
+    lent = lend(value, what)
+    is_capsule = not isinstance(value, Grid) and _dlpack.is_exporter(value)
+    # The native op words the error for a capsule that cannot be read.
+    with contextlib.suppress(BufferError):
+        if is_capsule and _dlpack.is_read_only(value, lent):
+            raise ValueError(f"{what} is read-only")
+    return lent
+
+
 def finish_change(value: Any, lent: Any) -> None:
-    """Completes a change in place to what `lend` gave for `value`."""
-    if _torch.is_tensor(value):
-        # Autograd relies on this count to refuse a backward pass that needs the old values.
-        sys.modules["torch"].autograd.graph.increment_version(value)
-    elif isinstance(value, Grid) and lent is not value._host_view():
+    """Completes a change in place to what `lend_for_change` gave for `value`."""
+    _torch.note_write(value)
+    if isinstance(value, Grid) and lent is not value._host_view():
         value._host_view().copy_from(lent)
