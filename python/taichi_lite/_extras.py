@@ -8,6 +8,7 @@ from typing import Any
 
 # The package that holds each module, and the extra that installs it.
 _SOURCES = {
+    "OpenImageIO": ("OpenImageIO", "images"),
     "PIL": ("Pillow", "images"),
     "imageio_ffmpeg": ("imageio-ffmpeg", "video"),
     "mpi4py": ("mpi4py", "mpi"),

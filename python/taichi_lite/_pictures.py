@@ -32,11 +32,18 @@ def channels_of(image: Any) -> tuple[NDArray[Any], float]:
     return array, 1.0 if array.dtype.kind == "f" else float(np.iinfo(array.dtype).max)
 
 
+def to_bytes(array: NDArray[Any], white: float) -> NDArray[np.uint8]:
+    """Clips to the range from 0 to `white`. A NaN is black."""
+    shares = np.divide(array, white, dtype=np.promote_types(array.dtype, np.float32))
+    rounded: NDArray[np.uint8] = (np.clip(np.nan_to_num(shares), 0, 1) * 255 + 0.5).astype(np.uint8)
+    return rounded
+
+
 def to_rows(image: Any) -> NDArray[np.uint8]:
     """Grey, RGB or RGBA bytes, row by row from the top, as files and screens hold them."""
     array, white = channels_of(image)
     if array.dtype != np.uint8:
-        array = (np.clip(np.nan_to_num(array / white), 0, 1) * 255 + 0.5).astype(np.uint8)
+        array = to_bytes(array, white)
     if array.shape[2] == 2:
         array = np.pad(array, ((0, 0), (0, 0), (0, 1)))
     rows = np.ascontiguousarray(array.swapaxes(0, 1)[::-1])

@@ -15,7 +15,15 @@ from taichi_lite._archs import Arch
 from taichi_lite._options import Options
 
 _VECTOR_FEATURE = re.compile(r"sse4_2|avx.*|fma|f16c")
-_PACKAGES = ("taichi_lite", "numpy", "pillow", "pygame-ce", "imageio-ffmpeg", "torch")
+_PACKAGES = (
+    "taichi_lite",
+    "numpy",
+    "pillow",
+    "openimageio",
+    "pygame-ce",
+    "imageio-ffmpeg",
+    "torch",
+)
 
 
 def _line_after(label: str, path: str) -> str:

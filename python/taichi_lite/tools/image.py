@@ -8,30 +8,71 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _extras, _pictures
+from taichi_lite import _pictures
 from taichi_lite._gui import GUI
+from taichi_lite.tools._image_files import decode
 
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+# These formats hold amounts of light, and the others what a screen is sent.
+_LINEAR_FORMATS = ("hdr", "openexr")
+_GAMMA = 2.2
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def imwrite(img: Any, filename: str | os.PathLike[str]) -> None:
     """Saves a field or an array, of floats in [0, 1] or of unsigned integers, by its suffix."""
-    _pictures.save(_pictures.to_rows(img), filename)
+    array, _ = _pictures.channels_of(img)
+    if array.shape[2] == 2:
+        raise ValueError(
+            "two channels could be red and green, or grey and alpha; give 1, 3 or 4, "
+            "as imread(filename, channels=4) does"
+        )
+    _pictures.save(_pictures.to_rows(array), filename)
+
+
+def _as_bytes(samples: NDArray[Any], kind: str, filename: object) -> NDArray[Any]:
+    """Raises where the file leaves open which values are black and white."""
+    if samples.dtype == np.uint8:
+        return samples
+    low, high = samples.min(), samples.max()
+    if samples.dtype.kind == "f":
+        # The margin is less than half a step of the result.
+        if kind in _LINEAR_FORMATS or -1e-3 <= low <= high <= 1 + 1e-3:
+            return _pictures.to_bytes(samples, 1)
+    elif samples.dtype.kind == "u":
+        top_bytes: NDArray[Any] = (samples >> 8 * (samples.itemsize - 1)).astype(np.uint8)
+        # A TIFF whose numbers are all small holds labels or counts, and would come out black.
+        if kind != "tiff" or top_bytes.any() or high == 0:
+            return top_bytes
+    elif 0 <= low <= high <= 255:
+        return samples.astype(np.uint8)
+    raise ValueError(
+        f"{filename} holds {samples.dtype.name} values from {low} to {high}, and does not say "
+        "which are black and white; read its numbers with tifffile or the like, and scale them"
+    )
 
 
 def imread(filename: str | os.PathLike[str], channels: int = 0) -> NDArray[np.uint8]:
-    """Bytes of shape (width, height, channels). With 0 channels, the file decides."""
-    if channels != 0 and channels not in _MODES:
+    """Bytes of shape (width, height, channels). With 0 channels, the file decides.
+
+    The channels are grey, grey and alpha, RGB or RGBA.
+    """
+    if channels not in range(5):
         raise ValueError(f"channels must be from 0 to 4, not {channels!r}")
-    pillow = _extras.require("PIL.Image", "reading an image")
-    with pillow.open(filename) as picture:
-        if picture.mode.startswith("I"):
-            # Pillow clips 16-bit greys, where they need scaling.
-            picture = pillow.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        is_grey = picture.mode in ("1", "L", "LA")
-        own = (1 if is_grey else 3) + picture.has_transparency_data
-        rows = np.atleast_3d(picture.convert(_MODES[channels or own]))
-    return rows[::-1].swapaxes(0, 1).copy()
+    samples, kind = decode(filename)
+    channels = channels or samples.shape[2]
+    count = 1 if samples.shape[2] < 3 else 3
+    if kind in _LINEAR_FORMATS:
+        samples = samples.astype(np.float32)
+        samples[:, :, :count] = samples[:, :, :count].clip(0) ** (1 / _GAMMA)
+    colours, alpha = np.dsplit(_as_bytes(samples, kind, filename), [count])
+    if channels < 3 and count == 3:
+        colours = np.rint(colours @ _LUMA)[:, :, None]
+    image = np.full((samples.shape[1], samples.shape[0], channels), 255, np.uint8)
+    rows = image.swapaxes(0, 1)[::-1]
+    rows[:, :, : 1 if channels < 3 else 3] = colours
+    if channels in (2, 4) and alpha.size:
+        rows[:, :, -1:] = alpha
+    return image
 
 
 def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
