@@ -188,3 +188,25 @@ def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_p
     assert (len(shown), len(updates)) == (1, 2)
     (tmp_path / "last.png").write_bytes(updates[-1])
     assert (ti.tools.imread(tmp_path / "last.png") == (0, 0, 3)).all()
+
+
+def test_a_frame_that_lacks_its_text_cannot_be_read(gui, monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    gui.text("Nobody sees this", (0, 1))
+    gui.show()
+    assert not red(gui).any()
+    gui.text("This would be missed", (0, 1))
+    with pytest.raises(ImportError, match="drawing text needs Pillow"):
+        gui.get_image()
+
+
+def test_one_nan_does_not_blank_a_plot(gui):
+    values = np.add.outer(np.arange(SIZE[0]), np.zeros(SIZE[1]))
+    gui.contour(values, normalize=True)
+    expected = red(gui)
+    values[0, 0] = np.nan
+    gui.contour(values + 1e12, normalize=True)
+    np.testing.assert_allclose(red(gui)[1:], expected[1:], atol=1e-4)
+    gui.clear()
+    gui.vector_field(np.dstack([values, values]))
+    assert red(gui).any()

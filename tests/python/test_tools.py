@@ -2,7 +2,7 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import taichi_lite as ti
 
@@ -97,3 +97,91 @@ def test_a_mesh_is_written_as_text_and_as_binary(tmp_path):
     np.testing.assert_array_equal(np.frombuffer(data[:64], "3f4,i4")["f0"], points)
     faces = np.frombuffer(data[64:], "u1,3i4,f8")
     assert (faces["f1"].tolist(), faces["f2"].tolist()) == ([[0, 1, 2], [1, 2, 3]], [0.5, 2])
+
+
+def test_floats_are_clipped_and_rounded_on_their_way_to_a_file(tmp_path):
+    values = np.array([[np.nan, -1, 2, np.inf, *np.arange(256) / 255]], np.float16)
+    ti.tools.imwrite(values, tmp_path / "é.png")
+    assert ti.tools.imread(tmp_path / "é.png").ravel().tolist() == [0, 0, 255, 255, *range(256)]
+
+
+def test_grey_with_alpha_is_not_saved_as_red_and_green(tmp_path):
+    with pytest.raises(ValueError, match="two channels"):
+        ti.tools.imwrite(np.zeros((2, 2, 2), np.uint8), tmp_path / "a.png")
+
+
+def frames_of(gif):
+    with Image.open(gif) as picture:
+        return [
+            (frame.convert("RGB").getpixel((0, 0)), frame.info["duration"])
+            for frame in ImageSequence.Iterator(picture)
+        ]
+
+
+def test_a_gif_keeps_its_rate_and_the_colour_of_every_frame(tmp_path):
+    colours = [(8 * k, 8 * k, 8 * k) for k in range(30)]
+    colours[7] = (255, 0, 0)
+    manager = ti.tools.VideoManager(tmp_path, framerate=30, automatic_build=False)
+    manager.write_frames(np.full((2, 2, 3), colour, np.uint8) for colour in colours)
+    manager.make_video(mp4=False)
+    shown, durations = zip(*frames_of(tmp_path / "video.gif"), strict=True)
+    assert (list(shown), sum(durations)) == (colours, 1000)
+
+
+def test_two_videos_in_one_folder_keep_their_own_frames(tmp_path):
+    managers = {grey: ti.tools.VideoManager(tmp_path, f"{grey}") for grey in (0, 255)}
+    for grey, manager in managers.items():
+        manager.write_frame(np.full((2, 2), grey, np.uint8))
+    for grey, manager in managers.items():
+        manager.make_video(mp4=False)
+        manager.clean_frames()
+        assert frames_of(tmp_path / f"{grey}.gif")[0][0] == (grey,) * 3
+
+
+@pytest.mark.parametrize("name", ["-y", "é %d %[a]*", "a:b"])
+def test_no_name_is_an_option_or_a_pattern_for_ffmpeg(tmp_path, monkeypatch, name):
+    import imageio_ffmpeg
+
+    monkeypatch.chdir(tmp_path)
+    manager = ti.tools.VideoManager(name, name)
+    manager.write_frames(np.zeros((3, 4, 4)))
+    manager.make_video(gif=False)
+    assert imageio_ffmpeg.count_frames_and_secs(str(tmp_path / name / f"{name}.mp4"))[0] == 3
+    (tmp_path / name / "frames" / "000001.png").unlink()
+    with pytest.raises(FileNotFoundError, match="000001.png"):
+        manager.make_video(gif=False)
+
+
+def triangle(**options):
+    writer = ti.tools.PLYWriter(3, 1, **options)
+    writer.add_vertex_pos(*np.eye(3))
+    writer.add_faces([0, 1, 2])
+    return writer
+
+
+@pytest.mark.parametrize("export", ["export_frame", "export_frame_ascii"])
+def test_any_text_leaves_a_mesh_readable(tmp_path, export):
+    plyfile = pytest.importorskip("plyfile")
+    writer = triangle(comment="scène 水\0\r\n\nend_header")
+    writer.add_vertex_channel("température max", "float64", [0.1, 1e-300, 1 / 3])
+    writer.add_face_channel("a\nb", "uint", [2**32 - 1])
+    getattr(writer, export)(2, tmp_path / "dt0.5.ply")
+    mesh = plyfile.PlyData.read(tmp_path / "dt0.5_000002.ply")
+    assert mesh.comments == [r"sc\xe8ne \u6c34\x00", "", "end_header"]
+    assert mesh["vertex"][r"temp\xe9rature\x20max"].tolist() == [0.1, 1e-300, 1 / 3]
+    assert mesh["face"][r"a\nb"].tolist() == [2**32 - 1]
+
+
+@pytest.mark.parametrize(
+    ("data_type", "value"),
+    [("uchar", 256), ("uint", -1), ("int", 2**31), ("short", np.nan), ("float", 1e39)],
+)
+def test_a_value_that_its_channel_cannot_hold_is_refused(data_type, value):
+    with pytest.raises(ValueError, match=f"heat is a {data_type}, which cannot hold"):
+        triangle().add_vertex_channel("heat", data_type, [0, value, 1])
+
+
+@pytest.mark.parametrize("index", [-1, 3, 1.5, np.nan])
+def test_a_face_must_name_vertices(index):
+    with pytest.raises(ValueError, match="a vertex index must be"):
+        triangle().add_faces([0, 1, index])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -67,6 +66,8 @@ class Canvas:
         self._pixels = np.empty((*res, 4), np.float32)
         # Clearing waits for the first use, since `set_image` would overwrite it all.
         self._pending_fill: int | None = None
+        # Text that could not be drawn matters only once somebody looks at the frame.
+        self._missing_text: ImportError | None = None
         self.clear()
 
     @property
@@ -76,9 +77,14 @@ class Canvas:
             self._pending_fill = None
         return self._pixels
 
+    def _finished(self) -> NDArray[np.float32]:
+        if self._missing_text is not None:
+            raise self._missing_text
+        return self._surface
+
     def _rows(self) -> NDArray[np.uint8]:
         rows = np.empty((self.res[1], self.res[0], 3), np.uint8)
-        raster.to_rows(self._surface, rows)
+        raster.to_rows(self._finished(), rows)
         return rows
 
     def _points(self, **named: Any) -> list[NDArray[np.float32]]:
@@ -98,6 +104,7 @@ class Canvas:
     def clear(self, color: int | None = None) -> None:
         """Fills the canvas with a colour, by default the background."""
         self._pending_fill = int(self.background_color if color is None else color) & WHITE
+        self._missing_text = None
 
     def set_image(self, img: Any) -> None:
         """Fills the canvas from a field or an array of its size, with 1 to 4 channels.
@@ -108,11 +115,11 @@ class Canvas:
         if array.shape[:2] != self.res:
             raise ValueError(f"the image has size {array.shape[:2]}, but the GUI has {self.res}")
         raster.copy_image(self._pixels, array, array.shape[2], 1 / white)
-        self._pending_fill = None
+        self._pending_fill = self._missing_text = None
 
     def get_image(self) -> NDArray[np.float32]:
         """A copy of the canvas as RGBA, with shape (width, height, 4)."""
-        return self._surface.copy()
+        return self._finished().copy()
 
     def circles(
         self,
@@ -200,19 +207,21 @@ class Canvas:
     def vector_field(self, vector_field: Any, arrow_spacing: int = 5, color: Any = WHITE) -> None:
         """Draws every `arrow_spacing`th vector, scaled so that the longest spans the spacing."""
         vectors = self._planar(vector_field, (2,), "vector_field")[::arrow_spacing, ::arrow_spacing]
-        longest = np.linalg.norm(vectors, axis=2).max() or 1
+        lengths = np.hypot(vectors[:, :, 0], vectors[:, :, 1])
+        longest = lengths.max(where=np.isfinite(lengths), initial=0) or 1
         self.arrow_field(vectors / (longest * max(vectors.shape[:2])), color=color)
 
     def contour(self, scalar_field: Any, normalize: bool = False) -> None:
         """Fills the canvas with a heat map of values in [0, 1], or of any range if `normalize`."""
         values = self._planar(scalar_field, (), "scalar_field")
-        if normalize:
-            values = (values - values.min()) / (np.ptp(values) or 1)
-        self.set_image(heat_map(_stretch(values, self.res)))
+        if normalize and (finite := values[np.isfinite(values)]).size:
+            values = (values - finite.min()) / (np.ptp(finite) or 1)
+        with np.errstate(invalid="ignore"):
+            self.set_image(heat_map(_stretch(values, self.res)))
 
     @staticmethod
     def _planar(values: Any, element: tuple[int, ...], what: str) -> NDArray[Any]:
-        array = as_array(values, np.float32)
+        array = as_array(values, np.float64)
         if array.ndim < 2 or array.shape[2:] != element or not array.size:
             elements = "2-vectors" if element else "numbers"
             raise ValueError(f"{what} must be a 2-D grid of {elements}, not shape {array.shape}")
@@ -223,8 +232,7 @@ class Canvas:
         try:
             mask = _text_mask(str(content), float(font_size))
         except ImportError as error:
-            # A caption is not worth stopping a simulation for.
-            warnings.warn(str(error), stacklevel=2)
+            self._missing_text = error
             return
         left, top = self._points(pos=(pos[0], pos[1]))[0][0]
         if abs(left) + abs(top) < 2**30:

@@ -32,7 +32,8 @@ _FAR = 1e9
 
 @functools.cache
 def _own_runtime() -> _runtime.Runtime:
-    return _runtime.Runtime(Options(cpu_max_num_threads=1))
+    # The loops that need an order ask for it, so the others may use every SIMD lane.
+    return _runtime.Runtime(Options(cpu_max_num_threads=1, cpu_lanes=0))
 
 
 def _kernel(function: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,23 +24,50 @@ _TYPES = {
     "float": "<f4",
     "double": "<f8",
 }
+# PLY also names each type as NumPy does, such as "uint8".
+_TYPE_NAMES = {name: name for name in _TYPES} | {np.dtype(t).name: n for n, t in _TYPES.items()}
+_FACE_LIST = "vertex_indices"
 _CORNERS = {"tri": 3, "quad": 4}
 
 # The type and the values of each property, by name.
 _Channels = dict[str, tuple[str, NDArray[Any]]]
 
 
+def _escaped(text: str) -> str:
+    """A header is printable ASCII, so any other character is written as Python would escape it."""
+    return re.sub(r"[^ -~]", lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def _converted(key: str, data: Any, data_type: str) -> NDArray[Any]:
+    """As a cast does, it rounds floats and drops the fractions of integers. Nothing overflows."""
+    given = as_array(data)
+    if given.dtype.kind not in "biufO":
+        raise TypeError(f"the channel {key} must hold real numbers, not {given.dtype}")
+    wide = given.astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = wide.astype(_TYPES[data_type])
+    if values.dtype.kind == "f":
+        is_lost = np.isinf(values) & np.isfinite(wide)
+    else:
+        is_lost = values != np.trunc(wide)
+    if is_lost.any():
+        raise ValueError(
+            f"the channel {key} is a {data_type}, which cannot hold {given[is_lost][0]}"
+        )
+    return values
+
+
 def _channels(count: int, data_type: str, columns: dict[str, Any]) -> _Channels:
-    if data_type not in _TYPES:
+    if data_type not in _TYPE_NAMES:
         # Taichi's programs carry on after this mistake.
         problem = f"its type must be one of {', '.join(_TYPES)}, not {data_type!r}"
         warnings.warn(f"the channel {', '.join(columns)} is left out: {problem}", stacklevel=3)
         return {}
-    channels = {}
+    channels, data_type = {}, _TYPE_NAMES[data_type]
     for key, data in columns.items():
-        if key.split() != [key]:
-            raise ValueError(f"the name of a channel is one word, not {key!r}")
-        values = as_array(data).astype(_TYPES[data_type])
+        if not key:
+            raise ValueError("a channel needs a name")
+        values = _converted(key, data, data_type)
         if values.size == count:
             channels[key] = data_type, values.ravel()
         elif values.ndim == 2 and len(values) == count:
@@ -50,7 +78,8 @@ def _channels(count: int, data_type: str, columns: dict[str, Any]) -> _Channels:
 
 
 def _properties(channels: _Channels) -> list[str]:
-    return [f"property {data_type} {key}" for key, (data_type, _) in channels.items()]
+    words = {key: _escaped(key).replace(" ", r"\x20") for key in channels}
+    return [f"property {data_type} {words[key]}" for key, (data_type, _) in channels.items()]
 
 
 def _table(columns: list[NDArray[Any]], binary: bool) -> bytes:
@@ -126,9 +155,13 @@ class PLYWriter:
             raise ValueError(f"the faces need {self.num_faces * corners} indices, not {array.size}")
         if array.size and not 0 <= array.min() <= array.max() < self.num_vertices:
             raise ValueError(f"a vertex index must be from 0 to {self.num_vertices - 1}")
+        if (array % 1).any():
+            raise ValueError("a vertex index must be a whole number")
         self._faces = array.astype("<i4").reshape(self.num_faces, corners)
 
     def add_face_channel(self, key: str, data_type: str, data: Any) -> None:
+        if key == _FACE_LIST:
+            raise ValueError(f"{key} is the name of the faces' own vertices, which add_faces sets")
         self._face_channels |= _channels(self.num_faces, data_type, {key: data})
 
     def add_face_id(self) -> None:
@@ -141,17 +174,17 @@ class PLYWriter:
         if not self._vertex_channels.keys() >= {"x", "y", "z"}:
             raise ValueError("the vertices have no positions; call add_vertex_pos")
         header = ["ply", f"format {'binary_little_endian' if binary else 'ascii'} 1.0"]
-        header += [f"comment {line}" for line in self.comment.splitlines()]
+        header += [f"comment {_escaped(line)}" for line in self.comment.splitlines()]
         header += [f"element vertex {self.num_vertices}", *_properties(self._vertex_channels)]
         body = _table([values for _, values in self._vertex_channels.values()], binary)
         if self.num_faces:
             if self._faces is None:
                 raise ValueError("the faces have no vertices; call add_faces")
-            header += [f"element face {self.num_faces}", "property list uchar int vertex_indices"]
+            header += [f"element face {self.num_faces}", f"property list uchar int {_FACE_LIST}"]
             header += _properties(self._face_channels)
             columns = [np.full(self.num_faces, self._faces.shape[1], np.uint8), *self._faces.T]
             body += _table(columns + [v for _, v in self._face_channels.values()], binary)
-        return "\n".join([*header, "end_header\n"]).encode() + body
+        return "\n".join([*header, "end_header\n"]).encode("ascii") + body
 
     def export(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_bytes(self._contents(binary=True))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from taichi_lite import _extras, _pictures
 _FIRST_AUTOMATIC_BUILD = 4  # frames
 _PALETTE_SAMPLES = 12  # frames
 _SHORTEST_GIF_FRAME = 20  # milliseconds; browsers slow down any that is shorter
+_GIF_TICK = 10  # milliseconds
 
 
 def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
@@ -25,12 +27,21 @@ def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
         with pillow.open(frame) as picture:
             return picture.convert("RGB")
 
-    # One palette for all the frames keeps their colours steady and the file small.
-    sample = np.concatenate([load(f) for f in frames[:: max(1, len(frames) // _PALETTE_SAMPLES)]])
-    palette = pillow.fromarray(sample).quantize(255)
+    # One palette for all the frames keeps their colours steady and the file small. A few frames
+    # say which colours are common, and every colour of any frame is counted at least once.
+    samples, is_used = [], np.zeros(2**24, bool)
+    for index, frame in enumerate(frames):
+        pixels = np.asarray(load(frame).convert("RGBX")).view("<u4").ravel() & 0xFFFFFF
+        is_used[pixels] = True
+        if index % max(1, len(frames) // _PALETTE_SAMPLES) == 0:
+            samples.append(pixels)
+    colours = np.concatenate([*samples, np.flatnonzero(is_used)]).astype("<u4")
+    palette = pillow.fromarray(colours.view(np.uint8).reshape(1, -1, 4)[:, :, :3]).quantize(255)
     pictures = (load(f).quantize(palette=palette, dither=pillow.Dither.NONE) for f in frames)
-    duration = max(round(1000 / framerate, -1), _SHORTEST_GIF_FRAME)
-    next(pictures).save(path, save_all=True, append_images=pictures, duration=duration, loop=0)
+    # Rounding each frame's end, and not its length, keeps the rate over the whole video.
+    ends = np.rint(np.arange(len(frames) + 1) * 1000 / framerate / _GIF_TICK) * _GIF_TICK
+    durations = np.diff(ends).clip(_SHORTEST_GIF_FRAME).tolist()
+    next(pictures).save(path, save_all=True, append_images=pictures, duration=durations, loop=0)
 
 
 def _write_mp4(frames: Sequence[Path], framerate: float, path: Path) -> None:
@@ -40,9 +51,12 @@ def _write_mp4(frames: Sequence[Path], framerate: float, path: Path) -> None:
     command += ["-i", pattern, "-frames:v", str(len(frames))]
     # Players expect chroma at half resolution, which needs even sizes.
     command += ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "18"]
-    done = subprocess.run([*command, path.resolve()], capture_output=True, text=True, check=False)
+    done = subprocess.run([*command, path.resolve()], capture_output=True, check=False)
     if done.returncode:
-        raise RuntimeError(f"ffmpeg failed: {done.stderr.strip()}")
+        raise RuntimeError(f"ffmpeg failed: {os.fsdecode(done.stderr).strip()}")
+
+
+_managers: weakref.WeakSet[VideoManager] = weakref.WeakSet()
 
 
 class VideoManager:
@@ -66,14 +80,27 @@ class VideoManager:
         if not framerate > 0:
             raise ValueError(f"framerate must be positive, not {framerate!r}")
         self.directory = os.fspath(output_dir)
-        self.frame_directory = os.path.join(self.directory, "frames")
         self.video_filename = video_filename
+        self.frame_directory = self._free_frame_directory()
         self.width, self.height = width, height
         self.post_processor = post_processor
         self.framerate = framerate
         self.automatic_build = automatic_build
         self._frames: list[Path] = []
         os.makedirs(self.frame_directory, exist_ok=True)
+        _managers.add(self)
+
+    def _free_frame_directory(self) -> str:
+        """Two videos that are being made in one folder must not overwrite each other's frames."""
+        video = Path(self.get_output_filename(".gif")).resolve()
+        taken = {
+            Path(other.frame_directory).resolve()
+            for other in _managers
+            if Path(other.get_output_filename(".gif")).resolve() != video
+        }
+        names = ("frames", *(f"frames_{number + 2}" for number in range(len(taken))))
+        folders = (os.path.join(self.directory, name) for name in names)
+        return next(folder for folder in folders if Path(folder).resolve() not in taken)
 
     @property
     def frame_counter(self) -> int:
@@ -113,6 +140,8 @@ class VideoManager:
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
         if not self._frames:
             raise ValueError("there are no frames to make a video of")
+        for frame in self._frames:
+            frame.stat()  # ffmpeg would end the video at a missing frame, and say nothing
         for wanted, suffix, write in ((gif, ".gif", _write_gif), (mp4, ".mp4", _write_mp4)):
             if wanted:
                 # A failure leaves the last video as it was.
