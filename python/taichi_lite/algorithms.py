@@ -10,6 +10,7 @@ import numpy as np
 
 from taichi_lite import _archs, _runtime
 from taichi_lite._annotations import Template
+from taichi_lite._dtypes import bf16, f16, f32
 from taichi_lite._field import Field, ScalarField
 from taichi_lite._kernel import kernel
 from taichi_lite._ndarray import Ndarray, ScalarNdarray
@@ -36,7 +37,7 @@ def _first_index(field: Any, what: str, kind: type[Field], length: int | None = 
 def _prefix_sum(values: _Constant, first: _Constant, size: _Constant, totals: _Array) -> None:
     """Sums each block of `size` values, scans those totals, then scans every block from its own."""
     for block in totals:
-        total = ops.cast(0, values.dtype)
+        total = ops.cast(0, totals.dtype)
         for i in range(block * size, ops.min(block * size + size, values.shape[0])):
             total += values[first + i]
         totals[block] = total
@@ -44,10 +45,10 @@ def _prefix_sum(values: _Constant, first: _Constant, size: _Constant, totals: _A
     for block in range(1, totals.shape[0]):
         totals[block] = totals[block] + totals[block - 1]
     for block in totals:
-        total = totals[block - 1] if block > 0 else ops.cast(0, values.dtype)
+        total = totals[block - 1] if block > 0 else ops.cast(0, totals.dtype)
         for i in range(block * size, ops.min(block * size + size, values.shape[0])):
             total += values[first + i]
-            values[first + i] = total
+            values[first + i] = ops.cast(total, values.dtype)
 
 
 class PrefixSumExecutor:
@@ -63,10 +64,12 @@ class PrefixSumExecutor:
 
     def run(self, input_arr: ScalarField) -> None:
         first = _first_index(input_arr, "the input", ScalarField, self._length)
+        # In a 16-bit float, a running sum soon stops changing.
+        dtype = f32 if input_arr.dtype in (f16, bf16) else input_arr.dtype
         totals = self._totals
-        if totals is None or totals._view is None or totals.dtype is not input_arr.dtype:
+        if totals is None or totals._view is None or totals.dtype is not dtype:
             blocks = math.ceil(self._length / self._block_size)
-            totals = self._totals = ScalarNdarray(input_arr.dtype, blocks)
+            totals = self._totals = ScalarNdarray(dtype, blocks)
         _prefix_sum(input_arr, first, self._block_size, totals)
 
 
@@ -79,12 +82,13 @@ def _order_pairs(
         if low < high < keys.shape[0]:
             a, b = keys[first_key + low], keys[first_key + high]
             if b < a or a != a:  # a NaN goes last
-                keys[first_key + low], keys[first_key + high] = b, a
                 if static(first_value != None):  # noqa: E711
                     i, j = first_value + low, first_value + high
                     held = values[i]
                     values[i] = values[j]
                     values[j] = held
+                # This comes last, since the keys may be a member of the values.
+                keys[first_key + low], keys[first_key + high] = b, a
 
 
 def _permuted(values: Any, order: Any) -> Any:

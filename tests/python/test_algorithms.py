@@ -47,3 +47,18 @@ def test_the_wrong_shape_is_refused_before_anything_changes():
     with pytest.raises(TypeError, match="one-dimensional"):
         ti.algorithms.parallel_sort(ti.field(int, (2, 2)))
     assert keys.to_numpy().tolist() == [2, 1]
+
+
+def test_structs_are_sorted_by_one_of_their_members():
+    unsorted = np.random.default_rng(0).permutation(37)
+    particles = ti.Struct.field({"cell": int, "at": int}, 37)
+    particles.from_numpy({"cell": unsorted, "at": np.arange(37)})
+    ti.algorithms.parallel_sort(particles.cell, particles)
+    np.testing.assert_array_equal(particles.cell.to_numpy(), np.arange(37))
+    np.testing.assert_array_equal(particles.at.to_numpy(), np.argsort(unsorted))
+
+
+def test_a_prefix_sum_of_halves_is_rounded_once():
+    field = field_of(np.ones(2500), ti.f16)
+    ti.algorithms.PrefixSumExecutor(2500).run(field)
+    np.testing.assert_array_equal(field.to_numpy(), np.arange(1, 2501).astype(np.float16))
