@@ -88,6 +88,35 @@ with np.testing.assert_raises_regex(ValueError, "says that it is not"):
     assert job.returncode == 0, job.stderr
 
 
+@needs_mpi
+def test_each_rank_draws_its_own_numbers_unless_a_seed_is_given(launch):
+    program = """
+import os
+
+@ti.kernel
+def fill(numbers: ti.types.ndarray()):
+    for i in numbers:
+        numbers[i] = ti.random(ti.f64)
+
+def draws(start, **options):
+    start(**options)
+    numbers = np.zeros((2, 3, 50))
+    for row in numbers[ti.distributed.rank()]:
+        fill(row)
+    return ti.distributed.all_reduce(numbers)
+
+for _ in range(2):
+    own = draws(ti.distributed.init)
+    assert len(np.unique(own)) == own.size
+assert (draws(ti.init, random_seed=0) == own[0]).all()
+assert (draws(ti.distributed.init, random_seed=0) == own[0]).all()
+os.environ["TI_RANDOM_SEED"] = "0"
+assert (draws(ti.distributed.init) == own[0]).all()
+"""
+    job = launch(2, program)
+    assert job.returncode == 0, job.stderr
+
+
 def coral_by_numpy(state, steps):
     for _ in range(steps):
         weights = np.outer([1, 4, 1], [1, 4, 1]) / 20

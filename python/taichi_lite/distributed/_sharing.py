@@ -30,8 +30,12 @@ def _gpu_count() -> int:
     return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
 def _may_use_gpu(arch: Any) -> bool:
-    if name := os.environ.get("TI_ARCH", "").strip():
+    if name := _variable("TI_ARCH"):
         arch = _archs.BY_NAME.get(name.lower())
     return any(
         each is _archs.cuda for each in (arch if isinstance(arch, (list, tuple)) else [arch])
@@ -47,6 +51,7 @@ def _is_cuda_aware(mpi: Any) -> bool | None:
 def init(arch: Any = None, *, cuda_aware: bool | None = None, **options: Any) -> None:
     """`ti.init` for each rank of a job. Ranks on one machine share out its cores and GPUs.
 
+    Each rank draws its own random numbers, unless `random_seed` is given.
     `cuda_aware` says whether MPI can be handed a GPU's memory. By default MPI is asked.
     """
     if cuda_aware not in (None, False, True):
@@ -59,8 +64,13 @@ def init(arch: Any = None, *, cuda_aware: bool | None = None, **options: Any) ->
     machine = ranks.communicator.Split_type(ranks.mpi.COMM_TYPE_SHARED)
     allowed, place = machine.allgather(os.sched_getaffinity(0)), machine.rank
     machine.Free()
-    if not options.get("cpu_max_num_threads"):
+    if not (options.get("cpu_max_num_threads") or _variable("TI_CPU_MAX_NUM_THREADS")):
         options["cpu_max_num_threads"] = share_of_cores(allowed, place, _core.Runtime.quota_cores())
+        # A share of one thread is no request to run iterations in order.
+        options["cpu_lanes"] = options.get("cpu_lanes") or 0
+    if options.get("random_seed") is None:
+        # Seeds are hashed, so neighbouring ones give unrelated streams.
+        options["random_seed"] = ranks.rank
     gpus = _gpu_count() if _may_use_gpu(arch) else 0
     if gpus and options.get("visible_device") is None:
         options["visible_device"] = place % gpus
