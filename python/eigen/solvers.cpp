@@ -2,9 +2,47 @@
 
 #include <Eigen/IterativeLinearSolvers>
 #include <Eigen/OrderingMethods>
+#include <algorithm>
+#include <limits>
 #include <new>
 
 namespace taichi_lite::sparse {
+namespace {
+
+// A restart that leaves more than this share of the residual has met the limit of rounding.
+constexpr double least_gain = 0.9;
+
+template <typename Solver>
+std::pair<Vector, bool> iterate(const Matrix& matrix, const Vector& right_side, const Vector& guess,
+                                Index iterations, double tolerance) {
+  Solver solver(matrix);
+  const auto residual_of = [&](const Vector& x) { return (right_side - matrix * x).norm(); };
+  const double goal = tolerance * right_side.norm();
+  // Eigen tests a residual that it updates, which rounding lets drift from the true one. Each
+  // further run starts from the true one, and aims lower to leave room for its own drift.
+  const auto run = [&](const Vector& start, double aim) {
+    solver.setMaxIterations(iterations);
+    solver.setTolerance(std::max(aim, std::numeric_limits<double>::epsilon()));
+    Vector result = solver.solveWithGuess(right_side, start);
+    iterations -= solver.iterations() + 1;  // CG does not count the one that converges
+    return result;
+  };
+  Vector solution = run(guess, tolerance);
+  double residual = residual_of(solution);
+  while (residual > goal && iterations > 0) {
+    Vector refined = run(solution, tolerance / 4);
+    const double remaining = residual_of(refined);
+    const bool has_stalled = !(remaining < least_gain * residual);
+    if (remaining < residual) {
+      solution = std::move(refined);
+      residual = remaining;
+    }
+    if (has_stalled) break;
+  }
+  return {std::move(solution), residual <= goal};
+}
+
+}  // namespace
 
 Permutation amd_order(const Matrix& matrix) {
   Permutation old_positions;
@@ -49,10 +87,13 @@ Vector Lu::solve(const Vector& right_side) const { return factors_.solve(right_s
 std::pair<Vector, bool> conjugate_gradient(const Matrix& matrix, const Vector& right_side,
                                            const Vector& guess, Index iterations,
                                            double tolerance) {
-  Eigen::ConjugateGradient<Matrix, Eigen::Lower | Eigen::Upper> solver(matrix);
-  solver.setMaxIterations(iterations).setTolerance(tolerance);
-  Vector solution = solver.solveWithGuess(right_side, guess);
-  return {std::move(solution), solver.info() == Eigen::Success};
+  // CG copes with an asymmetry that is below the tolerance, and no more than rounding leaves.
+  const double negligible_asymmetry = std::clamp(tolerance, 1e-14, 1e-6);
+  if (matrix.isApprox(Matrix(matrix.transpose()), negligible_asymmetry)) {
+    using Solver = Eigen::ConjugateGradient<Matrix, Eigen::Lower | Eigen::Upper>;
+    return iterate<Solver>(matrix, right_side, guess, iterations, tolerance);
+  }
+  return iterate<Eigen::BiCGSTAB<Matrix>>(matrix, right_side, guess, iterations, tolerance);
 }
 
 }  // namespace taichi_lite::sparse

@@ -56,8 +56,8 @@ class Lu {
   Eigen::SparseLU<Matrix, IdentityOrdering> factors_;
 };
 
-// With a diagonal preconditioner. Gives the last iterate, and whether its residual is within
-// `tolerance` times the right side.
+// With a diagonal preconditioner, and as BiCGSTAB for a matrix that is not symmetric. Gives the
+// last iterate, and whether its true residual is within `tolerance` times the right side.
 std::pair<Vector, bool> conjugate_gradient(const Matrix& matrix, const Vector& right_side,
                                            const Vector& guess, Index iterations, double tolerance);
 

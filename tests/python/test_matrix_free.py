@@ -140,3 +140,45 @@ def test_mismatched_arguments_are_refused(solve):
         with pytest.raises(error):
             solve(*arguments)
     assert x.to_numpy().tolist() == [5, 6]
+
+
+def rod(dtype):
+    """The second difference on 100 points, and a right side whose solution reaches about 100."""
+
+    @ti.kernel
+    def apply(v: ti.template(), result: ti.template()):
+        for i in v:
+            left, right = v[i - 1] if i > 0 else 0.0, v[i + 1] if i < 99 else 0.0
+            result[i] = 2 * ti.f64(v[i]) - left - right
+
+    b, x = filled(np.random.default_rng(0).uniform(0, 0.2, 100), dtype), ti.field(dtype, 100)
+
+    def residual():
+        return np.linalg.norm(b.to_numpy() + np.diff(np.pad(x.to_numpy().astype(float), 1), 2))
+
+    return (LinearOperator(apply), b, x), residual
+
+
+@both
+@pytest.mark.filterwarnings("ignore:.*precision")
+@pytest.mark.parametrize(("dtype", "tolerance"), [(ti.f32, 8e-5), (ti.f64, 2e-13)])
+def test_a_tolerance_just_above_rounding_is_reached(solve, dtype, tolerance):
+    system, residual = rod(dtype)
+    assert solve(*system, tol=tolerance)
+    assert residual() <= tolerance + 5e-14  # NumPy rounds the difference in another order
+
+
+@both
+@pytest.mark.filterwarnings("ignore:.*precision")
+@pytest.mark.parametrize("tolerance", [1e-6, 0])
+def test_a_tolerance_below_rounding_is_given_up_early(solve, tolerance):
+    system, residual = rod(ti.f32)
+    with pytest.warns(RuntimeWarning, match="stalled.*ti.f32"):
+        assert not solve(*system, tol=tolerance, maxiter=1000)
+    assert 1e-6 < residual() < 8e-5
+
+
+@both
+def test_a_residual_whose_square_underflows_is_not_taken_for_zero(solve):
+    with pytest.warns(RuntimeWarning):
+        assert not solve(operator_of(np.eye(2)), filled([1e-200] * 2), filled([0, 0]), tol=1e-210)

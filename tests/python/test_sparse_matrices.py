@@ -112,6 +112,23 @@ def test_triplets_gather_over_calls_until_they_are_built(capsys):
     assert not builder.build().to_numpy().any()
 
 
+def test_an_interrupted_build_keeps_the_triplets(monkeypatch):
+    @ti.kernel
+    def fill(A: ti.types.sparse_matrix_builder()):
+        A[0, 0] += 3.0
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    builder = ti.linalg.SparseMatrixBuilder(1, 1, 1)
+    fill(builder)
+    with monkeypatch.context() as patch:
+        patch.setattr("taichi_lite.linalg._builder.from_triplets", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            builder.build()
+    assert builder.build()[0, 0] == 3
+
+
 @pytest.mark.parametrize("capacity", [0, 10])
 def test_a_full_builder_says_how_much_room_it_needs(schedule, capacity):
     builder = SparseMatrixBuilder(4, 4, capacity)

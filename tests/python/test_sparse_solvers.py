@@ -133,11 +133,73 @@ def test_the_symmetric_solvers_read_the_lower_triangle():
     lower, expected = sparse.tril(a), spsolve(a, b)
     np.testing.assert_allclose(solver_for(lower, "LLT").solve(b), expected)
     np.testing.assert_allclose(SparseCG(matrix_of(lower), b, atol=1e-12).solve()[0], expected)
-    lopsided = a + sparse.eye(16, k=2)
-    with pytest.warns(RuntimeWarning, match="not symmetric"):
-        solver_for(lopsided, "LDLT")
-    with pytest.warns(RuntimeWarning, match="not symmetric"):
-        SparseCG(matrix_of(lopsided), b).solve()
+    with pytest.raises(ValueError, match="only an upper triangle"):
+        solver_for(lower.T, "LDLT")
+    with pytest.raises(ValueError, match="only an upper triangle"):
+        SparseCG(matrix_of(lower.T), b).solve()
+
+
+@pytest.mark.parametrize("solver_type", ["LLT", "LDLT"])
+@pytest.mark.parametrize(("asymmetry", "penalty"), [(1, 0), (1e-6, 0), (1, 1e30)])
+def test_a_matrix_that_is_not_symmetric_is_solved_as_it_is(solver_type, asymmetry, penalty):
+    symmetric, b = laplacian(4).toarray(), noise(16)
+    symmetric[0, 0] += penalty
+    lopsided = symmetric.copy()
+    lopsided[0, 1] += asymmetry
+    lopsided[1, 0] -= asymmetry / 2
+    solver = SparseSolver(ti.f64, solver_type)
+    for a in (symmetric, lopsided, symmetric):
+        solver.factorize(matrix_of(a))
+        assert solver.info()
+        np.testing.assert_allclose(solver.solve(b), np.linalg.solve(a, b), rtol=1e-10)
+
+
+def test_asymmetry_from_rounding_keeps_the_symmetric_method():
+    a = np.array([[1, 2], [2 + 2**-22, 1]])
+    with pytest.warns(RuntimeWarning, match="not positive definite"):
+        SparseSolver().compute(matrix_of(a, ti.f32))
+
+
+@pytest.mark.parametrize("asymmetry", [1e-8, 1e-3, 2])
+def test_conjugate_gradients_solve_the_matrix_that_was_given(asymmetry):
+    a, b = laplacian(4) + asymmetry * sparse.eye(16, k=2), noise(16)
+    x, converged = SparseCG(matrix_of(a), b, atol=1e-12).solve()
+    assert converged
+    np.testing.assert_allclose(a @ x, b, rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize(("tolerance", "dtype"), [(1e-4, np.float32), (1e-6, np.float64)])
+def test_rounding_does_not_take_a_solution_past_the_tolerance(tolerance, dtype):
+    a, b = laplacian(40), np.ones(1600)
+    x, converged = SparseCG(matrix_of(a, ti.f32), b, max_iter=500, atol=tolerance).solve()
+    assert converged
+    assert x.dtype == dtype
+    assert np.linalg.norm(b - a @ x) <= tolerance * np.linalg.norm(b)
+
+
+def test_conjugate_gradients_recover_from_drift_and_stop_at_rounding():
+    a, b = laplacian(20), noise(400)
+    x, converged = SparseCG(matrix_of(a), b, 1e9 * noise(400, 1), 1000, 1e-13).solve()
+    assert converged
+    assert np.linalg.norm(b - a @ x) <= 1e-13 * np.linalg.norm(b)
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        assert not SparseCG(matrix_of(a), b, max_iter=10**12, atol=1e-18).solve()[1]
+
+
+def test_a_result_that_its_type_cannot_hold_is_refused():
+    large, solver = matrix_of([[1e30]], ti.f32), SparseSolver(ti.f32)
+    solver.compute(matrix_of([[1e-50]]))
+    for attempt in [
+        lambda: solver.solve([1]),
+        lambda: solver_for([[1e-200]], "LU").solve([1e200]),
+        lambda: large @ large,
+        lambda: large @ [1e30],
+        lambda: large.__setitem__((0, 0), 1e39),
+        lambda: matrix_of([[1e39]], ti.f32),
+    ]:
+        with pytest.raises(OverflowError, match="too large for ti.f"):
+            attempt()
+    assert large[0, 0] == np.float32(1e30)
 
 
 @pytest.mark.parametrize("solver_type", TYPES)

@@ -75,10 +75,20 @@ def read_vector(name: str, given: Any, length: int) -> Values:
     return np.ascontiguousarray(values, np.float64)
 
 
+def rounded(values: Values, dtype: DataType) -> NDArray[Any]:
+    """A copy in that type, in which every finite value is still finite."""
+    with np.errstate(over="ignore"):
+        result = values.astype(dtype.numpy)
+    if (is_lost := np.isinf(result) & np.isfinite(values)).any():
+        raise OverflowError(f"{values[is_lost][0]:g} is too large for ti.{dtype}; use ti.f64")
+    return result
+
+
 def vector_like(given: Any, values: Values, dtype: DataType) -> Any:
     """An ndarray for an ndarray, and a NumPy array for anything else."""
+    array = rounded(values, dtype)
     if not isinstance(given, Ndarray):
-        return values.astype(dtype.numpy, copy=False)
-    result = ScalarNdarray(dtype, len(values))
-    result.from_numpy(values)
+        return array
+    result = ScalarNdarray(dtype, len(array))
+    result.from_numpy(array)
     return result

@@ -92,17 +92,21 @@ class SparseMatrixBuilder(triplets.Builder):
     def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
         """The sum of the triplets, in the builder's own type.
 
-        It raises if there were too many, or one was out of range. Either way the builder is then
-        empty, and can be filled again. Taichi's two arguments change nothing.
+        It raises if there were too many, or one was out of range. As after a success, the builder
+        is then empty and can be filled again. Taichi's two arguments change nothing.
         """
         if dtype is not None:
             _arguments.real_type(dtype)
         try:
             stored = from_triplets(self._shape, *self._triplets())
-        finally:
+            matrix = SparseMatrix._of(stored, self.dtype, self._storage_format)
+        except (TaichiIndexError, TaichiRuntimeError, OverflowError):
+            # These triplets can never make a matrix. After an interrupt or a MemoryError they can.
             if self._memory is not None:
                 self._clear()
-        return SparseMatrix._of(stored, self.dtype, self._storage_format)
+            raise
+        self._clear()
+        return matrix
 
     def __deepcopy__(self, memo: object = None) -> Any:
         raise TypeError("a builder cannot be copied; copy the matrix that it builds")

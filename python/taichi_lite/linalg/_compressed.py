@@ -7,14 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from taichi_lite._dtypes import DataType, f32
 from taichi_lite._errors import TaichiIndexError
 from taichi_lite.linalg import _eigen
 
 Indices = NDArray[np.int64]
 Values = NDArray[np.float64]
 
-# Assembling in f32 leaves two mirrored entries a few roundings apart.
-_SYMMETRY_TOLERANCE = 1e-4
+# Assembly leaves two mirrored entries up to this many roundings apart.
+_SYMMETRY_ROUNDINGS = 64
+
+
+def epsilon(dtype: DataType) -> float:
+    """The gap between 1 and the next f32 or f64."""
+    return 2.0**-23 if dtype is f32 else 2.0**-52
 
 
 class Compressed(NamedTuple):
@@ -53,15 +59,25 @@ class Compressed(NamedTuple):
             np.concatenate([self.values[lower], self.values[below]]),
         )
 
-    def contradicts_lower_triangle(self) -> bool:
+    def has_upper_triangle(self) -> bool:
+        return bool(self.values[self.rows < self.columns()].any())
+
+    def refuse_upper_triangle_alone(self, solver: str) -> None:
+        if self.has_upper_triangle() and not self.values[self.rows > self.columns()].any():
+            raise ValueError(
+                f"{solver} needs a symmetric matrix or its lower triangle, but this one has only "
+                'an upper triangle; pass its transpose(), or solve it as is with solver_type="LU"'
+            )
+
+    def contradicts_lower_triangle(self, dtype: DataType) -> bool:
         """Whether there is an upper triangle, and it is not the lower one's mirror image."""
-        if not self.values[self.rows < self.columns()].any():
+        if not self.has_upper_triangle():
             return False
         negated = _eigen.transpose(self._replace(values=-self.values))
         difference = Compressed(*_eigen.add(self, negated))
-        scales = np.sqrt(self.row_scales())
-        limits = _SYMMETRY_TOLERANCE * scales[difference.rows] * scales[difference.columns()]
-        return bool((np.abs(difference.values) > limits).any())
+        # Each row has its own scale, so that a penalty on one unknown hides nothing elsewhere.
+        limits = _SYMMETRY_ROUNDINGS * epsilon(dtype) * self.row_scales()
+        return bool((np.abs(difference.values) > limits[difference.rows]).any())
 
 
 def out_of_range(row: Any, column: Any, shape: tuple[int, int]) -> str:

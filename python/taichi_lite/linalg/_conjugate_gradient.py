@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from taichi_lite import _archs, _runtime
+from taichi_lite._dtypes import f64
 from taichi_lite._ndarray import Ndarray
 from taichi_lite.linalg import _arguments, _eigen
 from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
 
-# Eigen tests a residual that it updates, which rounding lets fall below the true one.
-_ROUNDING_ALLOWANCE = 1e-8
-
 
 class SparseCG:
-    """Conjugate gradients for a positive definite `A`, of which it reads the lower triangle.
+    """Conjugate gradients for a symmetric, positive definite `A`, or for its lower triangle.
 
+    BiCGSTAB takes their place for a matrix that is not symmetric.
     As in Taichi, and despite its name, `atol` is relative: it bounds `|b - A @ x| / |b|`.
     """
 
@@ -36,26 +35,38 @@ class SparseCG:
         return right_side, _arguments.read_vector("x0", guess, length)
 
     def solve(self) -> tuple[Any, bool]:
-        """`x` and whether it converged, for the values that `A`, `b` and `x0` hold now."""
-        given = square_matrix(self._matrix)
+        """`x` and whether it converged, for the values that `A`, `b` and `x0` hold now.
+
+        `x` has the type of `A`, unless only f64 can hold one that is within the tolerance.
+        """
+        given, dtype = square_matrix(self._matrix), self._matrix.dtype
+        given.refuse_upper_triangle_alone("SparseCG")
         right_side, guess = self._read_vectors(given.height)
-        if given.contradicts_lower_triangle():
-            message = "the matrix is not symmetric, and SparseCG reads only its lower triangle"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        matrix = given.mirrored()
+        matrix = given if given.has_upper_triangle() else given.mirrored()
         with np.errstate(all="ignore"):
             # Eigen's sums of squares would overflow or vanish for a very large or small `b`.
             scale = 2.0 ** (np.frexp(np.abs(right_side).max())[1] - 1.0)
             right_side = right_side / scale
-            solution, converged = _eigen.conjugate_gradient(
-                matrix, right_side, guess / scale, self._iterations, self._tolerance
+
+            def is_within_tolerance(x: Any) -> bool:
+                residual = right_side - _eigen.apply(matrix, x.astype(np.float64) / scale)
+                return bool(
+                    np.linalg.norm(residual) <= self._tolerance * np.linalg.norm(right_side)
+                )
+
+            # The other half of the tolerance is left for rounding to f32.
+            goal = self._tolerance if dtype is f64 else self._tolerance / 2
+            solution, reached_goal = _eigen.conjugate_gradient(
+                matrix, right_side, guess / scale, self._iterations, goal
             )
-            residual = np.linalg.norm(right_side - _eigen.apply(matrix, solution))
-            limit = (self._tolerance + _ROUNDING_ALLOWANCE) * np.linalg.norm(right_side)
-            converged = converged and bool(residual <= limit)
             solution = solution * scale
-        if not np.isfinite(solution).all():
-            solution, converged = guess.copy(), False
+            if not np.isfinite(solution).all():
+                solution, reached_goal = guess, False
+            converged = reached_goal or is_within_tolerance(solution)
+            if converged and not is_within_tolerance(solution.astype(dtype.numpy)):
+                dtype = f64
+            elif not converged and not np.isfinite(solution.astype(dtype.numpy)).all():
+                solution = guess
         if not converged:
             message = f"SparseCG did not converge within {self._iterations} iterations"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -63,4 +74,4 @@ class SparseCG:
         kind = self._right_side
         if isinstance(kind, Ndarray) and _runtime.current().options.arch is _archs.cpu:
             kind = None
-        return _arguments.vector_like(kind, solution, self._matrix.dtype), converged
+        return _arguments.vector_like(kind, solution, dtype), converged

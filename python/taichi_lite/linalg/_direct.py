@@ -16,8 +16,9 @@ from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
 class SparseSolver:
     """Solves `A @ x = b` by factoring `A` in f64. `dtype` is the type of the solutions.
 
-    "LLT" is for a positive definite matrix and "LDLT" for a symmetric one; both read the lower
-    triangle. "LU" is for any. `ordering` is "AMD" or "COLAMD".
+    "LLT" is for a positive definite matrix and "LDLT" for a symmetric one; the lower triangle
+    alone will do. "LU" is for any, and takes their place for a matrix that is not symmetric.
+    `ordering` is "AMD" or "COLAMD".
     """
 
     def __init__(self, dtype: Any = f32, solver_type: str = "LLT", ordering: str = "AMD") -> None:
@@ -29,12 +30,17 @@ class SparseSolver:
         # Eigen runs without the GIL.
         self._lock = threading.Lock()
 
+    def _method_for(self, given: SparseMatrix) -> str:
+        if self._solver_type == "LU" or given._stored.contradicts_lower_triangle(given.dtype):
+            return "LU"
+        return self._solver_type
+
     def analyze_pattern(self, sparse_matrix: SparseMatrix) -> None:
         """Orders the unknowns. That serves every later matrix with entries in the same places."""
         matrix = square_matrix(sparse_matrix)
         with self._lock:
             self._factored = None
-            self._analysis = Factorization(matrix, self._solver_type, self._ordering)
+            self._analysis = Factorization(matrix, self._method_for(sparse_matrix), self._ordering)
 
     def factorize(self, sparse_matrix: SparseMatrix) -> None:
         """Analyses the pattern first if it is new. Warns of a matrix that it cannot factor."""
@@ -42,17 +48,13 @@ class SparseSolver:
         with self._lock:
             # If memory runs out or the user interrupts, nothing half done is kept.
             analysis, self._analysis, self._factored = self._analysis, None, None
-            if analysis is None or not analysis.pattern.has_pattern_of(matrix):
-                analysis = Factorization(matrix, self._solver_type, self._ordering)
+            method = self._method_for(sparse_matrix)
+            if method != self._solver_type:
+                matrix.refuse_upper_triangle_alone(self._solver_type)
+            if analysis is None or not analysis.serves(matrix, method):
+                analysis = Factorization(matrix, method, self._ordering)
             analysis.factorize(matrix.values)
             self._analysis = self._factored = analysis
-        if self._solver_type != "LU" and matrix.contradicts_lower_triangle():
-            warnings.warn(
-                f"the matrix is not symmetric, and {self._solver_type} reads only its lower "
-                'triangle; use solver_type="LU"',
-                RuntimeWarning,
-                stacklevel=2,
-            )
         if analysis.problem:
             warnings.warn(analysis.problem, RuntimeWarning, stacklevel=2)
 

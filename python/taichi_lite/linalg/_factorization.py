@@ -75,6 +75,9 @@ class Factorization:
         self._row_factors = self._column_factors = self._inverse_pivots = np.zeros(0)
         self._has_factors = False
 
+    def serves(self, matrix: Compressed, solver_type: str) -> bool:
+        return solver_type == self._solver_type and self.pattern.has_pattern_of(matrix)
+
     def factorize(self, values: Values) -> None:
         self._matrix = self._matrix._replace(values=values[self._sources])
         self._has_factors, self.problem = False, None
@@ -145,4 +148,9 @@ class Factorization:
         solve = self._checked_solution if np.isfinite(right_side).all() else self._substitute
         with np.errstate(all="ignore"):
             solution = solve(reordered * self._row_factors)
-        return None if solution is None else (solution * self._column_factors)[self._positions]
+            if solution is None:
+                return None
+            result: Values = (solution * self._column_factors)[self._positions]
+        if np.isfinite(right_side).all() and not np.isfinite(result).all():
+            raise OverflowError("the solution is too large for ti.f64")
+        return result

@@ -21,8 +21,7 @@ _MOST_ENTRIES_SHOWN = 10_000
 
 def _rounded(stored: Compressed, dtype: DataType) -> Compressed:
     """With values of its own, which `dtype` can hold."""
-    with np.errstate(over="ignore"):
-        values = stored.values.astype(dtype.numpy).astype(np.float64, copy=False)
+    values = _arguments.rounded(stored.values, dtype).astype(np.float64, copy=False)
     return stored._replace(values=values)
 
 
@@ -91,7 +90,7 @@ class SparseMatrix:
         if not isinstance(value, numbers.Real):
             raise TypeError(f"an entry of a sparse matrix is a real number, not {value!r}")
         height, starts, rows, values = self._stored
-        value = self.dtype.convert(value)
+        value = _arguments.rounded(np.array([value], np.float64), self.dtype).item()
         if is_stored:
             values[place] = value
         else:

@@ -7,15 +7,24 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from taichi_lite import _runtime
 from taichi_lite._grid import Grid
 from taichi_lite._opaque import refuse_derivatives
 from taichi_lite.linalg import _arguments
+from taichi_lite.linalg._compressed import epsilon
 from taichi_lite.linalg._work_vectors import WorkVector, add, dot, subtract, turn, work_vectors
 
-# The residual that a method updates keeps falling after rounding has stopped the true one. A true
-# one that is still this share of the right side means that the method has lost track of it.
-_LOST = 0.1
+# A restart that leaves more than this share of the residual has met the limit of rounding.
+_LEAST_GAIN = 0.9
+# What the first restart aims to leave of the residual. Each later one aims for the square.
+_FIRST_REDUCTION = 1 / 16
+# Below this, the square of a length has lost digits.
+_SMALLEST_SQUARE = 1e-290
+
+_BROKE_DOWN = "broke down: the operator is singular or unsuitable, or a value is not finite"
+_STALLED = "stalled: tol is below what rounding in ti.{} allows, or the operator is singular"
 
 
 class LinearOperator:
@@ -32,8 +41,8 @@ class LinearOperator:
         self._kernel(x, Ax)
 
 
-# Given the square of the residual and the vectors x, residual and its own, a method yields that
-# square after each iteration. It ends when it cannot go on.
+# Given the square of the residual and the vectors x, residual and its own, a method adds to x and
+# yields that square after each iteration. It ends when it cannot go on.
 _Method = Callable[[LinearOperator, float, list[WorkVector]], Iterator[float]]
 
 
@@ -121,42 +130,53 @@ def _solve(
     _check_system(A, b, x)
     refuse_derivatives(name, b, x)
     tol, maxiter = _arguments.tolerance("tol", tol), _arguments.count("maxiter", maxiter)
-    solution, residual, _, image, *_ = vectors = work_vectors(x, vector_count)
+    solution, *vectors = work_vectors(x, 1 + vector_count)
+    correction, residual, _, image, *_ = vectors
 
-    def true_residual() -> float:
-        A.matvec(solution.shaped, image.shaped)
+    def true_residual(candidate: WorkVector) -> float:
+        A.matvec(candidate.shaped, image.shaped)
         residual.shaped.copy_from(b)
-        return math.sqrt(subtract(residual.flat, 1.0, image.flat))
+        square = subtract(residual.flat, 1.0, image.flat)
+        if square < _SMALLEST_SQUARE:
+            return float(np.hypot.reduce(residual.flat.to_numpy(), dtype=np.float64, initial=0))
+        return math.sqrt(square)
 
     solution.shaped.copy_from(x)
-    norm = initial = true_residual()
-    steps, iterations = method(A, norm * norm, vectors), 0
+    norm, iterations = true_residual(solution), 0
+    goal, reduction = max(tol, epsilon(x.dtype) * norm), _FIRST_REDUCTION
+    reason = _BROKE_DOWN
+    # The residual that a method updates drifts from the true one, so each run is checked, and the
+    # next starts from the true one. A run sums its steps apart, so that x is rounded only once.
     while tol < norm < math.inf and iterations < maxiter:
-        if not quiet:
-            print(f">>> {name}: iteration {iterations}, residual {norm:e}")
-        if (square := next(steps, None)) is None:
+        is_first, estimate = iterations == 0, norm
+        correction.flat.fill(0)
+        for square in method(A, norm * norm, vectors):
+            estimate, iterations = math.sqrt(square), iterations + 1
+            if not quiet:
+                print(f">>> {name}: iteration {iterations}, residual {estimate:e}")
+            if not goal < estimate < math.inf or iterations == maxiter:
+                break
+        add(correction.flat, 1.0, solution.flat)
+        remaining, previous = true_residual(correction), norm
+        if not math.isfinite(remaining + dot(correction.flat, correction.flat)):
             break
-        norm, iterations = math.sqrt(square), iterations + 1
+        if is_first or remaining < previous:
+            solution.flat.copy_from(correction.flat)
+            norm = remaining
+        if not remaining < _LEAST_GAIN * previous:
+            reason = _STALLED.format(x.dtype) if estimate <= goal else _BROKE_DOWN
+            break
+        goal, reduction = max(tol / 4, reduction * norm), max(reduction**2, epsilon(x.dtype))
 
+    x.copy_from(solution.shaped)
     converged = norm <= tol
-    if converged and iterations:
-        residual.shaped.copy_from(b)
-        size = max(math.sqrt(dot(residual.flat, residual.flat)), initial)
-        converged = true_residual() <= tol + _LOST * size
-    if math.isfinite(norm) and math.isfinite(dot(solution.flat, solution.flat)):
-        x.copy_from(solution.shaped)
-    else:
-        converged = False
     if not quiet:
         outcome = "converged" if converged else "failed"
         print(f">>> {name}: {outcome} after {iterations} iterations, residual {norm:e}")
     if not converged:
         # With no residual in it, Python shows this once for each line that calls the solver.
-        reason = (
-            f"did not converge within {maxiter} iterations"
-            if iterations == maxiter
-            else "broke down: the operator is singular or unsuitable, or a value is not finite"
-        )
+        if iterations == maxiter:
+            reason = f"did not converge within {maxiter} iterations"
         warnings.warn(f"{name} {reason}", RuntimeWarning, stacklevel=3)
     return converged
 
@@ -166,7 +186,7 @@ def MatrixFreeCG(
 ) -> bool:
     """Solves `A x = b` for a symmetric, definite `A`, starting from `x` and ending in it.
 
-    Gives whether the length of the residual fell to `tol`.
+    Gives whether the length of `b - A x` is within `tol`.
     """
     return _solve("MatrixFreeCG", _conjugate_gradients, 4, (A, b, x), tol, maxiter, quiet)
 
