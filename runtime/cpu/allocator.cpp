@@ -13,7 +13,6 @@
 namespace taichi_lite::cpu {
 namespace {
 
-constexpr std::int64_t page = 4096;
 constexpr std::int64_t huge_page = std::int64_t{2} << 20;
 constexpr std::int64_t smallest_mapping = std::int64_t{64} << 10;
 
@@ -27,17 +26,7 @@ std::byte* align_up(void* pointer, std::int64_t alignment) {
   return static_cast<std::byte*>(pointer) + (-reinterpret_cast<std::uintptr_t>(pointer) & mask);
 }
 
-struct Release {
-  std::size_t mapped_bytes = 0;  // 0 for memory from the heap
-  void operator()(void* start) const {
-    if (mapped_bytes == 0) {
-      std::free(start);
-    } else {
-      munmap(start, mapped_bytes);
-    }
-  }
-};
-using Memory = std::unique_ptr<void, Release>;
+using Memory = std::shared_ptr<void>;
 
 class Block final : public Allocation {
  public:
@@ -64,26 +53,24 @@ std::int64_t memory_and_swap() {
 
 std::shared_ptr<Allocation> from_heap(std::int64_t bytes) {
   const auto length = static_cast<std::size_t>(bytes + (2 * Allocator::padding) + cache_line);
-  Memory memory(std::calloc(length, 1));
+  Memory memory(std::calloc(length, 1), [](void* start) { std::free(start); });
   if (!memory) refuse(bytes);
   std::byte* const address = align_up(memory.get(), cache_line) + Allocator::padding;
   return std::make_shared<Block>(std::move(memory), address, bytes);
 }
 
-std::shared_ptr<Allocation> from_mapping(std::int64_t bytes, std::int64_t stagger) {
+std::shared_ptr<Allocation> from_mapping(PagePool& pool, std::int64_t bytes, std::int64_t stagger) {
   // A kernel that overcommits would grant this, and kill the process when it is touched.
   if (bytes > memory_and_swap()) refuse(bytes);
   // Untouched pages cost nothing, so the margin can cover a few rows of a grid.
-  const std::int64_t margin = std::clamp(bytes / 16, page, huge_page);
-  const std::int64_t alignment = bytes >= huge_page ? huge_page : page;
-  const auto length = static_cast<std::size_t>(alignment + stagger + bytes + (2 * margin));
-  void* const start =
-      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) refuse(bytes);
-  Memory memory(start, Release{length});
-  std::byte* const aligned = align_up(static_cast<std::byte*>(start) + margin, alignment);
-  if (const std::int64_t whole = (stagger + bytes) / huge_page * huge_page;
-      alignment == huge_page) {
+  const std::int64_t margin = std::clamp(bytes / 16, page_bytes, huge_page);
+  const bool is_huge = bytes >= huge_page;
+  const std::int64_t alignment = is_huge ? huge_page : page_bytes;
+  const std::int64_t length = alignment + stagger + bytes + (2 * margin);
+  Pages memory = is_huge ? map_pages(length, PageAccess::read_write) : pool.allocate(length);
+  std::byte* const aligned = align_up(memory.get() + margin, alignment);
+  if (is_huge) {
+    const std::int64_t whole = (stagger + bytes) / huge_page * huge_page;
     madvise(aligned, static_cast<std::size_t>(whole), MADV_HUGEPAGE);
   }
   return std::make_shared<Block>(std::move(memory), aligned + stagger, bytes);
@@ -97,7 +84,7 @@ std::shared_ptr<Allocation> Allocator::allocate(std::int64_t bytes) {
   }
   if (bytes < smallest_mapping) return from_heap(bytes);
   const std::int64_t number = mapped_blocks_.fetch_add(1, std::memory_order_relaxed);
-  return from_mapping(bytes, number * stagger_step % stagger_period);
+  return from_mapping(pool_, bytes, number * stagger_step % stagger_period);
 }
 
 }  // namespace taichi_lite::cpu

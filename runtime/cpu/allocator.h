@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "taichi_lite/runtime/cpu/pages.h"
 #include "taichi_lite/runtime/device.h"
 
 namespace taichi_lite::cpu {
@@ -24,6 +25,7 @@ class Allocator {
 
  private:
   std::atomic<std::uint32_t> mapped_blocks_ = 0;
+  PagePool pool_{PageAccess::read_write};
 };
 
 }  // namespace taichi_lite::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <exception>
+#include <future>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "taichi_lite/runtime/cpu/core_count.h"
 #include "taichi_lite/runtime/cpu/interruption.h"
 #include "taichi_lite/runtime/cpu/scheduler.h"
+#include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
 #include "taichi_lite/runtime/launch_seeds.h"
 
@@ -60,7 +62,8 @@ class Launch : public KernelContext {
       const std::scoped_lock lock(launch.mutex_);
       launch.output_ += text;
       if (launch.output_.size() >= print_buffer_bytes) {
-        launch.sink_(std::exchange(launch.output_, {}));
+        // A sink may run an interpreter, which expects to be on its thread's own stack.
+        std::async(std::launch::async, launch.sink_, std::exchange(launch.output_, {})).get();
       }
     });
   }
@@ -149,7 +152,7 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
       if (signature.uses_random) launch.seed = seeds_.next();
       std::ranges::fill(kernel.scratch, 0);
       Interruptible::watch(&launch);
-      kernel.function(&launch);
+      stack_.call<KernelContext>(kernel.function, &launch);
       Interruptible::watch(nullptr);
       std::copy_n(kernel.scratch.begin(), signature.result_slots, results.begin());
     }
@@ -167,6 +170,9 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
   ForkSafeMutex mutex_;  // guards what follows
   LaunchSeeds seeds_;
   Scheduler scheduler_;
+  // The launching thread's stack may be too small for a kernel's locals. The entry's frame stays
+  // on this one during a task, so it has room for two.
+  Stack stack_{frame_limit + kernel_stack_bytes};
 };
 
 class CpuExecutable final : public Executable {

@@ -11,6 +11,11 @@ namespace taichi_lite::cpu {
 
 struct KernelContext;
 
+// The largest frame that a function of a kernel may have.
+inline constexpr std::int64_t frame_limit = std::int64_t{15} << 20;
+// The stack that a kernel runs on, whichever thread launches it. The rest is for the services.
+inline constexpr std::int64_t kernel_stack_bytes = frame_limit + (std::int64_t{1} << 20);
+
 // Memory that a parallel loop only updates, with one reduction, and never reads.
 struct ReductionTarget {
   std::byte* base;       // the address that the loop's offsets count from

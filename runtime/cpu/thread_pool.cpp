@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <system_error>
-#include <thread>
 #include <tuple>
 #include <vector>
 
 #include "taichi_lite/runtime/cpu/allocator.h"
+#include "taichi_lite/runtime/cpu/kernel_abi.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
 
 namespace taichi_lite::cpu {
@@ -69,14 +68,18 @@ class ThreadPool::Team {
   Team(int threads, int cores) : cores_(cores), bells_(static_cast<std::size_t>(threads)) {
     workers_.reserve(bells_.size());
     const SignalsBlocked blocked;
-    try {
-      for (int thread = 1; thread < threads; ++thread) {
-        workers_.emplace_back([this, thread] { serve(thread); });
-      }
-    } catch (const std::system_error&) {
+    // A std::thread's stack would follow `ulimit -s`.
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kernel_stack_bytes);
+    for (int thread = 1; thread < threads; ++thread) {
+      Worker& worker = workers_.emplace_back(Worker{this, thread, {}});
+      if (pthread_create(&worker.handle, &attributes, start, &worker) == 0) continue;
       // No job depends on a worker arriving, so a limit on threads costs only speed.
-      return;
+      workers_.pop_back();
+      break;
     }
+    pthread_attr_destroy(&attributes);
   }
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
@@ -84,7 +87,7 @@ class ThreadPool::Team {
   ~Team() {
     dismissed_ = true;
     for (Bell& bell : bells_) bell.ring();
-    for (std::thread& worker : workers_) worker.join();
+    for (const Worker& worker : workers_) pthread_join(worker.handle, nullptr);
   }
 
   void run(int width, const void* job, Call call) {
@@ -99,6 +102,18 @@ class ThreadPool::Team {
   }
 
  private:
+  struct Worker {
+    Team* team;
+    int thread;
+    pthread_t handle;
+  };
+
+  static void* start(void* erased) {
+    const auto* worker = static_cast<const Worker*>(erased);
+    worker->team->serve(worker->thread);
+    return nullptr;
+  }
+
   // Waking fans out as a binary tree, so no thread makes more than two system calls for it.
   void wake_followers(int thread, int width) {
     for (int follower = (2 * thread) + 1; follower < std::min((2 * thread) + 3, width);
@@ -141,7 +156,7 @@ class ThreadPool::Team {
 
   alignas(cache_line) int cores_;
   std::vector<Bell> bells_;  // the caller's, then each worker's
-  std::vector<std::thread> workers_;
+  std::vector<Worker> workers_;
 };
 
 ThreadPool::ThreadPool(int threads, int cores) : threads_(threads), cores_(cores) {}
