@@ -16,7 +16,7 @@ if((LLVM_ENABLE_ZLIB AND NOT TARGET ZLIB::ZLIB) OR (LLVM_ENABLE_ZSTD AND NOT zst
     "  sudo apt-get install libzstd-dev zlib1g-dev")
 endif()
 
-llvm_map_components_to_libnames(llvm_libraries OrcJIT Passes BitWriter X86CodeGen X86Desc X86Info
+llvm_map_components_to_libnames(llvm_libraries JITLink Passes BitWriter X86CodeGen X86Desc X86Info
   NVPTXCodeGen NVPTXDesc NVPTXInfo)
 
 add_library(taichi_lite_llvm INTERFACE)

@@ -5,6 +5,7 @@
 #include "taichi_lite/codegen/nvptx/cuda_compiler.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
 #include "taichi_lite/ir/printer.h"
+#include "taichi_lite/runtime/cpu/stack.h"
 
 namespace taichi_lite::codegen {
 
@@ -18,10 +19,12 @@ std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, Compi
 }
 
 std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing listing) {
-  if (listing == Listing::traced_ir) return ir::to_text(traced);
-  const ir::Kernel lowered = lower(traced, variant);
-  if (listing == Listing::lowered_ir) return ir::to_text(lowered);
-  return list_code(lowered, variant, listing == Listing::assembly);
+  return cpu::on_large_stack([&] {
+    if (listing == Listing::traced_ir) return ir::to_text(traced);
+    const ir::Kernel lowered = lower(traced, variant);
+    if (listing == Listing::lowered_ir) return ir::to_text(lowered);
+    return list_code(lowered, variant, listing == Listing::assembly);
+  });
 }
 
 JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)
@@ -32,7 +35,7 @@ Executable& JitKernel::executable(Variant variant) {
   if (Executable* ready = ready_[number].load(std::memory_order_acquire)) return *ready;
   const std::scoped_lock lock(mutex_);
   if (!owned_[number]) {
-    owned_[number] = compiler_->compile(traced_, variant);
+    owned_[number] = cpu::on_large_stack([&] { return compiler_->compile(traced_, variant); });
     ready_[number].store(owned_[number].get(), std::memory_order_release);
   }
   return *owned_[number];

@@ -12,6 +12,9 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <utility>
+
+#include "taichi_lite/codegen/llvm/fatal_errors.h"
 #include "taichi_lite/codegen/llvm/long_functions.h"
 #include "taichi_lite/codegen/llvm/signed_zeros.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
@@ -35,32 +38,48 @@ constexpr const char* scalar_pipeline =
 constexpr const char* serial_loop_passes =
     ",loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+// All of LLVM's objects that one compile changes.
+struct Workspace {
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::LLVMContext context;
+  llvm::Module module{"kernel", context};
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream{bytes};
+  std::optional<llvm::PassBuilder> builder;
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graphs;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
+  llvm::FunctionPassManager passes;
+  std::optional<llvm::legacy::PassManager> back_end_passes;
+};
+
+void optimize(Workspace& work) {
+  llvm::TargetMachine& machine = *work.machine;
+  llvm::FunctionAnalysisManager& functions = work.functions;
+  llvm::PassBuilder& builder = work.builder.emplace(&machine);
+  builder.registerModuleAnalyses(work.modules);
   builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
-  for (llvm::Function& function : module) {
+  builder.registerLoopAnalyses(work.loops);
+  builder.crossRegisterProxies(work.loops, functions, work.call_graphs, work.modules);
+  for (llvm::Function& function : work.module) {
     if (function.isDeclaration()) continue;
-    llvm::FunctionPassManager passes;
+    work.passes = llvm::FunctionPassManager();
     std::string pipeline =
         function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;
     if (function.hasFnAttribute(serial_loops_attribute)) pipeline += serial_loop_passes;
-    if (llvm::Error error = builder.parsePassPipeline(passes, pipeline)) {
+    if (llvm::Error error = builder.parsePassPipeline(work.passes, pipeline)) {
       throw InternalError(toString(std::move(error)));
     }
-    passes.run(function, functions);
+    work.passes.run(function, functions);
     if (machine.getTargetTriple().isNVPTX()) preserve_signed_zeros(function);
     if (machine.getTargetTriple().isX86()) add_x86_fences(function, *machine.getMCSubtargetInfo());
     if (function.hasFnAttribute(stop_flag_attribute)) {
       add_stop_polls(function, functions.getResult<llvm::LoopAnalysis>(function),
                      functions.getResult<llvm::ScalarEvolutionAnalysis>(function));
     }
+    // The analyses describe the function as it was before these last changes.
+    functions.clear(function, function.getName());
   }
 }
 
@@ -76,66 +95,88 @@ DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& ma
   return DiskCache::Key(description);
 }
 
+std::string translate(Workspace& work, Output output) {
+  // LLVM may crash on a malformed module.
+  if (llvm::verifyModule(work.module, &work.stream)) throw InternalError(work.bytes.str());
+  optimize(work);
+  if (output == Output::llvm_ir) {
+    work.module.print(work.stream, nullptr);
+  } else {
+    // The driver reads PTX, and no label there has an address.
+    if (work.machine->getTargetTriple().isX86()) {
+      for (llvm::Function& function : work.module) split_long_blocks(function);
+    }
+    llvm::legacy::PassManager& passes = work.back_end_passes.emplace();
+    const auto kind = output == Output::object ? llvm::CodeGenFileType::ObjectFile
+                                               : llvm::CodeGenFileType::AssemblyFile;
+    expect(!work.machine->addPassesToEmitFile(passes, work.stream, nullptr, kind),
+           "the target can write this output");
+    passes.run(work.module);
+    // The text of an assembly listing is complete once the passes are gone.
+    work.back_end_passes.reset();
+  }
+  return std::string(work.bytes);
+}
+
+const llvm::Target& find_target(const llvm::Triple& triple) {
+  std::string problem;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
+  if (target == nullptr) throw InternalError(problem);
+  return *target;
+}
+
 }  // namespace
 
-Machine::Machine(const std::string& triple, const std::string& processor,
-                 const std::string& features, std::optional<DiskCache> cache)
-    : cache_(std::move(cache)) {
+Machine::Machine(std::string triple, std::string processor, std::string features,
+                 std::optional<DiskCache> cache)
+    : triple_(std::move(triple)),
+      processor_(std::move(processor)),
+      features_(std::move(features)),
+      cache_(std::move(cache)) {
   prefer_linear_algorithms();
-  std::string problem;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), problem);
-  if (target == nullptr) throw InternalError(problem);
-  llvm::TargetOptions options;
-  options.MCOptions.AsmVerbose = true;
-  machine_.reset(target->createTargetMachine(llvm::Triple(triple), processor, features, options,
-                                             llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                             llvm::CodeGenOptLevel::Default));
+  const llvm::Triple parsed(triple_);
+  subtarget_.reset(find_target(parsed).createMCSubtargetInfo(parsed, processor_, features_));
 }
 
 Machine::~Machine() = default;
 
 bool Machine::has_features(const std::string& features) const {
-  return machine_->getMCSubtargetInfo()->checkFeatures(features);
+  return subtarget_->checkFeatures(features);
+}
+
+std::unique_ptr<llvm::TargetMachine> Machine::create_back_end() const {
+  const llvm::Triple triple(triple_);
+  llvm::TargetOptions options;
+  options.MCOptions.AsmVerbose = true;
+  return std::unique_ptr<llvm::TargetMachine>(find_target(triple).createTargetMachine(
+      triple, processor_, features_, options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+      llvm::CodeGenOptLevel::Default));
 }
 
 std::string Machine::compile(const std::function<void(llvm::Module&)>& fill, Output output) {
   const std::scoped_lock lock(mutex_);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(output == Output::object);
-  llvm::Module module("kernel", context);
-  module.setTargetTriple(machine_->getTargetTriple());
-  module.setDataLayout(machine_->createDataLayout());
-  fill(module);
-  if (!cache_) return translate(module, output);
-  const DiskCache::Key key = key_for(module, *machine_, output);
-  if (std::optional<std::string> code = cache_->find(key)) return std::move(*code);
-  std::string code = translate(module, output);
-  cache_->store(key, code);
-  return code;
-}
-
-std::string Machine::translate(llvm::Module& module, Output output) {
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  // LLVM may end the process on a malformed module.
-  if (llvm::verifyModule(module, &stream)) throw InternalError(bytes.str());
-  optimize(module, *machine_);
-  if (output == Output::llvm_ir) {
-    module.print(stream, nullptr);
-  } else {
-    // The driver reads PTX, and no label there has an address.
-    if (machine_->getTargetTriple().isX86()) {
-      for (llvm::Function& function : module) split_long_blocks(function);
+  std::string code;
+  run_llvm([&] {
+    // An exception leaks the workspace, since destroying half-changed objects could crash.
+    auto* work = new Workspace;
+    work->machine = back_end_ ? std::move(back_end_) : create_back_end();
+    throw_on_diagnostics(work->context);
+    work->context.setDiscardValueNames(output == Output::object);
+    work->module.setTargetTriple(work->machine->getTargetTriple());
+    work->module.setDataLayout(work->machine->createDataLayout());
+    fill(work->module);
+    if (!cache_) {
+      code = translate(*work, output);
+    } else {
+      const DiskCache::Key key = key_for(work->module, *work->machine, output);
+      std::optional<std::string> found = cache_->find(key);
+      code = found ? std::move(*found) : translate(*work, output);
+      if (!found) cache_->store(key, code);
     }
-    // The text of an assembly listing is complete once the passes are gone.
-    llvm::legacy::PassManager passes;
-    const auto kind = output == Output::object ? llvm::CodeGenFileType::ObjectFile
-                                               : llvm::CodeGenFileType::AssemblyFile;
-    expect(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind),
-           "the target can write this output");
-    passes.run(module);
-  }
-  return std::string(bytes);
+    back_end_ = std::move(work->machine);
+    delete work;
+  });
+  return code;
 }
 
 }  // namespace taichi_lite::codegen

@@ -11,6 +11,7 @@
 #include "taichi_lite/codegen/disk_cache.h"
 
 namespace llvm {
+class MCSubtargetInfo;
 class Module;
 class TargetMachine;
 }  // namespace llvm
@@ -28,7 +29,7 @@ inline constexpr const char* serial_loops_attribute = "taichi-lite-serial-loops"
 class Machine {
  public:
   // The target's back end has been registered with LLVM.
-  Machine(const std::string& triple, const std::string& processor, const std::string& features,
+  Machine(std::string triple, std::string processor, std::string features,
           std::optional<DiskCache> cache);
   Machine(const Machine&) = delete;
   Machine& operator=(const Machine&) = delete;
@@ -37,15 +38,20 @@ class Machine {
   // Takes a list such as "+avx2,+fma".
   [[nodiscard]] bool has_features(const std::string& features) const;
 
-  // Optimises the module that `fill` builds, and returns it in the form asked for.
+  // Optimises the module that `fill` builds, and returns it in the form asked for. Where LLVM
+  // fails, it throws as `run_llvm` does, and the next call starts afresh.
   std::string compile(const std::function<void(llvm::Module&)>& fill, Output output);
 
  private:
-  std::string translate(llvm::Module& module, Output output);
+  [[nodiscard]] std::unique_ptr<llvm::TargetMachine> create_back_end() const;
 
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  std::string triple_;
+  std::string processor_;
+  std::string features_;
+  std::unique_ptr<const llvm::MCSubtargetInfo> subtarget_;
   std::optional<DiskCache> cache_;
-  std::mutex mutex_;
+  std::mutex mutex_;                               // guards what follows
+  std::unique_ptr<llvm::TargetMachine> back_end_;  // null until it is needed
 };
 
 }  // namespace taichi_lite::codegen

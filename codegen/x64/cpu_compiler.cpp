@@ -26,7 +26,7 @@ class CpuCompiler : public Compiler {
   }
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
-    processor_.require_on_host();
+    if (options_.cpu != "native") processor_.require_on_host();
     ir::Kernel lowered = lower(traced, variant);
     auto [entry, code] =
         linker_.load(processor_.compile(lowered, variant, Output::object), entry_name);
@@ -60,6 +60,15 @@ std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device
                                           CompileOptions options) {
   check_lanes(options.lanes);
   return std::make_shared<CpuCompiler>(std::move(device), std::move(options));
+}
+
+std::string compile_for_model(const ir::Kernel& traced, Variant variant,
+                              const CompileOptions& options, const std::string& model) {
+  const CpuModel cpu = CpuModel::named(model);
+  Processor processor(cpu);
+  const ir::Kernel lowered = passes::lower(traced, variant, options, processor.target(0));
+  Linker().load(processor.compile(lowered, variant, Output::object), entry_name);
+  return cpu.highest_level();
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -36,6 +36,7 @@ class CpuFunction : public Platform {
     // The estimates turn zero and infinity into NaN.
     function_->addFnAttr("reciprocal-estimates", "none");
     function_->addFnAttr("probe-stack", "inline-asm");
+    function_->addFnAttr("warn-stack-size", std::to_string(cpu::frame_limit));
     function_->addFnAttr(stop_flag_attribute, std::to_string(offsetof(KernelContext, stopped)));
     b_.SetInsertPoint(add_block("entry"));
     llvm::BasicBlock* start = add_block("start");

@@ -1,86 +1,171 @@
 #include "taichi_lite/codegen/x64/linker.h"
 
-#include <llvm/ExecutionEngine/JITLink/JITLinkMemoryManager.h>
-#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
-#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
-#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/ExecutionEngine/JITLink/ELF_x86_64.h>
+#include <llvm/ExecutionEngine/JITLink/JITLink.h>
 
-#include <atomic>
 #include <cmath>
 #include <cstring>
+#include <exception>
+#include <utility>
+#include <vector>
 
+#include "taichi_lite/codegen/llvm/fatal_errors.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::codegen::x64 {
 namespace {
 
-namespace orc = llvm::orc;
+namespace jitlink = llvm::jitlink;
+using llvm::orc::ExecutorAddr;
+using Memory = jitlink::JITLinkMemoryManager;
 
-void check(llvm::Error error) {
-  if (error) throw InternalError(toString(std::move(error)));
-}
-
-template <typename T>
-T unwrap(llvm::Expected<T> outcome) {
-  check(outcome.takeError());
-  return std::move(*outcome);
-}
-
-// What the back end may call: block moves, and rounding on processors without SSE4.1.
-orc::SymbolMap library_functions(orc::ExecutionSession& session) {
-  orc::SymbolMap symbols;
-  const auto add = [&](const std::string& name, auto* function) {
-    symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function),
-                                     llvm::JITSymbolFlags::Exported};
+// What the back end may call: block moves, and the exact operations that a processor may lack.
+llvm::StringMap<ExecutorAddr> library_functions() {
+  llvm::StringMap<ExecutorAddr> functions = {{"memcpy", ExecutorAddr::fromPtr(&std::memcpy)},
+                                             {"memmove", ExecutorAddr::fromPtr(&std::memmove)},
+                                             {"memset", ExecutorAddr::fromPtr(&std::memset)}};
+  const auto add = [&]<typename... Singles, typename... Doubles>(const std::string& name,
+                                                                 float (*single)(Singles...),
+                                                                 double (*wide)(Doubles...)) {
+    functions[name + "f"] = ExecutorAddr::fromPtr(single);
+    functions[name] = ExecutorAddr::fromPtr(wide);
   };
-  const auto add_rounding = [&](const std::string& name, float (*single)(float),
-                                double (*wide)(double)) {
-    add(name + "f", single);
-    add(name, wide);
-  };
-  add("memcpy", &std::memcpy);
-  add("memmove", &std::memmove);
-  add("memset", &std::memset);
-  add_rounding("floor", &::floorf, &::floor);
-  add_rounding("ceil", &::ceilf, &::ceil);
-  add_rounding("trunc", &::truncf, &::trunc);
-  add_rounding("round", &::roundf, &::round);
-  add_rounding("rint", &::rintf, &::rint);
-  return symbols;
+  using Unary = double (*)(double);
+  using Binary = double (*)(double, double);
+  add("floor", &::floorf, Unary{::floor});
+  add("ceil", &::ceilf, Unary{::ceil});
+  add("trunc", &::truncf, Unary{::trunc});
+  add("round", &::roundf, Unary{::round});
+  add("roundeven", &::roundevenf, Unary{::roundeven});
+  add("rint", &::rintf, Unary{::rint});
+  add("nearbyint", &::nearbyintf, Unary{::nearbyint});
+  add("fmin", &::fminf, Binary{::fmin});
+  add("fmax", &::fmaxf, Binary{::fmax});
+  add("fmod", &::fmodf, Binary{::fmod});
+  add("fma", &::fmaf, static_cast<double (*)(double, double, double)>(::fma));
+  return functions;
 }
+
+// One object's code and constants. They share pages, which are never writable and executable at
+// once: JITLink works on a copy, which `install` then moves into place.
+class Image final : public Memory {
+ public:
+  explicit Image(cpu::PagePool& pool) : pool_(pool) {}
+
+  void allocate(const jitlink::JITLinkDylib* /*library*/, jitlink::LinkGraph& graph,
+                OnAllocatedFunction done) override {
+    jitlink::BasicLayout layout(graph);
+    std::vector<std::pair<jitlink::BasicLayout::Segment*, std::uint64_t>> offsets;
+    std::uint64_t size = 0;
+    for (auto& [group, segment] : layout.segments()) {
+      offsets.emplace_back(&segment, llvm::alignTo(size, segment.Alignment));
+      size = offsets.back().second + segment.ContentSize + segment.ZeroFillSize;
+    }
+    try {
+      copy_.resize(size);
+      pages_ = pool_.allocate(std::ssize(copy_));
+    } catch (...) {
+      refusal = std::current_exception();
+      done(llvm::createStringError("out of memory"));
+      return;
+    }
+    for (const auto& [segment, offset] : offsets) {
+      segment->Addr = ExecutorAddr::fromPtr(pages_.get() + offset);
+      segment->WorkingMem = copy_.data() + offset;
+    }
+    if (llvm::Error error = layout.apply()) {
+      done(std::move(error));
+    } else {
+      done(std::make_unique<NothingToFinalize>());
+    }
+  }
+
+  void deallocate(std::vector<FinalizedAlloc> /*none*/, OnDeallocatedFunction done) override {
+    done(llvm::Error::success());
+  }
+
+  cpu::Pages install() {
+    cpu::set_access(pages_.get(), std::ssize(copy_), cpu::PageAccess::read_write);
+    std::memcpy(pages_.get(), copy_.data(), copy_.size());
+    cpu::set_access(pages_.get(), std::ssize(copy_), cpu::PageAccess::read_execute);
+    return pages_;
+  }
+
+  std::exception_ptr refusal;  // why there is no memory
+
+ private:
+  struct NothingToFinalize final : InFlightAlloc {
+    void abandon(OnAbandonedFunction done) override { done(llvm::Error::success()); }
+    void finalize(OnFinalizedFunction done) override { done(FinalizedAlloc()); }
+  };
+
+  cpu::PagePool& pool_;
+  std::vector<char> copy_;
+  cpu::Pages pages_;
+};
+
+struct Outcome {
+  void* symbol = nullptr;
+  std::string error;
+};
+
+// JITLink's callbacks for one object. All of them run on the calling thread.
+class Link final : public jitlink::JITLinkContext {
+ public:
+  Link(Image& image, const char* symbol, Outcome& outcome)
+      : JITLinkContext(nullptr), image_(image), symbol_(symbol), outcome_(outcome) {}
+
+  Memory& getMemoryManager() override { return image_; }
+
+  void lookup(const LookupMap& names,
+              std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
+    const llvm::StringMap<ExecutorAddr> functions = library_functions();
+    jitlink::AsyncLookupResult found;
+    for (const auto& [name, flags] : names) {
+      if (!functions.contains(*name)) {
+        next->run(llvm::createStringError("the kernel calls the unknown function " + *name));
+        return;
+      }
+      found[name] = {functions.at(*name), llvm::JITSymbolFlags::Exported};
+    }
+    next->run(std::move(found));
+  }
+
+  llvm::Error notifyResolved(jitlink::LinkGraph& graph) override {
+    for (const jitlink::Symbol* each : graph.defined_symbols()) {
+      if (each->hasName() && *each->getName() == symbol_) {
+        outcome_.symbol = each->getAddress().toPtr<void*>();
+      }
+    }
+    return llvm::Error::success();
+  }
+
+  void notifyFailed(llvm::Error error) override { outcome_.error = toString(std::move(error)); }
+  void notifyFinalized(Memory::FinalizedAlloc /*none*/) override {}
+
+ private:
+  Image& image_;
+  const char* symbol_;
+  Outcome& outcome_;
+};
 
 }  // namespace
 
-// Everything runs on the calling thread, so a session survives fork.
-struct Linker::Session {
-  Session()
-      : execution(unwrap(orc::SelfExecutorProcessControl::Create(
-            nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
-        layer(execution),
-        library(execution.createBareJITDylib("library")) {
-    check(library.define(orc::absoluteSymbols(library_functions(execution))));
-  }
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session() { llvm::consumeError(execution.endSession()); }
-
-  orc::ExecutionSession execution;
-  orc::ObjectLinkingLayer layer;
-  orc::JITDylib& library;
-  std::atomic<std::uint64_t> loaded = 0;
-};
-
-Linker::Linker() : session_(std::make_shared<Session>()) {}
-
 Linker::Loaded Linker::load(const std::string& object, const char* symbol) {
-  orc::JITDylib& unit = session_->execution.createBareJITDylib(std::to_string(session_->loaded++));
-  std::shared_ptr<void> code(&unit, [session = session_](orc::JITDylib* dropped) {
-    llvm::consumeError(session->execution.removeJITDylib(*dropped));
-    session->execution.getSymbolStringPool()->clearDeadEntries();
+  Image image(pool_);
+  Outcome outcome;
+  run_llvm([&] {
+    // The names outlive the graph, which JITLink destroys while `lookup` still holds some.
+    const auto names = std::make_shared<llvm::orc::SymbolStringPool>();
+    auto graph = jitlink::createLinkGraphFromELFObject_x86_64({object, "kernel"}, names);
+    if (!graph) throw InternalError(toString(graph.takeError()));
+    jitlink::link_ELF_x86_64(std::move(*graph), std::make_unique<Link>(image, symbol, outcome));
   });
-  unit.addToLinkOrder(session_->library);
-  check(session_->layer.add(unit, llvm::MemoryBuffer::getMemBufferCopy(object)));
-  return {unwrap(session_->execution.lookup({&unit}, symbol)).toPtr<void*>(), std::move(code)};
+  if (image.refusal) std::rethrow_exception(image.refusal);
+  if (!outcome.error.empty()) throw InternalError(outcome.error);
+  expect(outcome.symbol != nullptr, "an object defines its entry");
+  return {outcome.symbol, image.install()};
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -1,12 +1,10 @@
 #include "taichi_lite/codegen/x64/processor.h"
 
 #include <llvm-c/Target.h>
-#include <llvm/ADT/StringMap.h>
 #include <llvm/IR/Module.h>
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 
 #include "taichi_lite/codegen/x64/kernel_module.h"
@@ -14,7 +12,6 @@
 namespace taichi_lite::codegen::x64 {
 namespace {
 
-constexpr std::array levels = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
 constexpr const char* avx512 = "+avx512f,+avx512bw,+avx512dq,+avx512vl";
 
 void register_back_end() {
@@ -27,38 +24,35 @@ void register_back_end() {
   });
 }
 
-std::string host_features() {
-  std::vector<std::string> features;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
-  }
-  std::ranges::sort(features);
-  std::string list;
-  for (const std::string& feature : features) list += (list.empty() ? "" : ",") + feature;
-  return list;
+std::unique_ptr<Machine> machine_for(const std::string& level, std::optional<DiskCache> cache) {
+  register_back_end();
+  return std::make_unique<Machine>(llvm::sys::getProcessTriple(), level, "", std::move(cache));
 }
 
 }  // namespace
 
-Processor::Processor(const std::string& name, std::optional<DiskCache> cache) : name_(name) {
-  const bool native = name == "native";
-  if (!native && std::ranges::find(levels, name) == levels.end()) {
+Processor::Processor(const std::string& name, std::optional<DiskCache> cache) : level_(name) {
+  if (name == "native") {
+    *this = Processor(CpuModel::of_host(), std::move(cache));
+    return;
+  }
+  if (std::ranges::find(levels, name) == levels.end()) {
     throw Error(ErrorKind::argument,
                 concatenate("unknown CPU target '", name,
                             "'; expected native, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"));
   }
-  register_back_end();
-  machine_ = std::make_unique<Machine>(llvm::sys::getProcessTriple(),
-                                       native ? llvm::sys::getHostCPUName().str() : name,
-                                       native ? host_features() : "", std::move(cache));
+  machine_ = machine_for(level_, std::move(cache));
 }
 
+Processor::Processor(const CpuModel& model, std::optional<DiskCache> cache)
+    : level_(model.highest_level()),
+      tuning_(model.name),
+      machine_(machine_for(level_, std::move(cache))) {}
+
 void Processor::require_on_host() const {
-  if (name_ == "native") return;
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    if (feature.second || !machine_->has_features("+" + feature.first().str())) continue;
-    throw Error(ErrorKind::device, concatenate("this CPU cannot run ", name_, " code: it lacks ",
-                                               feature.first().str()));
+  if (const std::string feature = CpuModel::of_host().lacks(level_); !feature.empty()) {
+    throw Error(ErrorKind::device,
+                concatenate("this CPU cannot run ", level_, " code: it lacks ", feature));
   }
 }
 
@@ -83,6 +77,10 @@ std::string Processor::compile(const ir::Kernel& lowered, Variant variant, Outpu
       [&](llvm::Module& module) {
         emit_kernel(module, lowered, variant, mask_registers);
         if (!symbol.empty()) module.getFunction(entry_name)->setName(symbol);
+        if (tuning_.empty()) return;
+        for (llvm::Function& function : module) {
+          if (!function.isDeclaration()) function.addFnAttr("tune-cpu", tuning_);
+        }
       },
       output);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "taichi_lite/codegen/llvm/machine.h"
+#include "taichi_lite/codegen/x64/cpu_model.h"
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/target.h"
 
@@ -14,6 +15,9 @@ class Processor {
  public:
   // Takes the names that CompileOptions::cpu does.
   explicit Processor(const std::string& name, std::optional<DiskCache> cache = {});
+  // What "native" means on such a CPU: its highest level, with instructions chosen and ordered
+  // for its timings.
+  explicit Processor(const CpuModel& model, std::optional<DiskCache> cache = {});
 
   // Throws an Error of kind `device` if this machine lacks some of its instructions.
   void require_on_host() const;
@@ -23,7 +27,8 @@ class Processor {
                       const std::string& symbol = {});
 
  private:
-  std::string name_;
+  std::string level_;
+  std::string tuning_;  // a model's name, or empty
   std::unique_ptr<Machine> machine_;
 };
 

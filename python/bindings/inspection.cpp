@@ -7,6 +7,8 @@
 
 #include "bindings.h"
 #include "launcher.h"
+#include "taichi_lite/codegen/x64/cpu_compiler.h"
+#include "taichi_lite/runtime/cpu/stack.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -43,7 +45,8 @@ std::string_view name(ir::AtomicLowering lowering) {
 // Tuples of the fields of `_inspection.Loop` and `_inspection.Atomic`.
 py::list loops(const Compilation& compilation) {
   const codegen::JitKernel& kernel = compilation.specialisation->kernel();
-  const ir::Kernel lowered = kernel.compiler().lower(kernel.traced(), compilation.variant);
+  const ir::Kernel lowered = cpu::on_large_stack(
+      [&] { return kernel.compiler().lower(kernel.traced(), compilation.variant); });
   const auto place = [&](int location) -> const SourceLocation& {
     return lowered.locations.at(static_cast<std::size_t>(location));
   };
@@ -69,7 +72,13 @@ void bind_inspection(py::module_& module) {
       .def(py::init([](std::shared_ptr<Specialisation> specialisation) {
         return Compilation{std::move(specialisation), {}};
       }))
-      .def("loops", loops);
+      .def("loops", loops)
+      .def("compile_for_model",
+           [](const Compilation& self, const std::string& model, int lanes, bool check_bounds) {
+             return codegen::x64::compile_for_model(
+                 self.specialisation->kernel().traced(), self.variant,
+                 {.check_bounds = check_bounds, .lanes = lanes}, model);
+           });
   const auto add_listing = [&](const char* method, codegen::Listing form) {
     compilation.def(method, [form](const Compilation& self) { return listing(self, form); });
   };

@@ -10,7 +10,7 @@ target_compile_definitions(taichi_lite_tests PRIVATE
   TAICHI_LITE_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 # The tests spend their time in the libraries, and Catch2's macros are slow to optimise.
 target_compile_options(taichi_lite_tests PRIVATE -O0)
-target_link_libraries(taichi_lite_tests PRIVATE taichi_lite_ops)
+target_link_libraries(taichi_lite_tests PRIVATE taichi_lite_ops taichi_lite_llvm)
 taichi_lite_precompile(taichi_lite_tests testing.h)
 
 if(TARGET Catch2::Catch2WithMain)
