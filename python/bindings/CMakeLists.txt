@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-# The extras are link-time optimisation and stripping, which make every relink slow.
-pybind11_add_module(_core MODULE NO_EXTRAS ${sources})
+taichi_lite_extension(_core)
 target_link_libraries(_core PRIVATE taichi_lite_ops)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

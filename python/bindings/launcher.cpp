@@ -10,6 +10,7 @@
 #include "gil.h"
 #include "interrupt_key.h"
 #include "numbers.h"
+#include "stack_room.h"
 #include "taichi_lite/runtime/cpu/interruption.h"
 #include "taichi_lite/runtime/error.h"
 
@@ -230,8 +231,10 @@ class Launcher::Table {
     }
     for (const py::object& object : arguments.identities()) identities.append(object);
     const Tracing tracing;
-    return kernel.attr("specialise")(objects, arrays, identities)
-        .cast<std::shared_ptr<Specialisation>>();
+    py::object specialisation;
+    with_stack_room(
+        [&] { specialisation = kernel.attr("specialise")(objects, arrays, identities); });
+    return specialisation.cast<std::shared_ptr<Specialisation>>();
   }
 
   using Words = std::vector<std::uint64_t>;
@@ -304,6 +307,11 @@ void bind_launcher(py::module_& module) {
   if (PyModule_AddFunctions(module.ptr(), plain_functions.data()) != 0) {
     throw py::error_already_set();
   }
+  module.def("with_stack_room", [](const py::function& work) {
+    py::object result;
+    with_stack_room([&] { result = work(); });
+    return result;
+  });
   module.def("exchange_interceptor", exchange_interceptor);
   module.attr("KernelFunction") = make_kernel_function_type();
 }

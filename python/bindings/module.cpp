@@ -1,10 +1,12 @@
 #include "autodiff.h"
 #include "bindings.h"
+#include "gil.h"
 #include "op_library.h"
 
 PYBIND11_MODULE(_core, module) {
   using namespace taichi_lite::python;
   module.doc() = "The compiler and runtime of taichi_lite.";
+  watch_for_exit();
   bind_errors();
   bind_numbers(module);
   bind_frontend(module);

@@ -4,6 +4,7 @@
 #include "taichi_lite/ops/ops.h"
 
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include <string>
 #include <utility>
@@ -29,8 +30,8 @@ struct Library {
       : device(runtime.device),
         gpu(ordinal),
         context(runtime.device, runtime.compiler, [](const std::function<void()>& compile) {
-          const py::gil_scoped_acquire gil;
-          compile();
+          // An exiting interpreter leaves a daemon thread asleep, as it would in Python code.
+          while (!call_with_gil(compile)) pause();
         }) {}
 
   std::shared_ptr<Device> device;

@@ -17,10 +17,11 @@ namespace {
 
 // Looks the stream up each time, since notebooks and test runners replace it.
 void print_to_python(std::string_view text) {
-  const py::gil_scoped_acquire gil;
-  const auto stream = py::reinterpret_borrow<py::object>(PySys_GetObject("stdout"));
-  if (!stream || stream.is_none()) return;
-  stream.attr("write")(py::bytes(text).attr("decode")("utf-8", "replace"));
+  call_with_gil([&] {
+    const auto stream = py::reinterpret_borrow<py::object>(PySys_GetObject("stdout"));
+    if (!stream || stream.is_none()) return;
+    stream.attr("write")(py::bytes(text).attr("decode")("utf-8", "replace"));
+  });
 }
 
 Runtime create_cpu_runtime(std::uint64_t random_seed, int max_threads, bool check_bounds, int lanes,

@@ -4,10 +4,10 @@ if(NOT Eigen3_FOUND OR Eigen3_VERSION VERSION_LESS 3.4)
   message(FATAL_ERROR "ti.linalg needs Eigen 3.4 or later. On Debian or Ubuntu, install libeigen3-dev.")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-pybind11_add_module(_eigen MODULE NO_EXTRAS ${sources})
+taichi_lite_extension(_eigen)
 target_link_libraries(_eigen PRIVATE Eigen3::Eigen)
-target_compile_definitions(_eigen PRIVATE EIGEN_MPL2_ONLY)
+# Eigen would put several temporaries of 128 KiB on the stack, which a thread may not have.
+target_compile_definitions(_eigen PRIVATE EIGEN_MPL2_ONLY EIGEN_STACK_ALLOCATION_LIMIT=2048)
 # The package imports both, so whatever builds _core builds this too.
 add_dependencies(_core _eigen)
 
