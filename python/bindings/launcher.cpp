@@ -174,6 +174,11 @@ py::object Specialisation::launch(Arguments& arguments) {
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
   Executable& executable = kernel_.executable(variant_for(signature, given));
+  for (std::size_t index = 0; index < parameters_.size(); ++index) {
+    if (!arguments.entries()[index].is_foreign) continue;
+    const auto number = static_cast<std::size_t>(parameters_[index].value());
+    if (signature.parameters[number].written) arguments.note_write(index);
+  }
   listen_for_interrupt_key();
   const py::object stop_timing = start_timing_ ? start_timing_() : py::object();
   {

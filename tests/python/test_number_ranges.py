@@ -191,6 +191,10 @@ def test_typed_values_in_python_are_checked_and_casts_wrap():
     assert ti.u8(300) == ti.cast(300, ti.u8) == ti.Vector([300]).cast(ti.u8)[0] == 44
 
 
+def test_the_cast_function_wraps_a_vector_in_python():
+    assert ti.cast([300, -1], ti.u8).to_list() == [44, 255]
+
+
 def test_a_vector_in_python_keeps_every_bit_of_an_integer():
     odd = 2**63 + 1
     x = ti.Vector.field(2, ti.u64, 1)

@@ -72,3 +72,27 @@ def test_a_lazily_negated_tensor_is_refused():
         label(negated)
     with pytest.raises(TypeError, match="resolve_neg"):
         ti.gather(negated, 0, torch.tensor([0]))
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, torch.Tensor.detach, lambda x: x[:1]])
+def test_autograd_notices_a_tensor_that_a_kernel_has_overwritten(wrap):
+    @ti.kernel
+    def copy(source: ti.types.ndarray(), target: ti.types.ndarray()):
+        target[0] = source[0]
+
+    for other in (torch.full((2,), 3.0), torch.nn.Parameter(torch.full((2,), 3.0))):
+        x = torch.ones(2, requires_grad=True)
+        product = (x * other).sum()
+        copy(wrap(other), torch.zeros(1))
+        product.backward(retain_graph=True)
+        assert x.grad.tolist() == [3, 3]
+        copy(torch.zeros(1), wrap(other))
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            product.backward()
+
+
+def test_an_inference_tensor_may_be_written():
+    with torch.inference_mode():
+        tensor = torch.zeros(1, 2)
+    label(tensor)
+    assert tensor.tolist() == [[0, 1]]
