@@ -37,7 +37,7 @@ struct CountedCall {
 // prints for would keep its device locked.
 void finish_calls() {
   exiting_thread = std::this_thread::get_id();
-  {
+  if (calls_under_way > 0) {
     const GilReleased released;
     const auto deadline = std::chrono::steady_clock::now() + patience;
     while (calls_under_way > 0 && std::chrono::steady_clock::now() < deadline) {

@@ -38,6 +38,7 @@ def forever():
     while True:
         started.set()
         work()
+        time.sleep(1e-4)  # or else the main thread may wait seconds for the GIL
 
 work()
 sys.modules["lingering"] = Lingering()

@@ -53,8 +53,9 @@ def work():
 {start}
 """
 
-ON_A_THREAD = """
-threading.stack_size(64 * 1024)
+# Python 3.14 itself cannot parse or import on less.
+ON_A_THREAD = f"""
+threading.stack_size({64 if sys.version_info < (3, 14) else 256} * 1024)
 thread = threading.Thread(target=work)
 thread.start()
 thread.join()
@@ -109,7 +110,7 @@ def run(tmp_path, name, start, **options):
 
 
 @pytest.mark.parametrize("name", WORK)
-def test_a_thread_with_a_64_kib_stack_handles(tmp_path, name):
+def test_a_thread_with_a_small_stack_handles(tmp_path, name):
     run(tmp_path, name, ON_A_THREAD)
 
 
