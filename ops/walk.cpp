@@ -214,7 +214,9 @@ std::int64_t Walk::run(Context& context, std::string_view name, std::initializer
       return results;
     };
     const dsl::DynamicKernel kernel(std::string(name), trace, {.fast_math = false});
-    return compiler.compile(kernel.traced(), flat_spans);
+    ir::Kernel traced = kernel.traced();
+    traced.iterations = ir::Iterations::independent;
+    return compiler.compile(traced, flat_spans);
   };
   auto result = static_cast<Slot>(otherwise);
   context.kernel(key, std::cref(compile)).launch(std::span(slots).first(used), {&result, 1});

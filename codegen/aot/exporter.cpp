@@ -13,6 +13,7 @@
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
 #include "taichi_lite/codegen/x64/processor.h"
 #include "taichi_lite/passes/pipeline.h"
+#include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/module/files.h"
 #include "taichi_lite/runtime/module/manifest.h"
 
@@ -167,12 +168,14 @@ void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
   CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
   for (const auto& [parameter, memory] : numbered) kernel.record.memories.push_back(memory.number);
   kernel.record.signature.name = name;
-  state_->compile(source.traced, Coverage::fast, kernel);
-  const std::vector<Parameter>& parameters = source.traced.signature.parameters;
-  if (std::ranges::count(parameters, Parameter::Kind::array, &Parameter::kind) > 0) {
-    state_->compile(source.traced, Coverage::general, kernel);
-    if (source.wide) state_->compile(*source.wide, Coverage::huge, kernel);
-  }
+  cpu::run_on_large_stack([&] {
+    state_->compile(source.traced, Coverage::fast, kernel);
+    const std::vector<Parameter>& parameters = source.traced.signature.parameters;
+    if (std::ranges::count(parameters, Parameter::Kind::array, &Parameter::kind) > 0) {
+      state_->compile(source.traced, Coverage::general, kernel);
+      if (source.wide) state_->compile(*source.wide, Coverage::huge, kernel);
+    }
+  });
   state_->contents.add_kernel(source.traced, numbered, source.device);
   if (source.wide) state_->contents.add_kernel(*source.wide, numbered, source.device);
   state_->kernels.push_back(std::move(kernel));

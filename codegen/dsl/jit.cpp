@@ -24,13 +24,19 @@ struct Jit::Backend {
   std::shared_ptr<Device> device;
   std::shared_ptr<codegen::Compiler> compiler;
   Stager stager;
+  bool in_order = false;
+
+  [[nodiscard]] ir::Kernel prepared(ir::Kernel traced) const {
+    if (in_order) traced.iterations = ir::Iterations::in_order;
+    return traced;
+  }
 };
 
 struct DynamicFunction::State {
   State(std::shared_ptr<Jit::Backend> owner, std::shared_ptr<const detail::Definition> given)
       : backend(std::move(owner)),
         definition(std::move(given)),
-        kernel(backend->compiler, definition->traced) {}
+        kernel(backend->compiler, backend->prepared(definition->traced)) {}
 
   std::shared_ptr<Jit::Backend> backend;
   std::shared_ptr<const detail::Definition> definition;
@@ -57,8 +63,10 @@ std::vector<Constant> DynamicFunction::operator()(std::span<const Argument> argu
   return detail::unpack(signature, results);
 }
 
-Jit::Jit(Arch arch, const DeviceOptions& device_options, CompileOptions options)
-    : Jit(open_device(arch, device_options), std::move(options)) {}
+Jit::Jit(Arch arch, const DeviceOptions& device_options, const CompileOptions& options)
+    : Jit(open_device(arch, device_options), options) {
+  backend_->in_order = device_options.max_threads == 1 && options.lanes == 0;
+}
 
 Jit::Jit(std::shared_ptr<Device> device, CompileOptions options) {
   if (!device) throw Error(ErrorKind::argument, "a Jit needs a device");

@@ -62,9 +62,10 @@ class Function<Result(Parameters...)> {
 // A device with its compiler. Copies share both.
 class Jit {
  public:
-  // Throws an Error of kind `device` that says why the backend is unavailable.
+  // Throws an Error of kind `device` that says why the backend is unavailable. With one thread
+  // and no choice of lanes, parallel loops give the results of running in order.
   explicit Jit(Arch arch = Arch::x64, const DeviceOptions& device_options = {},
-               CompileOptions options = {});
+               const CompileOptions& options = {});
   explicit Jit(std::shared_ptr<Device> device, CompileOptions options = {});
 
   [[nodiscard]] const std::shared_ptr<Device>& device() const;

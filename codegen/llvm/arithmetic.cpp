@@ -72,11 +72,11 @@ Value* emit_float_extreme(llvm::IRBuilder<>& b, Op op, Value* left, Value* right
 Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<Value*>& x) {
   const llvm::IRBuilderBase::FastMathFlagGuard guard(b);
   const auto call = [&](intrinsic::ID id) { return b.CreateIntrinsic(id, {x[0]->getType()}, x); };
-  if (node.fast && node.op >= Op::add && node.op <= Op::div) {
+  if (node.fast && (node.op == Op::add || node.op == Op::mul)) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
-    flags.setAllowReassoc();
-    flags.setAllowReciprocal();
+    // The loop vectoriser needs this to reorder a sum.
+    flags.setAllowReassoc(node.op == Op::add);
     b.setFastMathFlags(flags);
   }
   switch (node.op) {

@@ -30,6 +30,9 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::read: emit_read(*this, node); break;
     case Op::write: emit_write(*this, node); break;
     case Op::update: define(&node, emit_update(*this, node)); break;
+    case Op::fence:
+      builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, options.atomic_scope);
+      break;
     case Op::print: emit_print(*this, node); break;
     case Op::check: emit_check(*this, node); break;
     case Op::branch: emit_branch(*this, node); break;

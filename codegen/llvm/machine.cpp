@@ -4,6 +4,7 @@
 #include <llvm/Analysis/ScalarEvolution.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -54,6 +55,14 @@ struct Workspace {
   std::optional<llvm::legacy::PassManager> back_end_passes;
 };
 
+// Only the loop vectoriser may reorder a sum. The back end would regroup any three terms, and two
+// of those can overflow where the sum as written does not.
+void forbid_reassociation(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    if (instruction.getOpcode() == llvm::Instruction::FAdd) instruction.setHasAllowReassoc(false);
+  }
+}
+
 void optimize(Workspace& work) {
   llvm::TargetMachine& machine = *work.machine;
   llvm::FunctionAnalysisManager& functions = work.functions;
@@ -72,6 +81,7 @@ void optimize(Workspace& work) {
       throw InternalError(toString(std::move(error)));
     }
     work.passes.run(function, functions);
+    forbid_reassociation(function);
     if (machine.getTargetTriple().isNVPTX()) preserve_signed_zeros(function);
     if (machine.getTargetTriple().isX86()) add_x86_fences(function, *machine.getMCSubtargetInfo());
     if (function.hasFnAttribute(stop_flag_attribute)) {

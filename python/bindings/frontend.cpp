@@ -16,6 +16,7 @@
 #include "taichi_lite/frontend/matrix.h"
 #include "taichi_lite/frontend/message.h"
 #include "taichi_lite/ir/printer.h"
+#include "taichi_lite/passes/ordered_loops.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -83,10 +84,12 @@ int add_field(Session& s, std::string name, int dtype, const Sizes& element, Ext
 
 void bind_interface(Class& session) {
   session
-      .def(py::init([](std::string name, int real, int integer, bool debug, bool fast_math) {
+      .def(py::init([](std::string name, int real, int integer, bool debug, bool fast_math,
+                       bool in_order) {
         return std::make_unique<Session>(
-            std::move(name),
-            frontend::LanguageOptions{dtype_of(real), dtype_of(integer), debug, fast_math});
+            std::move(name), frontend::LanguageOptions{
+                                 dtype_of(real), dtype_of(integer), debug, fast_math,
+                                 in_order ? ir::Iterations::in_order : ir::Iterations::unordered});
       }))
       .def("add_location",
            [](Session& s, std::string file, int line, int column, int end_column) {
@@ -151,7 +154,7 @@ void bind_arithmetic(Class& session) {
                          int dtype) { return s.wrap(s.literal(number, dtype_of(dtype))); })
       .def("cast",
            [](Session& s, handle value, int dtype) {
-             return s.wrap(cast(s.tracer(), s.read(value), dtype_of(dtype)));
+             return s.wrap(explicit_cast(s.tracer(), s.read(value), dtype_of(dtype)));
            })
       .def("bit_cast",
            [](Session& s, handle value, int dtype) {
@@ -242,6 +245,10 @@ void bind_places(Class& session) {
       .def("declare",
            [](Session& s, std::string name, handle initial) {
              return s.wrap(declare(s.tracer(), std::move(name), s.read(initial)));
+           })
+      .def("declare_parameter",
+           [](Session& s, std::string name, handle argument) {
+             return s.wrap(declare_parameter(s.tracer(), std::move(name), s.read(argument)));
            })
       .def("element",
            [](Session& s, int buffer, handle indices) {
@@ -336,6 +343,14 @@ ir::Buffer::Component component_of(handle triple) {
 void bind_frontend(py::module_& module) {
   py::class_<ir::Kernel>(module, "TracedIR")
       .def("__str__", [](const ir::Kernel& kernel) { return ir::to_text(kernel); })
+      .def("ordered_loops",
+           [](const ir::Kernel& kernel) {
+             py::list list;
+             if (kernel.iterations != ir::Iterations::unordered) return list;
+             for (const auto& loop : passes::find_ordered_loops(kernel, passes::Reductions::atomic))
+               list.append(py::make_tuple(loop.location, loop.shared));
+             return list;
+           })
       .def("written_parameters", [](const ir::Kernel& kernel) {
         std::vector<int> written;
         for (int k = 0; k < std::ssize(kernel.signature.parameters); ++k) {

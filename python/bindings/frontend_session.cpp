@@ -83,7 +83,10 @@ Tensor Session::read(py::handle operand) {
   const frontend::LanguageOptions& options = tracer().options();
   if (PyBool_Check(operand.ptr())) return literal(operand, DType::u1);
   if (PyLong_Check(operand.ptr())) return literal(operand, options.default_integer);
-  if (PyFloat_Check(operand.ptr())) return literal(operand, options.default_float);
+  if (PyFloat_Check(operand.ptr())) {
+    return Tensor::of(
+        tracer_.literals().add(options.default_float, PyFloat_AsDouble(operand.ptr())));
+  }
   const auto& content = open(operand.cast<const Term&>());
   const auto* place = std::get_if<Place>(&content);
   return place == nullptr ? std::get<Tensor>(content) : frontend::load(tracer_, *place);

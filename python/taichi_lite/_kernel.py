@@ -136,9 +136,7 @@ class Kernel:
             for parameter, value, array in zip(self._parameters, values, arrays, strict=True)
         ]
         options = self._runtime().options
-        rules = _tracing.TraceOptions(
-            options.default_fp, options.default_ip, options.debug, options.fast_math
-        )
+        rules = _tracing.TraceOptions.of(options)
         try:
             return _tracing.trace_kernel(self._function, arguments, self._returns, rules)
         except TaichiCompilationError as error:

@@ -411,8 +411,8 @@ class Matrix:
         if trace is None:
             return matrix_of(np.diag(np.full(dim, val)))
         value = trace.lift(val)
-        rows = [[value if i == j else 0 for j in range(dim)] for i in range(dim)]
-        return trace.matrix(rows, value.dtype)
+        zero = trace.cast(0, value.dtype)
+        return trace.matrix([[value if i == j else zero for j in range(dim)] for i in range(dim)])
 
     @staticmethod
     def rows(rows: Sequence[Any]) -> Any:

@@ -44,6 +44,7 @@ _WITHOUT_EFFECT = """
 """
 # Taichi has dropped these, but older programs still pass them.
 _OBSOLETE = ("async_mode", "dynamic_index", "excepthook", "packed", "use_unified_memory")
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,9 @@ class Options:
     print_kernel_llvm_ir: bool = False
     print_kernel_llvm_ir_optimized: bool = False
     print_kernel_asm: bool = False
+    # Whether parallel loops on the CPU give the results of running in order. It follows from
+    # `cpu_max_num_threads=1` without `cpu_lanes`, and is no argument of `ti.init`.
+    in_order: bool = False
 
 
 def _warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -138,18 +142,28 @@ def _drop_unused(given: dict[str, Any]) -> None:
         given.pop(name, None)
 
 
+def _launcher_rank() -> int | None:
+    """This process's number in an MPI job, going by the variables that launchers set."""
+    ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(rank) for rank in ranks if rank.isdecimal()), None)
+
+
 def read_options(arguments: Mapping[str, Any]) -> Options:
     """The options for these keyword arguments of `ti.init`. None stands for the default."""
     given = dict(arguments)
     _drop_unused(given)
-    names = [field.name for field in dataclasses.fields(Options)]
+    names = [field.name for field in dataclasses.fields(Options) if field.name != "in_order"]
     if unknown := sorted(given.keys() - set(names)):
         raise KeyError(f"ti.init has no option {', '.join(unknown)}")
     for name in names:
         if text := os.environ.get(f"TI_{name.upper()}", "").strip():
             given[name] = _parse_variable(name, text)
+    if given.get("random_seed") is None:
+        given["random_seed"] = _launcher_rank()
     wanted = given.pop("arch", None)
-    options = Options(**{k: _checked(k, v) for k, v in given.items() if v is not None})
+    chosen = {k: _checked(k, v) for k, v in given.items() if v is not None}
+    in_order = chosen.get("cpu_max_num_threads") == 1 and "cpu_lanes" not in chosen
+    options = Options(**chosen, in_order=in_order)
     if wanted is None:
         return options
     return dataclasses.replace(options, arch=_choose_arch(wanted, options))

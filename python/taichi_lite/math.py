@@ -23,6 +23,7 @@ from taichi_lite._tracing.ops import (
     exp,
     floor,
     log,
+    log2,
     max,
     min,
     pow,
@@ -38,11 +39,7 @@ ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)
 uvec2, uvec3, uvec4 = (vector(n, DefaultUnsigned) for n in (2, 3, 4))
 mat2, mat3, mat4 = matrix(2, 2, float), matrix(3, 3, float), matrix(4, 4, float)
 
-
-def _constant(number: float, like: Any) -> Any:
-    """The number at the precision of `like`, which may be finer than `default_fp`."""
-    wide = holds_run_time_value(like) and like.dtype.is_float and like.dtype.bits == 64
-    return like.dtype(number) if wide else number
+_WHOLE_POWER_BITS = 6
 
 
 def mix(x: Any, y: Any, a: Any) -> Any:
@@ -79,17 +76,12 @@ def mod(x: Any, y: Any) -> Any:
     return x - y * floor(x / y)
 
 
-def log2(x: Any) -> Any:
-    natural = log(x)
-    return natural / _constant(log(2.0), natural)
-
-
 def degrees(x: Any) -> Any:
-    return x * _constant(180 / pi, x)
+    return x * (180 / pi)
 
 
 def radians(x: Any) -> Any:
-    return x * _constant(pi / 180, x)
+    return x * (pi / 180)
 
 
 def isnan(x: Any) -> Any:
@@ -228,16 +220,42 @@ def clog(z: Any) -> Any:
     return Vector([0.5 * log(z.norm_sqr()), atan2(z[1], z[0])])
 
 
+def _whole_power(z: Any, count: Any) -> Any:
+    """The product of `count` factors `z`, by squaring. A square that is not needed is of one."""
+    one = Vector([1.0, 0.0])
+    power = ops.select(count % 2 == 1, z, one)
+    for bit in range(1, _WHOLE_POWER_BITS):
+        rest = count // 2**bit
+        z = ops.select(rest > 0, z, one)
+        z = cmul(z, z)
+        power = ops.select(rest % 2 == 1, cmul(power, z), power)
+    return power
+
+
 def cpow(z: Any, n: Any) -> Any:
-    """The principal value of `z` to a real power. Every power of zero is zero."""
-    square = z.norm_sqr()
-    power = exp(0.5 * n * log(square)) * vdir(n * atan2(z[1], z[0]))
-    return ops.select(square == 0, 0.0, power)
+    """The principal value of `z` to a real power. Every power of zero is zero.
+
+    A small whole power is a product, so (3, 4) squared is exactly (-7, 24).
+    """
+    n, is_zero = n * 1.0, (z[0] == 0) & (z[1] == 0)
+    z = ops.select(is_zero, 1.0, z)
+    polar = z.norm() ** n * vdir(n * atan2(z[1], z[0]))
+    is_whole = (abs(n) < 2**_WHOLE_POWER_BITS) & (floor(n) == n)
+    count = ops.select(is_whole, abs(n), 0)
+    count = count.cast(int) if holds_run_time_value(count) else int(count)
+    product = _whole_power(z, count)
+    product = ops.select(n < 0, cinv(product), product)
+    power = ops.with_derivative(ops.select(is_whole, product, polar), polar)
+    return ops.select(is_zero, 0.0, power)
 
 
 def csqrt(z: Any) -> Any:
     """The square root whose real part is not negative."""
-    return sqrt(z.norm()) * vdir(0.5 * atan2(z[1], z[0]))
+    larger = sqrt(0.5 * (z.norm() + abs(z[0])))
+    other = z[1] / (2.0 * ops.select(larger == 0, 1.0, larger))
+    is_below = ops.raw_div(1.0, z[1]) < 0  # as -0.0 is
+    on_the_left = Vector([abs(other), ops.select(is_below, -larger, larger)])
+    return ops.select(z[0] >= 0, Vector([larger, other]), on_the_left)
 
 
 __all__ = [

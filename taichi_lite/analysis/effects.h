@@ -16,6 +16,17 @@ inline bool changes_memory(const ir::Node& node) {
   return is_access(node) && node.category() == ir::Category::effect;
 }
 
+// Whether the access is an atomic whose rounding depends on the order of the updates.
+inline bool rounds_by_order(const ir::Node& node) {
+  return node.op == ir::Op::atomic && is_float(node.dtype()) &&
+         (node.atomic == ir::AtomicOp::add || node.atomic == ir::AtomicOp::mul);
+}
+
+// Whether it is one, and the program counts on that order.
+inline bool rounds_as_written(const ir::Kernel& kernel, const ir::Node& node) {
+  return rounds_by_order(node) && !node.fast && kernel.iterations != ir::Iterations::independent;
+}
+
 // Whether two buffers, or one with itself, may share a scalar.
 bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second);
 

@@ -31,7 +31,19 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
   return std::nullopt;
 }
 
+bool uses_atomic(const ir::Region& region, bool in_loop) {
+  return std::ranges::any_of(region.body, [&](const ir::Node* node) {
+    if (node->op == Op::atomic || node->op == Op::update)
+      return in_loop && node->used && !node->relaxed;
+    return std::ranges::any_of(node->regions, [&](const ir::Region& nested) {
+      return uses_atomic(nested, in_loop || node->op == Op::loop);
+    });
+  });
+}
+
 }  // namespace
+
+bool waits_on_atomic(const ir::Region& region) { return uses_atomic(region, false); }
 
 bool has_parallel_loop(const ir::Graph& graph) {
   return std::ranges::count(graph.root.body, Op::parallel, &ir::Node::op) > 0;

@@ -16,6 +16,14 @@ const ir::Node& parallel_loop(const ir::Graph& graph);
 // The length of one axis of a parallel loop, if both bounds are constant.
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis);
 
+// Whether the program counts this axis of a parallel loop down, as `range(n, 0, -1)` does.
+inline bool counts_down(const ir::Node& loop, std::size_t axis) {
+  return axis < 64 && ((loop.bits() >> axis) & 1) != 0;
+}
+
+// Whether a serial loop in the region uses an atomic's result, as one that waits for a lock does.
+bool waits_on_atomic(const ir::Region& region);
+
 // Marks the values that are arithmetic on what exists before the loop starts and on the indices of
 // its first `fixed_axes` axes.
 ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axes = 0);

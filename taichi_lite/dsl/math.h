@@ -114,6 +114,11 @@ Value<T> log(const Value<T>& x, detail::Where where = detail::Where::current()) 
 }
 
 template <typename T>
+Value<T> log2(const Value<T>& x, detail::Where where = detail::Where::current()) {
+  return detail::on_floats(detail::Unary::log2, x, where);
+}
+
+template <typename T>
 Value<T> sin(const Value<T>& x, detail::Where where = detail::Where::current()) {
   return detail::on_floats(detail::Unary::sin, x, where);
 }

@@ -42,6 +42,7 @@ constexpr std::array unary_rules = {
     Rule{"rsqrt", Op::sqrt, Operands::made_float},
     Rule{"exp", Op::exp, Operands::made_float},
     Rule{"log", Op::log, Operands::made_float},
+    Rule{"log2", Op::log2, Operands::made_float},
     Rule{"sin", Op::sin, Operands::made_float},
     Rule{"cos", Op::cos, Operands::made_float},
     Rule{"tan", Op::tan, Operands::made_float},
@@ -64,6 +65,7 @@ constexpr std::array binary_rules = {
     Rule{"min", Op::min},
     Rule{"max", Op::max},
     Rule{"atan2", Op::atan2, Operands::made_float},
+    Rule{"with_derivative", Op::with_derivative, Operands::made_float},
     Rule{"&", Op::bit_and, Operands::integers},
     Rule{"|", Op::bit_or, Operands::integers},
     Rule{"^", Op::bit_xor, Operands::integers},
@@ -189,14 +191,14 @@ Value apply(Tracer& tracer, Binary op, Op instruction, Value left, Value right) 
   ir::Builder& builder = tracer.builder();
   const DType type = promote(left->dtype(), right->dtype());
   const auto in = [&](DType common) {
-    const Value first = builder.cast(left, common);
-    return builder.binary(instruction, first, builder.cast(right, common));
+    const Value first = tracer.literals().convert(left, common);
+    return builder.binary(instruction, first, tracer.literals().convert(right, common));
   };
   switch (op) {
     case Binary::pow:
       if (is_integer(right->dtype())) return integer_power(tracer, left, right);
-      left = builder.cast(left, type);
-      return real_power(tracer, left, builder.cast(right, type));
+      left = tracer.literals().convert(left, type);
+      return real_power(tracer, left, tracer.literals().convert(right, type));
     case Binary::shift_left:
     case Binary::shift_right: return in(left->dtype());
     case Binary::shift_right_logical:
@@ -260,7 +262,13 @@ Tensor real_literal(Tracer& tracer, DType type, double value) {
 
 Tensor cast(Tracer& tracer, const Tensor& value, DType type) {
   if (value.dtype == type) return value;
-  return generate(value.shape, [&](int k) { return tracer.builder().cast(value[k], type); });
+  return generate(value.shape, [&](int k) { return tracer.literals().convert(value[k], type); });
+}
+
+Tensor explicit_cast(Tracer& tracer, const Tensor& value, DType type) {
+  Tensor result = cast(tracer, value, type);
+  for (Value& element : result.elements) element = tracer.literals().rounded(element);
+  return result;
 }
 
 Tensor bit_cast(Tracer& tracer, const Tensor& value, DType type) {
@@ -285,8 +293,11 @@ Tensor unary(Tracer& tracer, Unary op, const Tensor& operand) {
 Tensor binary(Tracer& tracer, Binary op, const Tensor& left, const Tensor& right) {
   ir::Builder& builder = tracer.builder();
   const Rule& rule = binary_rules[static_cast<std::size_t>(op)];
-  const DType left_type = admitted(tracer, rule, left);
-  const DType right_type = admitted(tracer, rule, right);
+  DType left_type = admitted(tracer, rule, left);
+  DType right_type = admitted(tracer, rule, right);
+  // An integer that is made a float goes straight to the result's type, and so is rounded once.
+  if (left_type != left.dtype) left_type = promote(left_type, right_type);
+  if (right_type != right.dtype) right_type = promote(left_type, right_type);
   return generate(broadcast(rule.name, left, right), [&](int k) {
     const Value first = builder.cast(left[k], left_type);
     return apply(tracer, op, rule.op, first, builder.cast(right[k], right_type));

@@ -23,6 +23,7 @@ enum class Unary : std::uint8_t {
   rsqrt,
   exp,
   log,
+  log2,
   sin,
   cos,
   tan,
@@ -44,6 +45,7 @@ enum class Binary : std::uint8_t {
   min,
   max,
   atan2,
+  with_derivative,  // the left operand, with the derivative of the right one
   bit_and,
   bit_or,
   bit_xor,
@@ -70,6 +72,8 @@ Tensor unsigned_literal(Tracer& tracer, DType type, std::uint64_t value);
 Tensor real_literal(Tracer& tracer, DType type, double value);
 
 Tensor cast(Tracer& tracer, const Tensor& value, DType type);
+// A cast that the program spells out, after which a literal has only the digits of that type.
+Tensor explicit_cast(Tracer& tracer, const Tensor& value, DType type);
 Tensor bit_cast(Tracer& tracer, const Tensor& value, DType type);
 
 Tensor unary(Tracer& tracer, Unary op, const Tensor& operand);

@@ -28,19 +28,19 @@ Range normalised(Tracer& tracer, const Range& range) {
     if (is_integer(part->dtype) && bit_width(part->dtype) == 64) type = DType::i64;
   }
   for (const Tensor* part : {&range.begin, &range.end, &step}) {
-    if (!tracer.options().debug || part->dtype != unsigned_integer(bit_width(type))) continue;
+    if (part->dtype != unsigned_integer(bit_width(type))) continue;
     const std::array message = {
         Phrase{"the bound "}, Phrase{"", *part},
         Phrase{concatenate(" does not fit the loop's ", name(type), " index")}};
     const Scalar bound{&tracer.builder(), (*part)[0]};
-    check(tracer, (bound < bound.with_bits(sign_bit(type))).value, message);
+    require(tracer, (bound < bound.with_bits(sign_bit(type))).value, message);
   }
   Range result{cast(tracer, range.begin, type), cast(tracer, range.end, type),
                cast(tracer, step, type)};
   const Value stride = (*result.step)[0];
   if (stride->integer() == 0) throw Error(ErrorKind::type, "the step of a range cannot be zero");
   const std::array message = {Phrase{"the step of a range is zero"}};
-  check(tracer, tracer.builder().cast(stride, DType::u1), message);
+  require(tracer, tracer.builder().cast(stride, DType::u1), message);
   return result;
 }
 
@@ -83,6 +83,15 @@ UnitRange unit_range(ir::Builder& builder, const Range& range) {
   count = count.apply(Op::min, count.with_bits(std::numeric_limits<std::int64_t>::max()));
   count = count.as(DType::i64);
   return {count.constant(0), count, begin, step};
+}
+
+// A branch's result, except where that side gave a literal, which would lose its digits there.
+Tensor with_literals(Tracer& tracer, Tensor result, const Tensor& side) {
+  for (int k = 0; k < side.shape.count(); ++k) {
+    if (tracer.literals().number_of(side[k]) && tracer.builder().is_visible(side[k]))
+      result.elements[k] = side[k];
+  }
+  return result;
 }
 
 bool same_type(const Tensor& value, const auto& other) {
@@ -171,9 +180,10 @@ std::vector<Tensor> ControlFlow::end_if(std::vector<Tensor> values) {
   const auto take = [&](Shape shape) { return generate(shape, [&](int) { return *next++; }); };
   for (std::size_t k = 0; k < values.size(); ++k) {
     const Tensor first = take(branch.values[k].shape);
-    values[k] = same_type(first, values[k])
-                    ? first
-                    : select(tracer_, Tensor::of(branch.condition), first, take(values[k].shape));
+    const Tensor second = same_type(first, values[k]) ? first : take(values[k].shape);
+    values[k] = select(tracer_, Tensor::of(branch.condition),
+                       with_literals(tracer_, first, branch.values[k]),
+                       with_literals(tracer_, second, values[k]));
   }
   return values;
 }
@@ -190,6 +200,8 @@ std::vector<Tensor> ControlFlow::begin_parallel(Loop& loop, std::span<const Rang
   std::vector<UnitRange> axes;
   for (const Range& range : ranges) {
     const UnitRange& axis = axes.emplace_back(unit_range(builder, range));
+    if ((*range.step)[0]->integer() == -1 && axes.size() < 64)
+      loop.counts_down |= std::int64_t{1} << (axes.size() - 1);
     loop.bounds.insert(loop.bounds.end(), {axis.low.value, axis.high.value});
   }
   tracer_.open_region();
@@ -287,8 +299,8 @@ void ControlFlow::end_loop() {
   builder.set_location(loop.location);
   close_scope(loop.continue_label);
   if (loop.random) {
-    builder.append(Op::parallel, {}, std::move(loop.bounds), {.target = loop.hints},
-                   {tracer_.close_region()});
+    builder.append(Op::parallel, {}, std::move(loop.bounds),
+                   {.immediate = loop.counts_down, .target = loop.hints}, {tracer_.close_region()});
   }
   for (Level& level : std::views::reverse(loop.levels)) {
     builder.loop(std::move(level.initial), tracer_.close_region(std::move(level.next)));

@@ -75,6 +75,7 @@ class ControlFlow {
     // Of a parallel loop.
     std::optional<RandomStream> random;
     ir::Values bounds;
+    std::int64_t counts_down = 0;  // a bit for each axis
     int hints = 0;
   };
   struct Function {

@@ -74,14 +74,14 @@ Tensor assemble(Tracer& tracer, std::span<const Tensor> parts, Shape shape,
   result.dtype = type.value_or(result.dtype);
   for (const Tensor& part : parts) {
     for (const ir::Value element : part.elements) {
-      result.elements.push_back(tracer.builder().cast(element, result.dtype));
+      result.elements.push_back(tracer.literals().convert(element, result.dtype));
     }
   }
   if (std::ssize(result.elements) != shape.count()) {
     throw Error(ErrorKind::type, concatenate(result.describe(), " cannot be made from ",
                                              result.elements.size(), " values"));
   }
-  return result;
+  return type ? explicit_cast(tracer, result, *type) : result;
 }
 
 Tensor reduce(Tracer& tracer, Binary op, const Tensor& value) {
@@ -174,12 +174,13 @@ Tensor inverse(Tracer& tracer, const Tensor& matrix) {
   const Tensor real = cast(tracer, matrix, type);
   const int size = matrix.shape.rows;
   const unsigned all = (1U << size) - 1;
-  const Scalar scale = 1.0 / minor_of(tracer.builder(), real, all, all);
+  // Its reciprocal may overflow, and 41 * (1 / 41) is not 1.
+  const Scalar whole = minor_of(tracer.builder(), real, all, all);
   return generate(matrix.shape, [&](int k) {
     const int row = k / size;
     const int column = k % size;
     const Scalar entry =
-        scale * minor_of(tracer.builder(), real, all & ~(1U << column), all & ~(1U << row));
+        minor_of(tracer.builder(), real, all & ~(1U << column), all & ~(1U << row)) / whole;
     return ((row + column) % 2 == 0 ? entry : -entry).value;
   });
 }

@@ -42,7 +42,11 @@ void print(Tracer& tracer, std::span<const Phrase> phrases) {
 }
 
 void check(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases) {
-  if (!tracer.options().debug || condition->integer() == 1) return;
+  if (tracer.options().debug) require(tracer, condition, phrases);
+}
+
+void require(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases) {
+  if (condition->integer() == 1) return;
   ir::Values operands{condition};
   const int message = compose(tracer, phrases, operands);
   tracer.builder().append(ir::Op::check, {}, std::move(operands), {.target = message});

@@ -18,7 +18,9 @@ struct Phrase {
 // A vector prints as [1, 2] and a matrix as [[1, 2], [3, 4]].
 void print(Tracer& tracer, std::span<const Phrase> phrases);
 
-// In debug mode, stops the kernel with the message unless the u1 `condition` holds.
+// Stops the kernel with the message unless the u1 `condition` holds.
+void require(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases);
+// The same, in debug mode only.
 void check(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases);
 
 }  // namespace taichi_lite::frontend

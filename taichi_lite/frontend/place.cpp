@@ -142,8 +142,11 @@ Value access(Tracer& tracer, const Place& place, int k, Op on_variable, Op on_bu
   operands.insert(operands.end(), values);
   const ir::Type type = on_buffer == Op::store ? ir::Type{} : ir::Type::of(place.dtype);
   const ir::Attributes attributes{.target = place.target, .atomic = atomic};
-  if (place.is_variable())
-    return builder.append(on_variable, type, std::move(operands), attributes);
+  if (place.is_variable()) {
+    const Value result = builder.append(on_variable, type, std::move(operands), attributes);
+    if (on_variable == Op::get) tracer.literals().note_read(result);
+    return result;
+  }
 
   if (on_buffer != Op::load) tracer.mark_written(place.target, place.components[k]);
   const int location = builder.location();
@@ -210,6 +213,13 @@ Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
     if (initial[k]->is_constant() && initial[k]->bits() == 0) continue;
     access(tracer, place, k, Op::set, Op::store, {initial[k]});
   }
+  return place;
+}
+
+Place declare_parameter(Tracer& tracer, std::string name, const Tensor& argument) {
+  Place place = declare(tracer, std::move(name), argument);
+  for (int k = 0; k < argument.shape.count(); ++k)
+    tracer.literals().pass_through(place.target, k, argument[k]);
   return place;
 }
 

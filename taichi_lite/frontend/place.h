@@ -27,6 +27,9 @@ struct Place {
 
 // A new variable that holds a copy of the value.
 Place declare(Tracer& tracer, std::string name, const Tensor& initial);
+// The same for an inlined function's parameter, in which a literal keeps its digits.
+Place declare_parameter(Tracer& tracer, std::string name, const Tensor& argument);
+
 // One element of a buffer. A vector among the indices stands for its entries.
 Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices);
 

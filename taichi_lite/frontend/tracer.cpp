@@ -10,6 +10,7 @@ Tracer::Tracer(std::string name, LanguageOptions options) : options_(options) {
     throw Error(ErrorKind::argument, "default_fp must be a float type and default_ip an integer");
   }
   kernel_.signature.name = std::move(name);
+  kernel_.iterations = options.iterations;
   builder_.set_fast_math(options.fast_math);
 }
 

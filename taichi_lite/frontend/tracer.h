@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "taichi_lite/frontend/literals.h"
 #include "taichi_lite/frontend/tensor.h"
 #include "taichi_lite/ir/builder.h"
 #include "taichi_lite/ir/kernel.h"
@@ -17,6 +18,7 @@ struct LanguageOptions {
   DType default_integer = DType::i32;
   bool debug = false;  // emit asserts, and checks of divisors and of vector indices
   bool fast_math = true;
+  ir::Iterations iterations = ir::Iterations::unordered;
 };
 
 // How an array parameter is indexed.
@@ -40,6 +42,7 @@ class Tracer {
   [[nodiscard]] const LanguageOptions& options() const { return options_; }
   [[nodiscard]] const ir::Kernel& kernel() const { return kernel_; }
   ir::Builder& builder() { return builder_; }
+  Literals& literals() { return literals_; }
 
   // Gives a number for `Builder::set_location`.
   int add_location(SourceLocation location);
@@ -78,6 +81,7 @@ class Tracer {
   LanguageOptions options_;
   ir::Kernel kernel_;
   ir::Builder builder_;
+  Literals literals_{builder_};
   std::vector<ArrayTraits> traits_;  // for each buffer
   std::vector<Warning> warnings_;
   int depth_ = 0;

@@ -1,5 +1,7 @@
 #include "taichi_lite/ir/derivatives.h"
 
+#include <numbers>
+
 #include "taichi_lite/ir/builder.h"
 
 namespace taichi_lite::ir::derivative {
@@ -90,6 +92,10 @@ Value sqrt(Builder& b, const Partial& at, Value factor) {
 
 Value exp(Builder& b, const Partial& at, Value factor) { return times(b, factor, at.result); }
 Value log(Builder& b, const Partial& at, Value factor) { return over(b, factor, at.operands[0]); }
+
+Value log2(Builder& b, const Partial& at, Value factor) {
+  return b.binary(Op::mul, log(b, at, factor), like(b, factor, std::numbers::log2e));
+}
 
 Value sin(Builder& b, const Partial& at, Value factor) {
   return times(b, factor, b.unary(Op::cos, at.operands[0]));

@@ -14,7 +14,8 @@ using Rule = std::remove_pointer_t<Derivative>;
 
 Rule zero, one, neg, sub, select, of_stand_in;
 Rule mul, mul_add;
-Rule abs, extremum, div, remainder, sqrt, exp, log, sin, cos, tan, asin, acos, tanh, atan2, pow;
+Rule abs, extremum, div, remainder, sqrt, exp, log, log2, sin, cos, tan, asin, acos, tanh, atan2,
+    pow;
 
 // The term, or zero where the factor is.
 const Node* unless_zero(Builder& builder, const Node* factor, const Node* term);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,7 @@ struct LoopHints {
   int max_threads = 0;
   int block_size = 0;
   int lanes = 0;
+  bool in_order = false;  // it runs as a serial loop would, on any backend
 };
 
 // A buffer that each thread of a task may update in a copy of its own.
@@ -65,6 +67,12 @@ struct AtomicReport {
   std::string reason;
 };
 
+// A change to an element that other iterations of the loop read or change as well.
+struct SharedUpdate {
+  int location = 0;
+  int buffer = 0;
+};
+
 // A barrier separates each task from the next. A serial task's graph runs once. A parallel task's
 // graph runs on every worker, and its one `parallel` node runs that worker's share of the loop.
 struct Task {
@@ -72,6 +80,8 @@ struct Task {
   bool parallel = false;
   int location = 0;
   LoopHints hints;
+  bool in_order = false;  // one lane of one thread runs the loop, from its first iteration
+  std::optional<SharedUpdate> ordered_by;  // the reason, unless the user asked for that
   std::vector<CopiedTarget> copied;
 
   int lanes = 1;
@@ -87,6 +97,13 @@ struct Task {
   std::vector<AtomicReport> atomics;
 };
 
+// How the iterations of a kernel's parallel loops may depend on one another.
+enum class Iterations : std::uint8_t {
+  unordered,    // they may meet at an element, which the compiler then protects
+  independent,  // the author vouches that only atomics meet, and that their order is free
+  in_order,     // on the CPU, they give the results of running one after another
+};
+
 // The frontend gives a kernel one task that holds all its code, with `parallel` nodes in the root
 // region or in scopes within it. The root's yields are the kernel's results, element by element.
 struct Kernel {
@@ -96,6 +113,7 @@ struct Kernel {
   std::vector<LoopHints> hints;                             // indexed by a parallel node's target
   std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
   std::vector<Task> tasks;
+  Iterations iterations = Iterations::unordered;
 
   [[nodiscard]] const Buffer& buffer(int number) const {
     return buffers[static_cast<std::size_t>(number)];

@@ -49,8 +49,8 @@ struct Attributes {
   int lane_stride = 0;
   AtomicOp atomic = AtomicOp::add;
   Sharing sharing = Sharing::shared;
-  bool relaxed = false;    // a read that other threads may be updating atomically
-  bool fast = false;       // float arithmetic may be contracted, reassociated or use reciprocals
+  bool relaxed = false;    // a read of what others update atomically; an atomic that is no lock
+  bool fast = false;       // a product may fuse with its sum, and a loop's sum be reordered
   bool streaming = false;  // a write that should go past the cache
   bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
   bool operator==(const Attributes&) const = default;

@@ -178,6 +178,7 @@ constexpr std::array table = {
 
     same(Op::exp, "exp", 1, floats, 20, nullptr, derivative::exp),
     same(Op::log, "log", 1, floats, 25, nullptr, derivative::log),
+    same(Op::log2, "log2", 1, floats, 25, nullptr, derivative::log2),
     same(Op::sin, "sin", 1, floats, 25, nullptr, derivative::sin),
     same(Op::cos, "cos", 1, floats, 25, nullptr, derivative::cos),
     same(Op::tan, "tan", 1, floats, 35, nullptr, derivative::tan),
@@ -204,6 +205,7 @@ constexpr std::array table = {
     other(Op::write, "write", effect, variadic, 2),
     other(Op::update, "update", effect, variadic, 4),
 
+    other(Op::fence, "fence", effect, 0, 0),
     other(Op::print, "print", effect, variadic, 500),
     other(Op::check, "check", effect, variadic),
 

@@ -75,6 +75,7 @@ enum class Op : std::uint8_t {
   // Functions that `expand_math` writes out. Float `rem`, `floor_div` and `floor_mod` go with them.
   exp,
   log,
+  log2,
   sin,
   cos,
   tan,
@@ -107,6 +108,8 @@ enum class Op : std::uint8_t {
   update,  // (pointer, offset, value) or (pointer, offset, expected, value): gives the old value.
   // An add whose result is unused may take one value for each scalar of a run.
 
+  fence,  // other threads see the accesses before it happen before those after it
+
   print,  // (values...) of message `target`
   check,  // (u1, values...): stops the kernel with message `target` unless it holds
 
@@ -114,7 +117,8 @@ enum class Op : std::uint8_t {
   branch,    // (u1): runs the first or the second region, whose yields become the results
   loop,      // (initial values...): repeats its region, whose yields are the next arguments
   exit_if,   // (u1, values...): directly in a loop's region; ends it with these results
-  parallel,  // (begin, end for each axis): its region runs once for each index, in any order
+  parallel,  // (begin, end for each axis): its region runs once for each index, in any order.
+             // `immediate` has a bit for each axis that the program counts down
   scope,     // runs its region; `target` is a label. A failed check leaves a scope, or the task
   leave,     // jumps past the end of the enclosing scope labelled `target`
 

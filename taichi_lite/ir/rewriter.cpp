@@ -61,7 +61,8 @@ Value Rewriter::mapped(Value value) {
   Value& replacement = mapping_[value];
   if (replacement == nullptr) {
     expect(value->category() == Category::leaf, "a value is rewritten before its uses");
-    replacement = builder_.leaf(value->op, value->type, *value);
+    replacement = value->is_constant() ? builder_.constant(value->dtype(), value->bits())
+                                       : builder_.leaf(value->op, value->type, *value);
   }
   return replacement;
 }

@@ -136,7 +136,7 @@ class AxisArranger : public Rewriter {
 
 void arrange_axes(Kernel& kernel, const Target& target) {
   for (Task& task : kernel.tasks) {
-    if (!task.parallel) continue;
+    if (!task.parallel || task.in_order) continue;
     const Node& loop = analysis::parallel_loop(*task.graph);
     if (loop.regions[0].arguments.size() == 1) continue;
     Axes order = order_by_locality(kernel, loop);

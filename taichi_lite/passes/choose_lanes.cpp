@@ -30,18 +30,13 @@ struct Choice {
   std::string reason;
 };
 
-// A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
-std::string_view needs_one_lane(const Region& region, bool in_loop) {
-  for (const Node* node : region.body) {
-    if (node->op == Op::print) return "the loop prints";
-    if (node->op == Op::update && node->used && in_loop)
-      return "an inner loop may wait on an atomic's result";
-    for (const Region& nested : node->regions) {
-      const auto reason = needs_one_lane(nested, in_loop || node->op == Op::loop);
-      if (!reason.empty()) return reason;
-    }
-  }
-  return "";
+std::string_view needs_one_lane(const Task& task, const Region& body) {
+  if (task.in_order) return "its iterations may depend on one another, so they run in order";
+  bool prints = false;
+  walk(body, [&](const Node& node) { prints = prints || node.op == Op::print; });
+  if (prints) return "the loop prints";
+  // A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
+  return analysis::waits_on_atomic(body) ? "an inner loop may wait on an atomic's result" : "";
 }
 
 class LaneChooser {
@@ -59,7 +54,7 @@ class LaneChooser {
   }
 
   [[nodiscard]] Choice choose(int requested) const {
-    if (const auto reason = needs_one_lane(loop_.regions[0], false); !reason.empty())
+    if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
       return {1, std::string(reason)};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
     Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();

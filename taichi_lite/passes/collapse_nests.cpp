@@ -93,7 +93,8 @@ class Collapser : public Rewriter {
 bool is_shared_reduction(const Kernel& kernel, const Graph& nest, const Values& accesses) {
   const Node& first = *accesses[0];
   const auto agrees = [&](Value access) {
-    return access->op == Op::atomic && !access->used && access->atomic == first.atomic;
+    return access->op == Op::atomic && !access->used && access->atomic == first.atomic &&
+           !analysis::rounds_as_written(kernel, *access);
   };
   return std::ranges::all_of(accesses, agrees) && reduction_of(first.atomic) &&
          !analysis::changes_are_disjoint(analysis::parallel_loop(nest), accesses,
@@ -148,6 +149,7 @@ void collapse_nests(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     // A block size or a lane count was chosen for the loop as it is written.
     if (!task.parallel || task.hints.block_size != 0 || task.hints.lanes != 0) continue;
+    if (task.in_order) continue;
     // A middle loop follows memory only together with the one inside it.
     std::shared_ptr<const Graph> nest = task.graph;
     while (analysis::parallel_loop(*nest).regions[0].arguments.size() < most_axes) {

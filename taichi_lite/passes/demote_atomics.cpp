@@ -14,6 +14,8 @@ namespace {
 
 using namespace ir;
 
+bool is_serial(const Task& task) { return !task.parallel || task.in_order; }
+
 class Demoter : public Rewriter {
  public:
   Demoter(const Kernel& kernel, Task& task, const std::vector<bool>& demoted)
@@ -27,7 +29,7 @@ class Demoter : public Rewriter {
     }
     report_atomic(
         kernel_, task_, node, AtomicLowering::plain,
-        task_.parallel ? "no other iteration changes this element" : "the code is serial");
+        is_serial(task_) ? "the code is serial" : "no other iteration changes this element");
     const auto address_size = static_cast<std::size_t>(kernel_.buffer(node.target).rank) + 1;
     const std::span operands(node.operands);
     Values address = mapped(operands.first(address_size));
@@ -54,7 +56,7 @@ void demote_atomics(Kernel& kernel, Variant variant) {
     for (int buffer = 0; buffer < std::ssize(demoted); ++buffer) {
       if (std::ranges::count(accesses.to(buffer), Op::atomic, &Node::op) == 0) continue;
       demoted[static_cast<std::size_t>(buffer)] =
-          !task.parallel ||
+          is_serial(task) ||
           (!accesses.is_aliased(buffer) &&
            analysis::changes_are_disjoint(analysis::parallel_loop(graph), accesses.to(buffer),
                                           kernel.buffer(buffer).rank, invariant));

@@ -47,6 +47,7 @@ class MathExpander : public ir::Rewriter {
     switch (op) {
       case Op::exp: return math::exp(x);
       case Op::log: return math::log(x);
+      case Op::log2: return math::log2(x);
       case Op::sin: return math::sin(reduced(x));
       case Op::cos: return math::cos(reduced(x));
       case Op::tan: return math::tan(reduced(x));

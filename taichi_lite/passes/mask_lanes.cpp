@@ -96,6 +96,7 @@ class Masker : public Rewriter {
     if (node.op != Op::read || batch_.touches(node.target)) batch_.flush();
     switch (node.op) {
       case Op::read: rewrite_read(node); break;
+      case Op::fence: copy(node); break;
       case Op::check: rewrite_check(node); break;
       case Op::branch: rewrite_branch(node); break;
       case Op::loop: rewrite_loop(node); break;
@@ -318,7 +319,8 @@ class Masker : public Rewriter {
       mask_ = outer;
       return convert(side.yields, results);
     };
-    if (is_safe_unguarded(side)) return run();
+    // A mask that has folded to a constant is empty, and a read would take it for a full one.
+    if (mask->type.varying && is_safe_unguarded(side)) return run();
     const Value entered = any(mask);
     b.open_region();
     Region taken = b.close_region(run());

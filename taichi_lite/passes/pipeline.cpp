@@ -15,21 +15,24 @@
 #include "taichi_lite/passes/expand_atomics.h"
 #include "taichi_lite/passes/expand_halves.h"
 #include "taichi_lite/passes/expand_math.h"
+#include "taichi_lite/passes/fence_atomics.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/join_rows.h"
+#include "taichi_lite/passes/keep_order.h"
+#include "taichi_lite/passes/limit_fast_math.h"
 #include "taichi_lite/passes/lower_layout.h"
 #include "taichi_lite/passes/mask_lanes.h"
-#include "taichi_lite/passes/pin_extrema.h"
 #include "taichi_lite/passes/privatize_atomics.h"
+#include "taichi_lite/passes/privatize_variables.h"
 #include "taichi_lite/passes/promote_variables.h"
+#include "taichi_lite/passes/protect_updates.h"
 #include "taichi_lite/passes/schedule_ranges.h"
 #include "taichi_lite/passes/split_tasks.h"
 #include "taichi_lite/passes/stream_outputs.h"
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes {
-
 ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& options,
                  const Target& target) {
   const auto run = [&](auto pass, const auto&... arguments) {
@@ -45,13 +48,20 @@ ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& optio
   };
   ir::verify(kernel);
   run(drop_hints);
-  run(pin_extrema);
   if (options.check_bounds) run(check_bounds);
   run(structure_exits);
+  run(privatize_variables);
   run(promote_variables);
   run(split_tasks);
+  if (kernel.iterations == ir::Iterations::unordered ||
+      (kernel.iterations == ir::Iterations::in_order && target.is_gpu)) {
+    run_on_loops(protect_updates, variant, Reductions::atomic);
+  }
+  run_on_loops(keep_order, variant, target);
   run_on_loops(collapse_nests, variant);
   run_on_loops(demote_atomics, variant);
+  run_on_loops(limit_fast_math, variant);
+  run_on_loops(fence_atomics, variant);
   run_on_loops(privatize_atomics, variant, target);
   run_on_loops(arrange_axes, target);
   if (!target.is_gpu) run_on_loops(join_rows, variant);

@@ -1,11 +1,13 @@
 #include "taichi_lite/passes/privatize_atomics.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <span>
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/analysis/reach.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/atomic_report.h"
 #include "taichi_lite/passes/internal_buffers.h"
@@ -64,6 +66,21 @@ class Privatizer : public Rewriter {
     });
   }
 
+  // A copy adds up an iteration's updates before it meets the element's old value. That rounds
+  // otherwise than the program does, unless there is one update, or others share the element
+  // anyway.
+  [[nodiscard]] bool may_change_rounding(int buffer) const {
+    const Values& updates = accesses_.to(buffer);
+    if (!analysis::rounds_as_written(kernel_, *updates[0])) return false;
+    const auto [known, is_new] = changes_rounding_.try_emplace(buffer, false);
+    if (!is_new) return known->second;
+    const analysis::Reach reach(kernel_, source(), variant_);
+    const auto repeats = [&](Value update) {
+      return !reach.is_plainly_shared(*update) && !reach.is_only_update(*update);
+    };
+    return known->second = std::ranges::any_of(updates, repeats);
+  }
+
   // Considers the accesses to the whole buffer, or only those that may touch the same element.
   [[nodiscard]] std::string_view obstacle(const Node& atomic, bool whole_buffer) const {
     if (const auto own = conflict(atomic, atomic); !own.empty()) return own;
@@ -72,6 +89,8 @@ class Privatizer : public Rewriter {
       const auto found = conflict(atomic, *access);
       if (!found.empty() && (whole_buffer || !are_apart(atomic, *access))) return found;
     }
+    if (whole_buffer && may_change_rounding(atomic.target))
+      return "fast_math is off, and an iteration may update one element several times";
     const bool strided =
         variant_.strided && kernel_.buffer(atomic.target).kind == Buffer::Kind::array;
     return whole_buffer && strided ? "an array argument is not contiguous" : "";
@@ -213,6 +232,7 @@ class Privatizer : public Rewriter {
   NodeMap<bool> invariant_;
   std::vector<Accumulator> accumulators_;
   NodeMap<int> accumulator_of_;
+  mutable std::map<int, bool> changes_rounding_;  // by buffer
   std::vector<double> copied_updates_;  // for each buffer, in one iteration; 0 if it has no copies
 };
 

@@ -14,6 +14,7 @@ import taichi_lite as ti
 UNARY = {
     "exp": np.exp,
     "log": np.log,
+    "log2": np.log2,
     "sin": np.sin,
     "cos": np.cos,
     "tan": np.tan,
@@ -131,7 +132,7 @@ def samples(name, dtype, count, seed=0):
     parts = [subnormal, spread(random, count, -30, 0), uniform(-1, 1)]
     if name == "exp":
         parts.append(uniform(lowest - 2, highest + 2) * np.log(2))
-    elif name == "log":
+    elif name in ("log", "log2"):
         parts += [uniform(0.25, 4), around_one]
     elif name == "tanh":
         parts.append(uniform(-22, 22))
@@ -145,7 +146,7 @@ def samples(name, dtype, count, seed=0):
 
 
 def worst_error(name, dtype, batches, stride):
-    function = compiled(getattr(ti, name))
+    function = compiled(getattr(ti.math, name))
     if dtype == np.float32 and name in UNARY:
         size = stride << 14
         patterns = (np.arange(k, min(k + size, 2**32), stride) for k in range(0, 2**32, size))

@@ -210,7 +210,8 @@ def test_a_store_after_an_atomic_comes_after_it(schedule):
             total[None] += 8.0
             total[None] = 0.5
 
-    run(1)
+    with pytest.warns(UserWarning, match="one after another"):
+        run(1)
     assert total[None] == 0.5
 
 

@@ -12,6 +12,7 @@ FUNCTIONS = [
     lambda a, b: -a + b - a * b / (a + 2),
     lambda a, b: ti.sqrt(a) + ti.rsqrt(b) + ti.abs(a - b),
     lambda a, b: ti.exp(a) * ti.log(b),
+    lambda a, b: a * ti.math.log2(b),
     lambda a, b: ti.sin(a) * ti.cos(b) + ti.tan(a) + ti.tanh(b),
     lambda a, b: ti.asin(a) * ti.acos(b) + ti.atan2(a, -b),
     lambda a, b: a**b + a**3 + b**-2 + a**0.5 + 2.0**a,

@@ -131,13 +131,13 @@ def test_a_range_with_a_step_never_overflows(serial, known_step):
     cases = [(*bounds, step) for bounds in BOUNDS for step in steps]
     if known_step is None:
         cases += [(LOW, HIGH, 2**30), (HIGH, LOW, LOW)]
-        assert summarise(0, 9, 0).to_list() == [0, 0]
+        with pytest.raises(ti.TaichiAssertionError, match="step of a range is zero"):
+            summarise(0, 9, 0)
     for case in cases:
         assert summarise(*case).to_list() == [len(range(*case)), sum(range(*case))], case
 
 
-@pytest.mark.init(debug=True)
-def test_debug_mode_reports_a_bound_that_the_index_cannot_hold():
+def test_a_bound_that_the_index_cannot_hold_raises():
     @ti.kernel
     def count(n: ti.u32) -> ti.i32:
         total = 0

@@ -105,8 +105,8 @@ def draws(start, **options):
         fill(row)
     return ti.distributed.all_reduce(numbers)
 
-for _ in range(2):
-    own = draws(ti.distributed.init)
+for start in (ti.distributed.init, ti.distributed.init, ti.init):
+    own = draws(start)
     assert len(np.unique(own)) == own.size
 assert (draws(ti.init, random_seed=0) == own[0]).all()
 assert (draws(ti.distributed.init, random_seed=0) == own[0]).all()

@@ -60,7 +60,7 @@ def assert_same(result, expected, *operands):
 @in_each_precision
 @pytest.mark.parametrize("name", REFERENCES)
 def test_whole_domain_is_within_four_ulp_and_special_values_are_exact(name, dtype, target):
-    function, reference = compiled(getattr(ti, name)), REFERENCES[name]
+    function, reference = compiled(getattr(ti.math, name)), REFERENCES[name]
     edges = edge_operands(dtype, 1 if name in UNARY else 2)
     for operands in (samples(name, dtype, 4000), edges):
         assert_within(4, function(*operands), exact(reference, *operands), *operands)
@@ -76,7 +76,7 @@ def test_angles_nearest_to_multiples_of_half_pi_match_mpmath(name, dtype):
     angles = near_multiples_of_half_pi(dtype)
     with mpmath.workdps(30):
         expected = [np.longdouble(str(getattr(mpmath, name)(float(x)))) for x in angles]
-    assert_within(4, compiled(getattr(ti, name))(angles), np.array(expected), angles)
+    assert_within(4, compiled(getattr(ti.math, name))(angles), np.array(expected), angles)
 
 
 # The result of atan2 is at least an f32.
@@ -87,7 +87,7 @@ def test_half_precision_is_within_one_ulp(name):
     # A signalling NaN would make the C library's pow(1, NaN) a NaN.
     every = np.where(np.isnan(every), np.float16("nan"), every)
     operands = [every] if name in UNARY else [every, np.random.default_rng(0).permutation(every)]
-    result = compiled(getattr(ti, name))(*operands)
+    result = compiled(getattr(ti.math, name))(*operands)
     assert_within(1, result, exact(REFERENCES[name], *operands), *operands)
 
 

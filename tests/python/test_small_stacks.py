@@ -74,6 +74,7 @@ WORK = {
     "saved_modules": """
         module = ti.aot.Module()
         module.add_kernel(tables)
+        module.add_kernel(nested)
         module.save("saved")
         check_tables(ti.aot.load("saved").tables)
     """,

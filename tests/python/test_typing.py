@@ -88,14 +88,6 @@ def test_literals_and_python_types_follow_the_defaults():
     assert tenth() == 2**40 * 0.1
 
 
-def test_only_a_typed_literal_keeps_full_precision():
-    @ti.kernel
-    def tenths() -> ti.types.vector(2, ti.f64):
-        return [ti.f64(0.1), ti.cast(0.1, ti.f64)]
-
-    assert tenths().to_list() == [0.1, float(np.float32(0.1))]
-
-
 def test_python_values_are_combined_before_they_are_rounded():
     @ti.kernel
     def difference() -> ti.f32:

@@ -20,7 +20,7 @@ from taichi_lite._tracing.statements import Walker
 from taichi_lite._tracing.trace import Trace
 from taichi_lite._tracing.variables import (
     Packed,
-    copy_to_variables,
+    copy_to_parameters,
     reference,
     require_place,
     snapshot,
@@ -136,7 +136,7 @@ class InlineFunction:
             value = trace.lift(value)
             if not annotation.accepts(annotation.dtype, value.get_shape()):
                 raise TaichiSyntaxError(f"argument '{name}' must be {annotation}, not {value!r}")
-        return copy_to_variables(trace, name, _cast_scalars(trace, annotation, value))
+        return copy_to_parameters(trace, name, _cast_scalars(trace, annotation, value))
 
     def call(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = self._source.name

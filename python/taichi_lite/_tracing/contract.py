@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taichi_lite._dtypes import DataType
+from taichi_lite._options import Options
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,11 @@ class TraceOptions:
     default_ip: DataType
     debug: bool = False
     fast_math: bool = True
+    in_order: bool = False
+
+    @classmethod
+    def of(cls, given: Options) -> TraceOptions:
+        return cls(given.default_fp, given.default_ip, given.debug, given.fast_math, given.in_order)
 
 
 @dataclass(frozen=True)

@@ -255,8 +255,7 @@ class Expr(RunTimeValue):
     def normalized(self, eps: Any = 0) -> Expr:
         """The vector divided by its length plus `eps`."""
         value = self._real()
-        length = _plus(value.norm(), eps)
-        return binary("*", binary("/", current().cast(1, length.dtype), length), value)
+        return binary("/", value, _plus(value.norm(), eps))
 
     def dot(self, other: Any) -> Expr:
         trace = current()

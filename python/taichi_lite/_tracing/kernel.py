@@ -119,8 +119,7 @@ class _KernelWalker(Walker):
     def finish(self, always_returns: bool) -> Any:
         if self.result_types and not self._results:
             raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
-        self.trace.issue_warnings()
-        return self.session.finish(self._results)
+        return self.trace.finish(self._results)
 
 
 def trace_kernel(

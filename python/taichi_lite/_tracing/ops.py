@@ -56,6 +56,11 @@ def log(x: Any) -> Any:
     return _real("log", np.log, x)
 
 
+def log2(x: Any) -> Any:
+    """The logarithm to base 2, which is exact at every power of two."""
+    return _real("log2", np.log2, x)
+
+
 def sin(x: Any) -> Any:
     return _real("sin", np.sin, x)
 
@@ -83,6 +88,11 @@ def tanh(x: Any) -> Any:
 def atan2(x1: Any, x2: Any) -> Any:
     """The angle of the point whose y is `x1` and whose x is `x2`."""
     return _apply_binary("atan2", np.arctan2, x1, x2)
+
+
+def with_derivative(value: Any, stand_in: Any) -> Any:
+    """`value`, which is differentiated as if it were `stand_in`."""
+    return _apply_binary("with_derivative", lambda entries, _: entries, value, stand_in)
 
 
 def abs(x: Any) -> Any:
@@ -167,7 +177,7 @@ def cast(obj: Any, dtype: Any) -> Any:
     trace = _scope.active_trace()
     if trace is not None:
         return trace.cast(obj, dtype)
-    return Matrix(obj, dtype) if isinstance(obj, (Matrix, list, tuple)) else dtype.convert(obj)
+    return Matrix(obj).cast(dtype) if isinstance(obj, (Matrix, list, tuple)) else dtype.convert(obj)
 
 
 def bit_cast(obj: Any, dtype: Any) -> Any:

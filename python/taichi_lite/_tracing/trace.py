@@ -29,6 +29,12 @@ from taichi_lite._tracing.source import Source
 MAX_STEPS = 200_000
 MAX_ENTRIES = 65_536  # as in the frontend
 
+_RUNS_IN_ORDER = (
+    "the iterations of this parallel loop share '{}', which they both read and change, so they run "
+    "one after another, on one lane of one thread. Use an atomic, or a variable defined inside the "
+    "loop; or, if the order is intended, put ti.loop_config(serialize=True) before the loop"
+)
+
 _warned: dict[str, dict[Any, Any]] = {}
 
 
@@ -47,7 +53,12 @@ class Trace:
     def __init__(self, name: str, options: TraceOptions) -> None:
         self.options = options
         self.session = open_session(
-            name, options.default_fp.code, options.default_ip.code, options.debug, options.fast_math
+            name,
+            options.default_fp.code,
+            options.default_ip.code,
+            options.debug,
+            options.fast_math,
+            options.in_order,
         )
         self.loop_config = LoopConfig()  # for the next loop
         # Above zero where loops are serial for a reason that the frontend cannot see.
@@ -80,8 +91,16 @@ class Trace:
             self._spans[location] = span
         self.session.set_location(location)
 
-    def issue_warnings(self) -> None:
-        for location, text in self.session.warnings():
+    def finish(self, results: Sequence[Operand]) -> Any:
+        """Gives the kernel's IR, and warns of what is doubtful in it."""
+        doubts = self.session.warnings()
+        kernel = self.session.finish(results)
+        doubts += [(at, _RUNS_IN_ORDER.format(shared)) for at, shared in kernel.ordered_loops()]
+        self._warn(doubts)
+        return kernel
+
+    def _warn(self, doubts: list[tuple[int, str]]) -> None:
+        for location, text in doubts:
             file, line = self._spans[location][:2]
             registry = _warned.setdefault(file, {})
             warnings.warn_explicit(text, UserWarning, file, line, registry=registry)

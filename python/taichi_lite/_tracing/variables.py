@@ -48,6 +48,12 @@ def copy_to_variables(trace: Trace, name: str, value: Any) -> Any:
     return map_numeric(lambda leaf: Expr(trace.session.declare(name, trace.operand(leaf))), value)
 
 
+def copy_to_parameters(trace: Trace, name: str, value: Any) -> Any:
+    """The same for a function's argument. A Python float keeps its digits for an f64 operand."""
+    declare = trace.session.declare_parameter
+    return map_numeric(lambda leaf: Expr(declare(name, trace.operand(leaf))), value)
+
+
 def require_place(target: Any) -> Expr:
     if type(target) is not Expr:
         raise TaichiSyntaxError(

@@ -108,9 +108,7 @@ def _trace(kernel: Kernel, arguments: list[Argument], is_gradient: bool) -> Trac
     runtime = _runtime.current()
     runtime.check_fields_are_placed()
     options = runtime.options
-    rules = _tracing.TraceOptions(
-        options.default_fp, options.default_ip, options.debug, options.fast_math
-    )
+    rules = _tracing.TraceOptions.of(options)
     try:
         traced = _tracing.trace_kernel(kernel._function, arguments, kernel._returns, rules)
     except TaichiCompilationError as error:
@@ -211,8 +209,8 @@ class Module:
         name = _checked_name(kernel.name + "_grad" * is_gradient if name is None else name)
         self._refuse_if_taken(name)
         arguments = list(_arguments(kernel, given))
-        traced = _trace(kernel, arguments, is_gradient)
-        wide = _trace_wide(kernel, arguments, is_gradient, traced)
+        traced = _core.with_stack_room(lambda: _trace(kernel, arguments, is_gradient))
+        wide = _core.with_stack_room(lambda: _trace_wide(kernel, arguments, is_gradient, traced))
         metadata = _metadata.write(kernel._parameters, traced)
         core = _runtime.current().core
         with self._lock:

@@ -16,13 +16,13 @@
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/activity.h"
 #include "taichi_lite/passes/autodiff/drop_unread_writes.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/loop_history.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
 #include "taichi_lite/passes/autodiff/racing_stores.h"
 #include "taichi_lite/passes/internal_buffers.h"
-#include "taichi_lite/passes/pin_extrema.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -339,7 +339,10 @@ class Reverser : public Rewriter {
       sums.back().second.update(AtomicOp::add, adjoint.value);
     }
     std::vector<Region> regions = {b.close_region()};
-    b.append(Op::parallel, {}, bounds, node, std::move(regions));
+    // If the loop turns out to need its order, its gradient needs the opposite one.
+    Attributes backwards = node;
+    backwards.immediate = ~node.immediate;
+    b.append(Op::parallel, {}, bounds, backwards, std::move(regions));
     for (const auto& [value, sum] : sums) gather(adjoints, value, {sum.load(), true});
   }
 

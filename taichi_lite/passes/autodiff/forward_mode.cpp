@@ -9,9 +9,10 @@
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/activity.h"
 #include "taichi_lite/passes/autodiff/drop_unread_writes.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
 #include "taichi_lite/passes/autodiff/stop_gradients.h"
-#include "taichi_lite/passes/pin_extrema.h"
+#include "taichi_lite/passes/privatize_variables.h"
 #include "taichi_lite/passes/promote_variables.h"
 #include "taichi_lite/passes/structure_exits.h"
 
@@ -207,9 +208,9 @@ class TangentBuilder : public Rewriter {
 }  // namespace
 
 Kernel forward_mode(Kernel traced, Twins duals) {
-  pin_extrema(traced);
   stop_gradients(traced);
   structure_exits(traced);
+  privatize_variables(traced);
   promote_variables(traced);
   const NodeMap<bool> active = find_active_values(traced, duals, "dual");
   Task& task = traced.tasks[0];

@@ -8,9 +8,9 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
-#include "taichi_lite/passes/pin_extrema.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {

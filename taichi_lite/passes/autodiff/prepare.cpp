@@ -4,16 +4,16 @@
 #include "taichi_lite/passes/autodiff/isolate_shared_variables.h"
 #include "taichi_lite/passes/autodiff/reuse_loads.h"
 #include "taichi_lite/passes/autodiff/stop_gradients.h"
-#include "taichi_lite/passes/pin_extrema.h"
+#include "taichi_lite/passes/privatize_variables.h"
 #include "taichi_lite/passes/promote_variables.h"
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
 
 void prepare(ir::Kernel& kernel) {
-  pin_extrema(kernel);
   stop_gradients(kernel);
   structure_exits(kernel);
+  privatize_variables(kernel);
   isolate_shared_variables(kernel, largest_variable);
   promote_variables_up_to(kernel, largest_variable);
   reuse_loads(kernel);

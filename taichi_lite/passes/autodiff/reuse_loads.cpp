@@ -5,7 +5,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
-#include "taichi_lite/passes/pin_extrema.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {

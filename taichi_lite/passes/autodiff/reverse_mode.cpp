@@ -4,10 +4,11 @@
 
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/passes/autodiff/backward_pass.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
 #include "taichi_lite/passes/autodiff/overwrites.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
-#include "taichi_lite/passes/pin_extrema.h"
+#include "taichi_lite/passes/ordered_loops.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -42,6 +43,9 @@ void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Twin
 }  // namespace
 
 Kernel reverse_mode(Kernel traced, const Twins& gradients) {
+  // The gradient of a shared element passes from each iteration to the one before it.
+  for (const OrderedLoop& loop : find_ordered_loops(traced, Reductions::ordered))
+    traced.hints[loop.hints].in_order = true;
   prepare(traced);
   refuse_extrema_of_sums(traced, *traced.tasks[0].graph, gradients);
   BackwardPass backward = build_backward_pass(traced, gradients);

@@ -6,8 +6,8 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/backward_pass.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
-#include "taichi_lite/passes/pin_extrema.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {

@@ -84,7 +84,9 @@ class GridScheduler : public Rewriter {
     Builder& b = builder();
     const DType type = start->dtype();
     const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), type);
-    const Value stride = b.binary(Op::mul, blocks, b.integer(type, task_.block_size));
+    const Value stride = task_.in_order
+                             ? b.integer(type, 1)
+                             : b.binary(Op::mul, blocks, b.integer(type, task_.block_size));
     return b.loop({start}, [&](const Values& at) -> Values {
       const auto ahead = [&](int k) {
         return b.binary(Op::add, at[0], b.binary(Op::mul, stride, b.integer(type, k)));
@@ -108,12 +110,16 @@ class GridScheduler : public Rewriter {
     const bool narrow =
         task_.iterations >= 0 && task_.iterations <= std::numeric_limits<std::int32_t>::max();
     const DType type = narrow ? DType::u32 : DType::u64;
+    if (task_.in_order) task_.iterations = 1;
     unless_stopped([&] {
       const Value block = b.cast(b.leaf(Op::block_index, Type::of(DType::i32)), type);
       Value position =
           b.binary(Op::add, b.binary(Op::mul, block, b.integer(type, task_.block_size)),
                    b.cast(b.leaf(Op::lane_index, Type::of(DType::i32)), type));
-      if (task_.copied.empty() && analysis::code_size(loop.regions[0]) <= short_body) {
+      if (task_.in_order) {
+        // The first thread takes every iteration, and the others start at the end.
+        position = b.select(b.cast(position, DType::u1), b.cast(count, type), position);
+      } else if (task_.copied.empty() && analysis::code_size(loop.regions[0]) <= short_body) {
         position = emit_strides(loop, position, b.cast(count, type), unroll_factor);
       }
       emit_strides(loop, position, b.cast(count, type), 1);
@@ -140,7 +146,9 @@ void schedule_grid(Kernel& kernel) {
       task.block_size = static_cast<int>(
           std::bit_ceil(static_cast<unsigned>(std::clamp(wanted, warp_size, largest_block_size))));
       task.lanes_reason =
-          concatenate("each iteration is a GPU thread, in blocks of ", task.block_size);
+          task.in_order
+              ? "its iterations may depend on one another, so one GPU thread runs them"
+              : concatenate("each iteration is a GPU thread, in blocks of ", task.block_size);
     }
     task.graph = GridScheduler(kernel, task, can_fail).run();
   }

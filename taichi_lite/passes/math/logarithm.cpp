@@ -47,17 +47,25 @@ Term log1p(Term f) {
 
 Term log_of(const Decomposed& x) { return mul_add(x.exponent, std::numbers::ln2, log1p(x.excess)); }
 
-}  // namespace
+Term log2_of(const Decomposed& x) {
+  return mul_add(log1p(x.excess), std::numbers::log2e, x.exponent);
+}
 
 // The rare side repeats the polynomial, which keeps every special case off the usual path.
-Term log(Term x) {
-  const Term usual = log_of(decompose(x));
+Term logarithm(Term x, Term (*formula)(const Decomposed&)) {
+  const Term usual = formula(decompose(x));
   const Term unusual = !((x >= smallest_normal(x)) & (x < infinity));
   return unless(unusual, {usual}, [&]() -> Terms {
-    const Term positive = select(x < infinity, log_of(decompose_any(x)), x);
+    const Term positive = select(x < infinity, formula(decompose_any(x)), x);
     return {select(x > 0.0, positive, select(equal(x, 0.0), x.real(-infinity), not_a_number))};
   })[0];
 }
+
+}  // namespace
+
+Term log(Term x) { return logarithm(x, log_of); }
+
+Term log2(Term x) { return logarithm(x, log2_of); }
 
 // log(1 + f) = u + u^3 / 12 + u^5 P(u^2) with u = 2 f / (2 + f). The first two terms are pairs.
 Pair precise_log(Term x) {

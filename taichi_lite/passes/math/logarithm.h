@@ -1,4 +1,4 @@
-// The natural logarithm, for f32 and f64.
+// Logarithms, for f32 and f64.
 #pragma once
 
 #include "taichi_lite/passes/math/floating_point.h"
@@ -6,6 +6,8 @@
 namespace taichi_lite::passes::math {
 
 Term log(Term x);
+// Exact at every power of two.
+Term log2(Term x);
 
 // Has enough extra bits that exp of any multiple of it keeps full precision. It means something
 // only for a positive finite x.

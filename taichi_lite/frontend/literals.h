@@ -1,0 +1,44 @@
+// Python floats that have taken the default float type, and remember the digits that it lacks.
+// With an f32 default, `0.1` is an f32, yet `0.1 * x` multiplies an f64 x by the f64 nearest 0.1.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "taichi_lite/ir/builder.h"
+
+namespace taichi_lite::frontend {
+
+class Literals {
+ public:
+  explicit Literals(ir::Builder& builder) : builder_(builder) {}
+
+  // A constant of this float type that stands for the number.
+  ir::Value add(DType type, double number);
+
+  // As `Builder::cast`, except that a literal goes to another float type from all its digits.
+  ir::Value convert(ir::Value value, DType type);
+
+  // The same value, as one that stands for no literal.
+  ir::Value rounded(ir::Value value);
+
+  // The number that a value stands for, if it is a literal.
+  [[nodiscard]] std::optional<double> number_of(ir::Value value) const;
+
+  // Makes an element of a variable stand for a literal for as long as it holds that value, which
+  // is how a literal passes through a function's parameter.
+  void pass_through(int variable, int element, ir::Value literal);
+  // Reports a `get` node, which may read such an element.
+  void note_read(ir::Value get);
+
+ private:
+  [[nodiscard]] bool holds_literal(ir::Value value, int depth) const;
+
+  ir::Builder& builder_;
+  std::map<std::pair<DType, Bits>, ir::Value> constants_;
+  std::unordered_map<ir::Value, double> numbers_;
+  std::map<std::pair<int, std::int64_t>, double> elements_;
+};
+
+}  // namespace taichi_lite::frontend

@@ -1,0 +1,29 @@
+#include "taichi_lite/passes/ordered_loops.h"
+
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/passes/drop_hints.h"
+#include "taichi_lite/passes/privatize_variables.h"
+#include "taichi_lite/passes/promote_variables.h"
+#include "taichi_lite/passes/split_tasks.h"
+#include "taichi_lite/passes/structure_exits.h"
+
+namespace taichi_lite::passes {
+
+std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reductions) {
+  if (traced.hints.empty()) return {};
+  drop_hints(traced);
+  structure_exits(traced);
+  privatize_variables(traced);
+  promote_variables(traced);
+  split_tasks(traced);
+  protect_updates(traced, {}, reductions);
+  std::vector<OrderedLoop> loops;
+  for (const ir::Task& task : traced.tasks) {
+    if (!task.ordered_by) continue;
+    loops.push_back({analysis::parallel_loop(*task.graph).target, task.ordered_by->location,
+                     traced.buffer(task.ordered_by->buffer).name});
+  }
+  return loops;
+}
+
+}  // namespace taichi_lite::passes

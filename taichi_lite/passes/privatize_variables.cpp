@@ -1,0 +1,202 @@
+#include "taichi_lite/passes/privatize_variables.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Pairs of a variable and an index into it.
+using Elements = std::set<std::pair<int, std::int64_t>>;
+
+bool is_variable_access(const Node& node) { return node.op >= Op::get && node.op <= Op::modify; }
+
+// What one parallel loop does with the outer variables that it assigns.
+class LoopSurvey {
+ public:
+  LoopSurvey(const Kernel& kernel, const Node& loop, const std::set<int>& outer) : kernel_(kernel) {
+    walk(loop.regions[0], [&](const Node& node) {
+      if (node.op == Op::set && outer.contains(node.target)) private_.insert(node.target);
+    });
+    if (!private_.empty()) follow(loop.regions[0], always_assigned_);
+    walk(loop.regions[0], [&](const Node& node) {
+      if (node.op == Op::set && private_.contains(node.target) && !covers(always_assigned_, node))
+        seldom_assigned_.insert(node.target);
+    });
+  }
+
+  // Those of which no iteration reads what it has not assigned itself.
+  [[nodiscard]] const std::set<int>& private_variables() const { return private_; }
+  // Whether every iteration assigns all the elements that any does, and those elements.
+  [[nodiscard]] bool is_always_assigned(int variable) const {
+    return !seldom_assigned_.contains(variable);
+  }
+  [[nodiscard]] const Elements& always_assigned() const { return always_assigned_; }
+
+ private:
+  [[nodiscard]] bool covers(const Elements& assigned, const Node& access) const {
+    if (const auto index = access.operands[0]->integer())
+      return assigned.contains({access.target, *index});
+    return std::distance(assigned.lower_bound({access.target, 0}),
+                         assigned.lower_bound({access.target + 1, 0})) ==
+           kernel_.variables[access.target].size;
+  }
+
+  void follow_access(const Node& node, Elements& assigned) {
+    const auto index = node.operands[0]->integer();
+    if (node.op != Op::set) {
+      if (!covers(assigned, node)) private_.erase(node.target);
+    } else if (index && *index >= 0 && *index < kernel_.variables[node.target].size) {
+      assigned.emplace(node.target, *index);
+    }
+  }
+
+  // Adds the elements that the region surely assigns, which in a loop is before its first exit.
+  void follow(const Region& region, Elements& assigned) {
+    std::optional<Elements> at_exit;
+    for (const Node* node : region.body) {
+      if (is_variable_access(*node) && private_.contains(node->target)) {
+        follow_access(*node, assigned);
+      } else if (node->op == Op::exit_if && !at_exit) {
+        at_exit = assigned;
+      } else if (node->op == Op::loop) {
+        follow(node->regions[0], assigned);
+      } else if (node->op == Op::branch) {
+        Elements otherwise = assigned;
+        follow(node->regions[0], assigned);
+        follow(node->regions[1], otherwise);
+        std::erase_if(assigned, [&](const auto& element) { return !otherwise.contains(element); });
+      }
+    }
+    if (at_exit) assigned = std::move(*at_exit);
+  }
+
+  const Kernel& kernel_;
+  std::set<int> private_;
+  std::set<int> seldom_assigned_;
+  Elements always_assigned_;
+};
+
+class VariablePrivatizer : public Rewriter {
+ public:
+  VariablePrivatizer(Kernel& kernel, const Graph& graph) : Rewriter(graph), kernel_(kernel) {
+    std::set<int> outer;
+    for (const Node* top : graph.root.body) {
+      if (top->op == Op::declare) outer.insert(top->target);
+      if (top->op != Op::parallel) continue;
+      LoopSurvey survey(kernel, *top, outer);
+      if (!survey.private_variables().empty()) surveys_.emplace(top, std::move(survey));
+    }
+    for (const Node* top : graph.root.body) {
+      const auto survey = surveys_.find(top);
+      walk(Region{.body = {top}}, [&](const Node& node) {
+        if (node.op != Op::get && node.op != Op::modify) return;
+        if (survey == surveys_.end() || !survey->second.private_variables().contains(node.target))
+          last_read_[node.target] = node.id;
+      });
+    }
+  }
+
+  [[nodiscard]] bool has_work() const { return !surveys_.empty(); }
+
+ private:
+  struct Copy {
+    int variable;
+    bool is_read_later;
+    bool is_always_assigned;
+  };
+
+  void rewrite(const Node& node) override {
+    if (const auto survey = surveys_.find(&node); survey != surveys_.end()) {
+      rewrite_parallel(node, survey->second);
+    } else if (is_variable_access(node) && copies_.contains(node.target)) {
+      rewrite_access(node, copies_.at(node.target));
+    } else {
+      copy(node);
+    }
+  }
+
+  Value get(int variable, Value index) {
+    return builder().append(Op::get, Type::of(kernel_.variables[variable].dtype), {index},
+                            {.target = variable});
+  }
+
+  void write_back(int original, Value index) {
+    builder().append(Op::set, {}, {index, get(copies_.at(original).variable, index)},
+                     {.target = original});
+  }
+
+  void rewrite_access(const Node& node, const Copy& own) {
+    Attributes attributes = node;
+    attributes.target = own.variable;
+    replace(&node, builder().append(node.op, node.type, mapped(node.operands), attributes));
+    // The last iteration may assign nothing, so each has to pass its value on.
+    if (node.op != Op::get && own.is_read_later && !own.is_always_assigned)
+      write_back(node.target, mapped(node.operands[0]));
+  }
+
+  Value is_last_iteration(const Node& loop) {
+    Builder& b = builder();
+    Value all = b.boolean(true);
+    const Values& indices = loop.regions[0].arguments;
+    for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+      const Value end = mapped(loop.operands[(2 * axis) + 1]);
+      const Value last = analysis::counts_down(loop, axis)
+                             ? mapped(loop.operands[2 * axis])
+                             : b.binary(Op::sub, end, b.integer(end->dtype(), 1));
+      all = b.binary(Op::bit_and, all, b.binary(Op::equal, mapped(indices[axis]), last));
+    }
+    return all;
+  }
+
+  void rewrite_parallel(const Node& loop, const LoopSurvey& survey) {
+    Builder& b = builder();
+    const Region& body = loop.regions[0];
+    b.open_region();
+    for (const Value index : body.arguments) replace(index, b.add_region_argument(index->type));
+    for (const int original : survey.private_variables()) {
+      const int own = static_cast<int>(kernel_.variables.size());
+      kernel_.variables.push_back(kernel_.variables[original]);
+      // Nodes are numbered in order of definition, and a loop after all that it holds.
+      copies_[original] = {own, last_read_[original] > loop.id,
+                           survey.is_always_assigned(original)};
+      b.append(Op::declare, {}, {}, {.target = own});
+    }
+    rewrite_body(body);
+    b.set_location(loop.location);
+    b.when(is_last_iteration(loop), [&] {
+      for (const auto& [original, index] : survey.always_assigned()) {
+        const auto own = copies_.find(original);
+        if (own != copies_.end() && own->second.is_read_later && own->second.is_always_assigned)
+          write_back(original, b.integer(DType::i32, index));
+      }
+    });
+    b.append(Op::parallel, {}, mapped(loop.operands), loop, {b.close_region()});
+    copies_.clear();
+  }
+
+  Kernel& kernel_;
+  std::map<const Node*, LoopSurvey> surveys_;
+  std::map<int, int> last_read_;  // of each variable, as a node's number
+  std::map<int, Copy> copies_;    // of the open parallel loop, by original
+};
+
+}  // namespace
+
+void privatize_variables(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    VariablePrivatizer privatizer(kernel, *task.graph);
+    if (privatizer.has_work()) task.graph = privatizer.run();
+  }
+}
+
+}  // namespace taichi_lite::passes

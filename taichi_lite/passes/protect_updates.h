@@ -1,0 +1,22 @@
+// Makes plain code right where iterations meet at one element. An accumulation becomes an atomic,
+// and a loop that depends on the element in any other way runs in order.
+//
+//   for i in a:                          for i in a:
+//       s = s + a[i]             ->          atomic_add(s, a[i])
+//       p[b[i]] *= a[i]                      atomic_mul(p[b[i]], a[i])
+//
+//   for i in a:                          for i in a:     on one lane of one thread
+//       s = 0.5 * s + a[i]       ->          s = 0.5 * s + a[i]
+#pragma once
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+// What becomes of a plain accumulation into an element that is plainly shared.
+enum class Reductions : std::uint8_t { atomic, ordered };
+
+// Sets `Task::ordered_by` for the loops that have to run in order.
+void protect_updates(ir::Kernel& kernel, Variant variant, Reductions reductions);
+
+}  // namespace taichi_lite::passes

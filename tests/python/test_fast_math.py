@@ -1,0 +1,134 @@
+"""Fast math, which is on by default, changes the last digits of a result and nothing else."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import taichi_lite as ti
+
+Array = ti.types.ndarray()
+FLOATS = [np.float32, np.float64]
+
+# Each takes equal operands, for which rounding as written gives exactly zero.
+ZEROS = {
+    "squares": lambda a, b: a * a - b * b,
+    "negated": lambda a, b: -a * a + b * b,
+    "scaled": lambda a, b: (2 * a) * (2 * b) + -4 * a * b,
+    "lengths": lambda a, b: (a * a + 0.3 * b * b) - (0.3 * a * a + b * b),
+    "ratio": lambda a, b: 1 - a / b,
+}
+
+
+def apply(formula, *arrays, serial=False):
+    @ti.kernel
+    def run(a: Array, b: Array, out: Array):
+        ti.loop_config(serialize=serial)
+        for i in out:
+            out[i] = formula(a[i], b[i])
+
+    out = np.zeros_like(arrays[0])
+    run(*arrays, out)
+    return out
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize("name", ZEROS)
+def test_equal_terms_cancel(name, serial, dtype):
+    a = np.linspace(0.1, 10, 200, dtype=dtype)
+    assert_array_equal(apply(ZEROS[name], a, a.copy(), serial=serial), 0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("function", ["sqrt", "floor", "less"])
+def test_a_sum_that_cancels_by_its_data_rounds_as_written(function, dtype):
+    outer = {"sqrt": ti.sqrt, "floor": ti.floor, "less": lambda x: x < 0}[function]
+    a = np.linspace(0.1, 10, 200, dtype=dtype)
+    assert_array_equal(apply(lambda a, b: outer(a * a + b), a, -(a * a)), 0)
+
+
+def test_that_holds_through_memory_and_through_loops():
+    @ti.kernel
+    def run(a: Array, b: Array, between: Array, out: Array, rounds: int):
+        for i in a:
+            between[i] = a[i] * a[i] + b[i]
+        for i in a:
+            carried = 0.0
+            for _ in range(rounds):
+                out[i] += ti.sqrt(between[i]) + ti.sqrt(carried)
+                carried = a[i] * a[i] + b[i]
+
+    a = np.linspace(0.1, 10, 200, dtype=np.float32)
+    out = np.zeros_like(a)
+    run(a, -(a * a), np.zeros_like(a), out, 3)
+    assert_array_equal(out, 0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_quotients_are_exact(schedule, dtype):
+    @ti.kernel
+    def run(a: Array, width: float, out: Array):
+        for i in a:
+            out[i, 0], out[i, 1], out[i, 2] = a[i] / width, a[i] / 41, int(a[i] / width)
+
+    a, out = np.arange(500, dtype=dtype), np.zeros((500, 3), dtype)
+    run(a, 41, out)
+    assert_array_equal(out.T, [a / 41, a / 41, a // 41])
+
+
+def test_a_subnormal_divisor_gives_finite_quotients():
+    @ti.kernel
+    def run(weights: Array, out: ti.types.ndarray(ti.math.vec3)):
+        for i in weights:
+            out[i] = weights[i] * ti.math.vec3(1, 2, 4) / weights[i]
+
+    out = np.zeros((40, 3), np.float32)
+    run(2 ** -np.arange(109, 149, dtype=np.float32), out)
+    assert_array_equal(out, np.tile([1, 2, 4], (40, 1)))
+
+
+@pytest.mark.parametrize("serial", [False, True])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, b: a * 1e30 * 1e20,
+        lambda a, b: a / b / b,
+        lambda a, b: 1 / (a / b) * 1e-30,
+        lambda a, b: a * 1e30 * 3e38 + b * 1e30 * -3e38 + 3e38,
+    ],
+)
+def test_no_step_overflows_that_does_not_as_written(formula, serial):
+    a = np.full(40, 1e-30, np.float32)
+    assert_allclose(apply(formula, a, a.copy(), serial=serial), formula(a, a), rtol=1e-6)
+
+
+def test_a_compensated_sum_keeps_its_correction():
+    @ti.kernel
+    def total(a: Array) -> float:
+        s, lost = 0.0, 0.0
+        ti.loop_config(serialize=True)
+        for i in range(a.shape[0]):
+            term = a[i] - lost
+            grown = s + term
+            lost = (grown - s) - term
+            s = grown
+        return s
+
+    assert total(np.array([2**24] + [1] * 1000, np.float32)) == 2**24 + 1000
+
+
+@pytest.mark.parametrize(
+    "formula", [lambda a, b: 3 * a + b, lambda a, b: 1 / ti.sqrt(a * a + b * b)]
+)
+def test_harmless_products_are_fused(init, arch, formula):
+    @ti.kernel
+    def run(a: Array, b: Array):
+        for i in a:
+            a[i] = formula(a[i], b[i])
+
+    for fast_math in (True, False):
+        init(fast_math=fast_math, cpu_target="x86-64-v3")
+        assembly = ti.inspect(run, np.zeros(9, np.float32), np.zeros(9, np.float32)).assembly
+        assert bool(re.search("vfmadd" if arch == ti.cpu else r"fma\.", assembly)) == fast_math
