@@ -7,7 +7,7 @@ import numpy as np
 
 import taichi_lite as ti
 
-from . import reference
+from . import reference, rounding
 from .memory import guarded_copy
 from .programs import BINS, OUTPUTS
 
@@ -30,7 +30,8 @@ def random_values(rng, dtype, shape):
 
 def initial_arrays(program, grid):
     rng = np.random.default_rng(program.seed)
-    shapes = {"a": 3 * grid[1] + 2, "out": (*grid, OUTPUTS), "row": grid, "bins": BINS}
+    shapes = {"a": 3 * grid[1] + 2, "out": (*grid, OUTPUTS + 1), "row": grid}
+    shapes |= {"bins": BINS, "last": 3}
     return {
         f"{kind}_{dtype}": random_values(rng, dtype, shape)
         for dtype in program.dtypes
@@ -43,13 +44,31 @@ def twins(program, arrays):
 
 
 def expected_arrays(program, grid):
-    arrays = initial_arrays(program, grid)
-    names = vars(reference) | arrays | twins(program, arrays)
+    rounding.forget_slack()
+    arrays = {
+        name: array.view(rounding.Bounded) for name, array in initial_arrays(program, grid).items()
+    }
+    names = vars(reference) | vars(rounding) | arrays | twins(program, arrays)
     names["ROWS"], names["COLUMNS"] = grid
     exec(program.source(1), names)
     with np.errstate(all="ignore"):
         names["run"]()
     return arrays
+
+
+def slack_for(name, array, fast_math):
+    """How far each float may be off. An answer that is not the reference's has no bounds."""
+    slack = np.zeros(array.shape)
+    if fast_math:
+        slack += getattr(array, "slack", np.inf)
+    if name.startswith("out_"):
+        # The math functions are within 4 units of the last place, and the halves within one.
+        results = np.asarray(array)[..., OUTPUTS]
+        limits = np.finfo(results.dtype)
+        size = np.nan_to_num(np.abs(results.astype(float)), posinf=0)
+        unit = float(limits.eps) * size + float(limits.smallest_subnormal)
+        slack[..., OUTPUTS] = unit * {"out_f16": 1, "out_bf16": 2**16}.get(name, 8)
+    return slack
 
 
 def dtype_of(name):
@@ -58,7 +77,7 @@ def dtype_of(name):
 
 def stored_copy(program, name, array):
     if program.storage == "strided":
-        return np.repeat(array, 2, -1)[..., ::-2][..., ::-1]
+        return guarded_copy(np.repeat(array, 2, -1), True)[..., ::-2][..., ::-1]
     if program.storage == "field":
         order = "ijk"[: array.ndim][:: -1 if program.seed % 2 else 1]
         stored = ti.field(dtype_of(name), array.shape, order=order)
@@ -74,7 +93,7 @@ def stored_copies(program, arrays):
     stored = {name: stored_copy(program, name, array) for name, array in arrays.items()}
     if program.storage == "aliased":
         # Interleaved views overlap as ranges of bytes, though they share no element.
-        both = np.zeros((max(len(arrays["a_i32"]), BINS), 2), np.int32)
+        both = guarded_copy(np.zeros((max(len(arrays["a_i32"]), BINS), 2), np.int32), True)
         for column, name in enumerate(["a_i32", "bins_i32"]):
             stored[name] = both[: len(arrays[name]), column]
             stored[name][...] = arrays[name]
@@ -110,13 +129,18 @@ class Runner:
         }
 
 
-def difference(computed, expected):
+def difference(computed, expected, fast_math=False):
     """Describes the first wrong element, if there is one."""
-    for name, want in expected.items():
-        got = computed[name]
+    for name, answer in expected.items():
+        got, want = computed[name], np.asarray(answer)
         right = got == want
         if want.dtype.kind == "f":
             right = right & (np.signbit(got) == np.signbit(want)) | np.isnan(got) & np.isnan(want)
+            with np.errstate(all="ignore"):
+                slack = slack_for(name, answer, fast_math)
+                is_near = np.isfinite(got) & (np.abs(got.astype(float) - want) <= slack)
+            # A result that is not finite may become finite, but never the reverse.
+            right |= (slack > 0) & np.where(np.isfinite(want), is_near, fast_math & np.isinf(slack))
         for index in [] if right.all() else np.argwhere(~right):
             return f"{name}{index.tolist()} is {got[tuple(index)]}, not {want[tuple(index)]}"
     return None
@@ -125,7 +149,7 @@ def difference(computed, expected):
 def difference_from_python(program, grid):
     with tempfile.TemporaryDirectory() as folder:
         computed = Runner(program, folder)(initial_arrays(program, grid))
-    return difference(computed, expected_arrays(program, grid))
+    return difference(computed, expected_arrays(program, grid), ti.cfg.fast_math)
 
 
 def shrink(program, grid, statements):
@@ -142,10 +166,11 @@ def shrink(program, grid, statements):
 
 
 def check(program, grid, computed, expected):
-    found = difference(computed, expected)
+    found = difference(computed, expected, ti.cfg.fast_math)
     if found:
         shrink(program, grid, program.statements)
         raise AssertionError(
-            f"seed {program.seed}, {program.storage} storage, grid {grid}: "
+            f"seed {program.seed}, {program.storage} storage, grid {grid}, "
+            f"fast_math={ti.cfg.fast_math}: "
             f"{difference_from_python(program, grid) or found}\n{program.source(0)}"
         )

@@ -51,23 +51,30 @@ LOGICAL = [
     ("ti.min({}, {})", "min({}, {})"),
     ("ti.max({}, {})", "max({}, {})"),
 ]
+ARITHMETIC = {"+": "plus({}, {})", "-": "({} - {})", "*": "times({}, {})", "/": "over({}, {})"}
 FLOAT_BINARY = [
-    *((f"({{}} {op} {{}})",) * 2 for op in "+-*/+-*+-*/"),
+    *((f"({{}} {op} {{}})", ARITHMETIC[op]) for op in "+-*/+-*+-*/"),
     ("({} // {})",) * 2,
     ("({} % {})",) * 2,
     # Either zero may win a plain min or max; adding +0.0 hides which.
-    ("(ti.min({0}, {1}) + {2})", "(np.fmin({0}, {1}) + {2})"),
-    ("(ti.max({0}, {1}) + {2})", "(np.fmax({0}, {1}) + {2})"),
+    ("(ti.min({0}, {1}) + {2})", "plus(follow(np.fmin, {0}, {1}), {2})"),
+    ("(ti.max({0}, {1}) + {2})", "plus(follow(np.fmax, {0}, {1}), {2})"),
 ]
 FLOAT_UNARY = [
     ("(-{})", "(-{})"),
-    ("ti.abs({})", "abs({})"),
-    ("ti.sqrt({})", "np.sqrt({})"),
+    ("ti.abs({})", "follow(abs, {})"),
+    ("ti.sqrt({})", "root({})"),
     ("ti.floor({})", "np.floor({})"),
     ("ti.ceil({})", "np.ceil({})"),
     ("ti.round({})", "round_away({})"),
-    ("({0} ** 2)", "np.square({0})"),
+    ("({0} ** 2)", "square({0})"),
 ]
+# NumPy's name for each math function, and its number of arguments.
+MATH_FUNCTIONS = {
+    "exp": ("exp", 1), "log": ("log", 1), "math.log2": ("log2", 1), "sin": ("sin", 1),
+    "cos": ("cos", 1), "tan": ("tan", 1), "asin": ("arcsin", 1), "acos": ("arccos", 1),
+    "tanh": ("tanh", 1), "atan2": ("arctan2", 2), "pow": ("power", 2),
+}  # fmt: skip
 COMPARISONS = ["<", "<=", ">", ">=", "==", "!="]
 
 
@@ -82,6 +89,7 @@ class Expressions:
         self.counters = []  # small i32 values that are never negative
         self.vectors = []  # (name, dtype, size)
         self.functions = []  # (name, dtype); each takes two values of its dtype
+        self.known_true = []  # the names of the conditions of the branches around
         self.in_kernel = False
 
     def constant(self, dtype, value=None):
@@ -115,6 +123,11 @@ class Expressions:
 
     def guarded_load(self, dtype, depth):
         """One that is out of bounds in the lanes that skip it."""
+        if self.known_true and self.rng.random() < 0.5:
+            # No lane takes this one, though only the branch around it tells.
+            never = self.load(dtype, same("(3 * n + 2 + j)"))
+            test = self.rng.choice(self.known_true)
+            return same(f"({{}} if {test} else {{}})", self.value(dtype, depth), never)
         guard, index = self.rng.choice(
             [("j > 0", "(j - 1)"), ("j >= 2", "(2 * j - 4)"), ("j < n - 1", "(2 * n + 3 + j)")]
         )
@@ -188,9 +201,33 @@ class Expressions:
         """Arithmetic whose other operand is promoted to `dtype` without a cast."""
         source = self.rng.choice([each for each in self.dtypes if promoted(each, dtype) == dtype])
         other = code("{}", f"convert('{dtype}', {{}})", self.value(source, depth))
-        template = f"({{}} {self.rng.choice('+-*')} {{}})"
+        op = self.rng.choice("+-*")
         operands = self.rng.sample([left, other], 2)
-        return code(template, f"convert('{dtype}', {template})", *operands)
+        return code(f"({{}} {op} {{}})", f"convert('{dtype}', {ARITHMETIC[op]})", *operands)
+
+    def sum_of_products(self, dtype, left, right):
+        """What fast math fuses. Taken from itself in another order, it has to cancel exactly."""
+        first, second = self.leaf(dtype), self.leaf(dtype)
+        kernel, reference = self.rng.choice(
+            [
+                ("({0} * {1} + {2})", "plus(times({0}, {1}), {2})"),
+                ("({0} * {2} + {1} * {3})", "plus(times({0}, {2}), times({1}, {3}))"),
+                ("({0} ** 2 + {1} ** 2)", "plus(square({0}), square({1}))"),
+                ("ti.sqrt({0} ** 2 + {2} ** 2)", "root(plus(square({0}), square({2})))"),
+                ("ti.sqrt({2} * {3} + -({3} * {2}))", "root(times({2}, {3}) - times({3}, {2}))"),
+            ]
+        )
+        return code(kernel, reference, left, right, first, second)
+
+    def math_function(self, dtype):
+        name = self.rng.choice(list(MATH_FUNCTIONS))
+        numpy_name, count = MATH_FUNCTIONS[name]
+        holes = ", ".join(["{}"] * count)
+        return code(
+            f"ti.cast(ti.{name}({holes}), ti.{dtype})",
+            f"in_doubles('{dtype}', np.{numpy_name}, {holes})",
+            *(self.value(dtype, 2) for _ in range(count)),
+        )
 
     def value(self, dtype, depth):
         rng = self.rng
@@ -219,7 +256,9 @@ class Expressions:
             return self.mixed_arithmetic(dtype, left, depth)
         if dtype in INTEGERS:
             return self.integer_arithmetic(dtype, left, right)
+        if dtype in ("f32", "f64") and roll < 0.65:
+            return self.sum_of_products(dtype, left, right)
         kernel, reference = rng.choice(FLOAT_UNARY if rng.random() < 0.25 else FLOAT_BINARY)
         if dtype == "bf16":
-            reference = f"nearest_bf16({reference})"
+            reference = f"convert('bf16', {reference})"
         return code(kernel, reference, left, right, self.constant(dtype, 0.0))

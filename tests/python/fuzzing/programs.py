@@ -6,13 +6,19 @@ from dataclasses import dataclass, field
 from .expressions import Code, Expressions, code, same
 from .reference import COMBINE, DTYPES, FLOATS, INTEGERS
 
-OUTPUTS = 3
+OUTPUTS = 3  # for each iteration, and then one more for a math function
 BINS = 5
 # Around the widths of a vector, a warp and a block.
 COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 64, 65, 257]
 # Rows and columns that several threads share, in chunks that end anywhere in a row.
 LARGE_GRIDS = [(4099, 1), (2049, 3), (511, 17), (129, 64), (33, 257), (7, 1023), (2, 4097)]
 LARGE_ROWS = [8191, 8192, 8193, 10007]
+PLAIN_UPDATES = {
+    "add": "{1} + {0}", "sub": "{0} - {1}", "mul": "{0} * {1}", "and": "{0} & {1}",
+    "or": "{1} | {0}", "xor": "{0} ^ {1}", "min": "ti.min({0}, {1})", "max": "ti.max({1}, {0})",
+}  # fmt: skip
+# What the atomics of these names mean on u1.
+PLAIN_FOR_U1 = {"add": "or", "mul": "and"}
 
 
 @dataclass
@@ -47,11 +53,16 @@ def operations(dtype):
 
 class Program:
     """For each dtype T it reads `a_T`, writes `out_T[i, j, :]` and `row_T[i, j]`, and reduces
-    into `bins_T`. With aliased storage, `twin_T` is the very array that `row_T` is."""
+    into `bins_T`. With aliased storage, `twin_T` is the very array that `row_T` is.
 
-    def __init__(self, seed):
+    Variables above the loop are shared by its iterations, and end in `last_T`. A program that is
+    `in_order` also reads its neighbours' rows, so it needs `cpu_max_num_threads=1`.
+    """
+
+    def __init__(self, seed, in_order=False):
         self.rng = rng = random.Random(seed)
         self.seed = seed
+        self.in_order = in_order
         self.dtypes = sorted({"i32", *rng.sample(list(DTYPES), 2)})
         self.rows, self.columns = rng.choice([1, 1, 2, 5]), rng.choice(COLUMNS)
         if self.columns < 10 and rng.random() < 0.5:
@@ -66,11 +77,13 @@ class Program:
         }
         self.row_names = ["row", "twin"] if self.storage == "aliased" else ["row"]
         self.names = [
-            f"{k}_{t}" for t in self.dtypes for k in ("a", "out", *self.row_names, "bins")
+            f"{k}_{t}" for t in self.dtypes for k in ("a", "out", *self.row_names, "bins", "last")
         ]
         self.debug = rng.random() < 0.15
         self.scope = Expressions(rng, self.dtypes, divides_by_zero=not self.debug)
         self.loops = 0
+        self.conditions = 0
+        self.has_recurrence = rng.random() < 0.1
         self.statements = [line for k in range(rng.randint(0, 2)) for line in self.function(k)]
         self.statements += self.kernel()
 
@@ -103,24 +116,50 @@ class Program:
             scope.vectors.append((f"w{size}", dtype, size))
         return [Statement(line, needed=True) for line in lines]
 
+    def shared_variables(self, keeps_last):
+        """The statements above the loop and after it. Some of its variables move up there."""
+        scope, rng = self.scope, self.rng
+        before, after = [], []
+
+        def declare(name, dtype, slot):
+            line = same(f"{name} = {{}}", scope.constant(dtype, 1.0 if dtype in FLOATS else 1))
+            before.append(Statement(line, needed=True))
+            if slot is not None:
+                after.append(Statement(same(f"last_{dtype}[{slot}] = {name}")))
+
+        for dtype, names in scope.variables.items():
+            declare(f"total_{dtype}", dtype, 0)
+            if rng.random() < 0.4:
+                declare(names[0], dtype, 1 if keeps_last and rng.random() < 0.5 else None)
+        declare("chain", "i32", 2)
+        for name, dtype, size in scope.vectors:
+            if rng.random() < 0.4:
+                before.append(fixed(f"{name} = ti.Vector.zero(ti.{dtype}, {size})", "pass"))
+        return before, after
+
     def kernel(self):
         self.scope.in_kernel = True
-        body = self.declarations() + self.block(3, in_loop=True, can_break=False)
+        body = self.declarations()
+        is_nest = self.rows > 1 and self.seed % 4 == 0
+        before, after = self.shared_variables(keeps_last=not is_nest)
+        body += self.block(3, in_loop=True, can_break=False)
         for dtype, names in self.scope.variables.items():
             body += [Statement(same(f"out_{dtype}[i, j, {k}] = {v}")) for k, v in enumerate(names)]
         by_rows = "for i, j in np.ndindex(m, n):"
         if self.rows == 1:
             loop = fixed("for j in range(n):", body=[fixed("i = 0"), *body])
-        elif self.seed % 4 == 0:
+        elif is_nest:
             loop = fixed("for i in range(m):", body=[fixed("for j in range(n):", body=body)])
         else:
             loop = fixed("for i, j in ti.ndrange(m, n):", by_rows, body)
         if self.storage == "field":
-            header = fixed("def run():", body=[fixed("m, n = ROWS, COLUMNS"), loop])
+            header = fixed(
+                "def run():", body=[fixed("m, n = ROWS, COLUMNS"), *before, loop, *after]
+            )
         else:
             parameters = ", ".join(f"{name}: ti.types.ndarray()" for name in self.names)
             size = fixed("m, n = row_i32.shape")
-            header = fixed(f"def run({parameters}):", "def run():", [size, loop])
+            header = fixed(f"def run({parameters}):", "def run():", [size, *before, loop, *after])
         return [fixed("@ti.kernel", ""), header]
 
     def row(self, dtype):
@@ -137,9 +176,37 @@ class Program:
         reference = f"update('{op}', '{dtype}', {target}, (i, j), {{}})"
         return code(f"ti.atomic_{op}({target}[i, j], {{}})", reference, value)
 
+    def plain_update(self, dtype, value):
+        """A reduction that is written without an atomic, or a recurrence."""
+        rng, scope = self.rng, self.scope
+        if self.has_recurrence and rng.random() < 0.5:
+            step = "chain * 3 + {}"
+            return code(f"chain = {step}", f"chain = wrap('i32', {step})", scope.value("i32", 1))
+        op = self.reductions[dtype]
+        template = PLAIN_UPDATES[op if dtype != "u1" else PLAIN_FOR_U1.get(op, op)]
+        if dtype in FLOATS:
+            # Either zero may win a plain min or max.
+            value = code("({} + {})", "plus({}, {})", value, scope.constant(dtype, 0.0))
+        elif rng.random() < 0.5:
+            index = rng.choice(["0", "1", f"i % {BINS}", f"j % {BINS}", "slot", "slot"])
+            place = f"bins_{dtype}[{index}]"
+            return code(
+                f"slot = {{1}}; {place} = {template.format(place, '{0}')}",
+                f"slot = {{1}}; update('{op}', '{dtype}', bins_{dtype}, ({index},), {{0}})",
+                value,
+                scope.below(BINS, 1),
+            )
+        name = f"total_{dtype}"
+        reference = f"{name} = convert('{dtype}', COMBINE['{op}']({name}, {{}}))"
+        return code(f"{name} = {template.format(name, '{}')}", reference, value)
+
     def effect(self, dtype):
         rng, scope = self.rng, self.scope
+        if dtype in FLOATS and rng.random() < 0.2:
+            return same(f"out_{dtype}[i, j, {OUTPUTS}] = {{}}", scope.math_function(dtype))
         value = scope.value(dtype, 2)
+        if rng.random() < 0.25:
+            return self.plain_update(dtype, value)
         roll = rng.random()
         if roll < 0.25:
             return same(f"out_{dtype}[i, j, {{}}] = {{}}", scope.below(OUTPUTS, 1), value)
@@ -159,10 +226,14 @@ class Program:
             vector = rng.choice(scope.vectors)
             return same("{} = {}", scope.element(vector, 1), scope.value(vector[1], 2))
         dtype = rng.choice([each for each in self.dtypes if scope.variables[each]])
-        if scope.in_kernel and rng.random() < 0.4:
+        if scope.in_kernel and rng.random() < 0.5:
             return self.effect(dtype)
         name = rng.choice(scope.variables[dtype])
         roll = rng.random() if scope.in_kernel else 1
+        if self.in_order and roll < 0.5:
+            index = rng.choice(["i, max(j - 1, 0)", "i, min(j + 1, n - 1)", "max(i - 1, 0), j"])
+            row = self.row(dtype)
+            return code(f"{name} = {row}[{index}]", f"{name} = load({row}, {index})")
         if roll < 0.1:
             row = self.row(dtype)
             return code(f"{name} = {row}[i, j]", f"{name} = load({row}, i, j)")
@@ -190,21 +261,27 @@ class Program:
 
     def branch(self, depth, in_loop, can_break, returns):
         rng, scope = self.rng, self.scope
-        condition = same("if {}:", scope.condition(2))
-        sides = [self.block(depth, in_loop, can_break, returns) for _ in range(rng.randint(1, 2))]
+        self.conditions += 1
+        name = f"c{self.conditions}"
+        condition = Statement(same(f"{name} = {{}}", scope.condition(2)), needed=True)
+        sides = []
+        for test in [name, f"(not {name})"][: rng.randint(1, 2)]:
+            scope.known_true.append(test)
+            sides.append(self.block(depth, in_loop, can_break, returns))
+            scope.known_true.pop()
         exits = [same("continue")] * in_loop + [same("break")] * (in_loop and can_break)
         if returns:
             exits.append(same("return {}", scope.value(returns, 1)))
         if exits and rng.random() < 0.4:
             rng.choice(sides).append(Statement(rng.choice(exits)))
-        return Statement(condition, *sides)
+        return [condition, Statement(same(f"if {name}:"), *sides)]
 
     def block(self, depth, in_loop, can_break=True, returns=None):
         statements = []
         for _ in range(self.rng.randint(0 if depth < 2 else 1, depth + 1)):
             roll = self.rng.random() if depth > 0 else 1
             if roll < 0.3:
-                statements.append(self.branch(depth - 1, in_loop, can_break, returns))
+                statements += self.branch(depth - 1, in_loop, can_break, returns)
             elif roll < 0.5:
                 statements += self.loop(depth - 1, returns)
             else:

@@ -1,9 +1,13 @@
 """What each operator means, on Python integers and NumPy float scalars."""
 
 import math
+import operator
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
+
+from .rounding import follow, inherit, plus, slack_of, times
 
 # A bf16 is held in a float32.
 DTYPES = {
@@ -50,11 +54,13 @@ def convert(dtype, value):
     if dtype in INTEGERS:
         return wrap(dtype, value)
     if dtype == "bf16":
-        return nearest_bf16(value)
+        # Its last place is 2^16 times that of the float32 that holds it.
+        slack = slack_of(value) and slack_of(value) + abs(float(value)) / 64 + 2.0**-132
+        return inherit(nearest_bf16(value), slack)
     if isinstance(value, int):
         # From a Python integer, NumPy would round twice, through a double.
         value = np.int64(value) if value < 2**63 else np.uint64(value)
-    return value.astype(DTYPES[dtype])
+    return inherit(value.astype(DTYPES[dtype]), slack_of(value))
 
 
 def from_bits(dtype, value):
@@ -67,6 +73,11 @@ def from_bits(dtype, value):
 def round_away(value):
     whole = np.trunc(value)
     return whole + np.sign(value) if abs(value - whole) >= 0.5 else whole
+
+
+def in_doubles(dtype, function, *operands):
+    """A math function, rounded once."""
+    return convert(dtype, function(*map(np.float64, operands)))
 
 
 def load(array, *index):
@@ -99,14 +110,14 @@ def extreme(pick, a, b):
 
 
 COMBINE = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
+    "add": plus,
+    "sub": lambda a, b: plus(a, follow(operator.neg, b)),
+    "mul": times,
     "and": lambda a, b: a & b,
     "or": lambda a, b: a | b,
     "xor": lambda a, b: a ^ b,
-    "min": lambda a, b: extreme(min, a, b),
-    "max": lambda a, b: extreme(max, a, b),
+    "min": lambda a, b: follow(partial(extreme, min), a, b),
+    "max": lambda a, b: follow(partial(extreme, max), a, b),
 }
 
 

@@ -12,7 +12,8 @@ def vector_choices(seed):
     """Each instruction set that the CPU has, at a width that varies with the seed."""
     sets = [(["x86-64", "x86-64-v2"][seed % 2], [4, 4, 2, 8, 4])]
     if "avx2" in FLAGS:
-        sets.append(("x86-64-v3", [8, 0, 8, 16, 8, 4, 32]))
+        widest = "x86-64-v3" if "avx512vl" in FLAGS else "native"
+        sets.append((["x86-64-v3", widest][seed // 2 % 2], [8, 0, 8, 16, 8, 4, 32]))
     if "avx512vl" in FLAGS:
         sets.append((["x86-64-v4", "native"][seed // 2 % 2], [16, 0, 16, 8, 16, 32, 16, 4, 16]))
     return [
