@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 namespace taichi_lite::frontend {
 namespace {
@@ -34,6 +35,10 @@ std::optional<double> Literals::number_of(Value value) const {
   return found == numbers_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void Literals::add_lookup(Value value, std::function<Value(DType)> pick) {
+  lookups_[value] = std::move(pick);
+}
+
 void Literals::pass_through(int variable, int element, Value literal) {
   if (const auto number = number_of(literal)) elements_[{variable, element}] = *number;
 }
@@ -44,7 +49,7 @@ void Literals::note_read(Value get) {
 }
 
 bool Literals::holds_literal(Value value, int depth) const {
-  if (numbers_.contains(value)) return true;
+  if (numbers_.contains(value) || lookups_.contains(value)) return true;
   if (depth == depth_limit) return false;
   if (value->op == Op::neg) return holds_literal(value->operands[0], depth + 1);
   return value->op == Op::select && (holds_literal(value->operands[1], depth + 1) ||
@@ -61,6 +66,8 @@ Value Literals::convert(Value value, DType type) {
   ir::Builder& b = builder_;
   if (type == value->dtype() || !is_float(type) || !holds_literal(value, 0))
     return b.cast(value, type);
+  if (const auto lookup = lookups_.find(value); lookup != lookups_.end())
+    return lookup->second(type);
   if (value->op == Op::neg) return b.unary(Op::neg, convert(value->operands[0], type));
   if (value->op == Op::select) {
     const Value if_true = convert(value->operands[1], type);

@@ -2,6 +2,7 @@
 // With an f32 default, `0.1` is an f32, yet `0.1 * x` multiplies an f64 x by the f64 nearest 0.1.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <unordered_map>
@@ -26,6 +27,10 @@ class Literals {
   // The number that a value stands for, if it is a literal.
   [[nodiscard]] std::optional<double> number_of(ir::Value value) const;
 
+  // Makes a value stand for one that is picked from literals at run time. `pick` picks it again,
+  // from those literals in another type.
+  void add_lookup(ir::Value value, std::function<ir::Value(DType)> pick);
+
   // Makes an element of a variable stand for a literal for as long as it holds that value, which
   // is how a literal passes through a function's parameter.
   void pass_through(int variable, int element, ir::Value literal);
@@ -38,6 +43,7 @@ class Literals {
   ir::Builder& builder_;
   std::map<std::pair<DType, Bits>, ir::Value> constants_;
   std::unordered_map<ir::Value, double> numbers_;
+  std::unordered_map<ir::Value, std::function<ir::Value(DType)>> lookups_;
   std::map<std::pair<int, std::int64_t>, double> elements_;
 };
 

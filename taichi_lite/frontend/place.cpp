@@ -123,7 +123,17 @@ Tensor gather(Tracer& tracer, const Tensor& source, const Tensor& positions) {
   Place table = declare(tracer, "table", source);
   table.shape = positions.shape;
   table.components = positions.elements;
-  return load(tracer, table);
+  Tensor picked = load(tracer, table);
+  const auto is_literal = [&](Value entry) {
+    return tracer.literals().number_of(entry).has_value();
+  };
+  if (std::ranges::none_of(source.elements, is_literal)) return picked;
+  for (int k = 0; k < picked.shape.count(); ++k) {
+    tracer.literals().add_lookup(picked[k], [&tracer, source, at = positions[k]](DType type) {
+      return gather(tracer, cast(tracer, source, type), Tensor::of(at))[0];
+    });
+  }
+  return picked;
 }
 
 bool is_identity(const ir::Values& components) {

@@ -80,8 +80,7 @@ class Needs {
     }
     if (node.op == Op::store) require(node.operands.back(), of_buffers_[node.target]);
     if (node.op != Op::atomic) return;
-    // What several threads add up or multiply rounds in no fixed way to begin with.
-    if (analysis::rounds_by_order(node) && !node.used) return;
+    if (analysis::rounds_by_order(node) && of_buffers_[node.target] == Need::nothing) return;
     for (const Value operand : node.operands) require(operand, Need::bits);
   }
 

@@ -55,6 +55,8 @@ def test_that_holds_through_memory_and_through_loops():
         for i in a:
             between[i] = a[i] * a[i] + b[i]
         for i in a:
+            between[min(i, rounds * 100)] += a[i] * a[i] + b[i]
+        for i in a:
             carried = 0.0
             for _ in range(rounds):
                 out[i] += ti.sqrt(between[i]) + ti.sqrt(carried)

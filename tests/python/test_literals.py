@@ -49,6 +49,7 @@ KEPT = {
     "select": lambda one, yes: ti.select(yes, 0.1, one),
     "select_of_literals": lambda one, yes: -ti.select(yes, -0.1, 0.2) * one,
     "vector": lambda one, yes: (GRAVITY * one)[1],
+    "run_time_index": lambda one, yes: GRAVITY[yes] * one,
     "dot": lambda one, yes: ti.Vector([one, one]).dot(GRAVITY),
     "matrix": lambda one, yes: (np.array([[0.1, 0], [0, 1]]) @ ti.Vector([one, one]))[0],
     "mixed_vector": lambda one, yes: ti.Vector([one, 0.1])[1],
