@@ -243,8 +243,7 @@ def cpow(z: Any, n: Any) -> Any:
     is_whole = (abs(n) < 2**_WHOLE_POWER_BITS) & (floor(n) == n)
     count = ops.select(is_whole, abs(n), 0)
     count = count.cast(int) if holds_run_time_value(count) else int(count)
-    product = _whole_power(z, count)
-    product = ops.select(n < 0, cinv(product), product)
+    product = _whole_power(ops.select(n < 0, cinv(z), z), count)
     power = ops.with_derivative(ops.select(is_whole, product, polar), polar)
     return ops.select(is_zero, 0.0, power)
 

@@ -86,6 +86,22 @@ ir::NodeMap<bool> invariant_values(const ir::Graph& graph, const ir::Node& loop,
   return invariant;
 }
 
+std::optional<Counter> find_counter(const ir::Node& loop) {
+  const ir::Region& body = loop.regions[0];
+  const auto exit = std::ranges::find_if(
+      body.body, [](ir::Value node) { return node->category() != ir::Category::arithmetic; });
+  if (exit == body.body.end() || (*exit)->op != Op::exit_if) return std::nullopt;
+  const ir::Value done = (*exit)->operands[0];
+  for (std::size_t k = 0; done->op == Op::less_equal && k < body.arguments.size(); ++k) {
+    const ir::Value index = body.arguments[k];
+    const ir::Value next = body.yields[k];
+    if (done->operands[1] == index && next->op == Op::add && next->operands[0] == index &&
+        next->operands[1]->integer() == 1)
+      return Counter{index, loop.operands[k], done->operands[0]};
+  }
+  return std::nullopt;
+}
+
 std::optional<double> estimate_trips(const ir::Node& loop) {
   for (const ir::Node* node : loop.regions[0].body) {
     if (node->op != Op::exit_if) continue;

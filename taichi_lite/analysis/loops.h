@@ -31,6 +31,14 @@ ir::NodeMap<bool> invariant_values(const ir::Graph& graph, std::size_t fixed_axe
 ir::NodeMap<bool> invariant_values(const ir::Graph& graph, const ir::Node& loop,
                                    std::size_t fixed_axes = 0);
 
+// The index of a serial loop that counts up by one, and ends when that reaches `end` if not sooner.
+struct Counter {
+  ir::Value index;
+  ir::Value begin;
+  ir::Value end;
+};
+std::optional<Counter> find_counter(const ir::Node& loop);
+
 // How often a serial loop repeats at most, if it counts between constants. Only for estimates.
 std::optional<double> estimate_trips(const ir::Node& loop);
 

@@ -44,6 +44,8 @@ std::optional<PlainUpdate> classify(Values steps) {
     if (step->op != Op::cast) kinds.insert(atomic_for(step->op));
   }
   if (steps.size() == 1) return PlainUpdate{.steps = std::move(steps)};
+  // Products and quotients go together, as sums and differences do.
+  if (kinds.contains(std::nullopt)) kinds.erase(AtomicOp::mul);
   if (kinds.size() != 1) return std::nullopt;
   PlainUpdate update{.steps = std::move(steps), .atomic = *kinds.begin()};
   for (const Value step : update.steps) {
@@ -96,7 +98,7 @@ bool PlainUpdateFinder::trace_back(Value value, const Node& store, Values& steps
   };
   bool found = false;
   if (value->op == Op::load) {
-    found = value->target == store.target && reach_.address(*value) == reach_.address(store) &&
+    found = value->target == store.target && !reach_.are_apart(*value, store) &&
             is_undisturbed(*value, store);
   } else if (value->op == Op::cast || needs_swap(value->op) || atomic_for(value->op)) {
     found = leads_back(value->operands[0]) ||
@@ -111,7 +113,11 @@ PlainUpdates PlainUpdateFinder::find(int buffer) const {
   for (const Node* store : reach_.accesses().to(buffer)) {
     Values steps;
     if (store->op != Op::store || !trace_back(store->operands.back(), *store, steps, 0)) continue;
-    if (auto update = classify(std::move(steps))) updates.emplace(store, std::move(*update));
+    auto update = classify(std::move(steps));
+    if (!update) continue;
+    update->is_certain = reach_.address(*update->steps[0]) == reach_.address(*store);
+    if (update->is_certain || !update->changes_nothing())
+      updates.emplace(store, std::move(*update));
   }
   return updates;
 }

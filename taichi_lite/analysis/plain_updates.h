@@ -16,6 +16,8 @@ struct PlainUpdate {
   std::optional<ir::AtomicOp> atomic;
   // Whether those atomics also round as the steps do, which they do not if a step is a cast.
   bool is_exact = true;
+  // Whether the load is known to be of the stored element. Otherwise only the run can tell.
+  bool is_certain = true;
 
   // Whether it stores what it has loaded, which is all that is left of `x[k] *= 1`.
   [[nodiscard]] bool changes_nothing() const { return steps.size() == 1; }

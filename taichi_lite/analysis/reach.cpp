@@ -1,6 +1,8 @@
 #include "taichi_lite/analysis/reach.h"
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 #include <tuple>
 
 #include "taichi_lite/analysis/linear_form.h"
@@ -10,9 +12,6 @@ namespace taichi_lite::analysis {
 namespace {
 
 using namespace ir;
-
-// Shared subexpressions would make an unbounded search exponential.
-constexpr int depth_limit = 12;
 
 // Whether the loop adds a nonzero constant to this argument in each trip.
 bool is_counter(const Region& body, std::size_t position) {
@@ -34,6 +33,13 @@ bool are_quotient_and_remainder(const Node& quotient, const Node& remainder) {
          quotient.operands == remainder.operands;
 }
 
+// `left - right`, if that is a constant.
+std::optional<std::int64_t> distance(Value left, Value right) {
+  LinearForm difference = linear_form(left, 32);
+  difference.add(linear_form(right, 32), -1);
+  return difference.terms.empty() ? std::optional(difference.constant) : std::nullopt;
+}
+
 }  // namespace
 
 Reach::Reach(const Kernel& kernel, const Graph& graph, Variant variant)
@@ -44,32 +50,33 @@ Reach::Reach(const Kernel& kernel, const Graph& graph, Variant variant)
       axes_(graph, 0),
       counted_(graph, false),
       conditions_(graph),
-      fixed_(graph, 0),
+      guards_(graph),
       inner_loop_(graph, nullptr) {
   const Region& body = loop_.regions[0];
   for (std::size_t axis = 0; axis < body.arguments.size(); ++axis) {
     if (static_extent(loop_, axis).value_or(2) > 1)
       all_axes_ |= axes_[body.arguments[axis]] = Axes{1} << std::min<std::size_t>(axis, 63);
-    if (loop_.operands[2 * axis]->integer() >= 0)
-      ends_[body.arguments[axis]] = loop_.operands[(2 * axis) + 1];
+    ranges_[body.arguments[axis]] = {loop_.operands[2 * axis], loop_.operands[(2 * axis) + 1]};
   }
   number_values();
   find_axes(body);
-  find_guards(body, 0, nullptr);
+  find_guards(body, {}, nullptr);
 }
 
 // The builder numbers arithmetic, but `x[b[i]] = x[b[i]] + 1` still loads `b[i]` twice.
 void Reach::number_values() {
-  std::map<std::tuple<Op, DType, int, Values>, Value> first;
+  std::map<std::tuple<Op, DType, int, int, Values>, Value> first;
+  int stretch = 0;  // of code in which the iteration changes no memory
   walk(loop_.regions[0], [&](const Node& node) {
-    if (node.type.kind == Type::Kind::none || is_float(node.dtype())) return;
-    if (node.category() != Category::arithmetic &&
-        !(node.op == Op::load && accesses_.is_read_only(node.target)))
-      return;
+    if (changes_memory(node) || node.op == Op::loop) ++stretch;
+    if (node.category() != Category::arithmetic && node.op != Op::load) return;
+    if (node.op == Op::floor_mod || node.op == Op::rem || node.op == Op::bit_and)
+      dividends_.insert(node.operands[0]);
     Values operands = node.operands;
     for (Value& operand : operands) operand = same_[operand] != nullptr ? same_[operand] : operand;
+    const int when = node.op == Op::load && !accesses_.is_read_only(node.target) ? stretch : -1;
     same_[&node] =
-        first.try_emplace({node.op, node.dtype(), node.target, std::move(operands)}, &node)
+        first.try_emplace({node.op, node.dtype(), node.target, when, std::move(operands)}, &node)
             .first->second;
   });
 }
@@ -126,9 +133,9 @@ void Reach::find_axes(const Region& region) {
   }
 }
 
-Reach::Fixed Reach::fixed_by(const Node& condition) const {
-  const Fixed first = conditions_[condition.operands.front()];
-  const Fixed last = conditions_[condition.operands.back()];
+Reach::Condition Reach::meaning_of(const Node& condition) const {
+  const Condition first = conditions_[condition.operands.front()];
+  const Condition last = conditions_[condition.operands.back()];
   if (condition.op == Op::bit_not) return {first.if_false, first.if_true};
   if (condition.op == Op::bit_and) return {.if_true = first.if_true | last.if_true};
   if (condition.op == Op::bit_or) return {.if_false = first.if_false | last.if_false};
@@ -136,24 +143,29 @@ Reach::Fixed Reach::fixed_by(const Node& condition) const {
   if (is_float(condition.operands[0]->dtype())) return {};
   LinearForm difference = linear_form(condition.operands[0], 32);
   difference.add(linear_form(condition.operands[1], 32), -1);
-  Axes fixed = 0;
+  Guard guard;
   for (const Value index : loop_.regions[0].arguments) {
-    if (difference.take(index) != 0) fixed |= axes_[index];
+    if (difference.take(index) != 0) guard.tied |= axes_[index];
   }
-  for (const auto& [term, factor] : difference.terms) fixed &= ~axes_[term];
-  return condition.op == Op::equal ? Fixed{.if_true = fixed} : Fixed{.if_false = fixed};
+  bool is_fixed = std::has_single_bit(guard.tied);
+  for (const auto& [term, factor] : difference.terms) {
+    guard.tied &= ~axes_[term];
+    is_fixed = is_fixed && is_invariant(term);
+  }
+  if (is_fixed) guard.fixed = guard.tied;
+  return condition.op == Op::equal ? Condition{.if_true = guard} : Condition{.if_false = guard};
 }
 
-void Reach::find_guards(const Region& region, Axes fixed, const Node* inner_loop) {
+void Reach::find_guards(const Region& region, Guard guard, const Node* inner_loop) {
   for (const Node* node : region.body) {
-    fixed_[node] = fixed;
+    guards_[node] = guard;
     inner_loop_[node] = inner_loop;
     if (node->category() == Category::arithmetic && node->dtype() == DType::u1) {
-      conditions_[node] = fixed_by(*node);
+      conditions_[node] = meaning_of(*node);
     } else if (node->op == Op::branch) {
-      const Fixed test = conditions_[node->operands[0]];
-      find_guards(node->regions[0], fixed | test.if_true, inner_loop);
-      find_guards(node->regions[1], fixed | test.if_false, inner_loop);
+      const Condition test = conditions_[node->operands[0]];
+      find_guards(node->regions[0], guard | test.if_true, inner_loop);
+      find_guards(node->regions[1], guard | test.if_false, inner_loop);
       // A lazy `and` is a branch whose second side gives false.
       for (std::size_t k = 0; k < node->results.size(); ++k) {
         const Value otherwise = node->regions[1].yields[k];
@@ -162,15 +174,9 @@ void Reach::find_guards(const Region& region, Axes fixed, const Node* inner_loop
             test.if_true | conditions_[node->regions[0].yields[k]].if_true;
       }
     } else if (node->op == Op::loop) {
-      find_guards(node->regions[0], fixed, node);
-    } else if (node->op == Op::exit_if && node->operands[0]->op == Op::less_equal) {
-      const Region& body = inner_loop->regions[0];
-      const Values& test = node->operands[0]->operands;
-      for (std::size_t k = 0; k < body.arguments.size(); ++k) {
-        if (body.arguments[k] == test[1] && inner_loop->operands[k]->integer() >= 0 &&
-            is_counter(body, k) && body.yields[k]->operands[1]->integer() > 0)
-          ends_.emplace(test[1], test[0]);
-      }
+      if (const auto counter = find_counter(*node))
+        ranges_[counter->index] = {counter->begin, counter->end};
+      find_guards(node->regions[0], guard, node);
     }
   }
 }
@@ -182,70 +188,79 @@ Values Reach::address(const Node& access) const {
   return parts;
 }
 
-// Whether 0 <= index < length.
-bool Reach::is_within(Value index, Value length) const {
-  const auto end = ends_.find(index);
-  if (end == ends_.end()) return false;
-  return end->second == length || (end->second->is_constant() && length->is_constant() &&
-                                   end->second->integer() <= length->integer());
-}
-
-// Adds the value, and those that can be worked out from it.
-void Reach::deduce(Value value, std::set<Value>& known, int depth) const {
-  if (!known.insert(value).second || depth == depth_limit) return;
-  const Values& x = value->operands;
-  const auto follow = [&](Value operand) { deduce(operand, known, depth + 1); };
-  if (value->op == Op::neg ||
-      (value->op == Op::cast && is_integer(x[0]->dtype()) && bit_width(value->dtype()) >= 32)) {
-    follow(x[0]);
-  }
-  if (value->op == Op::shift_left && x[1]->is_constant()) follow(x[0]);
-  if (value->op != Op::add && value->op != Op::sub && value->op != Op::mul) return;
-  for (std::size_t side = 0; side < 2; ++side) {
-    const Value one = x[side];
-    const Value other = x[1 - side];
-    // A factor that is known only at run time may be zero.
-    if (value->op == Op::mul ? other->is_constant() : is_invariant(other)) follow(one);
-    if (value->op != Op::add || one->op != Op::mul) continue;
-    // `row * length + column` tells both the row and the column.
-    for (std::size_t factor = 0; factor < 2; ++factor) {
-      if (!is_invariant(one->operands[factor]) || !is_within(other, one->operands[factor]))
-        continue;
-      follow(other);
-      follow(one->operands[1 - factor]);
+bool Reach::tell_iterations_apart(const Values& accesses) const {
+  const Values parts = address(*accesses[0]);
+  std::vector<std::optional<std::int64_t>> lowest(parts.size(), 0);
+  std::vector<std::int64_t> highest(parts.size(), 0);
+  // The axes whose index is known. Two accesses may stand under `i == 0` and `i == 1`.
+  Axes settled = accesses.size() == 1 ? guards_[accesses[0]].fixed : 0;
+  for (const Value access : accesses) {
+    const Values others = address(*access);
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      const std::optional<std::int64_t> offset = distance(others[k], parts[k]);
+      lowest[k] = std::min(lowest[k], offset);
+      highest[k] = std::max(highest[k], offset.value_or(0));
     }
   }
-}
-
-std::set<Value> Reach::deduce_from(const Node& access) const {
-  const Values parts = address(access);
-  std::set<Value> known;
-  for (const Value part : parts) {
-    deduce(part, known, 0);
-    for (const Value other : parts) {
-      if (are_quotient_and_remainder(*part, *other) && is_invariant(part->operands[1]))
-        deduce(part->operands[0], known, 0);
+  // Once `i` is known, `2 * j + i % 2` tells `j`.
+  const IndexFacts facts{
+      ranges_, [&](Value value) { return (axes_[value] & ~settled) == 0 && !counted_[value]; }};
+  for (std::size_t round = 0; round < parts.size() && settled != all_axes_; ++round) {
+    std::set<Value> known;
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      if (!lowest[k]) continue;
+      deduce_indices(parts[k], highest[k] - *lowest[k], facts, known);
+      for (std::size_t other = 0; other < parts.size(); ++other) {
+        if (lowest[k] == highest[k] && lowest[other] == highest[other] &&
+            are_quotient_and_remainder(*parts[k], *parts[other]) &&
+            is_invariant(parts[k]->operands[1]))
+          deduce_indices(parts[k]->operands[0], 0, facts, known);
+      }
+    }
+    for (const Value index : loop_.regions[0].arguments) {
+      if (known.contains(index)) settled |= axes_[index];
     }
   }
-  return known;
+  return settled == all_axes_;
 }
 
-bool Reach::is_own(const Node& access) const {
-  const std::set<Value> known = deduce_from(access);
-  return std::ranges::all_of(loop_.regions[0].arguments, [&](Value index) {
-    return known.contains(index) || (axes_[index] & ~fixed_[&access]) == 0;
+bool Reach::are_own(const Values& accesses) const {
+  // What a border's iterations do, as under `if i == 0`, is taken to concern the border alone.
+  Values inner = accesses;
+  std::erase_if(inner, [&](Value access) {
+    return guards_[access].fixed != 0 && tell_iterations_apart({access});
   });
+  return inner.empty() || tell_iterations_apart(inner);
+}
+
+// Whether it is a loop index over a constant, and nothing looks at the remainder.
+bool Reach::is_coarse(Value index) const {
+  const bool divides =
+      index->op == Op::floor_div || index->op == Op::div || index->op == Op::shift_right;
+  return divides && index->operands[1]->is_constant() &&
+         std::ranges::count(loop_.regions[0].arguments, index->operands[0]) > 0 &&
+         !dividends_.contains(index->operands[0]);
 }
 
 bool Reach::is_plainly_shared(const Node& access) const {
-  return (axes_of(address(access)) | fixed_[&access]) != all_axes_;
+  Values parts = address(access);
+  const bool is_constant = std::ranges::all_of(parts, [&](Value v) { return is_invariant(v); });
+  std::erase_if(parts, [&](Value part) { return is_coarse(part); });
+  const Guard guard = guards_[&access];
+  return (axes_of(parts) | (is_constant ? guard.fixed : guard.tied)) != all_axes_;
+}
+
+bool Reach::excludes(Value index, Value constant) const {
+  const auto range = ranges_.find(index);
+  if (range == ranges_.end() || !constant->is_constant()) return false;
+  const auto& [begin, end] = range->second;
+  return (begin->is_constant() && constant->integer() < begin->integer()) ||
+         (end->is_constant() && constant->integer() >= end->integer());
 }
 
 bool Reach::are_apart(const Node& first, const Node& second) const {
   return !std::ranges::equal(address(first), address(second), [](Value left, Value right) {
-    LinearForm difference = linear_form(left, 32);
-    difference.add(linear_form(right, 32), -1);
-    return !difference.terms.empty() || difference.constant == 0;
+    return distance(left, right).value_or(0) == 0;
   });
 }
 

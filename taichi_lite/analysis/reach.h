@@ -6,6 +6,7 @@
 #include <set>
 
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/flat_index.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::analysis {
@@ -21,16 +22,17 @@ class Reach {
   // The component and the indices, as values that are identical if they are known to be equal.
   [[nodiscard]] ir::Values address(const ir::Node& access) const;
 
-  // Whether no two iterations that run this access name the same element, given valid indices.
-  [[nodiscard]] bool is_own(const ir::Node& access) const;
-  // Whether the address ignores one of the loop's axes, and no test such as `i == 0` fixes that.
+  // Whether no two iterations name the same element in these accesses, given valid indices.
+  [[nodiscard]] bool are_own(const ir::Values& accesses) const;
+  // Whether the address ignores one of the loop's axes or, as `i // 2` does, a part of one, and no
+  // test such as `i == 0` makes up for that.
   [[nodiscard]] bool is_plainly_shared(const ir::Node& access) const;
-  // Whether such a test stands around it.
-  [[nodiscard]] bool is_guarded(const ir::Node& access) const { return fixed_[&access] != 0; }
   // Whether the value is an inner loop's doing, and the same in every iteration.
   [[nodiscard]] bool is_inner_index(ir::Value value) const {
     return axes_[value] == 0 && counted_[value];
   }
+  // Whether the index's range leaves the constant out.
+  [[nodiscard]] bool excludes(ir::Value index, ir::Value constant) const;
 
   // Whether one iteration's two accesses to a buffer are a nonzero constant apart on some axis.
   [[nodiscard]] bool are_apart(const ir::Node& first, const ir::Node& second) const;
@@ -41,25 +43,31 @@ class Reach {
  private:
   using Axes = std::uint64_t;  // a bit for each axis of the loop
 
-  // The axes that a condition leaves one index on, where it holds and where it does not.
-  struct Fixed {
-    Axes if_true = 0;
-    Axes if_false = 0;
+  // What equations say about the axes: `i == 0` fixes one, and `i == j` only ties two together.
+  struct Guard {
+    Axes fixed = 0;
+    Axes tied = 0;
+
+    Guard operator|(Guard other) const { return {fixed | other.fixed, tied | other.tied}; }
+  };
+
+  struct Condition {
+    Guard if_true;
+    Guard if_false;
   };
 
   void number_values();
   void find_axes(const ir::Region& region);
   void find_axes_of_loop(const ir::Node& loop);
   [[nodiscard]] Axes axes_of(std::span<const ir::Value> values) const;
-  [[nodiscard]] Fixed fixed_by(const ir::Node& condition) const;
-  void find_guards(const ir::Region& region, Axes fixed, const ir::Node* inner_loop);
+  [[nodiscard]] Condition meaning_of(const ir::Node& condition) const;
+  void find_guards(const ir::Region& region, Guard guard, const ir::Node* inner_loop);
   [[nodiscard]] bool is_invariant(ir::Value value) const {
     return axes_[value] == 0 && !counted_[value];
   }
-  [[nodiscard]] bool is_within(ir::Value index, ir::Value length) const;
+  [[nodiscard]] bool tell_iterations_apart(const ir::Values& accesses) const;
+  [[nodiscard]] bool is_coarse(ir::Value index) const;
   [[nodiscard]] bool moves_on(const ir::Node& access) const;
-  void deduce(ir::Value value, std::set<ir::Value>& known, int depth) const;
-  [[nodiscard]] std::set<ir::Value> deduce_from(const ir::Node& access) const;
 
   const ir::Kernel& kernel_;
   const ir::Node& loop_;
@@ -68,10 +76,11 @@ class Reach {
   ir::NodeMap<ir::Value> same_;  // an equal value that comes earlier, or null
   ir::NodeMap<Axes> axes_;       // that a value may depend on
   ir::NodeMap<bool> counted_;    // whether it may differ between the trips of an inner loop
-  ir::NodeMap<Fixed> conditions_;
-  ir::NodeMap<Axes> fixed_;                  // by the branches around a node
+  ir::NodeMap<Condition> conditions_;
+  ir::NodeMap<Guard> guards_;                // of the branches around a node
   ir::NodeMap<const ir::Node*> inner_loop_;  // the nearest around a node
-  std::map<ir::Value, ir::Value> ends_;      // of the indices that count up from zero
+  std::map<ir::Value, IndexRange> ranges_;
+  std::set<ir::Value> dividends_;  // of which the loop takes a remainder
 };
 
 }  // namespace taichi_lite::analysis

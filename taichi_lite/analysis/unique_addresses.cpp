@@ -14,7 +14,7 @@ namespace {
 // does if all the changes use `factor * index + invariant + constant`, with constants closer
 // together than the factor, and the product cannot wrap onto itself.
 bool determines(const ir::Node& loop, std::size_t loop_axis, const ir::Values& changes,
-                std::size_t buffer_axis, const ir::NodeMap<bool>& invariant, Wrapping wrapping) {
+                std::size_t buffer_axis, const ir::NodeMap<bool>& invariant) {
   const ir::Value index = loop.regions[0].arguments[loop_axis];
   const int bits = bit_width(index->dtype());
   LinearForm first = linear_form(changes[0]->operands[1 + buffer_axis], bits);
@@ -34,7 +34,7 @@ bool determines(const ir::Node& loop, std::size_t loop_axis, const ir::Values& c
     return false;
   }
   // Multiplying by an odd number permutes the integers modulo a power of two.
-  if (wrapping == Wrapping::never || (factor % 2 != 0 && highest == lowest)) return true;
+  if (factor % 2 != 0 && highest == lowest) return true;
   const auto extent = static_extent(loop, loop_axis);
   return extent && static_cast<double>(*extent) * distance < 0x1p31;
 }
@@ -42,20 +42,20 @@ bool determines(const ir::Node& loop, std::size_t loop_axis, const ir::Values& c
 }  // namespace
 
 bool axis_separates(const ir::Node& loop, std::size_t loop_axis, const ir::Values& accesses,
-                    int rank, const ir::NodeMap<bool>& fixed, Wrapping wrapping) {
+                    int rank, const ir::NodeMap<bool>& fixed) {
   for (std::size_t axis = 0; axis < static_cast<std::size_t>(rank); ++axis) {
-    if (determines(loop, loop_axis, accesses, axis, fixed, wrapping)) return true;
+    if (determines(loop, loop_axis, accesses, axis, fixed)) return true;
   }
   return static_extent(loop, loop_axis).value_or(2) <= 1;
 }
 
 bool changes_are_disjoint(const ir::Node& loop, const ir::Values& accesses, int rank,
-                          const ir::NodeMap<bool>& invariant, Wrapping wrapping) {
+                          const ir::NodeMap<bool>& invariant) {
   ir::Values changes = accesses;
   std::erase_if(changes, [](ir::Value access) { return !changes_memory(*access); });
   if (changes.empty()) return true;
   for (std::size_t loop_axis = 0; loop_axis < loop.regions[0].arguments.size(); ++loop_axis) {
-    if (!axis_separates(loop, loop_axis, changes, rank, invariant, wrapping)) return false;
+    if (!axis_separates(loop, loop_axis, changes, rank, invariant)) return false;
   }
   return true;
 }

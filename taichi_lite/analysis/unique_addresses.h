@@ -5,19 +5,14 @@
 
 namespace taichi_lite::analysis {
 
-// Whether to reckon with an index such as `4 * i` that overflows and comes round to a valid one.
-enum class Wrapping : std::uint8_t { possible, never };
-
 // `accesses` are all the loop's logical accesses to one buffer of this rank, and `invariant` marks
 // the values that all iterations share.
 bool changes_are_disjoint(const ir::Node& loop, const ir::Values& accesses, int rank,
-                          const ir::NodeMap<bool>& invariant,
-                          Wrapping wrapping = Wrapping::possible);
+                          const ir::NodeMap<bool>& invariant);
 
 // Whether iterations that differ on this axis alone touch different elements in `accesses`. `fixed`
 // marks the values that such iterations share.
 bool axis_separates(const ir::Node& loop, std::size_t loop_axis, const ir::Values& accesses,
-                    int rank, const ir::NodeMap<bool>& fixed,
-                    Wrapping wrapping = Wrapping::possible);
+                    int rank, const ir::NodeMap<bool>& fixed);
 
 }  // namespace taichi_lite::analysis

@@ -284,9 +284,13 @@ Tensor unary(Tracer& tracer, Unary op, const Tensor& operand) {
   const Rule& rule = unary_rules[static_cast<std::size_t>(op)];
   DType type = admitted(tracer, rule, operand);
   if (op == Unary::logical_not) type = DType::u1;
+  const auto formula = [&](const ir::Values& x) {
+    const Value result = builder.unary(rule.op, x[0]);
+    if (op != Unary::rsqrt) return result;
+    return builder.binary(Op::div, builder.real(result->dtype(), 1), result);
+  };
   return generate(operand.shape, [&](int k) {
-    const Value result = builder.unary(rule.op, builder.cast(operand[k], type));
-    return op == Unary::rsqrt ? builder.binary(Op::div, builder.real(type, 1), result) : result;
+    return tracer.literals().compute({builder.cast(operand[k], type)}, formula);
   });
 }
 
@@ -300,7 +304,9 @@ Tensor binary(Tracer& tracer, Binary op, const Tensor& left, const Tensor& right
   if (right_type != right.dtype) right_type = promote(left_type, right_type);
   return generate(broadcast(rule.name, left, right), [&](int k) {
     const Value first = builder.cast(left[k], left_type);
-    return apply(tracer, op, rule.op, first, builder.cast(right[k], right_type));
+    return tracer.literals().compute(
+        {first, builder.cast(right[k], right_type)},
+        [&](const ir::Values& x) { return apply(tracer, op, rule.op, x[0], x[1]); });
   });
 }
 

@@ -88,7 +88,7 @@ UnitRange unit_range(ir::Builder& builder, const Range& range) {
 // A branch's result, except where that side gave a literal, which would lose its digits there.
 Tensor with_literals(Tracer& tracer, Tensor result, const Tensor& side) {
   for (int k = 0; k < side.shape.count(); ++k) {
-    if (tracer.literals().number_of(side[k]) && tracer.builder().is_visible(side[k]))
+    if (tracer.literals().is_literal(side[k]) && tracer.builder().is_visible(side[k]))
       result.elements[k] = side[k];
   }
   return result;

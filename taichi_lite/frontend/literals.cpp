@@ -1,5 +1,6 @@
 #include "taichi_lite/frontend/literals.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <utility>
@@ -16,23 +17,48 @@ constexpr int depth_limit = 8;
 }  // namespace
 
 Value Literals::add(DType type, double number) {
-  const Bits rounded = encode_float(type, number);
-  if (std::isnan(number) || decode_float(type, rounded) == number)
-    return builder_.constant(type, rounded);
-  Value& constant = constants_[{type, std::bit_cast<Bits>(number)}];
+  return constant_for({number, builder_.real(type, number)});
+}
+
+Value Literals::constant_for(Number number) {
+  const Value plain = number.rounded;
+  if (std::isnan(number.exact) || decode_float(plain->dtype(), plain->bits()) == number.exact)
+    return plain;
+  Value& constant = constants_[{plain, std::bit_cast<Bits>(number.exact)}];
   if (constant == nullptr) {
     // Its own number keeps it apart from the plain constant, until a pass copies the graph.
-    constant = builder_.leaf(Op::constant, ir::Type::of(type),
-                             {.immediate = static_cast<std::int64_t>(rounded),
-                              .target = static_cast<int>(constants_.size())});
+    constant = builder_.leaf(
+        Op::constant, plain->type,
+        {.immediate = plain->immediate, .target = static_cast<int>(constants_.size())});
     numbers_[constant] = number;
   }
   return constant;
 }
 
-std::optional<double> Literals::number_of(Value value) const {
-  const auto found = numbers_.find(value);
-  return found == numbers_.end() ? std::nullopt : std::optional(found->second);
+Value Literals::compute(const ir::Values& operands,
+                        const std::function<Value(const ir::Values&)>& formula) {
+  const Value result = formula(operands);
+  const auto is_known = [&](Value value) { return value->is_constant() || is_literal(value); };
+  const auto literal = std::ranges::find_if(operands, [&](Value v) { return is_literal(v); });
+  if (literal == operands.end() || (*literal)->dtype() != result->dtype() ||
+      !std::ranges::all_of(operands, is_known))
+    return result;
+  ir::Values narrow = operands;
+  ir::Values wide = operands;
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    const auto number = numbers_.find(operands[k]);
+    if (number == numbers_.end()) continue;
+    narrow[k] = number->second.rounded;
+    wide[k] = builder_.real(DType::f64, number->second.exact);
+  }
+  const Value rounded = formula(narrow);
+  const Value exact = formula(wide);
+  if (!rounded->is_constant() || !exact->is_constant() || exact->dtype() != DType::f64)
+    return result;
+  const Number number{decode_float(DType::f64, exact->bits()), rounded};
+  if (result->is_constant()) return constant_for(number);
+  numbers_.emplace(result, number);
+  return result;
 }
 
 void Literals::add_lookup(Value value, std::function<Value(DType)> pick) {
@@ -40,7 +66,7 @@ void Literals::add_lookup(Value value, std::function<Value(DType)> pick) {
 }
 
 void Literals::pass_through(int variable, int element, Value literal) {
-  if (const auto number = number_of(literal)) elements_[{variable, element}] = *number;
+  if (is_literal(literal)) elements_[{variable, element}] = numbers_.at(literal);
 }
 
 void Literals::note_read(Value get) {
@@ -68,16 +94,17 @@ Value Literals::convert(Value value, DType type) {
     return b.cast(value, type);
   if (const auto lookup = lookups_.find(value); lookup != lookups_.end())
     return lookup->second(type);
-  if (value->op == Op::neg) return b.unary(Op::neg, convert(value->operands[0], type));
-  if (value->op == Op::select) {
+  if (!is_literal(value)) {
+    if (value->op == Op::neg) return b.unary(Op::neg, convert(value->operands[0], type));
     const Value if_true = convert(value->operands[1], type);
     return b.select(value->operands[0], if_true, convert(value->operands[2], type));
   }
-  const double number = numbers_.at(value);
-  if (value->is_constant()) return b.real(type, number);
+  const Number number = numbers_.at(value);
+  const Value exact = b.real(type, number.exact);
+  if (value->is_constant()) return exact;
   const Value held = b.cast(value, type);
-  const Value is_unchanged = ir::same_bits(b, value, b.real(value->dtype(), number));
-  return b.binary(Op::with_derivative, b.select(is_unchanged, b.real(type, number), held), held);
+  const Value is_unchanged = ir::same_bits(b, value, number.rounded);
+  return b.binary(Op::with_derivative, b.select(is_unchanged, exact, held), held);
 }
 
 }  // namespace taichi_lite::frontend

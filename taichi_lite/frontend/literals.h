@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <unordered_map>
 
 #include "taichi_lite/ir/builder.h"
@@ -24,8 +23,12 @@ class Literals {
   // The same value, as one that stands for no literal.
   ir::Value rounded(ir::Value value);
 
-  // The number that a value stands for, if it is a literal.
-  [[nodiscard]] std::optional<double> number_of(ir::Value value) const;
+  [[nodiscard]] bool is_literal(ir::Value value) const { return numbers_.contains(value); }
+
+  // Gives `formula(operands)`. If they are all literals or constants, as in `0.5 * dt`, it is a
+  // literal too.
+  ir::Value compute(const ir::Values& operands,
+                    const std::function<ir::Value(const ir::Values&)>& formula);
 
   // Makes a value stand for one that is picked from literals at run time. `pick` picks it again,
   // from those literals in another type.
@@ -38,13 +41,19 @@ class Literals {
   void note_read(ir::Value get);
 
  private:
+  struct Number {
+    double exact;
+    ir::Value rounded;  // a plain constant
+  };
+
+  ir::Value constant_for(Number number);
   [[nodiscard]] bool holds_literal(ir::Value value, int depth) const;
 
   ir::Builder& builder_;
-  std::map<std::pair<DType, Bits>, ir::Value> constants_;
-  std::unordered_map<ir::Value, double> numbers_;
+  std::map<std::pair<ir::Value, Bits>, ir::Value> constants_;
+  std::unordered_map<ir::Value, Number> numbers_;
   std::unordered_map<ir::Value, std::function<ir::Value(DType)>> lookups_;
-  std::map<std::pair<int, std::int64_t>, double> elements_;
+  std::map<std::pair<int, std::int64_t>, Number> elements_;
 };
 
 }  // namespace taichi_lite::frontend

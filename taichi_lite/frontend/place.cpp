@@ -124,9 +124,7 @@ Tensor gather(Tracer& tracer, const Tensor& source, const Tensor& positions) {
   table.shape = positions.shape;
   table.components = positions.elements;
   Tensor picked = load(tracer, table);
-  const auto is_literal = [&](Value entry) {
-    return tracer.literals().number_of(entry).has_value();
-  };
+  const auto is_literal = [&](Value entry) { return tracer.literals().is_literal(entry); };
   if (std::ranges::none_of(source.elements, is_literal)) return picked;
   for (int k = 0; k < picked.shape.count(); ++k) {
     tracer.literals().add_lookup(picked[k], [&tracer, source, at = positions[k]](DType type) {

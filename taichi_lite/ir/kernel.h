@@ -81,7 +81,8 @@ struct Task {
   int location = 0;
   LoopHints hints;
   bool in_order = false;  // one lane of one thread runs the loop, from its first iteration
-  std::optional<SharedUpdate> ordered_by;  // the reason, unless the user asked for that
+  std::optional<SharedUpdate> ordered_by;  // the reason, if the user may not expect it
+  bool lanes_may_collide = false;          // it reads and assigns an element that the data picks
   std::vector<CopiedTarget> copied;
 
   int lanes = 1;

@@ -32,6 +32,7 @@ struct Choice {
 
 std::string_view needs_one_lane(const Task& task, const Region& body) {
   if (task.in_order) return "its iterations may depend on one another, so they run in order";
+  if (task.lanes_may_collide) return "neighbouring iterations may read and assign one element";
   bool prints = false;
   walk(body, [&](const Node& node) { prints = prints || node.op == Op::print; });
   if (prints) return "the loop prints";

@@ -78,7 +78,7 @@ void keep_order(Kernel& kernel, Variant variant, const Target& target) {
   const bool one_thread = kernel.iterations == Iterations::in_order && !target.is_gpu;
   for (Task& task : kernel.tasks) {
     if (!task.parallel) continue;
-    task.in_order = task.hints.in_order || task.ordered_by ||
+    task.in_order = task.in_order || task.hints.in_order ||
                     (one_thread && iterations_may_interact(kernel, *task.graph, variant));
     if (task.in_order || one_thread) task.hints.max_threads = 1;
     if (task.in_order && analysis::parallel_loop(*task.graph).immediate != 0)

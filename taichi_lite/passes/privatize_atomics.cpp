@@ -89,6 +89,9 @@ class Privatizer : public Rewriter {
       const auto found = conflict(atomic, *access);
       if (!found.empty() && (whole_buffer || !are_apart(atomic, *access))) return found;
     }
+    const bool multiplies = atomic.atomic == AtomicOp::mul && is_float(atomic.dtype());
+    if (whole_buffer && multiplies && kernel_.iterations != Iterations::independent)
+      return "a copy's product could overflow where the element's does not";
     if (whole_buffer && may_change_rounding(atomic.target))
       return "fast_math is off, and an iteration may update one element several times";
     const bool strided =

@@ -18,6 +18,9 @@ using namespace ir;
 // Pairs of a variable and an index into it.
 using Elements = std::set<std::pair<int, std::int64_t>>;
 
+constexpr std::int64_t most_trips = 512;
+constexpr int depth_limit = 4;
+
 bool is_variable_access(const Node& node) { return node.op >= Op::get && node.op <= Op::modify; }
 
 // What one parallel loop does with the outer variables that it assigns.
@@ -26,6 +29,11 @@ class LoopSurvey {
   LoopSurvey(const Kernel& kernel, const Node& loop, const std::set<int>& outer) : kernel_(kernel) {
     walk(loop.regions[0], [&](const Node& node) {
       if (node.op == Op::set && outer.contains(node.target)) private_.insert(node.target);
+      if (node.op != Op::set && node.op != Op::modify) return;
+      const auto [entry, is_first] = only_values_.emplace(node.target, node.operands[1]);
+      if (!is_first || node.op == Op::modify || outer.contains(node.target) ||
+          kernel.variables[node.target].size > 1)
+        entry->second = nullptr;
     });
     if (!private_.empty()) follow(loop.regions[0], always_assigned_);
     walk(loop.regions[0], [&](const Node& node) {
@@ -43,8 +51,45 @@ class LoopSurvey {
   [[nodiscard]] const Elements& always_assigned() const { return always_assigned_; }
 
  private:
+  // The value of an index in the trips that are being followed.
+  [[nodiscard]] std::optional<std::int64_t> evaluate(Value value, int depth = 0) const {
+    if (const auto trip = trips_.find(value); trip != trips_.end()) return trip->second;
+    if (trips_.empty() || depth == depth_limit) return value->integer();
+    if (value->op == Op::get) {
+      // A loop's variable is a copy of its counter.
+      const auto only = only_values_.find(value->target);
+      if (only != only_values_.end() && trips_.contains(only->second))
+        return trips_.at(only->second);
+    }
+    if (value->op != Op::add && value->op != Op::mul) return value->integer();
+    const auto left = evaluate(value->operands[0], depth + 1);
+    const auto right = evaluate(value->operands[1], depth + 1);
+    if (!left || !right || std::max(std::abs(*left), std::abs(*right)) > most_trips)
+      return std::nullopt;
+    return value->op == Op::add ? *left + *right : *left * *right;
+  }
+
+  // A short loop with constant bounds is followed trip by trip, since it may fill a vector.
+  void follow_loop(const Node& loop, Elements& assigned) {
+    const Region& body = loop.regions[0];
+    const auto counter = analysis::find_counter(loop);
+    const std::int64_t begin = counter ? counter->begin->integer().value_or(-1) : -1;
+    const std::int64_t end = counter ? counter->end->integer().value_or(0) : 0;
+    if (begin < 0 || end <= begin || end > trips_left_ ||
+        std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+      follow(body, assigned, true);
+      return;
+    }
+    trips_left_ -= end - begin;
+    for (std::int64_t trip = begin; trip < end; ++trip) {
+      trips_[counter->index] = trip;
+      follow(body, assigned, false);
+    }
+    trips_.erase(counter->index);
+  }
+
   [[nodiscard]] bool covers(const Elements& assigned, const Node& access) const {
-    if (const auto index = access.operands[0]->integer())
+    if (const auto index = evaluate(access.operands[0]))
       return assigned.contains({access.target, *index});
     return std::distance(assigned.lower_bound({access.target, 0}),
                          assigned.lower_bound({access.target + 1, 0})) ==
@@ -52,7 +97,7 @@ class LoopSurvey {
   }
 
   void follow_access(const Node& node, Elements& assigned) {
-    const auto index = node.operands[0]->integer();
+    const auto index = evaluate(node.operands[0]);
     if (node.op != Op::set) {
       if (!covers(assigned, node)) private_.erase(node.target);
     } else if (index && *index >= 0 && *index < kernel_.variables[node.target].size) {
@@ -60,16 +105,17 @@ class LoopSurvey {
     }
   }
 
-  // Adds the elements that the region surely assigns, which in a loop is before its first exit.
-  void follow(const Region& region, Elements& assigned) {
+  // Adds the elements that the region surely assigns. In a loop that `may_exit` early, those are
+  // the ones before its first exit.
+  void follow(const Region& region, Elements& assigned, bool may_exit = true) {
     std::optional<Elements> at_exit;
     for (const Node* node : region.body) {
       if (is_variable_access(*node) && private_.contains(node->target)) {
         follow_access(*node, assigned);
-      } else if (node->op == Op::exit_if && !at_exit) {
+      } else if (node->op == Op::exit_if && may_exit && !at_exit) {
         at_exit = assigned;
       } else if (node->op == Op::loop) {
-        follow(node->regions[0], assigned);
+        follow_loop(*node, assigned);
       } else if (node->op == Op::branch) {
         Elements otherwise = assigned;
         follow(node->regions[0], assigned);
@@ -84,6 +130,9 @@ class LoopSurvey {
   std::set<int> private_;
   std::set<int> seldom_assigned_;
   Elements always_assigned_;
+  std::map<int, Value> only_values_;     // of the scalars that are assigned once, or else null
+  std::map<Value, std::int64_t> trips_;  // of the loops that are being followed, by counter
+  std::int64_t trips_left_ = most_trips;
 };
 
 class VariablePrivatizer : public Rewriter {

@@ -1,12 +1,12 @@
 #include "taichi_lite/passes/protect_updates.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/plain_updates.h"
-#include "taichi_lite/analysis/unique_addresses.h"
 #include "taichi_lite/ir/rewriter.h"
 
 namespace taichi_lite::passes {
@@ -29,17 +29,28 @@ bool is_idempotent(AtomicOp op) {
          op == AtomicOp::bit_or;
 }
 
+// Whether an inner loop uses an atomic's result, other than to count with it.
+bool takes_locks(const Region& region, bool in_loop) {
+  return std::ranges::any_of(region.body, [&](const Node* node) {
+    if (node->op == Op::atomic) {
+      return in_loop && node->used &&
+             (node->atomic != AtomicOp::add || node->operands.back()->integer() == 0);
+    }
+    return std::ranges::any_of(node->regions, [&](const Region& nested) {
+      return takes_locks(nested, in_loop || node->op == Op::loop);
+    });
+  });
+}
+
 // Decides, buffer by buffer, which stores become atomics and whether the loop needs its order.
 class Plan {
  public:
   Plan(const Kernel& kernel, const Graph& graph, Variant variant, Reductions reductions)
       : kernel_(kernel),
         reductions_(reductions),
-        loop_(analysis::parallel_loop(graph)),
         reach_(kernel, graph, variant),
         finder_(kernel, graph, variant, reach_),
-        invariant_(analysis::invariant_values(graph)),
-        has_locks_(analysis::waits_on_atomic(loop_.regions[0])) {
+        has_locks_(takes_locks(analysis::parallel_loop(graph).regions[0], false)) {
     for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
       if (kernel.buffer(buffer).kind != Buffer::Kind::local &&
           mixes_accesses(reach_.accesses().to(buffer)))
@@ -50,6 +61,8 @@ class Plan {
   [[nodiscard]] const PlainUpdates& updates() const { return updates_; }
   // The change that needs the loop's order, or null.
   [[nodiscard]] const Node* ordered_by() const { return ordered_by_; }
+  [[nodiscard]] bool multiplies_floats() const { return multiplies_floats_; }
+  [[nodiscard]] bool needs_one_lane() const { return needs_one_lane_; }
 
  private:
   [[nodiscard]] bool is_variable(const Node& access) const {
@@ -58,7 +71,7 @@ class Plan {
 
   // A variable is small, so iterations meet in it at whatever index.
   [[nodiscard]] bool is_shared(const Node& access) const {
-    return is_variable(access) ? !reach_.is_own(access) : reach_.is_plainly_shared(access);
+    return is_variable(access) ? !reach_.are_own({&access}) : reach_.is_plainly_shared(access);
   }
 
   // Whether an index ranges over the others, as that of `for k in range(3): work[k] = ...` does.
@@ -68,6 +81,7 @@ class Plan {
 
   [[nodiscard]] bool meet(const Node& access, const Values& first, const Values& second) const {
     return std::ranges::equal(first, second, [&](Value left, Value right) {
+      if (reach_.excludes(left, right) || reach_.excludes(right, left)) return false;
       return left == right || is_wildcard(access, left) || is_wildcard(access, right);
     });
   }
@@ -82,7 +96,7 @@ class Plan {
       if (access->op == Op::atomic && access->used) return false;
       if (access->op != Op::store) continue;
       const auto update = updates.find(access);
-      if (update == updates.end()) return false;
+      if (update == updates.end() || !update->second.is_certain) return false;
       if (!update->second.changes_nothing()) kinds.insert(update->second.atomic);
       loads.erase(update->second.steps[0]);
     }
@@ -98,22 +112,27 @@ class Plan {
     return std::ranges::any_of(accesses, is_used) || std::ranges::all_of(accesses, only_peeks);
   }
 
-  void plan_shared_element(const Values& accesses, PlainUpdates& updates) {
+  void plan_shared_element(const Values& accesses, const PlainUpdates& updates) {
     if (!mixes_accesses(accesses) || expects_races(accesses)) return;
-    if (reductions_ == Reductions::atomic && is_reduction(accesses, updates)) {
-      for (const Value access : accesses) {
-        if (access->op != Op::store) continue;
-        // The order of the iterations changes the rounding anyway.
-        updates_.emplace(access, updates.at(access)).first->second.is_exact = true;
-      }
-    } else if (!has_locks_) {
-      const Op culprit = has(accesses, Op::store) ? Op::store : Op::atomic;
-      const Value first = *std::ranges::find(accesses, culprit, &Node::op);
-      if (ordered_by_ == nullptr || first->id < ordered_by_->id) ordered_by_ = first;
+    const Op culprit = has(accesses, Op::store) ? Op::store : Op::atomic;
+    const Value change = *std::ranges::find(accesses, culprit, &Node::op);
+    if (reductions_ == Reductions::ordered || !is_reduction(accesses, updates)) {
+      if (!has_locks_ && (ordered_by_ == nullptr || change->id < ordered_by_->id))
+        ordered_by_ = change;
+      return;
+    }
+    for (const Value access : accesses) {
+      if (access->op != Op::store) continue;
+      PlainUpdate& update = updates_.emplace(access, updates.at(access)).first->second;
+      // The order of the iterations changes the rounding anyway.
+      update.is_exact = true;
+      // Every other factor of 10, 0.1, 10, 0.1... overflows, though the product does not.
+      if (update.atomic == AtomicOp::mul && is_float(update.steps[0]->dtype()))
+        multiplies_floats_ = true;
     }
   }
 
-  void plan_shared_elements(int buffer, PlainUpdates& updates) {
+  void plan_shared_elements(int buffer, const PlainUpdates& updates) {
     std::map<Values, Values> by_address;
     for (const Value access : reach_.accesses().to(buffer))
       by_address[reach_.address(*access)].push_back(access);
@@ -139,43 +158,48 @@ class Plan {
     }
   }
 
-  // Whether each iteration makes these changes to elements that no other changes this way.
-  [[nodiscard]] bool are_own(const Values& changes) const {
-    const int rank = kernel_.buffer(changes[0]->target).rank;
-    if (analysis::changes_are_disjoint(loop_, changes, rank, invariant_, analysis::Wrapping::never))
-      return true;
-    // Indices may differ in a constant, as in `x[i, 0]` and `x[i, 1]`, or be fixed by a test.
-    std::optional<Values> model;
-    return std::ranges::all_of(changes, [&](Value change) {
-      if (!reach_.is_own(*change)) return false;
-      if (reach_.is_guarded(*change)) return true;
-      Values address = reach_.address(*change);
-      std::ranges::replace_if(
-          address, [&](Value v) { return v->is_constant() || reach_.is_inner_index(v); }, nullptr);
-      if (!model) model = address;
-      return address == *model;
+  // Whether an iteration reads an element that it assigns or counts in, and that another may come
+  // to. Lanes would all read it before any of them changes it.
+  [[nodiscard]] bool reads_what_others_change(const Values& accesses) const {
+    std::set<Value> loads;
+    std::ranges::copy_if(accesses, std::inserter(loads, loads.end()),
+                         [](Value access) { return access->op == Op::load; });
+    for (const auto& [store, update] : updates_) loads.erase(update.steps[0]);
+    std::set<Values> read;
+    for (const Value load : loads) read.insert(reach_.address(*load));
+    return std::ranges::any_of(accesses, [&](Value access) {
+      const bool counts = access->op == Op::atomic && access->atomic == AtomicOp::add &&
+                          !access->used && is_integer(access->dtype());
+      return (access->op == Op::store || counts) && read.contains(reach_.address(*access)) &&
+             !reach_.are_own({access});
     });
   }
 
   void plan_buffer(int buffer) {
+    const Values& accesses = reach_.accesses().to(buffer);
     PlainUpdates updates = finder_.find(buffer);
     plan_shared_elements(buffer, updates);
-    Values changes = reach_.accesses().to(buffer);
+    // `x[i] = x[j] + 1` updates nothing that another iteration does.
+    std::erase_if(updates, [&](const auto& entry) {
+      return !entry.second.is_certain && reach_.are_own({entry.first});
+    });
+    Values changes = accesses;
     std::erase_if(changes, [&](Value access) {
       return access->op != Op::atomic && !updates.contains(access);
     });
-    if (!updates.empty() && !are_own(changes)) updates_.merge(updates);
+    if (!updates.empty() && !reach_.are_own(changes)) updates_.merge(updates);
+    needs_one_lane_ = needs_one_lane_ || reads_what_others_change(accesses);
   }
 
   const Kernel& kernel_;
   Reductions reductions_;
-  const Node& loop_;
   analysis::Reach reach_;
   analysis::PlainUpdateFinder finder_;
-  NodeMap<bool> invariant_;
   bool has_locks_;
   PlainUpdates updates_;
   const Node* ordered_by_ = nullptr;
+  bool multiplies_floats_ = false;
+  bool needs_one_lane_ = false;
 };
 
 class UpdateProtector : public Rewriter {
@@ -188,10 +212,25 @@ class UpdateProtector : public Rewriter {
     const auto update = updates_.find(&node);
     if (update == updates_.end()) {
       copy(node);
-    } else if (update->second.atomic && update->second.is_exact) {
-      accumulate(node, update->second);
-    } else if (!update->second.changes_nothing()) {
-      swap(node, update->second);
+      return;
+    }
+    Builder& b = builder();
+    const Values& read_at = update->second.steps[0]->operands;
+    Value is_update = b.boolean(true);
+    for (std::size_t k = 0; !update->second.is_certain && k < read_at.size(); ++k) {
+      const Value read = b.cast(mapped(read_at[k]), DType::i64);
+      const Value written = b.cast(mapped(node.operands[k]), DType::i64);
+      is_update = b.binary(Op::bit_and, is_update, b.binary(Op::equal, read, written));
+    }
+    b.when(b.unary(Op::bit_not, is_update), [&] { copy(node); });
+    b.when(is_update, [&] { protect(node, update->second); });
+  }
+
+  void protect(const Node& store, const PlainUpdate& update) {
+    if (update.atomic && update.is_exact) {
+      accumulate(store, update);
+    } else if (!update.changes_nothing()) {
+      swap(store, update);
     }
   }
 
@@ -248,11 +287,12 @@ void protect_updates(Kernel& kernel, Variant variant, Reductions reductions) {
   for (Task& task : kernel.tasks) {
     if (!needs_plan(kernel, task, variant)) continue;
     const Plan plan(kernel, *task.graph, variant, reductions);
-    if (const Node* change = plan.ordered_by()) {
+    if (const Node* change = plan.ordered_by())
       task.ordered_by = SharedUpdate{change->location, change->target};
-    } else if (!plan.updates().empty()) {
+    task.in_order = task.ordered_by || plan.multiplies_floats();
+    task.lanes_may_collide = plan.needs_one_lane();
+    if (!task.in_order && !plan.updates().empty())
       task.graph = UpdateProtector(*task.graph, plan.updates()).run();
-    }
   }
 }
 

@@ -16,7 +16,7 @@ namespace taichi_lite::passes {
 // What becomes of a plain accumulation into an element that is plainly shared.
 enum class Reductions : std::uint8_t { atomic, ordered };
 
-// Sets `Task::ordered_by` for the loops that have to run in order.
+// Sets `Task::in_order`, `ordered_by` and `lanes_may_collide`.
 void protect_updates(ir::Kernel& kernel, Variant variant, Reductions reductions);
 
 }  // namespace taichi_lite::passes

@@ -121,14 +121,51 @@ def test_a_compensated_sum_keeps_its_correction():
     assert total(np.array([2**24] + [1] * 1000, np.float32)) == 2**24 + 1000
 
 
-@pytest.mark.parametrize(
-    "formula", [lambda a, b: 3 * a + b, lambda a, b: 1 / ti.sqrt(a * a + b * b)]
-)
-def test_harmless_products_are_fused(init, arch, formula):
+def test_two_kernels_round_one_formula_alike():
     @ti.kernel
-    def run(a: Array, b: Array):
-        for i in a:
-            a[i] = formula(a[i], b[i])
+    def store(x: ti.types.ndarray(ti.math.vec3), lengths: Array):
+        for i in x:
+            lengths[i] = x[i].norm()
+
+    @ti.kernel
+    def compare(x: ti.types.ndarray(ti.math.vec3), lengths: Array):
+        for i in x:
+            lengths[i] = ti.acos(x[i].norm() / lengths[i])
+
+    x, lengths = np.random.default_rng(0).random((300, 3), np.float32), np.zeros(300, np.float32)
+    store(x, lengths)
+    compare(x, lengths)
+    assert_array_equal(lengths, 0)
+
+
+def test_a_long_sum_that_a_root_needs_rounds_as_written():
+    @ti.kernel
+    def run(a: Array, b: Array, out: Array):
+        for i in out:
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[i, k]
+            out[i] = ti.sqrt(total)
+
+    a = np.repeat(np.random.default_rng(0).random((40, 32), np.float32), 2, axis=1)
+    out = np.ones(40, np.float32)
+    run(a, a * np.tile(np.float32([1, -1]), 32), out)
+    assert_array_equal(out, 0)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("term", [lambda a, b: a * b, lambda a, b: 1 / ti.sqrt(a * a + b * b)])
+def test_the_terms_of_a_long_sum_are_fused(init, arch, term, in_memory):
+    @ti.kernel
+    def run(a: Array, out: Array):
+        for i in out:
+            total = 0.0
+            for k in range(a.shape[0]):
+                if ti.static(in_memory):
+                    out[i] += term(a[i], a[k])
+                else:
+                    total += term(a[i], a[k])
+            out[i] += total
 
     for fast_math in (True, False):
         init(fast_math=fast_math, cpu_target="x86-64-v3")

@@ -23,6 +23,11 @@ def handed_on(x, factor):
 
 
 @ti.func
+def halved(x, step):
+    return 0.5 * step * x + x * (step / 2)
+
+
+@ti.func
 def annotated(x: ti.f64):
     return x
 
@@ -59,6 +64,8 @@ KEPT = {
     "default_argument": lambda one, yes: scaled(one),
     "vector_argument": lambda one, yes: scaled(one, GRAVITY)[1],
     "nested_argument": lambda one, yes: handed_on(one, 0.1),
+    "computed_argument": lambda one, yes: halved(one, 0.1),
+    "computed_vector": lambda one, yes: (-(2 * GRAVITY) / -2 * one)[1],
     "annotated_argument": lambda one, yes: annotated(0.1),
     "comparison": lambda one, yes: ti.select(one / 10 == 0.1, one / 10, 0),
 }

@@ -1,6 +1,7 @@
 """Plain code in which the iterations of a parallel loop meet at a variable or an element."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -167,6 +168,69 @@ class TestReductions:
         a = 2 * np.arange(count, dtype=np.uint64) + 1
         assert product(a) == a.prod()
 
+    def test_no_partial_product_of_floats_overflows(self, schedule):
+        @ti.kernel
+        def product(a: Array, start: float, index: Array, bins: Array) -> float:
+            p = start
+            for i in a:
+                p *= a[i]
+            for i in index:
+                bins[index[i]] *= 2.0**40
+            return p
+
+        bins, index = np.full(100, 2.0**-120, np.float32), np.arange(500, dtype=np.int32) % 100
+        assert product(np.tile(np.float32([8, 0.125]), 500), 1, index, bins) == 1
+        assert_array_equal(bins, 2.0**80)
+        assert product(np.full(50, 16, np.float32), 2.0**-100, index[:0], bins) == 2.0**100
+
+    def test_on_the_diagonal(self, schedule, count):
+        @ti.kernel
+        def traces(a: Array) -> ti.math.ivec2:
+            flat, nested = 0, 0
+            for i, j in a:
+                if i == j:
+                    flat = flat + a[i, j]
+            for i in range(a.shape[0]):
+                for j in range(a.shape[1]):
+                    if i == j:
+                        nested = nested + a[i, j]
+            return [flat, nested]
+
+        side = int(count**0.5) * 2
+        assert traces(np.ones((side, side), np.int32)).to_list() == [side, side]
+
+    def test_with_an_index_that_is_spelled_twice(self, schedule, count):
+        @ti.func
+        def bin_of(x):
+            k = 0
+            while x >= k + 1:
+                k += 1
+            return k
+
+        @ti.kernel
+        def run(a: Array, cell: Array, bins: Array):
+            for i in a:
+                bins[0, int(a[i])] = bins[0, int(a[i])] + 1
+                cell[i] = int(a[i])
+                bins[1, cell[i]] = bins[1, cell[i]] + 1
+                bins[2, bin_of(a[i])] = bins[2, bin_of(a[i])] + 1
+
+        a, bins = 4 * np.random.default_rng(0).random(count), np.zeros((3, 4), np.int32)
+        run(a, np.zeros(count, np.int32), bins)
+        assert_array_equal(bins, [np.bincount(a.astype(int))] * 3)
+
+    def test_a_store_to_another_element_is_no_update(self, schedule):
+        @ti.kernel
+        def run(source: Array, target: Array, a: Array):
+            for i in source:
+                a[target[i]] = a[source[i]] + 1
+
+        a, source = np.arange(80, dtype=np.int32), np.arange(40, dtype=np.int32)
+        run(source, source + 40 * (source % 2), a)
+        assert a.tolist() == [k + 1 - k % 2 for k in range(40)] + [
+            k + 1 if k % 2 else k + 40 for k in range(40)
+        ]
+
     def test_on_elements_that_the_data_picks(self, schedule, count):
         @ti.kernel
         def run(index: Array, counts: Array, grown: Array, shrunk: Array, halved: Array):
@@ -207,6 +271,8 @@ class TestReductions:
         assert_array_equal(a, np.arange(200))
 
     def test_an_element_of_its_own_needs_no_atomic(self):
+        starts = ti.field(int, 5)
+
         @ti.kernel
         def run(flat: Array, grid: Array, n: int):
             for i, j in ti.ndrange(n, n):
@@ -223,10 +289,34 @@ class TestReductions:
             for i in range(n):
                 for k in ti.static(range(3)):
                     flat[3 * i + k] *= 2
+            for i, j, k in ti.ndrange(n, (1, n - 1), n):
+                flat[i * n * n + j * n + k] *= 2
+            for i, j in ti.ndrange(n, n // 2):
+                grid[i, 2 * j + i % 2] *= 2
+            for i in range(n):
+                for j in range(8 * i, 8 * i + 8):
+                    flat[j] *= 2
+            for i in range(n):
+                for j in range(starts[i], starts[i + 1]):
+                    flat[j] /= 2
 
-        arguments = np.zeros(16, np.float32), np.zeros((4, 4), np.float32), 4
-        assert [loop.atomics for loop in ti.inspect(run, *arguments).loops] == [()] * 4
-        assert keeps_lanes(run, *arguments)
+        arguments = np.zeros(64, np.float32), np.zeros((4, 4), np.float32), 4
+        loops = ti.inspect(run, *arguments).loops
+        assert [loop.atomics for loop in loops] == [()] * 8
+        assert not any("iterations may" in loop.reason for loop in loops)
+
+    def test_windows_that_overlap_lose_no_update(self, schedule, count):
+        @ti.kernel
+        def run(a: Array, b: Array, n: int, width: int):
+            for i, j in ti.ndrange(n, width + 1):
+                a[i * width + j] *= 3
+            for i in range(n):
+                for j in range(2 * i, 2 * i + 3):
+                    b[j] *= 3
+
+        a, b = np.ones((2, 2 * count + 1), np.int32)
+        run(a, b, count, 2)
+        assert a.tolist() == b.tolist() == [3] + [3, 9] * (count - 1) + [3, 3]
 
     def test_an_update_waits_for_a_write_under_another_name(self):
         @ti.kernel
@@ -321,9 +411,48 @@ class TestOtherUpdates:
                     out[i] = reverse_digits(own, i)
 
         out = np.zeros(count, np.int32)
-        with pytest.warns(UserWarning, match=RUNS_IN_ORDER):
+        # The variable is private, since its first loop surely fills it.
+        with pytest.warns(UserWarning, match=RUNS_IN_ORDER) if kind == "field" else nullcontext():
             run(out)
         assert out.tolist() == [int(f"{i % 10_000:04}"[::-1]) for i in range(count)]
+
+    def test_pooling_by_a_plain_comparison(self, schedule):
+        @ti.kernel
+        def run(a: Array, pooled: Array):
+            for i, j in a:
+                if a[i, j] > pooled[i // 2, j // 2]:
+                    pooled[i // 2, j // 2] = a[i, j]
+
+        a, pooled = small_integers(32 * 32).reshape(32, 32), np.full((16, 16), -99, np.int32)
+        with pytest.warns(UserWarning, match=RUNS_IN_ORDER):
+            run(a, pooled)
+        assert_array_equal(pooled, a.reshape(16, 2, 16, 2).max((1, 3)))
+
+    @pytest.mark.backend("cpu")
+    @pytest.mark.init(cpu_max_num_threads=1, cpu_lanes=8)
+    def test_lanes_do_not_collide_at_an_element_that_the_data_picks(self):
+        @ti.kernel
+        def run(a: Array, lengths: Array, lists: Array):
+            for i in a:
+                lists[a[i], lengths[a[i]]] = i
+                lengths[a[i]] += 1
+
+        lists = np.zeros((2, 32), np.int32)
+        run(np.arange(64, dtype=np.int32) % 2, np.zeros(2, np.int32), lists)
+        assert_array_equal(lists.T.ravel(), np.arange(64))
+
+    def test_a_counter_in_an_inner_loop_is_no_lock(self, schedule):
+        @ti.kernel
+        def run(out: Array) -> ti.u32:
+            length, digest = 0, ti.u32(0)
+            for i in range(100):
+                digest = 3 * digest + 1
+                for _ in range(2):
+                    out[ti.atomic_add(length, 1)] = i
+            return digest
+
+        with pytest.warns(UserWarning, match=RUNS_IN_ORDER):
+            assert run(np.zeros(200, np.int32)) == (3**100 - 1) // 2 % 2**32
 
     def test_a_look_before_an_atomic_stays_parallel(self, schedule, count):
         @ti.kernel

@@ -123,6 +123,15 @@ def test_in_python(name):
     assert_array_equal(np.reshape(results, expected.shape), expected)
 
 
+@pytest.mark.parametrize(("x", "n"), [(0.125, -40), (2.0**-40, -2), (8, -40), (16, -60)])
+def test_a_negative_complex_power_overflows_no_sooner_than_its_result(x, n):
+    @ti.kernel
+    def run(x: float, n: float) -> tm.vec2:
+        return tm.cpow(tm.vec2(x, 0), n)
+
+    assert run(x, n).to_list() == [np.float32(float(x) ** n), 0]
+
+
 def test_a_whole_complex_power_has_a_derivative_by_its_exponent():
     n, y = ti.field(float, (), needs_grad=True), ti.field(float, (), needs_grad=True)
     n[None] = 3

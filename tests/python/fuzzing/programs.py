@@ -259,6 +259,24 @@ class Program:
             return [fixed(f"{counter} = 0"), Statement(header, [fixed(f"{counter} += 1"), *body])]
         return [Statement(header, body)]
 
+    def long_sum(self, dtype):
+        """What fast math may fuse and reorder, in a variable or in the iteration's own element."""
+        rng, scope = self.rng, self.scope
+        self.loops += 1
+        counter = f"k{self.loops}"
+        total = rng.choice([*scope.variables[dtype], f"{self.row(dtype)}[i, j]"])
+        limit = scope.below(rng.choice([3, 40]), 1)
+        scope.counters.append(counter)
+        factor = scope.load(dtype, same(f"min({counter}, n)"))
+        add = code(
+            f"{total} += {{}} * {{}}",
+            f"{total} = plus({total}, times({{}}, {{}}))",
+            factor,
+            scope.value(dtype, 1),
+        )
+        scope.counters.pop()
+        return Statement(same(f"for {counter} in range({{}}):", limit), [Statement(add)])
+
     def branch(self, depth, in_loop, can_break, returns):
         rng, scope = self.rng, self.scope
         self.conditions += 1
@@ -278,12 +296,15 @@ class Program:
 
     def block(self, depth, in_loop, can_break=True, returns=None):
         statements = []
+        floats = [dtype for dtype in self.dtypes if dtype in ("f32", "f64")]
         for _ in range(self.rng.randint(0 if depth < 2 else 1, depth + 1)):
             roll = self.rng.random() if depth > 0 else 1
             if roll < 0.3:
                 statements += self.branch(depth - 1, in_loop, can_break, returns)
             elif roll < 0.5:
                 statements += self.loop(depth - 1, returns)
+            elif floats and self.scope.in_kernel and self.rng.random() < 0.15:
+                statements.append(self.long_sum(self.rng.choice(floats)))
             else:
                 statements.append(Statement(self.assignment()))
         return statements
