@@ -1,7 +1,7 @@
 #include "taichi_lite/passes/privatize_atomics.h"
 
 #include <algorithm>
-#include <map>
+#include <optional>
 #include <set>
 #include <span>
 
@@ -11,6 +11,7 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/atomic_report.h"
 #include "taichi_lite/passes/internal_buffers.h"
+#include "taichi_lite/passes/task_setup.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -66,19 +67,17 @@ class Privatizer : public Rewriter {
     });
   }
 
-  // A copy adds up an iteration's updates before it meets the element's old value. That rounds
-  // otherwise than the program does, unless there is one update, or others share the element
-  // anyway.
-  [[nodiscard]] bool may_change_rounding(int buffer) const {
-    const Values& updates = accesses_.to(buffer);
-    if (!analysis::rounds_as_written(kernel_, *updates[0])) return false;
-    const auto [known, is_new] = changes_rounding_.try_emplace(buffer, false);
-    if (!is_new) return known->second;
-    const analysis::Reach reach(kernel_, source(), variant_);
-    const auto repeats = [&](Value update) {
-      return !reach.is_plainly_shared(*update) && !reach.is_only_update(*update);
-    };
-    return known->second = std::ranges::any_of(updates, repeats);
+  // A copy or an accumulator adds up an iteration's updates before it meets the element's old
+  // value. That rounds otherwise than the program does, if there are several.
+  [[nodiscard]] bool regroups(const Node& atomic) const {
+    if (!analysis::rounds_as_written(kernel_, atomic)) return false;
+    if (!reach_) reach_.emplace(kernel_, source(), variant_);
+    return !reach_->is_only_update(atomic);
+  }
+
+  // The order is free where other iterations update the element too.
+  [[nodiscard]] bool must_keep_order(const Node& atomic) const {
+    return regroups(atomic) && !reach_->is_plainly_shared(atomic);
   }
 
   // Considers the accesses to the whole buffer, or only those that may touch the same element.
@@ -92,7 +91,9 @@ class Privatizer : public Rewriter {
     const bool multiplies = atomic.atomic == AtomicOp::mul && is_float(atomic.dtype());
     if (whole_buffer && multiplies && kernel_.iterations != Iterations::independent)
       return "a copy's product could overflow where the element's does not";
-    if (whole_buffer && may_change_rounding(atomic.target))
+    const auto keeps_order = [&](Value access) { return must_keep_order(*access); };
+    if (whole_buffer ? std::ranges::any_of(accesses_.to(atomic.target), keeps_order)
+                     : must_keep_order(atomic))
       return "fast_math is off, and an iteration may update one element several times";
     const bool strided =
         variant_.strided && kernel_.buffer(atomic.target).kind == Buffer::Kind::array;
@@ -211,6 +212,17 @@ class Privatizer : public Rewriter {
     });
   }
 
+  Value has_one_iteration() {
+    Builder& b = builder();
+    const Values bounds = mapped(analysis::parallel_loop(source()).operands);
+    Value all = b.boolean(true);
+    for (std::size_t k = 0; k < bounds.size(); k += 2) {
+      const Value extent = axis_extent(b, bounds[k], bounds[k + 1]);
+      all = b.binary(Op::bit_and, all, b.binary(Op::equal, extent, b.integer(DType::i64, 1)));
+    }
+    return all;
+  }
+
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel) {
       for (const Accumulator& each : accumulators_) store_partial(each.buffer, identity_of(each));
@@ -219,9 +231,14 @@ class Privatizer : public Rewriter {
     } else if (node.op != Op::atomic) {
       copy(node);
     } else if (const int buffer = accumulator_of_[&node]; buffer >= 0) {
-      const Value partial = load_partial(buffer);
-      const Values operand = {builder().cast(mapped(node.operands.back()), partial->dtype())};
-      store_partial(buffer, apply_atomic(builder(), node.atomic, partial, operand));
+      Builder& b = builder();
+      const Value is_alone = regroups(node) ? has_one_iteration() : b.boolean(false);
+      b.when(is_alone, [&] { append_atomic(node, mapped(node.operands)); });
+      b.when(b.unary(Op::bit_not, is_alone), [&] {
+        const Value partial = load_partial(buffer);
+        const Values operand = {b.cast(mapped(node.operands.back()), partial->dtype())};
+        store_partial(buffer, apply_atomic(b, node.atomic, partial, operand));
+      });
     } else {
       append_atomic(node, mapped(node.operands));
     }
@@ -235,7 +252,7 @@ class Privatizer : public Rewriter {
   NodeMap<bool> invariant_;
   std::vector<Accumulator> accumulators_;
   NodeMap<int> accumulator_of_;
-  mutable std::map<int, bool> changes_rounding_;  // by buffer
+  mutable std::optional<analysis::Reach> reach_;  // made when first needed
   std::vector<double> copied_updates_;  // for each buffer, in one iteration; 0 if it has no copies
 };
 

@@ -527,6 +527,23 @@ def test_one_iterations_updates_of_an_element_keep_their_order(schedule, form):
     assert_array_equal(out, 2.0**24)
 
 
+@pytest.mark.init(fast_math=False)
+def test_so_do_those_of_a_fixed_element_that_one_iteration_reaches(schedule):
+    @ti.kernel
+    def run(a: Array, out: Array):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[0] += a[i, j]
+        for i in range(100):
+            if i == 7:
+                for j in range(a.shape[1]):
+                    out[1] += a[0, j]
+
+    out = np.full(2, 2.0**24, np.float32)
+    run(np.ones((1, 20), np.float32), out)
+    assert_array_equal(out, 2.0**24)
+
+
 @pytest.mark.backend("cpu")
 @pytest.mark.init(cpu_max_num_threads=1)
 class TestOneThread:
