@@ -4,6 +4,14 @@ namespace taichi_lite::analysis {
 
 using Kind = ir::Buffer::Kind;
 
+bool sends_messages(const ir::Region& region) {
+  bool sends = false;
+  walk(region, [&](const ir::Node& node) {
+    sends = sends || node.op == ir::Op::print || node.op == ir::Op::check;
+  });
+  return sends;
+}
+
 bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second) {
   if (first == second) return true;
   const Kind a = kernel.buffer(first).kind;

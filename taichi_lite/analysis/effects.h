@@ -12,6 +12,10 @@ inline bool is_access(const ir::Node& node) {
   return node.op >= ir::Op::load && node.op <= ir::Op::update;
 }
 
+inline bool is_variable_access(const ir::Node& node) {
+  return node.op >= ir::Op::get && node.op <= ir::Op::modify;
+}
+
 inline bool changes_memory(const ir::Node& node) {
   return is_access(node) && node.category() == ir::Category::effect;
 }
@@ -26,6 +30,9 @@ inline bool rounds_by_order(const ir::Node& node) {
 inline bool rounds_as_written(const ir::Kernel& kernel, const ir::Node& node) {
   return rounds_by_order(node) && !node.fast && kernel.iterations != ir::Iterations::independent;
 }
+
+// Whether the region prints or may fail a check, and so shows the order in which it runs.
+bool sends_messages(const ir::Region& region);
 
 // Whether two buffers, or one with itself, may share a scalar.
 bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "taichi_lite/runtime/error.h"
 
@@ -31,19 +32,24 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
   return std::nullopt;
 }
 
-bool uses_atomic(const ir::Region& region, bool in_loop) {
-  return std::ranges::any_of(region.body, [&](const ir::Node* node) {
-    if (node->op == Op::atomic || node->op == Op::update)
-      return in_loop && node->used && !node->relaxed;
-    return std::ranges::any_of(node->regions, [&](const ir::Region& nested) {
-      return uses_atomic(nested, in_loop || node->op == Op::loop);
-    });
-  });
-}
-
 }  // namespace
 
-bool waits_on_atomic(const ir::Region& region) { return uses_atomic(region, false); }
+ir::Values awaited_atomics(const ir::Region& region) {
+  ir::Values atomics;
+  for (const ir::Node* outer : region.body) {
+    for (const ir::Region& nested : outer->regions) {
+      if (outer->op != Op::loop) {
+        std::ranges::copy(awaited_atomics(nested), std::back_inserter(atomics));
+        continue;
+      }
+      walk(nested, [&](const ir::Node& node) {
+        if ((node.op == Op::atomic || node.op == Op::update) && node.used && !node.relaxed)
+          atomics.push_back(&node);
+      });
+    }
+  }
+  return atomics;
+}
 
 bool has_parallel_loop(const ir::Graph& graph) {
   return std::ranges::count(graph.root.body, Op::parallel, &ir::Node::op) > 0;

@@ -21,8 +21,8 @@ inline bool counts_down(const ir::Node& loop, std::size_t axis) {
   return axis < 64 && ((loop.bits() >> axis) & 1) != 0;
 }
 
-// Whether a serial loop in the region uses an atomic's result, as one that waits for a lock does.
-bool waits_on_atomic(const ir::Region& region);
+// The atomics whose result a serial loop in the region uses, as one that waits for a lock does.
+ir::Values awaited_atomics(const ir::Region& region);
 
 // Marks the values that are arithmetic on what exists before the loop starts and on the indices of
 // its first `fixed_axes` axes.

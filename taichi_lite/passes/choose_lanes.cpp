@@ -37,7 +37,8 @@ std::string_view needs_one_lane(const Task& task, const Region& body) {
   walk(body, [&](const Node& node) { prints = prints || node.op == Op::print; });
   if (prints) return "the loop prints";
   // A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
-  return analysis::waits_on_atomic(body) ? "an inner loop may wait on an atomic's result" : "";
+  return analysis::awaited_atomics(body).empty() ? ""
+                                                 : "an inner loop may wait on an atomic's result";
 }
 
 class LaneChooser {

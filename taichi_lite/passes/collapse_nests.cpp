@@ -40,19 +40,13 @@ std::optional<InnerLoop> find_inner_loop(const Graph& graph) {
   if (body.arguments.size() != 1 || std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
     return std::nullopt;
   }
-  const Value counter = body.arguments[0];
-  const Value next = body.yields[0];
-  const Node* exit = *std::ranges::find_if_not(body.body, is_arithmetic);
-  if (!is_signed_integer(counter->dtype()) || bit_width(counter->dtype()) < 32 ||
-      next->op != Op::add || next->operands[0] != counter || next->operands[1]->integer() != 1 ||
-      exit->op != Op::exit_if) {
-    return std::nullopt;
-  }
-  const Value done = exit->operands[0];
-  if (done->op != Op::less_equal || done->operands[1] != counter) return std::nullopt;
+  const std::optional<analysis::Counter> counter = analysis::find_counter(loop);
+  if (!counter) return std::nullopt;
+  const DType type = counter->index->dtype();
+  if (!is_signed_integer(type) || bit_width(type) < 32) return std::nullopt;
   const NodeMap<bool> invariant = analysis::invariant_values(graph);
-  if (!invariant[loop.operands[0]] || !invariant[done->operands[0]]) return std::nullopt;
-  return InnerLoop{&loop, exit, done->operands[0]};
+  if (!invariant[counter->begin] || !invariant[counter->end]) return std::nullopt;
+  return InnerLoop{&loop, *std::ranges::find_if_not(body.body, is_arithmetic), counter->end};
 }
 
 class Collapser : public Rewriter {
@@ -105,10 +99,7 @@ bool is_shared_reduction(const Kernel& kernel, const Graph& nest, const Values& 
 bool is_order_free(const Kernel& kernel, Variant variant, const Graph& nest,
                    const Graph& collapsed) {
   const Node& loop = analysis::parallel_loop(collapsed);
-  bool speaks = false;
-  walk(loop.regions[0],
-       [&](const Node& node) { speaks = speaks || node.op == Op::print || node.op == Op::check; });
-  if (speaks) return false;
+  if (analysis::sends_messages(loop.regions[0])) return false;
   const analysis::Accesses before(kernel, nest.root, variant);
   const analysis::Accesses after(kernel, collapsed.root, variant);
   const std::size_t axis = loop.regions[0].arguments.size() - 1;

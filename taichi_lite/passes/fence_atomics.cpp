@@ -30,7 +30,7 @@ class Fencer : public Rewriter {
 // A fence takes a GPU hundreds of cycles. A counter that only hands out places to write needs none.
 bool may_pass_data(const Kernel& kernel, const Node& loop, Variant variant,
                    const std::set<int>& locks) {
-  if (locks.size() > 1 || analysis::waits_on_atomic(loop.regions[0])) return true;
+  if (locks.size() > 1 || !analysis::awaited_atomics(loop.regions[0]).empty()) return true;
   const analysis::Accesses accesses(kernel, loop.regions[0], variant);
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
     if (kernel.buffer(buffer).kind == Buffer::Kind::local || accesses.is_read_only(buffer))

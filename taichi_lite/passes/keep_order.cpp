@@ -23,10 +23,7 @@ bool commute(const Values& accesses) {
 
 bool iterations_may_interact(const Kernel& kernel, const Graph& graph, Variant variant) {
   const Node& loop = analysis::parallel_loop(graph);
-  bool speaks = false;
-  walk(loop.regions[0],
-       [&](const Node& node) { speaks = speaks || node.op == Op::print || node.op == Op::check; });
-  if (speaks) return true;
+  if (analysis::sends_messages(loop.regions[0])) return true;
   const analysis::Accesses accesses(kernel, loop.regions[0], variant);
   const NodeMap<bool> invariant = analysis::invariant_values(graph);
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
 
@@ -21,7 +22,7 @@ using Elements = std::set<std::pair<int, std::int64_t>>;
 constexpr std::int64_t most_trips = 512;
 constexpr int depth_limit = 4;
 
-bool is_variable_access(const Node& node) { return node.op >= Op::get && node.op <= Op::modify; }
+using analysis::is_variable_access;
 
 // What one parallel loop does with the outer variables that it assigns.
 class LoopSurvey {

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/internal_buffers.h"
 
@@ -17,7 +18,7 @@ using namespace ir;
 // Up to this size, a chain of selects serves a run-time index better than memory does.
 constexpr int worthwhile_select_chain = 16;
 
-bool is_variable_access(const Node& node) { return node.op >= Op::get && node.op <= Op::modify; }
+using analysis::is_variable_access;
 
 class Promoter : public Rewriter {
  public:

@@ -30,15 +30,9 @@ bool is_idempotent(AtomicOp op) {
 }
 
 // Whether an inner loop uses an atomic's result, other than to count with it.
-bool takes_locks(const Region& region, bool in_loop) {
-  return std::ranges::any_of(region.body, [&](const Node* node) {
-    if (node->op == Op::atomic) {
-      return in_loop && node->used &&
-             (node->atomic != AtomicOp::add || node->operands.back()->integer() == 0);
-    }
-    return std::ranges::any_of(node->regions, [&](const Region& nested) {
-      return takes_locks(nested, in_loop || node->op == Op::loop);
-    });
+bool takes_locks(const Region& body) {
+  return std::ranges::any_of(analysis::awaited_atomics(body), [](Value atomic) {
+    return atomic->atomic != AtomicOp::add || atomic->operands.back()->integer() == 0;
   });
 }
 
@@ -50,7 +44,7 @@ class Plan {
         reductions_(reductions),
         reach_(kernel, graph, variant),
         finder_(kernel, graph, variant, reach_),
-        has_locks_(takes_locks(analysis::parallel_loop(graph).regions[0], false)) {
+        has_locks_(takes_locks(analysis::parallel_loop(graph).regions[0])) {
     for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
       if (kernel.buffer(buffer).kind != Buffer::Kind::local &&
           mixes_accesses(reach_.accesses().to(buffer)))
