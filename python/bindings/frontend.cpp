@@ -347,8 +347,10 @@ void bind_frontend(py::module_& module) {
            [](const ir::Kernel& kernel) {
              py::list list;
              if (kernel.iterations != ir::Iterations::unordered) return list;
-             for (const auto& loop : passes::find_ordered_loops(kernel, passes::Reductions::atomic))
-               list.append(py::make_tuple(loop.location, loop.shared));
+             for (const auto& loop :
+                  passes::find_ordered_loops(kernel, passes::Reductions::atomic)) {
+               if (!loop.takes_locks) list.append(py::make_tuple(loop.location, loop.shared));
+             }
              return list;
            })
       .def("written_parameters", [](const ir::Kernel& kernel) {

@@ -1,5 +1,7 @@
 #include "taichi_lite/passes/ordered_loops.h"
 
+#include <algorithm>
+
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/drop_hints.h"
 #include "taichi_lite/passes/privatize_variables.h"
@@ -8,6 +10,16 @@
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes {
+namespace {
+
+// Whether an inner loop uses an atomic's result, other than to count with it.
+bool takes_locks(const ir::Region& body) {
+  return std::ranges::any_of(analysis::awaited_atomics(body), [](ir::Value atomic) {
+    return atomic->atomic != ir::AtomicOp::add || atomic->operands.back()->integer() == 0;
+  });
+}
+
+}  // namespace
 
 std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reductions) {
   if (traced.hints.empty()) return {};
@@ -20,8 +32,9 @@ std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reduct
   std::vector<OrderedLoop> loops;
   for (const ir::Task& task : traced.tasks) {
     if (!task.ordered_by) continue;
-    loops.push_back({analysis::parallel_loop(*task.graph).target, task.ordered_by->location,
-                     traced.buffer(task.ordered_by->buffer).name});
+    const ir::Node& loop = analysis::parallel_loop(*task.graph);
+    loops.push_back({loop.target, task.ordered_by->location,
+                     traced.buffer(task.ordered_by->buffer).name, takes_locks(loop.regions[0])});
   }
   return loops;
 }

@@ -29,13 +29,6 @@ bool is_idempotent(AtomicOp op) {
          op == AtomicOp::bit_or;
 }
 
-// Whether an inner loop uses an atomic's result, other than to count with it.
-bool takes_locks(const Region& body) {
-  return std::ranges::any_of(analysis::awaited_atomics(body), [](Value atomic) {
-    return atomic->atomic != AtomicOp::add || atomic->operands.back()->integer() == 0;
-  });
-}
-
 // Decides, buffer by buffer, which stores become atomics and whether the loop needs its order.
 class Plan {
  public:
@@ -43,8 +36,7 @@ class Plan {
       : kernel_(kernel),
         reductions_(reductions),
         reach_(kernel, graph, variant),
-        finder_(kernel, graph, variant, reach_),
-        has_locks_(takes_locks(analysis::parallel_loop(graph).regions[0])) {
+        finder_(kernel, graph, variant, reach_) {
     for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
       if (kernel.buffer(buffer).kind != Buffer::Kind::local &&
           mixes_accesses(reach_.accesses().to(buffer)))
@@ -111,8 +103,7 @@ class Plan {
     const Op culprit = has(accesses, Op::store) ? Op::store : Op::atomic;
     const Value change = *std::ranges::find(accesses, culprit, &Node::op);
     if (reductions_ == Reductions::ordered || !is_reduction(accesses, updates)) {
-      if (!has_locks_ && (ordered_by_ == nullptr || change->id < ordered_by_->id))
-        ordered_by_ = change;
+      if (ordered_by_ == nullptr || change->id < ordered_by_->id) ordered_by_ = change;
       return;
     }
     for (const Value access : accesses) {
@@ -189,7 +180,6 @@ class Plan {
   Reductions reductions_;
   analysis::Reach reach_;
   analysis::PlainUpdateFinder finder_;
-  bool has_locks_;
   PlainUpdates updates_;
   const Node* ordered_by_ = nullptr;
   bool multiplies_floats_ = false;

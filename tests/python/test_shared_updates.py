@@ -484,27 +484,42 @@ class TestOtherUpdates:
         assert_allclose(x.grad.to_numpy(), decay ** np.arange(19, -1, -1))
 
 
+@pytest.mark.parametrize("locks", [1, 2])
 @pytest.mark.parametrize("release", ["atomic", "plain"])
-def test_a_lock_protects_plain_data(schedule, count, release):
-    lock, state = ti.field(int, ()), ti.Vector.field(2, ti.u32, ())
+def test_a_lock_protects_plain_data(schedule, count, release, locks):
+    lock, state = ti.field(int, locks), ti.Vector.field(2, ti.u32, locks)
 
     @ti.kernel
     def run(n: int):
-        for _ in range(n):
-            is_done = False
+        for i in range(n * locks):
+            k, is_done = i % locks, False
             while not is_done:
-                if ti.atomic_exchange(lock[None], 1) == 0:
-                    state[None] = ti.Vector([3 * state[None][0] + 1, state[None][1] + 1], ti.u32)
+                if ti.atomic_exchange(lock[k], 1) == 0:
+                    state[k] = ti.Vector([3 * state[k][0] + 1, state[k][1] + 1], ti.u32)
                     is_done = True
                     if ti.static(release == "atomic"):
-                        ti.atomic_and(lock[None], 0)
+                        ti.atomic_and(lock[k], 0)
                     else:
-                        lock[None] = 0
+                        lock[k] = 0
 
     n = count // 5
     run(n)
-    assert state[None].to_list() == [(3**n - 1) // 2 % 2**32, n]
-    assert "fence" in ti.inspect(run, n).lowered_ir
+    assert state.to_numpy().tolist() == [[(3**n - 1) // 2 % 2**32, n]] * locks
+    # Under a single lock the loop runs in order, which needs no fence.
+    assert ("fence" in ti.inspect(run, n).lowered_ir) == (locks > 1)
+
+
+def test_an_update_outside_the_lock_loses_nothing_either(schedule, count):
+    @ti.kernel
+    def run(own: Array) -> ti.u32:
+        digest = ti.u32(0)
+        for i in own:
+            digest = 3 * digest + 1
+            while ti.atomic_or(own[i], 1) == 0:
+                pass
+        return digest
+
+    assert run(np.zeros(count, np.int32)) == (3**count - 1) // 2 % 2**32
 
 
 @pytest.mark.init(fast_math=False)
