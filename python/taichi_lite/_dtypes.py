@@ -9,6 +9,7 @@ import numpy as np
 
 from taichi_lite import _core, _scope
 from taichi_lite._errors import TaichiTypeError
+from taichi_lite._number import Number, constant, derived
 
 
 class DataType:
@@ -38,6 +39,8 @@ class DataType:
 
     def convert(self, value: Any) -> int | float:
         """A Python number as this type holds it: integers wrap and floats round."""
+        if self.is_float and type(value) is Number:
+            return derived(_core.nearest_float(value, self.code), (value,), (1,))
         if self.is_float:
             is_integer = isinstance(value, (int, np.integer))
             return _core.nearest_float(int(value) if is_integer else float(value), self.code)
@@ -50,7 +53,7 @@ class DataType:
         """As `convert`, but a value outside this type's range raises OverflowError."""
         if not self.is_float or isinstance(value, (int, np.integer)):
             is_real = isinstance(value, (float, np.floating))
-            _core.check_range(float(value) if is_real else int(value), self.code)
+            _core.check_range(float(constant(value)) if is_real else int(value), self.code)
         return self.convert(value)
 
     def to_string(self) -> str:

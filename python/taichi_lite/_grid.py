@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from taichi_lite._dtypes import DataType
 from taichi_lite._errors import HostIndexError, TaichiIndexError, TaichiRuntimeError
 from taichi_lite._matrix import Matrix, linked_matrix
 from taichi_lite._matrix_type import MatrixType
+from taichi_lite._number import Number
 
 
 def as_integers(given: Any, what: str) -> tuple[int, ...]:
@@ -57,6 +59,15 @@ def _same_but_for_unit_axes(given: tuple[int, ...], element: tuple[int, ...]) ->
     return given == element or (len(element) == 2 and (*given, 1) == element)
 
 
+def _unrecorded(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls it with no recorder, so that a recorder does not hear of its own reads and writes."""
+    recorder = _core.exchange_interceptor(None)
+    try:
+        return function(*args)
+    finally:
+        _core.exchange_interceptor(recorder)
+
+
 class Grid(Exporter):
     """An N-dimensional grid of scalars, vectors or matrices in a device's memory."""
 
@@ -74,7 +85,9 @@ class Grid(Exporter):
     def _element(self, value: Any) -> list[Any]:
         """A number for each component, from an element's value or from one number for all."""
         count = math.prod(self._element_shape)
-        if not isinstance(value, (Matrix, list, tuple)) and np.ndim(value) == 0:
+        if isinstance(value, Matrix):
+            value = value.to_list()
+        elif type(value) is Number or (not isinstance(value, (list, tuple)) and not np.ndim(value)):
             return [value] * count
         if isinstance(value, (list, tuple)):
             value = [row.to_list() if isinstance(row, Matrix) else row for row in value]
@@ -86,49 +99,95 @@ class Grid(Exporter):
             )
         return list(entries.flat)
 
-    def _read_element(self, indices: list[int]) -> NDArray[Any]:
+    def _read_numbers(self, indices: tuple[int, ...]) -> list[Any]:
+        """Each component of an element."""
         view = self._host_view()
         numbers = [view.read(indices, k) for k in range(math.prod(self._element_shape))]
-        return np.array(numbers, self.dtype.numpy).reshape(self._element_shape)
+        if (recorder := _core.interceptor()) is None:
+            return numbers
+        _unrecorded(recorder.note_read, self, indices)
+        if recorder.python_scope is None:
+            return numbers
+        return list(_unrecorded(recorder.python_scope.read_element, self, indices, numbers))
 
-    def _write_component(self, indices: list[int], component: int, number: Any) -> None:
-        self._host_view().write(indices, component, number)
-        if (recorder := _core.interceptor()) is not None:
-            recorder.note_element_write(self, indices, component)
+    def _write_recorded(
+        self, recorder: Any, indices: tuple[int, ...], component: int | None, numbers: list[Any]
+    ) -> None:
+        """Writes the whole element, or one number to `component`."""
+        view = self._host_view()
+        for number in numbers:
+            _core.check_range(number, self.dtype.code)
+        written = dict(enumerate(numbers, component or 0))
+        recorder.before_write(self, indices)
+        if recorder.python_scope is not None:
+            recorder.python_scope.write_element(self, indices, written)
+        for k, number in written.items():
+            view.write(indices, k, number)
+        recorder.note_element_write(self, indices, component)
 
-    def _note_overwrite(self, source: Grid | None = None) -> None:
-        """Tells a `ti.ad.Tape` or `FwdMode` that every element has been replaced."""
-        if (recorder := _core.interceptor()) is not None:
+    def _write_component(self, indices: tuple[int, ...], component: int, number: Any) -> None:
+        if (recorder := _core.interceptor()) is None:
+            self._host_view().write(indices, component, number)
+        else:
+            _unrecorded(self._write_recorded, recorder, indices, component, [number])
+
+    def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
+        """Replaces every element. `kind` names the method of `PythonScope` that takes `given`."""
+        if (recorder := _core.interceptor()) is None:
+            write()
+            return
+
+        def record() -> None:
+            source = given if kind == "copy" else None
+            if source is not None:
+                recorder.note_read(source, None)
+            recorder.before_write(self, None)
+            write()
             recorder.note_overwrite(self, source)
+            if recorder.python_scope is not None:
+                getattr(recorder.python_scope, kind)(self, given)
 
-    def _copy_in(self, stored: NDArray[Any]) -> None:
-        self._host_view().copy_from_host(stored)
-        self._note_overwrite()
+        _unrecorded(record)
+
+    def _note_array(self, values: NDArray[Any] | None) -> None:
+        """Tells the recorder that Python has all the elements, in this copy if there is one."""
+        if (recorder := _core.interceptor()) is not None:
+            _unrecorded(recorder.note_read, self, None)
+            if recorder.python_scope is not None:
+                _unrecorded(recorder.python_scope.read_array, self, values)
+
+    def _copy_in(self, stored: NDArray[Any], given: Any) -> None:
+        self._overwrite(functools.partial(self._host_view().copy_from_host, stored), "load", given)
 
     def __getitem__(self, key: Any) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
         try:
-            if not self._element_shape:
+            if not self._element_shape and _core.interceptor() is None:
                 return self._host_view().read(key, 0)
-            indices = self._host_view().locate(key)
+            indices = tuple(self._host_view().locate(key))
         except TaichiIndexError as error:
             raise HostIndexError(*error.args) from None
+        if not self._element_shape:
+            return self._read_numbers(indices)[0]
         return linked_matrix(
-            len(self._element_shape),
-            functools.partial(self._read_element, indices),
+            self._element_shape,
+            self.dtype,
+            functools.partial(self._read_numbers, indices),
             functools.partial(self._write_component, indices),
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
         try:
-            if self._element_shape:
+            if (recorder := _core.interceptor()) is not None:
+                numbers = self._element(value) if self._element_shape else [value]
+                indices = tuple(self._host_view().locate(key))
+                _unrecorded(self._write_recorded, recorder, indices, None, numbers)
+            elif self._element_shape:
                 self._host_view().write_element(key, self._element(value))
             else:
                 self._host_view().write(key, 0, value)
         except TaichiIndexError as error:
             raise HostIndexError(*error.args) from None
-        if (recorder := _core.interceptor()) is not None:
-            recorder.note_element_write(self, key, None)
 
     def __iter__(self) -> Any:
         raise NotImplementedError(
@@ -137,8 +196,10 @@ class Grid(Exporter):
 
     def fill(self, val: Any) -> None:
         """Sets every element to a number, a vector or a matrix."""
-        self._host_view().fill(self._element(val))
-        self._note_overwrite()
+        view, numbers = self._host_view(), self._element(val)
+        for number in numbers:
+            _core.check_range(number, self.dtype.code)
+        self._overwrite(functools.partial(view.fill, numbers), "fill", numbers)
 
     def to_numpy(self, dtype: Any = None) -> NDArray[Any]:
         """A copy, with the element's axes last. Values of type bf16 come as float32."""
@@ -146,11 +207,21 @@ class Grid(Exporter):
         stored = _host_arrays.empty_stored(self.shape + self._element_shape, self.dtype)
         view.copy_to_host(stored)
         values = _host_arrays.from_stored(stored, self.dtype)
-        if dtype is None or dtype is self.dtype:
-            return values
-        if isinstance(dtype, DataType):
-            return _host_arrays.cast_array(values, dtype)
-        return values.astype(dtype, copy=False)
+        if dtype is not None and dtype is not self.dtype:
+            if isinstance(dtype, DataType):
+                values = _host_arrays.cast_array(values, dtype)
+            else:
+                values = values.astype(dtype, copy=False)
+        self._note_array(values)
+        return values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        self._note_array(None)
+        return super().__array__(dtype, copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self._note_array(None)
+        return super().__dlpack__(**options)
 
     def _copy_to_numpy(self) -> NDArray[Any]:
         return Grid.to_numpy(self)
@@ -173,7 +244,7 @@ class Grid(Exporter):
 
         Floats are rounded, or truncated to integers. A value that is out of range raises.
         """
-        self._copy_in(self._prepare(arr))
+        self._copy_in(self._prepare(arr), arr)
 
     def to_torch(self, device: Any = None) -> Any:
         return _torch.to_tensor(self.to_numpy(), self.dtype, device)
@@ -193,15 +264,14 @@ class Grid(Exporter):
     def _prepare_copy(self, other: Any) -> NDArray[Any] | None:
         """Checks what `copy_from` is given, and casts it if it has another dtype."""
         self._check_source(other)
-        return None if other.dtype is self.dtype else self._prepare(other.to_numpy())
+        return None if other.dtype is self.dtype else self._prepare(_unrecorded(other.to_numpy))
 
     def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
-        if converted is None:
-            self._host_view().copy_from(other._host_view())
-        else:
-            self._host_view().copy_from_host(converted)
-        if other is not self:
-            self._note_overwrite(other)
+        view = self._host_view()
+        if converted is not None:
+            self._overwrite(functools.partial(view.copy_from_host, converted), "copy", other)
+        elif other is not self:
+            self._overwrite(functools.partial(view.copy_from, other._host_view()), "copy", other)
 
     def copy_from(self, other: Any) -> None:
         """Copies a field or an ndarray of the same shape, converting it as `from_numpy` does."""

@@ -14,14 +14,22 @@ from numpy.typing import NDArray
 
 import taichi_lite
 from taichi_lite import _scope
-from taichi_lite._dtypes import BY_NUMPY, defaults, scalar_type
+from taichi_lite._dtypes import BY_NUMPY, DataType, defaults, scalar_type
 from taichi_lite._errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._host_arrays import cast_array, check_range, exact_array
+from taichi_lite._number import Number, active_numbers, constant, derived, holds_tracked, is_tracked
 from taichi_lite._scope import RunTimeValue
 from taichi_lite._swizzle import swizzle_positions
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _NUMBERS = (int, float, np.number, np.bool_)
+# Python's own versions of these raise, or give a complex number, where NumPy's give inf or NaN.
+_UFUNCS: dict[Any, Any] = {
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+}
 
 
 def holds_run_time_value(entries: Any) -> bool:
@@ -60,13 +68,29 @@ def _listed(value: Any) -> Any:
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
 
 
+def _array_of(numbers: list[Any]) -> NDArray[Any]:
+    """Nested lists as an array. Floats with derivatives stay in it as objects."""
+    if active_numbers() is not None and holds_tracked(objects := np.array(numbers, object)):
+        exact_array(_each(constant, objects).tolist())  # raises if the rows differ in length
+        return _each(lambda entry: float(entry) if isinstance(entry, int) else entry, objects)
+    return exact_array(numbers)
+
+
+def _each(function: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
+    """Calls it for each entry. A ufunc would turn floats with derivatives into plain ones."""
+    entries = np.broadcast(*arrays)
+    return np.array([function(*each) for each in entries], object).reshape(entries.shape)
+
+
 def entries_of(value: Any) -> NDArray[Any]:
     """A number, a matrix or nested sequences of them, as an array that changes none of them."""
     if isinstance(value, Matrix):
-        return _widened(value.entries)
+        return _widened(value._values())
+    if is_tracked(value):
+        return np.array(value, object)
     if isinstance(value, (list, tuple)):
         try:
-            entries = exact_array(_listed(value))
+            entries = _array_of(_listed(value))
         except ValueError:
             raise TaichiTypeError("the rows of a matrix must have the same length") from None
     else:
@@ -81,10 +105,12 @@ def entries_of(value: Any) -> NDArray[Any]:
 
 def matrix_of(entries: Any) -> Any:
     """Wraps an array of NumPy's numbers without copying it. One of rank 0 becomes a number."""
+    if type(entries) is Number:
+        return entries
     if np.ndim(entries) == 0:
         return np.asarray(entries).item()
     if entries.dtype.kind == "O":
-        entries = exact_array(entries.tolist())
+        entries = _array_of(entries.tolist())
     matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
     object.__setattr__(matrix, "_entries", entries)
     return matrix
@@ -102,9 +128,20 @@ def _native(entries: NDArray[Any]) -> NDArray[Any]:
     return entries.astype(np.float64) if entries.dtype.kind == "O" else entries
 
 
+def _has_expired(objects: NDArray[Any]) -> bool:
+    """Whether these are all floats, none of which has a derivative any more."""
+    return all(isinstance(each, float) and not is_tracked(each) for each in objects.flat)
+
+
+def _python_number(value: Any) -> Any:
+    return value.item() if isinstance(value, (np.generic, np.ndarray)) else value
+
+
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies a NumPy function to operands of one shape, or scalars."""
     arrays = _operands(operands)
+    if any(map(holds_tracked, arrays)):
+        return matrix_of(_each(lambda *each: _python_number(function(*each)), *arrays))
     kinds = {array.dtype.kind for array in arrays}
     if "f" not in kinds and ("O" in kinds or kinds >= {"i", "u"}):
         # NumPy would turn these integers into floats, which only some of its functions need.
@@ -115,6 +152,8 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
 
 def _counting(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
     """Operands for arithmetic as in Python, where booleans count and integers never wrap."""
+    if any(map(holds_tracked, arrays)):
+        return [array.astype(object) for array in arrays]
     if any(array.dtype.kind == "f" for array in arrays):
         return [array.astype(np.float64, copy=False) for array in arrays]
     return [(a.astype(np.int64) if a.dtype.kind == "b" else a).astype(object) for a in arrays]
@@ -125,6 +164,8 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
     divides = function in (operator.truediv, operator.floordiv, operator.mod)
 
     def compute(left: NDArray[Any], right: NDArray[Any]) -> Any:
+        if function in _UFUNCS and (holds_tracked(left) or holds_tracked(right)):
+            return _each(lambda x, y: _python_number(_UFUNCS[function](x, y)), left, right)
         if is_logical and left.dtype.kind == right.dtype.kind == "b":
             return function(left, right)
         if divides and not right.all():  # as in a kernel, this raises nothing
@@ -147,7 +188,38 @@ def _constant(entries: NDArray[Any], dtype: Any) -> Any:
     trace = _scope.active_trace()
     if trace is not None:
         return trace.cast(entries, scalar_type(dtype))
-    return matrix_of(cast_array(entries, scalar_type(dtype)))
+    return _cast(entries, scalar_type(dtype))
+
+
+def _cast(entries: NDArray[Any], dtype: DataType) -> Any:
+    if dtype.is_float and holds_tracked(entries):
+        return matrix_of(_each(dtype.convert, entries))
+    return matrix_of(cast_array(entries, dtype))
+
+
+def _tracked_determinant(entries: NDArray[Any]) -> float:
+    """Its slopes are the cofactors, which a singular matrix has too."""
+    values = _each(constant, entries).astype(np.float64)
+    cofactors = [
+        (-1) ** (i + j) * float(np.linalg.det(np.delete(np.delete(values, i, 0), j, 1)))
+        for i, j in np.ndindex(values.shape)
+    ]
+    return derived(float(np.linalg.det(values)), list(entries.flat), cofactors)
+
+
+def _tracked_inverse(entries: NDArray[Any]) -> NDArray[Any]:
+    inverse = np.linalg.inv(_each(constant, entries).astype(np.float64))
+    result, operands = np.empty(inverse.shape, object), list(entries.flat)
+    for i, j in np.ndindex(inverse.shape):
+        slopes = -np.outer(inverse[i], inverse[:, j])
+        result[i, j] = derived(float(inverse[i, j]), operands, slopes.ravel().tolist())
+    return result
+
+
+def _extreme(ufunc: Any, entries: NDArray[Any]) -> Any:
+    if holds_tracked(entries):
+        return _python_number(functools.reduce(ufunc, entries.flat))
+    return matrix_of(ufunc.reduce(entries, axis=None))
 
 
 class Matrix:
@@ -169,43 +241,60 @@ class Matrix:
         if dt is None:
             return matrix_of(entries.copy())
         check_range(entries, scalar_type(dt))
-        return matrix_of(cast_array(entries, scalar_type(dt)))
+        return _cast(entries, scalar_type(dt))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return matrix_of, (self.entries.copy(),)
+        return matrix_of, (self._values().copy(),)
+
+    def _values(self) -> NDArray[Any]:
+        """As `entries`, but floats with derivatives stay in it as objects."""
+        entries = self._entries
+        if entries.dtype.kind == "O" and _has_expired(entries):
+            return entries.astype(np.float64)
+        return entries
 
     @property
     def entries(self) -> NDArray[Any]:
-        return self._entries
+        values = self._values()
+        return values.astype(np.float64) if holds_tracked(values) else values
 
     def _store(self, key: Any, value: NDArray[Any]) -> None:
         if (dtype := BY_NUMPY.get(self._entries.dtype)) is not None:
             check_range(value, dtype)
+            if dtype.is_float and holds_tracked(value):
+                object.__setattr__(self, "_entries", self._entries.astype(object))
+        elif self._entries.dtype.kind == "O" and Number in map(type, self._entries.flat):
+            value = value if holds_tracked(value) else value.astype(np.float64)
         self._entries[key] = value
 
     @property
     def n(self) -> int:
-        return int(self.entries.shape[0])
+        return self.get_shape()[0]
 
     @property
     def m(self) -> int:
-        return int(self.entries.shape[1]) if self.ndim == 2 else 1
+        return self.get_shape()[1] if self.ndim == 2 else 1
 
     @property
     def ndim(self) -> int:
-        return self.entries.ndim
+        return len(self.get_shape())
 
     def get_shape(self) -> tuple[int, ...]:
-        return self.entries.shape
+        return self._entries.shape
 
     def element_type(self) -> Any:
-        return defaults.fp if self.entries.dtype.kind == "f" else defaults.ip
+        return defaults.fp if self._constants().dtype.kind == "f" else defaults.ip
+
+    def _constants(self) -> NDArray[Any]:
+        """The entries, for a use whose result has no derivative."""
+        values = self._values()
+        return _each(constant, values).astype(np.float64) if holds_tracked(values) else values
 
     def to_numpy(self) -> NDArray[Any]:
         return self.entries.copy()
 
     def to_list(self) -> list[Any]:
-        return cast("list[Any]", self.entries.tolist())
+        return cast("list[Any]", self._values().tolist())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.entries, dtype)
@@ -217,7 +306,7 @@ class Matrix:
         return iter(self.to_list())
 
     def __str__(self) -> str:
-        return str(self.entries)
+        return str(self._constants())
 
     __repr__ = __str__
 
@@ -235,7 +324,7 @@ class Matrix:
 
     @_either_scope
     def __getitem__(self, key: Any) -> Any:
-        return matrix_of(np.array(self.entries[self._key(key)]))
+        return matrix_of(self._values()[(*self._key(key), ...)].copy())
 
     def __call__(self, *indices: Any) -> Any:
         return self[indices]
@@ -247,7 +336,7 @@ class Matrix:
         positions = None if name[:1] == "_" else swizzle_positions(name, self.get_shape())
         if positions is None:
             raise AttributeError(f"a vector or matrix has no attribute '{name}'")
-        picked = self.entries.reshape(-1)[list(positions)]
+        picked = self._values().reshape(-1)[list(positions)]
         return matrix_of(picked if len(positions) > 1 else picked[0])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -281,7 +370,7 @@ class Matrix:
         return matrix_of(-_counting(entries_of(self))[0])
 
     def __pos__(self) -> Any:
-        return matrix_of(self.entries.copy())
+        return matrix_of(self._values().copy())
 
     def __abs__(self) -> Any:
         return matrix_of(abs(_counting(entries_of(self))[0]))
@@ -313,7 +402,7 @@ class Matrix:
         return left, right
 
     def cast(self, dtype: Any) -> Any:
-        return _constant(self.entries, dtype)
+        return _constant(self._values(), dtype)
 
     @_either_scope
     def fill(self, val: Any) -> None:
@@ -322,33 +411,38 @@ class Matrix:
     def transpose(self) -> Any:
         if self.ndim != 2:
             raise TaichiTypeError("a vector cannot be transposed; use outer_product() for a @ b.T")
-        return matrix_of(self.entries.T.copy())
+        return matrix_of(self._values().T.copy())
 
     def trace(self) -> Any:
         return matrix_of(self._square("trace").trace())
 
     def determinant(self) -> Any:
         entries = self._square("determinant")
+        if holds_tracked(entries):
+            return _tracked_determinant(entries)
         value = float(np.linalg.det(_native(entries)))
         return value if entries.dtype.kind == "f" else round(value)
 
     def inverse(self) -> Any:
-        return matrix_of(np.linalg.inv(_native(self._square("inverse"))))
+        entries = self._square("inverse")
+        if holds_tracked(entries):
+            return matrix_of(_tracked_inverse(entries))
+        return matrix_of(np.linalg.inv(_native(entries)))
 
     def sum(self) -> Any:
         return matrix_of(_counting(entries_of(self))[0].sum())
 
     def max(self) -> Any:
-        return matrix_of(np.fmax.reduce(self.entries, axis=None))
+        return _extreme(np.fmax, self._values())
 
     def min(self) -> Any:
-        return matrix_of(np.fmin.reduce(self.entries, axis=None))
+        return _extreme(np.fmin, self._values())
 
     def any(self) -> bool:
-        return bool(self.entries.any())
+        return bool(self._constants().any())
 
     def all(self) -> bool:
-        return bool(self.entries.all())
+        return bool(self._constants().all())
 
     def norm_sqr(self) -> Any:
         return (self * self).sum()
@@ -356,7 +450,8 @@ class Matrix:
     @_either_scope
     def norm(self, eps: Any = 0) -> Any:
         """The Euclidean length, with `eps` added under the root."""
-        return math.sqrt(self.norm_sqr() + eps)
+        square = self.norm_sqr() + eps
+        return np.sqrt(square) if is_tracked(square) else math.sqrt(square)
 
     @_either_scope
     def norm_inv(self, eps: Any = 0) -> Any:
@@ -409,7 +504,7 @@ class Matrix:
     def diag(dim: int, val: Any) -> Any:
         trace = _scope.active_trace()
         if trace is None:
-            return matrix_of(np.diag(np.full(dim, val)))
+            return matrix_of(np.diag(np.full(dim, entries_of(val) if is_tracked(val) else val)))
         value = trace.lift(val)
         zero = trace.cast(0, value.dtype)
         return trace.matrix([[value if i == j else zero for j in range(dim)] for i in range(dim)])
@@ -451,18 +546,23 @@ class Vector(Matrix):
 
 
 class _LinkedMatrix(Matrix):
-    __slots__ = ("_read", "_write")
-    _read: Callable[[], NDArray[Any]]
+    __slots__ = ("_dtype", "_read", "_shape", "_write")
+    _shape: tuple[int, ...]
+    _dtype: DataType
+    _read: Callable[[], list[Any]]
     _write: Callable[[int, Any], None]
 
-    @property
-    def entries(self) -> NDArray[Any]:
-        return _widened(self._read())
+    def get_shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def _values(self) -> NDArray[Any]:
+        numbers = self._read()
+        kind = object if type(numbers[0]) is Number else self._dtype.numpy
+        return _widened(np.array(numbers, kind).reshape(self._shape))
 
     def _store(self, key: Any, value: NDArray[Any]) -> None:
-        entries = self._read()
-        check_range(value, BY_NUMPY[entries.dtype])
-        components = np.arange(entries.size).reshape(entries.shape)[key]
+        check_range(value, BY_NUMPY[np.dtype(self._dtype.numpy)])
+        components = np.arange(math.prod(self._shape)).reshape(self._shape)[key]
         values = np.broadcast_to(value, np.shape(components))
         for component, entry in zip(np.ravel(components), values.ravel().tolist(), strict=True):
             self._write(int(component), entry)
@@ -473,13 +573,18 @@ class _LinkedVector(_LinkedMatrix, Vector):
 
 
 def linked_matrix(
-    ndim: int, read: Callable[[], NDArray[Any]], write: Callable[[int, Any], None]
+    shape: tuple[int, ...],
+    dtype: DataType,
+    read: Callable[[], list[Any]],
+    write: Callable[[int, Any], None],
 ) -> Matrix:
     """An element of a field or an ndarray, which shows and changes the memory behind it.
 
-    `read()` gives the whole element; `write(component, number)` sets one row-major entry.
+    `read()` gives the entries in row-major order, and `write(component, number)` sets one.
     """
-    matrix = object.__new__(_LinkedVector if ndim == 1 else _LinkedMatrix)
+    matrix = object.__new__(_LinkedVector if len(shape) == 1 else _LinkedMatrix)
+    object.__setattr__(matrix, "_shape", shape)
+    object.__setattr__(matrix, "_dtype", dtype)
     object.__setattr__(matrix, "_read", read)
     object.__setattr__(matrix, "_write", write)
     return matrix

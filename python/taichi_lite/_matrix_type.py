@@ -14,6 +14,7 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import DataType, scalar_type
 from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix, matrix_of
+from taichi_lite._number import is_tracked
 
 
 def flatten(value: Any) -> Iterator[Any]:
@@ -74,7 +75,8 @@ class MatrixType:
         if trace is not None:
             return trace.assemble(entries, self._shape, self.dtype)
         converted = [self.dtype.store(entry) for entry in entries]
-        return matrix_of(np.array(converted, self.dtype.numpy).reshape(self._shape))
+        kind = object if any(map(is_tracked, converted)) else self.dtype.numpy
+        return matrix_of(np.array(converted, kind).reshape(self._shape))
 
     def cast(self, value: Matrix) -> Any:
         return self(value)

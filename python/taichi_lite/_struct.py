@@ -16,6 +16,7 @@ from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._host_arrays import EXACT_IN_A_DOUBLE
 from taichi_lite._matrix import Matrix
 from taichi_lite._matrix_type import MatrixType
+from taichi_lite._number import is_tracked
 
 
 def _as_member(value: Any) -> Any:
@@ -130,6 +131,8 @@ def convert(value_type: Any, value: Any) -> Any:
         return trace.assemble([value], (), dtype)
     if not isinstance(value, (int, float, np.number, np.bool_)):
         raise TaichiTypeError(f"expected a number for a member of type {dtype}, got {value!r}")
+    if dtype.is_float and is_tracked(value):
+        return value
     stored = dtype.store(value)
     # A float member keeps all of a double, for an f64 that it may be copied to. An integer that no
     # double holds is rounded here, or it would be rounded twice.

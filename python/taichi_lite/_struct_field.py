@@ -136,8 +136,8 @@ class StructField(Field, KernelStructField):
 
     def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
         # All are checked before any is written, so that a bad one changes nothing.
-        for grid, stored in [(grid, grid._prepare(values)) for grid, values in pairs]:
-            grid._copy_in(stored)
+        for grid, stored, given in [(grid, grid._prepare(given), given) for grid, given in pairs]:
+            grid._copy_in(stored, given)
 
     def from_numpy(self, array_dict: Mapping[str, Any]) -> None:
         self._load(self._pair(array_dict))

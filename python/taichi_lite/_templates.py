@@ -22,6 +22,7 @@ import numpy as np
 from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._matrix import Matrix
 from taichi_lite._matrix_type import MatrixType
+from taichi_lite._number import Number, constant
 from taichi_lite._struct import Struct
 
 # Starts each translation, so that none equals a tuple of the user's.
@@ -110,6 +111,8 @@ def _translated(value: Any, enclosing: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind is Snapshot:
         return value.parts
+    if kind is Number:
+        return constant(value)
     if id(value) in enclosing:
         return _TRANSLATED, enclosing.index(id(value))
     if is_sequence := kind is list or kind is tuple:

@@ -16,6 +16,7 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import f64, i32, i64, scalar_type
 from taichi_lite._errors import TaichiTypeError
 from taichi_lite._matrix import Matrix, elementwise, holds_run_time_value
+from taichi_lite._number import constant, derived, is_tracked
 from taichi_lite._tracing.buffers import element_address
 from taichi_lite._tracing.expr import Expr, binary, current, unary
 from taichi_lite._tracing.variables import map_numeric, require_place
@@ -36,7 +37,7 @@ def _apply_binary(op: str, python: Callable[..., Any], x: Any, y: Any) -> Any:
 
 
 def _real(op: str, python: Callable[..., Any], x: Any) -> Any:
-    return apply_unary(op, lambda entries: python(entries.astype(np.float64)), x)
+    return apply_unary(op, lambda e: python(e if is_tracked(e) else np.asarray(e, np.float64)), x)
 
 
 def sqrt(x: Any) -> Any:
@@ -92,7 +93,13 @@ def atan2(x1: Any, x2: Any) -> Any:
 
 def with_derivative(value: Any, stand_in: Any) -> Any:
     """`value`, which is differentiated as if it were `stand_in`."""
-    return _apply_binary("with_derivative", lambda entries, _: entries, value, stand_in)
+
+    def python(entries: Any, other: Any) -> Any:
+        return (
+            derived(constant(entries), (other,), (1,)) if is_tracked(other) else constant(entries)
+        )
+
+    return _apply_binary("with_derivative", python, value, stand_in)
 
 
 def abs(x: Any) -> Any:
@@ -100,7 +107,7 @@ def abs(x: Any) -> Any:
 
 
 def _rounded(op: str, python: Callable[..., Any], x: Any, dtype: Any) -> Any:
-    result = _real(op, python, x)
+    result = _real(op, lambda entries: python(constant(entries)), x)
     return result if dtype is None else cast(result, dtype)
 
 
@@ -140,7 +147,8 @@ def max(*args: Any) -> Any:
 
 
 def _truncating_division(x: Any, y: Any) -> Any:
-    return x / y if np.result_type(x, y).kind == "f" else (x - np.fmod(x, y)) // y
+    is_real = np.result_type(constant(x), constant(y)).kind == "f"
+    return np.divide(x, y) if is_real else (x - np.fmod(x, y)) // y
 
 
 def raw_div(x1: Any, x2: Any) -> Any:
@@ -163,10 +171,16 @@ def bit_shr(x1: Any, x2: Any) -> Any:
     return _in_python(lambda x, n: x.astype(unsigned) >> n.astype(unsigned), x1, x2)
 
 
+def _where(cond: Any, x1: Any, x2: Any) -> Any:
+    if is_tracked(x1) or is_tracked(x2):
+        return x1 if cond else x2
+    return np.where(constant(cond), x1, x2)
+
+
 def select(cond: Any, x1: Any, x2: Any) -> Any:
     """Elementwise `x1 if cond else x2`, where both are computed."""
     if not holds_run_time_value((cond, x1, x2)):
-        return _in_python(np.where, cond, x1, x2)
+        return _in_python(_where, cond, x1, x2)
     trace = current()
     return Expr(trace.session.select([trace.operand(x) for x in (cond, x1, x2)]))
 
@@ -192,7 +206,8 @@ def frexp(x: Any) -> Any:
     Zero, infinity and NaN come back unchanged, with the exponent 0.
     """
     if not isinstance(x, Expr):
-        return math.frexp(x)
+        part, power = math.frexp(x)
+        return derived(part, (x,), (0.5**power if power > -1024 else math.inf,)), power
     dtype = x.dtype
     if not dtype.is_float:
         raise TaichiTypeError(f"frexp takes floats, not {x!r}")

@@ -24,8 +24,13 @@ class _Propagation(Differentiator):
     name, role = "FwdMode", "dual"
 
     def __init__(self, clears_tensors: bool) -> None:
+        super().__init__()
         self._clears_tensors = clears_tensors
         self._seen: dict[int, Any] = {}
+        self._has_run_kernels = False
+
+    def has_used(self, grid: Grid) -> bool:
+        return self._has_run_kernels
 
     def meet(self, value: Any) -> None:
         """There is no list of all tensors, so each one's dual is cleared when it first appears."""
@@ -43,6 +48,7 @@ class _Propagation(Differentiator):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
     ) -> Any:
+        self._has_run_kernels = True
         for value in (*args, *kwargs.values()):
             self.meet(value)
         return ForwardKernel.of_call(kernel, args, kwargs)(*args, **kwargs)
@@ -50,12 +56,6 @@ class _Propagation(Differentiator):
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         with recording_with(None if custom._is_constant else self):
             return custom.__wrapped__(*args, **kwargs)
-
-    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
-        if (dual := twin_of(grid, "dual")) is None:
-            return
-        earlier = twin_of(source, "dual")
-        dual.fill(0) if earlier is None else dual.copy_from(earlier)
 
 
 class FwdMode:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -18,7 +17,6 @@ from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
 from taichi_lite._matrix import Matrix, matrix_of
-from taichi_lite._twins import twin_of
 from taichi_lite.ad import _values
 from taichi_lite.ad._clearing import clear_fields
 from taichi_lite.ad._grad_check import GradientCheck
@@ -58,21 +56,25 @@ def frozen_arguments(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, A
     return values
 
 
-def _reverse_overwrite(grid: Grid, source: Grid | None) -> None:
-    if (gradient := twin_of(grid, "grad")) is None:
-        return
-    if (earlier := twin_of(source, "grad")) is not None:
-        _values.write(earlier, _values.read(earlier) + _values.read(gradient))
-    gradient.fill(0)
-
-
 class _Recording(Differentiator):
     name, role = "Tape", "grad"
 
     def __init__(self) -> None:
+        super().__init__()
         self.steps: list[_Step] = []
         self.validator: Validator | None = None
         self.check: GradientCheck | None = None
+        self._has_run_kernels = False
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.check is not None
+
+    def add_step(self, forward: Callable[[], None], backward: Callable[[], None]) -> None:
+        self.steps.append(_Step(forward, backward))
+
+    def has_used(self, grid: Grid) -> bool:
+        return self._has_run_kernels
 
     def run_kernel(
         self,
@@ -81,6 +83,7 @@ class _Recording(Differentiator):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
     ) -> Any:
+        self._has_run_kernels = True
         values = frozen_arguments(kernel, args, kwargs)
         if self.check:
             self.check.start.add(values)
@@ -92,6 +95,7 @@ class _Recording(Differentiator):
         return result
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        self._has_run_kernels = True
         if self.check:
             self.check.start.add([*args, *kwargs.values()])
         # A gradient that is written by hand may well restore what its function overwrites.
@@ -103,10 +107,6 @@ class _Recording(Differentiator):
     def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
         if self.validator:
             self.validator.note_overwrite(grid, source)
-        forward: Callable[[], None] = functools.partial(grid.copy_from, source)
-        if source is None and self.check:
-            forward = functools.partial(grid.from_numpy, _values.read(grid))
-        self.steps.append(_Step(forward, functools.partial(_reverse_overwrite, grid, source)))
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
         if self.validator:

@@ -1,0 +1,121 @@
+"""Keeps the derivatives of the floats that Python computes under one tape or forward mode."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from taichi_lite import _core, _struct
+from taichi_lite._matrix import Matrix, matrix_of
+from taichi_lite._matrix_type import flatten
+from taichi_lite._number import Number
+from taichi_lite._struct import Struct, StructType
+
+if TYPE_CHECKING:
+    from taichi_lite.ad._recorder import Differentiator
+
+
+def _scalars(value: Any, value_type: Any) -> Iterator[Any]:
+    if not isinstance(value_type, StructType):
+        yield from flatten(value)
+        return
+    members = value._members if isinstance(value, Struct) else value
+    for name, member_type in value_type.members.items():
+        yield from _scalars(members[name], member_type)
+
+
+class Numbers:
+    """Makes each `Number` of one recorder."""
+
+    def __init__(self, recorder: Differentiator) -> None:
+        # A cycle would keep the tape's memory until the next garbage collection.
+        self._recorder = weakref.ref(recorder)
+        self._is_reverse = recorder.role == "grad"
+        # Numbers point at this and not at `self`, so one that is kept holds nothing of the tape.
+        self._owner = object()
+
+    def _make(self, value: float) -> Number:
+        number = Number(value)
+        number.owner, number.derivative, number.deviation = self._owner, 0.0, 0.0
+        return number
+
+    def new(self, value: float) -> Number:
+        """A number that the calling line gets from a grid or a kernel. Its derivative is 0."""
+        return self._make(value)
+
+    def is_tracked(self, value: Any) -> bool:
+        return type(value) is Number and value.owner is self._owner
+
+    def derive(self, value: float, operands: Sequence[Any], slopes: Sequence[float]) -> float:
+        """`value`, as a function of the operands that has these partial derivatives."""
+        terms = [term for term in zip(operands, slopes, strict=True) if self.is_tracked(term[0])]
+        if not terms:
+            return value
+        result = self._make(value)
+        # An infinite slope counts only where something depends on it, so zeros are left out.
+        terms = [term for term in terms if term[1]]
+        if not self._is_reverse:
+            result.derivative = sum((x.derivative * s for x, s in terms if x.derivative), 0.0)
+            return result
+
+        def forward() -> None:
+            result.deviation = sum((x.deviation * s for x, s in terms if x.deviation), 0.0)
+
+        def backward() -> None:
+            if result.derivative:
+                for operand, slope in terms:
+                    operand.derivative += result.derivative * slope
+
+        recorder = self._recorder()
+        assert recorder is not None
+        recorder.add_step(forward, backward)
+        return result
+
+    def note_conversion(self, number: Number) -> None:
+        """The calling line has made a plain float or an array of the number."""
+
+    def use(self, value: Any) -> None:
+        """The calling line hands this value on. Raises if part of its derivative was lost."""
+
+    def check_constant(self, what: str) -> None:
+        """Raises if the calling line hands on a float whose derivative was lost."""
+
+    def flatten(self, value: Any, value_type: Any = None) -> list[Any]:
+        """The scalars of a number, vector, matrix or struct, in row-major order and depth first.
+
+        Numbers stay as they are, and an element of a grid is read as the tape's block reads it.
+        A struct type gives the order of the members, and lets a dict stand for a struct.
+        """
+        previous = _core.exchange_interceptor(self._recorder())
+        try:
+            if value_type is None:
+                return [each for leaf in _struct.leaves(value) for each in flatten(leaf)]
+            return list(_scalars(value, value_type))
+        finally:
+            _core.exchange_interceptor(previous)
+
+    def unflatten(self, like: Any, scalars: Sequence[Any]) -> Any:
+        """The inverse of `flatten`: a value of the form of `like`, which may be a tuple too."""
+        remaining = iter(scalars)
+
+        def build(part: Any) -> Any:
+            if isinstance(part, tuple):
+                return tuple(map(build, part))
+            if isinstance(part, Struct):
+                members = {name: build(member) for name, member in part._members.items()}
+                return _struct.struct_of(members, part._type)
+            if not isinstance(part, Matrix):
+                return next(remaining)
+            entries = [next(remaining) for _ in range(math.prod(part.get_shape()))]
+            kind = object if any(map(self.is_tracked, entries)) else part._constants().dtype
+            return matrix_of(np.array(entries, kind).reshape(part.get_shape()))
+
+        previous = _core.exchange_interceptor(self._recorder())
+        try:
+            return build(like)
+        finally:
+            _core.exchange_interceptor(previous)

@@ -1,0 +1,249 @@
+"""Differentiates Python's own reads and writes of fields and ndarrays.
+
+No recorder is active while these methods run, so their own accesses are plain ones.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from numpy.typing import NDArray
+
+from taichi_lite._field import GridField
+from taichi_lite._grid import Grid
+from taichi_lite._number import Number, constant
+from taichi_lite.ad import _values
+
+if TYPE_CHECKING:
+    from taichi_lite.ad._recorder import Differentiator
+
+Indices = tuple[int, ...]
+
+
+def _components(grid: Grid) -> Sequence[object]:
+    """Names each component's memory. A field from `get_scalar_field` shares its parent's."""
+    if isinstance(grid, GridField):
+        return grid._components
+    return [(grid, k) for k in range(math.prod(grid._element_shape))]
+
+
+def _add_array(grid: Grid, values: NDArray[Any]) -> None:
+    _values.write(grid, _values.read(grid) + values)
+
+
+def _take(gradient: Grid) -> NDArray[Any]:
+    """The gradient of what a write stored. That of the values which it replaced is zero."""
+    adjoints = _values.read(gradient)
+    gradient.fill(0)
+    return adjoints
+
+
+def _nothing() -> None:
+    pass
+
+
+class _Parameters:
+    """Finds the grids that Python sets to constants, element by element, before any other use.
+
+    Such a grid is an input: its derivative is the one with respect to the assigned values.
+    """
+
+    def __init__(self) -> None:
+        self._used: set[object] = set()
+        # The dual that each assigned scalar had before, by component and then by element.
+        self._assigned: dict[object, dict[Indices, float]] = {}
+
+    def note_use(self, grid: Grid) -> None:
+        self._used.update(_components(grid))
+
+    def is_unused(self, grid: Grid) -> bool:
+        return self._used.isdisjoint(_components(grid))
+
+    def assigned(self, grid: Grid) -> list[dict[Indices, float]]:
+        return [self._assigned.setdefault(each, {}) for each in _components(grid)]
+
+
+class PythonScope:
+    """What a grid tells the recorder's derivatives."""
+
+    def __init__(self, recorder: Differentiator) -> None:
+        # A cycle would keep the tape's memory until the next garbage collection.
+        self._recorder = cast("Differentiator", weakref.proxy(recorder))
+        self._numbers = recorder.numbers
+        self._is_reverse = recorder.role == "grad"
+        self._parameters = _Parameters()
+
+    def _tracked(self, written: dict[int, Any]) -> dict[int, Number]:
+        return {k: each for k, each in written.items() if self._numbers.is_tracked(each)}
+
+    def _derivative_for(self, grid: Grid, receives_one: bool) -> Grid | None:
+        if not grid.dtype.is_float:
+            return None
+        if receives_one:
+            return self._recorder.lend_derivative(grid)
+        return self._recorder.derivative_of(grid)
+
+    def read_element(self, grid: Grid, indices: Indices, values: list[Any]) -> list[Any]:
+        """The components of an element, as numbers with derivatives if the grid has them."""
+        self._parameters.note_use(grid)
+        if (derivative := self._derivative_for(grid, False)) is None:
+            return values
+        view = derivative._host_view()
+        numbers = [self._numbers.new(value) for value in values]
+        if not self._is_reverse:
+            for k, number in enumerate(numbers):
+                number.derivative = view.read(indices, k)
+            return numbers
+
+        def forward() -> None:
+            for k, number in enumerate(numbers):
+                number.deviation = grid._host_view().read(indices, k) - number
+
+        def backward() -> None:
+            for k, number in enumerate(numbers):
+                if number.derivative:
+                    view.write(indices, k, view.read(indices, k) + number.derivative)
+
+        self._recorder.add_step(forward, backward)
+        return numbers
+
+    def write_element(self, grid: Grid, indices: Indices, written: dict[int, Any]) -> None:
+        """Comes before the write. `written` has a number for each component that changes."""
+        tracked = self._tracked(written)
+        derivative = self._derivative_for(grid, bool(tracked))
+        if derivative is not None and not tracked and self._is_unused(grid):
+            self._initialise(grid, derivative, indices, written)
+            return
+        self._parameters.note_use(grid)
+        view = None if derivative is None else derivative._host_view()
+        if not self._is_reverse:
+            if view is not None:
+                for k in written:
+                    view.write(indices, k, tracked[k].derivative if k in tracked else 0)
+            return
+
+        def forward() -> None:
+            for k, value in values.items():
+                moved = value + tracked[k].deviation if k in tracked else value
+                grid._host_view().write(indices, k, moved)
+
+        def backward() -> None:
+            if view is None:
+                return
+            for k in values:
+                if adjoint := view.read(indices, k):
+                    view.write(indices, k, 0)
+                    if k in tracked:
+                        tracked[k].derivative += adjoint
+
+        values = {k: _plain(value) for k, value in written.items()}
+        if view is not None or self._recorder.is_replayed:
+            self._recorder.add_step(forward, backward)
+
+    def _is_unused(self, grid: Grid) -> bool:
+        return self._parameters.is_unused(grid) and not self._recorder.has_used(grid)
+
+    def _initialise(
+        self, grid: Grid, derivative: Grid, indices: Indices, written: dict[int, Any]
+    ) -> None:
+        """Cuts the derivative as any assignment does, unless every element comes to be assigned."""
+        view, assigned = derivative._host_view(), self._parameters.assigned(grid)
+        count = math.prod(grid.shape)
+
+        def is_complete() -> bool:
+            return all(len(elements) == count for elements in assigned)
+
+        if not self._is_reverse:
+            if is_complete():
+                return
+            for k in written:
+                assigned[k].setdefault(indices, view.read(indices, k))
+                view.write(indices, k, 0)
+            for k, duals in enumerate(assigned if is_complete() else ()):
+                for element, dual in duals.items():
+                    view.write(element, k, dual)
+            return
+        for k in written:
+            assigned[k][indices] = 0
+        own = grid._host_view()
+        replayed = written if self._recorder.is_replayed else {}
+        changes = {k: (own.read(indices, k), _plain(value)) for k, value in replayed.items()}
+
+        def forward() -> None:
+            # `grad_check` moves an input before the replay, so the assigned value moves as far.
+            for k, (old, new) in changes.items():
+                own.write(indices, k, new + (own.read(indices, k) - old if is_complete() else 0))
+
+        def backward() -> None:
+            for k in () if is_complete() else written:
+                view.write(indices, k, 0)
+
+        self._recorder.add_step(forward, backward)
+
+    def fill(self, grid: Grid, element: list[Any]) -> None:
+        """Comes after the write, as do `load` and `copy`."""
+        self._parameters.note_use(grid)
+        tracked = self._tracked(dict(enumerate(element)))
+        derivative = self._derivative_for(grid, bool(tracked))
+        if not self._is_reverse:
+            if derivative is not None:
+                duals = [tracked[k].derivative if k in tracked else 0 for k in range(len(element))]
+                derivative._host_view().fill(duals)
+            return
+        values = [_plain(value) for value in element]
+
+        def forward() -> None:
+            moved = [v + tracked[k].deviation if k in tracked else v for k, v in enumerate(values)]
+            grid._host_view().fill(moved)
+
+        def backward() -> None:
+            if derivative is None:
+                return
+            if tracked:
+                sums = _values.read(derivative).reshape(-1, len(values)).sum(0, dtype=float)
+                for k, number in tracked.items():
+                    number.derivative += float(sums[k])
+            derivative.fill(0)
+
+        self._recorder.add_step(forward, backward)
+
+    def copy(self, grid: Grid, source: Grid) -> None:
+        self._parameters.note_use(grid)
+        self._parameters.note_use(source)
+        earlier = self._derivative_for(source, False)
+        derivative = self._derivative_for(grid, earlier is not None)
+        if not self._is_reverse:
+            if derivative is not None:
+                derivative.fill(0) if earlier is None else derivative.copy_from(earlier)
+            return
+
+        def backward() -> None:
+            if derivative is not None:
+                derivative.fill(0) if earlier is None else _add_array(earlier, _take(derivative))
+
+        self._recorder.add_step(functools.partial(grid.copy_from, source), backward)
+
+    def read_array(self, grid: Grid, values: NDArray[Any] | None) -> None:
+        """Python has all the elements, in this copy if there is one."""
+        self._parameters.note_use(grid)
+
+    def load(self, grid: Grid, given: Any) -> None:
+        self._parameters.note_use(grid)
+        derivative = self._derivative_for(grid, False)
+        cut = _nothing if derivative is None else functools.partial(derivative.fill, 0)
+        if not self._is_reverse:
+            cut()
+            return
+        forward: Callable[[], None] = _nothing
+        if self._recorder.is_replayed:
+            forward = functools.partial(grid.from_numpy, _values.read(grid))
+        self._recorder.add_step(forward, cut)
+
+
+def _plain(value: Any) -> Any:
+    """A Python number, which nothing can change before a replay."""
+    return value.item() if hasattr(value, "item") else constant(value)
