@@ -169,6 +169,8 @@ class Grid(Exporter):
             raise HostIndexError(*error.args) from None
         if not self._element_shape:
             return self._read_numbers(indices)[0]
+        if (recorder := _core.interceptor()) is not None and recorder.python_scope is not None:
+            _unrecorded(recorder.python_scope.note_link, self, indices)
         return linked_matrix(
             self._element_shape,
             self.dtype,

@@ -14,6 +14,8 @@ from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite._matrix_type import flatten
 from taichi_lite._number import Number
 from taichi_lite._struct import Struct, StructType
+from taichi_lite.ad._dependence import Level
+from taichi_lite.ad._lost_derivatives import LostDerivatives
 
 if TYPE_CHECKING:
     from taichi_lite.ad._recorder import Differentiator
@@ -35,6 +37,8 @@ class Numbers:
         # A cycle would keep the tape's memory until the next garbage collection.
         self._recorder = weakref.ref(recorder)
         self._is_reverse = recorder.role == "grad"
+        self._mode = recorder.name
+        self.lost = LostDerivatives()
         # Numbers point at this and not at `self`, so one that is kept holds nothing of the tape.
         self._owner = object()
 
@@ -45,7 +49,17 @@ class Numbers:
 
     def new(self, value: float) -> Number:
         """A number that the calling line gets from a grid or a kernel. Its derivative is 0."""
+        self.lost.mark(Level.TRACKED)
         return self._make(value)
+
+    def read(self, values: Sequence[float], tangents: Sequence[float] | None) -> list[Number]:
+        """As `new`, for an element. Where all its tangents are 0, there is nothing to lose."""
+        if tangents is None or any(tangents):
+            self.lost.mark(Level.TRACKED)
+        numbers = list(map(self._make, values))
+        for number, tangent in zip(numbers, tangents or (), strict=False):
+            number.derivative = tangent
+        return numbers
 
     def is_tracked(self, value: Any) -> bool:
         return type(value) is Number and value.owner is self._owner
@@ -77,12 +91,18 @@ class Numbers:
 
     def note_conversion(self, number: Number) -> None:
         """The calling line has made a plain float or an array of the number."""
+        if self.is_tracked(number) and (self._is_reverse or number.derivative):
+            self.lost.mark(Level.LOST)
 
     def use(self, value: Any) -> None:
         """The calling line hands this value on. Raises if part of its derivative was lost."""
+        if self.is_tracked(value):
+            self.check_constant("an argument")
 
     def check_constant(self, what: str) -> None:
         """Raises if the calling line hands on a float whose derivative was lost."""
+        if (loss := self.lost.find()) is not None:
+            raise loss.error(self._mode, what)
 
     def flatten(self, value: Any, value_type: Any = None) -> list[Any]:
         """The scalars of a number, vector, matrix or struct, in row-major order and depth first.

@@ -5,18 +5,23 @@ No recorder is active while these methods run, so their own accesses are plain o
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import hashlib
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from taichi_lite._field import GridField
 from taichi_lite._grid import Grid
 from taichi_lite._number import Number, constant
 from taichi_lite.ad import _values
+from taichi_lite.ad._dependence import Level
+from taichi_lite.ad._lost_derivatives import Loss
 
 if TYPE_CHECKING:
     from taichi_lite.ad._recorder import Differentiator
@@ -67,6 +72,28 @@ class _Parameters:
         return [self._assigned.setdefault(each, {}) for each in _components(grid)]
 
 
+def _owner(array: NDArray[Any]) -> Any:
+    """A view with other axes shares this with the array that it was made from."""
+    return array if array.base is None else array.base
+
+
+def _fingerprint(array: NDArray[Any]) -> object:
+    if not array.flags.c_contiguous:
+        return None
+    return array.ctypes.data, array.dtype, hashlib.sha256(array.data).digest()
+
+
+@dataclasses.dataclass
+class _SavedArray:
+    """What `to_numpy` gave. Loading it again, unchanged, is a copy from the grid as it was."""
+
+    owner: weakref.ref[Any]
+    fingerprint: object
+    derivative: NDArray[Any] | None = None  # the adjoint so far, or the tangent
+    replayed: Any = None
+    is_loaded: bool = False
+
+
 class PythonScope:
     """What a grid tells the recorder's derivatives."""
 
@@ -76,6 +103,7 @@ class PythonScope:
         self._numbers = recorder.numbers
         self._is_reverse = recorder.role == "grad"
         self._parameters = _Parameters()
+        self._saved: dict[int, _SavedArray] = {}
 
     def _tracked(self, written: dict[int, Any]) -> dict[int, Number]:
         return {k: each for k, each in written.items() if self._numbers.is_tracked(each)}
@@ -87,17 +115,46 @@ class PythonScope:
             return self._recorder.lend_derivative(grid)
         return self._recorder.derivative_of(grid)
 
+    def _find_loss(self, grid: Grid) -> Loss | None:
+        return self._numbers.lost.find() if grid.dtype.is_float else None
+
+    def _refuse(
+        self, loss: Loss, derivative: Grid, indices: Indices | None, components: Iterable[int]
+    ) -> None:
+        """Reverse mode waits to see whether anything depends on the stored value.
+
+        Its step has to follow that of the store, so that it runs before the gradient is zeroed.
+        """
+        name = self._recorder.name
+
+        def backward() -> None:
+            if indices is None:
+                matters = bool(_values.read(derivative).any())
+            else:
+                matters = any(derivative._host_view().read(indices, k) for k in components)
+            if matters:
+                raise loss.error(name, "the value that is stored here")
+
+        if not self._is_reverse:
+            raise loss.error(name, "the value that is stored here")
+        self._recorder.add_step(_nothing, backward)
+
+    def note_link(self, grid: Grid, indices: Indices) -> None:
+        """Python has a vector or matrix that will read this element when it is used."""
+        if (derivative := self._derivative_for(grid, False)) is None:
+            return
+        if self._is_reverse or any(derivative._read_numbers(indices)):
+            self._numbers.lost.mark(Level.TRACKED)
+
     def read_element(self, grid: Grid, indices: Indices, values: list[Any]) -> list[Any]:
         """The components of an element, as numbers with derivatives if the grid has them."""
         self._parameters.note_use(grid)
         if (derivative := self._derivative_for(grid, False)) is None:
             return values
         view = derivative._host_view()
-        numbers = [self._numbers.new(value) for value in values]
         if not self._is_reverse:
-            for k, number in enumerate(numbers):
-                number.derivative = view.read(indices, k)
-            return numbers
+            return self._numbers.read(values, derivative._read_numbers(indices))
+        numbers = self._numbers.read(values, None)
 
         def forward() -> None:
             for k, number in enumerate(numbers):
@@ -113,12 +170,21 @@ class PythonScope:
 
     def write_element(self, grid: Grid, indices: Indices, written: dict[int, Any]) -> None:
         """Comes before the write. `written` has a number for each component that changes."""
-        tracked = self._tracked(written)
-        derivative = self._derivative_for(grid, bool(tracked))
-        if derivative is not None and not tracked and self._is_unused(grid):
+        tracked, loss = self._tracked(written), self._find_loss(grid)
+        is_constant = not tracked and loss is None
+        derivative = self._derivative_for(grid, not is_constant)
+        if derivative is not None and is_constant and self._is_unused(grid):
             self._initialise(grid, derivative, indices, written)
             return
         self._parameters.note_use(grid)
+        self._assign(grid, derivative, indices, written)
+        if loss is not None and derivative is not None:
+            self._refuse(loss, derivative, indices, written)
+
+    def _assign(
+        self, grid: Grid, derivative: Grid | None, indices: Indices, written: dict[int, Any]
+    ) -> None:
+        tracked = self._tracked(written)
         view = None if derivative is None else derivative._host_view()
         if not self._is_reverse:
             if view is not None:
@@ -187,8 +253,15 @@ class PythonScope:
     def fill(self, grid: Grid, element: list[Any]) -> None:
         """Comes after the write, as do `load` and `copy`."""
         self._parameters.note_use(grid)
-        tracked = self._tracked(dict(enumerate(element)))
-        derivative = self._derivative_for(grid, bool(tracked))
+        tracked, loss = self._tracked(dict(enumerate(element))), self._find_loss(grid)
+        derivative = self._derivative_for(grid, bool(tracked) or loss is not None)
+        self._fill(grid, derivative, element, tracked)
+        if loss is not None and derivative is not None:
+            self._refuse(loss, derivative, None, ())
+
+    def _fill(
+        self, grid: Grid, derivative: Grid | None, element: list[Any], tracked: dict[int, Number]
+    ) -> None:
         if not self._is_reverse:
             if derivative is not None:
                 duals = [tracked[k].derivative if k in tracked else 0 for k in range(len(element))]
@@ -230,10 +303,64 @@ class PythonScope:
     def read_array(self, grid: Grid, values: NDArray[Any] | None) -> None:
         """Python has all the elements, in this copy if there is one."""
         self._parameters.note_use(grid)
+        derivative = self._derivative_for(grid, False)
+        if derivative is None or (values is not None and values.dtype.kind != "f"):
+            return
+        tangents = None if self._is_reverse else _values.read(derivative)
+        if tangents is not None and not tangents.any():
+            return
+        self._numbers.lost.mark(Level.LOST if values is None else Level.COPIED)
+        if values is None:
+            return
+        known, key = self._saved, id(_owner(values))
+        owner = weakref.ref(_owner(values), lambda _: known.pop(key, None))
+        saved = known[key] = _SavedArray(owner, _fingerprint(values), tangents)
+
+        def forward() -> None:
+            saved.replayed = _values.read(grid) if saved.is_loaded else None
+
+        def backward() -> None:
+            if saved.derivative is not None:
+                _add_array(derivative, saved.derivative.reshape(_values.shape_of(grid)))
+                saved.derivative = None
+
+        if self._is_reverse:
+            self._recorder.add_step(forward, backward)
 
     def load(self, grid: Grid, given: Any) -> None:
         self._parameters.note_use(grid)
-        derivative = self._derivative_for(grid, False)
+        loss = self._find_loss(grid)
+        saved = self._saved.get(id(_owner(given))) if isinstance(given, np.ndarray) else None
+        if saved is not None and (loss is None or loss.flow.level == Level.COPIED):
+            if saved.fingerprint == _fingerprint(given):
+                self._reload(grid, saved)
+                return
+            loss = loss or self._numbers.lost.here()
+        derivative = self._derivative_for(grid, loss is not None)
+        self._load_constant(grid, derivative)
+        if loss is not None and derivative is not None:
+            self._refuse(loss, derivative, None, ())
+
+    def _reload(self, grid: Grid, saved: _SavedArray) -> None:
+        derivative, shape = self._derivative_for(grid, True), _values.shape_of(grid)
+        saved.is_loaded = True
+        if not self._is_reverse:
+            if derivative is not None and saved.derivative is not None:
+                derivative.from_numpy(saved.derivative.reshape(shape))
+            return
+
+        def backward() -> None:
+            if derivative is not None:
+                adjoints = _take(derivative).ravel()
+                saved.derivative = (
+                    adjoints if saved.derivative is None else saved.derivative + adjoints
+                )
+
+        self._recorder.add_step(
+            lambda: grid.from_numpy(np.reshape(saved.replayed, shape)), backward
+        )
+
+    def _load_constant(self, grid: Grid, derivative: Grid | None) -> None:
         cut = _nothing if derivative is None else functools.partial(derivative.fill, 0)
         if not self._is_reverse:
             cut()

@@ -1,0 +1,269 @@
+"""Indexes a Python file: what each name is assigned, and which node an instruction runs."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import linecache
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+Point = tuple[int, int]  # a line and a column
+# As `co_positions` gives it. Python 3.10 knows only the line.
+Position = tuple[int | None, int | None, int | None, int | None]
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_ADDING_METHODS = frozenset(
+    ("add", "append", "appendleft", "extend", "fill", "insert", "put", "setdefault", "update")
+)
+_NOWHERE = (0, 0)
+_ANY_INDEX = ast.Constant(None)
+
+
+def _start(node: Any) -> Point:
+    return node.lineno, node.col_offset
+
+
+def _end(node: Any) -> Point:
+    return node.end_lineno, node.end_col_offset
+
+
+def called_name(call: ast.Call) -> str | None:
+    return getattr(call.func, "attr", getattr(call.func, "id", None))
+
+
+def constant_key(node: ast.Subscript) -> int | str | None:
+    value = node.slice.value if isinstance(node.slice, ast.Constant) else None
+    return value if isinstance(value, (int, str)) else None
+
+
+@dataclasses.dataclass(eq=False)
+class Scope:
+    """A module, a function, or a comprehension, which runs as a part of its function."""
+
+    source: Source
+    node: ast.AST
+    parent: Scope | None
+    names: set[str] = dataclasses.field(default_factory=set)
+    outer_names: set[str] = dataclasses.field(default_factory=set)
+    imports: dict[str, str] = dataclasses.field(default_factory=dict)
+    functions: dict[str, Scope] = dataclasses.field(default_factory=dict)
+    results: list[ast.expr] = dataclasses.field(default_factory=list)
+    loops: list[tuple[Point, Point]] = dataclasses.field(default_factory=list)
+
+    @property
+    def function(self) -> Scope:
+        return (
+            self
+            if self.parent is None or isinstance(self.node, _FUNCTIONS)
+            else self.parent.function
+        )
+
+    @property
+    def parameters(self) -> list[str]:
+        """Those that may be given by position come first."""
+        if not isinstance(self.node, _FUNCTIONS):
+            return []
+        given = self.node.args
+        declared = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
+        return [each.arg for each in declared if each is not None]
+
+    def owner(self, name: str) -> Scope:
+        if self.parent is None or (name in self.names and name not in self.outer_names):
+            return self
+        return self.parent.owner(name)
+
+
+class Definition(NamedTuple):
+    """An assignment to a name or an attribute, or to a part of what it holds."""
+
+    target: ast.expr
+    value: ast.expr
+    scope: Scope
+    start: Point
+    # Up to here, it hides those before it. One that changes only a part hides nothing.
+    end: Point
+    key: int | str | None = None
+
+    @property
+    def is_partial(self) -> bool:
+        return self.end == _NOWHERE
+
+
+class Source:
+    """One file."""
+
+    def __init__(self, file: str, tree: ast.Module) -> None:
+        self.file = file
+        self.scopes: dict[ast.AST, Scope] = {}
+        self.attributes: dict[str, list[Definition]] = defaultdict(list)
+        self.calls: dict[str | None, list[ast.Call]] = defaultdict(list)
+        self.functions: dict[tuple[str, int], Scope] = {}
+        self.stored: dict[ast.AST, ast.expr] = {}  # the value that each target is assigned
+        self._by_last_line: dict[int | None, list[tuple[ast.AST, ast.expr]]] = defaultdict(list)
+        self._named: list[tuple[str, Definition]] = []
+        self._visit(tree, Scope(self, tree, None), _NOWHERE)
+        self._names: dict[tuple[Scope, str], list[Definition]] = defaultdict(list)
+        for name, definition in self._named:
+            self._names[definition.scope.owner(name), name].append(definition)
+
+    def _visit(self, root: ast.AST, scope: Scope, block_end: Point) -> None:
+        pending = [(root, scope, block_end)]
+        while pending:
+            node, scope, block_end = pending.pop()
+            if isinstance(node, _FUNCTIONS) or hasattr(node, "generators"):
+                scope = self._enter(node, scope)
+            self.scopes[node] = scope
+            self._index(node, scope, block_end)
+            for _, field in ast.iter_fields(node):
+                children = field if isinstance(field, list) else [field]
+                is_block = children and isinstance(children[-1], ast.stmt)
+                end = _end(children[-1]) if is_block else block_end
+                pending += [(each, scope, end) for each in children if isinstance(each, ast.AST)]
+
+    def _enter(self, node: Any, outer: Scope) -> Scope:
+        scope = Scope(self, node, outer)
+        scope.names.update(scope.parameters)
+        if isinstance(node, ast.Lambda):
+            scope.results.append(node.body)
+            self.functions["<lambda>", node.lineno] = scope
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            self.functions[node.name, first] = outer.functions[node.name] = scope
+        else:
+            for generator in node.generators:
+                self._assign_each(generator.target, generator.iter, scope, _start(node), _end(node))
+        return scope
+
+    def _index(self, node: ast.AST, scope: Scope, block_end: Point) -> None:
+        if isinstance(node, ast.expr):
+            self._by_last_line[node.end_lineno].append((node, node))
+        if isinstance(node, (ast.For, ast.While)):
+            scope.loops.append((_start(node), _end(node)))
+        match node:
+            case ast.Assign(targets, value):
+                for target in targets:
+                    self._assign(target, value, scope, _end(node), block_end)
+            case ast.AnnAssign(target, _, value) if value is not None:
+                self._assign(target, value, scope, _end(node), block_end)
+            case ast.AugAssign(target, operation, value):
+                self._by_last_line[node.end_lineno].append((node, target))
+                self._assign(
+                    target, ast.BinOp(target, operation, value), scope, _end(node), block_end
+                )
+            case ast.NamedExpr(target, value):
+                self._assign(target, value, scope.function, _end(node), _end(node))
+            case ast.For(target, iterated, body):
+                self._assign_each(target, iterated, scope, _end(iterated), _end(body[-1]))
+            case ast.Call(function, positional, keywords):
+                self.calls[called_name(node)].append(node)
+                given = ast.Tuple([*positional, *(each.value for each in keywords)], ast.Load())
+                if isinstance(function, ast.Attribute) and function.attr in _ADDING_METHODS:
+                    self._define(
+                        function.value, Definition(node, given, scope, _end(node), _NOWHERE)
+                    )
+                outputs = [each.value for each in keywords if each.arg == "out"]
+                for output in outputs or positional[: called_name(node) == "copyto"]:
+                    self._define(output, Definition(node, given, scope, _end(node), _NOWHERE))
+            case ast.Return(value) | ast.Yield(value) | ast.YieldFrom(value) if value is not None:
+                is_return = isinstance(node, (ast.Return, ast.YieldFrom))
+                scope.function.results.append(value if is_return else ast.Set([value]))
+            case ast.Global(names) | ast.Nonlocal(names):
+                scope.outer_names.update(names)
+            case ast.Import(aliases):
+                scope.imports |= {each.asname or each.name: each.name for each in aliases}
+            case ast.ImportFrom(module, aliases):
+                scope.imports |= {a.asname or a.name: f"{module}.{a.name}" for a in aliases}
+
+    def _assign_each(self, target: ast.expr, items: ast.expr, *place: Any) -> None:
+        """Assigns the items one after another, as a loop does."""
+        if isinstance(target, ast.Tuple) and isinstance(items, ast.Call):
+            parts = {"zip": items.args, "enumerate": [_ANY_INDEX, *items.args[:1]]}
+            if len(columns := parts.get(called_name(items) or "", ())) == len(target.elts):
+                for part, column in zip(target.elts, columns, strict=True):
+                    self._assign_each(part, column, *place)
+                return
+        self._assign(target, ast.Subscript(items, _ANY_INDEX, ast.Load()), *place)
+
+    def _assign(
+        self, target: ast.expr, value: ast.expr, scope: Scope, start: Point, end: Point
+    ) -> None:
+        if isinstance(target, (ast.Tuple, ast.List)):
+            has_star = any(isinstance(each, ast.Starred) for each in target.elts)
+            for position, part in enumerate(target.elts):
+                index = _ANY_INDEX if has_star else ast.Constant(position)
+                self._assign(part, ast.Subscript(value, index, ast.Load()), scope, start, end)
+        elif isinstance(target, ast.Starred):
+            self._assign(target.value, value, scope, start, end)
+        else:
+            self.stored[target] = value
+            if isinstance(target, ast.Name):
+                scope.names.add(target.id)
+            self._define(target, Definition(target, value, scope, start, end))
+
+    def _define(self, place: ast.expr, definition: Definition) -> None:
+        if isinstance(place, ast.Name):
+            self._named.append((place.id, definition))
+        elif isinstance(place, ast.Subscript):
+            self._define(place.value, definition._replace(end=_NOWHERE, key=constant_key(place)))
+        elif isinstance(place, ast.Attribute):
+            self.attributes[place.attr].append(definition)
+            if set(place.attr) <= set("xyzw") and getattr(place.value, "id", None) != "self":
+                self._define(place.value, definition._replace(end=_NOWHERE, key=None))
+
+    def reaching(self, use: ast.Name) -> tuple[Sequence[Definition], bool]:
+        """The definitions that a name may have its value from, and whether it may still be as the
+        caller gave it."""
+        scope = self.scopes[use]
+        owner = scope.owner(use.id)
+        definitions = self._names.get((owner, use.id), ())
+        is_parameter = use.id in owner.parameters
+        if owner is not scope.function:
+            return definitions, is_parameter
+        here = _start(use)
+        own = [each for each in definitions if each.scope.function is owner]
+        first = max((each.start for each in own if each.start <= here < each.end), default=_NOWHERE)
+        last = max(
+            (end for start, end in owner.loops if first <= start <= here < end), default=here
+        )
+        found = [
+            d for d in definitions if d.scope.function is not owner or first <= d.start <= last
+        ]
+        return found, is_parameter and first == _NOWHERE
+
+    def nodes_at(self, position: Position) -> Iterator[ast.expr]:
+        """The expression that an instruction belongs to. Without columns, all that it may be."""
+        line, end_line, column, end_column = position
+        if line is None:
+            return
+        if column is None:
+            for node in self.scopes:
+                if isinstance(node, (ast.Subscript, ast.Call, ast.Attribute)):
+                    starts = node.lineno, getattr(node, "func", node).end_lineno
+                    if line in starts:
+                        yield node
+            return
+        # The instruction of a method's call starts at the method's name, if that has its own line.
+        around = [
+            (_start(node), meant)
+            for node, meant in self._by_last_line[end_line]
+            if _end(node)[1] == end_column and _start(node) <= (line, column)
+        ]
+        if around:
+            yield max(around, key=lambda pair: pair[0])[1]
+
+
+_sources: dict[str, tuple[list[str], Source | None]] = {}
+
+
+def source_of(file: str) -> Source | None:
+    """None if Python has no text for the file, or that is not Python."""
+    lines = linecache.getlines(file)
+    if file not in _sources or _sources[file][0] is not lines:
+        try:
+            source = Source(file, ast.parse("".join(lines))) if lines else None
+        except (SyntaxError, ValueError):
+            source = None
+        _sources[file] = lines, source
+    return _sources[file][1]
