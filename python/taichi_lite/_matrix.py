@@ -17,7 +17,15 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import BY_NUMPY, DataType, defaults, scalar_type
 from taichi_lite._errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._host_arrays import cast_array, check_range, exact_array
-from taichi_lite._number import Number, active_numbers, constant, derived, holds_tracked, is_tracked
+from taichi_lite._number import (
+    Number,
+    active_numbers,
+    constant,
+    derived,
+    evaluate,
+    holds_tracked,
+    is_tracked,
+)
 from taichi_lite._scope import RunTimeValue
 from taichi_lite._swizzle import swizzle_positions
 
@@ -141,7 +149,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies a NumPy function to operands of one shape, or scalars."""
     arrays = _operands(operands)
     if any(map(holds_tracked, arrays)):
-        return matrix_of(_each(lambda *each: _python_number(function(*each)), *arrays))
+        return matrix_of(_each(lambda *each: _python_number(evaluate(function, *each)), *arrays))
     kinds = {array.dtype.kind for array in arrays}
     if "f" not in kinds and ("O" in kinds or kinds >= {"i", "u"}):
         # NumPy would turn these integers into floats, which only some of its functions need.
@@ -165,7 +173,9 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
 
     def compute(left: NDArray[Any], right: NDArray[Any]) -> Any:
         if function in _UFUNCS and (holds_tracked(left) or holds_tracked(right)):
-            return _each(lambda x, y: _python_number(_UFUNCS[function](x, y)), left, right)
+            return _each(
+                lambda x, y: _python_number(evaluate(_UFUNCS[function], x, y)), left, right
+            )
         if is_logical and left.dtype.kind == right.dtype.kind == "b":
             return function(left, right)
         if divides and not right.all():  # as in a kernel, this raises nothing
@@ -218,7 +228,7 @@ def _tracked_inverse(entries: NDArray[Any]) -> NDArray[Any]:
 
 def _extreme(ufunc: Any, entries: NDArray[Any]) -> Any:
     if holds_tracked(entries):
-        return _python_number(functools.reduce(ufunc, entries.flat))
+        return _python_number(functools.reduce(functools.partial(evaluate, ufunc), entries.flat))
     return matrix_of(ufunc.reduce(entries, axis=None))
 
 
@@ -451,7 +461,7 @@ class Matrix:
     def norm(self, eps: Any = 0) -> Any:
         """The Euclidean length, with `eps` added under the root."""
         square = self.norm_sqr() + eps
-        return np.sqrt(square) if is_tracked(square) else math.sqrt(square)
+        return evaluate(np.sqrt, square) if is_tracked(square) else math.sqrt(square)
 
     @_either_scope
     def norm_inv(self, eps: Any = 0) -> Any:
@@ -473,7 +483,8 @@ class Matrix:
             raise TaichiTypeError(f"cross() needs vectors of 2 or 3 entries, not {len(left)}")
         if len(left) == 2:
             return matrix_of(left[0] * right[1] - left[1] * right[0])
-        return matrix_of(np.cross(left, right))
+        ahead, behind = [1, 2, 0], [2, 0, 1]
+        return matrix_of(left[ahead] * right[behind] - left[behind] * right[ahead])
 
     @_either_scope
     def outer_product(self, other: Any) -> Any:

@@ -127,9 +127,13 @@ def _operator(name: str, ufunc: Any) -> tuple[Callable[..., Any], Callable[..., 
         return derived(value, (left, right), slopes(x, y, value))
 
     def method(self: Number, other: Any) -> Any:
+        if isinstance(other, np.ndarray):
+            return evaluate(ufunc, self, other)
         return apply(self, other) if isinstance(other, REALS) else self._leave_to(other)
 
     def reflected(self: Number, other: Any) -> Any:
+        if isinstance(other, np.ndarray):
+            return evaluate(ufunc, other, self)
         return apply(other, self) if isinstance(other, REALS) else self._leave_to(other)
 
     return method, reflected
@@ -195,13 +199,42 @@ class Number(float):
         return float, (float(self),)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
-        result = getattr(ufunc, method)(*map(constant, operands), **options)
-        if not any(map(is_tracked, operands)) or ufunc in _STEPS:
-            return result
-        is_known = (ufunc in _SLOPES or ufunc in _EXTREMES) and method == "__call__"
-        if is_known and not options and isinstance(result, np.floating):
-            return _result_of(ufunc, operands, result)
-        if np.asarray(result).dtype.kind not in "biu":
-            for each in filter(is_tracked, operands):
-                each._note_conversion()
+        if method == "__call__" and not options:
+            return evaluate(ufunc, *operands)
+        return getattr(ufunc, method)(*map(_converted, operands), **options)
+
+
+def _converted(value: Any) -> Any:
+    return float(value) if type(value) is Number else value
+
+
+def evaluate(function: Callable[..., Any], *operands: Any) -> Any:
+    """Calls a function. A ufunc keeps the derivatives of scalars, in any version of NumPy."""
+    if not isinstance(function, np.ufunc):
+        return function(*operands)
+    result = function(*map(constant, operands))
+    if not any(map(is_tracked, operands)) or function in _STEPS:
         return result
+    if (function in _SLOPES or function in _EXTREMES) and isinstance(result, np.floating):
+        return _result_of(function, operands, result)
+    if np.asarray(result).dtype.kind not in "biu":
+        for each in filter(is_tracked, operands):
+            each._note_conversion()
+    return result
+
+
+def _scalars_dispatch() -> bool:
+    """Whether `np.float64(2) * number` reaches the number's `__array_ufunc__`."""
+
+    class Probe(float):
+        def __array_ufunc__(self, *_: Any) -> None:
+            return None
+
+    return all(scalar(1) * Probe(1) is None for scalar in (np.float64, np.float32, np.int64))
+
+
+# Before 2.1, NumPy computes there as with a plain float, unless the number has a priority and no
+# `__array_ufunc__`. Its ufuncs then drop the derivative, which is refused.
+if not _scalars_dispatch():
+    del Number.__array_ufunc__
+    Number.__array_priority__ = 1  # type: ignore[attr-defined]

@@ -6,12 +6,14 @@ import json
 import math
 import pickle
 import statistics
+import sys
 import weakref
 
 import numpy as np
 import pytest
 
 import taichi_lite as ti
+from taichi_lite.ad import _instructions, _lost_derivatives
 
 pytestmark = pytest.mark.init(default_fp=ti.f64)
 BOTH = {"needs_grad": True, "needs_dual": True}
@@ -135,6 +137,7 @@ def test_a_formula_computed_in_python(gradient, x, loss, name):
     assert loss[None] == pytest.approx(formula(*POINT.tolist()))
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="they are refused")
 def test_the_functions_of_numpy(gradient, x, loss):
     unary = """negative positive absolute fabs square reciprocal sqrt cbrt exp exp2 expm1 log log2
         log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh degrees radians
@@ -433,6 +436,18 @@ def loses_in_a_vector(x, y, loss):
     loss[None] = math.hypot(a, b)
 
 
+def loses_in_a_struct(x, y, loss):
+    pairs = ti.Struct.field({"a": float, "b": float}, shape=(), **BOTH)
+    pairs[None].a = x[0]
+    a, b = pairs[None]
+    loss[None] = math.hypot(a, b)
+
+
+def loses_to_an_array_operand(x, y, loss):
+    y.from_numpy(np.ones(4) * x[0])
+    add_up(y, loss)
+
+
 def loses_in_the_array_of_a_vector(x, y, loss):
     loss[None] = ti.Vector([x[0], x[1]]).to_numpy()[1]
 
@@ -506,7 +521,15 @@ def programs(prefix):
     return pytest.mark.parametrize("program", found)
 
 
+@pytest.fixture(params=["columns", "lines"] if sys.version_info[:2] == (3, 11) else ["as_given"])
+def positions(request, monkeypatch):
+    """The instructions of Python 3.10 have no columns."""
+    if request.param == "lines":
+        monkeypatch.setattr(_lost_derivatives, "expressions_at", _instructions._by_counting)
+
+
 @programs("loses_")
+@pytest.mark.usefixtures("positions")
 def test_a_lost_derivative_is_refused(gradient, x, loss, program):
     y = ti.field(float, 4, **BOTH)
     with pytest.raises(ti.TaichiRuntimeError, match=r"(?s)python_scope.py.*kernel.*ti.ad.no_grad"):
@@ -597,6 +620,7 @@ def logs_under_no_grad(x, u):
 
 
 @programs("logs_")
+@pytest.mark.usefixtures("positions")
 def test_what_only_looks_at_values_is_allowed(gradient, x, loss, program):
     u, angles = ti.field(float, 1, **BOTH), [0.0]
 

@@ -16,7 +16,7 @@ from taichi_lite import _scope
 from taichi_lite._dtypes import f64, i32, i64, scalar_type
 from taichi_lite._errors import TaichiTypeError
 from taichi_lite._matrix import Matrix, elementwise, holds_run_time_value
-from taichi_lite._number import constant, derived, is_tracked
+from taichi_lite._number import constant, derived, evaluate, is_tracked
 from taichi_lite._tracing.buffers import element_address
 from taichi_lite._tracing.expr import Expr, binary, current, unary
 from taichi_lite._tracing.variables import map_numeric, require_place
@@ -37,7 +37,9 @@ def _apply_binary(op: str, python: Callable[..., Any], x: Any, y: Any) -> Any:
 
 
 def _real(op: str, python: Callable[..., Any], x: Any) -> Any:
-    return apply_unary(op, lambda e: python(e if is_tracked(e) else np.asarray(e, np.float64)), x)
+    return apply_unary(
+        op, lambda e: evaluate(python, e if is_tracked(e) else np.asarray(e, np.float64)), x
+    )
 
 
 def sqrt(x: Any) -> Any:
@@ -46,7 +48,7 @@ def sqrt(x: Any) -> Any:
 
 def rsqrt(x: Any) -> Any:
     """One over the square root."""
-    return _real("rsqrt", lambda entries: 1 / np.sqrt(entries), x)
+    return _real("rsqrt", lambda entries: evaluate(np.reciprocal, evaluate(np.sqrt, entries)), x)
 
 
 def exp(x: Any) -> Any:
@@ -148,7 +150,7 @@ def max(*args: Any) -> Any:
 
 def _truncating_division(x: Any, y: Any) -> Any:
     is_real = np.result_type(constant(x), constant(y)).kind == "f"
-    return np.divide(x, y) if is_real else (x - np.fmod(x, y)) // y
+    return evaluate(np.divide, x, y) if is_real else (x - np.fmod(x, y)) // y
 
 
 def raw_div(x1: Any, x2: Any) -> Any:

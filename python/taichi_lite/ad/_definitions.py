@@ -1,4 +1,4 @@
-"""Indexes a Python file: what each name is assigned, and which node an instruction runs."""
+"""Indexes a Python file: its scopes, and what each name and attribute is assigned."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ import ast
 import dataclasses
 import linecache
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 Point = tuple[int, int]  # a line and a column
-# As `co_positions` gives it. Python 3.10 knows only the line.
-Position = tuple[int | None, int | None, int | None, int | None]
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _ADDING_METHODS = frozenset(
@@ -21,11 +19,11 @@ _NOWHERE = (0, 0)
 _ANY_INDEX = ast.Constant(None)
 
 
-def _start(node: Any) -> Point:
+def start_of(node: Any) -> Point:
     return node.lineno, node.col_offset
 
 
-def _end(node: Any) -> Point:
+def end_of(node: Any) -> Point:
     return node.end_lineno, node.end_col_offset
 
 
@@ -101,7 +99,8 @@ class Source:
         self.calls: dict[str | None, list[ast.Call]] = defaultdict(list)
         self.functions: dict[tuple[str, int], Scope] = {}
         self.stored: dict[ast.AST, ast.expr] = {}  # the value that each target is assigned
-        self._by_last_line: dict[int | None, list[tuple[ast.AST, ast.expr]]] = defaultdict(list)
+        self.unpacked: dict[ast.AST, ast.expr] = {}  # the same, for a tuple of targets
+        self.by_last_line: dict[int | None, list[ast.expr | ast.AugAssign]] = defaultdict(list)
         self._named: list[tuple[str, Definition]] = []
         self._visit(tree, Scope(self, tree, None), _NOWHERE)
         self._names: dict[tuple[Scope, str], list[Definition]] = defaultdict(list)
@@ -119,7 +118,7 @@ class Source:
             for _, field in ast.iter_fields(node):
                 children = field if isinstance(field, list) else [field]
                 is_block = children and isinstance(children[-1], ast.stmt)
-                end = _end(children[-1]) if is_block else block_end
+                end = end_of(children[-1]) if is_block else block_end
                 pending += [(each, scope, end) for each in children if isinstance(each, ast.AST)]
 
     def _enter(self, node: Any, outer: Scope) -> Scope:
@@ -133,39 +132,40 @@ class Source:
             self.functions[node.name, first] = outer.functions[node.name] = scope
         else:
             for generator in node.generators:
-                self._assign_each(generator.target, generator.iter, scope, _start(node), _end(node))
+                self._assign_each(
+                    generator.target, generator.iter, scope, start_of(node), end_of(node)
+                )
         return scope
 
     def _index(self, node: ast.AST, scope: Scope, block_end: Point) -> None:
-        if isinstance(node, ast.expr):
-            self._by_last_line[node.end_lineno].append((node, node))
+        if isinstance(node, (ast.expr, ast.AugAssign)):
+            self.by_last_line[node.end_lineno].append(node)
         if isinstance(node, (ast.For, ast.While)):
-            scope.loops.append((_start(node), _end(node)))
+            scope.loops.append((start_of(node), end_of(node)))
         match node:
             case ast.Assign(targets, value):
                 for target in targets:
-                    self._assign(target, value, scope, _end(node), block_end)
+                    self._assign(target, value, scope, end_of(node), block_end)
             case ast.AnnAssign(target, _, value) if value is not None:
-                self._assign(target, value, scope, _end(node), block_end)
+                self._assign(target, value, scope, end_of(node), block_end)
             case ast.AugAssign(target, operation, value):
-                self._by_last_line[node.end_lineno].append((node, target))
                 self._assign(
-                    target, ast.BinOp(target, operation, value), scope, _end(node), block_end
+                    target, ast.BinOp(target, operation, value), scope, end_of(node), block_end
                 )
             case ast.NamedExpr(target, value):
-                self._assign(target, value, scope.function, _end(node), _end(node))
+                self._assign(target, value, scope.function, end_of(node), end_of(node))
             case ast.For(target, iterated, body):
-                self._assign_each(target, iterated, scope, _end(iterated), _end(body[-1]))
+                self._assign_each(target, iterated, scope, end_of(iterated), end_of(body[-1]))
             case ast.Call(function, positional, keywords):
                 self.calls[called_name(node)].append(node)
                 given = ast.Tuple([*positional, *(each.value for each in keywords)], ast.Load())
                 if isinstance(function, ast.Attribute) and function.attr in _ADDING_METHODS:
                     self._define(
-                        function.value, Definition(node, given, scope, _end(node), _NOWHERE)
+                        function.value, Definition(node, given, scope, end_of(node), _NOWHERE)
                     )
                 outputs = [each.value for each in keywords if each.arg == "out"]
                 for output in outputs or positional[: called_name(node) == "copyto"]:
-                    self._define(output, Definition(node, given, scope, _end(node), _NOWHERE))
+                    self._define(output, Definition(node, given, scope, end_of(node), _NOWHERE))
             case ast.Return(value) | ast.Yield(value) | ast.YieldFrom(value) if value is not None:
                 is_return = isinstance(node, (ast.Return, ast.YieldFrom))
                 scope.function.results.append(value if is_return else ast.Set([value]))
@@ -190,6 +190,7 @@ class Source:
         self, target: ast.expr, value: ast.expr, scope: Scope, start: Point, end: Point
     ) -> None:
         if isinstance(target, (ast.Tuple, ast.List)):
+            self.unpacked[target] = value
             has_star = any(isinstance(each, ast.Starred) for each in target.elts)
             for position, part in enumerate(target.elts):
                 index = _ANY_INDEX if has_star else ast.Constant(position)
@@ -221,7 +222,7 @@ class Source:
         is_parameter = use.id in owner.parameters
         if owner is not scope.function:
             return definitions, is_parameter
-        here = _start(use)
+        here = start_of(use)
         own = [each for each in definitions if each.scope.function is owner]
         first = max((each.start for each in own if each.start <= here < each.end), default=_NOWHERE)
         last = max(
@@ -231,27 +232,6 @@ class Source:
             d for d in definitions if d.scope.function is not owner or first <= d.start <= last
         ]
         return found, is_parameter and first == _NOWHERE
-
-    def nodes_at(self, position: Position) -> Iterator[ast.expr]:
-        """The expression that an instruction belongs to. Without columns, all that it may be."""
-        line, end_line, column, end_column = position
-        if line is None:
-            return
-        if column is None:
-            for node in self.scopes:
-                if isinstance(node, (ast.Subscript, ast.Call, ast.Attribute)):
-                    starts = node.lineno, getattr(node, "func", node).end_lineno
-                    if line in starts:
-                        yield node
-            return
-        # The instruction of a method's call starts at the method's name, if that has its own line.
-        around = [
-            (_start(node), meant)
-            for node, meant in self._by_last_line[end_line]
-            if _end(node)[1] == end_column and _start(node) <= (line, column)
-        ]
-        if around:
-            yield max(around, key=lambda pair: pair[0])[1]
 
 
 _sources: dict[str, tuple[list[str], Source | None]] = {}

@@ -27,6 +27,7 @@ from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._errors import SourceSpan
 from taichi_lite._field import Field
 from taichi_lite._grid import Grid
+from taichi_lite._number import Number
 from taichi_lite.ad._custom import Custom
 from taichi_lite.ad._definitions import Definition, Scope, called_name, constant_key, source_of
 
@@ -75,7 +76,9 @@ def _package(function: Any) -> str:
 def _preserves(function: Any) -> bool:
     if function is float or function is complex:
         return False
-    if isinstance(function, np.ufunc) or _package(function) in _PRESERVING_MODULES:
+    if isinstance(function, np.ufunc):
+        return hasattr(Number, "__array_ufunc__")
+    if _package(function) in _PRESERVING_MODULES:
         return True
     # A class of the user's keeps its arguments.
     return isinstance(function, type) and _package(function) not in _ARRAY_MODULES
@@ -180,7 +183,7 @@ class Dependence:
             case ast.Name() | ast.Attribute() if self._holds_no_floats(node, at):
                 return _CONSTANT
             case ast.Name():
-                return self._name(node, at, key)
+                return _join((self._marked(node), self._name(node, at, key)))
             case ast.Call():
                 return self._call(node, at, key)
             case ast.Attribute(base, name):

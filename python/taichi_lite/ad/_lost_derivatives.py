@@ -3,37 +3,28 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import os
 import sys
+import traceback
 import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from taichi_lite._errors import SourceSpan, TaichiRuntimeError, render
-from taichi_lite.ad._definitions import Position, Source, source_of
+from taichi_lite.ad._definitions import Source, source_of
 from taichi_lite.ad._dependence import Activation, Arguments, Dependence, Flow, Level, span_of
+from taichi_lite.ad._instructions import expressions_at
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _EXAMPLES = f"{_PACKAGE}examples{os.sep}"
-_MOST_FRAMES = 6
+_MOST_FRAMES = 12
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 _Stack = tuple[int, ...]  # the id of each frame's code, and its instruction
 
 
-def _user_frames() -> tuple[list[types.FrameType], _Stack]:
-    """The innermost few, innermost first."""
-    frames: list[types.FrameType] = []
-    stack: list[int] = []
-    frame: types.FrameType | None = sys._getframe(2)
-    while frame is not None and len(frames) < _MOST_FRAMES:
-        code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE) or code.co_filename.startswith(_EXAMPLES):
-            frames.append(frame)
-            stack += id(code), frame.f_lasti
-        frame = frame.f_back
-    return frames, tuple(stack)
+def _place(frame: types.FrameType) -> tuple[int, int, int]:
+    return id(frame), id(frame.f_code), frame.f_lasti
 
 
 class _Site(NamedTuple):
@@ -48,11 +39,8 @@ class _Site(NamedTuple):
         return _Site(frame.f_code, frame.f_lasti, frame.f_lineno)
 
     def locate(self) -> tuple[Source | None, list[ast.expr]]:
-        position: Position = self.line, None, None, None
-        if hasattr(self.code, "co_positions"):
-            position = next(itertools.islice(self.code.co_positions(), self.offset // 2, None))
         source = source_of(self.code.co_filename)
-        return source, [] if source is None else list(source.nodes_at(position))
+        return source, [] if source is None else expressions_at(source, self.code, self.offset)
 
     def span(self) -> SourceSpan:
         _, nodes = self.locate()
@@ -86,15 +74,32 @@ class LostDerivatives:
     """Marks where values with derivatives enter Python, and judges the lines that use floats."""
 
     def __init__(self) -> None:
+        # Calls that were under way before the tape cannot have passed it a derivative.
+        self._earlier_calls = {_place(frame) for frame, _ in traceback.walk_stack(sys._getframe(1))}
         self._seen: dict[tuple[Level, _Stack], list[_Site]] = {}
         self._unlocated: list[tuple[Level, list[_Site]]] = []
         self._marks: dict[ast.AST, Flow] = {}
         self._inner_marks: dict[ast.AST, Flow] = {}
         self._verdicts: dict[_Stack, _Verdict] = {}
 
+    def _user_frames(self) -> tuple[list[types.FrameType], _Stack]:
+        """The innermost few, innermost first."""
+        frames: list[types.FrameType] = []
+        stack: list[int] = []
+        frame: types.FrameType | None = sys._getframe(2)
+        while frame is not None and len(frames) < _MOST_FRAMES:
+            code = frame.f_code
+            if not code.co_filename.startswith(_PACKAGE) or code.co_filename.startswith(_EXAMPLES):
+                if frames and _place(frame) in self._earlier_calls:
+                    break
+                frames.append(frame)
+                stack += id(code), frame.f_lasti
+            frame = frame.f_back
+        return frames, tuple(stack)
+
     def mark(self, level: Level) -> None:
         """The calling expression gives a value of this level."""
-        frames, stack = _user_frames()
+        frames, stack = self._user_frames()
         if (level, stack) not in self._seen:
             self._seen[level, stack] = sites = list(map(_Site.of, frames))
             self._unlocated.append((level, sites))
@@ -104,7 +109,7 @@ class LostDerivatives:
         if not self._seen:
             return None
         self._locate_marks()
-        frames, stack = _user_frames()
+        frames, stack = self._user_frames()
         verdict = self._verdicts.get(stack)
         if verdict is None or any(
             frames[number].f_locals.get(name) is not callee
@@ -115,14 +120,17 @@ class LostDerivatives:
 
     def here(self) -> Loss:
         """For a loss that is certain, though the source does not show where it happened."""
-        return Loss(_Site.of(_user_frames()[0][0]).span(), Flow(Level.LOST))
+        return Loss(_Site.of(self._user_frames()[0][0]).span(), Flow(Level.LOST))
 
     def _locate_marks(self) -> None:
         for level, sites in self._unlocated:
             flow = Flow(level, sites[0].span()) if sites else Flow()
             for number, site in enumerate(sites):
                 marks = self._inner_marks if number else self._marks
-                for node in site.locate()[1]:
+                source, nodes = site.locate()
+                for node in nodes:
+                    # A struct's members are read only when it is unpacked.
+                    node = source.unpacked.get(node, node) if source else node
                     if level > marks.get(node, Flow()).level:
                         marks[node] = flow
                         self._verdicts.clear()
