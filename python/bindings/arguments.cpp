@@ -131,6 +131,12 @@ void Arguments::add_twin(std::size_t index, py::object twin) {
   }
 }
 
+void Arguments::check_tensors(const py::list& written, bool writes_fields) const {
+  py::list objects;
+  for (const Entry& entry : entries_) objects.append(entry.object);
+  kernel_.attr("check_tensors")(objects, written, writes_fields);
+}
+
 void Arguments::note_write(std::size_t index) const {
   const Entry& entry = entries_[index];
   if (entry.is_foreign) convention_.tensors.note_write(entry.object);
@@ -180,6 +186,9 @@ bool Arguments::read_value(const ValueType& type, py::handle object) {
 
 bool Arguments::read_tensor(DType dtype, std::span<const int> sizes, py::handle object) {
   if (sizes.empty()) {
+    if (!PyFloat_CheckExact(object.ptr()) && !PyLong_CheckExact(object.ptr())) {
+      has_unusual_tensor_ |= py::hasattr(object, convention_.requires_grad_name);
+    }
     const auto bits = to_bits(object, dtype, Fractions::refuse);
     if (bits) words_.push_back(*bits);
     return bits.has_value();
@@ -284,12 +293,14 @@ void Arguments::read_numpy_array(std::size_t index) {
 void Arguments::read_tensor_array(std::size_t index) {
   entries_[index].is_foreign = true;
   if (std::optional<Borrowed> tensor = convention_.tensors.read(entries_[index].object)) {
+    has_plain_tensor_ = true;
     ops::Array& array = tensor->array;
     for (int axis = 0; axis < array.rank(); ++axis) array.strides[axis] *= byte_size(array.dtype);
     add_foreign_array(index, array.dtype, reinterpret_cast<Slot>(array.address), array.extents,
                       array.strides);
     return;
   }
+  has_unusual_tensor_ = true;
   using Sizes = std::vector<py::ssize_t>;
   const auto [layout, on_host, read_only, owner] =
       kernel_.attr("describe_tensor")(entries_[index].formal, entries_[index].object)

@@ -45,6 +45,7 @@ struct CallingConvention {
   py::object view_name;
   py::object entries_name;
   py::object members_name;
+  py::object requires_grad_name;
   mutable TensorReader tensors;
 };
 
@@ -89,6 +90,13 @@ class Arguments {
   // Appends an entry for an array of the type and shape of an array argument, such as its gradient.
   void add_twin(std::size_t index, py::object twin);
 
+  // Whether PyTorch may be differentiating or tracing one of the arguments.
+  [[nodiscard]] bool may_be_followed() const {
+    return has_unusual_tensor_ || (has_plain_tensor_ && convention_.tensors.is_mode_active());
+  }
+  // Has Python decide that. `written` lists the positions of the arrays that the kernel writes.
+  void check_tensors(const py::list& written, bool writes_fields) const;
+
   // Tells the library that owns an array that the kernel is about to change it.
   void note_write(std::size_t index) const;
 
@@ -111,6 +119,8 @@ class Arguments {
 
   const CallingConvention& convention_;
   py::handle kernel_;
+  bool has_plain_tensor_ = false;    // one that `TensorReader` accepts
+  bool has_unusual_tensor_ = false;  // any other foreign array, or a tensor in place of a number
   alignas(
       std::max_align_t) std::array<std::byte, 8192> buffer_;  // not cleared, which would be slow
   std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};

@@ -353,6 +353,13 @@ void bind_frontend(py::module_& module) {
              }
              return list;
            })
+      .def("draws_random_numbers",
+           [](const ir::Kernel& kernel) {
+             bool found = false;
+             ir::walk(kernel.tasks.front().graph->root,
+                      [&](const ir::Node& node) { found |= node.op == ir::Op::random_bits; });
+             return found;
+           })
       .def("written_parameters", [](const ir::Kernel& kernel) {
         std::vector<int> written;
         for (int k = 0; k < std::ssize(kernel.signature.parameters); ++k) {

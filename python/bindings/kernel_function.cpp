@@ -8,7 +8,9 @@
 #include <cstddef>
 #include <utility>
 
+#include "eager.h"
 #include "launcher.h"
+#include "native_type.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -23,19 +25,6 @@ struct KernelFunction {
 };
 
 KernelFunction& unwrap(PyObject* object) { return *reinterpret_cast<KernelFunction*>(object); }
-
-// Runs `body`, and turns a C++ exception into a Python one as pybind11's own functions do.
-template <typename Body>
-PyObject* guarded(const Body& body) {
-  try {
-    return body().release().ptr();
-  } catch (py::error_already_set& error) {
-    error.restore();
-  } catch (const std::exception&) {
-    py::detail::try_translate_exceptions();
-  }
-  return nullptr;
-}
 
 // An owned reference, or null. It is raw because a thread ends without the GIL.
 thread_local PyObject* current_interceptor = nullptr;
@@ -60,6 +49,7 @@ py::object intercept(py::handle function, const Call& call) {
 
 PyObject* call(PyObject* self, PyObject* const* objects, std::size_t count, PyObject* keywords) {
   return guarded([&] {
+    const EagerScope eager;
     const KernelFunction& function = unwrap(self);
     const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
     const Call made{function.kernel, objects, positional, keywords};
@@ -105,11 +95,6 @@ void destroy(PyObject* self) {
   Py_DECREF(type);
 }
 
-// Like a function, a kernel is pickled by name and copied by reference.
-PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
-  return PyObject_GetAttrString(self, "__qualname__");
-}
-
 PyObject* represent(PyObject* self) {
   return guarded(
       [&] { return py::str("<kernel {}>").format(py::handle(unwrap(self).kernel).attr("name")); });
@@ -117,11 +102,6 @@ PyObject* represent(PyObject* self) {
 
 PyObject* gradient(PyObject* self, void* /*closure*/) {
   return PyObject_CallMethod(unwrap(self).kernel, "gradient", nullptr);
-}
-
-template <typename Pointer>
-PyType_Slot slot(int id, Pointer* pointer) {
-  return {id, reinterpret_cast<void*>(pointer)};
 }
 
 }  // namespace
@@ -149,7 +129,7 @@ py::object make_kernel_function_type() {
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
       {"grad", gradient},
   }};
-  static std::array<PyMethodDef, 2> methods = {{{"__reduce__", reduce, METH_NOARGS}}};
+  static std::array<PyMethodDef, 2> methods = {{{"__reduce__", reduce_to_name, METH_NOARGS}}};
   std::array slots = {
       slot(Py_tp_new, create),
       slot(Py_tp_dealloc, destroy),
@@ -162,14 +142,8 @@ py::object make_kernel_function_type() {
       slot(Py_tp_methods, methods.data()),
       PyType_Slot{},
   };
-  PyType_Spec specification = {"taichi_lite._core.KernelFunction", sizeof(KernelFunction), 0,
-                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC |
-                                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
-                                   Py_TPFLAGS_IMMUTABLETYPE,
-                               slots.data()};
-  auto type = py::reinterpret_steal<py::object>(PyType_FromSpec(&specification));
-  if (!type) throw py::error_already_set();
-  return type;
+  return make_function_type("taichi_lite._core.KernelFunction", sizeof(KernelFunction),
+                            slots.data());
 }
 
 }  // namespace taichi_lite::python

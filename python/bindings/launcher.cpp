@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "eager.h"
 #include "gil.h"
 #include "interrupt_key.h"
 #include "numbers.h"
@@ -77,7 +78,8 @@ void configure(Launcher& launcher, const py::list& formals, py::object ndarray_c
                                .struct_class = std::move(struct_class),
                                .view_name = interned(py::str("_view")),
                                .entries_name = interned(py::str("_entries")),
-                               .members_name = interned(py::str("_members"))};
+                               .members_name = interned(py::str("_members")),
+                               .requires_grad_name = interned(py::str("requires_grad"))};
   for (const py::handle given : formals) {
     Formal formal{.name = interned(given.attr("name")), .kind = Formal::Kind::template_};
     for (const py::handle fallback : given.attr("defaults")) {
@@ -166,7 +168,22 @@ Variant Specialisation::variant(Arguments& arguments) const {
   return variant_for(kernel_.signature(), given);
 }
 
+void Specialisation::check_tensors(const Arguments& arguments) const {
+  const auto is_written = [&](int number) {
+    return kernel_.signature().parameters[static_cast<std::size_t>(number)].written;
+  };
+  py::list written;
+  for (std::size_t index = 0; index < arguments.entries().size(); ++index) {
+    const std::optional<int> number = parameters_[index];
+    if (number && is_written(*number)) written.append(index);
+  }
+  arguments.check_tensors(written, std::ranges::any_of(memory_, [&](const auto& entry) {
+                            return is_written(entry.first);
+                          }));
+}
+
 py::object Specialisation::launch(Arguments& arguments) {
+  if (arguments.may_be_followed()) check_tensors(arguments);
   const Signature& signature = kernel_.signature();
   std::pmr::vector<Slot> given = slots(arguments);
   std::optional<StagedLaunch> staged = stage(arguments, given);
@@ -318,6 +335,7 @@ void bind_launcher(py::module_& module) {
     return result;
   });
   module.def("exchange_interceptor", exchange_interceptor);
+  module.attr("EagerFunction") = make_eager_function_type();
   module.attr("KernelFunction") = make_kernel_function_type();
 }
 

@@ -35,6 +35,8 @@ class Specialisation {
   void add_twin(std::size_t argument, int parameter, py::object find);
 
  private:
+  // Refuses a launch that PyTorch would have to see. It comes before any twin is added.
+  void check_tensors(const Arguments& arguments) const;
   // Refuses a read-only array that the kernel writes to.
   std::pmr::vector<Slot> slots(Arguments& arguments) const;
   // Points the slots of host arrays at the device's memory, if the device needs that.

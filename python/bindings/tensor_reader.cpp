@@ -43,6 +43,13 @@ bool TensorReader::is_tensor(py::handle object) {
     data_ptr_ = intern("data_ptr");
     shape_ = intern("shape");
     stride_ = intern("stride");
+    current_level_ = intern("_current_level");
+    forward_ad_ = torch.attr("autograd").attr("forward_ad");
+    mode_tests_.clear();
+    for (const py::handle test :
+         py::module_::import("taichi_lite._torch_modes").attr("mode_tests")()) {
+      mode_tests_.push_back(py::reinterpret_borrow<py::object>(test));
+    }
     // The public function spends as long again on deciding that it was given a capsule.
     from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
     increment_version_ = package.attr("version_incrementer")(torch);
@@ -80,6 +87,14 @@ std::optional<Borrowed> TensorReader::read(py::handle object) {
     borrowed.reset();
   }
   return borrowed;
+}
+
+bool TensorReader::is_mode_active() const {
+  return PyLong_AsLong(py::getattr(forward_ad_, current_level_).ptr()) >= 0 ||
+         std::ranges::any_of(mode_tests_, [](const py::object& test) {
+           const py::object outcome = or_nothing(PyObject_CallNoArgs(test.ptr()));
+           return !outcome || PyObject_IsTrue(outcome.ptr()) != 0;
+         });
 }
 
 void TensorReader::note_write(py::handle object) {

@@ -18,6 +18,9 @@ class TensorReader {
   // A tensor on the memory of this host array. `read` has accepted a tensor before.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;
 
+  // As `_torch_modes.is_mode_active`, but quicker. `read` has accepted a tensor before.
+  [[nodiscard]] bool is_mode_active() const;
+
   // If the object is a tensor of any kind, raises the count by which autograd notices a change.
   void note_write(py::handle object);
 
@@ -28,8 +31,10 @@ class TensorReader {
   std::optional<Exchange> exchange_;  // an older PyTorch has none, and is asked for each attribute
   py::object from_capsule_;
   py::object increment_version_;
+  py::object forward_ad_;
+  std::vector<py::object> mode_tests_;
   std::vector<std::pair<py::object, DType>> dtypes_;
-  py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_;
+  py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_, current_level_;
 };
 
 }  // namespace taichi_lite::python

@@ -13,7 +13,18 @@ from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
-from taichi_lite import _core, _dlpack, _runtime, _struct, _templates, _torch, _tracing, _twins
+from taichi_lite import (
+    _core,
+    _dlpack,
+    _runtime,
+    _struct,
+    _templates,
+    _torch,
+    _torch_launch,
+    _torch_modes,
+    _tracing,
+    _twins,
+)
 from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError
 from taichi_lite._matrix import Matrix, matrix_of
@@ -120,8 +131,11 @@ class Kernel:
         if isinstance(self._parameters[index].annotation, BuilderType):
             view = value._host_view() if isinstance(value, Builder) else self.refuse(index, value)
             return _core.describe_view(view), False, False, view
-        if _torch.is_tensor(value) and value.is_cpu and not _torch.unusable_because(value):
-            return _torch.describe(value), True, False, value
+        if _torch.is_tensor(value):
+            if _torch_modes.is_mode_active():
+                _torch_modes.refuse_tracing(f"the kernel {self.name}()")
+            if value.is_cpu and not _torch.unusable_because(value):
+                return _torch.describe(value), True, False, value
         if isinstance(value, _dlpack.Exporter) or not _dlpack.is_exporter(value):
             self.refuse(index, value)
         try:
@@ -129,6 +143,11 @@ class Kernel:
         except BufferError as error:
             raise self._parameters[index].refusal(value, str(error)) from None
         return loan.layout, loan.on_host, loan.read_only, loan
+
+    def check_tensors(self, values: list[Any], written: list[int], writes_fields: bool) -> None:
+        """`written` has the positions of the arrays that this launch would write."""
+        is_gradient = getattr(self, "role", None) == "grad"
+        _torch_launch.Launch(self._parameters, values, written, writes_fields, is_gradient).check()
 
     def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> _tracing.TracedKernel:
         arguments = [

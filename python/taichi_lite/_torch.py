@@ -10,11 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _dtypes
+from taichi_lite import _dtypes, _torch_modes
 from taichi_lite._dtypes import DataType
+from taichi_lite._errors import TaichiRuntimeTypeError
 
 _SCALAR_TYPES = {f"torch.{dtype}": t for dtype, t in _dtypes.BY_NUMPY.items()}
 _SCALAR_TYPES["torch.bfloat16"] = _dtypes.bf16
+
+
+def import_torch(user: str) -> Any:
+    try:
+        return importlib.import_module("torch")
+    except ImportError as error:
+        raise ImportError(f"{user} needs PyTorch, which is not installed") from error
 
 
 def is_tensor(value: object) -> bool:
@@ -48,6 +56,8 @@ def unusable_because(tensor: Any) -> str | None:
     """Why a kernel cannot work on the tensor's own memory, if it cannot."""
     if str(tensor.dtype) not in _SCALAR_TYPES:
         return f"has the dtype {tensor.dtype}, which is not supported"
+    if problem := _torch_modes.stand_in_problem(tensor):
+        return problem
     if tensor.device.type not in ("cpu", "cuda"):
         return f"is on the device {tensor.device}, which is neither a CPU nor a CUDA GPU"
     if str(tensor.layout) != "torch.strided" or tensor.is_nested:
@@ -66,18 +76,21 @@ def describe(tensor: Any) -> tuple[int, int, list[int], list[int]]:
     return _SCALAR_TYPES[str(tensor.dtype)].code, tensor.data_ptr(), list(tensor.shape), strides
 
 
+@_torch_modes.eager
 def to_tensor(array: NDArray[Any], dtype: DataType, device: Any) -> Any:
     """Wraps an array that shows values of `dtype`."""
-    try:
-        torch = importlib.import_module("torch")
-    except ImportError as error:
-        raise ImportError("to_torch() needs PyTorch, which is not installed") from error
+    torch = import_torch("to_torch()")
+    _torch_modes.refuse_tracing("to_torch()")
     tensor = torch.from_numpy(array)
     return tensor.to(device=device, dtype=torch.bfloat16 if dtype is _dtypes.bf16 else None)
 
 
+@_torch_modes.eager
 def to_array(tensor: Any) -> NDArray[Any]:
     if not is_tensor(tensor):
         raise TypeError(f"from_torch() needs a torch.Tensor, not {type(tensor).__name__}")
+    _torch_modes.refuse_tracing("a copy out of a tensor")
+    if problem := _torch_modes.stand_in_problem(tensor) or _torch_modes.tangent_problem(tensor):
+        raise TaichiRuntimeTypeError(f"cannot copy the values of a tensor that {problem}")
     tensor = tensor.detach().cpu().resolve_neg()
     return np.asarray((tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy())

@@ -1,3 +1,7 @@
+import copy
+import io
+
+import numpy as np
 import pytest
 
 import taichi_lite as ti
@@ -93,3 +97,159 @@ def test_tensors_and_their_views_on_a_tape():
         with ti.ad.FwdMode(loss, x, seed=torch.ones(6)):
             run()
         torch.testing.assert_close(loss.dual[0], expected.sum())
+
+
+@ti.ad.torch_function
+@ti.kernel
+def double(x: Array, y: Array):
+    for i in x:
+        y[i] = 2 * x[i]
+
+
+@ti.data_oriented
+class Power(torch.nn.Module):
+    def __init__(self, exponent):
+        super().__init__()
+        self.exponent = exponent
+        self.steps = [ti.ad.torch_function(square), double, ti.ad.torch_function(self.power)]
+        self.steps.append(self.add_exponent)
+
+    @ti.kernel
+    def power(self, x: Array, y: Array):
+        for i in x:
+            y[i] = x[i] ** self.exponent
+
+    @ti.ad.torch_function
+    @ti.kernel
+    def add_exponent(self, x: Array, y: Array):
+        for i in x:
+            y[i] = x[i] + self.exponent
+
+    def forward(self, x):
+        for step in self.steps:
+            x = step(x, torch.zeros_like(x))
+        return x
+
+
+def saved_and_loaded(model):
+    file = io.BytesIO()
+    torch.save(model, file)
+    file.seek(0)
+    return torch.load(file, weights_only=False)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, saved_and_loaded])
+def test_a_model_that_holds_functions_is_copied_with_their_owner(duplicate):
+    model, x = Power(2), random(3)
+    model(x)
+    other = duplicate(model)
+    other.exponent = 3
+    y = other(x)
+    y.sum().backward()
+    torch.testing.assert_close((y, x.grad), (8 * x**6 + 3, 48 * x**5))
+
+
+def test_a_bare_kernel_refuses_to_cut_pytorch_s_graph():
+    x, plain = random(3), torch.zeros(3).double()
+    for source, target in [
+        (2 * x, plain),
+        ((2 * x)[:2], plain),
+        (2 * x, random(3)),
+        (plain, 2 * x),
+    ]:
+        before = target.clone()
+        with pytest.raises(ti.TaichiRuntimeError, match=r"of square\(\).*cuts.*torch_function"):
+            square(source, target)
+        assert torch.equal(target, before)
+        with torch.no_grad():
+            square(source, target.clone())
+
+
+def test_a_bare_kernel_warns_of_a_leaf_whose_result_has_no_gradient():
+    x = torch.nn.Parameter(random(3))
+    for source in (x[:], x):
+        y = torch.zeros(3).double()
+        with pytest.warns(UserWarning, match=r"'x' of square.*cuts.*torch_function") as caught:
+            square(source, y)
+        assert caught[0].filename == __file__
+    y.grad = torch.ones_like(y)
+    square.grad(x, y)
+    torch.testing.assert_close(x.grad, 2 * x)
+
+
+@pytest.mark.filterwarnings("error", "ignore:.*may lose precision")
+def test_a_bare_kernel_takes_a_tensor_of_the_graph_where_no_derivative_is_expected():
+    @ti.kernel
+    def constant_square(x: ti.types.ndarray(needs_grad=False), y: Array):
+        y[0] = x[0] ** 2
+
+    x = torch.tensor([1.5], requires_grad=True) * 2
+    for kernel, y in [
+        (square, torch.zeros(1, dtype=torch.int32)),
+        (square, np.zeros(1)),
+        (constant_square, torch.zeros(1)),
+    ]:
+        kernel(x, y)
+        assert y[0] == 9
+
+
+@pytest.mark.filterwarnings("error")
+def test_leaves_go_to_a_bare_kernel_and_then_to_its_gradient():
+    x, y = random(3), random(3)
+    square(x, y)
+    y.grad = torch.ones_like(y)
+    square.grad(x, y)
+    torch.testing.assert_close(x.grad, 2 * x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tape_takes_any_tensor():
+    x, loss, spare = random(1), random(1), torch.zeros(1).double()
+    computed = 3 * x
+    with ti.ad.Tape(loss):
+        ti.ad.no_grad(square)(x, spare)
+        square(computed, loss)
+    computed.backward(computed.grad)
+    torch.testing.assert_close(x.grad, 18 * x)
+
+
+def test_kernels_in_a_function_written_by_hand_have_one_derivative():
+    @ti.kernel
+    def slope(x: Array, gradient: Array, result: Array):
+        for i in x:
+            result[i] = 2 * x[i] * gradient[i]
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            square(x, y := torch.empty_like(x))
+            return y
+
+        @staticmethod
+        def backward(context, gradient):
+            slope(*context.saved_tensors, gradient, result := torch.empty_like(gradient))
+            return result
+
+    x = random(3)
+    torch.testing.assert_close(torch.autograd.grad(Square.apply(3 * x).sum(), x)[0], 18 * x)
+    with pytest.raises(ti.TaichiRuntimeError, match=r"create_graph.*second derivative"):
+        torch.autograd.grad(Square.apply(3 * x).sum(), x, create_graph=True)
+
+
+def test_each_kind_of_launch_raises_the_versions_of_just_what_it_writes():
+    x, y = random(3), random(3)
+    x.grad, y.grad, x.dual, y.dual = (torch.ones(3).double() for _ in range(4))
+    tensors = {"x": x, "y": y, "x.grad": x.grad, "x.dual": x.dual, "y.dual": y.dual}
+
+    def changed_by(launch):
+        before = {name: tensor._version for name, tensor in tensors.items()}
+        launch(x, y)
+        return {name for name, tensor in tensors.items() if tensor._version != before[name]}
+
+    assert changed_by(square) == {"y"}
+    assert changed_by(square.grad) == {"x.grad"}
+    assert changed_by(ti.ad.torch_function(square)) == set()
+    with ti.ad.FwdMode(y, x, seed=[1, 1, 1]):
+        square(x, y)
+        assert changed_by(square) == {"y", "y.dual"}

@@ -83,7 +83,8 @@ def test_autograd_notices_a_tensor_that_a_kernel_has_overwritten(wrap):
     for other in (torch.full((2,), 3.0), torch.nn.Parameter(torch.full((2,), 3.0))):
         x = torch.ones(2, requires_grad=True)
         product = (x * other).sum()
-        copy(wrap(other), torch.zeros(1))
+        with torch.no_grad():
+            copy(wrap(other), torch.zeros(1))
         product.backward(retain_graph=True)
         assert x.grad.tolist() == [3, 3]
         copy(torch.zeros(1), wrap(other))

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _runtime
+from taichi_lite import _core, _runtime, _torch_modes
 from taichi_lite._ops.operands import check_result_kind, finish_change, lend_for_change, like
+from taichi_lite._torch_modes import eager
 
 
-def _tracks_gradients(first: Any, second: Any = None) -> bool:
+def _is_followed(first: Any, positions: Any, second: Any = None) -> bool:
+    """Whether PyTorch has to see the op. Raises if something that cannot see it would have to."""
     if (recorder := _core.interceptor()) is not None:
         for value in (first, second):
             recorder.note_opaque_use(value, "a scatter, gather or segment op")
+    if "torch" not in sys.modules or (
+        type(first) is type(positions) is np.ndarray and not hasattr(second, "requires_grad")
+    ):
+        return False
+    if _torch_modes.is_mode_active() and _gradients().is_followed_by_mode(first, positions, second):
+        return True
     if getattr(first, "requires_grad", False) is True and _gradients().is_recording(first):
         return True
     return getattr(second, "requires_grad", False) is True and _gradients().is_recording(second)
@@ -25,6 +34,7 @@ def _gradients() -> Any:
     return gradients
 
 
+@eager
 def scatter(
     input: Any,
     dim: int,
@@ -42,7 +52,7 @@ def scatter(
     `reduce` is "add", "mul", "min", "max" or "mean"; with None, the last duplicate wins.
     `return_arg` also gives the position in `src` of each minimum or maximum, or -1.
     """
-    if _tracks_gradients(input, src):
+    if _is_followed(input, index, src):
         return _gradients().scatter(
             input, dim, index, src, reduce, include_self, return_arg, deterministic
         )
@@ -52,6 +62,7 @@ def scatter(
     return like(input, result)
 
 
+@eager
 def scatter_(
     input: Any,
     dim: int,
@@ -64,7 +75,7 @@ def scatter_(
     deterministic: bool = False,
 ) -> Any:
     """As `scatter`, but changes and returns `input`. An error leaves it as it was."""
-    if _tracks_gradients(input, src):
+    if _is_followed(input, index, src):
         return _gradients().scatter_(
             input, dim, index, src, reduce, include_self, return_arg, deterministic
         )
@@ -79,41 +90,46 @@ def scatter_(
     return input if arg is None else (input, like(input, arg))
 
 
+@eager
 def gather(input: Any, dim: int, index: Any) -> Any:
     """The elements of `input` at `index` along `dim`. A 1-D `index` takes whole slices."""
-    if _tracks_gradients(input):
+    if _is_followed(input, index):
         return _gradients().gather(input, dim, index)
     ops = _runtime.current().ops
     return like(input, ops.gather(input, dim, index))
 
 
+@eager
 def scatter_nd(
     data: Any, indices: Any, updates: Any, reduce: str | None = None, *, deterministic: bool = False
 ) -> Any:
     """ONNX's ScatterND: each tuple on the last axis of `indices` names a slice of `data`."""
-    if _tracks_gradients(data, updates):
+    if _is_followed(data, indices, updates):
         return _gradients().scatter_nd(data, indices, updates, reduce, deterministic)
     return like(
         data, _runtime.current().ops.scatter_nd(data, indices, updates, reduce, deterministic)
     )
 
 
+@eager
 def gather_nd(data: Any, indices: Any) -> Any:
     """ONNX's GatherND: the slices of `data` that the tuples on the last axis of `indices` name."""
-    if _tracks_gradients(data):
+    if _is_followed(data, indices):
         return _gradients().gather_nd(data, indices)
     ops = _runtime.current().ops
     return like(data, ops.gather_nd(data, indices))
 
 
+@eager
 def segment_csr(src: Any, indptr: Any, reduce: str = "add", *, return_arg: bool = False) -> Any:
     """Reduces `src[indptr[k]:indptr[k + 1]]` for each k. An empty one gives 0, or 1 for "mul"."""
-    if _tracks_gradients(src):
+    if _is_followed(src, indptr):
         return _gradients().segment_csr(src, indptr, reduce, return_arg)
     ops = _runtime.current().ops
     return like(src, ops.segment_csr(src, indptr, reduce, return_arg))
 
 
+@eager
 def segment_coo(
     src: Any,
     index: Any,
@@ -123,14 +139,15 @@ def segment_coo(
     return_arg: bool = False,
 ) -> Any:
     """As `segment_csr`, with the sorted number of each row's segment in place of their bounds."""
-    if _tracks_gradients(src):
+    if _is_followed(src, index):
         return _gradients().segment_coo(src, index, dim_size, reduce, return_arg)
     return like(src, _runtime.current().ops.segment_coo(src, index, dim_size, reduce, return_arg))
 
 
+@eager
 def gather_csr(src: Any, indptr: Any) -> Any:
     """Repeats `src[k]` over the rows from `indptr[k]` up to `indptr[k + 1]`."""
-    if _tracks_gradients(src):
+    if _is_followed(src, indptr):
         return _gradients().gather_csr(src, indptr)
     ops = _runtime.current().ops
     return like(src, ops.gather_csr(src, indptr))

@@ -1,22 +1,22 @@
-"""The ops inside PyTorch's autograd. It is imported when a tensor first requires a gradient.
+"""The ops inside PyTorch's autograd. It is imported when that first follows an operand.
 
-Every backward pass is made of differentiable ops, so higher derivatives follow, except for "mul".
+Every derivative is made of differentiable ops, so higher ones follow, except for "mul".
 """
 
 from __future__ import annotations
 
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from taichi_lite import _dlpack, _host_arrays, _ops, _torch
+from taichi_lite import _dlpack, _host_arrays, _ops, _torch, _torch_modes
+from taichi_lite._torch_autograd import Derivative, Operation
 
 torch: Any = importlib.import_module("torch")
-
-_Backward = Callable[..., tuple[Any, ...]]
 
 _SPELLINGS = {"sum": "add", "prod": "mul", "multiply": "mul", "amin": "min", "amax": "max"}
 
@@ -25,24 +25,76 @@ def is_recording(value: Any) -> bool:
     return _torch.is_tensor(value) and torch.is_grad_enabled()
 
 
-class _Op(torch.autograd.Function):  # type: ignore[misc]
-    """`backward(gradient, positions, *values)` gives a gradient for each of the values."""
+def is_followed_by_mode(*operands: Any) -> bool:
+    tensors = [each for each in operands if _torch.is_tensor(each)]
+    if tensors:
+        _torch_modes.refuse_tracing(_Op.name)
+    if _torch_modes.is_transforming():
+        return _torch.is_tensor(operands[0]) or any(map(_torch_modes.is_wrapped, tensors))
+    return any(map(_torch_modes.has_tangent, tensors))
 
-    @staticmethod
-    def forward(
-        context: Any, run: Callable[..., Any], backward: _Backward, saves: bool, *tensors: Any
-    ) -> Any:
-        result = run(*tensors)
-        context.rule = backward
-        context.save_for_backward(*tensors[: None if saves else 1])
-        if isinstance(result, tuple):
-            context.mark_non_differentiable(result[1])
-        return result
 
-    @staticmethod
-    def backward(context: Any, gradient: Any, *unused: Any) -> tuple[Any, ...]:
+@dataclass(eq=False)
+class _Op(Operation):
+    """An op on positions and one or two tensors of values.
+
+    `backward(gradient, positions, *values)` gives a gradient for each of the values, which it is
+    given only if `reduce` is not linear. `add` is then the op that sums instead.
+    """
+
+    name = "a scatter, gather or segment op"
+
+    forward: Callable[..., Any]
+    backward: Callable[..., tuple[Any, ...]]
+    reduce: Any = None
+    add: Callable[..., Any] | None = None
+
+    def result(self, *tensors: Any) -> Any:
+        results = self(*tensors)
+        return results[0] if len(results) == 1 else results
+
+    def run(self, *tensors: Any) -> tuple[Any, ...]:
+        result = self.forward(*tensors)
+        return result if isinstance(result, tuple) else (result,)
+
+    def save(self, context: Any, tensors: Sequence[Any], results: Sequence[Any]) -> None:
+        saved = tensors[:1] if _is_linear(self.reduce) else tensors
+        context.save_for_backward(*saved)
+        context.save_for_forward(*saved)
+        context.mark_non_differentiable(*results[1:])
+        context.shapes = [tensor.shape for tensor in tensors[1:]]
+        context.result = results[0].shape, results[0].dtype, len(results)
+
+    def _gradients(self, gradient: Any, positions: Any, *values: Any) -> tuple[Any, ...]:
+        def run(gradient: Any, positions: Any, *values: Any) -> tuple[Any, ...]:
+            positions, *constants = (each.detach() for each in (positions, *values))
+            return self.backward(gradient, positions.long(), *constants)
+
+        if _SPELLINGS.get(self.reduce, self.reduce) == "mul":
+            return Derivative("reduce='mul'", run)(gradient, positions, *values)
+        return run(gradient, positions, *values)
+
+    def gradients(self, context: Any, gradient: Any, *unused: Any) -> Sequence[Any]:
+        found = zip(self._gradients(gradient, *context.saved_tensors), context.shapes, strict=True)
+        return None, *(each if each.shape == shape else each.sum() for each, shape in found)
+
+    def tangents(self, context: Any, _: Any, *tangents: Any) -> Sequence[Any]:
         positions, *values = context.saved_tensors
-        return None, None, None, None, *context.rule(gradient, positions.long(), *values)
+        shape, dtype, count = context.result
+        if not values:
+            with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+                return [self.forward(positions, *(each.to(dtype) for each in tangents))]
+        assert self.add is not None
+        # Each value reaches one element of the result, so its gradient is its weight there.
+        ones = torch.ones(shape, dtype=dtype, device=positions.device)
+        weights = self._gradients(ones, positions, *values)
+        # PyTorch has turned forward mode off, but an outer `torch.func.jvp` must see this.
+        with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+            terms = [
+                (weight * tangent).where(weight != 0, 0).to(dtype)
+                for weight, tangent in zip(weights, tangents, strict=True)
+            ]
+            return [self.add(positions, *terms), None][:count]
 
 
 def _tensor(value: Any, beside: Any, what: str) -> Any:
@@ -57,11 +109,13 @@ def _tensor(value: Any, beside: Any, what: str) -> Any:
 
 def _require_tensor(first: Any, what: str) -> None:
     if not _torch.is_tensor(first):
-        raise TypeError(f"{what} must be a tensor, because the result has to carry a gradient")
+        raise TypeError(
+            f"{what} must be a tensor, because PyTorch differentiates or transforms the result"
+        )
 
 
-def _needs_values(reduce: Any) -> bool:
-    return reduce not in (None, "add", "sum", "mean")
+def _is_linear(reduce: Any) -> bool:
+    return reduce in (None, "add", "sum", "mean")
 
 
 def _corner(shape: Any) -> tuple[slice, ...]:
@@ -98,10 +152,8 @@ def _scatter_gradients(
     if reduce == "mean":
         share = (gradient / total(counted.long(), 1).to(wide)).to(gradient.dtype)
         return share.where(counted, 0), taken(share)
-    start, src = (value.detach() for value in values)
+    start, src = values
     if reduce == "mul":
-        if torch.is_grad_enabled():
-            raise NotImplementedError("reduce='mul' has no second derivative")
         # The product of the others is that of the nonzero factors, unless another one is zero.
         start, src = start.where(counted, 1).to(wide), src.to(wide)
         nulls = total((start == 0).long(), (src == 0).long())
@@ -165,10 +217,13 @@ def scatter(
             source = source[_corner(index.shape)] if src_shape else source.expand(index.shape)
             values = torch.atleast_1d(start), source
         own, each = _scatter_gradients(gradient, axis, index, reduce, include_self, *values)
-        return own.reshape(input_shape), _padded(each, src_shape) if src_shape else each.sum()
+        return own.reshape(input_shape), _padded(each, src_shape) if src_shape else each
+
+    def add(index: Any, input: Any, src: Any) -> Any:
+        return _ops.scatter(input, dim, index, src, "add", deterministic=deterministic)
 
     positions = _tensor(index, input, "index")
-    return _Op.apply(run, backward, _needs_values(reduce), positions, input, src)
+    return _Op(run, backward, reduce, add).result(positions, input, src)
 
 
 def scatter_(input: Any, dim: int, index: Any, src: Any, *options: Any) -> Any:
@@ -181,6 +236,7 @@ def scatter_(input: Any, dim: int, index: Any, src: Any, *options: Any) -> Any:
 
 
 def gather(input: Any, dim: int, index: Any) -> Any:
+    _require_tensor(input, "input")
     shape = input.shape
 
     def backward(gradient: Any, index: Any) -> tuple[Any]:
@@ -189,7 +245,7 @@ def gather(input: Any, dim: int, index: Any) -> Any:
     def run(index: Any, input: Any) -> Any:
         return _ops.gather(input, dim, index)
 
-    return _Op.apply(run, backward, False, _tensor(index, input, "index"), input)
+    return _Op(run, backward).result(_tensor(index, input, "index"), input)
 
 
 def scatter_nd(data: Any, indices: Any, updates: Any, reduce: Any, deterministic: bool) -> Any:
@@ -213,11 +269,15 @@ def scatter_nd(data: Any, indices: Any, updates: Any, reduce: Any, deterministic
         own, each = _scatter_gradients(gradient.reshape(table), 0, index, reduce, True, *values)
         return own.reshape(shape), each.reshape(updates_shape)
 
+    def add(indices: Any, data: Any, updates: Any) -> Any:
+        return _ops.scatter_nd(data, indices, updates, "add", deterministic=deterministic)
+
     positions = _tensor(indices, data, "indices")
-    return _Op.apply(run, backward, _needs_values(reduce), positions, data, updates)
+    return _Op(run, backward, reduce, add).result(positions, data, updates)
 
 
 def gather_nd(data: Any, indices: Any) -> Any:
+    _require_tensor(data, "data")
     shape = data.shape
 
     def backward(gradient: Any, indices: Any) -> tuple[Any]:
@@ -226,7 +286,7 @@ def gather_nd(data: Any, indices: Any) -> Any:
     def run(indices: Any, data: Any) -> Any:
         return _ops.gather_nd(data, indices)
 
-    return _Op.apply(run, backward, False, _tensor(indices, data, "indices"), data)
+    return _Op(run, backward).result(_tensor(indices, data, "indices"), data)
 
 
 def _rows_gradient(gradient: Any, index: Any, reduce: str, *rows: Any) -> Any:
@@ -237,6 +297,7 @@ def _rows_gradient(gradient: Any, index: Any, reduce: str, *rows: Any) -> Any:
 
 
 def segment_csr(src: Any, indptr: Any, reduce: str, return_arg: bool) -> Any:
+    _require_tensor(src, "src")
     length = len(src) if src.ndim else 0
 
     def run(indptr: Any, src: Any) -> Any:
@@ -250,24 +311,34 @@ def segment_csr(src: Any, indptr: Any, reduce: str, return_arg: bool) -> Any:
         margins = (0, 0) * (gradient.ndim - 1) + (first, length - last)
         return (torch.nn.functional.pad(covered, margins) if any(margins) else covered,)
 
-    return _Op.apply(run, backward, _needs_values(reduce), _tensor(indptr, src, "indptr"), src)
+    def add(indptr: Any, src: Any) -> Any:
+        return _ops.segment_csr(src, indptr)
+
+    return _Op(run, backward, reduce, add).result(_tensor(indptr, src, "indptr"), src)
 
 
 def segment_coo(src: Any, index: Any, dim_size: int | None, reduce: str, return_arg: bool) -> Any:
+    _require_tensor(src, "src")
+
     def run(index: Any, src: Any) -> Any:
         return _ops.segment_coo(src, index, dim_size, reduce, return_arg=return_arg)
 
     def backward(gradient: Any, index: Any, *values: Any) -> tuple[Any]:
         return (_rows_gradient(gradient, index, reduce, *values),)
 
-    return _Op.apply(run, backward, _needs_values(reduce), _tensor(index, src, "index"), src)
+    def add(index: Any, src: Any) -> Any:
+        return _ops.segment_coo(src, index, dim_size)
+
+    return _Op(run, backward, reduce, add).result(_tensor(index, src, "index"), src)
 
 
 def gather_csr(src: Any, indptr: Any) -> Any:
+    _require_tensor(src, "src")
+
     def run(indptr: Any, src: Any) -> Any:
         return _ops.gather_csr(src, indptr)
 
     def backward(gradient: Any, indptr: Any) -> tuple[Any]:
         return (_ops.segment_csr(gradient, indptr),)
 
-    return _Op.apply(run, backward, False, _tensor(indptr, src, "indptr"), src)
+    return _Op(run, backward).result(_tensor(indptr, src, "indptr"), src)
