@@ -266,7 +266,10 @@ class Matrix:
     @property
     def entries(self) -> NDArray[Any]:
         values = self._values()
-        return values.astype(np.float64) if holds_tracked(values) else values
+        if holds_tracked(values):
+            values = values.astype(np.float64)
+            values.flags.writeable = False  # a write to this copy would be lost
+        return values
 
     def _store(self, key: Any, value: NDArray[Any]) -> None:
         if (dtype := BY_NUMPY.get(self._entries.dtype)) is not None:

@@ -340,6 +340,9 @@ class Model:
     def length(self):
         return math.sqrt(self.x.to_numpy().sum())
 
+    def update(self, frame):
+        self.history.append(frame)
+
     def advance(self):
         self.history.append(float(self.x[0]))
         return self.step
@@ -389,6 +392,43 @@ def loses_in_a_list(x, y, loss):
     for i in range(2):
         terms.append(math.sin(x[i]))
     loss[None] = sum(terms)
+
+
+def loses_in_a_list_of_another_name(x, y, loss):
+    def add(target):
+        alias = target
+        alias.append(math.sqrt(x[0]))
+
+    terms = []
+    add(terms)
+    loss[None] = sum(terms)
+
+
+def loses_in_text(x, y, loss):
+    loss[None] = float(f"{x[0]}")
+
+
+def loses_in_a_function_from_a_table(x, y, loss):
+    functions = {"root": math.sqrt}
+    loss[None] = functions["root"](x[0])
+
+
+def loses_in_a_function_that_is_made(x, y, loss):
+    def make(exponent):
+        return functools.partial(math.pow, 2) if exponent else ti.sqrt
+
+    loss[None] = make(True)(x[0])
+
+
+def loses_in_a_method_of_an_unknown_object(x, y, loss):
+    class Spring:
+        def __init__(spring, length):
+            spring.strain = math.log(length)
+
+        def energy(spring):
+            return spring.strain**2
+
+    loss[None] = sum(each.energy() for each in [Spring(x[0])])
 
 
 def loses_in_map(x, y, loss):
@@ -569,6 +609,8 @@ def logs_and_reuses_the_name(x, u):
 
 def logs_in_a_method(x, u):
     model = Model(x)
+    model.update(x.to_numpy())
+    u[0] = model.step
     u[0] = 0 + model.advance()
 
 

@@ -15,6 +15,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _ADDING_METHODS = frozenset(
     ("add", "append", "appendleft", "extend", "fill", "insert", "put", "setdefault", "update")
 )
+_DEEPEST_ALIAS = 4
 _NOWHERE = (0, 0)
 _ANY_INDEX = ast.Constant(None)
 
@@ -49,6 +50,7 @@ class Scope:
     functions: dict[str, Scope] = dataclasses.field(default_factory=dict)
     results: list[ast.expr] = dataclasses.field(default_factory=list)
     loops: list[tuple[Point, Point]] = dataclasses.field(default_factory=list)
+    class_name: str | None = None  # of a method that is given its object or class
 
     @property
     def function(self) -> Scope:
@@ -67,10 +69,43 @@ class Scope:
         declared = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
         return [each.arg for each in declared if each is not None]
 
+    def is_decorated(self, name: str) -> bool:
+        decorators = getattr(self.node, "decorator_list", ())
+        return any(name in ast.unparse(each) for each in decorators)
+
     def owner(self, name: str) -> Scope:
         if self.parent is None or (name in self.names and name not in self.outer_names):
             return self
         return self.parent.owner(name)
+
+
+class Given(NamedTuple):
+    """The expressions that a function is called with."""
+
+    positional: Sequence[ast.expr]
+    keywords: Sequence[ast.keyword] = ()
+    receiver: ast.expr | None = None
+    is_in_order: bool = True
+
+    @staticmethod
+    def of(call: ast.Call) -> Given:
+        receiver = call.func.value if isinstance(call.func, ast.Attribute) else call.func
+        is_in_order = not any(isinstance(each, ast.Starred) for each in call.args)
+        return Given(call.args, call.keywords, receiver, is_in_order)
+
+    def to(self, function: Scope, name: str) -> Sequence[ast.expr]:
+        """Those that this parameter may be."""
+        declared: Any = getattr(function.node, "args", None)
+        names = function.parameters
+        if function.class_name and self.receiver is not None and name == names.pop(0):
+            return [self.receiver]
+        if declared.kwarg and name == declared.kwarg.arg:
+            return [each.value for each in self.keywords]
+        by_name = [each.value for each in self.keywords if each.arg in (name, None)]
+        if not self.is_in_order:
+            return [*self.positional, *by_name]
+        rest = self.positional[names.index(name) :]
+        return rest if declared.vararg and name == declared.vararg.arg else [*rest[:1], *by_name]
 
 
 class Definition(NamedTuple):
@@ -98,14 +133,37 @@ class Source:
         self.attributes: dict[str, list[Definition]] = defaultdict(list)
         self.calls: dict[str | None, list[ast.Call]] = defaultdict(list)
         self.functions: dict[tuple[str, int], Scope] = {}
+        self.methods: dict[str, list[Scope]] = defaultdict(list)
+        self._class_names: dict[ast.AST, str] = {}
         self.stored: dict[ast.AST, ast.expr] = {}  # the value that each target is assigned
         self.unpacked: dict[ast.AST, ast.expr] = {}  # the same, for a tuple of targets
         self.by_last_line: dict[int | None, list[ast.expr | ast.AugAssign]] = defaultdict(list)
-        self._named: list[tuple[str, Definition]] = []
+        self._named: list[tuple[str, Scope, Definition]] = []
         self._visit(tree, Scope(self, tree, None), _NOWHERE)
         self._names: dict[tuple[Scope, str], list[Definition]] = defaultdict(list)
-        for name, definition in self._named:
-            self._names[definition.scope.owner(name), name].append(definition)
+        for _ in range(_DEEPEST_ALIAS):
+            named, self._named = self._named, []
+            for name, owner, definition in named:
+                self._names[owner.owner(name), name].append(definition)
+            for name, owner, definition in named:
+                if definition.is_partial:
+                    self._change_aliases(name, owner.owner(name), definition)
+
+    def _change_aliases(self, name: str, owner: Scope, change: Definition) -> None:
+        """After `b = a` or `f(a)`, what changes a part of `b` or of the parameter changes `a`."""
+        aliases = [each.value for each in self._names[owner, name] if not each.is_partial]
+        if name in owner.parameters:
+            aliases += [
+                each for call in self.calls_of(owner) for each in Given.of(call).to(owner, name)
+            ]
+        for alias in aliases:
+            if alias in self.scopes:
+                self._define(alias, change)
+
+    def calls_of(self, function: Scope) -> Sequence[ast.Call]:
+        """Those in this file that name it."""
+        name = getattr(function.node, "name", "")
+        return self.calls.get(function.class_name if name == "__init__" else name, ())
 
     def _visit(self, root: ast.AST, scope: Scope, block_end: Point) -> None:
         pending = [(root, scope, block_end)]
@@ -129,7 +187,13 @@ class Source:
             self.functions["<lambda>", node.lineno] = scope
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             first = min(each.lineno for each in (node, *node.decorator_list))
-            self.functions[node.name, first] = outer.functions[node.name] = scope
+            self.functions[node.name, first] = scope
+            if node not in self._class_names:
+                outer.functions[node.name] = scope
+                return scope
+            self.methods[node.name].append(scope)
+            if not scope.is_decorated("staticmethod"):
+                scope.class_name = self._class_names[node]
         else:
             for generator in node.generators:
                 self._assign_each(
@@ -169,6 +233,13 @@ class Source:
             case ast.Return(value) | ast.Yield(value) | ast.YieldFrom(value) if value is not None:
                 is_return = isinstance(node, (ast.Return, ast.YieldFrom))
                 scope.function.results.append(value if is_return else ast.Set([value]))
+            case ast.With(items, body):
+                for item in items:
+                    if item.optional_vars is not None:
+                        place = scope, end_of(item.optional_vars), end_of(body[-1])
+                        self._assign(item.optional_vars, item.context_expr, *place)
+            case ast.ClassDef(name):
+                self._class_names |= dict.fromkeys(node.body, name)
             case ast.Global(names) | ast.Nonlocal(names):
                 scope.outer_names.update(names)
             case ast.Import(aliases):
@@ -205,7 +276,7 @@ class Source:
 
     def _define(self, place: ast.expr, definition: Definition) -> None:
         if isinstance(place, ast.Name):
-            self._named.append((place.id, definition))
+            self._named.append((place.id, self.scopes.get(place, definition.scope), definition))
         elif isinstance(place, ast.Subscript):
             self._define(place.value, definition._replace(end=_NOWHERE, key=constant_key(place)))
         elif isinstance(place, ast.Attribute):

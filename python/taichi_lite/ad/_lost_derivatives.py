@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from taichi_lite._errors import SourceSpan, TaichiRuntimeError, render
-from taichi_lite.ad._definitions import Source, source_of
-from taichi_lite.ad._dependence import Activation, Arguments, Dependence, Flow, Level, span_of
+from taichi_lite.ad._callees import Activation, Arguments
+from taichi_lite.ad._definitions import Given, Source, source_of
+from taichi_lite.ad._dependence import Dependence, Flow, Level, span_of
 from taichi_lite.ad._instructions import expressions_at
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -156,7 +157,7 @@ class LostDerivatives:
             ]
             flow = max((flow, *converted), key=lambda each: each.level)
         loss = Loss(site.span(), flow) if flow.level >= Level.COPIED else None
-        return _Verdict(loss, walk.callees, codes)
+        return _Verdict(loss, walk.names.callees, codes)
 
     def _guess(self, use: _Site) -> Flow:
         """Without source, any loss in the same function may be the one that reaches the use."""
@@ -187,8 +188,8 @@ def _running(frames: list[types.FrameType], number: int) -> Activation | None:
         activation.outer = caller
         calls = _Site.of(frames[number + 1]).locate()[1]
         if len(calls) == 1 and isinstance(calls[0], ast.Call):
-            activation.arguments = Arguments.of(calls[0], caller)
+            activation.arguments = Arguments(caller, Given.of(calls[0]))
         else:
             given = [each for node in calls for each in _used_by(node, caller.scope.source)]
-            activation.arguments = Arguments(caller, given, is_in_order=False)
+            activation.arguments = Arguments(caller, Given(given, is_in_order=False))
     return activation
