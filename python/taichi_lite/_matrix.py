@@ -21,10 +21,16 @@ from taichi_lite._number import (
     Number,
     active_numbers,
     constant,
-    derived,
     evaluate,
     holds_tracked,
     is_tracked,
+)
+from taichi_lite._number_arrays import (
+    for_each,
+    has_expired,
+    python_number,
+    tracked_determinant,
+    tracked_inverse,
 )
 from taichi_lite._scope import RunTimeValue
 from taichi_lite._swizzle import swizzle_positions
@@ -79,15 +85,9 @@ def _listed(value: Any) -> Any:
 def _array_of(numbers: list[Any]) -> NDArray[Any]:
     """Nested lists as an array. Floats with derivatives stay in it as objects."""
     if active_numbers() is not None and holds_tracked(objects := np.array(numbers, object)):
-        exact_array(_each(constant, objects).tolist())  # raises if the rows differ in length
-        return _each(lambda entry: float(entry) if isinstance(entry, int) else entry, objects)
+        exact_array(for_each(constant, objects).tolist())  # raises if the rows differ in length
+        return for_each(lambda entry: float(entry) if isinstance(entry, int) else entry, objects)
     return exact_array(numbers)
-
-
-def _each(function: Callable[..., Any], *arrays: NDArray[Any]) -> NDArray[Any]:
-    """Calls it for each entry. A ufunc would turn floats with derivatives into plain ones."""
-    entries = np.broadcast(*arrays)
-    return np.array([function(*each) for each in entries], object).reshape(entries.shape)
 
 
 def entries_of(value: Any) -> NDArray[Any]:
@@ -136,20 +136,11 @@ def _native(entries: NDArray[Any]) -> NDArray[Any]:
     return entries.astype(np.float64) if entries.dtype.kind == "O" else entries
 
 
-def _has_expired(objects: NDArray[Any]) -> bool:
-    """Whether these are all floats, none of which has a derivative any more."""
-    return all(isinstance(each, float) and not is_tracked(each) for each in objects.flat)
-
-
-def _python_number(value: Any) -> Any:
-    return value.item() if isinstance(value, (np.generic, np.ndarray)) else value
-
-
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Applies a NumPy function to operands of one shape, or scalars."""
     arrays = _operands(operands)
     if any(map(holds_tracked, arrays)):
-        return matrix_of(_each(lambda *each: _python_number(evaluate(function, *each)), *arrays))
+        return matrix_of(for_each(lambda *each: python_number(evaluate(function, *each)), *arrays))
     kinds = {array.dtype.kind for array in arrays}
     if "f" not in kinds and ("O" in kinds or kinds >= {"i", "u"}):
         # NumPy would turn these integers into floats, which only some of its functions need.
@@ -173,8 +164,8 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
 
     def compute(left: NDArray[Any], right: NDArray[Any]) -> Any:
         if function in _UFUNCS and (holds_tracked(left) or holds_tracked(right)):
-            return _each(
-                lambda x, y: _python_number(evaluate(_UFUNCS[function], x, y)), left, right
+            return for_each(
+                lambda x, y: python_number(evaluate(_UFUNCS[function], x, y)), left, right
             )
         if is_logical and left.dtype.kind == right.dtype.kind == "b":
             return function(left, right)
@@ -203,32 +194,13 @@ def _constant(entries: NDArray[Any], dtype: Any) -> Any:
 
 def _cast(entries: NDArray[Any], dtype: DataType) -> Any:
     if dtype.is_float and holds_tracked(entries):
-        return matrix_of(_each(dtype.convert, entries))
+        return matrix_of(for_each(dtype.convert, entries))
     return matrix_of(cast_array(entries, dtype))
-
-
-def _tracked_determinant(entries: NDArray[Any]) -> float:
-    """Its slopes are the cofactors, which a singular matrix has too."""
-    values = _each(constant, entries).astype(np.float64)
-    cofactors = [
-        (-1) ** (i + j) * float(np.linalg.det(np.delete(np.delete(values, i, 0), j, 1)))
-        for i, j in np.ndindex(values.shape)
-    ]
-    return derived(float(np.linalg.det(values)), list(entries.flat), cofactors)
-
-
-def _tracked_inverse(entries: NDArray[Any]) -> NDArray[Any]:
-    inverse = np.linalg.inv(_each(constant, entries).astype(np.float64))
-    result, operands = np.empty(inverse.shape, object), list(entries.flat)
-    for i, j in np.ndindex(inverse.shape):
-        slopes = -np.outer(inverse[i], inverse[:, j])
-        result[i, j] = derived(float(inverse[i, j]), operands, slopes.ravel().tolist())
-    return result
 
 
 def _extreme(ufunc: Any, entries: NDArray[Any]) -> Any:
     if holds_tracked(entries):
-        return _python_number(functools.reduce(functools.partial(evaluate, ufunc), entries.flat))
+        return python_number(functools.reduce(functools.partial(evaluate, ufunc), entries.flat))
     return matrix_of(ufunc.reduce(entries, axis=None))
 
 
@@ -259,7 +231,7 @@ class Matrix:
     def _values(self) -> NDArray[Any]:
         """As `entries`, but floats with derivatives stay in it as objects."""
         entries = self._entries
-        if entries.dtype.kind == "O" and _has_expired(entries):
+        if entries.dtype.kind == "O" and has_expired(entries):
             return entries.astype(np.float64)
         return entries
 
@@ -301,7 +273,7 @@ class Matrix:
     def _constants(self) -> NDArray[Any]:
         """The entries, for a use whose result has no derivative."""
         values = self._values()
-        return _each(constant, values).astype(np.float64) if holds_tracked(values) else values
+        return for_each(constant, values).astype(np.float64) if holds_tracked(values) else values
 
     def to_numpy(self) -> NDArray[Any]:
         return self.entries.copy()
@@ -432,14 +404,14 @@ class Matrix:
     def determinant(self) -> Any:
         entries = self._square("determinant")
         if holds_tracked(entries):
-            return _tracked_determinant(entries)
+            return tracked_determinant(entries)
         value = float(np.linalg.det(_native(entries)))
         return value if entries.dtype.kind == "f" else round(value)
 
     def inverse(self) -> Any:
         entries = self._square("inverse")
         if holds_tracked(entries):
-            return matrix_of(_tracked_inverse(entries))
+            return matrix_of(tracked_inverse(entries))
         return matrix_of(np.linalg.inv(_native(entries)))
 
     def sum(self) -> Any:

@@ -104,7 +104,7 @@ class Dependence:
             flow = self._all(roots, activation)
             while self._postponed:
                 self._flow(*self._postponed.pop())
-            if self._flows == before:
+            if flow.level == Level.LOST or self._flows == before:
                 return flow
 
     def _all(
@@ -188,7 +188,9 @@ class Dependence:
             there = self.names.activation_of(each.scope, at)
             if not each.is_partial:
                 wholes.append(self._flow(each.value, there, key))
-            elif key is None or (key != _MEMBER and each.key in (None, key)):
+            elif key is None or (
+                isinstance(each.key, str) if key == _MEMBER else each.key in (None, key)
+            ):
                 # An array converts the number that is put in it.
                 converted = self._marks.get(each.target, _CONSTANT)
                 converted = converted if converted.level == Level.LOST else _CONSTANT
