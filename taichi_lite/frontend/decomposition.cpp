@@ -6,87 +6,15 @@
 #include <utility>
 #include <vector>
 
+#include "taichi_lite/frontend/decomposition_derivatives.h"
 #include "taichi_lite/frontend/matrix.h"
 #include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/frontend/square.h"
 
 namespace taichi_lite::frontend {
 namespace {
 
 using ir::Op;
-
-struct Rotation {
-  Scalar cosine;
-  Scalar sine;
-
-  void turn(Scalar& x, Scalar& y) const {
-    std::tie(x, y) = std::pair{(cosine * x) + (sine * y), (cosine * y) - (sine * x)};
-  }
-};
-
-// A square matrix whose entries can be replaced.
-struct Square {
-  int size = 0;
-  std::vector<Scalar> entries;
-
-  Scalar& operator()(int row, int column) { return entries[(row * size) + column]; }
-  Scalar operator()(int row, int column) const { return entries[(row * size) + column]; }
-
-  [[nodiscard]] Square identity() const {
-    Square result = *this;
-    for (int k = 0; k < size * size; ++k) {
-      result.entries[k] = entries[0].constant(k % (size + 1) == 0 ? 1 : 0);
-    }
-    return result;
-  }
-  [[nodiscard]] Square transposed() const {
-    Square result = *this;
-    for (int k = 0; k < size * size; ++k) result.entries[k] = (*this)(k % size, k / size);
-    return result;
-  }
-  [[nodiscard]] Square operator*(const Square& right) const {
-    Square result = *this;
-    for (int k = 0; k < size * size; ++k) {
-      Scalar& sum = result.entries[k] = (*this)(k / size, 0) * right(0, k % size);
-      for (int n = 1; n < size; ++n) sum = sum + ((*this)(k / size, n) * right(n, k % size));
-    }
-    return result;
-  }
-  [[nodiscard]] Square filled(double number) const {
-    return {size, std::vector(entries.size(), entries[0].constant(number))};
-  }
-  [[nodiscard]] Square without_derivative() const {
-    Square result = *this;
-    for (Scalar& entry : result.entries) entry = detached(entry);
-    return result;
-  }
-  void take_derivative_of(const Square& stand_in) {
-    for (int k = 0; k < size * size; ++k) {
-      entries[k] = with_derivative(entries[k], stand_in.entries[k]);
-    }
-  }
-  [[nodiscard]] Scalar column_product(int p, int q) const {
-    Scalar sum = (*this)(0, p) * (*this)(0, q);
-    for (int row = 1; row < size; ++row) sum = sum + ((*this)(row, p) * (*this)(row, q));
-    return sum;
-  }
-  void turn_columns(int p, int q, const Rotation& rotation) {
-    for (int row = 0; row < size; ++row) rotation.turn((*this)(row, p), (*this)(row, q));
-  }
-  void turn_rows(int p, int q, const Rotation& rotation) {
-    for (int k = 0; k < size; ++k) rotation.turn((*this)(p, k), (*this)(q, k));
-  }
-  // Negates one of the two, which keeps the determinant.
-  void swap_columns_if(Scalar condition, int p, int q) {
-    for (int row = 0; row < size; ++row) {
-      const Scalar first = (*this)(row, p);
-      (*this)(row, p) = select(condition, (*this)(row, q), first);
-      (*this)(row, q) = select(condition, -first, (*this)(row, q));
-    }
-  }
-  [[nodiscard]] Tensor tensor(DType type) const {
-    return generate(Shape::matrix(size, size), [&](int k) { return entries[k].as(type).value; });
-  }
-};
 
 void swap_if(Scalar condition, Scalar& a, Scalar& b) {
   std::tie(a, b) = std::pair{select(condition, b, a), select(condition, a, b)};
@@ -232,12 +160,6 @@ Square take_orthogonal_factor(Square& a) {
   return {2, {c, -(sign * s), s, sign * c}};
 }
 
-struct Singular {
-  Square u;
-  std::vector<Scalar> values;
-  Square v;
-};
-
 Singular factorise_two(Square a) {
   const Square orthogonal = take_orthogonal_factor(a);
   Square v = diagonalise(a);
@@ -270,55 +192,6 @@ Singular factorise_three(Square a) {
   return {u, {a(0, 0), a(1, 1), a(2, 2)}, v};
 }
 
-// Jacobi's rotations have no useful derivative where values coincide, as they do in the identity.
-// The factors therefore take theirs from first-order perturbation theory. In the factors' own axes
-// the matrix changes by P, and each pair of axes turns by a part of P over a gap between values.
-struct Turn {
-  Scalar angle;
-  Scalar rest;  // what no turn accounts for, because the gap is lost in rounding
-};
-
-// The values are those of a normalised matrix, so the largest is about 1.
-Turn turn_across(Scalar change, Scalar gap) {
-  const Scalar closed = abs(gap) < (gap.value->dtype() == DType::f64 ? 1e-9 : 1e-4);
-  const Scalar zero = gap.constant(0);
-  return {change * select(closed, zero, 1.0 / gap), select(closed, change, zero)};
-}
-
-// Matrices that are linear in A, and change as U, S, V and U V^T do. U and V turn in opposite
-// senses for the symmetric part of P, and in the same sense for the rest.
-struct SingularChanges {
-  Square u;
-  Square values;
-  Square v;
-  Square orthogonal;
-};
-
-SingularChanges changes_of(const Singular& factors, const Square& a) {
-  const auto& [u, values, v] = factors;
-  Square p = u.transposed() * a * v;
-  Square left = a.filled(0);
-  Square right = left;
-  Square both = left;
-  const auto set = [](Square& skew, int i, int j, Scalar angle) {
-    skew(i, j) = angle;
-    skew(j, i) = -angle;
-  };
-  for (int i = 0; i < a.size; ++i) {
-    for (int j = i + 1; j < a.size; ++j) {
-      const Turn shear = turn_across((p(i, j) + p(j, i)) * 0.5, values[j] - values[i]);
-      const Turn spin = turn_across((p(i, j) - p(j, i)) * 0.5, values[j] + values[i]);
-      set(left, i, j, shear.angle + spin.angle);
-      set(right, i, j, shear.angle - spin.angle);
-      set(both, i, j, spin.angle * 2);
-      // This keeps the derivative of U S V^T exact.
-      p(i, j) = shear.rest + spin.rest;
-      p(j, i) = shear.rest - spin.rest;
-    }
-  }
-  return {u * left, p, v * right, u * both * v.transposed()};
-}
-
 Tensor tensor_of(const std::vector<Scalar>& entries, Shape shape, DType type) {
   return generate(shape, [&](int k) { return entries[k].as(type).value; });
 }
@@ -327,68 +200,54 @@ Tensor tensor_of(const std::vector<Scalar>& entries, Shape shape, DType type) {
 
 std::array<Tensor, 3> svd(Tracer& tracer, const Tensor& matrix, DType type) {
   require_square("svd", matrix, 2, 3);
-  Square a = read(tracer, matrix, type);
+  const Square whole = read(tracer, matrix, type);
+  Square a = whole.without_derivative();
   const Scalar scale = normalise(a);
-  Singular factors = (a.size == 2 ? factorise_two : factorise_three)(a.without_derivative());
-  SingularChanges changes = changes_of(factors, a);
-  auto& [u, values, v] = factors;
-  rescale(values, scale);
-  rescale(changes.values.entries, scale);
-  Square diagonal = a.identity();
-  for (int k = 0; k < a.size; ++k) diagonal(k, k) = values[k];
-  u.take_derivative_of(changes.u);
-  diagonal.take_derivative_of(changes.values);
-  v.take_derivative_of(changes.v);
-  return {u.tensor(type), diagonal.tensor(type), v.tensor(type)};
+  Singular factors = (a.size == 2 ? factorise_two : factorise_three)(a);
+  rescale(factors.values, scale);
+  const auto [u, s, v] = with_singular_derivatives(factors, whole);
+  return {u.tensor(type), s.tensor(type), v.tensor(type)};
 }
 
 std::array<Tensor, 2> polar_decompose(Tracer& tracer, const Tensor& matrix, DType type) {
   require_square("polar_decompose", matrix, 2, 3);
-  Square a = read(tracer, matrix, type);
+  const Square whole = read(tracer, matrix, type);
+  Square a = whole;
   const Scalar scale = normalise(a);
-  Square orthogonal = a;
   if (a.size == 2) {
-    orthogonal = take_orthogonal_factor(a);
-  } else {
-    const Square whole = a;
-    const Singular factors = factorise_three(a.without_derivative());
-    const auto& [u, s, v] = factors;
-    for (int i = 0; i < 3; ++i) {
-      for (int j = 0; j < 3; ++j) {
-        orthogonal(i, j) = (u(i, 0) * v(j, 0)) + (u(i, 1) * v(j, 1)) + (u(i, 2) * v(j, 2));
-        if (j < i) continue;
-        a(i, j) = a(j, i) =
-            (v(i, 0) * s[0] * v(j, 0)) + (v(i, 1) * s[1] * v(j, 1)) + (v(i, 2) * s[2] * v(j, 2));
-      }
+    const Square orthogonal = take_orthogonal_factor(a);
+    rescale(a.entries, scale);
+    return {orthogonal.tensor(type), a.tensor(type)};
+  }
+  Singular factors = factorise_three(a.without_derivative());
+  const auto& [u, s, v] = factors;
+  Square orthogonal = a;
+  for (int i = 0; i < 3; ++i) {
+    for (int j = 0; j < 3; ++j) {
+      orthogonal(i, j) = (u(i, 0) * v(j, 0)) + (u(i, 1) * v(j, 1)) + (u(i, 2) * v(j, 2));
+      if (j < i) continue;
+      a(i, j) = a(j, i) =
+          (v(i, 0) * s[0] * v(j, 0)) + (v(i, 1) * s[1] * v(j, 1)) + (v(i, 2) * s[2] * v(j, 2));
     }
-    orthogonal.take_derivative_of(changes_of(factors, whole).orthogonal);
-    a.take_derivative_of(orthogonal.transposed() * whole);
   }
   rescale(a.entries, scale);
+  rescale(factors.values, scale);
+  add_polar_derivatives(orthogonal, a, factors, whole);
   return {orthogonal.tensor(type), a.tensor(type)};
 }
 
 std::array<Tensor, 2> symmetric_eigen(Tracer& tracer, const Tensor& matrix, DType type) {
   require_square("sym_eig", matrix, 2, 3);
-  Square a = read(tracer, matrix, type);
+  const Square whole = read(tracer, matrix, type);
+  Square a = whole.without_derivative();
   const Scalar scale = normalise(a);
-  const Square whole = std::exchange(a, a.without_derivative());
   Square vectors = diagonalise(a);
   std::vector<Scalar> values;
   values.reserve(a.size);
   for (int k = 0; k < a.size; ++k) values.push_back(a(k, k));
   sort_columns(values, a.size == 2, {&vectors});
-  const Square p = vectors.transposed() * whole * vectors;
-  Square turns = a.filled(0);
-  for (int i = 0; i < a.size; ++i) {
-    for (int j = i + 1; j < a.size; ++j) {
-      turns(i, j) = turn_across((p(i, j) + p(j, i)) * 0.5, values[j] - values[i]).angle;
-      turns(j, i) = -turns(i, j);
-    }
-  }
-  vectors.take_derivative_of(vectors * turns);
-  for (int k = 0; k < a.size; ++k) values[k] = with_derivative(values[k], p(k, k));
   rescale(values, scale);
+  add_eigen_derivatives(values, vectors, whole);
   return {tensor_of(values, Shape::vector(a.size), type), vectors.tensor(type)};
 }
 

@@ -49,6 +49,10 @@ Value select(Builder& b, const Partial& at, Value factor) {
   return chosen(b, at.operands[0], at.operand == 1, factor);
 }
 
+Value of_value(Builder& /*b*/, const Partial& at, Value factor) {
+  return at.operand == 0 ? factor : nullptr;
+}
+
 Value of_stand_in(Builder& /*b*/, const Partial& at, Value factor) {
   return at.operand == 1 ? factor : nullptr;
 }

@@ -12,7 +12,7 @@ namespace taichi_lite::ir::derivative {
 
 using Rule = std::remove_pointer_t<Derivative>;
 
-Rule zero, one, neg, sub, select, of_stand_in;
+Rule zero, one, neg, sub, select, of_value, of_stand_in;
 Rule mul, mul_add;
 Rule abs, extremum, div, remainder, sqrt, exp, log, log2, sin, cos, tan, asin, acos, tanh, atan2,
     pow;

@@ -87,6 +87,9 @@ enum class Op : std::uint8_t {
 
   // What differentiation needs to know. `drop_hints` removes these from code that is to run.
   with_derivative,  // (value, stand-in): the value, with the derivative of the stand-in
+  spectral_value,   // (value, f64): a singular value or eigenvalue; see `separate_spectra`
+  spectral_vector,  // (value, f64): likewise an entry of a singular vector or eigenvector
+  least_gap,        // (fine, coarse): the first, unless `separate_spectra` needs the second
   random_bits,      // (value): the value, which another launch would not repeat
   stop_gradient,    // loads of buffer `target` in the enclosing branch or loop have no derivative
 

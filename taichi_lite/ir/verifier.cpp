@@ -105,6 +105,9 @@ class Verifier {
       require(bit_width(first) == bit_width(node.dtype()), "a bit cast keeps the width");
     } else if (node.op == Op::index_cast) {
       require(first == DType::i32 && node.dtype() == DType::i64, "an index cast widens i32");
+    } else if (node.op == Op::spectral_value || node.op == Op::spectral_vector) {
+      require(first == node.dtype() && operands[1]->dtype() == DType::f64,
+              "a factor is separated in f64");
     }
   }
 
