@@ -14,6 +14,7 @@
 #include "taichi_lite/passes/autodiff/stop_gradients.h"
 #include "taichi_lite/passes/privatize_variables.h"
 #include "taichi_lite/passes/promote_variables.h"
+#include "taichi_lite/passes/separate_spectra.h"
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -212,6 +213,7 @@ Kernel forward_mode(Kernel traced, Twins duals) {
   structure_exits(traced);
   privatize_variables(traced);
   promote_variables(traced);
+  separate_spectra(traced, duals, Differentiation::forward);
   const NodeMap<bool> active = find_active_values(traced, duals, "dual");
   Task& task = traced.tasks[0];
   TangentBuilder tangents(traced, *task.graph, duals, active);

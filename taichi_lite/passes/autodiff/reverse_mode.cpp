@@ -9,6 +9,7 @@
 #include "taichi_lite/passes/autodiff/overwrites.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
 #include "taichi_lite/passes/ordered_loops.h"
+#include "taichi_lite/passes/separate_spectra.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -47,6 +48,7 @@ Kernel reverse_mode(Kernel traced, const Twins& gradients) {
   for (const OrderedLoop& loop : find_ordered_loops(traced, Reductions::ordered))
     traced.hints[loop.hints].in_order = true;
   prepare(traced);
+  separate_spectra(traced, gradients, Differentiation::reverse);
   refuse_extrema_of_sums(traced, *traced.tasks[0].graph, gradients);
   BackwardPass backward = build_backward_pass(traced, gradients);
   refuse_overwrites(traced, backward);
