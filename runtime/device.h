@@ -1,6 +1,7 @@
 // What every backend offers: memory, and a place to run compiled kernels one after another.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -25,6 +26,9 @@ class Allocation {
   // Only the CPU's addresses can be dereferenced by the host.
   [[nodiscard]] std::byte* address() const { return address_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+
+  // How many arrays of other libraries view it, and so may change it unseen.
+  std::atomic<int> exports = 0;
 
  private:
   std::byte* address_;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <iterator>
+#include <numeric>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -77,6 +78,14 @@ std::byte* gpu_block(const FieldView& view) {
   if (view.device->arch() == Arch::x64 || !is_contiguous(view)) return nullptr;
   const FieldView::Component& first = view.components.front();
   return first.memory->address() + first.placement.offset;
+}
+
+// The outermost level that divides the axis, or null if that has one index.
+Digit* top_digit(Placement& placement, std::size_t axis) {
+  const auto found = std::ranges::find_if(placement.digits, [&](const Digit& digit) {
+    return std::cmp_equal(digit.axis, axis) && digit.extent > 1;
+  });
+  return found == placement.digits.end() ? nullptr : &*found;
 }
 
 // The host's side of a transfer.
@@ -169,6 +178,30 @@ std::int64_t FieldView::element_count() const {
   return count;
 }
 
+FieldView FieldView::around(const Box& box) const {
+  expect(box.size() == extents.size(), "a box has a range for each axis");
+  FieldView part = *this;
+  for (std::size_t axis = 0; axis < box.size(); ++axis) {
+    std::int64_t block = 1;
+    for (Component& component : part.components) {
+      if (const Digit* top = top_digit(component.placement, axis))
+        block = std::lcm(block, top->divisor);
+    }
+    const std::int64_t first = (box[axis].first - origin[axis]) / block * block;
+    const std::int64_t end = (box[axis].second - origin[axis] + block - 1) / block * block;
+    expect(0 <= first && first < end && end <= extents[axis], "a box lies within its view");
+    part.origin[axis] += first;
+    part.extents[axis] = end - first;
+    for (Component& component : part.components) {
+      Digit* top = top_digit(component.placement, axis);
+      if (top == nullptr) continue;
+      component.placement.offset += first / top->divisor * top->stride;
+      top->extent = (end - first) / top->divisor;
+    }
+  }
+  return part;
+}
+
 std::byte* FieldView::address(std::span<const std::int64_t> indices, int component) const {
   check_indices(*this, indices);
   if (component < 0 || component >= element.count()) {
@@ -219,6 +252,10 @@ void FieldView::copy_from(const FieldView& source) const {
   if (source.device->arch() == Arch::x64 && is_contiguous(source) && !shares_memory) {
     copy_from_host(first.memory->address() + first.placement.offset);
     return;
+  }
+  if (device->arch() == Arch::x64 && is_contiguous(*this) && !shares_memory) {
+    return source.copy_to_host(components.front().memory->address() +
+                               components.front().placement.offset);
   }
   if (source.device == device && gpu_block(*this) && gpu_block(source) && !shares_memory) {
     return device->copy_within(gpu_block(*this), gpu_block(source), total_bytes(*this));

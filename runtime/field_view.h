@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "taichi_lite/runtime/box.h"
 #include "taichi_lite/runtime/device.h"
 #include "taichi_lite/runtime/dtype.h"
 #include "taichi_lite/runtime/placement.h"
@@ -31,6 +32,10 @@ struct FieldView {
                             std::vector<std::int64_t> extents);
 
   [[nodiscard]] std::int64_t element_count() const;
+
+  // A view of the box's elements, with the same indices. Where the layout has blocks, it takes in
+  // the rest of each block. The box is not empty, and lies within this view.
+  [[nodiscard]] FieldView around(const Box& box) const;
 
   // These three throw an Error of kind `index` for an index that is out of range.
   [[nodiscard]] std::byte* address(std::span<const std::int64_t> indices, int component) const;

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "frontend_session.h"
+#include "taichi_lite/passes/autodiff/expose_scalars.h"
 #include "taichi_lite/passes/autodiff/forward_mode.h"
+#include "taichi_lite/passes/autodiff/recording.h"
 #include "taichi_lite/passes/autodiff/reverse_mode.h"
 #include "taichi_lite/passes/autodiff/validate.h"
 
@@ -51,11 +53,28 @@ void bind_autodiff(py::module_& module) {
       .def("set_twin", [](Derivation& self, int buffer, int twin) { self.twins[buffer] = twin; })
       .def("reverse_mode",
            [](const Derivation& self) { return autodiff::reverse_mode(self.kernel, self.twins); })
+      .def("record",
+           [](const Derivation& self, bool aliased, std::set<int> unstable) {
+             return autodiff::record(self.kernel, self.twins, {.aliased = aliased},
+                                     std::move(unstable));
+           })
+      .def("backward_kernel",
+           [](const Derivation& self, const autodiff::Recording& recording,
+              const std::set<int>& left_out) {
+             autodiff::Twins twins = self.twins;
+             for (const int buffer : left_out) twins.erase(buffer);
+             return autodiff::backward_kernel(recording, twins);
+           })
       .def("forward_mode",
            [](const Derivation& self) { return autodiff::forward_mode(self.kernel, self.twins); })
       .def("validate", [](const Derivation& self, const std::set<int>& differentiated) {
         return autodiff::validate(self.kernel, self.twins, differentiated);
       });
+  module.def("expose_scalars", [](ir::Kernel kernel, const std::vector<int>& parameters) {
+    const int buffer = autodiff::expose_scalars(kernel, parameters);
+    return std::pair(std::move(kernel), buffer);
+  });
+  bind_tape(module);
 }
 
 }  // namespace taichi_lite::python

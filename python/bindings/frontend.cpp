@@ -360,6 +360,11 @@ void bind_frontend(py::module_& module) {
                       [&](const ir::Node& node) { found |= node.op == ir::Op::random_bits; });
              return found;
            })
+      .def_property_readonly("buffer_count",
+                             [](const ir::Kernel& self) { return self.buffers.size(); })
+      .def_property_readonly(
+          "parameter_count",
+          [](const ir::Kernel& self) { return self.signature.parameters.size(); })
       .def("written_parameters", [](const ir::Kernel& kernel) {
         std::vector<int> written;
         for (int k = 0; k < std::ssize(kernel.signature.parameters); ++k) {

@@ -138,10 +138,20 @@ void bind_interchange(py::module_& module) {
   });
   module.def("describe_view",
              [=](const FieldView& view) { return describe_layout(strided(view)); });
-  module.def("view_as_numpy", [=](const FieldView& view) { return make_numpy(strided(view)); });
+  const auto exported = [=](const FieldView& view) {
+    ops::Array array = strided(view);
+    ++array.memory->exports;
+    array.memory = {array.memory.get(), [owner = array.memory](Allocation*) { --owner->exports; }};
+    return array;
+  };
+  module.def("is_exported", [](const FieldView& view) {
+    return std::ranges::any_of(view.components,
+                               [](const auto& component) { return component.memory->exports > 0; });
+  });
+  module.def("view_as_numpy", [=](const FieldView& view) { return make_numpy(exported(view)); });
   module.def("view_as_capsule",
              [=](const FieldView& view, std::optional<int> gpu, bool versioned, bool is_copy) {
-               return make_capsule(strided(view), gpu, versioned, is_copy);
+               return make_capsule(exported(view), gpu, versioned, is_copy);
              });
   module.def("is_versioned", is_versioned);
   module.def("describe_capsule", [](const py::object& capsule) {

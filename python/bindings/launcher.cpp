@@ -291,6 +291,16 @@ py::object Launcher::launch(const Call& call) {
   return table->find_or_trace(call.kernel, arguments)->launch(arguments);
 }
 
+BoundCall Launcher::bind(const Call& call) {
+  const std::shared_ptr<Table> table = table_for(call);
+  Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
+                      call.keywords);
+  auto specialisation = table->find_or_trace(call.kernel, arguments);
+  const std::pmr::vector<Slot> slots = specialisation->slots(arguments);
+  const Variant variant = variant_for(specialisation->kernel().signature(), slots);
+  return {std::move(specialisation), {slots.begin(), slots.end()}, variant.aliased};
+}
+
 std::pair<std::shared_ptr<Specialisation>, Variant> Launcher::resolve(const Call& call) {
   const std::shared_ptr<Table> table = table_for(call);
   Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
@@ -314,11 +324,21 @@ void bind_launcher(py::module_& module) {
       .def("add_twin", &Specialisation::add_twin)
       .def("time_with", &Specialisation::time_with)
       .def("uses", &Specialisation::uses);
+  py::class_<BoundCall>(module, "BoundCall")
+      .def_readonly("specialisation", &BoundCall::specialisation)
+      .def_readonly("aliased", &BoundCall::aliased);
   py::class_<Launcher>(module, "Launcher")
       .def(py::init<>())
       .def("configure", configure)
       .def("clear", &Launcher::clear)
       .def("discard", &Launcher::discard)
+      // `objects` ends with the values of `keywords`.
+      .def("bind",
+           [](Launcher& self, const py::object& kernel, const py::tuple& objects,
+              const py::tuple& keywords) {
+             return self.bind({kernel, PySequence_Fast_ITEMS(objects.ptr()),
+                               objects.size() - keywords.size(), keywords.ptr()});
+           })
       .def("find", [](Launcher& self, const py::object& kernel, const py::tuple& objects) {
         return self.find({kernel, PySequence_Fast_ITEMS(objects.ptr()), objects.size(), nullptr});
       });

@@ -33,12 +33,12 @@ class Specialisation {
   void time_with(py::object start) { start_timing_ = std::move(start); }
   // Makes `find(argument)` the value of one more array parameter, in every launch.
   void add_twin(std::size_t argument, int parameter, py::object find);
+  // Refuses a read-only array that the kernel writes to.
+  std::pmr::vector<Slot> slots(Arguments& arguments) const;
 
  private:
   // Refuses a launch that PyTorch would have to see. It comes before any twin is added.
   void check_tensors(const Arguments& arguments) const;
-  // Refuses a read-only array that the kernel writes to.
-  std::pmr::vector<Slot> slots(Arguments& arguments) const;
   // Points the slots of host arrays at the device's memory, if the device needs that.
   std::optional<StagedLaunch> stage(Arguments& arguments, std::span<Slot> slots) const;
 
@@ -59,6 +59,13 @@ struct Call {
   PyObject* keywords;
 };
 
+// A call that has been read, but not launched. The addresses among its slots may not outlast it.
+struct BoundCall {
+  std::shared_ptr<Specialisation> specialisation;
+  std::vector<Slot> slots;
+  bool aliased = false;  // as in `Variant`
+};
+
 // The GIL guards all of it.
 class Launcher {
  public:
@@ -68,6 +75,7 @@ class Launcher {
   void discard(const Specialisation& specialisation);
 
   py::object launch(const Call& call);
+  BoundCall bind(const Call& call);
   // What `launch` would run.
   std::pair<std::shared_ptr<Specialisation>, Variant> resolve(const Call& call);
   // Its specialisation alone. A kernel that is derived from this one may ask while it specialises.

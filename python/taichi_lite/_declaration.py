@@ -9,6 +9,7 @@ from taichi_lite import _runtime
 from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._field import GridField, grid_field
 from taichi_lite._grid import as_integers, require_floats, split_element_type
+from taichi_lite._ndarray import declared_roles
 from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes, place_twins
 from taichi_lite._struct import StructType
 from taichi_lite._struct_field import StructField
@@ -71,15 +72,16 @@ def field(
     order: str | None = None,
     name: str = "",
     offset: Any = None,
-    needs_grad: bool = False,
-    needs_dual: bool = False,
+    needs_grad: bool | None = None,
+    needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
 ) -> Any:
     """A zeroed grid of scalars, vectors, matrices or structs.
 
     `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each
     axis. Without a shape, the field must be passed to `place` before it is used, and so must
-    the `.grad` or `.dual` that `needs_grad` or `needs_dual` asks for.
+    the `.grad` or `.dual` that `needs_grad` or `needs_dual` asks for. With False, no derivative
+    passes through the field.
     """
     _runtime.require_python_scope("ti.field()")
     if not isinstance(layout, Layout):
@@ -87,7 +89,9 @@ def field(
     runtime = _runtime.current()
     made = _unplaced(dtype, name)
     grids = list(made._grids()) if isinstance(made, StructField) else [made]
-    roles = [role for role, wanted in (("grad", needs_grad), ("dual", needs_dual)) if wanted]
+    roles, constant_in = declared_roles(needs_grad, needs_dual)
+    for scalar in made._scalars():
+        scalar.constant_in = constant_in
     for grid in grids:
         require_floats(grid.dtype, roles)
     if shape is not None:

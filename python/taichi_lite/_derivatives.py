@@ -33,13 +33,14 @@ class Derivation:
             parts.append((self._memories[id(allocation)][0], offset, digits))
         self.native.add_field_twin(use.buffer, parts)
 
-    def add_array_twin(self, argument: int) -> None:
+    def add_array_twin(self, argument: int, role: str | None = None) -> None:
+        role = role or self._role
         buffer = self._traced.arrays[argument]
         for twin in self._twins:
-            if twin[:2] == (argument, self._role) and twin.buffer is not None:
+            if twin[:2] == (argument, role) and twin.buffer is not None:
                 self.native.set_twin(buffer, twin.buffer)
                 return
-        self._twins.append(ArrayTwin(argument, self._role, self.native.add_array_twin(buffer)))
+        self._twins.append(ArrayTwin(argument, role, self.native.add_array_twin(buffer)))
 
     def finish(self, kernel: Any) -> TracedKernel:
         allocations = tuple(self._memories.values())

@@ -102,6 +102,10 @@ class Exporter:
     def _host_view(self) -> _core.FieldView:
         raise NotImplementedError
 
+    def _note_export(self) -> None:
+        if (recorder := _core.interceptor()) is not None:
+            recorder.note_export(self)
+
     def _contiguous_copy(self, core: _core.Runtime | None = None) -> _core.FieldView:
         view = self._host_view()
         code, extents, element = _core.view_shapes(view)
@@ -114,6 +118,7 @@ class Exporter:
         view = self._host_view()
         moves = to_host and _runtime.current().ops.gpu is not None
         if not (copy or moves) and _core.is_strided(view):
+            self._note_export()
             return view, False
         if copy is False:
             reason = "it is on the GPU" if moves else "no strides describe its layout"
@@ -150,6 +155,8 @@ class Exporter:
         view = self._host_view()
         on_host = _runtime.current().ops.gpu is None
         if on_host and self.dtype is not _dtypes.bf16 and _core.is_strided(view):
+            if not copy:
+                self._note_export()
             values = _core.view_as_numpy(view)
             if copy or dtype is None or np.dtype(dtype) == values.dtype:
                 return np.array(values, dtype) if copy else values

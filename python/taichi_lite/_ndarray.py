@@ -29,6 +29,7 @@ class Ndarray(Grid):
 
     grad: Ndarray | None = None
     dual: Ndarray | None = None
+    _constant_in: frozenset[str] = frozenset()  # see `declared_roles`
 
     def __init__(self, element_type: Any, shape: Any) -> None:
         _runtime.require_python_scope("ti.ndarray()")
@@ -84,7 +85,7 @@ class Ndarray(Grid):
         return _ops.scatter_(self, *args, **kwargs)
 
     def __deepcopy__(self, memo: object = None) -> Ndarray:
-        copy = ndarray(self._declared_type(), self._shape)
+        copy = zeros_like(self)
         copy.copy_from(self)
         return copy
 
@@ -122,14 +123,33 @@ def ndarray_of_view(view: _core.FieldView) -> Ndarray:
     return array
 
 
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False, needs_dual: bool = False) -> Ndarray:
+def declared_roles(
+    needs_grad: bool | None, needs_dual: bool | None
+) -> tuple[list[str], frozenset[str]]:
+    """The derivatives that a declaration asks for, and those that it stops with a plain False."""
+    wishes = {"grad": needs_grad, "dual": needs_dual}
+    roles = [role for role, wanted in wishes.items() if wanted]
+    if needs_dual is None:
+        wishes["dual"] = needs_grad
+    return roles, frozenset(k for k, wanted in wishes.items() if wanted is not None and not wanted)
+
+
+def ndarray(
+    dtype: Any, shape: Any, needs_grad: bool | None = None, needs_dual: bool | None = None
+) -> Ndarray:
     """A zeroed array of scalars, vectors or matrices, with another as its `.grad` or `.dual`."""
-    roles = [role for role, wanted in (("grad", needs_grad), ("dual", needs_dual)) if wanted]
+    roles, constant_in = declared_roles(needs_grad, needs_dual)
     require_floats(split_element_type(dtype)[0], roles)
     made = _plain_ndarray(dtype, shape)
+    made._constant_in = constant_in
     for role in roles:
-        setattr(made, role, _plain_ndarray(dtype, shape))
+        setattr(made, role, zeros_like(made))
     return made
+
+
+def zeros_like(grid: Grid) -> Ndarray:
+    element = MatrixType(grid._element_shape, grid.dtype) if grid._element_shape else grid.dtype
+    return _plain_ndarray(element, grid.shape)
 
 
 def _plain_ndarray(dtype: Any, shape: Any) -> Ndarray:

@@ -17,7 +17,6 @@ from taichi_lite._matrix import Matrix
 from taichi_lite._matrix_type import MatrixType
 from taichi_lite._ndarray import Ndarray
 from taichi_lite._struct import Struct, StructType
-from taichi_lite._templates import Snapshot
 from taichi_lite._tracing import Argument, ArrayArgument, TemplateArgument, ValueArgument
 from taichi_lite._tracing.triplets import Builder, BuilderArgument, BuilderType
 
@@ -115,11 +114,6 @@ class Parameter(NamedTuple):
             return self._array_argument(value, array)
         if not is_template(self.annotation):
             return ValueArgument(self.annotation)
-        if isinstance(value, Snapshot):
-            if not value.is_current():
-                problem = "has changed since the forward pass, whose code ti.init() has dropped"
-                raise self.refusal(value, problem)
-            value = value.value
         if isinstance(value, (Ndarray, np.ndarray)) or _torch.is_tensor(value):
             raise self.refusal(value, "is an array; annotate it with ti.types.ndarray() instead")
         return TemplateArgument(value)

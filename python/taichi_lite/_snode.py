@@ -96,6 +96,7 @@ class Scalar(Placed):
         self.leaf: SNode | None = None
         # Kernels that were derived while it had no place, and are out of date once it has one.
         self.waiting: _runtime.Registry[_runtime.Resource] | None = None
+        self.constant_in: frozenset[str] = frozenset()  # see `declared_roles`
         self._twins: dict[str, Scalar] = {}
 
     def _scalars(self) -> Iterator[Scalar]:
@@ -106,6 +107,10 @@ class Scalar(Placed):
         if self.role is not None or not self.dtype.is_float:
             return None
         return self._twins.get(role) or self._twins.setdefault(role, Scalar(self.dtype, role))
+
+    def may_borrow(self, role: str) -> bool:
+        """Whether a tape or forward mode gives it a derivative, if one flows into it."""
+        return self.role is None and self.dtype.is_float and role not in self.constant_in
 
 
 def live_trees() -> list[Tree]:

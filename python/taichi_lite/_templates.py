@@ -10,7 +10,6 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
-import dataclasses
 import hashlib
 import types
 import weakref
@@ -109,8 +108,6 @@ _readers: weakref.WeakKeyDictionary[type, _Reader | None] = weakref.WeakKeyDicti
 def _translated(value: Any, enclosing: tuple[int, ...]) -> Any:
     """`enclosing` has the ids of the values around this one, innermost first."""
     kind = type(value)
-    if kind is Snapshot:
-        return value.parts
     if kind is Number:
         return constant(value)
     if id(value) in enclosing:
@@ -139,28 +136,3 @@ def stand_in(value: Any) -> Any:
         return _TRANSLATED, int, hex(value)
     translated = _translated(value, ())
     return None if translated is value else translated
-
-
-def _same(left: Any, right: Any) -> bool:
-    if type(left) is not type(right):
-        return False
-    if type(left) in (list, tuple):
-        return len(left) == len(right) and all(map(_same, left, right))
-    return left is right or (type(left) in _PLAIN and repr(left) == repr(right))
-
-
-@dataclasses.dataclass
-class Snapshot:
-    """Finds the specialisation that a template value had, whatever has become of the value."""
-
-    value: Any
-    parts: Any
-
-    def is_current(self) -> bool:
-        return _same(self.parts, stand_in(self.value))
-
-
-def snapshot(value: Any) -> Any:
-    """An argument that takes the specialisation which `value` takes now."""
-    parts = None if type(value) in _PLAIN else stand_in(value)
-    return value if parts is None else Snapshot(value, parts)

@@ -11,6 +11,9 @@ from taichi_lite._field import GridField
 from taichi_lite._ndarray import Ndarray
 from taichi_lite._parameters import Parameter
 
+# The roles of the derivatives that a tape or forward mode lends to a field or an ndarray.
+BORROWED = {"grad": "_borrowed_grad", "dual": "_borrowed_dual"}
+
 
 def _own_twin(tensor: Any, role: str) -> Any:
     if role == "dual" or tensor.is_leaf:
@@ -45,6 +48,12 @@ def twin_of(value: Any, role: str) -> Any:
         twin = getattr(value, role)
         return twin if twin is not None and twin._components[0].leaf is not None else None
     return _tensor_twin(value, role) if _torch.is_tensor(value) else None
+
+
+def borrowed_twin(grid: Any, role: str) -> Any:
+    if role not in vars(grid):
+        setattr(grid, role, grid._make_twin(role))
+    return getattr(grid, role)
 
 
 def require_twin(parameter: Parameter, role: str, value: Any) -> Any:

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _archs, _runtime
+from taichi_lite import _archs, _core, _runtime
 from taichi_lite._annotations import Template
 from taichi_lite._dtypes import bf16, f16, f32
 from taichi_lite._field import Field, ScalarField
 from taichi_lite._kernel import kernel
-from taichi_lite._ndarray import Ndarray, ScalarNdarray
+from taichi_lite._ndarray import Ndarray, ScalarNdarray, zeros_like
 from taichi_lite._tracing import ops
 from taichi_lite._tracing.directives import loop_config, static
+from taichi_lite.ad import no_grad
+from taichi_lite.ad._buffers import grids_in
 from taichi_lite.types import i32, ndarray
 
 __all__ = ["PrefixSumExecutor", "parallel_sort"]
@@ -97,12 +99,33 @@ def _permuted(values: Any, order: Any) -> Any:
     return values[order]
 
 
+@kernel
+def _gather(target: _Constant, first: _Constant, source: _Array, order: _Array) -> None:
+    for i in order:
+        target[first + i] = source[order[i]]
+
+
+def _sort_by_gathering(keys: ScalarField, values: Any) -> None:
+    """For a tape or forward mode, under which each derivative then moves with its element."""
+    order = np.argsort(no_grad(keys.to_numpy)(), kind="stable")
+    fields = [keys, *grids_in(values)]
+    copies = [zeros_like(each) for each in fields]
+    # The keys may be a member of the values, so all are copied before any moves.
+    for field, copy in zip(fields, copies, strict=True):
+        copy.copy_from(field)
+    for field, copy in zip(fields, copies, strict=True):
+        _gather(field, _first_index(field, "values", Field), copy, order)
+
+
 def parallel_sort(keys: ScalarField, values: Any = None) -> None:
     """Sorts the keys upward, and moves each value with its key. Equal keys come in any order."""
     first_key = _first_index(keys, "keys", ScalarField)
     (length,) = keys.shape
     values = None if values is keys else values
     first_value = None if values is None else _first_index(values, "values", Field, length)
+    if _core.interceptor() is not None:
+        _sort_by_gathering(keys, values)
+        return
     if _runtime.current().options.arch is _archs.cpu:
         # A network does log(n) times the work of NumPy's sort, which a few cores cannot win back.
         unsorted = keys.to_numpy()

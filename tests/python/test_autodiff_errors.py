@@ -206,7 +206,7 @@ def test_validation_follows_single_elements():
             gather_squares(x, index, loss)
             assign(x, 1, 7)
             x[3] = 8
-    assert x.grad.to_numpy().tolist() == [0, 0, 6, 0]
+    assert x.grad.to_numpy().tolist() == [6, 0, 6, 0]
 
 
 @pytest.mark.parametrize(
@@ -278,8 +278,7 @@ def test_grad_check_finds_a_wrong_gradient_and_leaves_memory_alone():
         pytest.raises(ti.TaichiAssertionError, match="differences"),
         ti.ad.Tape(loss, grad_check=[x]),
     ):
-        gather_squares(x, index, loss)
-        assign(x, 2, 7)
+        ti.ad.no_grad(gather_squares)(x, index, loss)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 
 from taichi_lite import _core, _runtime, _torch
-from taichi_lite._derivatives import ForwardKernel
 from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel
 from taichi_lite._ndarray import Ndarray
 from taichi_lite._twins import twin_of
 from taichi_lite.ad import _values
+from taichi_lite.ad._analysis import Roles
 from taichi_lite.ad._clearing import clear_fields
+from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._recorder import Differentiator, recording_with
+
+
+def _kernel_of(launch: Launch, roles: Roles) -> Any:
+    if launch.analysis.written.isdisjoint(number for number, _ in roles):
+        return None
+    return launch.analysis.forward_kernel(roles)
 
 
 class _Propagation(Differentiator):
@@ -27,10 +32,6 @@ class _Propagation(Differentiator):
         super().__init__()
         self._clears_tensors = clears_tensors
         self._seen: dict[int, Any] = {}
-        self._has_run_kernels = False
-
-    def has_used(self, grid: Grid) -> bool:
-        return self._has_run_kernels
 
     def meet(self, value: Any) -> None:
         """There is no list of all tensors, so each one's dual is cleared when it first appears."""
@@ -41,20 +42,15 @@ class _Propagation(Differentiator):
             self._seen[id(whole)] = whole
             _values.fill(dual, 0)
 
-    def run_kernel(
-        self,
-        function: Callable[..., Any],
-        kernel: Kernel,
-        args: tuple[Any, ...],
-        kwargs: Mapping[str, Any],
-    ) -> Any:
-        self._has_run_kernels = True
-        for value in (*args, *kwargs.values()):
-            self.meet(value)
-        return ForwardKernel.of_call(kernel, args, kwargs)(*args, **kwargs)
+    def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        for position in launch.analysis.traced.arrays:
+            self.meet(launch.given[position])
+        if (kernel := launch.derive(_kernel_of)) is None:
+            return run_primal()
+        return kernel(*lasting_values(launch.analysis, launch.given))
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        with recording_with(None if custom._is_constant else self):
+        with recording_with(self.outer if custom._is_constant else self):
             return custom.__wrapped__(*args, **kwargs)
 
 
@@ -73,7 +69,7 @@ class FwdMode:
         self._param = param
         self._seed = seed
         self._clear_gradients = clear_gradients
-        self._outer: Any = None
+        self._propagation: _Propagation | None = None
 
     def _direction(self) -> Any:
         shape = _values.shape_of(self._param)
@@ -100,9 +96,13 @@ class FwdMode:
         for value in (*self._losses, self._param):
             propagation.meet(value)
         _values.write(dual, direction)
-        self._outer = _core.exchange_interceptor(propagation)
+        self._propagation = propagation
+        propagation.outer = _core.exchange_interceptor(propagation)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _core.exchange_interceptor(self._outer)
+        propagation, self._propagation = self._propagation, None
+        assert propagation is not None
+        _core.exchange_interceptor(propagation.outer)
+        propagation.buffers.release()
         _values.fill(twin_of(self._param, "dual"), 0)

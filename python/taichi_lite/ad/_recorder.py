@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
@@ -10,10 +11,12 @@ from taichi_lite import _core, _runtime
 from taichi_lite._derivatives import DerivedKernel
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel
-from taichi_lite._twins import twin_of
+from taichi_lite._twins import borrowed_twin, twin_of
+from taichi_lite.ad._buffers import Buffer, Buffers, grids_in
+from taichi_lite.ad._launch import Launch, Launches
 from taichi_lite.ad._numbers import Numbers
 from taichi_lite.ad._python_scope import PythonScope
+from taichi_lite.ad._scalars import Scalars, tracked_arguments
 from taichi_lite.aot._load import SavedKernel
 
 
@@ -38,6 +41,12 @@ class Recorder:
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Runs a function that `grad_replaced` or `no_grad` has decorated."""
         return custom.__wrapped__(*args, **kwargs)
+
+    def before_launch(self, kernel: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        """A recorder within this one is about to run the kernel."""
+
+    def note_export(self, grid: Grid) -> None:
+        """Another library is about to get a view of the grid's memory."""
 
     def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         """Python reads one element, or all of them. No recorder is active during this call."""
@@ -64,6 +73,9 @@ class Differentiator(Recorder):
     python_scope: PythonScope
 
     def __init__(self) -> None:
+        self.buffers = Buffers(self.role)
+        self.launches = Launches(self.buffers)
+        self.outer: Recorder | None = None  # that of an enclosing tape's hand-written function
         self.numbers = Numbers(self)
         self.python_scope = PythonScope(self)
 
@@ -76,16 +88,48 @@ class Differentiator(Recorder):
         """Reverse mode only. `forward` does the step again, for `grad_check`."""
         raise NotImplementedError
 
+    def _borrowed(self, grid: Grid, buffer: Buffer) -> Grid:
+        assert buffer.role is not None
+        buffer.is_live = True
+        return cast("Grid", borrowed_twin(grid, buffer.role))
+
     def derivative_of(self, grid: Grid) -> Grid | None:
-        return cast("Grid | None", twin_of(grid, self.role))
+        buffer = self.buffers.of(grid)
+        if buffer.role is None or buffer.is_declared:
+            return cast("Grid | None", twin_of(grid, self.role))
+        return self._borrowed(grid, buffer)
 
     def lend_derivative(self, grid: Grid) -> Grid | None:
         """For a grid that receives a value with a derivative. None stops the derivative there."""
+        if (buffer := self.buffers.of(grid)).can_borrow:
+            self.buffers.lend(buffer)
         return self.derivative_of(grid)
 
     def has_used(self, grid: Grid) -> bool:
         """Whether a kernel may have read or written the grid."""
-        raise NotImplementedError
+        return self.buffers.of(grid).is_used
+
+    def lost_in_python(self, buffer: Buffer) -> Exception:
+        return TaichiRuntimeError(
+            f"Python reads '{buffer.name}', whose derivative is lost: {buffer.lost}"
+        )
+
+    def read_lost(self, grid: Grid, buffer: Buffer) -> None:
+        raise self.lost_in_python(buffer)
+
+    def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
+        if self.outer:
+            self.outer.note_read(grid, indices)
+        if (buffer := self.buffers.of(grid)).lost:
+            self.read_lost(grid, buffer)
+
+    def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
+        if self.outer:
+            self.outer.before_write(grid, indices)
+
+    def note_export(self, grid: Grid) -> None:
+        self.buffers.changes += 1
+        self.before_write(grid, None)
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         kernel = function._kernel
@@ -96,20 +140,37 @@ class Differentiator(Recorder):
         # The GUI draws with kernels of its own runtime.
         if kernel._runtime is not _runtime.current:
             return function(*args, **kwargs)
-        return self.run_kernel(function, kernel, args, kwargs)
+        if self.outer:
+            self.outer.before_launch(kernel, args, kwargs)
+        launch = self.launches.read(kernel, args, kwargs)
+        tracked = tracked_arguments(launch, self.numbers)
+        if tracked or (launch.analysis.returned and launch.returns_derivative()):
+            return self._run_with_scalars(Scalars(launch, tracked))
+        return self.run_launch(launch, functools.partial(function, *args, **kwargs))
 
-    def run_kernel(
-        self,
-        function: Callable[..., Any],
-        kernel: Kernel,
-        args: tuple[Any, ...],
-        kwargs: Mapping[str, Any],
-    ) -> Any:
+    def _run_with_scalars(self, scalars: Scalars) -> Any:
+        with recording_with(self):
+            scalars.write_arguments(self.numbers.is_tracked)
+        launch = self.launches.read(scalars.function._kernel, scalars.arguments, {})
+        result = self.run_launch(launch, functools.partial(scalars.function, *scalars.arguments))
+        self.after_scalars(scalars.array)
+        with recording_with(self):
+            return scalars.read_result(result, self.numbers)
+
+    def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        """`run_primal` runs the kernel as the user called it."""
         raise NotImplementedError
 
+    def after_scalars(self, array: Grid) -> None:
+        """A kernel has put its results in this array."""
+
     def note_opaque_use(self, value: Any, user: str) -> None:
-        if twin_of(value, self.role) is not None:
-            raise self._refusal(f"{user} on a value that has a .{self.role}")
+        grids = grids_in(value)
+        buffers = map(self.buffers.of, grids or [value])
+        if self.numbers.is_tracked(value) or any(buffer.is_varied for buffer in buffers):
+            raise self._refusal(f"{user} on a value that has a derivative")
+        for grid in grids:
+            self.before_write(grid, None)
 
     def _refusal(self, what: str) -> Exception:
         return TaichiRuntimeError(

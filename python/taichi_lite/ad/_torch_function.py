@@ -8,28 +8,26 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from taichi_lite import _core, _torch, _torch_modes
 from taichi_lite._annotations import NdarrayType, is_template
 from taichi_lite._bound_kernel import BoundKernel
-from taichi_lite._derivatives import ForwardKernel, ReverseKernel, reverse_mode
-from taichi_lite._errors import TaichiRuntimeTypeError
+from taichi_lite._derivatives import ForwardKernel, reverse_mode
+from taichi_lite._errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from taichi_lite._kernel import Kernel
 from taichi_lite._torch_autograd import Derivative, Operation
 from taichi_lite._tracing import TracedKernel
+from taichi_lite.ad._analysis import ReversePlan
+from taichi_lite.ad._buffers import Buffers
+from taichi_lite.ad._launch import Launch, Launches, lasting_values
+from taichi_lite.ad._log import run_with_log
 from taichi_lite.ad._recorder import recording_with
-from taichi_lite.ad._tape import frozen_arguments
-
-
-class _Backward(ReverseKernel):
-    """Fields are constants to PyTorch, so their gradients and duals are left alone."""
-
-    def _derive(self, traced: TracedKernel) -> TracedKernel:
-        return super()._derive(traced._replace(fields=()))
 
 
 class _Forward(ForwardKernel):
+    """Fields are constants to PyTorch, so their duals are left alone."""
+
     def _derive(self, traced: TracedKernel) -> TracedKernel:
         traced = traced._replace(fields=())
         if traced.kernel.draws_random_numbers():
@@ -39,8 +37,18 @@ class _Forward(ForwardKernel):
         return super()._derive(traced)
 
 
+class _Run(NamedTuple):
+    """What the backward pass takes from one launch."""
+
+    plan: ReversePlan
+    values: list[Any]  # the arguments but for the tensors, and then the log if there is one
+
+
 class _Call(Operation):
-    """One call. `tensors` and `outputs` are positions among the kernel's arguments."""
+    """One call. `tensors`, `outputs` and `wanted` are positions among the kernel's arguments.
+
+    Under `vmap` it is launched many times. So its last result is the number of the launch.
+    """
 
     def __init__(self, function: Any, values: list[Any]) -> None:
         self.function = function
@@ -48,6 +56,7 @@ class _Call(Operation):
         self.name = f"the kernel {self.kernel.name}()"
         self.tensors: list[int] = []
         self.outputs: list[int] = []
+        self.wanted: list[int] = []  # those that have a gradient in the backward pass
         for k, (parameter, value) in enumerate(zip(self.kernel._parameters, values, strict=True)):
             if isinstance(parameter.annotation, NdarrayType) and _torch.is_tensor(value):
                 self.tensors.append(k)
@@ -61,12 +70,20 @@ class _Call(Operation):
                         tensor
                     ) or _torch_modes.tangent_problem(tensor):
                         raise parameter.refusal(value, problem)
-        frozen = frozen_arguments(self.kernel, values, {})
-        self._values = [None if k in self.tensors else v for k, v in enumerate(frozen)]
+        self._values = [None if k in self.tensors else v for k, v in enumerate(values)]
+        self._runs: list[_Run | TaichiSyntaxError] = []
+        # Within a transform, a tensor may not show that an outer one differentiates it.
+        is_transformed = _torch_modes.is_transforming()
+        self._needed = [
+            k
+            for k in self.tensors
+            if is_transformed
+            or (values[k].requires_grad and sys.modules["torch"].is_grad_enabled())
+        ]
 
-    def _arguments(self, tensors: Sequence[Any]) -> list[Any]:
+    def _arguments(self, others: Sequence[Any], tensors: Sequence[Any]) -> list[Any]:
         """The tensors are new objects, so that giving one a `.grad` or `.dual` affects no other."""
-        values = list(self._values)
+        values = list(others)
         for k, tensor in zip(self.tensors, tensors, strict=True):
             values[k] = tensor.detach()
         return values
@@ -90,46 +107,79 @@ class _Call(Operation):
             )
         return outputs
 
+    def _plan(self, launch: Launch) -> ReversePlan:
+        """PyTorch guards the tensors. All else that the backward pass reads goes into the log."""
+        arrays = launch.analysis.traced.arrays
+        guarded = {arrays[k] for k in self.tensors}
+        unstable = frozenset(range(len(launch.buffers))) - guarded
+        return launch.analysis.reverse_plan(
+            tuple((arrays[k], "grad") for k in self.wanted), unstable
+        )
+
+    def _run_recorded(self, values: list[Any]) -> _Run | TaichiSyntaxError:
+        self.wanted = [
+            k
+            for k in self.tensors
+            if self._differentiates(k, values[k])
+            and (
+                k in (*self._needed, *self.outputs)
+                or self.kernel._parameters[k].annotation.needs_grad
+            )
+        ]
+        launch = Launches(Buffers("grad")).read(self.kernel, tuple(values), {})
+        try:
+            plan = self._plan(launch)
+        except TaichiSyntaxError as error:  # which matters only if there is a backward pass
+            self.function(*values)
+            return error
+        lasting = lasting_values(launch.analysis, values)
+        if plan.forward is None:
+            self.function(*values)
+        elif plan.log_size is None:
+            plan.forward(*lasting)
+        else:
+            lasting.append(run_with_log(launch, plan, plan.forward, lasting)[1])
+        return _Run(plan, [None if k in self.tensors else v for k, v in enumerate(lasting)])
+
     def run(self, *tensors: Any) -> tuple[Any, ...]:
-        values = self._arguments(tensors)
+        values = self._arguments(self._values, tensors)
         self.outputs = self._find_outputs(values)
         self._copy_outputs(values)
         with recording_with(None):
-            self.function(*values)
-        return tuple(values[k] for k in self.outputs)
+            if self._needed:
+                self._runs.append(self._run_recorded(values))
+            else:
+                self.function(*values)
+        return *(values[k] for k in self.outputs), sys.modules["torch"].tensor(len(self._runs) - 1)
 
     def save(self, context: Any, tensors: Sequence[Any], results: Sequence[Any]) -> None:
-        made = dict(zip(self.outputs, results, strict=True))
+        made = dict(zip(self.outputs, results[:-1], strict=True))
         # The backward pass reads the outputs as the kernel left them.
         context.save_for_backward(
-            *(made.get(k, t) for k, t in zip(self.tensors, tensors, strict=True))
+            *(made.get(k, t) for k, t in zip(self.tensors, tensors, strict=True)), results[-1]
         )
         context.save_for_forward(*tensors)
         context.mark_non_differentiable(
-            *(t for k, t in made.items() if not self._differentiates(k, t))
+            *(t for k, t in made.items() if not self._differentiates(k, t)), results[-1]
         )
 
     def gradients(self, context: Any, *gradients: Any) -> Sequence[Any]:
-        saved, needed = context.saved_tensors, context.needs_input_grad[1:]
-        wanted = [
-            k
-            for k, tensor, is_needed in zip(self.tensors, saved, needed, strict=True)
-            if self._differentiates(k, tensor)
-            and (is_needed or k in self.outputs or self.kernel._parameters[k].annotation.needs_grad)
-        ]
-        run = functools.partial(self._run_backward, wanted)
-        found = dict(zip(wanted, Derivative(self.name, run)(*saved, *gradients), strict=True))
+        run = Derivative(self.name, self._run_backward)
+        found = dict(zip(self.wanted, run(*context.saved_tensors, *gradients[:-1]), strict=True))
         return [found.get(k) for k in self.tensors]
 
-    def _run_backward(self, wanted: list[int], *tensors: Any) -> tuple[Any, ...]:
-        """Takes the saved tensors, then a gradient for each output."""
-        values = self._arguments(tensors[: len(self.tensors)])
-        given = dict(zip(self.outputs, tensors[len(self.tensors) :], strict=True))
-        for k in wanted:
+    def _run_backward(self, *tensors: Any) -> tuple[Any, ...]:
+        """Takes the saved tensors, the number of the launch, then a gradient for each output."""
+        number, *gradients = tensors[len(self.tensors) :]
+        if isinstance(run := self._runs[int(number)], Exception):
+            raise run
+        values = self._arguments(run.values, tensors[: len(self.tensors)])
+        given = dict(zip(self.outputs, gradients, strict=True))
+        for k in self.wanted:
             values[k].grad = _copy(given[k]) if k in given else values[k].new_zeros(values[k].shape)
         with recording_with(None):
-            _Backward.of_call(self.kernel, values, {})(*values)
-        return tuple(values[k].grad for k in wanted)
+            run.plan.backward()(*values)
+        return tuple(values[k].grad for k in self.wanted)
 
     def tangents(self, context: Any, *tangents: Any) -> Sequence[Any]:
         saved = context.saved_tensors
@@ -141,11 +191,11 @@ class _Call(Operation):
         run = functools.partial(self._run_forward, list(given))
         outputs = [k for k in self.outputs if k in given]
         found = dict(zip(outputs, Derivative(self.name, run)(*saved, *given.values()), strict=True))
-        return [found.get(k) for k in self.outputs]
+        return [*(found.get(k) for k in self.outputs), None]
 
     def _run_forward(self, seeded: list[int], *tensors: Any) -> tuple[Any, ...]:
         """Takes the call's tensors, then a tangent for each position in `seeded`."""
-        values = self._arguments(tensors[: len(self.tensors)])
+        values = self._arguments(self._values, tensors[: len(self.tensors)])
         self._copy_outputs(values)
         for k, tangent in zip(seeded, tensors[len(self.tensors) :], strict=True):
             is_usable = k not in self.outputs and tangent.dtype == values[k].dtype
@@ -177,7 +227,7 @@ class TorchFunction:
             for value in values:
                 recorder.note_opaque_use(value, "a PyTorch function")
         call = _Call(self._function, values)
-        outputs = call(*(values[k] for k in call.tensors))
+        outputs = call(*(values[k] for k in call.tensors))[:-1]
         return outputs[0] if len(outputs) == 1 else outputs
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

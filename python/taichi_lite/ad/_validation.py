@@ -16,10 +16,11 @@ from taichi_lite._derivatives import Derivation, DerivedKernel, twin_components
 from taichi_lite._errors import TaichiAssertionError
 from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
-from taichi_lite._ndarray import Ndarray, ndarray
+from taichi_lite._ndarray import Ndarray, zeros_like
 from taichi_lite._tracing import ArrayTwin, Component, KernelField, TracedKernel
 from taichi_lite._tracing.triplets import BuilderType
 from taichi_lite.ad._clearing import bytes_of
+from taichi_lite.ad._foreign import identity_of
 from taichi_lite.ad._recorder import Recorder
 
 _NEEDED = 1  # `Mark::needed` in validate.cpp
@@ -73,18 +74,9 @@ class _CheckingKernel(_MarkingKernel):
     marks_reads = False
 
 
-def _identity(array: Any) -> object:
-    """Equal for two views of the same elements."""
-    if isinstance(array, np.ndarray):
-        return array.ctypes.data, array.dtype, array.shape, array.strides
-    if _torch.is_tensor(array):
-        return array.data_ptr(), array.dtype, array.shape, array.stride()
-    return id(array)
-
-
 def _zeros_like(array: Any) -> Any:
     if isinstance(array, Ndarray):
-        return ndarray(array._declared_type(), array.shape)
+        return zeros_like(array)
     if isinstance(array, np.ndarray):
         return np.zeros(array.shape, array.dtype)
     if _torch.is_tensor(array):
@@ -103,13 +95,13 @@ class Validator(Recorder):
             bytes_of(marks).fill([0])
 
     def marks_of(self, array: Any) -> Any:
-        key = _identity(array)
+        key = identity_of(array)
         if key not in self._array_marks:
             self._array_marks[key] = array, _zeros_like(array)
         return self._array_marks[key][1]
 
-    def run_marking(self, kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        return self._run(_MarkingKernel.of_call(kernel, args, kwargs), args, kwargs)
+    def run_marking(self, function: Any, *args: Any) -> Any:
+        return self._run(_MarkingKernel.of_call(function._kernel, args, {}), args, {})
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         kernel = function._kernel
@@ -126,7 +118,7 @@ class Validator(Recorder):
 
     def _view_of_marks(self, grid: Grid) -> _core.FieldView | None:
         if not isinstance(grid, KernelField):
-            known = self._array_marks.get(_identity(grid))
+            known = self._array_marks.get(identity_of(grid))
             return known[1]._host_view() if known else None
         storage, shown = grid._storage()
         components = storage.components if shown is None else storage.components[shown : shown + 1]

@@ -10,6 +10,7 @@ from taichi_lite import _core, _runtime
 from taichi_lite._dtypes import f32
 from taichi_lite._errors import TaichiIndexError, TaichiRuntimeError
 from taichi_lite._ndarray import Ndarray
+from taichi_lite._opaque import refuse_derivatives
 from taichi_lite._reshaping import array_on
 from taichi_lite._tracing import triplets
 from taichi_lite.linalg import _arguments
@@ -95,6 +96,7 @@ class SparseMatrixBuilder(triplets.Builder):
         It raises if there were too many, or one was out of range. As after a success, the builder
         is then empty and can be filled again. Taichi's two arguments change nothing.
         """
+        refuse_derivatives("SparseMatrixBuilder.build()", self)
         if dtype is not None:
             _arguments.real_type(dtype)
         try:

@@ -53,13 +53,9 @@ void Element::store(Value value) const {
   builder.append(Op::store, {}, joined(address, value), {.target = buffer});
 }
 
-void Element::update(AtomicOp op, Value value) const {
-  builder.append(Op::atomic, value->type, joined(address, value), {.target = buffer, .atomic = op});
-}
-
-Value Element::exchange(Value value) const {
+Value Element::update(AtomicOp op, Value value) const {
   return builder.append(Op::atomic, value->type, joined(address, value),
-                        {.target = buffer, .atomic = AtomicOp::exchange});
+                        {.target = buffer, .atomic = op});
 }
 
 }  // namespace taichi_lite::passes::autodiff

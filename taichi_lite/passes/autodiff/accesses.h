@@ -28,8 +28,8 @@ struct Element {
 
   [[nodiscard]] ir::Value load() const;
   void store(ir::Value value) const;
-  void update(ir::AtomicOp op, ir::Value value) const;
-  [[nodiscard]] ir::Value exchange(ir::Value value) const;
+  // Gives the old value.
+  ir::Value update(ir::AtomicOp op, ir::Value value) const;  // NOLINT(modernize-use-nodiscard)
 };
 
 }  // namespace taichi_lite::passes::autodiff

@@ -6,11 +6,9 @@
 #include "taichi_lite/passes/autodiff/obstacles.h"
 
 namespace taichi_lite::passes::autodiff {
-namespace {
 
 using namespace ir;
 
-// The bits of a float are followed too, so that a float made from them can be refused.
 bool carries_change(Value source, Value dependent) {
   if (dependent->category() != Category::arithmetic) return true;
   const OpInfo& declared = info(dependent->op);
@@ -19,8 +17,6 @@ bool carries_change(Value source, Value dependent) {
   if (dependent->op == Op::cast) return is_float(source->dtype()) == is_float(dependent->dtype());
   return !is_float(dependent->dtype()) || declared.derivative != derivative::zero;
 }
-
-}  // namespace
 
 NodeMap<bool> find_active_values(Kernel& kernel, Twins& twins, std::string_view role) {
   const Graph& graph = *kernel.tasks[0].graph;

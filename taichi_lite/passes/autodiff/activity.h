@@ -7,6 +7,10 @@
 
 namespace taichi_lite::passes::autodiff {
 
+// Whether a derivative passes along this step of the data flow. The bits of a float are followed
+// too, so that a float made from them can be refused.
+bool carries_change(ir::Value source, ir::Value dependent);
+
 // Marks the floats that depend smoothly on a buffer with a twin, and on which such a buffer depends
 // in turn. The internal buffers that they pass through are given twins with this role.
 ir::NodeMap<bool> find_active_values(ir::Kernel& kernel, Twins& twins, std::string_view role);

@@ -225,7 +225,7 @@ class Reverser : public Rewriter {
   // Of several iterations that write one element, only one gets its gradient.
   Value consume(const Node& write, const Element& gradient) {
     const Value nothing = builder().constant(gradient.dtype, 0);
-    if (contended_.contains(write.target)) return gradient.exchange(nothing);
+    if (contended_.contains(write.target)) return gradient.update(AtomicOp::exchange, nothing);
     const Value value = gradient.load();
     gradient.store(nothing);
     return value;
@@ -239,8 +239,7 @@ class Reverser : public Rewriter {
 
   Adjoint reverse_racing_store(const Node& store, const Element& gradient) {
     Builder& b = builder();
-    const Value stayed = is_same_but_for_rounding(b, mapped(store.operands.back()),
-                                                  element(store, store.target).load());
+    const Value stayed = is_same_but_for_rounding(b, mapped(store.operands.back()), reload(store));
     const Value waits = b.unary(Op::bit_not, stayed);
     if (!races_->second_round) races_->deferred.update(AtomicOp::bit_or, b.cast(waits, DType::i32));
     return {consume_if(races_->second_round ? waits : stayed, store, gradient), true};
@@ -307,7 +306,8 @@ class Reverser : public Rewriter {
 
   void reverse_parallel(const Node& node, Adjoints& adjoints) {
     Builder& b = builder();
-    contended_ = contended_buffers(kernel_, source(), node);
+    if (!kernel_.hints[node.target].in_order)
+      contended_ = contended_buffers(kernel_, source(), node);
     if (std::set<int> racing = racing_buffers(kernel_, source(), node, gradients_);
         !racing.empty()) {
       met_races_ = true;
@@ -513,14 +513,28 @@ BackwardPass build_backward_pass(const Kernel& prepared, Twins gradients) {
     needed[access] = needed[access] || remainder.loaded[load];
   }
   kernel.tasks[0].graph = remainder.graph;
+  NodeMap<bool> read = needed;
   // Telling racing stores apart takes more values. It copes if they are stale, so they do not count
   // as needed, and it is left out if they cannot be computed.
   if (plain.met_races()) {
     Reverser careful(kernel, graph, gradients, active, true);
-    const auto better = drop_unread_writes(kernel, *careful.build()).graph;
-    if (Obstacles::are_absent(*better)) kernel.tasks[0].graph = better;
+    const std::shared_ptr<const Graph> in_rounds = careful.build();
+    const Remainder better = drop_unread_writes(kernel, *in_rounds);
+    if (Obstacles::are_absent(*better.graph)) {
+      kernel.tasks[0].graph = better.graph;
+      for (const auto& [access, load] : careful.loads()) {
+        read[access] = read[access] || better.loaded[load];
+      }
+    }
   }
-  return {std::move(kernel), std::move(active), std::move(needed)};
+  Signature& signature = kernel.signature;
+  signature.name += "_grad";
+  signature.results.clear();
+  signature.result_slots = 0;
+  signature.messages.clear();
+  signature.uses_random = false;
+  mark_written_parameters(kernel);
+  return {std::move(kernel), std::move(active), std::move(needed), std::move(read)};
 }
 
 }  // namespace taichi_lite::passes::autodiff

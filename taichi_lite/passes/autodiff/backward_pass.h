@@ -1,7 +1,8 @@
 // Builds the code that takes gradients from the outputs of a kernel to its inputs.
 //
-// Nothing is kept from the forward launch. Each region is computed again without its effects, and
-// then its nodes are visited in reverse. Loads therefore see memory as it is after that launch.
+// Each region is computed again without its effects, and then its nodes are visited in reverse.
+// Loads therefore see memory as it is after the forward launch. value_log.h supplies what is gone
+// by then.
 #pragma once
 
 #include "taichi_lite/passes/autodiff/twins.h"
@@ -14,6 +15,7 @@ struct BackwardPass {
   // the atomic minima and maxima whose outcome is read.
   ir::NodeMap<bool> active;
   ir::NodeMap<bool> needed;
+  ir::NodeMap<bool> read;  // those, and what else it takes to tell racing stores apart
 };
 
 BackwardPass build_backward_pass(const ir::Kernel& prepared, Twins gradients);

@@ -192,7 +192,7 @@ class TangentBuilder : public Rewriter {
       dual.store(chain(op, operands, builder().binary(op, operands[0], operands[1]),
                        {tangents_[&atomic], tangents_[data]}));
     } else {
-      tangents_[&atomic] = dual.exchange(tangent(data));
+      tangents_[&atomic] = dual.update(AtomicOp::exchange, tangent(data));
     }
   }
 

@@ -4,8 +4,10 @@
 #include "taichi_lite/passes/autodiff/isolate_shared_variables.h"
 #include "taichi_lite/passes/autodiff/reuse_loads.h"
 #include "taichi_lite/passes/autodiff/stop_gradients.h"
+#include "taichi_lite/passes/ordered_loops.h"
 #include "taichi_lite/passes/privatize_variables.h"
 #include "taichi_lite/passes/promote_variables.h"
+#include "taichi_lite/passes/separate_spectra.h"
 #include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -18,6 +20,14 @@ void prepare(ir::Kernel& kernel) {
   promote_variables_up_to(kernel, largest_variable);
   reuse_loads(kernel);
   complete_iterations(kernel);
+}
+
+void prepare_for_reverse_mode(ir::Kernel& kernel, const Twins& gradients) {
+  // The gradient of a shared element passes from each iteration to the one before it.
+  for (const OrderedLoop& loop : find_ordered_loops(kernel, Reductions::ordered))
+    kernel.hints[loop.hints].in_order = true;
+  prepare(kernel);
+  separate_spectra(kernel, gradients, Differentiation::reverse);
 }
 
 }  // namespace taichi_lite::passes::autodiff

@@ -1,7 +1,7 @@
 // Takes a traced kernel to the form that `build_backward_pass` reads. It still does the same.
 #pragma once
 
-#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/passes/autodiff/twins.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -9,5 +9,7 @@ namespace taichi_lite::passes::autodiff {
 inline constexpr int largest_variable = 1024;
 
 void prepare(ir::Kernel& kernel);
+// It also orders the loops whose iterations plainly depend on one another, and separates spectra.
+void prepare_for_reverse_mode(ir::Kernel& kernel, const Twins& gradients);
 
 }  // namespace taichi_lite::passes::autodiff

@@ -12,6 +12,7 @@ using namespace ir;
 
 std::set<int> racing_buffers(const Kernel& kernel, const Graph& graph, const Node& loop,
                              const Twins& gradients) {
+  if (kernel.hints[loop.target].in_order) return {};
   const analysis::Accesses accesses(kernel, loop.regions[0], {});
   for (const auto& [buffer, gradient] : gradients) {
     const bool is_read = std::ranges::any_of(accesses.to(buffer), &Node::used);

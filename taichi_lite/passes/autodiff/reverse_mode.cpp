@@ -8,8 +8,6 @@
 #include "taichi_lite/passes/autodiff/obstacles.h"
 #include "taichi_lite/passes/autodiff/overwrites.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
-#include "taichi_lite/passes/ordered_loops.h"
-#include "taichi_lite/passes/separate_spectra.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -44,21 +42,10 @@ void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Twin
 }  // namespace
 
 Kernel reverse_mode(Kernel traced, const Twins& gradients) {
-  // The gradient of a shared element passes from each iteration to the one before it.
-  for (const OrderedLoop& loop : find_ordered_loops(traced, Reductions::ordered))
-    traced.hints[loop.hints].in_order = true;
-  prepare(traced);
-  separate_spectra(traced, gradients, Differentiation::reverse);
+  prepare_for_reverse_mode(traced, gradients);
   refuse_extrema_of_sums(traced, *traced.tasks[0].graph, gradients);
   BackwardPass backward = build_backward_pass(traced, gradients);
   refuse_overwrites(traced, backward);
-  Signature& signature = backward.kernel.signature;
-  signature.name += "_grad";
-  signature.results.clear();
-  signature.result_slots = 0;
-  signature.messages.clear();
-  signature.uses_random = false;
-  mark_written_parameters(backward.kernel);
   return std::move(backward.kernel);
 }
 

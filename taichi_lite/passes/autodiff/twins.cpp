@@ -31,6 +31,12 @@ int add_memory_parameter(Kernel& kernel, std::int64_t bytes) {
   return add_parameter(kernel, {.kind = Parameter::Kind::memory, .name = name, .bytes = bytes});
 }
 
+int add_array(Kernel& kernel, const std::string& name, DType type) {
+  const int parameter = add_parameter(kernel, {Parameter::Kind::array, name, type, {}, 1});
+  kernel.buffers.push_back({Buffer::Kind::array, name, type, {}, 1, parameter});
+  return static_cast<int>(kernel.buffers.size()) - 1;
+}
+
 int add_field_twin(Kernel& kernel, int buffer, std::string_view role,
                    std::vector<Buffer::Component> components) {
   expect(components.size() == kernel.buffers.at(buffer).components.size(),

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +16,9 @@ using Twins = std::map<int, int>;
 
 // Gives the number of a new memory parameter.
 int add_memory_parameter(ir::Kernel& kernel, std::int64_t bytes);
+
+// Gives the buffer of a new last parameter, which is an array of scalars with one axis.
+int add_array(ir::Kernel& kernel, const std::string& name, DType type);
 
 // These give the twin's number, and name it after the buffer and its role.
 

@@ -1,0 +1,157 @@
+"""What is derived from one specialisation of a kernel, and kept for every later tape."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any
+
+from taichi_lite import _core
+from taichi_lite._annotations import NdarrayType, is_template
+from taichi_lite._derivatives import Derivation, twin_components
+from taichi_lite._kernel import Kernel
+from taichi_lite._parameters import ArrayType, Parameter
+from taichi_lite._tracing import TracedKernel
+
+# The role of each buffer's derivative, for those that have one.
+Roles = tuple[tuple[int, str], ...]
+
+
+class BuiltKernel(Kernel):
+    """Runs code that is traced already. Its template arguments count for nothing: pass None."""
+
+    role: str | None = None  # as for a `DerivedKernel`
+
+    def __init__(self, model: Kernel, name: str, traced: TracedKernel) -> None:
+        self._runtime = model._runtime
+        self.name = name
+        self.launcher = _core.Launcher()
+        self._parameters = list(model._parameters)
+        self._specialisations, self._traces, self.derived = {}, {}, {}
+        self.traced = traced
+
+    def add_array(self, name: str, parameter: int) -> None:
+        """Lets a further argument fill this parameter of the traced code."""
+        self._parameters.append(Parameter(self.name, name, NdarrayType(), ()))
+        self.traced = self.traced._replace(parameters=(*self.traced.parameters, parameter))
+
+    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> TracedKernel:
+        return self.traced
+
+
+def _derivation(traced: TracedKernel, mode: str, roles: Roles) -> Derivation:
+    derivation = Derivation(traced, mode)
+    fields = {use.buffer: use for use in traced.fields}
+    arguments = {buffer: argument for argument, buffer in traced.arrays.items()}
+    for buffer, role in roles:
+        if buffer in fields:
+            derivation.add_field_twin(fields[buffer], twin_components(fields[buffer], role, None))
+        else:
+            derivation.add_array_twin(arguments[buffer], role)
+    return derivation
+
+
+class ReversePlan:
+    """The forward and the backward kernel, for one choice of the buffers that have gradients."""
+
+    def __init__(self, analysis: Analysis, roles: Roles, unstable: frozenset[int]) -> None:
+        self._primal = analysis.primal._kernel
+        self._derivation = _derivation(analysis.traced, "grad", roles)
+        self._recording = self._derivation.native.record(analysis.aliased, set(unstable))
+        self.flows = analysis.flows
+        self.differentiated = frozenset(number for number, _ in roles)
+        self.borrowers = [number for number, role in roles if role != "grad"]
+        self.outputs = self.differentiated & analysis.written
+        self.last_log_words = 0
+        self.needs, self.log_size = self._recording.needs, self._recording.log_size
+        code = self._recording.forward
+        self.forward = None
+        if code is not None:
+            # Of the gradients of arrays, it is given only those that the kernel's source names.
+            traced = self._derivation.finish(code)._replace(twins=analysis.traced.twins)
+            self.forward = self._built("", traced)
+        self._backward: dict[frozenset[int], Callable[..., Any]] = {}
+
+    def _built(self, suffix: str, traced: TracedKernel) -> _core.KernelFunction:
+        kernel = BuiltKernel(self._primal, self._primal.name + suffix, traced)
+        kernel.role = "grad" if suffix else None
+        if self.log_size is not None:
+            kernel.add_array("log", traced.kernel.parameter_count - 1)
+        return _core.KernelFunction(kernel)
+
+    def backward(self, left_out: frozenset[int] = frozenset()) -> Callable[..., Any]:
+        """It takes the forward kernel's arguments, and ignores the gradients of those buffers."""
+        if left_out not in self._backward:
+            code = self._derivation.native.backward_kernel(self._recording, set(left_out))
+            traced = self._derivation.finish(code)._replace(result_types=(), returns_tuple=False)
+            self._backward[left_out] = self._built("_grad", traced)
+        return self._backward[left_out]
+
+
+class Analysis:
+    """It refers to no template argument, and lasts as long as its specialisation."""
+
+    def __init__(self, kernel: Kernel, traced: TracedKernel, aliased: bool) -> None:
+        self.name, self.traced, self.aliased = kernel.name, traced, aliased
+        self.parameters = kernel._parameters
+        self.primal = _core.KernelFunction(BuiltKernel(kernel, kernel.name, traced))
+        self.templates = [k for k, p in enumerate(self.parameters) if is_template(p.annotation)]
+        self.by_value = [
+            k for k in range(len(self.parameters)) if k not in (*self.templates, *traced.arrays)
+        ]
+        self.positions = {buffer: position for position, buffer in traced.arrays.items()}
+        survey = _core.Survey(traced.kernel, aliased)
+        self.reads, self.writes = survey.reads, survey.writes
+        self.written: frozenset[int] = frozenset(self.writes.buffers)
+        self.flows: Mapping[int, set[int]] = survey.flows
+        self.returned: set[int] = survey.returned
+        self._derived: dict[object, Any] = {}
+
+    def _once(self, key: object, build: Callable[[], Any]) -> Any:
+        if key not in self._derived:
+            self._derived[key] = build()
+        return self._derived[key]
+
+    def _key(self, roles: Roles) -> object:
+        """A kernel is bound to the memory of its fields' derivatives, which can be destroyed."""
+        fields = {use.buffer: use for use in self.traced.fields}
+        places = [twin_components(fields[k], role, None)[0] for k, role in roles if k in fields]
+        return roles, *places
+
+    def reverse_plan(self, roles: Roles, unstable: frozenset[int]) -> ReversePlan:
+        build = functools.partial(ReversePlan, self, roles, unstable)
+        plan: ReversePlan = self._once(("grad", self._key(roles), unstable), build)
+        return plan
+
+    def forward_kernel(self, roles: Roles) -> Any:
+        def build() -> _core.KernelFunction:
+            derivation = _derivation(self.traced, "dual", roles)
+            traced = derivation.finish(derivation.native.forward_mode())
+            kernel = BuiltKernel(self.primal._kernel, self.name + "_dual", traced)
+            return _core.KernelFunction(kernel)
+
+        return self._once(("dual", self._key(roles)), build)
+
+    def with_scalars(self, parameters: Sequence[int]) -> Any:
+        """The kernel with one more array, which holds these parameters and then the results."""
+
+        def build() -> _core.KernelFunction:
+            code, buffer = _core.expose_scalars(self.traced.kernel, parameters)
+            arrays = {**self.traced.arrays, len(self.parameters): buffer}
+            traced = self.traced._replace(kernel=code, arrays=arrays)
+            kernel = BuiltKernel(self.primal._kernel, self.name, traced)
+            kernel.add_array("scalars", code.parameter_count - 1)
+            return _core.KernelFunction(kernel)
+
+        return self._once(("scalars", *parameters), build)
+
+
+_analyses: MutableMapping[_core.Specialisation, dict[bool, Analysis]] = weakref.WeakKeyDictionary()
+
+
+def analysis_of(kernel: Kernel, call: _core.BoundCall) -> Analysis:
+    known = _analyses.setdefault(call.specialisation, {})
+    if call.aliased not in known:
+        known[call.aliased] = Analysis(kernel, kernel._traces[call.specialisation], call.aliased)
+    return known[call.aliased]

@@ -1,0 +1,210 @@
+"""What a tape or forward mode knows about each field and array that it meets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from taichi_lite import _core, _runtime
+from taichi_lite._derivatives import twin_components
+from taichi_lite._field import GridField
+from taichi_lite._grid import Grid
+from taichi_lite._ndarray import Ndarray, zeros_like
+from taichi_lite._snode import place_twins
+from taichi_lite._struct_field import StructField
+from taichi_lite._tracing import FieldStorage, FieldUse
+from taichi_lite._twins import BORROWED, twin_of
+from taichi_lite.ad import _foreign
+
+# For each axis, the first index and the one after the last.
+Box = Sequence[tuple[int, int]]
+
+
+class Buffer:
+    """One without a derivative of its own borrows one, when a derivative first flows into it."""
+
+    name: str
+    view: Any = None  # our own memory, which a tape can save and put back
+    role: str | None = None  # that of its derivative: the mode's own, or the borrowed one
+    can_borrow = False
+    is_constant = False  # a derivative stops here, because the user has said so
+    is_used = False  # by a kernel
+    is_live = False  # its borrowed gradient may be other than zero, by now in the backward pass
+    lost: str | None = None  # why it lacks the derivative that has flowed into it
+    is_lost_by_hand = False  # the cause is a function with a hand-written gradient
+    needed: Any = None  # the elements whose present values the backward pass reads
+    left: Any = None  # those that it may read, as a function with a hand-written gradient left them
+
+    def _track(self, view: _core.FieldView) -> None:
+        self.view, self.needed, self.left = view, _core.BoxSet(), _core.BoxSet()
+
+    @property
+    def is_varied(self) -> bool:
+        return self.role is not None or self.lost is not None
+
+    @property
+    def is_declared(self) -> bool:
+        return self.role in BORROWED
+
+    @property
+    def is_unstable(self) -> bool:
+        """Whether it may change with nothing to tell the tape, and no way to copy it."""
+        return self.needed is None or _core.is_exported(self.view)
+
+    def whole(self) -> Box:
+        raise NotImplementedError
+
+    def borrow(self, role: str) -> None:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """The tape or the forward mode has ended."""
+
+    def read(self, address: Sequence[int]) -> int | None:
+        """An integer at a component and indices, or None if there is none."""
+        try:
+            return int(self.view.read(address[1:], address[0]))
+        except IndexError:
+            return None
+
+
+class FieldBuffer(Buffer):
+    def __init__(self, storage: FieldStorage, scalars: tuple[Any, ...], role: str) -> None:
+        self.name = storage.name
+        self._storage, self._scalars = storage, scalars
+        self._track(self._view_at(storage.components))
+        if any(scalar.role for scalar in scalars):
+            self.needed = self.left = None  # the backward pass changes gradients itself
+        if twin_components(FieldUse(0, storage, scalars), role, None):
+            self.role = role
+        else:
+            self.can_borrow = bool(scalars) and all(each.may_borrow(role) for each in scalars)
+            self.is_constant = not self.can_borrow
+
+    def _view_at(self, components: Sequence[Any]) -> _core.FieldView:
+        dtype, element, extents, origin = self._storage[1:5]
+        core = _runtime.current().core
+        return _core.FieldView(core, dtype.code, element, extents, origin, components)
+
+    def whole(self) -> Box:
+        return [
+            (k, k + n) for k, n in zip(self._storage.origin, self._storage.extents, strict=True)
+        ]
+
+    def borrow(self, role: str) -> None:
+        # Compiled kernels are bound to its address, so it stays with the field for the next time.
+        place_twins(self._scalars, role)
+        components = twin_components(FieldUse(0, self._storage, self._scalars), role, None)
+        self._view_at(components).fill([0] * len(components))
+        self.role = role
+
+
+class NdarrayBuffer(Buffer):
+    def __init__(self, array: Ndarray, role: str) -> None:
+        self.name, self._array = "", array
+        self._track(array._host_view())
+        if twin_of(array, role) is not None:
+            self.role = role
+        else:
+            self.can_borrow = array.dtype.is_float and role not in array._constant_in
+            self.is_constant = not self.can_borrow
+
+    def whole(self) -> Box:
+        return [(0, extent) for extent in self._array.shape]
+
+    def borrow(self, role: str) -> None:
+        setattr(self._array, role, zeros_like(self._array))
+        self.role = role
+
+    def release(self) -> None:
+        if self.role is not None and not self.is_declared:
+            delattr(self._array, self.role)
+
+
+class ForeignBuffer(Buffer):
+    """An array of another library, or a sparse matrix builder. Neither can borrow a derivative."""
+
+    def __init__(self, array: Any, role: str) -> None:
+        self.name, self.array = "", array
+        self.span = _foreign.span_of(array)
+        if twin_of(array, role) is not None:
+            self.role = role
+        if hasattr(array, "_host_view"):
+            self.view = array._host_view()
+
+    @property
+    def is_unstable(self) -> bool:
+        return not _foreign.can_copy(self.array)
+
+    def read(self, address: Sequence[int]) -> int | None:
+        return _foreign.read_integer(self.array, address)
+
+    def overlaps(self, other: ForeignBuffer) -> bool:
+        return max(self.span[0], other.span[0]) < min(self.span[1], other.span[1])
+
+
+class Buffers:
+    """Holds each field and ndarray that it has seen, so that no other takes its identity."""
+
+    def __init__(self, role: str) -> None:
+        self.role = role
+        self.changes = 0  # rises when a buffer gains or loses a derivative, or is exported
+        self._own: dict[object, Buffer] = {}
+        self._by_grid: dict[int, tuple[Grid, Buffer]] = {}
+        self._lost: list[ForeignBuffer] = []
+
+    def __iter__(self) -> Any:
+        return iter(list(self._own.values()))
+
+    def of_field(self, storage: FieldStorage, scalars: tuple[Any, ...]) -> Buffer:
+        first = storage.components[0]
+        key = first.allocation, first.offset
+        if key not in self._own:
+            self._own[key] = FieldBuffer(storage, scalars, self.role)
+        buffer = self._own[key]
+        buffer.name = buffer.name or storage.name
+        return buffer
+
+    def of(self, value: Any) -> Buffer:
+        """For a field of scalars, vectors or matrices, or any array."""
+        if (known := self._by_grid.get(id(value))) is not None:
+            return known[1]
+        buffer: Buffer
+        if isinstance(value, GridField):
+            buffer = self.of_field(value._storage()[0], value._whole_scalars())
+        elif isinstance(value, Ndarray):
+            buffer = self._own[id(value)] = NdarrayBuffer(value, self.role)
+        else:
+            foreign = ForeignBuffer(value, self.role)
+            for other in self._lost:
+                if foreign.role is None and other.overlaps(foreign):
+                    foreign.lost, foreign.is_lost_by_hand = other.lost, other.is_lost_by_hand
+            return foreign
+        self._by_grid[id(value)] = value, buffer
+        return buffer
+
+    def lend(self, buffer: Buffer) -> None:
+        if buffer.role is None:
+            buffer.borrow(BORROWED[self.role])
+            self.changes += 1
+
+    def lose(self, buffer: Buffer, reason: str, *, by_hand: bool = False) -> None:
+        buffer.lost, buffer.is_lost_by_hand = reason, by_hand
+        self.changes += 1
+        if isinstance(buffer, ForeignBuffer):
+            self._lost.append(buffer)
+
+    def release(self) -> None:
+        for buffer in self._own.values():
+            buffer.release()
+
+
+def box_of(buffer: Buffer, indices: Sequence[int] | None) -> Box:
+    """That of one element, or of all."""
+    return buffer.whole() if indices is None else [(index, index + 1) for index in indices]
+
+
+def grids_in(value: Any) -> list[Grid]:
+    if isinstance(value, StructField):
+        return list(value._grids())
+    return [value] if isinstance(value, Grid) else []

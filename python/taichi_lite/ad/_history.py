@@ -1,0 +1,50 @@
+"""A tape's steps, with copies of what the backward pass needs and later steps destroy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from taichi_lite import _core
+from taichi_lite.ad._buffers import Box, Buffer
+
+
+class History:
+    """Each step notes what its gradient reads, in `Buffer.needed`. A write that meets that saves it
+    first, and adds a step that puts it back.
+
+    So state with an axis for time is never copied, and state that is stepped in place once a step.
+    """
+
+    def __init__(self) -> None:
+        self.steps: list[Callable[[], Any]] = []  # those of the backward pass, last first
+        self._saved: dict[Buffer, Any] = {}
+
+    def save(self, buffer: Buffer, box: Box) -> None:
+        self.steps.append(_core.SavedBox(buffer.view, box).restore)
+        if buffer not in self._saved:
+            self._saved[buffer] = _core.BoxSet()
+        self._saved[buffer].add(box)
+
+    def save_from(self, wanted: Any, buffer: Buffer, box: Box) -> None:
+        """Saves the part of the box that is in the set, and takes it out of that."""
+        if wanted is not None and (part := wanted.take(box)) is not None:
+            self.save(buffer, part)
+
+    def overwrite(self, buffer: Buffer, box: Box) -> None:
+        self.save_from(buffer.needed, buffer, box)
+        self.save_from(buffer.left, buffer, box)
+
+    def rewind(self) -> None:
+        """Runs the steps, and then gives the buffers the values that they have now."""
+        final = [
+            _core.SavedBox(buffer.view, box)
+            for buffer, saved in self._saved.items()
+            for box in saved.boxes()
+        ]
+        try:
+            while self.steps:
+                self.steps.pop()()
+        finally:
+            for each in final:
+                each.restore()

@@ -1,0 +1,196 @@
+"""One call of a kernel under a tape or forward mode, and how derivatives flow through it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from taichi_lite import _core, _struct, _torch
+from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
+from taichi_lite._kernel import Kernel
+from taichi_lite._matrix import Matrix, matrix_of
+from taichi_lite._twins import require_twin
+from taichi_lite.ad._analysis import Analysis, Roles, analysis_of
+from taichi_lite.ad._buffers import Buffer, Buffers
+
+_Derived = TypeVar("_Derived")
+
+
+def _frozen(value: Any) -> Any:
+    """A copy of what the caller could change before the backward pass."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_frozen, value))
+    if type(value) is dict:
+        return {key: _frozen(each) for key, each in value.items()}
+    if isinstance(value, Matrix):
+        return matrix_of(np.array(value.entries))
+    if isinstance(value, _struct.Struct):
+        return _struct.struct_of(_frozen(dict(value._members)), value._type)
+    if _torch.is_tensor(value):
+        return value.detach().clone()
+    return copy.copy(value) if isinstance(value, np.ndarray) else value
+
+
+def given_values(analysis: Analysis, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    if len(args) == len(analysis.parameters):
+        return list(args)
+    return [each.given(k, args, kwargs) for k, each in enumerate(analysis.parameters)]
+
+
+def lasting_values(analysis: Analysis, given: Sequence[Any]) -> list[Any]:
+    """The arguments of the analysis's kernels. Only the arrays among them can change."""
+    values = list(given)
+    for position in analysis.templates:
+        values[position] = None
+    for position in analysis.by_value:
+        if type(values[position]) not in (int, float):
+            values[position] = _frozen(values[position])
+    return values
+
+
+class _Site:
+    """What the launches of one specialisation share, under one tape or forward mode."""
+
+    def __init__(self, analysis: Analysis, known: Buffers) -> None:
+        self.analysis = analysis
+        self.buffers: list[Any] = [None] * analysis.traced.kernel.buffer_count
+        for use in analysis.traced.fields:
+            self.buffers[use.buffer] = known.of_field(use.storage, use.scalars)
+            self.buffers[use.buffer].is_used = True
+        self.needed = [buffer and buffer.needed for buffer in self.buffers]
+        self.constants = {
+            buffer
+            for position, buffer in analysis.traced.arrays.items()
+            if getattr(analysis.parameters[position].annotation, "needs_grad", None) is False
+        }
+        # What `Launch.derive` has given since the buffers last changed, by the state of the arrays.
+        self.changes = -1
+        self.derived: dict[object, Any] = {}
+
+
+class Launches:
+    def __init__(self, known: Buffers) -> None:
+        self._known = known
+        self._sites: dict[object, _Site] = {}
+
+    def read(self, kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
+        """Raises if the arguments are wrong, and runs nothing."""
+        call = kernel.launcher.bind(kernel, (*args, *kwargs.values()), tuple(kwargs))
+        key = call.specialisation, call.aliased
+        if (site := self._sites.get(key)) is None:
+            site = self._sites[key] = _Site(analysis_of(kernel, call), self._known)
+        return Launch(site, self._known, call, given_values(site.analysis, args, kwargs))
+
+
+class Launch:
+    """`buffers` and `needed` go by the numbers of the kernel's buffers, and have gaps."""
+
+    __slots__ = ("_known", "_site", "analysis", "buffers", "call", "given", "needed")
+
+    def __init__(
+        self, site: _Site, known: Buffers, call: _core.BoundCall, given: list[Any]
+    ) -> None:
+        self._site, self._known, self.call, self.given = site, known, call, given
+        self.analysis, self.buffers, self.needed = site.analysis, site.buffers, site.needed
+        if arrays := site.analysis.traced.arrays:
+            self.buffers, self.needed = self.buffers.copy(), self.needed.copy()
+            for position, number in arrays.items():
+                buffer = self.buffers[number] = known.of(given[position])
+                buffer.name, buffer.is_used = site.analysis.parameters[position].name, True
+                self.needed[number] = buffer.needed
+
+    def read(self, number: int, address: Sequence[int]) -> int | None:
+        buffer: Buffer | None = self.buffers[number]
+        return None if buffer is None else buffer.read(address)
+
+    def is_varied(self, number: int) -> bool:
+        buffer = self.buffers[number]
+        return buffer is not None and buffer.is_varied and number not in self._site.constants
+
+    def returns_derivative(self) -> bool:
+        """Whether a result may depend on a buffer that has a derivative."""
+        reached = {number for number in self.analysis.flows if self.is_varied(number)}
+        while more := set().union(*(self.analysis.flows.get(k, ()) for k in reached)) - reached:
+            reached |= more
+        return any(k in reached or self.is_varied(k) for k in self.analysis.returned)
+
+    def flows(self) -> Iterator[tuple[Buffer, Buffer]]:
+        """Each buffer with one that receives its derivative, until no more gain one."""
+        changes = None
+        while changes != self._known.changes:
+            changes = self._known.changes
+            for source, targets in self.analysis.flows.items():
+                for number in targets if self.is_varied(source) else ():
+                    target = self.buffers[number]
+                    if target and not target.is_constant and number not in self._site.constants:
+                        yield self.buffers[source], target
+
+    def refusal(self, source: Buffer, target: Buffer) -> Exception:
+        return TaichiRuntimeError(
+            f"{self.analysis.name}() computes '{target.name}' from '{source.name}', whose "
+            f"derivative is lost: {source.lost}"
+        )
+
+    def _spread(self) -> None:
+        for source, target in self.flows():
+            if target.is_declared and source.lost:
+                raise self.refusal(source, target)
+            if target.is_declared or target.lost:
+                continue
+            if source.lost:
+                self._known.lose(target, source.lost)
+            elif target.can_borrow:
+                self._known.lend(target)
+            else:
+                self._known.lose(
+                    target,
+                    f"it passed through the argument '{target.name}' of {self.analysis.name}(), "
+                    "which cannot hold one. Use a ti.ndarray or a tensor with requires_grad=True, "
+                    "or call that kernel from a function that is decorated with ti.ad.no_grad",
+                )
+
+    def _roles(self) -> Roles:
+        return tuple(
+            (number, buffer.role)
+            for number, buffer in enumerate(self.buffers)
+            if self.is_varied(number) and not buffer.lost
+        )
+
+    def _derive(self, build: Callable[[Launch, Roles], _Derived]) -> _Derived:
+        self._spread()
+        try:
+            return build(self, self._roles())
+        except TaichiSyntaxError as error:
+            outputs = [self.buffers[k] for k, _ in self._roles() if k in self.analysis.written]
+            borrowers = [buffer for buffer in outputs if not buffer.is_declared]
+            if not borrowers:
+                raise
+            # Those may be mere pictures or statistics, so it is an error only if they matter.
+            for buffer in borrowers:
+                self._known.lose(buffer, str(error))
+        derived = build(self, self._roles())
+        self._spread()
+        return derived
+
+    def _state_of_arrays(self) -> object:
+        buffers = map(self.buffers.__getitem__, self.analysis.traced.arrays.values())
+        return tuple((each.role, each.lost, each.is_constant, each.is_unstable) for each in buffers)
+
+    def derive(self, build: Callable[[Launch, Roles], _Derived]) -> _Derived:
+        """Lends a derivative to each buffer that one flows into, and builds a kernel with those."""
+        site, known = self._site, self._known
+        state = self._state_of_arrays() if self.analysis.traced.arrays else ()
+        if site.changes == known.changes and state in site.derived:
+            return site.derived[state]  # type: ignore[no-any-return]
+        for position in self.analysis.traced.arrays:
+            parameter = self.analysis.parameters[position]
+            if getattr(parameter.annotation, "needs_grad", None) and known.role == "grad":
+                require_twin(parameter, "grad", self.given[position])
+        derived = self._derive(build)
+        if site.changes != known.changes:
+            site.changes, site.derived = known.changes, {}
+        site.derived[self._state_of_arrays()] = derived
+        return derived

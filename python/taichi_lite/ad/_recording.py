@@ -1,0 +1,208 @@
+"""What a tape does with each kernel, write and hand-written gradient in its block."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._grid import Grid
+from taichi_lite.ad import _foreign, _values
+from taichi_lite.ad._analysis import ReversePlan, Roles
+from taichi_lite.ad._buffers import Buffer, ForeignBuffer, box_of
+from taichi_lite.ad._grad_check import GradientCheck
+from taichi_lite.ad._history import History
+from taichi_lite.ad._launch import Launch, lasting_values
+from taichi_lite.ad._log import run_with_log
+from taichi_lite.ad._observers import Observer, ReplacedCall
+from taichi_lite.ad._recorder import Differentiator, recording_with
+from taichi_lite.ad._tensor_versions import TensorVersions
+from taichi_lite.ad._validation import Validator
+
+
+def _plan_of(launch: Launch, roles: Roles) -> ReversePlan | None:
+    if launch.analysis.written.isdisjoint(number for number, _ in roles):
+        return None
+    unstable = [k for k, each in enumerate(launch.buffers) if each is None or each.is_unstable]
+    return launch.analysis.reverse_plan(roles, frozenset(unstable))
+
+
+def _idle_borrowers(plan: ReversePlan, buffers: Sequence[Buffer]) -> frozenset[int]:
+    """The buffers whose borrowed gradient is zero, and stays so. All others become live."""
+    idle = {number for number in plan.borrowers if not buffers[number].is_live}
+    while awakened := {k for k in idle if (plan.flows.get(k, set()) & plan.differentiated) - idle}:
+        idle -= awakened
+        for number in awakened:
+            buffers[number].is_live = True
+    return frozenset(idle)
+
+
+class _BackwardLaunch(NamedTuple):
+    plan: ReversePlan
+    buffers: Sequence[Buffer]
+    values: list[Any]
+    parts: dict[int, _foreign.Part]  # of the foreign arrays that it reads, by their positions
+    copies: _foreign.Copies
+
+    def run(self) -> None:
+        plan, values = self.plan, self.values
+        idle = _idle_borrowers(plan, self.buffers) if plan.borrowers else frozenset()
+        if idle >= plan.outputs:
+            return
+        for position, part in self.parts.items():
+            values[position] = self.copies.stand_in(part)
+        plan.backward(idle)(*values)
+
+
+class Recording(Differentiator):
+    name, role = "Tape", "grad"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.history = History()
+        self.copies = _foreign.Copies()
+        self.versions = TensorVersions()
+        self.validator: Validator | None = None
+        self.check: GradientCheck | None = None
+        self._replay: list[Callable[[], Any]] = []
+        self._has_replaced_calls = False
+        self._watched: set[Buffer] = set()
+
+    @property
+    def is_replayed(self) -> bool:
+        return self.check is not None
+
+    def add_step(self, forward: Callable[[], Any], backward: Callable[[], Any]) -> None:
+        self.history.steps.append(backward)
+        if self.check:
+            self._replay.append(forward)
+
+    def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        analysis, call, buffers = launch.analysis, launch.call, launch.buffers
+        plan = launch.derive(_plan_of)
+        if analysis.traced.arrays:
+            self.versions.check(launch)
+        for number, box in analysis.writes.take_from(call, launch.read, launch.needed):
+            self.history.save(buffers[number], box)
+        if self._has_replaced_calls:
+            left = [buffer and buffer.left for buffer in buffers]
+            for number, box in analysis.writes.take_from(call, launch.read, left):
+                self.history.save(buffers[number], box)
+        values = lasting_values(analysis, launch.given)
+        if self.check:
+            self._add_replay(launch, values)
+        foreign = plan.needs.add_to(call, launch.read, launch.needed) if plan else ()
+        result = self._run_forward(launch, plan, run_primal, values)
+        if analysis.traced.arrays:
+            self.versions.update()
+        if plan is not None:
+            parts = {
+                analysis.positions[number]: self.copies.keep(buffers[number].array, box)
+                for number, box in foreign
+            }
+            step = _BackwardLaunch(plan, buffers, values, parts, self.copies)
+            self.history.steps.append(step.run)
+        return result
+
+    def _run_forward(
+        self,
+        launch: Launch,
+        plan: ReversePlan | None,
+        run_primal: Callable[[], Any],
+        values: list[Any],
+    ) -> Any:
+        """Appends the log to `values`, if there is one."""
+        run: Any = plan and plan.forward
+        if self.validator:
+            run = functools.partial(self.validator.run_marking, run or launch.analysis.primal)
+        if plan is None or plan.log_size is None:
+            return run_primal() if run is None else run(*values)
+        result, log = run_with_log(launch, plan, run, values)
+        values.append(log)
+        return result
+
+    def _add_replay(self, launch: Launch, values: list[Any]) -> None:
+        assert self.check is not None
+        self.check.start.add(values)
+        for buffer in launch.buffers:
+            # Python may have changed it since the last launch.
+            if (
+                isinstance(buffer, ForeignBuffer)
+                and not buffer.is_varied
+                and not buffer.is_unstable
+            ):
+                self._replay.append(self.copies.keep(buffer.array, ()).restore_if_changed)
+        self._replay.append(functools.partial(launch.analysis.primal, *values))
+
+    def after_scalars(self, array: Grid) -> None:
+        buffer, gradient = self.buffers.of(array), self.derivative_of(array)
+
+        def look() -> None:
+            buffer.is_live = bool(_values.read(gradient).any())
+
+        if gradient is not None:
+            self.history.steps.append(look)
+
+    def read_lost(self, grid: Grid, buffer: Buffer) -> None:
+        if buffer in self._watched:
+            return
+        self._watched.add(buffer)
+        self.buffers.lend(buffer)
+        gradient = self._borrowed(grid, buffer)
+
+        def check() -> None:
+            if _values.read(gradient).any():
+                raise self.lost_in_python(buffer)
+
+        self.history.steps.append(check)
+
+    def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        if self.check:
+            self.check.start.add([*args, *kwargs.values()])
+            self._replay.append(functools.partial(custom, *args, **kwargs))
+        if custom._is_constant:
+            with recording_with(Observer(self, self.validator)):
+                result = custom.__wrapped__(*args, **kwargs)
+        else:
+            if any(map(self.numbers.is_tracked, (*args, *kwargs.values()))):
+                raise TaichiRuntimeError(
+                    f"a number that {custom.__name__}() is given has a derivative, which its "
+                    "hand-written gradient cannot pass on; give it the field instead"
+                )
+            self._has_replaced_calls = True
+            call = ReplacedCall(self, custom)
+            result = call.run(args, kwargs)
+            self.history.steps.append(call.backward)
+        self.versions.update(everything=True)
+        return result
+
+    def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
+        super().before_write(grid, indices)
+        buffer = self.buffers.of(grid)
+        self.history.overwrite(buffer, box_of(buffer, indices))
+
+    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
+        if self.validator:
+            self.validator.note_overwrite(grid, source)
+
+    def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
+        if self.validator:
+            self.validator.note_element_write(grid, key, component)
+
+    def run_backward(self) -> None:
+        self.versions.check_all()
+        with recording_with(None):
+            self.history.rewind()
+            if self.check:
+                self.check.run(self._run_again)
+
+    def _run_again(self) -> None:
+        for step in self._replay:
+            step()
+
+    def close(self) -> None:
+        """Frees the copies now. Some steps refer back to this object, which would delay that."""
+        self.history.steps.clear()
+        self._replay.clear()
+        self.buffers.release()
