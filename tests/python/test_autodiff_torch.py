@@ -253,3 +253,68 @@ def test_each_kind_of_launch_raises_the_versions_of_just_what_it_writes():
     with ti.ad.FwdMode(y, x, seed=[1, 1, 1]):
         square(x, y)
         assert changed_by(square) == {"y", "y.dual"}
+
+
+@ti.kernel
+def hop(x: ti.types.ndarray(), to: ti.types.ndarray()):
+    ti.loop_config(serialize=True)
+    for e in to:
+        x[to[e]] = ti.tanh(x[e])
+
+
+def test_a_function_may_overwrite_its_input():
+    def plain(x):
+        return torch.stack([x[0].tanh().tanh(), x[0].tanh()])
+
+    def function(x):
+        return ti.ad.torch_function(hop)(x, torch.tensor([1, 0]))
+
+    x = torch.tensor([[0.5, 1.0], [2.0, 3.0]], dtype=torch.float64)
+    assert torch.autograd.gradcheck(function, x[0].requires_grad_(), check_forward_ad=True)
+    found, expected = (torch.func.vmap(torch.func.jacrev(f))(x) for f in (function, plain))
+    torch.testing.assert_close(found, expected)
+
+
+def test_a_function_keeps_the_constants_and_random_numbers_that_it_used():
+    shift = ti.field(float, ())
+    shift[None] = 2
+
+    @ti.kernel
+    def scale(x: ti.types.ndarray(), factors: ti.types.ndarray()):
+        for i in x:
+            x[i] *= factors[i] * shift[None] * (1 + ti.random())
+
+    x, factors = torch.ones(2, dtype=torch.float64, requires_grad=True), np.array([1.0, 3.0])
+    y = ti.ad.torch_function(scale)(x, factors)
+    factors[:], shift[None] = 0, 0
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, y.detach())
+
+
+@ti.kernel
+def add_products(a: ti.types.ndarray(), b: ti.types.ndarray(), loss: ti.types.ndarray()):
+    for i in a:
+        loss[0] += a[i] * b[i]
+
+
+def test_a_tape_keeps_tensors_that_are_overwritten():
+    x, loss = torch.tensor([0.5, 1.0], requires_grad=True), torch.zeros(1, requires_grad=True)
+    weights = np.ones(2, np.float32)
+    with ti.ad.Tape(loss):
+        for _ in range(2):
+            add_products(x, torch.from_numpy(weights), loss)
+            add_products(x, x, loss)
+            hop(x, torch.tensor([1]))
+            weights += 1
+    tanh = np.tanh(0.5)
+    assert x.grad.tolist() == pytest.approx([5 + (2 + 2 * tanh) * (1 - tanh**2), 3])
+
+
+@pytest.mark.parametrize("change", ["in place", "computed"])
+def test_a_tape_refuses_what_pytorch_does_in_between(change):
+    x, y, loss = (torch.ones(1, requires_grad=True) for _ in range(3))
+    with pytest.raises(ti.TaichiRuntimeError, match="how PyTorch has"), ti.ad.Tape(loss):
+        add_products(x, x, y)
+        if change == "in place":
+            y.detach().mul_(2)
+        add_products(y if change == "in place" else 2 * y, x, loss)

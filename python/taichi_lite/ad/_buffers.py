@@ -79,7 +79,7 @@ class FieldBuffer(Buffer):
             self.role = role
         else:
             self.can_borrow = bool(scalars) and all(each.may_borrow(role) for each in scalars)
-            self.is_constant = not self.can_borrow
+            self.is_constant = storage.dtype.is_float and not self.can_borrow
 
     def _view_at(self, components: Sequence[Any]) -> _core.FieldView:
         dtype, element, extents, origin = self._storage[1:5]
@@ -106,8 +106,8 @@ class NdarrayBuffer(Buffer):
         if twin_of(array, role) is not None:
             self.role = role
         else:
-            self.can_borrow = array.dtype.is_float and role not in array._constant_in
-            self.is_constant = not self.can_borrow
+            self.is_constant = role in array._constant_in
+            self.can_borrow = array.dtype.is_float and not self.is_constant
 
     def whole(self) -> Box:
         return [(0, extent) for extent in self._array.shape]

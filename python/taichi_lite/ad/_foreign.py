@@ -79,10 +79,6 @@ class Part(NamedTuple):
     def restore(self) -> None:
         _plain(self.array)[self.where] = self.values
 
-    def restore_if_changed(self) -> None:
-        if not self.is_current():
-            self.restore()
-
 
 class Copies:
     """The parts that the backward pass reads. An array that stays the same is copied once."""

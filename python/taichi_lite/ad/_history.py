@@ -18,13 +18,17 @@ class History:
 
     def __init__(self) -> None:
         self.steps: list[Callable[[], Any]] = []  # those of the backward pass, last first
-        self._saved: dict[Buffer, Any] = {}
+        self._changed: dict[Buffer, Any] = {}
 
     def save(self, buffer: Buffer, box: Box) -> None:
         self.steps.append(_core.SavedBox(buffer.view, box).restore)
-        if buffer not in self._saved:
-            self._saved[buffer] = _core.BoxSet()
-        self._saved[buffer].add(box)
+        self.expect_change(buffer, box)
+
+    def expect_change(self, buffer: Buffer, box: Box) -> None:
+        """The backward pass will put earlier values there."""
+        if buffer not in self._changed:
+            self._changed[buffer] = _core.BoxSet()
+        self._changed[buffer].add(box)
 
     def save_from(self, wanted: Any, buffer: Buffer, box: Box) -> None:
         """Saves the part of the box that is in the set, and takes it out of that."""
@@ -39,8 +43,8 @@ class History:
         """Runs the steps, and then gives the buffers the values that they have now."""
         final = [
             _core.SavedBox(buffer.view, box)
-            for buffer, saved in self._saved.items()
-            for box in saved.boxes()
+            for buffer, changed in self._changed.items()
+            for box in changed.boxes()
         ]
         try:
             while self.steps:

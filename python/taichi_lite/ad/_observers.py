@@ -114,7 +114,8 @@ class ReplacedCall(Observer):
             self._foreign_inputs[id(buffer.array)] = False
         elif buffer.needed is not None:
             self._recording.history.save_from(buffer.needed, buffer, box)
-            buffer.left.take(box)
+            if (reused := buffer.left.take(box)) is not None:
+                self._recording.history.expect_change(buffer, reused)
             self._boxes(buffer)[1].add(box)
 
     def _observe(self, launch: Launch) -> None:

@@ -120,7 +120,7 @@ class Differentiator(Recorder):
     def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         if self.outer:
             self.outer.note_read(grid, indices)
-        if (buffer := self.buffers.of(grid)).lost:
+        if (buffer := self.buffers.of(grid)).lost and buffer.can_borrow:
             self.read_lost(grid, buffer)
 
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:

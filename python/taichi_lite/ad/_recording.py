@@ -125,14 +125,17 @@ class Recording(Differentiator):
     def _add_replay(self, launch: Launch, values: list[Any]) -> None:
         assert self.check is not None
         self.check.start.add(values)
-        for buffer in launch.buffers:
+        values = values.copy()
+        for position, number in launch.analysis.traced.arrays.items():
+            buffer = launch.buffers[number]
+            if not isinstance(buffer, ForeignBuffer) or buffer.is_varied or buffer.is_unstable:
+                continue
             # Python may have changed it since the last launch.
-            if (
-                isinstance(buffer, ForeignBuffer)
-                and not buffer.is_varied
-                and not buffer.is_unstable
-            ):
-                self._replay.append(self.copies.keep(buffer.array, ()).restore_if_changed)
+            part = self.copies.keep(buffer.array, ())
+            if number in launch.analysis.written:
+                self._replay.append(part.restore)
+            else:
+                values[position] = part.values
         self._replay.append(functools.partial(launch.analysis.primal, *values))
 
     def after_scalars(self, array: Grid) -> None:

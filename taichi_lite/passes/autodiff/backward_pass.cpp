@@ -135,7 +135,7 @@ class Reverser : public Rewriter {
         return replace(&node,
                        obstacles_.add(builder(), node,
                                       "the backward pass needs this random number, and cannot "
-                                      "draw it again; store it in a field in an earlier kernel"));
+                                      "draw it again; use a ti.ad.Tape, which keeps it"));
       case Op::store:
       case Op::atomic: break;
       default: return copy(node);
@@ -145,7 +145,7 @@ class Reverser : public Rewriter {
     replace(&node,
             obstacles_.add(builder(), node,
                            "the backward pass needs the value that this atomic gave, which is "
-                           "gone by then; store it in a field in an earlier kernel"));
+                           "gone by then; use a ti.ad.Tape, which keeps it"));
   }
 
   void enter(const Node& node) {
@@ -259,8 +259,8 @@ class Reverser : public Rewriter {
     if (node.atomic != AtomicOp::mul) refuse(kernel_, node, "ti.atomic_cas has no derivative");
     if (active_[value]) {
       refuse(kernel_, node,
-             "the backward pass needs the value that ti.atomic_mul overwrites; multiply in a "
-             "variable of a serial loop instead");
+             "the backward pass needs the value that ti.atomic_mul overwrites; use a "
+             "ti.ad.Tape, which keeps it");
     }
     gradient.update(AtomicOp::mul, mapped(value));
     return {};

@@ -130,7 +130,7 @@ class OverwriteFinder {
     refuse(kernel_, write,
            concatenate("this overwrites an element of '", kernel_.buffer(write.target).name,
                        "' whose value at line ", kernel_.locations[read.location].line,
-                       " the backward pass needs; write the result to another element or field"));
+                       " the backward pass needs; use a ti.ad.Tape, which keeps that value"));
   }
 
   const Kernel& kernel_;

@@ -11,9 +11,9 @@ namespace taichi_lite::passes::autodiff {
 struct Survey {
   AccessBounds reads;
   AccessBounds writes;
-  // For each buffer of floats, the buffers that receive a smooth function of its elements.
+  // For each buffer, those that receive a smooth function of its elements, or the bits of one.
   std::map<int, std::set<int>> flows;
-  std::set<int> returned;  // the buffers on which a result depends in that way
+  std::set<int> returned;  // the buffers on which a float result depends in that way
 };
 
 Survey survey(ir::Kernel traced, Variant variant);

@@ -153,8 +153,16 @@ def statements(module):
         # The two halves of a replaced gradient must stay in agreement.
         if isinstance(function, ast.FunctionDef) and function.name not in ("_", "replaced"):
             for node in ast.walk(function):
-                if isinstance(node, ast.stmt) and not is_loop_counting(node):
+                if (
+                    isinstance(node, ast.stmt)
+                    and not is_loop_counting(node)
+                    and not is_first_read(node)
+                ):
                     yield node
+
+
+def is_first_read(node):
+    return ast.unparse(node).startswith("first = ")
 
 
 def is_loop_counting(node):

@@ -246,7 +246,10 @@ class Program:
             ]
 
         writes = self.python_writes()
-        lines = ["t = 0"]
+        # A field that Python assigns whole before its first use is an input from then on, and has
+        # the gradient of the assigned value. The reference moves the first values, so it is read.
+        inputs = [each for each in self.of_kinds(["scalar"]) if each.needs_grad and each != LOSS]
+        lines = ["t = 0", *(f"first = {each.at()}" for each in inputs)]
         if "python_arithmetic" in self.features and rng.random() < 0.3:
             lines += [*rng.choice(calls)(), f"held = {self.python_element()}"]
             self.held = ["held"]
