@@ -126,7 +126,6 @@ class ForeignBuffer(Buffer):
 
     def __init__(self, array: Any, role: str) -> None:
         self.name, self.array = "", array
-        self.span = _foreign.span_of(array)
         if twin_of(array, role) is not None:
             self.role = role
         if hasattr(array, "_host_view"):
@@ -140,7 +139,8 @@ class ForeignBuffer(Buffer):
         return _foreign.read_integer(self.array, address)
 
     def overlaps(self, other: ForeignBuffer) -> bool:
-        return max(self.span[0], other.span[0]) < min(self.span[1], other.span[1])
+        firsts, ends = zip(_foreign.span_of(self.array), _foreign.span_of(other.array), strict=True)
+        return bool(max(firsts) < min(ends))
 
 
 class Buffers:

@@ -54,8 +54,8 @@ def lasting_values(analysis: Analysis, given: Sequence[Any]) -> list[Any]:
 class _Site:
     """What the launches of one specialisation share, under one tape or forward mode."""
 
-    def __init__(self, analysis: Analysis, known: Buffers) -> None:
-        self.analysis = analysis
+    def __init__(self, kernel: Kernel, analysis: Analysis, known: Buffers) -> None:
+        self.kernel, self.analysis = kernel, analysis
         self.buffers: list[Any] = [None] * analysis.traced.kernel.buffer_count
         for use in analysis.traced.fields:
             self.buffers[use.buffer] = known.of_field(use.storage, use.scalars)
@@ -81,7 +81,7 @@ class Launches:
         call = kernel.launcher.bind(kernel, (*args, *kwargs.values()), tuple(kwargs))
         key = call.specialisation, call.aliased
         if (site := self._sites.get(key)) is None:
-            site = self._sites[key] = _Site(analysis_of(kernel, call), self._known)
+            site = self._sites[key] = _Site(kernel, analysis_of(kernel, call), self._known)
         return Launch(site, self._known, call, given_values(site.analysis, args, kwargs))
 
 
@@ -101,6 +101,10 @@ class Launch:
                 buffer = self.buffers[number] = known.of(given[position])
                 buffer.name, buffer.is_used = site.analysis.parameters[position].name, True
                 self.needed[number] = buffer.needed
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._site.kernel
 
     def read(self, number: int, address: Sequence[int]) -> int | None:
         buffer: Buffer | None = self.buffers[number]

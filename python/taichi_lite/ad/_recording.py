@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
+from taichi_lite._kernel import Kernel
 from taichi_lite.ad import _foreign, _values
 from taichi_lite.ad._analysis import ReversePlan, Roles
 from taichi_lite.ad._buffers import Buffer, ForeignBuffer, box_of
@@ -68,6 +69,9 @@ class Recording(Differentiator):
         self._replay: list[Callable[[], Any]] = []
         self._has_replaced_calls = False
         self._watched: set[Buffer] = set()
+        # The last launch of each specialisation that has no arrays, float results or log.
+        self._routines: dict[object, tuple[Launch, ReversePlan | None, int]] = {}
+        self._routine_kernels: set[Kernel] = set()
 
     @property
     def is_replayed(self) -> bool:
@@ -78,11 +82,45 @@ class Recording(Differentiator):
         if self.check:
             self._replay.append(forward)
 
+    def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        """Most launches repeat an earlier one with other numbers, and are recorded more quickly."""
+        kernel = function._kernel
+        is_watchful = self.check or self.validator or self.outer or self._has_replaced_calls
+        if kwargs or is_watchful or kernel not in self._routine_kernels:
+            return super().__call__(function, args, kwargs)
+        call = kernel.launcher.bind(kernel, args, ())
+        launch, plan, changes = self._routines.get(call.specialisation, (None, None, None))
+        if launch is None or changes != self.buffers.changes or len(args) != len(launch.given):
+            return super().__call__(function, args, kwargs)
+        analysis, values = launch.analysis, list(args)
+        for position in analysis.by_value:
+            if (kind := type(args[position])) is float:
+                self.numbers.check_constant(f"an argument of {analysis.name}()")
+            elif kind is not int:
+                return super().__call__(function, args, kwargs)
+        for position in analysis.templates:
+            values[position] = None
+        for number, box in analysis.writes.take_from(call, launch.read, launch.needed):
+            self.history.save(launch.buffers[number], box)
+        if plan is not None:
+            plan.needs.add_to(call, launch.read, launch.needed)
+        result = function(*args)
+        if plan is not None and plan.borrowers:
+            self.history.steps.append(
+                _BackwardLaunch(plan, launch.buffers, values, {}, self.copies).run
+            )
+        elif plan is not None:
+            self.history.steps.append(functools.partial(plan.backward(), *values))
+        return result
+
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         analysis, call, buffers = launch.analysis, launch.call, launch.buffers
         plan = launch.derive(_plan_of)
         if analysis.traced.arrays:
             self.versions.check(launch)
+        elif not analysis.returned and (plan is None or plan.forward is None):
+            self._routines[call.specialisation] = launch, plan, self.buffers.changes
+            self._routine_kernels.add(launch.kernel)
         for number, box in analysis.writes.take_from(call, launch.read, launch.needed):
             self.history.save(buffers[number], box)
         if self._has_replaced_calls:
@@ -208,4 +246,5 @@ class Recording(Differentiator):
         """Frees the copies now. Some steps refer back to this object, which would delay that."""
         self.history.steps.clear()
         self._replay.clear()
+        self._routines.clear()
         self.buffers.release()
