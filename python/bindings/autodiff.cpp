@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend_session.h"
+#include "taichi_lite/passes/autodiff/companions.h"
 #include "taichi_lite/passes/autodiff/expose_scalars.h"
 #include "taichi_lite/passes/autodiff/forward_mode.h"
 #include "taichi_lite/passes/autodiff/recording.h"
@@ -37,6 +38,21 @@ void add_field_twin(Derivation& self, int buffer, py::handle parts) {
 int add_array_twin(Derivation& self, int buffer) {
   self.twins[buffer] = autodiff::add_array_twin(self.kernel, buffer, self.role);
   return self.kernel.buffer(self.twins[buffer]).parameter;
+}
+
+void bind_stored_factors(py::module_& module) {
+  module.def("follow_factors", autodiff::follow_factors);
+  module.def("add_companions",
+             [](ir::Kernel kernel, const autodiff::Holdings& holdings, bool is_forward) {
+               using enum passes::Differentiation;
+               std::vector<int> added =
+                   autodiff::add_companions(kernel, holdings, is_forward ? forward : reverse);
+               return std::pair(std::move(kernel), std::move(added));
+             });
+  module.attr("HOLDS_VALUES") = autodiff::holds_values;
+  module.attr("HOLDS_VECTORS") = autodiff::holds_vectors;
+  module.attr("UNFOLLOWED") = autodiff::unfollowed;
+  module.attr("COMPANION_WIDTH") = autodiff::companion_width;
 }
 
 }  // namespace
@@ -74,6 +90,7 @@ void bind_autodiff(py::module_& module) {
     const int buffer = autodiff::expose_scalars(kernel, parameters);
     return std::pair(std::move(kernel), buffer);
   });
+  bind_stored_factors(module);
   bind_tape(module);
 }
 

@@ -360,6 +360,8 @@ void bind_frontend(py::module_& module) {
                       [&](const ir::Node& node) { found |= node.op == ir::Op::random_bits; });
              return found;
            })
+      .def("rank_of",
+           [](const ir::Kernel& self, int buffer) { return self.buffers.at(buffer).rank; })
       .def_property_readonly("buffer_count",
                              [](const ir::Kernel& self) { return self.buffers.size(); })
       .def_property_readonly(

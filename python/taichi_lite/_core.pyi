@@ -121,6 +121,18 @@ class Derivation:
 def expose_scalars(traced: Any, parameters: Sequence[int], /) -> tuple[Any, int]: ...
 def is_exported(view: FieldView, /) -> bool: ...
 
+HOLDS_VALUES: int
+HOLDS_VECTORS: int
+UNFOLLOWED: int
+COMPANION_WIDTH: int
+
+def follow_factors(
+    traced: Any, before: dict[int, int], differentiated: set[int], any_are_stored: bool, /
+) -> dict[int, int]: ...
+def add_companions(
+    traced: Any, holdings: dict[int, int], is_forward: bool, /
+) -> tuple[Any, list[int]]: ...
+
 _Box = Sequence[tuple[int, int]]
 _Reader = Callable[[int, list[int]], int | None]
 LOG_SILENCE_WORD: int

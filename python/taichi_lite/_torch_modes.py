@@ -51,6 +51,10 @@ def is_transforming() -> bool:
     return bool(sys.modules["torch"]._C._are_functorch_transforms_active())
 
 
+def is_in_forward_mode() -> bool:
+    return bool(sys.modules["torch"].autograd.forward_ad._current_level >= 0)
+
+
 def _tracer() -> str | None:
     if not is_mode_active():
         return None

@@ -125,8 +125,25 @@ std::vector<Scalar> separated(std::vector<Scalar> values, Order order, bool by_m
   return apart;
 }
 
-void join_versions(Op hint, std::vector<Scalar>& plain, const std::vector<Scalar>& separated) {
-  for (std::size_t k = 0; k < plain.size(); ++k) plain[k] = plain[k].apply(hint, separated[k]);
+// Whether the plain version counts any gap as closed.
+Scalar has_ties(const std::vector<Scalar>& values, bool by_magnitude) {
+  const auto is_closed = [&](std::size_t k) {
+    const Scalar gap = values[k - 1] - (by_magnitude ? abs(values[k]) : values[k]);
+    return abs(gap).apply(Op::less_equal, closed_gap(values));
+  };
+  return is_closed(1) | is_closed(values.size() - 1);
+}
+
+void join_vectors(Square& plain, const Square& separated) {
+  for (std::size_t k = 0; k < plain.entries.size(); ++k)
+    plain.entries[k] = plain.entries[k].apply(Op::spectral_vector, separated.entries[k]);
+}
+
+void join_values(std::vector<Scalar>& plain, const std::vector<Scalar>& separated, Scalar ties) {
+  for (std::size_t k = 0; k < plain.size(); ++k) {
+    plain[k].value = ties.builder->arithmetic(Op::spectral_value, plain[k].value->dtype(),
+                                              {plain[k].value, separated[k].value, ties.value});
+  }
 }
 
 }  // namespace
@@ -137,9 +154,9 @@ std::array<Square, 3> with_singular_derivatives(const Singular& factors, const S
   std::array plain = perturb_singular(factors, p, closed_gap(values));
   const Singular apart{widened(u), separated(values, Order::falling, true), widened(v)};
   const std::array wide = perturb_singular(apart, p.as(DType::f64), apart.values[0].constant(0));
-  join_versions(Op::spectral_vector, plain[0].entries, wide[0].entries);
-  join_versions(Op::spectral_value, plain[1].entries, wide[1].entries);
-  join_versions(Op::spectral_vector, plain[2].entries, wide[2].entries);
+  join_vectors(plain[0], wide[0]);
+  join_values(plain[1].entries, wide[1].entries, has_ties(values, true));
+  join_vectors(plain[2], wide[2]);
   return plain;
 }
 
@@ -168,8 +185,8 @@ void add_eigen_derivatives(std::vector<Scalar>& values, Square& vectors, const S
   Square wide = widened(vectors);
   perturb_eigen(apart, wide, p.as(DType::f64), apart[0].constant(0));
   perturb_eigen(values, vectors, p, closed_gap(values));
-  join_versions(Op::spectral_value, values, apart);
-  join_versions(Op::spectral_vector, vectors.entries, wide.entries);
+  join_values(values, apart, has_ties(values, false));
+  join_vectors(vectors, wide);
 }
 
 }  // namespace taichi_lite::frontend

@@ -189,7 +189,7 @@ constexpr std::array table = {
     same(Op::pow, "pow", 2, floats, 70, nullptr, derivative::pow),
 
     same(Op::with_derivative, "with_derivative", 2, floats, 0, nullptr, derivative::of_stand_in),
-    converting(Op::spectral_value, "spectral_value", 2, derivative::of_value),
+    converting(Op::spectral_value, "spectral_value", 3, derivative::of_value),
     converting(Op::spectral_vector, "spectral_vector", 2, derivative::of_value),
     same(Op::least_gap, "least_gap", 2, floats, 0, nullptr, derivative::zero),
     same(Op::random_bits, "random_bits", 1, integers, 0, nullptr),

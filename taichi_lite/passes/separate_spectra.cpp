@@ -5,38 +5,16 @@
 #include <span>
 #include <utility>
 
-#include "taichi_lite/analysis/data_flow.h"
-#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/derivatives.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/reuse_loads.h"
+#include "taichi_lite/passes/factor_flow.h"
 
 namespace taichi_lite::passes {
 namespace {
 
 using namespace ir;
-
-bool is_factor(const Node& node) {
-  return node.op == Op::spectral_value || node.op == Op::spectral_vector;
-}
-
-// Whether the op is of a higher degree than 1 in the operands that are marked.
-bool is_nonlinear(const Node& node, const NodeMap<bool>& marked) {
-  if (node.category() != Category::arithmetic || !marked[&node] || is_factor(node)) return false;
-  switch (node.op) {
-    case Op::neg:
-    case Op::add:
-    case Op::sub:
-    case Op::select:
-    case Op::cast:
-    case Op::with_derivative: return false;
-    case Op::mul:
-    case Op::mul_add: return marked[node.operands[0]] && marked[node.operands[1]];
-    case Op::div: return marked[node.operands[1]];
-    default: return true;
-  }
-}
 
 using Place = std::pair<int, Values>;  // a buffer and an address
 
@@ -51,40 +29,21 @@ struct Dependence {
 };
 
 Dependence find_dependence(const Kernel& kernel, const Graph& graph, const autodiff::Twins& twins) {
-  // `reuse_loads` gives a value that is stored and read back the derivative of the load.
-  const auto is_read_back = [&](Value value) {
-    return value->op == Op::load &&
-           (twins.contains(value->target) || analysis::is_internal(kernel.buffer(value->target)));
-  };
-  const auto carries_change = [&](Value source, Value dependent) {
-    if (!is_float(dependent->dtype()) || analysis::is_access(*dependent)) return false;
-    if (is_factor(*dependent)) return false;  // a second factorisation starts afresh
-    if (dependent->op == Op::with_derivative)
-      return source == dependent->operands[is_read_back(dependent->operands[1]) ? 0 : 1];
-    return info(dependent->op).derivative != derivative::zero;
-  };
-  const analysis::DataFlow flow(kernel, graph);
-  const auto dependents = [&](const auto& is_source) {
-    Values sources;
-    walk(graph.root, [&](const Node& node) {
-      if (is_source(node)) sources.push_back(&node);
-    });
-    return flow.dependents_of(std::move(sources), carries_change);
-  };
+  const FactorFlow flow(kernel, twins);
   const NodeMap<bool> on_vectors =
-      dependents([](const Node& node) { return node.op == Op::spectral_vector; });
+      flow.dependents([](const Node& node) { return node.op == Op::spectral_vector; });
   NodeMap<bool> has_limit =
-      dependents([&](const Node& node) { return is_nonlinear(node, on_vectors); });
+      flow.dependents([&](const Node& node) { return is_nonlinear(node, on_vectors); });
   // Memory holds only the first version, and separated vectors do not fit those values.
   std::set<Place> stored;
-  const NodeMap<bool> through_memory = dependents([&](const Node& node) {
+  const NodeMap<bool> through_memory = flow.dependents([&](const Node& node) {
     if (node.op == Op::store && node.operands.back()->op == Op::spectral_value)
       stored.insert(place_of(kernel, node));
     return node.op == Op::load && stored.contains(place_of(kernel, node));
   });
   for (const Node& node : graph.nodes)
     has_limit[&node] = has_limit[&node] && !through_memory[&node];
-  return {dependents(is_factor), std::move(has_limit)};
+  return {flow.dependents(is_factor), std::move(has_limit)};
 }
 
 bool writes_limit(const Node& node, const Dependence& dependence) {
@@ -116,8 +75,13 @@ bool sums_terms_in_memory(const Kernel& kernel, const Graph& graph, const Depend
 
 class Separator : public Rewriter {
  public:
-  Separator(const Graph& graph, const Dependence& dependence, bool coarse)
-      : Rewriter(graph), dependence_(dependence), coarse_(coarse), separated_(graph, nullptr) {}
+  Separator(const Graph& graph, const Dependence& dependence, bool coarse,
+            std::set<int> receivers = {})
+      : Rewriter(graph),
+        dependence_(dependence),
+        coarse_(coarse),
+        receivers_(std::move(receivers)),
+        separated_(graph, nullptr) {}
 
  private:
   Value widened(Value value) { return builder().cast(mapped(value), DType::f64); }
@@ -150,7 +114,10 @@ class Separator : public Rewriter {
   }
 
   void rewrite(const Node& node) override {
-    if (writes_limit(node, dependence_)) return rewrite_write(node);
+    if (node.op == Op::store && receivers_.contains(node.target))
+      return rewrite_write(node, separated(node.operands.back()));
+    if (writes_limit(node, dependence_))
+      return rewrite_write(node, with_limit(node.operands.back()));
     switch (node.op) {
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
@@ -166,9 +133,9 @@ class Separator : public Rewriter {
     if (dependence_.on_factors[&node]) separated_[&node] = repeat(node);
   }
 
-  void rewrite_write(const Node& node) {
+  void rewrite_write(const Node& node, Value data) {
     Values operands = mapped(node.operands);
-    operands.back() = with_limit(node.operands.back());
+    operands.back() = data;
     replace(&node, builder().append(node.op, node.type, std::move(operands), node));
   }
 
@@ -241,6 +208,7 @@ class Separator : public Rewriter {
 
   const Dependence& dependence_;
   bool coarse_;
+  std::set<int> receivers_;
   NodeMap<Value> separated_;
   const Node* loop_ = nullptr;  // the innermost serial one
 };
@@ -255,6 +223,15 @@ void separate_spectra(Kernel& kernel, const autodiff::Twins& twins, Differentiat
   const Dependence dependence = find_dependence(kernel, graph, twins);
   const bool coarse = forward && sums_terms_in_memory(kernel, graph, dependence);
   kernel.tasks[0].graph = Separator(graph, dependence, coarse).run();
+}
+
+void separate_spectra_into(Kernel& kernel, std::set<int> receivers, Differentiation mode,
+                           bool stores_narrow) {
+  const Graph& graph = *kernel.tasks[0].graph;
+  const Dependence dependence = find_dependence(kernel, graph, {});
+  const bool coarse = mode == Differentiation::forward &&
+                      (stores_narrow || sums_terms_in_memory(kernel, graph, dependence));
+  kernel.tasks[0].graph = Separator(graph, dependence, coarse, std::move(receivers)).run();
 }
 
 }  // namespace taichi_lite::passes

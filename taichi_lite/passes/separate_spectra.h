@@ -15,6 +15,8 @@
 // the derivative of the first factors, which is finite.
 #pragma once
 
+#include <set>
+
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/passes/autodiff/twins.h"
 
@@ -25,5 +27,11 @@ enum class Differentiation : bool { forward, reverse };
 // The kernel's variables must have been promoted, and in reverse mode its loads reused. `twins` are
 // the buffers that have derivatives.
 void separate_spectra(ir::Kernel& kernel, const autodiff::Twins& twins, Differentiation mode);
+
+// The same for a kernel with companions. A store to one of the `receivers` takes the repetition's
+// value. `stores_narrow` tells that factors are kept in less than f64. A later kernel may sum
+// their terms in that precision, so forward mode sets the values further apart.
+void separate_spectra_into(ir::Kernel& kernel, std::set<int> receivers, Differentiation mode,
+                           bool stores_narrow);
 
 }  // namespace taichi_lite::passes

@@ -107,6 +107,7 @@ class Analysis:
         self.flows: Mapping[int, set[int]] = survey.flows
         self.returned: set[int] = survey.returned
         self._derived: dict[object, Any] = {}
+        self.stores_factors = bool(self.follow_factors({}, self.written, False))
 
     def _once(self, key: object, build: Callable[[], Any]) -> Any:
         if key not in self._derived:
@@ -145,6 +146,33 @@ class Analysis:
             return _core.KernelFunction(kernel)
 
         return self._once(("scalars", *parameters), build)
+
+    def follow_factors(
+        self, before: dict[int, int], differentiated: frozenset[int], any_are_stored: bool
+    ) -> dict[int, int]:
+        """Which factors of matrices each buffer holds, once the kernel has run."""
+
+        def build() -> dict[int, int]:
+            code = self.traced.kernel
+            return _core.follow_factors(code, before, set(differentiated), any_are_stored)
+
+        key = "factors", frozenset(before.items()), differentiated, any_are_stored
+        after: dict[int, int] = self._once(key, build)
+        return after
+
+    def with_companions(self, holdings: dict[int, int], is_forward: bool) -> Any:
+        """The kernel with more arrays: a flag for equal values, then the holdings' companions."""
+
+        def build() -> _core.KernelFunction:
+            code, added = _core.add_companions(self.traced.kernel, holdings, is_forward)
+            arrays = {**self.traced.arrays, **dict(enumerate(added, len(self.parameters)))}
+            traced = self.traced._replace(kernel=code, arrays=arrays)
+            kernel = BuiltKernel(self.primal._kernel, self.name, traced)
+            for parameter in range(code.parameter_count - len(added), code.parameter_count):
+                kernel.add_array("separated factors", parameter)
+            return _core.KernelFunction(kernel)
+
+        return self._once(("companions", *holdings.items(), is_forward), build)
 
 
 _analyses: MutableMapping[_core.Specialisation, dict[bool, Analysis]] = weakref.WeakKeyDictionary()

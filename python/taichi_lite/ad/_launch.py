@@ -138,7 +138,8 @@ class Launch:
             f"derivative is lost: {source.lost}"
         )
 
-    def _spread(self) -> None:
+    def spread(self) -> None:
+        """Lends a derivative to each buffer that one flows into."""
         for source, target in self.flows():
             if target.is_declared and source.lost:
                 raise self.refusal(source, target)
@@ -165,7 +166,7 @@ class Launch:
         )
 
     def _derive(self, build: Callable[[Launch, Roles], _Derived]) -> _Derived:
-        self._spread()
+        self.spread()
         try:
             return build(self, self._roles())
         except TaichiSyntaxError as error:
@@ -177,7 +178,7 @@ class Launch:
             for buffer in borrowers:
                 self._known.lose(buffer, str(error))
         derived = build(self, self._roles())
-        self._spread()
+        self.spread()
         return derived
 
     def _state_of_arrays(self) -> object:

@@ -123,6 +123,7 @@ class ReplacedCall(Observer):
         for number, box in launch.analysis.reads.boxes(launch.call, launch.read):
             if launch.buffers[number] is not None:
                 self._read(launch.buffers[number], box)
+        self._recording.factors.note_hand_written(launch)
         name = self._custom.__name__
         for source, target in launch.flows():
             if not source.is_declared and not source.is_lost_by_hand:

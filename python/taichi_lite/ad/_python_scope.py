@@ -101,6 +101,7 @@ class PythonScope:
         # A cycle would keep the tape's memory until the next garbage collection.
         self._recorder = cast("Differentiator", weakref.proxy(recorder))
         self._numbers = recorder.numbers
+        self._factors = recorder.factors
         self._is_reverse = recorder.role == "grad"
         self._parameters = _Parameters()
         self._saved: dict[int, _SavedArray] = {}
@@ -148,6 +149,7 @@ class PythonScope:
 
     def read_element(self, grid: Grid, indices: Indices, values: list[Any]) -> list[Any]:
         """The components of an element, as numbers with derivatives if the grid has them."""
+        self._factors.note_read(grid)
         self._parameters.note_use(grid)
         if (derivative := self._derivative_for(grid, False)) is None:
             return values
@@ -171,6 +173,7 @@ class PythonScope:
     def write_element(self, grid: Grid, indices: Indices, written: dict[int, Any]) -> None:
         """Comes before the write. `written` has a number for each component that changes."""
         tracked, loss = self._tracked(written), self._find_loss(grid)
+        self._factors.note_element_write(grid, indices, written, bool(tracked))
         is_constant = not tracked and loss is None
         derivative = self._derivative_for(grid, not is_constant)
         if derivative is not None and is_constant and self._is_unused(grid):
@@ -255,6 +258,7 @@ class PythonScope:
         self._parameters.note_use(grid)
         tracked, loss = self._tracked(dict(enumerate(element))), self._find_loss(grid)
         derivative = self._derivative_for(grid, bool(tracked) or loss is not None)
+        self._factors.note_write(grid, None, bool(tracked))
         self._fill(grid, derivative, element, tracked)
         if loss is not None and derivative is not None:
             self._refuse(loss, derivative, None, ())
@@ -287,6 +291,7 @@ class PythonScope:
     def copy(self, grid: Grid, source: Grid) -> None:
         self._parameters.note_use(grid)
         self._parameters.note_use(source)
+        self._factors.note_copy(grid, source)
         earlier = self._derivative_for(source, False)
         derivative = self._derivative_for(grid, earlier is not None)
         if not self._is_reverse:
@@ -312,6 +317,7 @@ class PythonScope:
         self._numbers.lost.mark(Level.LOST if values is None else Level.COPIED)
         if values is None:
             return
+        self._factors.note_read(grid)
         known, key = self._saved, id(_owner(values))
         owner = weakref.ref(_owner(values), lambda _: known.pop(key, None))
         saved = known[key] = _SavedArray(owner, _fingerprint(values), tangents)
@@ -343,6 +349,7 @@ class PythonScope:
 
     def _reload(self, grid: Grid, saved: _SavedArray) -> None:
         derivative, shape = self._derivative_for(grid, True), _values.shape_of(grid)
+        self._factors.note_write(grid, None, True)
         saved.is_loaded = True
         if not self._is_reverse:
             if derivative is not None and saved.derivative is not None:
@@ -361,6 +368,7 @@ class PythonScope:
         )
 
     def _load_constant(self, grid: Grid, derivative: Grid | None) -> None:
+        self._factors.note_write(grid, None, False)
         cut = _nothing if derivative is None else functools.partial(derivative.fill, 0)
         if not self._is_reverse:
             cut()

@@ -17,6 +17,7 @@ from taichi_lite.ad._launch import Launch, Launches
 from taichi_lite.ad._numbers import Numbers
 from taichi_lite.ad._python_scope import PythonScope
 from taichi_lite.ad._scalars import Scalars, tracked_arguments
+from taichi_lite.ad._stored_factors import StoredFactors
 from taichi_lite.aot._load import SavedKernel
 
 
@@ -77,6 +78,7 @@ class Differentiator(Recorder):
         self.launches = Launches(self.buffers)
         self.outer: Recorder | None = None  # that of an enclosing tape's hand-written function
         self.numbers = Numbers(self)
+        self.factors = StoredFactors(self)
         self.python_scope = PythonScope(self)
 
     @property
@@ -146,16 +148,25 @@ class Differentiator(Recorder):
         tracked = tracked_arguments(launch, self.numbers)
         if tracked or (launch.analysis.returned and launch.returns_derivative()):
             return self._run_with_scalars(Scalars(launch, tracked))
-        return self.run_launch(launch, functools.partial(function, *args, **kwargs))
+        return self._run(launch, functools.partial(function, *args, **kwargs))
 
     def _run_with_scalars(self, scalars: Scalars) -> Any:
         with recording_with(self):
             scalars.write_arguments(self.numbers.is_tracked)
         launch = self.launches.read(scalars.function._kernel, scalars.arguments, {})
-        result = self.run_launch(launch, functools.partial(scalars.function, *scalars.arguments))
+        result = self._run(launch, functools.partial(scalars.function, *scalars.arguments))
         self.after_scalars(scalars.array)
         with recording_with(self):
             return scalars.read_result(result, self.numbers)
+
+    def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        if (launch.analysis.stores_factors or self.factors.holdings) and (
+            accompanied := self.factors.accompany(launch)
+        ):
+            function, arguments = accompanied
+            launch = self.launches.read(function._kernel, arguments, {})
+            run_primal = functools.partial(function, *arguments)
+        return self.run_launch(launch, run_primal)
 
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         """`run_primal` runs the kernel as the user called it."""

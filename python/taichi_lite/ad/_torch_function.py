@@ -18,8 +18,9 @@ from taichi_lite._errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from taichi_lite._kernel import Kernel
 from taichi_lite._torch_autograd import Derivative, Operation
 from taichi_lite._tracing import TracedKernel
-from taichi_lite.ad._analysis import ReversePlan
+from taichi_lite.ad._analysis import Analysis, ReversePlan
 from taichi_lite.ad._buffers import Buffers
+from taichi_lite.ad._factor_tensors import FactorCall, any_are_stored
 from taichi_lite.ad._launch import Launch, Launches, lasting_values
 from taichi_lite.ad._log import run_with_log
 from taichi_lite.ad._recorder import recording_with
@@ -44,14 +45,23 @@ class _Run(NamedTuple):
     values: list[Any]  # the arguments but for the tensors, and then the log if there is one
 
 
+class _FactorsError(Exception):
+    """Ends a call that may meet stored factors before it runs. Only plain tensors can tell."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+
+
 class _Call(Operation):
     """One call. `tensors`, `outputs` and `wanted` are positions among the kernel's arguments.
 
     Under `vmap` it is launched many times. So its last result is the number of the launch.
     """
 
-    def __init__(self, function: Any, values: list[Any]) -> None:
+    def __init__(self, function: Any, values: list[Any], *, stops_at_factors: bool) -> None:
         self.function = function
+        self._stops_at_factors = stops_at_factors
+        self._has_tangents = _torch_modes.is_in_forward_mode()
         self.kernel: Kernel = function._kernel
         self.name = f"the kernel {self.kernel.name}()"
         self.tensors: list[int] = []
@@ -116,6 +126,12 @@ class _Call(Operation):
             tuple((arrays[k], "grad") for k in self.wanted), unstable
         )
 
+    def _read_launch(self, values: list[Any]) -> Launch:
+        launch = Launches(Buffers("grad")).read(self.kernel, tuple(values), {})
+        if self._stops_at_factors and (launch.analysis.stores_factors or any_are_stored()):
+            raise _FactorsError(launch.analysis)
+        return launch
+
     def _run_recorded(self, values: list[Any]) -> _Run | TaichiSyntaxError:
         self.wanted = [
             k
@@ -126,7 +142,7 @@ class _Call(Operation):
                 or self.kernel._parameters[k].annotation.needs_grad
             )
         ]
-        launch = Launches(Buffers("grad")).read(self.kernel, tuple(values), {})
+        launch = self._read_launch(values)
         try:
             plan = self._plan(launch)
         except TaichiSyntaxError as error:  # which matters only if there is a backward pass
@@ -149,8 +165,18 @@ class _Call(Operation):
             if self._needed:
                 self._runs.append(self._run_recorded(values))
             else:
+                if self._has_tangents:
+                    self._read_launch(values)
                 self.function(*values)
         return *(values[k] for k in self.outputs), sys.modules["torch"].tensor(len(self._runs) - 1)
+
+    def apply_to(self, values: Sequence[Any]) -> dict[int, Any]:
+        """The result for each output."""
+        results = self(*(values[k] for k in self.tensors))
+        return dict(zip(self.outputs, results[:-1], strict=True))
+
+    def differentiated(self, values: Sequence[Any]) -> dict[int, Any]:
+        return {k: values[k] for k in self.tensors if self._differentiates(k, values[k])}
 
     def save(self, context: Any, tensors: Sequence[Any], results: Sequence[Any]) -> None:
         made = dict(zip(self.outputs, results[:-1], strict=True))
@@ -210,6 +236,17 @@ def _copy(tensor: Any, dtype: Any = None) -> Any:
     return tensor.new_empty(tensor.shape, dtype=dtype).copy_(tensor)
 
 
+def _apply(function: Any, values: list[Any]) -> list[Any]:
+    call = _Call(function, values, stops_at_factors=True)
+    try:
+        return list(call.apply_to(values).values())
+    except _FactorsError as stop:
+        analysis = stop.analysis
+    factors = FactorCall(analysis, call.differentiated(values))
+    function, values = factors.accompany(values) or (function, values)
+    return factors.results(_Call(function, values, stops_at_factors=False).apply_to(values))
+
+
 class TorchFunction:
     """What `torch_function` gives. It is bound, pickled and copied as its kernel is."""
 
@@ -226,9 +263,8 @@ class TorchFunction:
         if (recorder := _core.interceptor()) is not None:
             for value in values:
                 recorder.note_opaque_use(value, "a PyTorch function")
-        call = _Call(self._function, values)
-        outputs = call(*(values[k] for k in call.tensors))[:-1]
-        return outputs[0] if len(outputs) == 1 else outputs
+        outputs = _apply(self._function, values)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

@@ -31,9 +31,9 @@ int add_memory_parameter(Kernel& kernel, std::int64_t bytes) {
   return add_parameter(kernel, {.kind = Parameter::Kind::memory, .name = name, .bytes = bytes});
 }
 
-int add_array(Kernel& kernel, const std::string& name, DType type) {
-  const int parameter = add_parameter(kernel, {Parameter::Kind::array, name, type, {}, 1});
-  kernel.buffers.push_back({Buffer::Kind::array, name, type, {}, 1, parameter});
+int add_array(Kernel& kernel, const std::string& name, DType type, int rank) {
+  const int parameter = add_parameter(kernel, {Parameter::Kind::array, name, type, {}, rank});
+  kernel.buffers.push_back({Buffer::Kind::array, name, type, {}, rank, parameter});
   return static_cast<int>(kernel.buffers.size()) - 1;
 }
 

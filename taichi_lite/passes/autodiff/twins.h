@@ -17,8 +17,8 @@ using Twins = std::map<int, int>;
 // Gives the number of a new memory parameter.
 int add_memory_parameter(ir::Kernel& kernel, std::int64_t bytes);
 
-// Gives the buffer of a new last parameter, which is an array of scalars with one axis.
-int add_array(ir::Kernel& kernel, const std::string& name, DType type);
+// Gives the buffer of a new last parameter, which is an array of scalars.
+int add_array(ir::Kernel& kernel, const std::string& name, DType type, int rank = 1);
 
 // These give the twin's number, and name it after the buffer and its role.
 
