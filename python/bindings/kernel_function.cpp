@@ -29,13 +29,28 @@ KernelFunction& unwrap(PyObject* object) { return *reinterpret_cast<KernelFuncti
 // An owned reference, or null. It is raw because a thread ends without the GIL.
 thread_local PyObject* current_interceptor = nullptr;
 
-py::object intercept(py::handle function, const Call& call) {
+std::pair<py::tuple, py::dict> arguments_of(const Call& call) {
   py::tuple arguments(call.positional);
   for (std::size_t k = 0; k < call.positional; ++k) arguments[k] = py::handle(call.objects[k]);
   py::dict keywords;
   for (py::ssize_t k = 0; call.keywords != nullptr && k < PyTuple_GET_SIZE(call.keywords); ++k) {
     keywords[PyTuple_GET_ITEM(call.keywords, k)] = py::handle(call.objects[call.positional + k]);
   }
+  return {std::move(arguments), std::move(keywords)};
+}
+
+void tell_other_threads(py::handle function, const Call& call) {
+  const py::int_ own(PyThread_get_thread_ident());
+  if (watchers().size() == 1 && watchers().contains(own)) return;
+  const auto [arguments, keywords] = arguments_of(call);
+  const py::dict present = watchers().attr("copy")();
+  for (const auto& [thread, watcher] : present) {
+    if (!thread.equal(own)) watcher(function, arguments, keywords);
+  }
+}
+
+py::object intercept(py::handle function, const Call& call) {
+  const auto [arguments, keywords] = arguments_of(call);
   const py::object suspended = exchange_interceptor(py::none());
   try {
     py::object result = suspended(function, arguments, keywords);
@@ -53,6 +68,7 @@ PyObject* call(PyObject* self, PyObject* const* objects, std::size_t count, PyOb
     const KernelFunction& function = unwrap(self);
     const auto positional = static_cast<std::size_t>(PyVectorcall_NARGS(count));
     const Call made{function.kernel, objects, positional, keywords};
+    if (PyDict_GET_SIZE(watchers().ptr()) != 0) tell_other_threads(self, made);
     return current_interceptor == nullptr ? function.launcher->launch(made) : intercept(self, made);
   });
 }
@@ -105,6 +121,11 @@ PyObject* gradient(PyObject* self, void* /*closure*/) {
 }
 
 }  // namespace
+
+const py::dict& watchers() {
+  static const py::dict& never_freed = *new py::dict();  // it would outlive the interpreter
+  return never_freed;
+}
 
 py::object interceptor() {
   return py::reinterpret_borrow<py::object>(current_interceptor != nullptr ? current_interceptor

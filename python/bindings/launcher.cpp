@@ -355,6 +355,7 @@ void bind_launcher(py::module_& module) {
     return result;
   });
   module.def("exchange_interceptor", exchange_interceptor);
+  module.attr("watchers") = watchers();
   module.attr("EagerFunction") = make_eager_function_type();
   module.attr("KernelFunction") = make_kernel_function_type();
 }

@@ -97,4 +97,8 @@ py::object make_kernel_function_type();
 py::object interceptor();
 py::object exchange_interceptor(const py::object& next);
 
+// A function for each of some threads, by their ids. It is called as an interceptor is, before each
+// kernel that any other thread calls.
+const py::dict& watchers();
+
 }  // namespace taichi_lite::python

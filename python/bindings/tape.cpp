@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <cstddef>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -21,10 +22,10 @@ namespace autodiff = passes::autodiff;
 
 using BoxesByBuffer = std::vector<std::pair<int, Box>>;
 
-// `read(buffer, address)` gives an integer element, or None.
+// `read(buffer, address)` gives an element, or None.
 autodiff::LaunchInputs inputs_of(const BoundCall& call, py::handle read) {
   return {call.slots, [read](int buffer, const std::vector<std::int64_t>& address) {
-            return read(buffer, address).cast<std::optional<std::int64_t>>();
+            return read(buffer, address).cast<std::optional<double>>();
           }};
 }
 
@@ -79,7 +80,20 @@ class SavedBox {
     place_.copy_from(copy_);
   }
 
+  // Whether the place still has the copied bytes.
+  [[nodiscard]] bool is_current() const {
+    const GilReleased released;
+    return bytes_of(place_) == bytes_of(copy_);
+  }
+
  private:
+  static std::vector<std::byte> bytes_of(const FieldView& view) {
+    std::vector<std::byte> bytes(static_cast<std::size_t>(view.element_count()) *
+                                 view.components.size() * byte_size(view.dtype));
+    view.copy_to_host(bytes.data());
+    return bytes;
+  }
+
   FieldView place_;
   FieldView copy_;
 };
@@ -96,7 +110,8 @@ void bind_tape(py::module_& module) {
       .def("boxes", &BoxSet::boxes);
   py::class_<SavedBox>(module, "SavedBox")
       .def(py::init<const FieldView&, const Box&>())
-      .def("restore", &SavedBox::restore);
+      .def("restore", &SavedBox::restore)
+      .def("is_current", &SavedBox::is_current);
   bind_bounds(module);
   py::class_<autodiff::Survey>(module, "Survey")
       .def(py::init([](const ir::Kernel& traced, bool aliased) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from taichi_lite import _core, _dtypes, _runtime, _torch
 # DLPack's device types, and its number for the stream that all our work goes to.
 _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13
 _LEGACY_STREAM, _NO_ORDERING = 1, -1
+
+# The fields and ndarrays whose memory has ever been shared, by their ids.
+exported: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _device(gpu: int | None) -> tuple[int, int]:
@@ -103,6 +107,7 @@ class Exporter:
         raise NotImplementedError
 
     def _note_export(self) -> None:
+        exported[id(self)] = self
         if (recorder := _core.interceptor()) is not None:
             recorder.note_export(self)
 
@@ -175,6 +180,7 @@ class Exporter:
         view = self._host_view()
         if self.dtype is _dtypes.bf16 or not _core.is_strided(view):
             raise AttributeError("__cuda_array_interface__ cannot describe bf16 or this layout")
+        self._note_export()
         _, address, extents, strides = _core.describe_view(view)
         return {
             "version": 3,

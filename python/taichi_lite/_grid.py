@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -125,7 +126,14 @@ class Grid(Exporter):
             view.write(indices, k, number)
         recorder.note_element_write(self, indices, component)
 
+    def _tell_other_threads(self) -> None:
+        for thread, watcher in _core.watchers.copy().items():
+            if thread != threading.get_ident():
+                watcher.before_write(self)
+
     def _write_component(self, indices: tuple[int, ...], component: int, number: Any) -> None:
+        if _core.watchers:
+            self._tell_other_threads()
         if (recorder := _core.interceptor()) is None:
             self._host_view().write(indices, component, number)
         else:
@@ -133,6 +141,7 @@ class Grid(Exporter):
 
     def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
         """Replaces every element. `kind` names the method of `PythonScope` that takes `given`."""
+        self._tell_other_threads()
         if (recorder := _core.interceptor()) is None:
             write()
             return
@@ -179,6 +188,8 @@ class Grid(Exporter):
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if _core.watchers:
+            self._tell_other_threads()
         try:
             if (recorder := _core.interceptor()) is not None:
                 numbers = self._element(value) if self._element_shape else [value]

@@ -139,6 +139,12 @@ def _operator(name: str, ufunc: Any) -> tuple[Callable[..., Any], Callable[..., 
     return method, reflected
 
 
+class Owner:
+    """Stands for a tape or forward mode, so that a number which is kept holds nothing of that."""
+
+    frozen: Number | None = None  # one that has just become a constant of a kernel
+
+
 class Number(float):
     """A float with a derivative. Anywhere but under its own tape, it computes as a plain one.
 
@@ -149,7 +155,7 @@ class Number(float):
     __slots__ = ("derivative", "deviation", "owner")
     derivative: float
     deviation: float
-    owner: object
+    owner: Owner
 
     __add__, __radd__ = _operator("__add__", np.add)
     __sub__, __rsub__ = _operator("__sub__", np.subtract)

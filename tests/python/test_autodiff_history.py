@@ -9,6 +9,7 @@ import pytest
 
 import taichi_lite as ti
 from gradients import check_tape, differentiable
+from taichi_lite.ad._foreign import Copies
 from taichi_lite.ad._history import History
 
 pytestmark = pytest.mark.init(default_fp=ti.f64)
@@ -265,6 +266,106 @@ def test_checkpoints_of_state_that_is_stepped_in_place(saved):
         assert len(saved) <= 1
 
     check_tape(run, loss, x, v, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("by_kernels", [True, False])
+def test_a_hand_written_gradient_is_refused_what_was_not_kept(by_kernels):
+    x, work, loss = differentiable(3, values=[1, 2, 3]), differentiable(3), differentiable(())
+
+    @ti.ad.grad_replaced
+    def step():
+        add_sines(x, work)
+        add_squares(work, loss)
+
+    @ti.ad.grad_for(step)
+    def step_gradient():
+        add_squares.grad(work, loss) if by_kernels else work.to_numpy()
+
+    with pytest.raises(ti.TaichiRuntimeError, match=r"step\(\) needs"), ti.ad.Tape(loss):
+        step()
+        step()
+
+
+def test_a_hand_written_gradient_may_undo_a_reversible_step(saved):
+    x, v, loss = differentiable(3, values=[1, 2, 3]), differentiable(3), differentiable(())
+
+    @ti.kernel
+    def subtract_sines(source: Field, target: Field):
+        for i in source:
+            target[i] -= 0.5 * ti.sin(source[i])
+
+    @ti.ad.grad_replaced
+    def step():
+        add_sines(x, v)
+        add_sines(v, x)
+
+    @ti.ad.grad_for(step)
+    def undo_step():
+        for source, target in ((v, x), (x, v)):
+            add_sines.grad(source, target)
+            subtract_sines(source, target)
+
+    def run():
+        for _ in range(4):
+            step()
+        add_squares(x, loss)
+
+    check_tape(run, loss, x, v)
+    assert saved == []
+
+
+@pytest.mark.parametrize("in_a_field", [False, True])
+def test_an_index_that_is_computed_from_a_float_time_is_bounded(saved, in_a_field):
+    x, loss = differentiable((21, 3), values=np.ones((21, 3))), differentiable(())
+    clock = ti.field(ti.f32, ())
+
+    @ti.kernel
+    def step(time: ti.f32):
+        for i in range(3):
+            row = int(ti.round((clock[None] if ti.static(in_a_field) else time) / 0.1))
+            x[row + 1, i] = ti.sin(x[row, i])
+
+    def run():
+        for k in range(20):
+            clock[None] = 0.1 * k
+            step(0.1 * k)
+        add_squares(x, loss)
+
+    check_tape(run, loss, x)
+    assert set(saved) <= {1}  # the clock
+
+
+@pytest.mark.parametrize("time", [0.3, 0.7, 0.29999998, -0.0])
+def test_a_float_index_at_a_boundary_keeps_either_row(time):
+    x, loss = differentiable(9, values=np.arange(9) / 7), differentiable(())
+
+    @ti.kernel
+    def turn(time: ti.f32):
+        x[int(time / ti.f32(0.1))] = 2
+
+    def run():
+        add_squares(x, loss)
+        turn(time)
+
+    check_tape(run, loss, x)
+
+
+def test_a_few_rows_of_a_large_array_are_kept_without_the_rest(monkeypatch):
+    weights, loss = differentiable(4), differentiable(())
+    data, rows = np.arange(400_000.0).reshape(-1, 4), ti.field(int, 2)
+    rows.from_numpy(np.array([7, 90_000]))
+    monkeypatch.setattr(Copies, "keep", lambda *_: pytest.fail("it was copied"))
+
+    @ti.kernel
+    def score(data: Array):
+        for k, j in ti.ndrange(2, 4):
+            loss[None] += weights[j] * data[rows[k], j]
+
+    expected = data[7] + data[90_000]
+    with ti.ad.Tape(loss):
+        score(data)
+        data[:] = 0
+    assert weights.grad.to_numpy() == pytest.approx(expected)
 
 
 def test_a_hand_written_gradient_finds_its_inputs_and_results():

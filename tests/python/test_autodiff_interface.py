@@ -1,7 +1,6 @@
 """Where gradients are kept, and what tapes, methods and saved modules do with them."""
 
 import gc
-import threading
 import weakref
 
 import numpy as np
@@ -217,16 +216,6 @@ def test_a_bound_kernel_is_like_a_bound_method():
     assert (bound.__name__, bound.__doc__) == ("add_square", "Adds a multiple of the square.")
     assert {bound} == {model.add_square} != {Model().add_square}
     assert weakref.WeakMethod(bound)() == bound
-
-
-def test_a_tape_records_its_own_thread_only():
-    model = Model()
-    with ti.ad.Tape(model.loss):
-        thread = threading.Thread(target=model.add_square, args=(10,))
-        thread.start()
-        thread.join()
-        model.add_square(1)
-    assert (model.loss[None], model.x.grad[None]) == (99, 6)
 
 
 def test_gradients_are_saved_in_modules(tmp_path):

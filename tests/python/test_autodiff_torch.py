@@ -311,10 +311,44 @@ def test_a_tape_keeps_tensors_that_are_overwritten():
 
 
 @pytest.mark.parametrize("change", ["in place", "computed"])
-def test_a_tape_refuses_what_pytorch_does_in_between(change):
+@pytest.mark.parametrize("is_reverse", [True, False])
+def test_what_pytorch_does_between_kernels_is_refused(change, is_reverse):
     x, y, loss = (torch.ones(1, requires_grad=True) for _ in range(3))
-    with pytest.raises(ti.TaichiRuntimeError, match="how PyTorch has"), ti.ad.Tape(loss):
+    mode = ti.ad.Tape(loss) if is_reverse else ti.ad.FwdMode(loss, x)
+    with pytest.raises(ti.TaichiRuntimeError, match="how PyTorch has"), mode:
         add_products(x, x, y)
         if change == "in place":
             y.detach().mul_(2)
         add_products(y if change == "in place" else 2 * y, x, loss)
+
+
+def test_forward_mode_refuses_what_pytorch_computes_from_the_param():
+    x, loss = (torch.ones(1, requires_grad=True) for _ in range(2))
+    with pytest.raises(ti.TaichiRuntimeError, match="from the param"), ti.ad.FwdMode(loss, x):
+        add_products(2 * x, x, loss)
+
+
+@pytest.mark.parametrize("way", ["from_torch", "item", "to_torch"])
+def test_a_tape_refuses_a_copy_between_a_tensor_and_a_field(way):
+    x, y, loss = (torch.ones(1, requires_grad=True) for _ in range(3))
+    middle = ti.ndarray(ti.f32, 1, needs_grad=True)
+    with pytest.raises(ti.TaichiRuntimeError, match="cannot differentiate"), ti.ad.Tape(loss):
+        add_products(x, x, y)
+        if way == "from_torch":
+            middle.from_torch(y)
+        elif way == "item":
+            middle[0] = y.item()
+        add_products(middle.to_torch() if way == "to_torch" else middle, x, loss)
+
+
+def test_rows_of_a_tensor_pass_from_kernel_to_kernel():
+    @ti.kernel
+    def step(before: Array, after: Array, weights: Array, rate: float):
+        for i in before:
+            after[i] = rate * weights[i] * before[i] ** 2
+
+    states, weights, rate = torch.ones(4, 1).double().requires_grad_(), np.full(1, 2.0), 0.5
+    with ti.ad.Tape(states[3]):
+        for k in range(3):
+            step(states[k], states[k + 1], weights, rate)
+    assert states.grad[0].item() == 8

@@ -14,6 +14,7 @@ import numpy as np
 
 from taichi_lite._errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
+from taichi_lite._number import Number
 from taichi_lite._struct import Struct
 from taichi_lite._tracing import directives, formatting, ops
 from taichi_lite._tracing.buffers import field_element, index_ranges
@@ -111,10 +112,13 @@ class Evaluator:
             method = self._EXPRESSIONS.get(type(node))
             if method is None:
                 raise unsupported(node)
-            return method(self, node)
+            value = method(self, node)
         except Exception:
             self.culprit = self.culprit or node
             raise
+        if type(value) is Number:
+            value.owner.frozen = value
+        return value
 
     def evaluate_header(self, node: ast.expr) -> tuple[Any, bool]:
         """The value, and whether the whole expression is a call of `ti.static`."""

@@ -13,6 +13,7 @@ from taichi_lite._derivatives import Derivation, twin_components
 from taichi_lite._kernel import Kernel
 from taichi_lite._parameters import ArrayType, Parameter
 from taichi_lite._tracing import TracedKernel
+from taichi_lite.ad._lost_derivatives import Parameters
 
 # The role of each buffer's derivative, for those that have one.
 Roles = tuple[tuple[int, str], ...]
@@ -56,6 +57,7 @@ class ReversePlan:
     """The forward and the backward kernel, for one choice of the buffers that have gradients."""
 
     def __init__(self, analysis: Analysis, roles: Roles, unstable: frozenset[int]) -> None:
+        self.roles, self.unstable = roles, unstable
         self._primal = analysis.primal._kernel
         self._derivation = _derivation(analysis.traced, "grad", roles)
         self._recording = self._derivation.native.record(analysis.aliased, set(unstable))
@@ -100,6 +102,8 @@ class Analysis:
         self.by_value = [
             k for k in range(len(self.parameters)) if k not in (*self.templates, *traced.arrays)
         ]
+        self.names = tuple(each.name for each in self.parameters)
+        self.non_arrays = Parameters(self.names, (*self.by_value, *self.templates))
         self.positions = {buffer: position for position, buffer in traced.arrays.items()}
         survey = _core.Survey(traced.kernel, aliased)
         self.reads, self.writes = survey.reads, survey.writes

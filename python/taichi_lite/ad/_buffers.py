@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
-from taichi_lite import _core, _runtime
+from taichi_lite import _core, _dlpack, _runtime
 from taichi_lite._derivatives import twin_components
+from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._field import GridField
 from taichi_lite._grid import Grid
 from taichi_lite._ndarray import Ndarray, zeros_like
@@ -15,6 +16,7 @@ from taichi_lite._struct_field import StructField
 from taichi_lite._tracing import FieldStorage, FieldUse
 from taichi_lite._twins import BORROWED, twin_of
 from taichi_lite.ad import _foreign
+from taichi_lite.ad._spans import Spans
 
 # For each axis, the first index and the one after the last.
 Box = Sequence[tuple[int, int]]
@@ -25,10 +27,12 @@ class Buffer:
 
     name: str
     view: Any = None  # our own memory, which a tape can save and put back
+    key: tuple[object, int] | None = None  # of that memory: its allocation, and the offset in it
     role: str | None = None  # that of its derivative: the mode's own, or the borrowed one
     can_borrow = False
     is_constant = False  # a derivative stops here, because the user has said so
     is_used = False  # by a kernel
+    is_computed = False  # a derivative has flowed into it
     is_live = False  # its borrowed gradient may be other than zero, by now in the backward pass
     lost: str | None = None  # why it lacks the derivative that has flowed into it
     is_lost_by_hand = False  # the cause is a function with a hand-written gradient
@@ -60,17 +64,21 @@ class Buffer:
     def release(self) -> None:
         """The tape or the forward mode has ended."""
 
-    def read(self, address: Sequence[int]) -> int | None:
-        """An integer at a component and indices, or None if there is none."""
+    def read(self, address: Sequence[int]) -> float | None:
+        """The number at a component and indices, or None if there is none."""
         try:
-            return int(self.view.read(address[1:], address[0]))
+            return float(self.view.read(address[1:], address[0]))
         except IndexError:
             return None
 
 
+def _key_of(storage: FieldStorage) -> tuple[object, int]:
+    return storage.components[0].allocation, storage.components[0].offset
+
+
 class FieldBuffer(Buffer):
     def __init__(self, storage: FieldStorage, scalars: tuple[Any, ...], role: str) -> None:
-        self.name = storage.name
+        self.name, self.key = storage.name, _key_of(storage)
         self._storage, self._scalars = storage, scalars
         self._track(self._view_at(storage.components))
         if any(scalar.role for scalar in scalars):
@@ -101,7 +109,7 @@ class FieldBuffer(Buffer):
 
 class NdarrayBuffer(Buffer):
     def __init__(self, array: Ndarray, role: str) -> None:
-        self.name, self._array = "", array
+        self.name, self._array, self.key = "", array, (id(array), 0)
         self._track(array._host_view())
         if twin_of(array, role) is not None:
             self.role = role
@@ -124,6 +132,8 @@ class NdarrayBuffer(Buffer):
 class ForeignBuffer(Buffer):
     """An array of another library, or a sparse matrix builder. Neither can borrow a derivative."""
 
+    viewed: Buffer | None = None  # the field or ndarray whose memory it shares
+
     def __init__(self, array: Any, role: str) -> None:
         self.name, self.array = "", array
         if twin_of(array, role) is not None:
@@ -135,8 +145,8 @@ class ForeignBuffer(Buffer):
     def is_unstable(self) -> bool:
         return not _foreign.can_copy(self.array)
 
-    def read(self, address: Sequence[int]) -> int | None:
-        return _foreign.read_integer(self.array, address)
+    def read(self, address: Sequence[int]) -> float | None:
+        return _foreign.read_number(self.array, address)
 
     def overlaps(self, other: ForeignBuffer) -> bool:
         firsts, ends = zip(_foreign.span_of(self.array), _foreign.span_of(other.array), strict=True)
@@ -149,19 +159,18 @@ class Buffers:
     def __init__(self, role: str) -> None:
         self.role = role
         self.changes = 0  # rises when a buffer gains or loses a derivative, or is exported
-        self._own: dict[object, Buffer] = {}
+        self.own: dict[object, Buffer] = {}  # by their keys
         self._by_grid: dict[int, tuple[Grid, Buffer]] = {}
-        self._lost: list[ForeignBuffer] = []
+        # Foreign memory that a derivative has flowed into, with the loss if that has no gradient.
+        self._varied: Spans[tuple[str | None, bool]] = Spans()
 
     def __iter__(self) -> Any:
-        return iter(list(self._own.values()))
+        return iter(list(self.own.values()))
 
     def of_field(self, storage: FieldStorage, scalars: tuple[Any, ...]) -> Buffer:
-        first = storage.components[0]
-        key = first.allocation, first.offset
-        if key not in self._own:
-            self._own[key] = FieldBuffer(storage, scalars, self.role)
-        buffer = self._own[key]
+        if (key := _key_of(storage)) not in self.own:
+            self.own[key] = FieldBuffer(storage, scalars, self.role)
+        buffer = self.own[key]
         buffer.name = buffer.name or storage.name
         return buffer
 
@@ -173,15 +182,32 @@ class Buffers:
         if isinstance(value, GridField):
             buffer = self.of_field(value._storage()[0], value._whole_scalars())
         elif isinstance(value, Ndarray):
-            buffer = self._own[id(value)] = NdarrayBuffer(value, self.role)
+            buffer = NdarrayBuffer(value, self.role)
+            self.own[buffer.key] = buffer
         else:
-            foreign = ForeignBuffer(value, self.role)
-            for other in self._lost:
-                if foreign.role is None and other.overlaps(foreign):
-                    foreign.lost, foreign.is_lost_by_hand = other.lost, other.is_lost_by_hand
-            return foreign
+            return self._of_foreign(value)
         self._by_grid[id(value)] = value, buffer
         return buffer
+
+    def _of_foreign(self, array: Any) -> ForeignBuffer:
+        buffer = ForeignBuffer(array, self.role)
+        if buffer.role is None and (loss := self._varied.find(array)):
+            buffer.lost, buffer.is_lost_by_hand = loss
+        if _dlpack.exported and (grid := _grid_under(array)) is not None:
+            buffer.viewed = self.of(grid)
+            if buffer.viewed.is_varied and buffer.role is None:
+                buffer.lost = "it is a view of a field or an ndarray; pass that itself"
+        return buffer
+
+    def is_varied_array(self, value: Any) -> bool:
+        """Whether it is a NumPy array or a tensor with values that Python must not compute on."""
+        if not _foreign.holds_floats(value):
+            return False
+        grid = _grid_under(value)
+        return bool(self._varied.find(value) or (grid is not None and self.of(grid).is_varied))
+
+    def note_varied(self, buffer: ForeignBuffer) -> None:
+        self._varied.add(buffer.array, (buffer.lost, buffer.is_lost_by_hand))
 
     def lend(self, buffer: Buffer) -> None:
         if buffer.role is None:
@@ -192,11 +218,29 @@ class Buffers:
         buffer.lost, buffer.is_lost_by_hand = reason, by_hand
         self.changes += 1
         if isinstance(buffer, ForeignBuffer):
-            self._lost.append(buffer)
+            self.note_varied(buffer)
+            if buffer.viewed is not None:
+                self.lose(buffer.viewed, reason, by_hand=by_hand)
 
     def release(self) -> None:
-        for buffer in self._own.values():
+        for buffer in self.own.values():
             buffer.release()
+
+
+def _grid_under(array: Any) -> Grid | None:
+    """The one that has the array's first element. Several may lie interleaved."""
+    start, end = _foreign.span_of(array)
+    for grid in list(_dlpack.exported.values()) if start < end else ():
+        try:
+            _, address, extents, strides = _core.describe_view(grid._host_view())
+        except TaichiRuntimeError:  # it has been destroyed
+            continue
+        rest = start - address
+        for stride, extent in sorted(zip(strides, extents, strict=True), reverse=True):
+            rest -= stride * min(max(rest, 0) // max(stride, 1), extent - 1)
+        if rest == 0 and all(extents):
+            return cast("Grid", grid)
+    return None
 
 
 def box_of(buffer: Buffer, indices: Sequence[int] | None) -> Box:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 from taichi_lite import _core, _runtime
 from taichi_lite._dtypes import u8
 from taichi_lite._snode import live_trees
@@ -14,6 +16,9 @@ def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
 
 
 def clear_fields(role: str) -> None:
+    for thread, watcher in _core.watchers.copy().items():
+        if thread != threading.get_ident():
+            watcher.before_clearing(role)
     for tree in live_trees():
         allocation = tree.allocated()
         if allocation is None or role not in tree.roles:

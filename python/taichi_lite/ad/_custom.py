@@ -53,7 +53,7 @@ def grad_replaced(func: Callable[..., Any]) -> Any:
 
 
 def no_grad(func: Callable[..., Any]) -> Any:
-    """Hides the function's kernels from differentiation, so they change no gradient or dual."""
+    """Hides the function from differentiation: what it computes is a constant."""
     return Custom(func, is_constant=True)
 
 

@@ -123,6 +123,11 @@ class Definition(NamedTuple):
     def is_partial(self) -> bool:
         return self.end == _NOWHERE
 
+    @property
+    def is_by_kernel(self) -> bool:
+        """It takes place only if the call turns out to be one of a kernel that writes there."""
+        return self.target is self.value
+
 
 class Source:
     """One file."""
@@ -137,12 +142,14 @@ class Source:
         self._class_names: dict[ast.AST, str] = {}
         self.stored: dict[ast.AST, ast.expr] = {}  # the value that each target is assigned
         self.unpacked: dict[ast.AST, ast.expr] = {}  # the same, for a tuple of targets
+        # For each argument of a call, a node that stands for what a kernel may write into it.
+        self.written: dict[ast.AST, ast.expr] = {}
         self.by_last_line: dict[int | None, list[ast.expr | ast.AugAssign]] = defaultdict(list)
         self._named: list[tuple[str, Scope, Definition]] = []
         self._visit(tree, Scope(self, tree, None), _NOWHERE)
         self._names: dict[tuple[Scope, str], list[Definition]] = defaultdict(list)
         for _ in range(_DEEPEST_ALIAS):
-            named, self._named = self._named, []
+            named, self._named = dict.fromkeys(self._named), []
             for name, owner, definition in named:
                 self._names[owner.owner(name), name].append(definition)
             for name, owner, definition in named:
@@ -157,8 +164,7 @@ class Source:
                 each for call in self.calls_of(owner) for each in Given.of(call).to(owner, name)
             ]
         for alias in aliases:
-            if alias in self.scopes:
-                self._define(alias, change)
+            self._define(alias, change)
 
     def calls_of(self, function: Scope) -> Sequence[ast.Call]:
         """Those in this file that name it."""
@@ -223,6 +229,11 @@ class Source:
             case ast.Call(function, positional, keywords):
                 self.calls[called_name(node)].append(node)
                 given = ast.Tuple([*positional, *(each.value for each in keywords)], ast.Load())
+                for argument in given.elts:
+                    content = self.written[argument] = ast.Constant(None)
+                    self._define(
+                        argument, Definition(content, content, scope, end_of(node), _NOWHERE)
+                    )
                 if isinstance(function, ast.Attribute) and function.attr in _ADDING_METHODS:
                     self._define(
                         function.value, Definition(node, given, scope, end_of(node), _NOWHERE)

@@ -16,7 +16,7 @@ import enum
 import inspect
 import math
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,8 +88,14 @@ def _preserves(function: Any) -> bool:
 class Dependence:
     """One walk. `marks` has what the run saw at each expression, or in the functions it called."""
 
-    def __init__(self, marks: Mapping[ast.AST, Flow], inner_marks: Mapping[ast.AST, Flow]) -> None:
+    def __init__(
+        self,
+        marks: Mapping[ast.AST, Flow],
+        inner_marks: Mapping[ast.AST, Flow],
+        is_varied_array: Callable[[Any], bool],
+    ) -> None:
         self._marks, self._inner_marks = marks, inner_marks
+        self._is_varied_array = is_varied_array
         self._flows: dict[tuple[ast.AST, Activation, _Key], Flow] = {}
         self._visited: set[tuple[ast.AST, Activation, _Key]] = set()
         self._postponed: list[tuple[ast.expr, Activation, _Key]] = []
@@ -138,6 +144,8 @@ class Dependence:
                 return _CONSTANT
             case ast.Name() | ast.Attribute() if self._holds_no_floats(node, at):
                 return _CONSTANT
+            case ast.Name() | ast.Attribute() if self._is_varied_array(self.names.value(node, at)):
+                return Flow(Level.LOST, span_of(node, at.scope.source.file))
             case ast.Name():
                 return _join((self._marked(node), self._name(node, at, key)))
             case ast.Call():
@@ -185,6 +193,8 @@ class Dependence:
     def _defined(self, definitions: Iterable[Definition], at: Activation, key: _Key) -> Flow:
         wholes, parts = [], []
         for each in definitions:
+            if each.is_by_kernel and each.target not in self._marks:
+                continue
             there = self.names.activation_of(each.scope, at)
             if not each.is_partial:
                 wholes.append(self._flow(each.value, there, key))

@@ -42,11 +42,17 @@ def span_of(array: Any) -> tuple[int, int]:
     return (address + below, address + above + size) if all(extents) else (0, 0)
 
 
-def read_integer(array: Any, address: Sequence[int]) -> int | None:
+def holds_floats(array: Any) -> bool:
+    if isinstance(array, np.ndarray):
+        return bool(array.dtype.kind == "f")
+    return _torch.is_tensor(array) and bool(array.is_floating_point())
+
+
+def read_number(array: Any, address: Sequence[int]) -> float | None:
     component, *indices = address
     if not can_copy(array) or not all(map(range.__contains__, map(range, array.shape), indices)):
         return None
-    return int(array[(*indices, ...)].reshape(-1)[component])
+    return float(_plain(array)[(*indices, ...)].reshape(-1)[component])
 
 
 def _plain(array: Any) -> Any:

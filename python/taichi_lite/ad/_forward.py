@@ -16,6 +16,7 @@ from taichi_lite.ad import _values
 from taichi_lite.ad._analysis import Roles
 from taichi_lite.ad._clearing import clear_fields
 from taichi_lite.ad._launch import Launch, lasting_values
+from taichi_lite.ad._no_grad import ConstantCall
 from taichi_lite.ad._recorder import Differentiator, recording_with
 
 
@@ -50,7 +51,10 @@ class _Propagation(Differentiator):
         return kernel(*lasting_values(launch.analysis, launch.given))
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        with recording_with(self.outer if custom._is_constant else self):
+        if custom._is_constant:
+            with self.looking_away(), recording_with(ConstantCall(self)):
+                return custom.__wrapped__(*args, **kwargs)
+        with recording_with(self):
             return custom.__wrapped__(*args, **kwargs)
 
 
@@ -96,13 +100,19 @@ class FwdMode:
         for value in (*self._losses, self._param):
             propagation.meet(value)
         _values.write(dual, direction)
+        if _torch.is_tensor(self._param):
+            propagation.foreign.note_seed(self._param)
+        for loss in self._losses:
+            propagation.other_threads.protect(loss)
         self._propagation = propagation
-        propagation.outer = _core.exchange_interceptor(propagation)
+        propagation.begin()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         propagation, self._propagation = self._propagation, None
         assert propagation is not None
         _core.exchange_interceptor(propagation.outer)
-        propagation.buffers.release()
+        propagation.close()
         _values.fill(twin_of(self._param, "dual"), 0)
+        if kind is None:
+            propagation.check_unseen_changes()

@@ -30,10 +30,12 @@ class History:
             self._changed[buffer] = _core.BoxSet()
         self._changed[buffer].add(box)
 
-    def save_from(self, wanted: Any, buffer: Buffer, box: Box) -> None:
-        """Saves the part of the box that is in the set, and takes it out of that."""
-        if wanted is not None and (part := wanted.take(box)) is not None:
+    def save_from(self, wanted: Any, buffer: Buffer, box: Box) -> Box | None:
+        """Saves and gives the part of the box that is in the set, and takes it out of that."""
+        part: Box | None = None if wanted is None else wanted.take(box)
+        if part is not None:
             self.save(buffer, part)
+        return part
 
     def overwrite(self, buffer: Buffer, box: Box) -> None:
         self.save_from(buffer.needed, buffer, box)

@@ -88,13 +88,15 @@ class Launches:
 class Launch:
     """`buffers` and `needed` go by the numbers of the kernel's buffers, and have gaps."""
 
-    __slots__ = ("_known", "_site", "analysis", "buffers", "call", "given", "needed")
+    __slots__ = ("_known", "_site", "analysis", "buffers", "call", "given", "needed", "reset")
 
     def __init__(
         self, site: _Site, known: Buffers, call: _core.BoundCall, given: list[Any]
     ) -> None:
         self._site, self._known, self.call, self.given = site, known, call, given
         self.analysis, self.buffers, self.needed = site.analysis, site.buffers, site.needed
+        # In a `no_grad` function, the only buffers that are differentiated. None of them is read.
+        self.reset: set[int] | None = None
         if arrays := site.analysis.traced.arrays:
             self.buffers, self.needed = self.buffers.copy(), self.needed.copy()
             for position, number in arrays.items():
@@ -106,7 +108,7 @@ class Launch:
     def kernel(self) -> Kernel:
         return self._site.kernel
 
-    def read(self, number: int, address: Sequence[int]) -> int | None:
+    def read(self, number: int, address: Sequence[int]) -> float | None:
         buffer: Buffer | None = self.buffers[number]
         return None if buffer is None else buffer.read(address)
 
@@ -141,6 +143,7 @@ class Launch:
     def spread(self) -> None:
         """Lends a derivative to each buffer that one flows into."""
         for source, target in self.flows():
+            target.is_computed = True
             if target.is_declared and source.lost:
                 raise self.refusal(source, target)
             if target.is_declared or target.lost:
@@ -187,9 +190,13 @@ class Launch:
 
     def derive(self, build: Callable[[Launch, Roles], _Derived]) -> _Derived:
         """Lends a derivative to each buffer that one flows into, and builds a kernel with those."""
+        if self.reset is not None:
+            return build(self, tuple(each for each in self._roles() if each[0] in self.reset))
         site, known = self._site, self._known
         state = self._state_of_arrays() if self.analysis.traced.arrays else ()
         if site.changes == known.changes and state in site.derived:
+            for _, target in self.flows() if state else ():
+                target.is_computed = True
             return site.derived[state]  # type: ignore[no-any-return]
         for position in self.analysis.traced.arrays:
             parameter = self.analysis.parameters[position]

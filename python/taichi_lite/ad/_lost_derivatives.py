@@ -7,9 +7,10 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from taichi_lite import _dlpack
 from taichi_lite._errors import SourceSpan, TaichiRuntimeError, render
 from taichi_lite.ad._callees import Activation, Arguments
 from taichi_lite.ad._definitions import Given, Source, source_of
@@ -49,6 +50,23 @@ class _Site(NamedTuple):
         return span_of(nodes[0], file) if nodes else SourceSpan(file, self.line, 0, 0)
 
 
+class Parameters(NamedTuple):
+    """Some parameters of the kernel that the user's line calls."""
+
+    names: tuple[str, ...]  # of all
+    positions: tuple[int, ...]
+
+    def given_by(self, call: ast.Call) -> list[ast.expr] | None:
+        """Their arguments, or None if those cannot be told from the others."""
+        keywords = {each.arg: each.value for each in call.keywords}
+        # A method's object and the arguments of a `functools.partial` come first.
+        hidden = len(self.names) - len(keywords) - len(call.args)
+        if hidden < 0 or not Given.of(call).is_in_order or not keywords.keys() <= set(self.names):
+            return None
+        arguments = [*[call.func] * hidden, *call.args]
+        return [keywords.get(self.names[k]) or arguments[k] for k in self.positions]
+
+
 class Loss(NamedTuple):
     """A line's use of a value that lacks some of its derivative."""
 
@@ -74,14 +92,17 @@ class _Verdict(NamedTuple):
 class LostDerivatives:
     """Marks where values with derivatives enter Python, and judges the lines that use floats."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_varied_array: Callable[[Any], bool]) -> None:
+        self._is_varied_array = is_varied_array
+        self.has_sources = bool(_dlpack.exported)  # whether Python may hold what has a derivative
         # Calls that were under way before the tape cannot have passed it a derivative.
         self._earlier_calls = {_place(frame) for frame, _ in traceback.walk_stack(sys._getframe(1))}
         self._seen: dict[tuple[Level, _Stack], list[_Site]] = {}
         self._unlocated: list[tuple[Level, list[_Site]]] = []
+        self._outputs: dict[tuple[_Stack, Parameters], types.CodeType] = {}
         self._marks: dict[ast.AST, Flow] = {}
         self._inner_marks: dict[ast.AST, Flow] = {}
-        self._verdicts: dict[_Stack, _Verdict] = {}
+        self._verdicts: dict[tuple[_Stack, Parameters | None], _Verdict] = {}
 
     def _user_frames(self) -> tuple[list[types.FrameType], _Stack]:
         """The innermost few, innermost first."""
@@ -104,19 +125,37 @@ class LostDerivatives:
         if (level, stack) not in self._seen:
             self._seen[level, stack] = sites = list(map(_Site.of, frames))
             self._unlocated.append((level, sites))
+            self.has_sources = True
 
-    def find(self) -> Loss | None:
+    def mark_outputs(self, parameters: Parameters) -> None:
+        """The calling line's kernel has left values with derivatives in these foreign arrays."""
+        frames, stack = self._user_frames()
+        if not frames or (stack[:2], parameters) in self._outputs:
+            return
+        site = _Site.of(frames[0])
+        self._outputs[stack[:2], parameters] = site.code
+        self._verdicts.clear()
+        self.has_sources = True
+        source, nodes = site.locate()
+        for node in nodes:
+            if source is not None and isinstance(node, ast.Call):
+                for each in parameters.given_by(node) or ():
+                    if each in source.written:
+                        flow = Flow(Level.LOST, span_of(each, source.file))
+                        self._marks[source.written[each]] = flow
+
+    def find(self, parameters: Parameters | None = None) -> Loss | None:
         """Judges what the calling line assigns, or passes to the function that it calls."""
-        if not self._seen:
+        if not self.has_sources:
             return None
         self._locate_marks()
         frames, stack = self._user_frames()
-        verdict = self._verdicts.get(stack)
+        verdict = self._verdicts.get((stack, parameters))
         if verdict is None or any(
             frames[number].f_locals.get(name) is not callee
             for (number, name), callee in verdict.callees.items()
         ):
-            verdict = self._verdicts[stack] = self._judge(frames)
+            verdict = self._verdicts[stack, parameters] = self._judge(frames, parameters)
         return verdict.loss
 
     def here(self) -> Loss:
@@ -137,19 +176,19 @@ class LostDerivatives:
                         self._verdicts.clear()
         self._unlocated.clear()
 
-    def _judge(self, frames: list[types.FrameType]) -> _Verdict:
+    def _judge(self, frames: list[types.FrameType], parameters: Parameters | None) -> _Verdict:
         codes = [frame.f_code for frame in frames]
         if not frames:
             return _Verdict(None, {}, codes)
         site = _Site.of(frames[0])
-        walk = Dependence(self._marks, self._inner_marks)
+        walk = Dependence(self._marks, self._inner_marks, self._is_varied_array)
         source, nodes = site.locate()
         activation = _running(frames, 0)
         if source is None or activation is None:
             flow = self._guess(site)
         else:
             flow = walk.solve(
-                [each for node in nodes for each in _used_by(node, source)], activation
+                [each for node in nodes for each in _used_by(node, source, parameters)], activation
             )
             # As in x.from_numpy([a[0], a[1]]), where the call itself makes the array.
             converted = [
@@ -168,9 +207,12 @@ class LostDerivatives:
         return Flow()
 
 
-def _used_by(node: ast.expr, source: Source) -> list[ast.expr]:
+def _used_by(node: ast.expr, source: Source, only: Parameters | None = None) -> list[ast.expr]:
     if isinstance(node, ast.Call):
-        return [*node.args, *(each.value for each in node.keywords)]
+        return (only and only.given_by(node)) or [
+            *node.args,
+            *(each.value for each in node.keywords),
+        ]
     return [source.stored[node]] if node in source.stored else []
 
 

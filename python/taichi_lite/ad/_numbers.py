@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taichi_lite import _core, _struct
+from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite._matrix_type import flatten
-from taichi_lite._number import Number
+from taichi_lite._number import Number, Owner
 from taichi_lite._struct import Struct, StructType
 from taichi_lite.ad._dependence import Level
-from taichi_lite.ad._lost_derivatives import LostDerivatives
+from taichi_lite.ad._lost_derivatives import LostDerivatives, Parameters
 
 if TYPE_CHECKING:
     from taichi_lite.ad._recorder import Differentiator
@@ -38,13 +39,12 @@ class Numbers:
         self._recorder = weakref.ref(recorder)
         self._is_reverse = recorder.role == "grad"
         self._mode = recorder.name
-        self.lost = LostDerivatives()
-        # Numbers point at this and not at `self`, so one that is kept holds nothing of the tape.
-        self._owner = object()
+        self.lost = LostDerivatives(recorder.buffers.is_varied_array)
+        self.owner = Owner()
 
     def _make(self, value: float) -> Number:
         number = Number(value)
-        number.owner, number.derivative, number.deviation = self._owner, 0.0, 0.0
+        number.owner, number.derivative, number.deviation = self.owner, 0.0, 0.0
         return number
 
     def new(self, value: float) -> Number:
@@ -62,7 +62,7 @@ class Numbers:
         return numbers
 
     def is_tracked(self, value: Any) -> bool:
-        return type(value) is Number and value.owner is self._owner
+        return type(value) is Number and value.owner is self.owner
 
     def derive(self, value: float, operands: Sequence[Any], slopes: Sequence[float]) -> float:
         """`value`, as a function of the operands that has these partial derivatives."""
@@ -99,10 +99,19 @@ class Numbers:
         if self.is_tracked(value):
             self.check_constant("an argument")
 
-    def check_constant(self, what: str) -> None:
+    def check_constant(self, what: str, parameters: Parameters | None = None) -> None:
         """Raises if the calling line hands on a float whose derivative was lost."""
-        if (loss := self.lost.find()) is not None:
+        if (loss := self.lost.find(parameters)) is not None:
             raise loss.error(self._mode, what)
+
+    def check_frozen(self, kernel: str) -> None:
+        """Raises if tracing the kernel has made a constant of a number with a derivative."""
+        if (number := self.owner.frozen) is not None and (self._is_reverse or number.derivative):
+            raise TaichiRuntimeError(
+                f"ti.ad.{self._mode} cannot differentiate {kernel}(), which takes the number "
+                f"{number} from Python as a constant, though it has a derivative; pass it as a "
+                "float argument"
+            )
 
     def flatten(self, value: Any, value_type: Any = None) -> list[Any]:
         """The scalars of a number, vector, matrix or struct, in row-major order and depth first.

@@ -213,6 +213,21 @@ class PythonScope:
         if view is not None or self._recorder.is_replayed:
             self._recorder.add_step(forward, backward)
 
+    def cut(self, grid: Grid, indices: Indices | None, component: int | None = None) -> None:
+        """Constants have replaced a component of an element, the element, or all of them."""
+        if (derivative := self._derivative_for(grid, False)) is None:
+            return
+        view, count = derivative._host_view(), math.prod(grid._element_shape)
+
+        def zero() -> None:
+            if indices is None:
+                view.fill([0] * count)
+                return
+            for k in range(count) if component is None else (component,):
+                view.write(indices, k, 0)
+
+        self._recorder.add_step(_nothing, zero) if self._is_reverse else zero()
+
     def _is_unused(self, grid: Grid) -> bool:
         return self._parameters.is_unused(grid) and not self._recorder.has_used(grid)
 

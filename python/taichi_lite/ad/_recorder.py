@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
@@ -12,12 +13,15 @@ from taichi_lite._derivatives import DerivedKernel
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
 from taichi_lite._twins import borrowed_twin, twin_of
-from taichi_lite.ad._buffers import Buffer, Buffers, grids_in
+from taichi_lite.ad._buffers import Box, Buffer, Buffers, box_of, grids_in
+from taichi_lite.ad._foreign_arguments import ForeignArguments
 from taichi_lite.ad._launch import Launch, Launches
 from taichi_lite.ad._numbers import Numbers
+from taichi_lite.ad._other_threads import OtherThreads
 from taichi_lite.ad._python_scope import PythonScope
 from taichi_lite.ad._scalars import Scalars, tracked_arguments
 from taichi_lite.ad._stored_factors import StoredFactors
+from taichi_lite.ad._views import Views
 from taichi_lite.aot._load import SavedKernel
 
 
@@ -80,6 +84,29 @@ class Differentiator(Recorder):
         self.numbers = Numbers(self)
         self.factors = StoredFactors(self)
         self.python_scope = PythonScope(self)
+        self.foreign = ForeignArguments(self.name, self.buffers, self.numbers.lost)
+        self.views = Views(self.name)
+        self.other_threads = OtherThreads(self.name, self.buffers)
+        self._outer_watcher: OtherThreads | None = None
+
+    def begin(self) -> None:
+        self.outer = _core.exchange_interceptor(self)
+        self._outer_watcher = _core.watchers.get(threading.get_ident())
+        _core.watchers[threading.get_ident()] = self.other_threads
+
+    def check_unseen_changes(self) -> None:
+        self.foreign.versions.check_all()
+        self.other_threads.check()
+
+    def close(self) -> None:
+        if self._outer_watcher is None:
+            del _core.watchers[threading.get_ident()]
+        else:
+            _core.watchers[threading.get_ident()] = self._outer_watcher
+        self.buffers.release()
+
+    def keep(self, buffer: Buffer, box: Box) -> None:
+        """These elements are about to be overwritten, and not by a kernel that is recorded."""
 
     @property
     def is_replayed(self) -> bool:
@@ -105,6 +132,7 @@ class Differentiator(Recorder):
         """For a grid that receives a value with a derivative. None stops the derivative there."""
         if (buffer := self.buffers.of(grid)).can_borrow:
             self.buffers.lend(buffer)
+        buffer.is_computed = True
         return self.derivative_of(grid)
 
     def has_used(self, grid: Grid) -> bool:
@@ -122,16 +150,21 @@ class Differentiator(Recorder):
     def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         if self.outer:
             self.outer.note_read(grid, indices)
-        if (buffer := self.buffers.of(grid)).lost and buffer.can_borrow:
+        self.views.check(buffer := self.buffers.of(grid))
+        if buffer.lost and buffer.can_borrow:
             self.read_lost(grid, buffer)
 
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         if self.outer:
             self.outer.before_write(grid, indices)
+        self.views.before_write(buffer := self.buffers.of(grid))
+        self.keep(buffer, box_of(buffer, indices))
 
     def note_export(self, grid: Grid) -> None:
         self.buffers.changes += 1
         self.before_write(grid, None)
+        if (buffer := self.buffers.of(grid)).is_computed:
+            self.views.watch(buffer, buffer.whole())
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         kernel = function._kernel
@@ -144,11 +177,25 @@ class Differentiator(Recorder):
             return function(*args, **kwargs)
         if self.outer:
             self.outer.before_launch(kernel, args, kwargs)
+        self.numbers.owner.frozen = None
         launch = self.launches.read(kernel, args, kwargs)
         tracked = tracked_arguments(launch, self.numbers)
+        self.numbers.check_frozen(kernel.name)
+        if not launch.analysis.traced.arrays:
+            return self._differentiate(
+                launch, tracked, functools.partial(function, *args, **kwargs)
+            )
+        self.foreign.before(launch)
+        result = self._differentiate(launch, tracked, functools.partial(function, *args, **kwargs))
+        self.foreign.after(launch)
+        return result
+
+    def _differentiate(
+        self, launch: Launch, tracked: dict[int, list[Any]], run_primal: Callable[[], Any]
+    ) -> Any:
         if tracked or (launch.analysis.returned and launch.returns_derivative()):
             return self._run_with_scalars(Scalars(launch, tracked))
-        return self._run(launch, functools.partial(function, *args, **kwargs))
+        return self._run(launch, run_primal)
 
     def _run_with_scalars(self, scalars: Scalars) -> Any:
         with recording_with(self):
@@ -166,11 +213,21 @@ class Differentiator(Recorder):
             function, arguments = accompanied
             launch = self.launches.read(function._kernel, arguments, {})
             run_primal = functools.partial(function, *arguments)
-        return self.run_launch(launch, run_primal)
+        self.views.before_launch(launch)
+        result = self.run_launch(launch, run_primal)
+        self.views.after_launch(launch)
+        return result
 
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         """`run_primal` runs the kernel as the user called it."""
         raise NotImplementedError
+
+    @contextlib.contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """For a function that is not differentiated, and so may change anything."""
+        self.views.check_and_forget()
+        yield
+        self.foreign.versions.update(everything=True)
 
     def after_scalars(self, array: Grid) -> None:
         """A kernel has put its results in this array."""

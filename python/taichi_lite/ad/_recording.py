@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,15 +12,18 @@ from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
 from taichi_lite.ad import _foreign, _values
 from taichi_lite.ad._analysis import ReversePlan, Roles
-from taichi_lite.ad._buffers import Buffer, ForeignBuffer, box_of
+from taichi_lite.ad._buffers import Box, Buffer, ForeignBuffer
 from taichi_lite.ad._grad_check import GradientCheck
 from taichi_lite.ad._history import History
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._log import run_with_log
-from taichi_lite.ad._observers import Observer, ReplacedCall
+from taichi_lite.ad._no_grad import ConstantCall
 from taichi_lite.ad._recorder import Differentiator, recording_with
-from taichi_lite.ad._tensor_versions import TensorVersions
+from taichi_lite.ad._replaced import ReplacedCall, ReplacedCalls
+from taichi_lite.ad._scalars import may_hold_floats
 from taichi_lite.ad._validation import Validator
+
+_LARGE_ARRAY = 2**15  # elements
 
 
 def _plan_of(launch: Launch, roles: Roles) -> ReversePlan | None:
@@ -27,6 +31,32 @@ def _plan_of(launch: Launch, roles: Roles) -> ReversePlan | None:
         return None
     unstable = [k for k, each in enumerate(launch.buffers) if each is None or each.is_unstable]
     return launch.analysis.reverse_plan(roles, frozenset(unstable))
+
+
+def _with_short_log(launch: Launch, plan: ReversePlan) -> ReversePlan:
+    """A kernel that picks a few rows of a large NumPy array logs them, which saves copying that."""
+    large = {
+        number: count
+        for number, box in plan.needs.boxes(launch.call, launch.read)
+        if isinstance(launch.buffers[number], ForeignBuffer)
+        and (count := math.prod(end - first for first, end in box)) >= _LARGE_ARRAY
+    }
+    if not large:
+        return plan
+    logging = launch.analysis.reverse_plan(plan.roles, plan.unstable.union(large))
+    words = logging.log_size.evaluate(launch.call, launch.read) if logging.log_size else None
+    return logging if words is not None and words * 8 < sum(large.values()) else plan
+
+
+def _is_routine(launch: Launch, plan: ReversePlan | None) -> bool:
+    """Whether its repetitions need nothing but the saving of what they overwrite."""
+    analysis = launch.analysis
+    if analysis.traced.arrays or analysis.returned or analysis.stores_factors or launch.reset:
+        return False
+    if any(each and each.role and each.is_unstable for each in launch.buffers):
+        return False
+    has_floats = any(may_hold_floats(launch.given[k]) for k in analysis.templates)
+    return not has_floats and (plan is None or plan.forward is None)
 
 
 def _idle_borrowers(plan: ReversePlan, buffers: Sequence[Buffer]) -> frozenset[int]:
@@ -63,11 +93,10 @@ class Recording(Differentiator):
         super().__init__()
         self.history = History()
         self.copies = _foreign.Copies()
-        self.versions = TensorVersions()
         self.validator: Validator | None = None
         self.check: GradientCheck | None = None
         self._replay: list[Callable[[], Any]] = []
-        self._has_replaced_calls = False
+        self.replaced: ReplacedCalls | None = None
         self._watched: set[Buffer] = set()
         # The last launch of each specialisation that has no arrays, float results or log.
         self._routines: dict[object, tuple[Launch, ReversePlan | None, int]] = {}
@@ -85,8 +114,8 @@ class Recording(Differentiator):
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Most launches repeat an earlier one with other numbers, and are recorded more quickly."""
         kernel = function._kernel
-        is_watchful = self.check or self.validator or self.outer or self._has_replaced_calls
-        if kwargs or is_watchful or kernel not in self._routine_kernels:
+        is_watchful = self.check or self.validator or self.outer or self.replaced
+        if kwargs or is_watchful or self.factors.holdings or kernel not in self._routine_kernels:
             return super().__call__(function, args, kwargs)
         call = kernel.launcher.bind(kernel, args, ())
         launch, plan, changes = self._routines.get(call.specialisation, (None, None, None))
@@ -95,7 +124,9 @@ class Recording(Differentiator):
         analysis, values = launch.analysis, list(args)
         for position in analysis.by_value:
             if (kind := type(args[position])) is float:
-                self.numbers.check_constant(f"an argument of {analysis.name}()")
+                self.numbers.check_constant(
+                    f"an argument of {analysis.name}()", analysis.non_arrays
+                )
             elif kind is not int:
                 return super().__call__(function, args, kwargs)
         for position in analysis.templates:
@@ -116,24 +147,23 @@ class Recording(Differentiator):
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         analysis, call, buffers = launch.analysis, launch.call, launch.buffers
         plan = launch.derive(_plan_of)
-        if analysis.traced.arrays:
-            self.versions.check(launch)
-        elif not analysis.returned and (plan is None or plan.forward is None):
+        if plan is not None and analysis.traced.arrays:
+            plan = _with_short_log(launch, plan)
+        if _is_routine(launch, plan):
             self._routines[call.specialisation] = launch, plan, self.buffers.changes
             self._routine_kernels.add(launch.kernel)
         for number, box in analysis.writes.take_from(call, launch.read, launch.needed):
             self.history.save(buffers[number], box)
-        if self._has_replaced_calls:
+        if self.replaced:
+            self.replaced.touched.update(buffers)
             left = [buffer and buffer.left for buffer in buffers]
             for number, box in analysis.writes.take_from(call, launch.read, left):
                 self.history.save(buffers[number], box)
         values = lasting_values(analysis, launch.given)
-        if self.check:
+        if self.check and launch.reset is None:
             self._add_replay(launch, values)
         foreign = plan.needs.add_to(call, launch.read, launch.needed) if plan else ()
         result = self._run_forward(launch, plan, run_primal, values)
-        if analysis.traced.arrays:
-            self.versions.update()
         if plan is not None:
             parts = {
                 analysis.positions[number]: self.copies.keep(buffers[number].array, box)
@@ -203,25 +233,22 @@ class Recording(Differentiator):
             self.check.start.add([*args, *kwargs.values()])
             self._replay.append(functools.partial(custom, *args, **kwargs))
         if custom._is_constant:
-            with recording_with(Observer(self, self.validator)):
-                result = custom.__wrapped__(*args, **kwargs)
-        else:
-            if any(map(self.numbers.is_tracked, (*args, *kwargs.values()))):
-                raise TaichiRuntimeError(
-                    f"a number that {custom.__name__}() is given has a derivative, which its "
-                    "hand-written gradient cannot pass on; give it the field instead"
-                )
-            self._has_replaced_calls = True
-            call = ReplacedCall(self, custom)
+            with self.looking_away(), recording_with(ConstantCall(self, self.validator)):
+                return custom.__wrapped__(*args, **kwargs)
+        if any(map(self.numbers.is_tracked, (*args, *kwargs.values()))):
+            raise TaichiRuntimeError(
+                f"a number that {custom.__name__}() is given has a derivative, which its "
+                "hand-written gradient cannot pass on; give it the field instead"
+            )
+        self.replaced = self.replaced or ReplacedCalls(self.buffers)
+        call = ReplacedCall(self, self.replaced, custom)
+        with self.looking_away():
             result = call.run(args, kwargs)
-            self.history.steps.append(call.backward)
-        self.versions.update(everything=True)
+        self.history.steps.append(call.backward)
         return result
 
-    def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
-        super().before_write(grid, indices)
-        buffer = self.buffers.of(grid)
-        self.history.overwrite(buffer, box_of(buffer, indices))
+    def keep(self, buffer: Buffer, box: Box) -> None:
+        self.history.overwrite(buffer, box)
 
     def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
         if self.validator:
@@ -232,11 +259,12 @@ class Recording(Differentiator):
             self.validator.note_element_write(grid, key, component)
 
     def run_backward(self) -> None:
-        self.versions.check_all()
+        self.check_unseen_changes()
         with recording_with(None):
             self.history.rewind()
             if self.check:
                 self.check.run(self._run_again)
+        self.other_threads.check()
 
     def _run_again(self) -> None:
         for step in self._replay:
@@ -247,4 +275,5 @@ class Recording(Differentiator):
         self.history.steps.clear()
         self._replay.clear()
         self._routines.clear()
-        self.buffers.release()
+        self.replaced = None
+        super().close()

@@ -14,6 +14,7 @@ import numpy as np
 
 from taichi_lite import _struct
 from taichi_lite._dtypes import f64
+from taichi_lite._matrix import Matrix
 from taichi_lite._ndarray import ScalarNdarray
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._numbers import Numbers
@@ -22,6 +23,10 @@ from taichi_lite.ad._numbers import Numbers
 def _float_flags(value_type: Any) -> list[bool]:
     leaves = _struct.leaf_types(value_type)
     return [dtype.is_float for dtype, shape in leaves for _ in range(math.prod(shape))]
+
+
+def may_hold_floats(template: Any) -> bool:
+    return isinstance(template, (float, np.floating, list, tuple, Matrix))
 
 
 def tracked_arguments(launch: Launch, numbers: Numbers) -> dict[int, list[Any]]:
@@ -36,12 +41,13 @@ def tracked_arguments(launch: Launch, numbers: Numbers) -> dict[int, list[Any]]:
             tracked[position] = scalars
         if any(isinstance(scalar, (float, np.floating)) for scalar in scalars):
             has_floats = True
-    if has_floats:
-        numbers.check_constant(f"an argument of {analysis.name}()")
     for position in analysis.templates:
         if numbers.is_tracked(value := launch.given[position]):
             problem = "has a derivative, which a template cannot pass on; annotate it with float"
             raise analysis.parameters[position].refusal(value, problem)
+        has_floats = has_floats or may_hold_floats(value)
+    if has_floats:
+        numbers.check_constant(f"an argument of {analysis.name}()", analysis.non_arrays)
     return tracked
 
 

@@ -68,7 +68,9 @@ class Tape:
         if self._checked:
             recording.check = GradientCheck(self._loss, self._checked)
         self._entered, self._recording = True, recording
-        recording.outer = _core.exchange_interceptor(recording)
+        if self._loss is not None:
+            recording.other_threads.protect(self._loss)
+        recording.begin()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

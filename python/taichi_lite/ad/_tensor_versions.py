@@ -1,4 +1,4 @@
-"""Notices what PyTorch does to the tensors on a tape, since the tape cannot differentiate that."""
+"""Notices what PyTorch does to the tensors that kernels use, which has no derivative here."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ _REMEDY = "do that in a kernel, or let PyTorch differentiate the kernels with ti
 class TensorVersions:
     """It follows the tensors that have gradients. The views of one tensor share a version."""
 
-    def __init__(self) -> None:
+    def __init__(self, mode: str) -> None:
+        self._refusal = f"ti.ad.{mode} cannot differentiate how PyTorch has"
         self._seen: dict[int, tuple[Any, int, str]] = {}  # by the id of the base
         self._written: dict[int, str] = {}
         self._in_use: list[int] = []
@@ -22,9 +23,7 @@ class TensorVersions:
     def _check(self, key: int) -> None:
         tensor, version, name = self._seen[key]
         if tensor._version != version:
-            raise TaichiRuntimeError(
-                f"ti.ad.Tape cannot differentiate how PyTorch has changed {name}; {_REMEDY}"
-            )
+            raise TaichiRuntimeError(f"{self._refusal} changed {name}; {_REMEDY}")
 
     def _check_history(self, tensor: Any, name: str) -> None:
         pending, visited = [tensor.grad_fn], set()
@@ -35,8 +34,7 @@ class TensorVersions:
             visited.add(node)
             if source := self._written.get(id(getattr(node, "variable", None))):
                 raise TaichiRuntimeError(
-                    f"ti.ad.Tape cannot differentiate how PyTorch has computed {name} from "
-                    f"{source}; {_REMEDY}"
+                    f"{self._refusal} computed {name} from {source}; {_REMEDY}"
                 )
             pending += (earlier for earlier, _ in node.next_functions)
 
@@ -46,15 +44,20 @@ class TensorVersions:
             tensor = launch.given[position]
             if not _torch.is_tensor(tensor) or not launch.is_varied(number):
                 continue
-            base = tensor if tensor._base is None else tensor._base
+            if launch.buffers[number].lost:
+                continue
             name = f"the tensor '{launch.buffers[number].name}' of {launch.analysis.name}()"
-            if id(base) not in self._seen:
-                self._check_history(base, name)
-                self._seen[id(base)] = base, base._version, name
-            self._check(id(base))
-            self._in_use.append(id(base))
-            if number in launch.analysis.written:
-                self._written[id(base)] = name
+            self.follow(tensor, name, is_written=number in launch.analysis.written)
+
+    def follow(self, tensor: Any, name: str, *, is_written: bool) -> None:
+        base = tensor if tensor._base is None else tensor._base
+        if id(base) not in self._seen:
+            self._check_history(base, name)
+            self._seen[id(base)] = base, base._version, name
+        self._check(id(base))
+        self._in_use.append(id(base))
+        if is_written:
+            self._written[id(base)] = name
 
     def check_all(self) -> None:
         for key in self._written:

@@ -32,9 +32,13 @@ NodeMap<bool> sources_of_factors(const Kernel& kernel, const Graph& graph) {
 }
 
 std::string refusal(const Kernel& kernel, const Holdings& holdings) {
+  std::set<int> loaded;
+  walk(kernel.tasks[0].graph->root, [&](const Node& node) {
+    if (node.op == Op::load) loaded.insert(node.target);
+  });
   std::string names;
   for (const auto& [buffer, contents] : holdings) {
-    if ((contents & unfollowed) != 0)
+    if ((contents & unfollowed) != 0 && loaded.contains(buffer))
       names += concatenate(names.empty() ? "'" : ", '", kernel.buffer(buffer).name, "'");
   }
   return concatenate(

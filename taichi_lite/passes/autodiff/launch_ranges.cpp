@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -17,6 +18,8 @@ using namespace ir;
 constexpr double exact_limit = 0x1p52;
 
 Range range_of(DType type) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (is_float(type)) return {-infinity, infinity};
   const double count = std::ldexp(1, bit_width(type));
   return is_signed_integer(type) ? Range{-count / 2, (count / 2) - 1} : Range{0, count - 1};
 }
@@ -30,7 +33,9 @@ Range checked(Range range, DType type) {
 }
 
 Range exactly(DType type, Bits bits) {
-  const auto value = static_cast<double>(decode_integer(type, bits & bit_mask(type)));
+  bits &= bit_mask(type);
+  const double value =
+      is_float(type) ? decode_float(type, bits) : static_cast<double>(decode_integer(type, bits));
   return {value, value};
 }
 
@@ -64,25 +69,64 @@ std::optional<Range> of_division(Op op, Range a, Range b) {
   });
 }
 
-std::optional<Range> of_arithmetic(const Node& node, std::span<const Range> operands) {
-  const Range a = operands.front();
-  const Range b = operands.back();
-  if (node.op == Op::cast || node.op == Op::index_cast) return a;
-  if (node.op == Op::select)
-    return a.is_exact() ? operands[a.low != 0 ? 1 : 2] : hull(operands[1], b);
-  if (const auto exact = folded(node, operands)) return exact;
-  switch (node.op) {
+double magnitude(Range range) { return std::max(-range.low, range.high); }
+
+// Those of integers and floats alike, without rounding.
+std::optional<Range> of_plain_arithmetic(Op op, Range a, Range b) {
+  switch (op) {
+    case Op::cast:
+    case Op::index_cast: return a;
     case Op::neg: return Range{-a.high, -a.low};
     case Op::add: return at_corners(a, b, std::plus{});
     case Op::sub: return at_corners(a, b, std::minus{});
     case Op::mul: return at_corners(a, b, std::multiplies{});
     case Op::min: return Range{std::min(a.low, b.low), std::min(a.high, b.high)};
     case Op::max: return Range{std::max(a.low, b.low), std::max(a.high, b.high)};
+    default: return std::nullopt;
+  }
+}
+
+// As in `x[int(time / dt)]`. The kernel may round, fuse and reorder, so each result gets a margin.
+std::optional<Range> of_floats(const Node& node, Range a, Range b) {
+  constexpr double relative_margin = 0x1p-20;
+  constexpr double underflow = 0x1p-120;
+  if (magnitude(hull(a, b)) > exact_limit) return std::nullopt;
+  const Range truncated{std::trunc(a.low), std::trunc(a.high)};
+  if (bit_width(node.dtype()) < 32) return std::nullopt;
+  if (!is_float(node.dtype())) return node.op == Op::cast ? std::optional(truncated) : std::nullopt;
+  std::optional<Range> exact = of_plain_arithmetic(node.op, a, b);
+  switch (node.op) {
+    case Op::trunc: return truncated;
+    case Op::floor: return Range{std::floor(a.low - underflow), std::floor(a.high + underflow)};
+    case Op::ceil: return Range{std::ceil(a.low - underflow), std::ceil(a.high + underflow)};
+    case Op::round:
+    case Op::round_even: return Range{std::ceil(a.low - 0.5), std::floor(a.high + 0.5)};
+    case Op::div:
+      if (b.low > underflow) exact = at_corners(a, b, std::divides{});
+      break;
+    default: break;
+  }
+  if (!exact) return std::nullopt;
+  const bool may_cancel = node.op == Op::add || node.op == Op::sub;
+  const double scale = may_cancel ? magnitude(a) + magnitude(b) : magnitude(*exact);
+  const double margin = (relative_margin * scale) + underflow;
+  return Range{exact->low - margin, exact->high + margin};
+}
+
+std::optional<Range> of_arithmetic(const Node& node, std::span<const Range> operands) {
+  const Range a = operands.front();
+  const Range b = operands.back();
+  if (node.op == Op::select)
+    return a.is_exact() ? operands[a.low != 0 ? 1 : 2] : hull(operands[1], b);
+  if (is_float(node.dtype()) || is_float(node.operands[0]->dtype())) return of_floats(node, a, b);
+  if (node.op == Op::cast || node.op == Op::index_cast) return a;
+  if (const auto exact = folded(node, operands)) return exact;
+  switch (node.op) {
     case Op::div:
     case Op::floor_div:
     case Op::rem:
     case Op::floor_mod: return of_division(node.op, a, b);
-    default: return std::nullopt;
+    default: return of_plain_arithmetic(node.op, a, b);
   }
 }
 
@@ -91,8 +135,8 @@ std::optional<Range> of_load(const Node& load, std::span<const Range> operands,
   if (!std::ranges::all_of(operands, &Range::is_exact)) return std::nullopt;
   std::vector<std::int64_t> address;
   for (const Range& index : operands) address.push_back(static_cast<std::int64_t>(index.low));
-  const std::optional<std::int64_t> value = inputs.read(load.target, address);
-  return value ? std::optional(exactly(load.dtype(), static_cast<Bits>(*value))) : std::nullopt;
+  const std::optional<double> value = inputs.read(load.target, address);
+  return value ? std::optional(Range{*value, *value}) : std::nullopt;
 }
 
 }  // namespace
@@ -147,10 +191,7 @@ class LaunchRanges::Planner {
         order_.writes_before(*value).empty()) {
       return {Rule::load, value->operands};
     }
-    // The kernel may round a float otherwise than the host does.
-    const bool on_integers =
-        std::ranges::none_of(value->operands, [](Value v) { return is_float(v->dtype()); });
-    if (value->category() == Category::arithmetic && on_integers)
+    if (value->category() == Category::arithmetic && !value->operands.empty())
       return {Rule::arithmetic, value->operands};
     return {Rule::unknown, {}};
   }

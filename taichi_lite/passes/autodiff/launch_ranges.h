@@ -19,12 +19,12 @@ namespace taichi_lite::passes::autodiff {
 // What is known of a launch beforehand.
 struct LaunchInputs {
   std::span<const Slot> arguments;
-  // Gives an integer from a field or an array, or nothing. The address starts with the component.
-  std::function<std::optional<std::int64_t>(int buffer, const std::vector<std::int64_t>& address)>
-      read;
+  // Gives a number from a field or an array, or nothing. The address starts with the component.
+  std::function<std::optional<double>(int buffer, const std::vector<std::int64_t>& address)> read;
 };
 
 // Both ends are included. Doubles hold every index exactly, and their products cannot overflow.
+// A float that may be anything, NaN too, has infinite ends.
 struct Range {
   double low = 0;
   double high = 0;
