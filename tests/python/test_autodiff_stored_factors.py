@@ -1,5 +1,6 @@
 """Factors that pass through fields and arrays give a smooth function its true derivative."""
 
+import random
 from types import SimpleNamespace
 
 import numpy as np
@@ -110,6 +111,55 @@ def test_two_kernels(function, family, dt, n, init):
         apply(function, x, y, *factors)
 
     check(run, x, y, function, family)
+
+
+@ti.kernel
+def shuffle(source: ti.template(), target: ti.template(), shift: int):
+    for i in source:
+        target[(i + shift) % source.shape[0]] = 2 * source[i].transpose()
+
+
+@ti.kernel
+def unshuffle(source: ti.template(), target: ti.template(), shift: int):
+    for i in target:
+        target[i] = source[(i + shift) % source.shape[0]].transpose() / 2
+
+
+@ti.kernel
+def swap_with_array(field: ti.template(), array: Array):
+    for i in field:
+        field[i], array[i] = array[i], field[i]
+
+
+def random_detour(rng, factor):
+    """A function that takes a factor through other memory, and brings it back unchanged."""
+    spare = ti.Matrix.field(factor.n, factor.n, factor.dtype, factor.shape)
+    array = ti.Matrix.ndarray(factor.n, factor.n, factor.dtype, factor.shape)
+    shift = rng.randrange(5)
+    return rng.choice(
+        [
+            lambda: (shuffle(factor, spare, shift), unshuffle(spare, factor, shift)),
+            lambda: (spare.copy_from(factor), factor.fill(0), factor.copy_from(spare)),
+            lambda: (swap_with_array(factor, array), swap_with_array(factor, array)),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_routes_between_kernels(seed, init):
+    rng = random.Random(seed)
+    init(default_fp=(dt := rng.choice([ti.f32, ti.f64])))
+    function = rng.choice([hencky, logarithm, corotated, snow])
+    x, y, *factors = factor_fields(rng.choice([2, 2, 3]), dt)
+    detours = [random_detour(rng, rng.choice(factors)) for _ in range(3)]
+
+    def run():
+        factorise(x, *factors)
+        for detour in detours:
+            detour()
+        apply(function, x, y, *factors)
+
+    check(run, x, y, function)
 
 
 @each_size

@@ -79,6 +79,7 @@ class Kernel:
     def row(self):
         steps = self.program.steps
         rows = ["t", "t", "t + 1", "t + 1", "t % 2", "t // 2", f"{steps} - t", "ti.max(t - 1, 0)"]
+        rows += ["int(t + 0.5 * s + 0.5)", "int(t / 1.4)"]
         return self.rng.choice(rows) if self.rng.random() < 0.7 else self.position(steps + 1)
 
     def any_element(self, buffer, may_look_up=True):
