@@ -10,6 +10,7 @@
 #include "autodiff.h"
 #include "gil.h"
 #include "launcher.h"
+#include "taichi_lite/passes/autodiff/hold_constant.h"
 #include "taichi_lite/passes/autodiff/recording.h"
 #include "taichi_lite/passes/autodiff/survey.h"
 #include "taichi_lite/runtime/box.h"
@@ -121,6 +122,13 @@ void bind_tape(py::module_& module) {
       .def_readonly("writes", &autodiff::Survey::writes)
       .def_readonly("flows", &autodiff::Survey::flows)
       .def_readonly("returned", &autodiff::Survey::returned);
+  py::class_<autodiff::HeldConstant>(module, "HeldConstant")
+      .def(py::init([](const ir::Kernel& traced, bool aliased) {
+        return autodiff::hold_constant(traced, {.aliased = aliased});
+      }))
+      .def_readonly("kernel", &autodiff::HeldConstant::kernel)
+      .def_readonly("reset", &autodiff::HeldConstant::reset)
+      .def_readonly("sources", &autodiff::HeldConstant::sources);
   py::class_<autodiff::LogSize>(module, "LogSize")
       .def_property_readonly("least", &autodiff::LogSize::least)
       .def("evaluate", [](const autodiff::LogSize& self, const BoundCall& call, py::handle read) {

@@ -168,6 +168,12 @@ class Survey:
     returned: set[int]
     def __init__(self, traced: Any, aliased: bool, /) -> None: ...
 
+class HeldConstant:
+    kernel: Any
+    reset: set[int]
+    sources: dict[int, set[int]]
+    def __init__(self, traced: Any, aliased: bool, /) -> None: ...
+
 class LogSize:
     least: int
     def evaluate(self, call: BoundCall, read: _Reader, /) -> int | None: ...

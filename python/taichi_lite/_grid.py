@@ -60,6 +60,12 @@ def _same_but_for_unit_axes(given: tuple[int, ...], element: tuple[int, ...]) ->
     return given == element or (len(element) == 2 and (*given, 1) == element)
 
 
+def watchers() -> list[Any]:
+    """Those of the tapes and forward modes on other threads."""
+    own = threading.get_ident()
+    return [watcher for thread, watcher in _core.watchers.copy().items() if thread != own]
+
+
 def _unrecorded(function: Callable[..., Any], *args: Any) -> Any:
     """Calls it with no recorder, so that a recorder does not hear of its own reads and writes."""
     recorder = _core.exchange_interceptor(None)
@@ -126,14 +132,9 @@ class Grid(Exporter):
             view.write(indices, k, number)
         recorder.note_element_write(self, indices, component)
 
-    def _tell_other_threads(self) -> None:
-        for thread, watcher in _core.watchers.copy().items():
-            if thread != threading.get_ident():
-                watcher.before_write(self)
-
     def _write_component(self, indices: tuple[int, ...], component: int, number: Any) -> None:
-        if _core.watchers:
-            self._tell_other_threads()
+        for watcher in watchers():
+            watcher.before_write(self, indices)
         if (recorder := _core.interceptor()) is None:
             self._host_view().write(indices, component, number)
         else:
@@ -141,18 +142,20 @@ class Grid(Exporter):
 
     def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
         """Replaces every element. `kind` names the method of `PythonScope` that takes `given`."""
-        self._tell_other_threads()
+        for watcher in watchers():
+            if kind == "copy":
+                watcher.note_read(given)
+            watcher.before_write(self, None)
         if (recorder := _core.interceptor()) is None:
             write()
             return
 
         def record() -> None:
-            source = given if kind == "copy" else None
-            if source is not None:
-                recorder.note_read(source, None)
+            if kind == "copy":
+                recorder.note_read(given, None)
             recorder.before_write(self, None)
             write()
-            recorder.note_overwrite(self, source)
+            recorder.note_overwrite(self, kind, given)
             if recorder.python_scope is not None:
                 getattr(recorder.python_scope, kind)(self, given)
 
@@ -160,6 +163,8 @@ class Grid(Exporter):
 
     def _note_array(self, values: NDArray[Any] | None) -> None:
         """Tells the recorder that Python has all the elements, in this copy if there is one."""
+        for watcher in watchers():
+            watcher.note_read(self)
         if (recorder := _core.interceptor()) is not None:
             _unrecorded(recorder.note_read, self, None)
             if recorder.python_scope is not None:
@@ -170,6 +175,9 @@ class Grid(Exporter):
 
     def __getitem__(self, key: Any) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
+        if _core.watchers:
+            for watcher in watchers():
+                watcher.note_read(self)
         try:
             if not self._element_shape and _core.interceptor() is None:
                 return self._host_view().read(key, 0)
@@ -188,9 +196,10 @@ class Grid(Exporter):
         )
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if _core.watchers:
-            self._tell_other_threads()
         try:
+            if _core.watchers:
+                for watcher in watchers():
+                    watcher.before_write(self, self._host_view().locate(key))
             if (recorder := _core.interceptor()) is not None:
                 numbers = self._element(value) if self._element_shape else [value]
                 indices = tuple(self._host_view().locate(key))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -139,6 +141,10 @@ def _operator(name: str, ufunc: Any) -> tuple[Callable[..., Any], Callable[..., 
     return method, reflected
 
 
+def factors_in(numbers: Iterable[Number]) -> int:
+    return functools.reduce(operator.or_, (number.factors for number in numbers), 0)
+
+
 class Owner:
     """Stands for a tape or forward mode, so that a number which is kept holds nothing of that."""
 
@@ -149,13 +155,19 @@ class Number(float):
     """A float with a derivative. Anywhere but under its own tape, it computes as a plain one.
 
     `derivative` is its adjoint in reverse mode, and its tangent in forward mode. `deviation` is
-    how far a replay by `grad_check` has moved it.
+    how far a replay by `grad_check` has moved it. `factors` tells which stored factors of a matrix
+    it comes from, as in `passes/autodiff/stored_factors.h`.
     """
 
-    __slots__ = ("derivative", "deviation", "owner")
+    __slots__ = ("derivative", "deviation", "factors", "owner")
     derivative: float
     deviation: float
+    factors: int
     owner: Owner
+
+    def __new__(cls, value: Any = 0.0) -> Any:
+        """`statistics.mean`, for one, makes its result with the type of its data."""
+        return float(value)
 
     __add__, __radd__ = _operator("__add__", np.add)
     __sub__, __rsub__ = _operator("__sub__", np.subtract)

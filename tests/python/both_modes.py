@@ -14,6 +14,11 @@ def x():
     return ti.field(float, 4, **BOTH)
 
 
+@pytest.fixture(params=["declared", "borrowed"])
+def y(request):
+    return ti.field(float, 4, **(BOTH if request.param == "declared" else {}))
+
+
 @pytest.fixture
 def loss():
     return ti.field(float, (), **BOTH)
@@ -40,6 +45,12 @@ def gradient(request, x, loss):
         return np.array(slopes)
 
     return reverse if request.param == "reverse" else forward
+
+
+@ti.kernel
+def square(source: ti.template(), target: ti.template()):
+    for i in source:
+        target[i] = source[i] ** 2
 
 
 @ti.kernel

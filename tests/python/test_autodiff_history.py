@@ -416,3 +416,37 @@ def test_a_finished_tape_holds_no_field():
     del x, middle
     gc.collect()
     assert [memory() for memory in memories] == [None, None]
+
+
+@pytest.mark.parametrize("output", ["result", "plain field"])
+def test_an_output_that_a_hand_written_gradient_cannot_know_is_refused(output):
+    x, y, loss = differentiable(3), ti.field(float, 3), differentiable(())
+
+    @ti.ad.grad_replaced
+    def double():
+        y.from_numpy(2 * x.to_numpy())
+        return 2 * x[0]
+
+    with pytest.raises(ti.TaichiRuntimeError, match="is lost|cannot differ"), ti.ad.Tape(loss):
+        result = double()
+        add_squares(y, loss) if output == "plain field" else set_to(loss, result)
+
+
+def test_a_hand_written_gradient_finds_the_arrays_and_vectors_that_python_has_changed():
+    x, loss = differentiable(2), differentiable(())
+    weights, scales = np.ones(2), ti.Vector([1.0, 2.0])
+
+    @ti.kernel
+    def score(weights: Array, scales: ti.math.vec2):
+        for i in x:
+            loss[None] += weights[i] * scales[i] * x[i]
+
+    step = ti.ad.grad_replaced(lambda scales: score(weights, scales))
+    ti.ad.grad_for(step)(lambda scales: score.grad(weights, scales))
+    with ti.ad.Tape(loss):
+        for _ in range(2):
+            step(scales)
+            weights *= 10
+            scales[0] = 3
+    assert x.grad.to_numpy() == pytest.approx([31, 22])
+    assert weights.tolist() == [100, 100]

@@ -455,8 +455,46 @@ def test_stored_outer_products_are_refused_only_at_equal_values(mode):
 
     slope = shear_slope(mode, logarithm_by_projections, x, y, np.diag([2, 1]))
     assert slope == pytest.approx(np.log(2))
-    with pytest.raises(ti.TaichiRuntimeError, match=r"'first', 'second' are outer products"):
+    with pytest.raises(ti.TaichiRuntimeError, match=r"'first', 'second' are products of vectors"):
         shear_slope(mode, logarithm_by_projections, x, y, np.eye(2))
+
+
+@pytest.mark.parametrize("way", ["frame", "python", "no_grad", "replaced svd", "replaced use"])
+def test_other_routes_are_refused_only_at_equal_values(way):
+    x, y, u, s, v, framed = matrix_fields(6, np.zeros((1, 2, 2)), ti.f32)
+
+    @ti.kernel
+    def into_frame():
+        framed[0] = u[0].transpose() @ ti.Matrix([[0.5, 1.0], [1.0, 0.5]]) @ v[0]
+
+    @ti.kernel
+    def contract():
+        y[0] = ti.Matrix.one(float, 2, 2) * (framed[0] * s[0]).trace() / 2
+
+    @ti.kernel
+    def shift():
+        s[0][0, 0] += 0.0
+
+    def call(is_replaced, kernel, *args):
+        replaced = ti.ad.grad_replaced(kernel)
+        ti.ad.grad_for(replaced)(kernel.grad)
+        (replaced if is_replaced else kernel)(*args)
+
+    def run():
+        call(way == "replaced svd", factorise, x, u, s, v)
+        if way == "no_grad":
+            ti.ad.no_grad(shift)()
+        if way == "python":
+            y[0] = u[0] @ s[0] @ v[0].transpose()
+        elif way == "frame":
+            into_frame()
+            contract()
+        else:
+            call(way == "replaced use", apply, product, x, y, u, s, v)
+
+    assert shear_slope("reverse", run, x, y, np.diag([2, 1])) == pytest.approx(1, rel=1e-3)
+    with pytest.raises(ti.TaichiRuntimeError, match="at equal singular values"):
+        shear_slope("reverse", run, x, y, np.eye(2))
 
 
 @each_mode
@@ -484,6 +522,7 @@ def test_python_may_look_at_the_factors(mode):
     def run():
         factorise(x, u, s, v)
         assert s[0][0, 0] == s.to_numpy()[0, 1, 1] == 1
+        x[0] = x[0] * 1  # which has nothing to do with them
         apply(hencky, x, y, u, s, v)
 
     assert shear_slope(mode, run, x, y, np.eye(2)) == pytest.approx(2, rel=1e-3)

@@ -1,26 +1,25 @@
-"""Work that a tape does not record, in arrays, views, threads and `no_grad`, is never missed."""
+"""Work that a tape does not record, in arrays, views and other threads, is never missed."""
 
 import functools
+import queue
+import statistics
 import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import taichi_lite as ti
-from both_modes import BOTH, POINT, add_up
+from both_modes import POINT, add_up, square
 from both_modes import gradient as gradient
 from both_modes import loss as loss
 from both_modes import x as x
+from both_modes import y as y
 
 pytestmark = pytest.mark.init(default_fp=ti.f64)
 Field, Array = ti.template(), ti.types.ndarray()
 refused = functools.partial(pytest.raises, ti.TaichiRuntimeError)
-
-
-@ti.kernel
-def square(source: Field, target: Field):
-    for i in source:
-        target[i] = source[i] ** 2
 
 
 @ti.kernel
@@ -40,11 +39,6 @@ def weigh(source: Field, weights: Array, picture: Array, scale: float, total: Fi
     for i in source:
         total[None] += scale * weights[i] * source[i]
         picture[i] = source[i]
-
-
-@pytest.fixture(params=["declared", "borrowed"])
-def y(request):
-    return ti.field(float, 4, **(BOTH if request.param == "declared" else {}))
 
 
 @pytest.fixture
@@ -145,6 +139,45 @@ def test_a_new_array_at_the_address_of_a_freed_output_is_a_constant(gradient, x,
     assert gradient(program) == pytest.approx(np.ones(4))
 
 
+def by_a_callback(x):
+    frames = []
+    (lambda record: record(x.to_numpy()))(frames.append)
+    return frames
+
+
+def by_a_queue(x):
+    frames = queue.Queue()
+    frames.put(x.to_numpy())
+    return [frames.get()]
+
+
+def by_setattr(x):
+    record = types.SimpleNamespace()
+    setattr(record, "frame", x.to_numpy())  # noqa: B010
+    return [record.frame]
+
+
+@pytest.mark.parametrize("route", [by_a_callback, by_a_queue, by_setattr])
+def test_a_copy_is_known_wherever_it_has_been(gradient, x, loss, route):
+    def program():
+        frames = route(x)
+        loss[None] = frames[0].sum()
+
+    with refused(match="cannot differentiate"):
+        gradient(program)
+
+
+def test_a_log_does_not_taint_another_object_or_break_statistics(gradient, x, loss):
+    def program():
+        slider, label = types.SimpleNamespace(), types.SimpleNamespace()
+        slider.value = 0.5
+        for _ in range(2):
+            weigh(x, np.ones(4), np.zeros(4), slider.value, loss)
+            label.value = statistics.mean([loss[None], x[0]]) * 2
+
+    assert gradient(program) == pytest.approx(np.ones(4))
+
+
 def test_a_float_template_is_judged_as_an_argument_is(gradient, x, loss):
     @ti.kernel
     def add(value: ti.template()):
@@ -202,6 +235,17 @@ class TestViews:
         with refused(match="through a view"):
             gradient(program)
 
+    @pytest.mark.parametrize("changed", ["input", "loss"])
+    def test_changing_an_input_or_the_loss_through_one_is_refused(self, gradient, x, loss, changed):
+        view = np.asarray(x if changed == "input" else loss)
+
+        def program():
+            add_up(x, loss)
+            view[...] /= 4
+
+        with refused(match="through a view"):
+            gradient(program)
+
     def test_one_may_feed_constants_and_show_results(self, gradient, x, y, loss):
         weights, seen = ti.field(float, 4), []
         ti.root.dense(ti.i, 4).place(a := ti.field(float), b := ti.field(float))
@@ -246,6 +290,36 @@ def test_another_thread_does_not_overwrite_what_a_tape_needs(x, loss, write):
         on_another_thread(write, x)
 
 
+def test_what_another_thread_copies_or_returns_is_refused(gradient, x, y, loss):
+    @ti.kernel
+    def first() -> float:
+        return x[0]
+
+    def store_result():
+        with ThreadPoolExecutor(1) as pool:
+            loss[None] = pool.submit(first).result()
+
+    with refused(match=r"first\(\) on another"):
+        gradient(store_result)
+    with refused(match="on another"):
+        gradient(lambda: (on_another_thread(y.copy_from, x), add_up(y, loss)))
+
+
+def test_another_thread_may_load_a_row_before_its_first_use(gradient, x, loss):
+    data = ti.field(float, 4)
+
+    @ti.kernel
+    def score(row: int):
+        loss[None] += data[row] * x[row]
+
+    def program():
+        for row in range(4):
+            on_another_thread(data.__setitem__, row, row + 1)
+            score(row)
+
+    assert gradient(program) == pytest.approx([1, 2, 3, 4])
+
+
 def test_another_thread_does_not_clear_the_gradients_of_a_tape(x, loss):
     with refused(match="clearing"), ti.ad.Tape(loss):
         add_up(x, loss)
@@ -259,59 +333,7 @@ def test_other_threads_may_load_ahead_and_draw(gradient, x, loss):
         on_another_thread(batch.fill, 3)
         weigh(x, batch, np.zeros(4), 1.0, loss)
         on_another_thread(square, x, picture)
+        ti.ad.no_grad(picture.to_numpy)()
 
     assert gradient(program) == pytest.approx(np.full(4, 3))
     assert not ti._core.watchers
-
-
-@ti.kernel
-def reset_large(y: Field):
-    for i in y:
-        if i >= 2:
-            y[i] = 5
-
-
-@ti.kernel
-def round_all(y: Field):
-    for i in y:
-        y[i] = ti.round(y[i])
-
-
-@pytest.mark.parametrize(
-    ("change", "kept"),
-    [
-        (lambda y: y.fill(0), [0, 0, 0, 0]),
-        (lambda y: y.from_numpy(np.ones(4)), [0, 0, 0, 0]),
-        (lambda y: y.__setitem__(1, 7), [1, 0, 1, 1]),
-        (reset_large, [1, 1, 0, 0]),
-        (round_all, [1, 1, 1, 1]),
-        (lambda y: y.from_numpy(y.to_numpy().round()), [1, 1, 1, 1]),
-        (lambda y: y.__setitem__(1, y[1] + 7), [1, 1, 1, 1]),
-    ],
-)
-def test_no_grad_ends_the_derivative_of_what_it_replaces(gradient, x, y, loss, change, kept):
-    def program():
-        square(x, y)
-        ti.ad.no_grad(change)(y)
-        add_up(y, loss)
-
-    assert gradient(program) == pytest.approx(2 * POINT * kept)
-
-
-def test_no_grad_may_set_an_input_and_add_to_the_loss(gradient, x, loss):
-    def program():
-        ti.ad.no_grad(x.fill)(2)
-        add_up(x, loss)
-        ti.ad.no_grad(add_up)(x, loss)
-
-    assert gradient(program) == pytest.approx(np.ones(4))
-    assert loss[None] == 16
-
-
-def test_grad_check_repeats_a_reset_once(x, y, loss):
-    x.from_numpy(POINT)
-    with ti.ad.Tape(loss, grad_check=[x]):
-        square(x, y)
-        ti.ad.no_grad(reset_large)(y)
-        add_up(y, loss)
-    assert x.grad.to_numpy() == pytest.approx(2 * POINT * [1, 1, 0, 0])

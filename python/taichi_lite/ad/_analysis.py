@@ -111,7 +111,9 @@ class Analysis:
         self.flows: Mapping[int, set[int]] = survey.flows
         self.returned: set[int] = survey.returned
         self._derived: dict[object, Any] = {}
-        self.stores_factors = bool(self.follow_factors({}, self.written, False))
+        stored = self.follow_factors({}, self.written, False).values()
+        self.stores_factors = bool(stored)
+        self.stores_vectors = any(contents & _core.HOLDS_VECTORS for contents in stored)
 
     def _once(self, key: object, build: Callable[[], Any]) -> Any:
         if key not in self._derived:
@@ -150,6 +152,20 @@ class Analysis:
             return _core.KernelFunction(kernel)
 
         return self._once(("scalars", *parameters), build)
+
+    def held_constant(self) -> _core.HeldConstant:
+        build = functools.partial(_core.HeldConstant, self.traced.kernel, self.aliased)
+        held: _core.HeldConstant = self._once("held", build)
+        return held
+
+    def resetting(self) -> Any:
+        """The kernel of `held_constant`."""
+
+        def build() -> _core.KernelFunction:
+            traced = self.traced._replace(kernel=self.held_constant().kernel)
+            return _core.KernelFunction(BuiltKernel(self.primal._kernel, self.name, traced))
+
+        return self._once("resetting", build)
 
     def follow_factors(
         self, before: dict[int, int], differentiated: frozenset[int], any_are_stored: bool

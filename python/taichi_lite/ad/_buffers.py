@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from taichi_lite import _core, _dlpack, _runtime
@@ -31,7 +31,7 @@ class Buffer:
     role: str | None = None  # that of its derivative: the mode's own, or the borrowed one
     can_borrow = False
     is_constant = False  # a derivative stops here, because the user has said so
-    is_used = False  # by a kernel
+    is_used = False  # by a kernel, other than in a `no_grad` function
     is_computed = False  # a derivative has flowed into it
     is_live = False  # its borrowed gradient may be other than zero, by now in the backward pass
     lost: str | None = None  # why it lacks the derivative that has flowed into it
@@ -59,6 +59,9 @@ class Buffer:
         raise NotImplementedError
 
     def borrow(self, role: str) -> None:
+        raise NotImplementedError
+
+    def derivative_view(self) -> _core.FieldView:
         raise NotImplementedError
 
     def release(self) -> None:
@@ -102,9 +105,13 @@ class FieldBuffer(Buffer):
     def borrow(self, role: str) -> None:
         # Compiled kernels are bound to its address, so it stays with the field for the next time.
         place_twins(self._scalars, role)
-        components = twin_components(FieldUse(0, self._storage, self._scalars), role, None)
-        self._view_at(components).fill([0] * len(components))
         self.role = role
+        self.derivative_view().fill([0] * len(self._storage.components))
+
+    def derivative_view(self) -> _core.FieldView:
+        assert self.role is not None
+        use = FieldUse(0, self._storage, self._scalars)
+        return self._view_at(twin_components(use, self.role, None))
 
 
 class NdarrayBuffer(Buffer):
@@ -123,6 +130,9 @@ class NdarrayBuffer(Buffer):
     def borrow(self, role: str) -> None:
         setattr(self._array, role, zeros_like(self._array))
         self.role = role
+
+    def derivative_view(self) -> _core.FieldView:
+        return cast("Ndarray", getattr(self._array, self.role or ""))._host_view()
 
     def release(self) -> None:
         if self.role is not None and not self.is_declared:
@@ -227,19 +237,26 @@ class Buffers:
             buffer.release()
 
 
+def exported_grids() -> Iterator[Grid]:
+    """Those that another library may have a view of."""
+    for grid in list(_dlpack.exported.values()):
+        try:
+            grid._host_view()
+        except TaichiRuntimeError:  # it has been destroyed
+            continue
+        yield grid
+
+
 def _grid_under(array: Any) -> Grid | None:
     """The one that has the array's first element. Several may lie interleaved."""
     start, end = _foreign.span_of(array)
-    for grid in list(_dlpack.exported.values()) if start < end else ():
-        try:
-            _, address, extents, strides = _core.describe_view(grid._host_view())
-        except TaichiRuntimeError:  # it has been destroyed
-            continue
+    for grid in exported_grids() if start < end else ():
+        _, address, extents, strides = _core.describe_view(grid._host_view())
         rest = start - address
         for stride, extent in sorted(zip(strides, extents, strict=True), reverse=True):
             rest -= stride * min(max(rest, 0) // max(stride, 1), extent - 1)
         if rest == 0 and all(extents):
-            return cast("Grid", grid)
+            return grid
     return None
 
 

@@ -57,6 +57,14 @@ def callee_of(function: types.FunctionType) -> Callee | None:
     return Callee(scope, function.__globals__, free)
 
 
+def _unpacked(node: ast.expr) -> ast.expr:
+    """`g()` for the value of `b` in `a, b = f(), g()`."""
+    match node:
+        case ast.Subscript(ast.Tuple(items), ast.Constant(int(index))) if index < len(items):
+            return items[index]
+    return node
+
+
 class Resolver:
     """It runs no code of the user's. A function that has no object yet is its `Scope`."""
 
@@ -103,6 +111,15 @@ class Resolver:
         whole = [each for each in definitions if not each.is_partial]
         choices = [(each.value, self.activation_of(each.scope, at)) for each in whole]
         return choices + (self.given(use, at) if is_given else [])
+
+    def may_be_same(self, *uses: tuple[ast.Name, Activation]) -> bool:
+        """False for two names that are each assigned once, by a call, and hold two objects."""
+        choices = [[_unpacked(node) for node, _ in self._choices(*use)] for use in uses]
+        if any(len(each) != 1 or not isinstance(each[0], ast.Call) for each in choices):
+            return True
+        first, second = (self.value(*use) for use in uses)
+        is_known = first is not None and second is not None
+        return not is_known or first is second or choices[0] == choices[1]
 
     def functions(self, node: ast.expr, at: Activation) -> list[Any]:
         """Those that an expression may stand for. None is one that is not known."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import threading
-
 from taichi_lite import _core, _runtime
 from taichi_lite._dtypes import u8
+from taichi_lite._grid import watchers
 from taichi_lite._snode import live_trees
 
 
@@ -16,9 +15,8 @@ def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
 
 
 def clear_fields(role: str) -> None:
-    for thread, watcher in _core.watchers.copy().items():
-        if thread != threading.get_ident():
-            watcher.before_clearing(role)
+    for watcher in watchers():
+        watcher.before_clearing(role)
     for tree in live_trees():
         allocation = tree.allocated()
         if allocation is None or role not in tree.roles:

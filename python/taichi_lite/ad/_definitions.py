@@ -238,6 +238,11 @@ class Source:
                     self._define(
                         function.value, Definition(node, given, scope, end_of(node), _NOWHERE)
                     )
+                if called_name(node) == "setattr" and len(positional) == 3:
+                    name = str(getattr(positional[1], "value", ""))
+                    self.attributes[name].append(
+                        Definition(node, positional[2], scope, end_of(node), block_end)
+                    )
                 outputs = [each.value for each in keywords if each.arg == "out"]
                 for output in outputs or positional[: called_name(node) == "copyto"]:
                     self._define(output, Definition(node, given, scope, end_of(node), _NOWHERE))

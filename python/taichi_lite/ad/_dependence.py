@@ -56,7 +56,7 @@ _MEMBER = "."
 _DESCRIPTIONS = frozenset(("dtype", "m", "n", "ndim", "shape", "size"))
 # Their functions pass numbers on as they are, or compute with Python's operators.
 _PRESERVING_MODULES = frozenset(
-    """builtins collections copy functools _functools itertools operator _operator
+    """builtins collections copy functools _functools itertools operator _operator queue
     taichi_lite""".split()  # noqa: SIM905
 )
 _ARRAY_MODULES = frozenset(("jax", "numpy", "scipy", "torch"))
@@ -92,10 +92,10 @@ class Dependence:
         self,
         marks: Mapping[ast.AST, Flow],
         inner_marks: Mapping[ast.AST, Flow],
-        is_varied_array: Callable[[Any], bool],
+        level_of: Callable[[Any], Level],
     ) -> None:
         self._marks, self._inner_marks = marks, inner_marks
-        self._is_varied_array = is_varied_array
+        self._level_of = level_of
         self._flows: dict[tuple[ast.AST, Activation, _Key], Flow] = {}
         self._visited: set[tuple[ast.AST, Activation, _Key]] = set()
         self._postponed: list[tuple[ast.expr, Activation, _Key]] = []
@@ -144,14 +144,16 @@ class Dependence:
                 return _CONSTANT
             case ast.Name() | ast.Attribute() if self._holds_no_floats(node, at):
                 return _CONSTANT
-            case ast.Name() | ast.Attribute() if self._is_varied_array(self.names.value(node, at)):
-                return Flow(Level.LOST, span_of(node, at.scope.source.file))
             case ast.Name():
-                return _join((self._marked(node), self._name(node, at, key)))
+                return _join(
+                    (self._marked(node), self._name(node, at, key), self._held(node, at, key))
+                )
             case ast.Call():
                 return self._call(node, at, key)
             case ast.Attribute(base, name):
-                defined = self._defined(at.scope.source.attributes.get(name, ()), at, key)
+                assigned = at.scope.source.attributes.get(name, ())
+                own = [each for each in assigned if self._may_share_object(each, base, at)]
+                defined = _join((self._defined(own, at, key), self._held(node, at, key)))
                 member = None if name in _VIEWS or set(name) <= set("xyzw") else _MEMBER
                 whole = _CONSTANT if name in _DESCRIPTIONS else self._flow(base, at, member)
                 return _join((self._marked(node), defined, whole, self._property(node, at, key)))
@@ -180,6 +182,24 @@ class Dependence:
             return flow
         is_shown = flow.level == Level.TRACKED
         return Flow(Level.LOST, span_of(node, at.scope.source.file) if is_shown else flow.origin)
+
+    def _held(self, node: ast.expr, at: Activation, key: _Key) -> Flow:
+        """By the value that a name has now."""
+        value = self.names.value(node, at)
+        if type(value) is dict and key is not None:
+            value = value.get(key)
+        elif type(value) is list and isinstance(key, int):
+            value = value[key : key + 1]
+        level = self._level_of(value)
+        return Flow(level, span_of(node, at.scope.source.file)) if level else _CONSTANT
+
+    def _may_share_object(self, definition: Definition, base: ast.expr, at: Activation) -> bool:
+        """Whether `other.name = ...` may assign to `base.name`."""
+        other = definition.target.value if isinstance(definition.target, ast.Attribute) else None
+        if not isinstance(other, ast.Name) or not isinstance(base, ast.Name):
+            return True
+        there = self.names.activation_of(definition.scope, at)
+        return self.names.may_be_same((other, there), (base, at))
 
     def _holds_no_floats(self, node: ast.expr, at: Activation) -> bool:
         return isinstance(self.names.value(node, at), (Field, Grid, types.ModuleType))

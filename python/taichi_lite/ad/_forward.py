@@ -52,8 +52,7 @@ class _Propagation(Differentiator):
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         if custom._is_constant:
-            with self.looking_away(), recording_with(ConstantCall(self)):
-                return custom.__wrapped__(*args, **kwargs)
+            return ConstantCall(self).run(custom.__wrapped__, args, kwargs)
         with recording_with(self):
             return custom.__wrapped__(*args, **kwargs)
 

@@ -59,7 +59,6 @@ class _Site:
         self.buffers: list[Any] = [None] * analysis.traced.kernel.buffer_count
         for use in analysis.traced.fields:
             self.buffers[use.buffer] = known.of_field(use.storage, use.scalars)
-            self.buffers[use.buffer].is_used = True
         self.needed = [buffer and buffer.needed for buffer in self.buffers]
         self.constants = {
             buffer
@@ -95,13 +94,13 @@ class Launch:
     ) -> None:
         self._site, self._known, self.call, self.given = site, known, call, given
         self.analysis, self.buffers, self.needed = site.analysis, site.buffers, site.needed
-        # In a `no_grad` function, the only buffers that are differentiated. None of them is read.
+        # In a `no_grad` function, the only buffers that are differentiated.
         self.reset: set[int] | None = None
         if arrays := site.analysis.traced.arrays:
             self.buffers, self.needed = self.buffers.copy(), self.needed.copy()
             for position, number in arrays.items():
                 buffer = self.buffers[number] = known.of(given[position])
-                buffer.name, buffer.is_used = site.analysis.parameters[position].name, True
+                buffer.name = site.analysis.parameters[position].name
                 self.needed[number] = buffer.needed
 
     @property
@@ -111,6 +110,10 @@ class Launch:
     def read(self, number: int, address: Sequence[int]) -> float | None:
         buffer: Buffer | None = self.buffers[number]
         return None if buffer is None else buffer.read(address)
+
+    def note_use(self) -> None:
+        for buffer in filter(None, self.buffers):
+            buffer.is_used = True
 
     def is_varied(self, number: int) -> bool:
         buffer = self.buffers[number]

@@ -92,8 +92,8 @@ class _Verdict(NamedTuple):
 class LostDerivatives:
     """Marks where values with derivatives enter Python, and judges the lines that use floats."""
 
-    def __init__(self, is_varied_array: Callable[[Any], bool]) -> None:
-        self._is_varied_array = is_varied_array
+    def __init__(self, level_of: Callable[[Any], Level]) -> None:
+        self._level_of = level_of
         self.has_sources = bool(_dlpack.exported)  # whether Python may hold what has a derivative
         # Calls that were under way before the tape cannot have passed it a derivative.
         self._earlier_calls = {_place(frame) for frame, _ in traceback.walk_stack(sys._getframe(1))}
@@ -181,7 +181,7 @@ class LostDerivatives:
         if not frames:
             return _Verdict(None, {}, codes)
         site = _Site.of(frames[0])
-        walk = Dependence(self._marks, self._inner_marks, self._is_varied_array)
+        walk = Dependence(self._marks, self._inner_marks, self._level_of)
         source, nodes = site.locate()
         activation = _running(frames, 0)
         if source is None or activation is None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,13 +15,15 @@ from taichi_lite import _core, _struct
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite._matrix_type import flatten
-from taichi_lite._number import Number, Owner
+from taichi_lite._number import Number, Owner, factors_in
 from taichi_lite._struct import Struct, StructType
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._lost_derivatives import LostDerivatives, Parameters
 
 if TYPE_CHECKING:
     from taichi_lite.ad._recorder import Differentiator
+
+_MOST_ITEMS = 16
 
 
 def _scalars(value: Any, value_type: Any) -> Iterator[Any]:
@@ -31,6 +35,18 @@ def _scalars(value: Any, value_type: Any) -> Iterator[Any]:
         yield from _scalars(members[name], member_type)
 
 
+def _level_of(recorder: Differentiator, value: Any) -> Level:
+    """That of an array, or of the first few in a container, whatever the source says of them."""
+    items = value.values() if type(value) is dict else value if type(value) is list else (value,)
+    level = Level.CONSTANT
+    for each in itertools.islice(items, _MOST_ITEMS):
+        if recorder.buffers.is_varied_array(each):
+            return Level.LOST
+        if recorder.python_scope.is_copy(each):
+            level = Level.COPIED
+    return level
+
+
 class Numbers:
     """Makes each `Number` of one recorder."""
 
@@ -39,11 +55,13 @@ class Numbers:
         self._recorder = weakref.ref(recorder)
         self._is_reverse = recorder.role == "grad"
         self._mode = recorder.name
-        self.lost = LostDerivatives(recorder.buffers.is_varied_array)
+        proxy = cast("Differentiator", weakref.proxy(recorder))
+        self.lost = LostDerivatives(functools.partial(_level_of, proxy))
         self.owner = Owner()
 
-    def _make(self, value: float) -> Number:
-        number = Number(value)
+    def _make(self, value: float, factors: int = 0) -> Number:
+        number = float.__new__(Number, value)
+        number.factors = factors
         number.owner, number.derivative, number.deviation = self.owner, 0.0, 0.0
         return number
 
@@ -52,11 +70,13 @@ class Numbers:
         self.lost.mark(Level.TRACKED)
         return self._make(value)
 
-    def read(self, values: Sequence[float], tangents: Sequence[float] | None) -> list[Number]:
+    def read(
+        self, values: Sequence[float], tangents: Sequence[float] | None, factors: int
+    ) -> list[Number]:
         """As `new`, for an element. Where all its tangents are 0, there is nothing to lose."""
         if tangents is None or any(tangents):
             self.lost.mark(Level.TRACKED)
-        numbers = list(map(self._make, values))
+        numbers = [self._make(value, factors) for value in values]
         for number, tangent in zip(numbers, tangents or (), strict=False):
             number.derivative = tangent
         return numbers
@@ -69,7 +89,7 @@ class Numbers:
         terms = [term for term in zip(operands, slopes, strict=True) if self.is_tracked(term[0])]
         if not terms:
             return value
-        result = self._make(value)
+        result = self._make(value, factors_in(x for x, _ in terms))
         # An infinite slope counts only where something depends on it, so zeros are left out.
         terms = [term for term in terms if term[1]]
         if not self._is_reverse:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from taichi_lite import _runtime
@@ -37,17 +38,28 @@ class Observer(Recorder):
                 self._read(launch.buffers[number], box)
 
     def before_launch(self, kernel: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self._observe_call(kernel, args, kwargs)
+
+    def _observe_call(
+        self, kernel: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Launch | None:
         self._outer.before_launch(kernel, args, kwargs)
         if isinstance(kernel, SavedKernel):
             # Its code is closed to us, so it may write anything.
             for buffer in self._recording.buffers:
                 self._write(buffer, buffer.whole())
         elif not isinstance(kernel, DerivedKernel) and kernel._runtime is _runtime.current:
-            self._observe(self._recording.launches.read(kernel, args, kwargs))
+            self._observe(launch := self._recording.launches.read(kernel, args, kwargs))
+            return launch
+        return None
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        self.before_launch(function._kernel, args, kwargs)
-        return self._checker(function, args, kwargs)
+        run = functools.partial(self._checker, function, args, kwargs)
+        launch = self._observe_call(function._kernel, args, kwargs)
+        return run() if launch is None else self._run(launch, run)
+
+    def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        return run_primal()
 
     def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         self._outer.note_read(grid, indices)
@@ -63,8 +75,8 @@ class Observer(Recorder):
         self._recording.buffers.changes += 1
         self.before_write(grid, None)
 
-    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
-        self._checker.note_overwrite(grid, source)
+    def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
+        self._checker.note_overwrite(grid, kind, given)
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
         self._checker.note_element_write(grid, key, component)

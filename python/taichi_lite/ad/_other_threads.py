@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from taichi_lite import _runtime
+from taichi_lite import _core, _runtime
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
-from taichi_lite.ad._buffers import Buffer, Buffers, FieldBuffer
+from taichi_lite.ad._buffers import Box, Buffer, Buffers, FieldBuffer, box_of
 from taichi_lite.ad._launch import Launches
 
 
@@ -18,49 +19,73 @@ class OtherThreads:
 
     def __init__(self, mode: str, buffers: Buffers) -> None:
         self._mode, self._buffers = mode, buffers
+        self._losses: set[Buffer] = set()
         self._conflict: str | None = None
         self._has_cleared = False
-        # What they have computed from values with derivatives, by key, with the kernel's name.
+        self._readers: set[int] = set()  # the threads whose Python has values with derivatives
+        self._result: str | None = None  # a call that has returned such a value
+        # What they have computed from values with derivatives, by key, and what computed it.
         self._computed: dict[object, tuple[Buffer, str]] = {}
 
     def protect(self, loss: Any) -> None:
         """The loss counts as used, even if this thread never touches it."""
-        self._buffers.of(loss)
-
-    def _note_write(self, buffer: Buffer) -> None:
-        used = self._buffers.own.get(buffer.key)
-        if used is not None and (used.needed or used.left or used.is_computed):
-            self._conflict = f"a write to '{used.name}'"
-
-    def before_write(self, grid: Grid) -> None:
-        self._note_write(Buffers(self._buffers.role).of(grid))
-
-    def before_clearing(self, role: str) -> None:
-        self._has_cleared = self._has_cleared or role == self._buffers.role
+        self._losses.add(self._buffers.of(loss))
 
     def _is_varied(self, buffer: Buffer | None) -> bool:
         if buffer is None:
             return False
         return self._buffers.own.get(buffer.key, buffer).is_varied or buffer.key in self._computed
 
+    def _note_computed(self, buffer: Buffer | None, cause: str) -> None:
+        if buffer and buffer.key and (buffer.role or buffer.can_borrow):
+            self._computed[buffer.key] = buffer, cause
+
+    def _note_write(self, buffer: Buffer, box: Box) -> None:
+        if (used := self._buffers.own.get(buffer.key)) is None:
+            return
+        wanted = [_core.BoxSet(each) for each in (used.needed, used.left) if each]
+        if used.is_computed or any(each.take(box) is not None for each in wanted):
+            self._conflict = f"a write to '{used.name}'"
+
+    def note_read(self, grid: Grid) -> None:
+        if self._is_varied(Buffers(self._buffers.role).of(grid)):
+            self._readers.add(threading.get_ident())
+
+    def before_write(self, grid: Grid, indices: Sequence[int] | None) -> None:
+        buffer = Buffers(self._buffers.role).of(grid)
+        self._note_write(buffer, box_of(buffer, indices))
+        if threading.get_ident() in self._readers:
+            self._note_computed(buffer, "what Python computes")
+
+    def before_clearing(self, role: str) -> None:
+        self._has_cleared = self._has_cleared or role == self._buffers.role
+
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         kernel = function._kernel
         if type(kernel) is not Kernel or kernel._runtime is not _runtime.current:
             return
         launch = Launches(Buffers(self._buffers.role)).read(kernel, args, kwargs)
-        for source, targets in launch.analysis.flows.items():
+        analysis, cause = launch.analysis, f"a call of {kernel.name}()"
+        for source, targets in analysis.flows.items():
             for number in targets if self._is_varied(launch.buffers[source]) else ():
-                if (target := launch.buffers[number]) and target.key and not target.is_constant:
-                    self._computed[target.key] = target, kernel.name
-        for number in launch.analysis.written:
+                self._note_computed(launch.buffers[number], cause)
+        if any(self._is_varied(launch.buffers[number]) for number in analysis.returned):
+            self._readers.add(threading.get_ident())
+            self._result = cause
+        for number, box in analysis.writes.boxes(launch.call, launch.read):
             if launch.buffers[number] is not None:
-                self._note_write(launch.buffers[number])
+                self._note_write(launch.buffers[number], box)
+
+    def note_store(self, buffer: Buffer) -> None:
+        """The recorded thread's Python stores floats, which may be another's results."""
+        if self._result:
+            self._note_computed(buffer, self._result)
 
     def check(self) -> None:
         conflict = self._conflict
-        for key, (_, kernel) in self._computed.copy().items():
-            if key in self._buffers.own:
-                conflict = f"a call of {kernel}()"
+        for key, (_, cause) in self._computed.copy().items():
+            if (used := self._buffers.own.get(key)) and (used.is_used or used in self._losses):
+                conflict = cause
         if self._has_cleared and any(
             isinstance(each, FieldBuffer) and each.is_declared for each in self._buffers
         ):

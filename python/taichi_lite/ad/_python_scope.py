@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from taichi_lite._field import GridField
 from taichi_lite._grid import Grid
-from taichi_lite._number import Number, constant
+from taichi_lite._number import Number, constant, factors_in
 from taichi_lite.ad import _values
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._lost_derivatives import Loss
@@ -92,6 +92,7 @@ class _SavedArray:
     derivative: NDArray[Any] | None = None  # the adjoint so far, or the tangent
     replayed: Any = None
     is_loaded: bool = False
+    factors: int = 0
 
 
 class PythonScope:
@@ -117,7 +118,10 @@ class PythonScope:
         return self._recorder.derivative_of(grid)
 
     def _find_loss(self, grid: Grid) -> Loss | None:
-        return self._numbers.lost.find() if grid.dtype.is_float else None
+        if not grid.dtype.is_float:
+            return None
+        self._recorder.note_store(grid)
+        return self._numbers.lost.find()
 
     def _refuse(
         self, loss: Loss, derivative: Grid, indices: Indices | None, components: Iterable[int]
@@ -149,14 +153,14 @@ class PythonScope:
 
     def read_element(self, grid: Grid, indices: Indices, values: list[Any]) -> list[Any]:
         """The components of an element, as numbers with derivatives if the grid has them."""
-        self._factors.note_read(grid)
         self._parameters.note_use(grid)
         if (derivative := self._derivative_for(grid, False)) is None:
             return values
         view = derivative._host_view()
+        tangents = None if self._is_reverse else derivative._read_numbers(indices)
+        numbers = self._numbers.read(values, tangents, self._factors.contents_of(grid))
         if not self._is_reverse:
-            return self._numbers.read(values, derivative._read_numbers(indices))
-        numbers = self._numbers.read(values, None)
+            return numbers
 
         def forward() -> None:
             for k, number in enumerate(numbers):
@@ -173,7 +177,7 @@ class PythonScope:
     def write_element(self, grid: Grid, indices: Indices, written: dict[int, Any]) -> None:
         """Comes before the write. `written` has a number for each component that changes."""
         tracked, loss = self._tracked(written), self._find_loss(grid)
-        self._factors.note_element_write(grid, indices, written, bool(tracked))
+        self._factors.note_element_write(grid, indices, written, factors_in(tracked.values()))
         is_constant = not tracked and loss is None
         derivative = self._derivative_for(grid, not is_constant)
         if derivative is not None and is_constant and self._is_unused(grid):
@@ -273,7 +277,7 @@ class PythonScope:
         self._parameters.note_use(grid)
         tracked, loss = self._tracked(dict(enumerate(element))), self._find_loss(grid)
         derivative = self._derivative_for(grid, bool(tracked) or loss is not None)
-        self._factors.note_write(grid, None, bool(tracked))
+        self._factors.note_write(grid, None, factors_in(tracked.values()))
         self._fill(grid, derivative, element, tracked)
         if loss is not None and derivative is not None:
             self._refuse(loss, derivative, None, ())
@@ -332,10 +336,10 @@ class PythonScope:
         self._numbers.lost.mark(Level.LOST if values is None else Level.COPIED)
         if values is None:
             return
-        self._factors.note_read(grid)
         known, key = self._saved, id(_owner(values))
         owner = weakref.ref(_owner(values), lambda _: known.pop(key, None))
         saved = known[key] = _SavedArray(owner, _fingerprint(values), tangents)
+        saved.factors = self._factors.contents_of(grid)
 
         def forward() -> None:
             saved.replayed = _values.read(grid) if saved.is_loaded else None
@@ -347,6 +351,10 @@ class PythonScope:
 
         if self._is_reverse:
             self._recorder.add_step(forward, backward)
+
+    def is_copy(self, value: Any) -> bool:
+        """Whether `to_numpy` has given it, for a grid with derivatives."""
+        return isinstance(value, np.ndarray) and id(_owner(value)) in self._saved
 
     def load(self, grid: Grid, given: Any) -> None:
         self._parameters.note_use(grid)
@@ -364,7 +372,7 @@ class PythonScope:
 
     def _reload(self, grid: Grid, saved: _SavedArray) -> None:
         derivative, shape = self._derivative_for(grid, True), _values.shape_of(grid)
-        self._factors.note_write(grid, None, True)
+        self._factors.note_write(grid, None, saved.factors)
         saved.is_loaded = True
         if not self._is_reverse:
             if derivative is not None and saved.derivative is not None:
@@ -383,7 +391,7 @@ class PythonScope:
         )
 
     def _load_constant(self, grid: Grid, derivative: Grid | None) -> None:
-        self._factors.note_write(grid, None, False)
+        self._factors.note_write(grid, None)
         cut = _nothing if derivative is None else functools.partial(derivative.fill, 0)
         if not self._is_reverse:
             cut()

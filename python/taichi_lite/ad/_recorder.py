@@ -13,7 +13,7 @@ from taichi_lite._derivatives import DerivedKernel
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
 from taichi_lite._twins import borrowed_twin, twin_of
-from taichi_lite.ad._buffers import Box, Buffer, Buffers, box_of, grids_in
+from taichi_lite.ad._buffers import Box, Buffer, Buffers, box_of, exported_grids, grids_in
 from taichi_lite.ad._foreign_arguments import ForeignArguments
 from taichi_lite.ad._launch import Launch, Launches
 from taichi_lite.ad._numbers import Numbers
@@ -59,8 +59,8 @@ class Recorder:
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         """Python is about to write one element, or all. No recorder is active during this call."""
 
-    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
-        """Python has replaced every element, with those of `source` if there is one."""
+    def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
+        """Python has replaced every element, as the method `kind` of `PythonScope` describes."""
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
         """Python has assigned to one element, or to one component of it."""
@@ -87,15 +87,21 @@ class Differentiator(Recorder):
         self.foreign = ForeignArguments(self.name, self.buffers, self.numbers.lost)
         self.views = Views(self.name)
         self.other_threads = OtherThreads(self.name, self.buffers)
+        # What `no_grad` functions have changed since the last work that was differentiated.
+        self.detours: dict[Buffer, Any] = {}
         self._outer_watcher: OtherThreads | None = None
 
     def begin(self) -> None:
+        for buffer in map(self.buffers.of, exported_grids()):
+            if buffer.role is not None and _core.is_exported(buffer.view):
+                self.views.watch(buffer, buffer.whole())
         self.outer = _core.exchange_interceptor(self)
         self._outer_watcher = _core.watchers.get(threading.get_ident())
         _core.watchers[threading.get_ident()] = self.other_threads
 
     def check_unseen_changes(self) -> None:
         self.foreign.versions.check_all()
+        self.views.check_and_forget()
         self.other_threads.check()
 
     def close(self) -> None:
@@ -157,13 +163,18 @@ class Differentiator(Recorder):
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         if self.outer:
             self.outer.before_write(grid, indices)
+        self.detours.clear()
         self.views.before_write(buffer := self.buffers.of(grid))
         self.keep(buffer, box_of(buffer, indices))
+
+    def note_store(self, grid: Grid) -> None:
+        """Python is about to store floats that it has computed."""
+        self.other_threads.note_store(self.buffers.of(grid))
 
     def note_export(self, grid: Grid) -> None:
         self.buffers.changes += 1
         self.before_write(grid, None)
-        if (buffer := self.buffers.of(grid)).is_computed:
+        if (buffer := self.buffers.of(grid)).role is not None:
             self.views.watch(buffer, buffer.whole())
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
@@ -181,6 +192,8 @@ class Differentiator(Recorder):
         launch = self.launches.read(kernel, args, kwargs)
         tracked = tracked_arguments(launch, self.numbers)
         self.numbers.check_frozen(kernel.name)
+        launch.note_use()
+        self.detours.clear()
         if not launch.analysis.traced.arrays:
             return self._differentiate(
                 launch, tracked, functools.partial(function, *args, **kwargs)

@@ -114,7 +114,7 @@ class Recording(Differentiator):
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Most launches repeat an earlier one with other numbers, and are recorded more quickly."""
         kernel = function._kernel
-        is_watchful = self.check or self.validator or self.outer or self.replaced
+        is_watchful = self.check or self.validator or self.outer or self.replaced or self.detours
         if kwargs or is_watchful or self.factors.holdings or kernel not in self._routine_kernels:
             return super().__call__(function, args, kwargs)
         call = kernel.launcher.bind(kernel, args, ())
@@ -233,13 +233,13 @@ class Recording(Differentiator):
             self.check.start.add([*args, *kwargs.values()])
             self._replay.append(functools.partial(custom, *args, **kwargs))
         if custom._is_constant:
-            with self.looking_away(), recording_with(ConstantCall(self, self.validator)):
-                return custom.__wrapped__(*args, **kwargs)
+            return ConstantCall(self, self.validator).run(custom.__wrapped__, args, kwargs)
         if any(map(self.numbers.is_tracked, (*args, *kwargs.values()))):
             raise TaichiRuntimeError(
                 f"a number that {custom.__name__}() is given has a derivative, which its "
                 "hand-written gradient cannot pass on; give it the field instead"
             )
+        self.detours.clear()
         self.replaced = self.replaced or ReplacedCalls(self.buffers)
         call = ReplacedCall(self, self.replaced, custom)
         with self.looking_away():
@@ -250,9 +250,9 @@ class Recording(Differentiator):
     def keep(self, buffer: Buffer, box: Box) -> None:
         self.history.overwrite(buffer, box)
 
-    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
+    def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         if self.validator:
-            self.validator.note_overwrite(grid, source)
+            self.validator.note_overwrite(grid, kind, given)
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:
         if self.validator:

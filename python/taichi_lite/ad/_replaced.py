@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import bisect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from taichi_lite import _core
 from taichi_lite._derivatives import ReverseKernel
 from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._grid import Grid
+from taichi_lite._matrix import Matrix, matrix_of
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer
+from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._launch import Launch
 from taichi_lite.ad._observers import Observer
 from taichi_lite.ad._recorder import recording_with
@@ -27,6 +32,10 @@ def _outside(first: Any, second: Any) -> list[Box]:
     for box in second.boxes():
         rest.take(box)
     return list(rest.boxes())
+
+
+def _unchanging(value: Any) -> Any:
+    return matrix_of(np.array(value.entries)) if isinstance(value, Matrix) else value
 
 
 class ReplacedCalls:
@@ -69,7 +78,11 @@ class ReplacedCall(Observer):
         self.dropped: _Boxes = {}  # what it has left, and later calls have overwritten
         self.earlier: _Boxes = {}  # the same, for the last calls that wrote its buffers
         self._touched: dict[Buffer, tuple[Any, Any]] = {}  # the boxes read, and those written
-        self._foreign_inputs: dict[int, bool] = {}  # by id: whether kernels have only read it
+        self._foreign_inputs: dict[int, Any] = {}  # by id, the arrays that kernels have only read
+        self._own_factors: set[object] = set()
+        self._reads_derivatives = False
+        self._has_copied = False  # Python has read values with derivatives
+        self._loaded: set[Buffer] = set()  # with what it may have computed from those
 
     def _boxes(self, buffer: Buffer) -> tuple[Any, Any]:
         if buffer not in self._touched:
@@ -77,14 +90,16 @@ class ReplacedCall(Observer):
         return self._touched[buffer]
 
     def _read(self, buffer: Buffer, box: Box) -> None:
+        self._reads_derivatives = self._reads_derivatives or buffer.is_varied
         if isinstance(buffer, ForeignBuffer):
-            self._foreign_inputs.setdefault(id(buffer.array), _foreign.can_copy(buffer.array))
+            array = buffer.array if _foreign.can_copy(buffer.array) else None
+            self._foreign_inputs.setdefault(id(buffer.array), array)
         elif buffer.needed is not None:
             self._boxes(buffer)[0].add(box)
 
     def _write(self, buffer: Buffer, box: Box) -> None:
         if isinstance(buffer, ForeignBuffer):
-            self._foreign_inputs[id(buffer.array)] = False
+            self._foreign_inputs[id(buffer.array)] = None
         elif buffer.needed is not None:
             saved = self._recording.history.save_from(buffer.needed, buffer, box)
             if (reused := buffer.left.take(box)) is not None:
@@ -97,7 +112,7 @@ class ReplacedCall(Observer):
 
     def _observe(self, launch: Launch) -> None:
         super()._observe(launch)
-        self._recording.factors.note_hand_written(launch)
+        launch.note_use()
         name = self.custom.__name__
         for source, target in launch.flows():
             target.is_computed = True
@@ -108,17 +123,37 @@ class ReplacedCall(Observer):
                     "make it a constant"
                 )
             if not target.is_declared and not target.is_lost_by_hand:
-                reason = (
-                    f"{name}(), whose gradient is written by hand, wrote '{target.name}', which "
-                    "has no .grad; declare that with needs_grad=True, or with needs_grad=False to "
-                    "make it a constant"
-                )
-                self._recording.buffers.lose(target, reason, by_hand=True)
+                self._lose(target)
+
+    def _lose(self, target: Buffer) -> None:
+        reason = (
+            f"{self.custom.__name__}(), whose gradient is written by hand, wrote '{target.name}', "
+            "which has no .grad; declare that with needs_grad=True, or with needs_grad=False to "
+            "make it a constant"
+        )
+        self._recording.buffers.lose(target, reason, by_hand=True)
+
+    def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
+        super().note_read(grid, indices)
+        self._has_copied = self._has_copied or self._recording.buffers.of(grid).is_varied
+
+    def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
+        buffers = self._recording.buffers
+        if buffers.of(given).is_varied if kind == "copy" else kind == "load" and self._has_copied:
+            self._loaded.add(buffers.of(grid))
+
+    def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
+        accompanied = self._recording.factors.accompany_hand_written(launch, self._own_factors)
+        return run_primal() if accompanied is None else accompanied[0](*accompanied[1])
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         recording = self._recording
         with recording_with(self):
             result = self.custom.__wrapped__(*args, **kwargs)
+        for buffer in self._loaded:
+            # One that the function reads itself is rather an input, such as an action.
+            if buffer.can_borrow and not buffer.is_declared and not self._boxes(buffer)[0]:
+                self._lose(buffer)
         self.calls.touched.update(self._touched)
         self.moment = self.calls.note_needs()
         self.calls.touched.update(self._touched)
@@ -130,12 +165,12 @@ class ReplacedCall(Observer):
             if written:
                 self.dropped[buffer] = self.calls.dropped[buffer] = _core.BoxSet()
         self._touched = {}
-        self._args, self._kwargs = args, kwargs
-        self._kept = {
-            id(value): recording.copies.keep(value, ())
-            for value in (*args, *kwargs.values())
-            if self._foreign_inputs.get(id(value))
-        }
+        self._args = list(map(_unchanging, args))
+        self._kwargs = {name: _unchanging(value) for name, value in kwargs.items()}
+        inputs = {key: each for key, each in self._foreign_inputs.items() if each is not None}
+        self._kept = {key: recording.copies.keep(array, ()) for key, array in inputs.items()}
+        if self._reads_derivatives and result is not None and not isinstance(result, int):
+            recording.numbers.lost.mark(Level.LOST)  # the gradient is told nothing of its result
         return result
 
     def _as_given(self, value: Any) -> Any:
@@ -145,8 +180,18 @@ class ReplacedCall(Observer):
     def backward(self) -> None:
         observer = _HandWrittenGradient(self._recording, self)
         kwargs = {name: self._as_given(value) for name, value in self._kwargs.items()}
-        with recording_with(observer):
-            self.custom.grad(*map(self._as_given, self._args), **kwargs)
+        given = set(map(id, (*self._args, *self._kwargs.values())))
+        # Those that are no arguments cannot have stand-ins, so they get their old values in place.
+        changed = [p for key, p in self._kept.items() if key not in given and not p.is_current()]
+        present = [_foreign.Part.of(part.array, ()) for part in changed]
+        try:
+            for part in changed:
+                part.restore()
+            with recording_with(observer):
+                self.custom.grad(*map(self._as_given, self._args), **kwargs)
+        finally:
+            for part in present:
+                part.restore()
         observer.undo()
 
 

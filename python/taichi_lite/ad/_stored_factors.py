@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from taichi_lite import _core
 from taichi_lite._dtypes import f64, i32
+from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
 from taichi_lite._ndarray import Ndarray, ScalarNdarray
 from taichi_lite.ad import _foreign
@@ -53,7 +54,6 @@ class StoredFactors:
         self._recorder = cast("Differentiator", weakref.proxy(recorder))
         self.holdings: dict[object, _Holding] = {}
         self._ties: Ndarray | None = None
-        self._read_by_python = 0
 
     def _contents(self, buffer: Buffer) -> int:
         holding = self.holdings.get(_key(buffer))
@@ -106,6 +106,9 @@ class StoredFactors:
         launch.spread()
         if not (holdings := self._follow(launch)):
             return None
+        return self._accompanied(launch, holdings)
+
+    def _accompanied(self, launch: Launch, holdings: dict[int, int]) -> tuple[Any, tuple[Any, ...]]:
         if self._ties is None:
             self._ties = ScalarNdarray(i32, 1)
         followed = [k for k, contents in holdings.items() if not contents & _core.UNFOLLOWED]
@@ -113,33 +116,59 @@ class StoredFactors:
         values = lasting_values(launch.analysis, launch.given)
         return function, (*values, self._ties, *(self._companion(launch, k) for k in followed))
 
-    def note_hand_written(self, launch: Launch) -> None:
-        """A hand-written gradient knows nothing of the companions of what this kernel writes."""
-        if not self.holdings:
-            return
-        for number in launch.analysis.written & self._follow(launch).keys():
+    def accompany_hand_written(
+        self, launch: Launch, own: set[object]
+    ) -> tuple[Any, tuple[Any, ...]] | None:
+        """The same in a `grad_replaced` function, whose gradient knows nothing of companions.
+
+        `own` collects the factors that the function stores itself. Their use there is its affair.
+        """
+        analysis = launch.analysis
+        if not self.holdings and not analysis.stores_vectors:
+            return None
+        holdings = self._follow(launch)
+        for number in analysis.written & holdings.keys():
             self._add(launch.buffers[number], _core.UNFOLLOWED)
+            own.add(_key(launch.buffers[number]))
+        given = {
+            number: contents | _core.UNFOLLOWED
+            for number, contents in holdings.items()
+            if _key(launch.buffers[number]) not in own
+        }
+        if any(contents & _core.HOLDS_VECTORS for contents in given.values()):
+            return self._accompanied(launch, given)
+        return self._accompanied(launch, {}) if analysis.stores_vectors else None
 
-    def note_read(self, grid: Grid) -> None:
-        if self.holdings:
-            self._read_by_python |= self._contents(self._recorder.buffers.of(grid))
+    def note_unfollowed(self, buffer: Buffer) -> None:
+        """Its values change, and keep their derivatives."""
+        if self.holdings and _key(buffer) in self.holdings:
+            self._add(buffer, _core.UNFOLLOWED)
 
-    def note_write(self, grid: Grid, indices: tuple[int, ...] | None, is_tracked: bool) -> None:
-        """Python assigns to an element, or to all. What it has read, it may be writing back."""
-        if not self.holdings and not self._read_by_python:
+    def contents_of(self, grid: Grid) -> int:
+        return self._contents(self._recorder.buffers.of(grid)) if self.holdings else 0
+
+    def note_write(self, grid: Grid, indices: tuple[int, ...] | None, contents: int = 0) -> None:
+        """Python assigns to an element, or to all, what it has computed from such factors."""
+        if not self.holdings and not contents:
             return
+        has_both = contents & _core.HOLDS_VALUES and contents & _core.HOLDS_VECTORS
+        if has_both and self._ties is not None and self._ties[0]:
+            raise TaichiRuntimeError(
+                "cannot differentiate what Python has computed from the factors of ti.svd or "
+                "ti.sym_eig at equal singular values or eigenvalues; multiply them in a kernel"
+            )
         buffer = self._recorder.buffers.of(grid)
         if indices is None and _is_whole(grid, buffer):
             self.holdings.pop(buffer, None)
-        if is_tracked and self._read_by_python:
-            self._add(buffer, self._read_by_python | _core.UNFOLLOWED)
+        if contents:
+            self._add(buffer, contents | _core.UNFOLLOWED)
         elif buffer in self.holdings and not _is_whole(grid, buffer):
             self._add(buffer, _core.UNFOLLOWED)
 
     def note_element_write(
-        self, grid: Grid, indices: tuple[int, ...], components: Iterable[int], is_tracked: bool
+        self, grid: Grid, indices: tuple[int, ...], components: Iterable[int], contents: int
     ) -> None:
-        self.note_write(grid, indices, is_tracked)
+        self.note_write(grid, indices, contents)
         if not self.holdings:
             return
         buffer = self._recorder.buffers.of(grid)
@@ -154,7 +183,7 @@ class StoredFactors:
     def note_copy(self, grid: Grid, source: Grid) -> None:
         buffer, origin = map(self._recorder.buffers.of, (grid, source))
         held = self.holdings.get(origin)
-        self.note_write(grid, None, False)
+        self.note_write(grid, None)
         if held is None:
             return
         is_exact = grid.dtype is source.dtype and _is_whole(grid, buffer)

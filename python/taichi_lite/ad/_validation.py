@@ -128,7 +128,7 @@ class Validator(Recorder):
         marks = [_marks_at(each) for each in components]
         return _core.FieldView(_runtime.current().core, grid.dtype.code, *shapes, marks)
 
-    def note_overwrite(self, grid: Grid, source: Grid | None) -> None:
+    def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         if (view := self._view_of_marks(grid)) is None:
             return
         marks = _host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)

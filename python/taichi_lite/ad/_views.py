@@ -13,7 +13,7 @@ def _allocation(buffer: Buffer | None) -> object:
 
 
 class Views:
-    """It copies what a kernel has last computed in shared memory, and compares before each use."""
+    """It copies shared memory that has derivatives, and compares before each use."""
 
     def __init__(self, mode: str) -> None:
         self._mode = mode
@@ -28,8 +28,7 @@ class Views:
             if not copy.is_current():
                 raise TaichiRuntimeError(
                     f"ti.ad.{self._mode} cannot differentiate how '{buffer.name}' was changed "
-                    "through a view of its memory; do that in a kernel, or in a function that is "
-                    "decorated with ti.ad.no_grad"
+                    "through a view of its memory; use a kernel, an assignment or from_numpy()"
                 )
 
     def check(self, buffer: Buffer) -> None:

@@ -15,6 +15,7 @@ class AccessOrder {
   // The kernel is one task still, and its variables are promoted.
   AccessOrder(const ir::Kernel& kernel, Variant variant);
 
+  [[nodiscard]] bool may_meet(const ir::Node& first, const ir::Node& second) const;
   // These include the access itself, if it is a write in a loop.
   [[nodiscard]] ir::Values writes_before(const ir::Node& access) const;
   [[nodiscard]] ir::Values writes_after(const ir::Node& access) const;
@@ -40,7 +41,6 @@ class AccessOrder {
 
   void survey(const ir::Region& region, const Place& outer);
   [[nodiscard]] bool is_invariant(ir::Value value) const;
-  [[nodiscard]] bool may_meet(const ir::Node& first, const ir::Node& second) const;
   [[nodiscard]] bool may_precede(const ir::Node& first, const ir::Node& second) const;
 
   const ir::Kernel& kernel_;

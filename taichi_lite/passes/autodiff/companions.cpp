@@ -9,6 +9,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/prepare.h"
 #include "taichi_lite/passes/factor_flow.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -45,8 +46,9 @@ std::string refusal(const Kernel& kernel, const Holdings& holdings) {
       "cannot differentiate this product of factors from ti.svd or ti.sym_eig at equal singular "
       "values or eigenvalues, since those in ",
       names,
-      " are outer products, or have passed through Python, PyTorch, a hand-written gradient or an "
-      "atomic that iterations share; use the factors in the loop that computes them, or store them "
+      " are products of vectors, or have passed through Python, PyTorch, a no_grad or "
+      "grad_replaced function or an atomic that iterations share; use the factors in the loop that "
+      "computes them, or store them "
       "as they are and change them only by assignments in kernels");
 }
 
@@ -155,7 +157,7 @@ class Accompanier : public Rewriter {
 }  // namespace
 
 std::vector<int> add_companions(Kernel& traced, const Holdings& holdings, Differentiation mode) {
-  expose_factors(traced);
+  expose_values(traced);
   std::vector<int> added = {add_array(traced, "ties", DType::i32)};
   Twins companions;
   std::set<int> receivers;

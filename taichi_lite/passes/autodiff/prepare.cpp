@@ -12,6 +12,13 @@
 
 namespace taichi_lite::passes::autodiff {
 
+void expose_values(ir::Kernel& kernel) {
+  stop_gradients(kernel);
+  structure_exits(kernel);
+  privatize_variables(kernel);
+  promote_variables_up_to(kernel, largest_variable);
+}
+
 void prepare(ir::Kernel& kernel) {
   stop_gradients(kernel);
   structure_exits(kernel);

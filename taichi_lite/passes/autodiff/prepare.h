@@ -8,6 +8,9 @@ namespace taichi_lite::passes::autodiff {
 // Larger variables with run-time indices stay in memory, and the backward pass cannot use them.
 inline constexpr int largest_variable = 1024;
 
+// Only turns variables into values, so that these can be followed. `prepare` may still come after.
+void expose_values(ir::Kernel& kernel);
+
 void prepare(ir::Kernel& kernel);
 // It also orders the loops whose iterations plainly depend on one another, and separates spectra.
 void prepare_for_reverse_mode(ir::Kernel& kernel, const Twins& gradients);

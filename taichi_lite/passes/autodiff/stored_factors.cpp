@@ -5,11 +5,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/prepare.h"
-#include "taichi_lite/passes/autodiff/stop_gradients.h"
 #include "taichi_lite/passes/factor_flow.h"
-#include "taichi_lite/passes/privatize_variables.h"
-#include "taichi_lite/passes/promote_variables.h"
-#include "taichi_lite/passes/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -43,14 +39,17 @@ class Classifier {
         has_limit_(
             flow.dependents([&](const Node& node) { return is_nonlinear(node, on_vectors_); })),
         is_sum_(flow.dependents([&](const Node& node) { return adds_terms(node); })),
+        is_mixed_(flow.dependents([&](const Node& node) { return mixes_vectors(node); })),
+        is_in_frame_(flow.dependents([&](const Node& node) { return changes_frame(node); })),
         is_combined_(flow.dependents([&](const Node& node) { return combines_values(node); })) {}
 
   [[nodiscard]] Contents of(const Node& write, bool counts_combinations) const {
     const Value data = write.operands.back();
     if (has_limit_[data]) {
       // One vector's outer product still turns without bound. A later kernel takes it for linear.
-      const bool is_bare_term = write.op == Op::store && !is_sum_[data] && !on_values_[data];
-      return is_bare_term ? holds_vectors | unfollowed : 0;
+      // So does a matrix in the vectors' frame, such as U^T W V.
+      const bool turns = !on_values_[data] && (!is_sum_[data] || is_in_frame_[data]);
+      return write.op == Op::store && turns ? holds_vectors | unfollowed : 0;
     }
     const Contents lost = on_unfollowed_[data] ? unfollowed : 0;
     if (on_either_[data]) return holds_both | lost;
@@ -65,6 +64,18 @@ class Classifier {
            (node.op == Op::add || node.op == Op::sub || node.op == Op::mul_add);
   }
 
+  // As a row of U^T W does.
+  [[nodiscard]] bool mixes_vectors(const Node& node) const {
+    const bool adds = node.op == Op::add || node.op == Op::sub || node.op == Op::mul_add;
+    const auto is_linear = [&](Value value) { return on_vectors_[value] && !has_limit_[value]; };
+    return adds && std::ranges::count_if(node.operands, is_linear) >= 2;
+  }
+
+  [[nodiscard]] bool changes_frame(const Node& node) const {
+    const auto is_mixed = [&](Value value) { return is_mixed_[value] && !has_limit_[value]; };
+    return is_nonlinear(node, on_vectors_) && std::ranges::any_of(node.operands, is_mixed);
+  }
+
   [[nodiscard]] bool combines_values(const Node& node) const {
     const Values& operands = node.operands;
     return node.category() == Category::arithmetic && !is_factor(node) && operands.size() >= 2 &&
@@ -77,6 +88,8 @@ class Classifier {
   NodeMap<bool> on_vectors_;
   NodeMap<bool> has_limit_;  // a function of the matrix, whose own derivative is right
   NodeMap<bool> is_sum_;
+  NodeMap<bool> is_mixed_;
+  NodeMap<bool> is_in_frame_;
   NodeMap<bool> is_combined_;
 };
 
@@ -96,17 +109,10 @@ NodeMap<bool> find_contended(const Kernel& kernel) {
 
 }  // namespace
 
-void expose_factors(Kernel& kernel) {
-  stop_gradients(kernel);
-  structure_exits(kernel);
-  privatize_variables(kernel);
-  promote_variables_up_to(kernel, largest_variable);
-}
-
 Holdings follow_factors(Kernel traced, Holdings before, const std::set<int>& differentiated,
                         bool any_are_stored) {
   if (before.empty() && std::ranges::none_of(traced.tasks[0].graph->nodes, is_factor)) return {};
-  expose_factors(traced);
+  expose_values(traced);
   const FactorFlow flow(traced);
   const NodeMap<bool> contended = find_contended(traced);
   while (true) {

@@ -16,15 +16,13 @@ inline constexpr Contents unfollowed = 4;     // their separated version was los
 
 using Holdings = std::map<int, Contents>;  // by buffer, for those that hold factors
 
-// Turns a traced kernel's variables into values, so that factors can be followed.
-void expose_factors(ir::Kernel& kernel);
-
 // What the buffers hold during and after the kernel. Only the `differentiated` ones gain contents.
 // A mere combination of values, such as their product, counts only with `any_are_stored`.
 Holdings follow_factors(ir::Kernel traced, Holdings before, const std::set<int>& differentiated,
                         bool any_are_stored);
 
-// The products in an exposed kernel that are wrong at equal values, since a factor is unfollowed.
+// The products that are wrong at equal values, since a factor is unfollowed. The kernel has been
+// through `expose_values`.
 ir::NodeMap<bool> find_mismatches(const ir::Kernel& kernel, const Holdings& holdings);
 
 }  // namespace taichi_lite::passes::autodiff
