@@ -102,6 +102,15 @@ def test_a_state_that_no_grad_saves_and_restores_keeps_its_derivative(gradient, 
     assert gradient(program) == pytest.approx(2 * POINT)
 
 
+def test_a_constant_that_happens_to_equal_the_old_value_is_still_one(gradient, x, y, loss):
+    def program():
+        square(x, y)
+        ti.ad.no_grad(y.from_numpy)(POINT**2)
+        add_up(y, loss)
+
+    assert not gradient(program).any()
+
+
 def test_no_grad_ends_the_derivative_of_an_input_that_has_been_used(gradient, x, loss):
     def program():
         add_up(x, loss)

@@ -33,6 +33,7 @@ class Buffer:
     is_constant = False  # a derivative stops here, because the user has said so
     is_used = False  # by a kernel, other than in a `no_grad` function
     is_computed = False  # a derivative has flowed into it
+    is_copied = False  # Python or a `no_grad` function has read it, perhaps to load it again
     is_live = False  # its borrowed gradient may be other than zero, by now in the backward pass
     lost: str | None = None  # why it lacks the derivative that has flowed into it
     is_lost_by_hand = False  # the cause is a function with a hand-written gradient

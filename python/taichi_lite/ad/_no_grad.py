@@ -26,7 +26,7 @@ class _Detour:
     """
 
     def __init__(self, recorder: Differentiator, buffer: Buffer, box: Box) -> None:
-        self.is_reloaded = False  # the last reset was from other memory, and not to a constant
+        self.is_reloaded = False  # the last write may have come from a copy of the buffer
         self._values = _core.SavedBox(buffer.view, box)
         self._save = functools.partial(_core.SavedBox, buffer.derivative_view(), box)
         # Reverse mode meets the two ends in the opposite order.
@@ -84,7 +84,8 @@ class ConstantCall(Observer):
 
     def _note_source(self, buffer: Buffer, *, is_memory: bool) -> None:
         if buffer in self._recording.detours:
-            self._recording.detours[buffer].is_reloaded = is_memory
+            is_saved = buffer.is_copied or any(each.is_computed for each in self._origins[buffer])
+            self._recording.detours[buffer].is_reloaded = is_memory and is_saved
 
     def _follow(self, launch: Launch) -> set[int]:
         """Notes where the kernel's outputs come from, and gives those that it resets."""
@@ -93,9 +94,11 @@ class ConstantCall(Observer):
             (buffers[source], buffers[target])
             for target, sources in held.sources.items()
             for source in sources - {target}
+            if buffers[source] and buffers[target]
         ]
         for source, target in pairs * len(held.sources):
             self._origins[target] |= {source, *self._origins[source]}
+            source.is_copied = True
         for number in filter(buffers.__getitem__, launch.analysis.written):
             if number not in held.reset:
                 self._recording.factors.note_unfollowed(buffers[number])
@@ -106,10 +109,8 @@ class ConstantCall(Observer):
     def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         if not (reset := self._follow(launch)):
             return run_primal()
-        function, values = (
-            launch.analysis.resetting(),
-            lasting_values(launch.analysis, launch.given),
-        )
+        function = launch.analysis.resetting()
+        values = lasting_values(launch.analysis, launch.given)
         launch = self._recording.launches.read(function._kernel, tuple(values), {})
         launch.reset = reset
         return self._recording.run_launch(launch, functools.partial(function, *values))
@@ -117,6 +118,7 @@ class ConstantCall(Observer):
     def note_read(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         super().note_read(grid, indices)
         buffer = self._recording.buffers.of(grid)
+        buffer.is_copied = True
         self._read_by_python |= {buffer, *self._origins[buffer]}
 
     def _assign(self, grid: Grid, origins: set[Buffer], *place: Any) -> None:

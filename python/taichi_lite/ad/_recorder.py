@@ -157,6 +157,7 @@ class Differentiator(Recorder):
         if self.outer:
             self.outer.note_read(grid, indices)
         self.views.check(buffer := self.buffers.of(grid))
+        buffer.is_copied = True
         if buffer.lost and buffer.can_borrow:
             self.read_lost(grid, buffer)
 
@@ -194,12 +195,11 @@ class Differentiator(Recorder):
         self.numbers.check_frozen(kernel.name)
         launch.note_use()
         self.detours.clear()
+        run_primal = functools.partial(function, *args, **kwargs)
         if not launch.analysis.traced.arrays:
-            return self._differentiate(
-                launch, tracked, functools.partial(function, *args, **kwargs)
-            )
+            return self._differentiate(launch, tracked, run_primal)
         self.foreign.before(launch)
-        result = self._differentiate(launch, tracked, functools.partial(function, *args, **kwargs))
+        result = self._differentiate(launch, tracked, run_primal)
         self.foreign.after(launch)
         return result
 

@@ -139,7 +139,8 @@ class ReplacedCall(Observer):
 
     def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         buffers = self._recording.buffers
-        if buffers.of(given).is_varied if kind == "copy" else kind == "load" and self._has_copied:
+        is_copy = kind == "copy" and buffers.of(given).is_varied
+        if is_copy or (kind == "load" and self._has_copied):
             self._loaded.add(buffers.of(grid))
 
     def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
@@ -156,7 +157,7 @@ class ReplacedCall(Observer):
                 self._lose(buffer)
         self.calls.touched.update(self._touched)
         self.moment = self.calls.note_needs()
-        self.calls.touched.update(self._touched)
+        self.calls.touched.update(self._touched)  # again, for the needs that are added below
         for buffer, (read, written) in self._touched.items():
             for box in _outside(read, written) + _outside(written, read):
                 buffer.needed.add(box)
