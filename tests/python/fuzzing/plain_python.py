@@ -17,6 +17,23 @@ class Field:
         self.array = np.zeros((*shape, *entries), dtype)
         self.first_row = offset[0]
 
+    @property
+    def array(self):
+        """Each access but `assign_constant` is a use."""
+        if self.assigned is not None and self.assigned.all():
+            self.values += self.shift
+        self.assigned = None
+        return self.values
+
+    @array.setter
+    def array(self, values):
+        self.values, self.assigned = values, None
+
+    def move(self, shift):
+        """Moves an input's values, or those that Python assigns to all of it before any use."""
+        self.array += shift
+        self.shift, self.assigned = shift, np.zeros(self.values.shape, bool)
+
     def locate(self, index):
         if index is None:
             return ()
@@ -79,6 +96,14 @@ def prefix_sum(field):
     field.fill(np.cumsum(field.array))
 
 
+def assign_constant(buffer, index, value):
+    if isinstance(buffer, Field) and buffer.assigned is not None:
+        buffer.values[buffer.locate(index)] = value
+        buffer.assigned[buffer.locate(index)] = True
+    else:
+        buffer[index] = value
+
+
 def unchanged(function):
     return function
 
@@ -90,7 +115,7 @@ def ignore(*_, **__):
 TI = SimpleNamespace(
     f64=np.float64, i32=np.int32, field=Field, ndarray=Field, Vector=Vector, root=Node(), i=0,
     Layout=SimpleNamespace(SOA=None), types=SimpleNamespace(ndarray=ignore), template=ignore,
-    kernel=unchanged, loop_config=ignore,
+    kernel=unchanged, loop_config=ignore, assign_constant=assign_constant,
     sin=np.sin, cos=np.cos, tanh=np.tanh, sqrt=np.sqrt, abs=abs, min=min, max=max,
     ad=SimpleNamespace(grad_replaced=unchanged, grad_for=lambda _: unchanged),
     algorithms=SimpleNamespace(
@@ -110,5 +135,20 @@ class AtomicsToAssignments(ast.NodeTransformer):
         return ast.parse(f"{target} = {text.replace('atomic_', '', 1)}").body[0]
 
 
+class MarkConstants(ast.NodeTransformer):
+    """In `run`, `x[i] = 0.5` becomes `ti.assign_constant(x, i, 0.5)`."""
+
+    def visit_FunctionDef(self, node):
+        return self.generic_visit(node) if node.name == "run" else node
+
+    def visit_Assign(self, node):
+        match node:
+            case ast.Assign([ast.Subscript(ast.Name(name), index)], ast.Constant(value)):
+                call = f"ti.assign_constant({name}, ({ast.unparse(index)}), {value})"
+                return ast.parse(call).body[0]
+        return node
+
+
 def compiled(source):
-    return compile(AtomicsToAssignments().visit(ast.parse(source)), "<plain Python>", "exec")
+    module = MarkConstants().visit(AtomicsToAssignments().visit(ast.parse(source)))
+    return compile(module, "<plain Python>", "exec")

@@ -49,8 +49,9 @@ class Reference:
         self.slope = self.slope_along(self.direction)
 
     def results_at(self, direction, step):
-        moved = {name: self.point[name] + step * change for name, change in direction.items()}
-        instance = Instance(self.code, plain_python.TI, self.point | moved)
+        instance = Instance(self.code, plain_python.TI, self.point)
+        for name, change in direction.items():
+            instance.buffers[name].move(step * change)
         with np.errstate(all="raise", under="ignore"):
             instance.run()
         return instance.values()

@@ -246,8 +246,8 @@ class Program:
             ]
 
         writes = self.python_writes()
-        # A field that Python assigns whole before its first use is an input from then on, and has
-        # the gradient of the assigned value. The reference moves the first values, so it is read.
+        # A field that Python sets to constants before its first use has their gradient. The
+        # reference knows only literals for constants, so a scalar, which one formula sets, is read.
         inputs = [each for each in self.of_kinds(["scalar"]) if each.needs_grad and each != LOSS]
         lines = ["t = 0", *(f"first = {each.at()}" for each in inputs)]
         if "python_arithmetic" in self.features and rng.random() < 0.3:
