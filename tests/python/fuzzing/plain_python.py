@@ -17,12 +17,14 @@ class Field:
         self.array = np.zeros((*shape, *entries), dtype)
         self.first_row = offset[0]
 
-    @property
-    def array(self):
-        """Each access but `assign_constant` is a use."""
+    def note_use(self):
         if self.assigned is not None and self.assigned.all():
             self.values += self.shift
         self.assigned = None
+
+    @property
+    def array(self):
+        self.note_use()
         return self.values
 
     @array.setter
@@ -104,6 +106,18 @@ def assign_constant(buffer, index, value):
         buffer[index] = value
 
 
+def kernel(function):
+    """A launch uses each field that the kernel names, even in a branch that it does not take."""
+
+    def launch(*arguments):
+        for each in [*arguments, *map(function.__globals__.get, function.__code__.co_names)]:
+            if isinstance(each, Field):
+                each.note_use()
+        return function(*arguments)
+
+    return launch
+
+
 def unchanged(function):
     return function
 
@@ -115,7 +129,7 @@ def ignore(*_, **__):
 TI = SimpleNamespace(
     f64=np.float64, i32=np.int32, field=Field, ndarray=Field, Vector=Vector, root=Node(), i=0,
     Layout=SimpleNamespace(SOA=None), types=SimpleNamespace(ndarray=ignore), template=ignore,
-    kernel=unchanged, loop_config=ignore, assign_constant=assign_constant,
+    kernel=kernel, loop_config=ignore, assign_constant=assign_constant,
     sin=np.sin, cos=np.cos, tanh=np.tanh, sqrt=np.sqrt, abs=abs, min=min, max=max,
     ad=SimpleNamespace(grad_replaced=unchanged, grad_for=lambda _: unchanged),
     algorithms=SimpleNamespace(
