@@ -51,7 +51,7 @@ bool is_packed(const FieldView& view) {
   std::int64_t offset = first.placement.offset;
   for (const FieldView::Component& component : view.components) {
     if (component.memory != first.memory || component.placement.offset != offset ||
-        component.placement.digits != first.placement.digits) {
+        component.placement.levels != first.placement.levels) {
       return false;
     }
     offset += byte_size(view.dtype);
@@ -60,13 +60,13 @@ bool is_packed(const FieldView& view) {
 }
 
 bool is_contiguous(const FieldView& view) {
-  const std::vector<Digit>& digits = view.components.front().placement.digits;
+  const std::vector<Level>& levels = view.components.front().placement.levels;
   std::int64_t stride = std::int64_t{view.element.count()} * byte_size(view.dtype);
-  for (const Digit& digit : std::views::reverse(digits)) {
-    if (digit.stride != stride) return false;
-    stride *= digit.extent;
+  for (const Level& level : std::views::reverse(levels)) {
+    if (level.stride != stride) return false;
+    stride *= level.extent;
   }
-  return is_packed(view) && std::ranges::is_sorted(digits, {}, &Digit::axis);
+  return is_packed(view) && std::ranges::is_sorted(levels, {}, &Level::axis);
 }
 
 std::int64_t total_bytes(const FieldView& view) {
@@ -81,11 +81,11 @@ std::byte* gpu_block(const FieldView& view) {
 }
 
 // The outermost level that divides the axis, or null if that has one index.
-Digit* top_digit(Placement& placement, std::size_t axis) {
-  const auto found = std::ranges::find_if(placement.digits, [&](const Digit& digit) {
-    return std::cmp_equal(digit.axis, axis) && digit.extent > 1;
+Level* top_level(Placement& placement, std::size_t axis) {
+  const auto found = std::ranges::find_if(placement.levels, [&](const Level& level) {
+    return std::cmp_equal(level.axis, axis) && level.extent > 1;
   });
-  return found == placement.digits.end() ? nullptr : &*found;
+  return found == placement.levels.end() ? nullptr : &*found;
 }
 
 // The host's side of a transfer.
@@ -109,10 +109,10 @@ void transfer_run(const FieldView& view, const FieldView::Component& component, 
   std::vector<StridedCopy::Loop> loops;
   HostPass pass{.address = component.memory->address() + component.placement.offset,
                 .bytes = std::int64_t{scalars} * size};
-  for (const Digit& digit : component.placement.digits) {
-    loops.push_back({digit.extent, digit.stride,
-                     digit.divisor * host_strides[static_cast<std::size_t>(digit.axis)]});
-    pass.bytes += (digit.extent - 1) * digit.stride;
+  for (const Level& level : component.placement.levels) {
+    loops.push_back({level.extent, level.stride,
+                     level.divisor * host_strides[static_cast<std::size_t>(level.axis)]});
+    pass.bytes += (level.extent - 1) * level.stride;
   }
   loops.push_back({scalars, size, host.scalar_stride});
   if (direction == Direction::to_host) {
@@ -184,7 +184,7 @@ FieldView FieldView::around(const Box& box) const {
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
     std::int64_t block = 1;
     for (Component& component : part.components) {
-      if (const Digit* top = top_digit(component.placement, axis))
+      if (const Level* top = top_level(component.placement, axis))
         block = std::lcm(block, top->divisor);
     }
     const std::int64_t first = (box[axis].first - origin[axis]) / block * block;
@@ -193,7 +193,7 @@ FieldView FieldView::around(const Box& box) const {
     part.origin[axis] += first;
     part.extents[axis] = end - first;
     for (Component& component : part.components) {
-      Digit* top = top_digit(component.placement, axis);
+      Level* top = top_level(component.placement, axis);
       if (top == nullptr) continue;
       component.placement.offset += first / top->divisor * top->stride;
       top->extent = (end - first) / top->divisor;
@@ -210,9 +210,9 @@ std::byte* FieldView::address(std::span<const std::int64_t> indices, int compone
   }
   const auto& [memory, placement] = components[static_cast<std::size_t>(component)];
   std::int64_t offset = placement.offset;
-  for (const Digit& digit : placement.digits) {
-    const auto axis = static_cast<std::size_t>(digit.axis);
-    offset += (indices[axis] - origin[axis]) / digit.divisor % digit.extent * digit.stride;
+  for (const Level& level : placement.levels) {
+    const auto axis = static_cast<std::size_t>(level.axis);
+    offset += (indices[axis] - origin[axis]) / level.divisor % level.extent * level.stride;
   }
   return memory->address() + offset;
 }

@@ -112,16 +112,16 @@ Placement Layout::placement(NodeId leaf) const {
     std::int64_t stride = own.cell;
     for (const Axis& axis : std::views::reverse(at(node).axes)) {
       std::int64_t& divisor = divisors.try_emplace(axis.number, 1).first->second;
-      // An empty axis has no valid index, but its digit must not divide by zero.
+      // An empty axis has no valid index, but its level must not divide by zero.
       const std::int64_t extent = std::max<std::int64_t>(axis.extent, 1);
-      placement.digits.push_back({axis.number, divisor, extent, stride});
+      placement.levels.push_back({axis.number, divisor, extent, stride});
       divisor = checked(divisor, extent);
       stride *= axis.extent;
     }
   }
-  std::ranges::reverse(placement.digits);
-  for (Digit& digit : placement.digits) {
-    digit.axis = static_cast<int>(std::distance(divisors.begin(), divisors.find(digit.axis)));
+  std::ranges::reverse(placement.levels);
+  for (Level& level : placement.levels) {
+    level.axis = static_cast<int>(std::distance(divisors.begin(), divisors.find(level.axis)));
   }
   return placement;
 }

@@ -98,12 +98,12 @@ py::list fields_of(const aot::LoadedModule& module) {
   for (const FieldView& field : module.fields) {
     py::list components;
     for (const auto& [memory, placement] : field.components) {
-      py::list digits;
-      for (const Digit& digit : placement.digits) {
-        digits.append(py::make_tuple(digit.axis, digit.divisor, digit.extent, digit.stride));
+      py::list levels;
+      for (const Level& level : placement.levels) {
+        levels.append(py::make_tuple(level.axis, level.divisor, level.extent, level.stride));
       }
       components.append(
-          py::make_tuple(memory, memory->bytes(), placement.offset, py::tuple(digits)));
+          py::make_tuple(memory, memory->bytes(), placement.offset, py::tuple(levels)));
     }
     fields.append(py::make_tuple(module.field_names[fields.size()], static_cast<int>(field.dtype),
                                  sizes_of(field.element), field.extents, field.origin, components));

@@ -116,8 +116,8 @@ Arguments::Arguments(const CallingConvention& convention, py::handle kernel,
   }
 }
 
-void Arguments::add_twin(std::size_t index, py::object twin) {
-  entries_.push_back({owners_.emplace_back(std::move(twin)), index, words_.size()});
+void Arguments::add_shadow(std::size_t index, py::object shadow) {
+  entries_.push_back({owners_.emplace_back(std::move(shadow)), index, words_.size()});
   read_array(entries_.size() - 1);
   Entry& added = entries_.back();
   added.word_count = words_.size() - added.first_word;
@@ -265,8 +265,8 @@ void Arguments::read_own_array(std::size_t index) {
   words_.push_back(reinterpret_cast<Slot>(first.memory->address() + first.placement.offset));
   for (const std::int64_t extent : view.extents) words_.push_back(static_cast<Slot>(extent));
   const int shift = std::countr_zero(static_cast<unsigned>(byte_size(view.dtype)));
-  for (const Digit& digit : first.placement.digits) {
-    words_.push_back(static_cast<Slot>(digit.stride >> shift));
+  for (const Level& level : first.placement.levels) {
+    words_.push_back(static_cast<Slot>(level.stride >> shift));
   }
   if (view.element.rank == 2) words_.push_back(static_cast<Slot>(view.element.columns));
   if (view.element.rank > 0) words_.push_back(1);

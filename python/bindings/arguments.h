@@ -88,7 +88,7 @@ class Arguments {
   [[nodiscard]] std::pmr::memory_resource* memory() { return &memory_; }
 
   // Appends an entry for an array of the type and shape of an array argument, such as its gradient.
-  void add_twin(std::size_t index, py::object twin);
+  void add_shadow(std::size_t index, py::object shadow);
 
   // Whether PyTorch may be differentiating or tracing one of the arguments.
   [[nodiscard]] bool may_be_followed() const {

@@ -8,36 +8,36 @@
 #include <vector>
 
 #include "frontend_session.h"
-#include "taichi_lite/passes/autodiff/companions.h"
-#include "taichi_lite/passes/autodiff/expose_scalars.h"
 #include "taichi_lite/passes/autodiff/forward_mode.h"
-#include "taichi_lite/passes/autodiff/recording.h"
-#include "taichi_lite/passes/autodiff/reverse_mode.h"
-#include "taichi_lite/passes/autodiff/validate.h"
+#include "taichi_lite/passes/autodiff/prepare/expose_scalars.h"
+#include "taichi_lite/passes/autodiff/reverse/reverse_mode.h"
+#include "taichi_lite/passes/autodiff/reverse/validate.h"
+#include "taichi_lite/passes/autodiff/spectra/companions.h"
+#include "taichi_lite/passes/autodiff/tape/recording.h"
 
 namespace taichi_lite::python {
 namespace {
 
 namespace autodiff = passes::autodiff;
 
-// A copy of a traced kernel whose buffers are being given twins in one role.
+// A copy of a traced kernel whose buffers are being given shadows in one role.
 struct Derivation {
   ir::Kernel kernel;
   std::string role;
-  autodiff::Twins twins = {};
+  autodiff::Shadows shadows = {};
 };
 
-void add_field_twin(Derivation& self, int buffer, py::handle parts) {
+void add_field_shadow(Derivation& self, int buffer, py::handle parts) {
   std::vector<ir::Buffer::Component> components;
   for (const py::handle each : parts) components.push_back(component_of(each));
-  self.twins[buffer] =
-      autodiff::add_field_twin(self.kernel, buffer, self.role, std::move(components));
+  self.shadows[buffer] =
+      autodiff::add_field_shadow(self.kernel, buffer, self.role, std::move(components));
 }
 
-// Gives the twin's parameter.
-int add_array_twin(Derivation& self, int buffer) {
-  self.twins[buffer] = autodiff::add_array_twin(self.kernel, buffer, self.role);
-  return self.kernel.buffer(self.twins[buffer]).parameter;
+// Gives the shadow's parameter.
+int add_array_shadow(Derivation& self, int buffer) {
+  self.shadows[buffer] = autodiff::add_array_shadow(self.kernel, buffer, self.role);
+  return self.kernel.buffer(self.shadows[buffer]).parameter;
 }
 
 void bind_stored_factors(py::module_& module) {
@@ -64,27 +64,28 @@ void bind_autodiff(py::module_& module) {
            [](Derivation& self, std::int64_t bytes) {
              return autodiff::add_memory_parameter(self.kernel, bytes);
            })
-      .def("add_field_twin", add_field_twin)
-      .def("add_array_twin", add_array_twin)
-      .def("set_twin", [](Derivation& self, int buffer, int twin) { self.twins[buffer] = twin; })
+      .def("add_field_shadow", add_field_shadow)
+      .def("add_array_shadow", add_array_shadow)
+      .def("set_shadow",
+           [](Derivation& self, int buffer, int shadow) { self.shadows[buffer] = shadow; })
       .def("reverse_mode",
-           [](const Derivation& self) { return autodiff::reverse_mode(self.kernel, self.twins); })
+           [](const Derivation& self) { return autodiff::reverse_mode(self.kernel, self.shadows); })
       .def("record",
            [](const Derivation& self, bool aliased, std::set<int> unstable) {
-             return autodiff::record(self.kernel, self.twins, {.aliased = aliased},
+             return autodiff::record(self.kernel, self.shadows, {.aliased = aliased},
                                      std::move(unstable));
            })
       .def("backward_kernel",
            [](const Derivation& self, const autodiff::Recording& recording,
               const std::set<int>& left_out) {
-             autodiff::Twins twins = self.twins;
-             for (const int buffer : left_out) twins.erase(buffer);
-             return autodiff::backward_kernel(recording, twins);
+             autodiff::Shadows shadows = self.shadows;
+             for (const int buffer : left_out) shadows.erase(buffer);
+             return autodiff::backward_kernel(recording, shadows);
            })
       .def("forward_mode",
-           [](const Derivation& self) { return autodiff::forward_mode(self.kernel, self.twins); })
+           [](const Derivation& self) { return autodiff::forward_mode(self.kernel, self.shadows); })
       .def("validate", [](const Derivation& self, const std::set<int>& differentiated) {
-        return autodiff::validate(self.kernel, self.twins, differentiated);
+        return autodiff::validate(self.kernel, self.shadows, differentiated);
       });
   module.def("expose_scalars", [](ir::Kernel kernel, const std::vector<int>& parameters) {
     const int buffer = autodiff::expose_scalars(kernel, parameters);

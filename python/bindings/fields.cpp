@@ -21,20 +21,20 @@ namespace taichi_lite::python {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-using DigitTuple = std::tuple<int, std::int64_t, std::int64_t, std::int64_t>;
-// Mirrors `_tracing.Component`: the allocation, its size, the offset and the digits.
+using LevelTuple = std::tuple<int, std::int64_t, std::int64_t, std::int64_t>;
+// Mirrors `_tracing.Component`: the allocation, its size, the offset and the levels.
 using ComponentTuple =
-    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<DigitTuple>>;
+    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<LevelTuple>>;
 
 FieldView make_view(const Runtime& runtime, int dtype, const std::vector<int>& element,
                     Indices extents, Indices origin,
                     const std::vector<ComponentTuple>& components) {
   FieldView view{runtime.device, dtype_from_code(dtype), shape_from(element), std::move(extents),
                  std::move(origin)};
-  for (const auto& [memory, bytes, offset, digits] : components) {
+  for (const auto& [memory, bytes, offset, levels] : components) {
     Placement placement{offset};
-    for (const auto& [axis, divisor, extent, stride] : digits) {
-      placement.digits.push_back({axis, divisor, extent, stride});
+    for (const auto& [axis, divisor, extent, stride] : levels) {
+      placement.levels.push_back({axis, divisor, extent, stride});
     }
     view.components.push_back({memory, std::move(placement)});
   }
@@ -123,12 +123,12 @@ void bind_layout(py::module_& module) {
       .def("bytes", &Layout::bytes)
       .def("placement", [](const Layout& layout, int leaf) {
         const Placement placement = layout.placement(leaf);
-        std::vector<DigitTuple> digits;
-        digits.reserve(placement.digits.size());
-        for (const Digit& digit : placement.digits) {
-          digits.emplace_back(digit.axis, digit.divisor, digit.extent, digit.stride);
+        std::vector<LevelTuple> levels;
+        levels.reserve(placement.levels.size());
+        for (const Level& level : placement.levels) {
+          levels.emplace_back(level.axis, level.divisor, level.extent, level.stride);
         }
-        return std::pair(placement.offset, digits);
+        return std::pair(placement.offset, levels);
       });
 }
 

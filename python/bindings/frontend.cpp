@@ -16,7 +16,7 @@
 #include "taichi_lite/frontend/matrix.h"
 #include "taichi_lite/frontend/message.h"
 #include "taichi_lite/ir/printer.h"
-#include "taichi_lite/passes/ordered_loops.h"
+#include "taichi_lite/passes/loops/ordered_loops.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -331,11 +331,11 @@ void bind_control(Class& session) {
 }  // namespace
 
 ir::Buffer::Component component_of(handle triple) {
-  using Digits = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
-  const auto [parameter, offset, digits] = triple.cast<std::tuple<int, std::int64_t, Digits>>();
+  using Levels = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
+  const auto [parameter, offset, levels] = triple.cast<std::tuple<int, std::int64_t, Levels>>();
   Placement placement{.offset = offset};
-  for (const auto& [axis, divisor, extent, stride] : digits) {
-    placement.digits.push_back({axis, divisor, extent, stride});
+  for (const auto& [axis, divisor, extent, stride] : levels) {
+    placement.levels.push_back({axis, divisor, extent, stride});
   }
   return {parameter, std::move(placement)};
 }

@@ -13,7 +13,7 @@
 
 namespace taichi_lite::python {
 
-// From a memory parameter, an offset and the digits.
+// From a memory parameter, an offset and the levels.
 ir::Buffer::Component component_of(pybind11::handle triple);
 
 // A value or a place that Python holds. It may outlive its region, or even its kernel, so its

@@ -21,11 +21,11 @@ ops::Sizes sizes_of(Shape element) {
 // In bytes. The levels of an axis act as one if each steps over the whole of the next.
 std::optional<std::int64_t> stride_of(const Placement& placement, int axis) {
   std::optional<std::int64_t> stride;
-  for (const Digit& digit : placement.digits) {
-    if (digit.axis != axis || digit.extent <= 1) continue;
-    if (digit.divisor == 0) return 0;  // an inner level is empty
-    if (!stride) stride = digit.stride / digit.divisor;
-    if (digit.stride != *stride * digit.divisor) return std::nullopt;
+  for (const Level& level : placement.levels) {
+    if (level.axis != axis || level.extent <= 1) continue;
+    if (level.divisor == 0) return 0;  // an inner level is empty
+    if (!stride) stride = level.stride / level.divisor;
+    if (level.stride != *stride * level.divisor) return std::nullopt;
   }
   return stride.value_or(0);
 }
@@ -89,7 +89,7 @@ std::optional<ops::Array> strided_view(const FieldView& view) {
       view.components.size() > 1 ? view.components[1].placement.offset - placement.offset : size;
   std::int64_t offset = placement.offset;
   for (const FieldView::Component& component : view.components) {
-    if (component.memory != memory || component.placement.digits != placement.digits ||
+    if (component.memory != memory || component.placement.levels != placement.levels ||
         component.placement.offset != offset) {
       return std::nullopt;
     }
@@ -118,7 +118,7 @@ FieldView make_field_view(std::shared_ptr<Device> device, const ops::Array& arra
                  std::vector<std::int64_t>(extents.size())};
   Placement placement;
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
-    placement.digits.push_back(
+    placement.levels.push_back(
         {axis, 1, extents[axis], array.strides[axis] * byte_size(array.dtype)});
   }
   for (int scalar = 0; scalar < element.count(); ++scalar) {

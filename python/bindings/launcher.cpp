@@ -120,14 +120,14 @@ bool Specialisation::uses(const Allocation& allocation) const {
                              [&](const auto& entry) { return entry.second.get() == &allocation; });
 }
 
-void Specialisation::add_twin(std::size_t argument, int parameter, py::object find) {
+void Specialisation::add_shadow(std::size_t argument, int parameter, py::object find) {
   parameters_.emplace_back(parameter);
-  twins_.emplace_back(argument, std::move(find));
+  shadows_.emplace_back(argument, std::move(find));
 }
 
 std::pmr::vector<Slot> Specialisation::slots(Arguments& arguments) const {
-  for (const auto& [index, find] : twins_) {
-    arguments.add_twin(index, find(arguments.entries()[index].object));
+  for (const auto& [index, find] : shadows_) {
+    arguments.add_shadow(index, find(arguments.entries()[index].object));
   }
   const Signature& signature = kernel_.signature();
   std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots),
@@ -321,7 +321,7 @@ void bind_launcher(py::module_& module) {
   py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
       .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>,
                     Specialisation::Memory, py::object>())
-      .def("add_twin", &Specialisation::add_twin)
+      .def("add_shadow", &Specialisation::add_shadow)
       .def("time_with", &Specialisation::time_with)
       .def("uses", &Specialisation::uses);
   py::class_<BoundCall>(module, "BoundCall")

@@ -32,12 +32,12 @@ class Specialisation {
   // `start` is called just before each launch, and what it returns just after.
   void time_with(py::object start) { start_timing_ = std::move(start); }
   // Makes `find(argument)` the value of one more array parameter, in every launch.
-  void add_twin(std::size_t argument, int parameter, py::object find);
+  void add_shadow(std::size_t argument, int parameter, py::object find);
   // Refuses a read-only array that the kernel writes to.
   std::pmr::vector<Slot> slots(Arguments& arguments) const;
 
  private:
-  // Refuses a launch that PyTorch would have to see. It comes before any twin is added.
+  // Refuses a launch that PyTorch would have to see. It comes before any shadow is added.
   void check_tensors(const Arguments& arguments) const;
   // Points the slots of host arrays at the device's memory, if the device needs that.
   std::optional<StagedLaunch> stage(Arguments& arguments, std::span<Slot> slots) const;
@@ -45,7 +45,7 @@ class Specialisation {
   codegen::JitKernel kernel_;
   std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
-  std::vector<std::pair<std::size_t, py::object>> twins_;  // their parameters come last above
+  std::vector<std::pair<std::size_t, py::object>> shadows_;  // their parameters come last above
   Memory memory_;
   py::object rebuild_;
   py::object start_timing_;

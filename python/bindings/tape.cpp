@@ -10,9 +10,9 @@
 #include "autodiff.h"
 #include "gil.h"
 #include "launcher.h"
-#include "taichi_lite/passes/autodiff/hold_constant.h"
-#include "taichi_lite/passes/autodiff/recording.h"
-#include "taichi_lite/passes/autodiff/survey.h"
+#include "taichi_lite/passes/autodiff/tape/hold_constant.h"
+#include "taichi_lite/passes/autodiff/tape/recording.h"
+#include "taichi_lite/passes/autodiff/tape/survey.h"
 #include "taichi_lite/runtime/box.h"
 #include "taichi_lite/runtime/field_view.h"
 

@@ -10,7 +10,7 @@ from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._field import GridField, grid_field
 from taichi_lite._grid import as_integers, require_floats, split_element_type
 from taichi_lite._ndarray import declared_roles
-from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes, place_twins
+from taichi_lite._snode import Container, Placed, Tree, TreeRoot, axes, place_shadows
 from taichi_lite._struct import StructType
 from taichi_lite._struct_field import StructField
 
@@ -97,7 +97,7 @@ def field(
     if shape is not None:
         _place(_parts(made, layout), as_integers(shape, "the shape"), order, offset)
         for role in roles:
-            place_twins(made._scalars(), role)
+            place_shadows(made._scalars(), role)
     elif order is not None or offset is not None:
         raise TaichiCompilationError("a field with an order or an offset needs a shape as well")
     else:

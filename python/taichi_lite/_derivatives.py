@@ -11,53 +11,53 @@ from taichi_lite._annotations import NdarrayType
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._kernel import Kernel
 from taichi_lite._parameters import ArrayType
-from taichi_lite._tracing import ArrayTwin, Component, FieldUse, TracedKernel
-from taichi_lite._twins import require_twin, twin_of
+from taichi_lite._shadows import require_shadow, shadow_of
+from taichi_lite._tracing import ArrayShadow, Component, FieldUse, TracedKernel
 
 
 class Derivation:
-    """Gives the buffers of a traced kernel twins in one role, then derives a kernel."""
+    """Gives the buffers of a traced kernel shadows in one role, then derives a kernel."""
 
     def __init__(self, traced: TracedKernel, role: str) -> None:
         self.native = _core.Derivation(traced.kernel, role)
         self._traced = traced
         self._role = role
         self._memories = {id(each): (number, each) for number, each in traced.allocations}
-        self._twins = list(traced.twins)
+        self._shadows = list(traced.shadows)
 
-    def add_field_twin(self, use: FieldUse, components: Iterable[Component]) -> None:
+    def add_field_shadow(self, use: FieldUse, components: Iterable[Component]) -> None:
         parts = []
-        for allocation, size, offset, digits in components:
+        for allocation, size, offset, levels in components:
             if id(allocation) not in self._memories:
                 self._memories[id(allocation)] = self.native.add_memory(size), allocation
-            parts.append((self._memories[id(allocation)][0], offset, digits))
-        self.native.add_field_twin(use.buffer, parts)
+            parts.append((self._memories[id(allocation)][0], offset, levels))
+        self.native.add_field_shadow(use.buffer, parts)
 
-    def add_array_twin(self, argument: int, role: str | None = None) -> None:
+    def add_array_shadow(self, argument: int, role: str | None = None) -> None:
         role = role or self._role
         buffer = self._traced.arrays[argument]
-        for twin in self._twins:
-            if twin[:2] == (argument, role) and twin.buffer is not None:
-                self.native.set_twin(buffer, twin.buffer)
+        for shadow in self._shadows:
+            if shadow[:2] == (argument, role) and shadow.buffer is not None:
+                self.native.set_shadow(buffer, shadow.buffer)
                 return
-        self._twins.append(ArrayTwin(argument, role, self.native.add_array_twin(buffer)))
+        self._shadows.append(ArrayShadow(argument, role, self.native.add_array_shadow(buffer)))
 
     def finish(self, kernel: Any) -> TracedKernel:
         allocations = tuple(self._memories.values())
         return self._traced._replace(
-            kernel=kernel, allocations=allocations, twins=tuple(self._twins)
+            kernel=kernel, allocations=allocations, shadows=tuple(self._shadows)
         )
 
 
-def twin_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
+def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
     """Where a field's gradient or dual lies. If nowhere yet, `waiting` is told when it does."""
-    twins = [twin for scalar in use.scalars if (twin := scalar.twin(role)) is not None]
-    leaves = [twin.leaf for twin in twins if twin.leaf is not None]
-    if twins and not leaves and waiting is not None:
-        twins[0].waiting = twins[0].waiting or _runtime.Registry()
-        twins[0].waiting.add(waiting)
+    shadows = [shadow for scalar in use.scalars if (shadow := scalar.shadow(role)) is not None]
+    leaves = [shadow.leaf for shadow in shadows if shadow.leaf is not None]
+    if shadows and not leaves and waiting is not None:
+        shadows[0].waiting = shadows[0].waiting or _runtime.Registry()
+        shadows[0].waiting.add(waiting)
     space = use.storage.extents, use.storage.origin
-    if leaves and [leaf._index_space() for leaf in leaves] != [space] * len(twins):
+    if leaves and [leaf._index_space() for leaf in leaves] != [space] * len(shadows):
         raise TaichiRuntimeError(
             f"the .{role} of the field '{use.storage.name}' must be placed whole, with that "
             f"field's shape {space[0]} and offset {space[1]}"
@@ -65,22 +65,22 @@ def twin_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Co
     return [leaf._component() for leaf in leaves]
 
 
-def _with_twins(
+def _with_shadows(
     traced: TracedKernel, role: str, arrays: Sequence[int], waiting: Kernel | None
 ) -> Derivation:
     derivation = Derivation(traced, role)
     for use in traced.fields:
-        if components := twin_components(use, role, waiting):
-            derivation.add_field_twin(use, components)
+        if components := shadow_components(use, role, waiting):
+            derivation.add_field_shadow(use, components)
     for argument in arrays:
-        derivation.add_array_twin(argument)
+        derivation.add_array_shadow(argument)
     return derivation
 
 
 def reverse_mode(
     traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
 ) -> TracedKernel:
-    derivation = _with_twins(traced, "grad", arrays, waiting)
+    derivation = _with_shadows(traced, "grad", arrays, waiting)
     derived = derivation.finish(derivation.native.reverse_mode())
     return derived._replace(result_types=(), returns_tuple=False)
 
@@ -88,7 +88,7 @@ def reverse_mode(
 def forward_mode(
     traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
 ) -> TracedKernel:
-    derivation = _with_twins(traced, "dual", arrays, waiting)
+    derivation = _with_shadows(traced, "dual", arrays, waiting)
     return derivation.finish(derivation.native.forward_mode())
 
 
@@ -130,8 +130,8 @@ class DerivedKernel(Kernel):
                 continue
             value = parameter.given(position, args, kwargs)
             if annotation.needs_grad and cls.role == "grad":
-                require_twin(parameter, cls.role, value)
-            if twin_of(value, cls.role) is not None:
+                require_shadow(parameter, cls.role, value)
+            if shadow_of(value, cls.role) is not None:
                 arrays.append(position)
         key = cls, tuple(arrays)
         if key not in primal.derived:

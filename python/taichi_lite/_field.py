@@ -24,14 +24,14 @@ class Field(Placed):
     @functools.cached_property
     def grad(self) -> Any:
         """The field that reverse mode accumulates gradients in, or None for integers."""
-        return self._make_twin("grad")
+        return self._make_shadow("grad")
 
     @functools.cached_property
     def dual(self) -> Any:
         """The field that forward mode keeps derivatives in, or None for integers."""
-        return self._make_twin("dual")
+        return self._make_shadow("dual")
 
-    def _make_twin(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> Any:
         raise NotImplementedError
 
     def _leaf(self) -> SNode:
@@ -108,8 +108,8 @@ class GridField(Field, Grid, KernelField):
     def _whole_scalars(self) -> tuple[Scalar, ...]:
         return tuple(self._components)
 
-    def _make_twin(self, role: str) -> Any:
-        scalars = [twin for scalar in self._components if (twin := scalar.twin(role))]
+    def _make_shadow(self, role: str) -> Any:
+        scalars = [shadow for scalar in self._components if (shadow := scalar.shadow(role))]
         if not scalars:
             return None
         made = grid_field(self.dtype, self._element_shape, self._name and f"{self._name}.{role}")
@@ -154,7 +154,7 @@ class _ComponentField(ScalarField):
 
     def __init__(self, whole: MatrixField, component: int) -> None:
         super().__init__(whole.dtype, whole._name)
-        # A twin on the same scalars. Holding the whole itself would make a cycle and delay freeing.
+        # A shadow on the same scalars. Holding the whole itself would make a cycle and delay freeing.
         self._whole = GridField(whole.dtype, whole._element_shape, whole._name)
         self._whole._components = whole._components
         self._component = component
@@ -166,8 +166,8 @@ class _ComponentField(ScalarField):
     def _whole_scalars(self) -> tuple[Scalar, ...]:
         return self._whole._whole_scalars()
 
-    def _make_twin(self, role: str) -> Any:
-        whole = self._whole._make_twin(role)
+    def _make_shadow(self, role: str) -> Any:
+        whole = self._whole._make_shadow(role)
         return None if whole is None else _ComponentField(whole, self._component)
 
 

@@ -17,13 +17,13 @@ from taichi_lite import (
     _core,
     _dlpack,
     _runtime,
+    _shadows,
     _struct,
     _templates,
     _torch,
     _torch_launch,
     _torch_modes,
     _tracing,
-    _twins,
 )
 from taichi_lite._bound_kernel import BoundKernel
 from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError
@@ -161,8 +161,10 @@ class Kernel:
         except TaichiCompilationError as error:
             raise error.with_traceback(None) from error.__cause__
 
-    def _twin_finder(self, twin: _tracing.ArrayTwin) -> Callable[[Any], Any]:
-        return functools.partial(_twins.require_twin, self._parameters[twin.argument], twin.role)
+    def _shadow_finder(self, shadow: _tracing.ArrayShadow) -> Callable[[Any], Any]:
+        return functools.partial(
+            _shadows.require_shadow, self._parameters[shadow.argument], shadow.role
+        )
 
     def specialise(
         self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
@@ -175,8 +177,10 @@ class Kernel:
         specialisation = _core.Specialisation(
             runtime.core, traced.kernel, traced.parameters, traced.allocations, _rebuilder(traced)
         )
-        for twin in traced.twins:
-            specialisation.add_twin(twin.argument, twin.parameter, self._twin_finder(twin))
+        for shadow in traced.shadows:
+            specialisation.add_shadow(
+                shadow.argument, shadow.parameter, self._shadow_finder(shadow)
+            )
         if runtime.profile is not None:
             specialisation.time_with(functools.partial(runtime.profile.start, self.name))
         _print_listings(specialisation, runtime.options)

@@ -24,10 +24,10 @@ def array_on(
     size, components = byte_size(dtype), math.prod(element_shape)
     if (first + math.prod(shape) * components) * size > memory.bytes:
         raise ValueError(f"{memory.bytes} bytes cannot hold an array of shape {shape}")
-    digits = [
+    levels = [
         (axis, 1, extent, math.prod(shape[axis + 1 :]) * components * size)
         for axis, extent in enumerate(shape)
     ]
-    places = [(memory, memory.bytes, (first + k) * size, digits) for k in range(components)]
+    places = [(memory, memory.bytes, (first + k) * size, levels) for k in range(components)]
     core, origin = _runtime.current().core, [0] * len(shape)
     return ndarray_of_view(_core.FieldView(core, dtype.code, element_shape, shape, origin, places))

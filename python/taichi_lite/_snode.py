@@ -97,16 +97,16 @@ class Scalar(Placed):
         # Kernels that were derived while it had no place, and are out of date once it has one.
         self.waiting: _runtime.Registry[_runtime.Resource] | None = None
         self.constant_in: frozenset[str] = frozenset()  # see `declared_roles`
-        self._twins: dict[str, Scalar] = {}
+        self._shadows: dict[str, Scalar] = {}
 
     def _scalars(self) -> Iterator[Scalar]:
         yield self
 
-    def twin(self, role: str) -> Scalar | None:
+    def shadow(self, role: str) -> Scalar | None:
         """Its gradient or dual, placed or not. Integers and derivatives have none."""
         if self.role is not None or not self.dtype.is_float:
             return None
-        return self._twins.get(role) or self._twins.setdefault(role, Scalar(self.dtype, role))
+        return self._shadows.get(role) or self._shadows.setdefault(role, Scalar(self.dtype, role))
 
     def may_borrow(self, role: str) -> bool:
         """Whether a tape or forward mode gives it a derivative, if one flows into it."""
@@ -133,14 +133,14 @@ def _copy_of(node: Container, tree: Tree, copies: dict[object, Container]) -> Co
     return copies[key]
 
 
-def place_twins(scalars: Iterable[Scalar], role: str) -> None:
+def place_shadows(scalars: Iterable[Scalar], role: str) -> None:
     """Places the gradients or duals that have no place yet, in copies of the scalars' layouts."""
     _runtime.require_python_scope(f"lazy_{role}()")
     copies: dict[object, Container] = {}
-    placed = [(scalar.leaf, scalar.twin(role)) for scalar in scalars if scalar.leaf is not None]
-    for leaf, twin in sorted(placed, key=lambda pair: pair[0]._number):
-        if twin is not None and twin.leaf is None:
-            _copy_of(leaf._parent, leaf._tree, copies).place(twin, offset=leaf._origin)
+    placed = [(scalar.leaf, scalar.shadow(role)) for scalar in scalars if scalar.leaf is not None]
+    for leaf, shadow in sorted(placed, key=lambda pair: pair[0]._number):
+        if shadow is not None and shadow.leaf is None:
+            _copy_of(leaf._parent, leaf._tree, copies).place(shadow, offset=leaf._origin)
 
 
 def _scalars_to_place(fields: Sequence[Any]) -> Iterator[Scalar]:
@@ -217,11 +217,11 @@ class Container:
 
     def lazy_grad(self) -> None:
         """Gives a `.grad` to every float field that is placed below here and has none."""
-        place_twins(self._scalars_below(), "grad")
+        place_shadows(self._scalars_below(), "grad")
 
     def lazy_dual(self) -> None:
         """Gives a `.dual` to every float field that is placed below here and has none."""
-        place_twins(self._scalars_below(), "dual")
+        place_shadows(self._scalars_below(), "dual")
 
     def deactivate_all(self) -> None:
         """Does nothing, since the cells of a dense node are always active."""
@@ -260,8 +260,8 @@ class SNode(Container, IndexSpace):
 
     def _component(self) -> Component:
         allocation = self._tree.allocation()
-        offset, digits = self._tree.layout.placement(self._number)
-        return Component(allocation, allocation.bytes, offset, tuple(digits))
+        offset, levels = self._tree.layout.placement(self._number)
+        return Component(allocation, allocation.bytes, offset, tuple(levels))
 
     def parent(self, n: int = 1) -> Any:
         """The node `n` levels up, or None above the root."""

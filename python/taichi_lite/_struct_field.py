@@ -64,13 +64,13 @@ class StructField(Field, KernelStructField):
         for grid in self._grids():
             yield from grid._scalars()
 
-    def _make_twin(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> Any:
         """A field of structs with the members that are not integers."""
-        twins = {name: getattr(member, role) for name, member in self.field_dict.items()}
-        members = {name: twin for name, twin in twins.items() if twin is not None}
+        shadows = {name: getattr(member, role) for name, member in self.field_dict.items()}
+        members = {name: shadow for name, shadow in shadows.items() if shadow is not None}
         types = {
-            name: twin._type if isinstance(twin, StructField) else self._type.members[name]
-            for name, twin in members.items()
+            name: shadow._type if isinstance(shadow, StructField) else self._type.members[name]
+            for name, shadow in members.items()
         }
         if not members:
             return None

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from taichi_lite import _torch, _torch_modes, _twins
+from taichi_lite import _shadows, _torch, _torch_modes
 from taichi_lite._annotations import NdarrayType, is_template
 from taichi_lite._parameters import Parameter
 
@@ -43,7 +43,7 @@ def _needs_grad(parameter: Parameter) -> bool | None:
 def _has_gradient(value: Any) -> bool:
     if _torch.is_tensor(value):
         return bool(value.requires_grad or value.grad is not None)
-    return _twins.twin_of(value, "grad") is not None
+    return _shadows.shadow_of(value, "grad") is not None
 
 
 class Launch(NamedTuple):

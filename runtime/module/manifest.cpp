@@ -91,17 +91,17 @@ void describe(auto& entry, KernelRecord& kernel) {
   entry("code", kernel.code);
 }
 
-void describe(auto& entry, Digit& digit) {
-  entry("axis", digit.axis);
-  entry("divisor", digit.divisor);
-  entry("extent", digit.extent);
-  entry("stride", digit.stride);
+void describe(auto& entry, Level& level) {
+  entry("axis", level.axis);
+  entry("divisor", level.divisor);
+  entry("extent", level.extent);
+  entry("stride", level.stride);
 }
 
 void describe(auto& entry, FieldRecord::Component& component) {
   entry("memory", component.memory);
   entry("offset", component.placement.offset);
-  entry("digits", component.placement.digits);
+  entry("digits", component.placement.levels);
 }
 
 void describe(auto& entry, FieldRecord& field) {

@@ -69,17 +69,17 @@ void complete(KernelRecord& kernel, const Manifest& manifest) {
   }
 }
 
-// A copy to or from the host walks the digits, through an array that has the field's extents.
-void check_digits_count_elements(const FieldRecord& field, const Placement& placement) {
+// A copy to or from the host walks the levels, through an array that has the field's extents.
+void check_levels_count_elements(const FieldRecord& field, const Placement& placement) {
   constexpr std::string_view mismatch = "a field's layout does not match its extents";
   std::vector<std::int64_t> counted(field.extents.size(), 1);
   std::int64_t inner_bytes = byte_size(field.dtype);
-  for (const Digit& digit : std::views::reverse(placement.digits)) {
-    std::int64_t& count = counted[static_cast<std::size_t>(digit.axis)];
-    require(digit.divisor == count && !__builtin_mul_overflow(count, digit.extent, &count),
+  for (const Level& level : std::views::reverse(placement.levels)) {
+    std::int64_t& count = counted[static_cast<std::size_t>(level.axis)];
+    require(level.divisor == count && !__builtin_mul_overflow(count, level.extent, &count),
             mismatch);
-    require(digit.extent == 1 || digit.stride >= inner_bytes, "a field's elements overlap");
-    inner_bytes += (digit.extent - 1) * digit.stride;
+    require(level.extent == 1 || level.stride >= inner_bytes, "a field's elements overlap");
+    inner_bytes += (level.extent - 1) * level.stride;
   }
   require(counted == field.extents, mismatch);
 }
@@ -101,17 +101,17 @@ void check(const FieldRecord& field, const Manifest& manifest) {
     std::int64_t last = placement.offset;
     require(last >= 0, "a field starts before its memory");
     require(last % size == 0, "a field is not aligned");
-    for (const Digit& digit : placement.digits) {
-      require(is_index(digit.axis, field.extents) && digit.divisor > 0 && digit.extent > 0 &&
-                  digit.stride >= 0 && digit.stride <= (no_limit - last) / digit.extent,
+    for (const Level& level : placement.levels) {
+      require(is_index(level.axis, field.extents) && level.divisor > 0 && level.extent > 0 &&
+                  level.stride >= 0 && level.stride <= (no_limit - last) / level.extent,
               "a field's layout is impossible");
-      require(digit.stride % size == 0, "a field is not aligned");
-      last += (digit.extent - 1) * digit.stride;
+      require(level.stride % size == 0, "a field is not aligned");
+      last += (level.extent - 1) * level.stride;
     }
     if (is_empty) continue;
     require(last <= manifest.memories[static_cast<std::size_t>(memory)] - size,
             "a field ends after its memory");
-    check_digits_count_elements(field, placement);
+    check_levels_count_elements(field, placement);
   }
 }
 

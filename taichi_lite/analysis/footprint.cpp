@@ -19,9 +19,9 @@ Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target) {
       continue;
     std::int64_t last = placement.offset;
     std::int64_t cells = 1;
-    for (const Digit& digit : placement.digits) {
-      last += (digit.extent - 1) * digit.stride;
-      cells *= digit.extent;
+    for (const Level& level : placement.levels) {
+      last += (level.extent - 1) * level.stride;
+      cells *= level.extent;
     }
     lowest = std::min(lowest, placement.offset);
     highest = std::max(highest, last);

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "taichi_lite/dsl/trace.h"
-#include "taichi_lite/passes/check_bounds.h"
+#include "taichi_lite/passes/normalize/check_bounds.h"
 
 namespace taichi_lite::dsl {
 

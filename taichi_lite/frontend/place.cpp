@@ -276,10 +276,10 @@ Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
   const int slot = tracer.kernel().signature.parameters.at(component.parameter).slot;
   Scalar sum =
       Scalar{&builder, builder.argument(DType::u64, slot)} + wide(component.placement.offset);
-  for (const Digit& digit : component.placement.digits) {
-    const Scalar index = Scalar{&builder, flat.at(digit.axis)}.as(DType::u64);
-    const Scalar level = (index - wide(origin[digit.axis])) / wide(digit.divisor);
-    sum = sum + (level.apply(Op::rem, wide(digit.extent)) * wide(digit.stride));
+  for (const Level& level : component.placement.levels) {
+    const Scalar index = Scalar{&builder, flat.at(level.axis)}.as(DType::u64);
+    const Scalar quotient = (index - wide(origin[level.axis])) / wide(level.divisor);
+    sum = sum + (quotient.apply(Op::rem, wide(level.extent)) * wide(level.stride));
   }
   return Tensor::of(sum.value);
 }

@@ -18,7 +18,7 @@ Fields take part by deriving from `KernelField` or `KernelStructField`. While
 from taichi_lite._tracing.contract import (
     Argument,
     ArrayArgument,
-    ArrayTwin,
+    ArrayShadow,
     Component,
     FieldStorage,
     FieldUse,
@@ -36,7 +36,7 @@ from taichi_lite._tracing.source import source_of
 __all__ = [
     "Argument",
     "ArrayArgument",
-    "ArrayTwin",
+    "ArrayShadow",
     "Component",
     "FieldStorage",
     "FieldUse",

@@ -11,7 +11,7 @@ from taichi_lite._scope import RunTimeValue, require_trace
 from taichi_lite._struct import struct_of
 from taichi_lite._tracing.contract import (
     ArrayArgument,
-    ArrayTwin,
+    ArrayShadow,
     Component,
     FieldUse,
     IndexSpace,
@@ -36,14 +36,14 @@ def _indices(key: Any) -> Iterator[Any]:
 class ArrayValue(RunTimeValue):
     """An ndarray argument. Its extents are run-time values."""
 
-    __slots__ = ("_name", "_position", "_twins", "argument", "buffer")
+    __slots__ = ("_name", "_position", "_shadows", "argument", "buffer")
 
     def __init__(
         self, trace: Trace, name: str, argument: ArrayArgument, position: int | None
     ) -> None:
         """`position` is its place among the kernel's arguments, or None for a gradient or dual."""
         self._name, self._position = name, position
-        self._twins: dict[str, ArrayValue] = {}
+        self._shadows: dict[str, ArrayValue] = {}
         self.argument = argument
         self.buffer = trace.session.add_array(
             name,
@@ -66,23 +66,23 @@ class ArrayValue(RunTimeValue):
 
     @property
     def grad(self) -> ArrayValue:
-        return self._twin("grad")
+        return self._shadow("grad")
 
     @property
     def dual(self) -> ArrayValue:
-        return self._twin("dual")
+        return self._shadow("dual")
 
-    def _twin(self, role: str) -> ArrayValue:
+    def _shadow(self, role: str) -> ArrayValue:
         if self._position is None or not self.argument.dtype.is_float:
             raise TaichiTypeError(f"the array '{self._name}' cannot have a .{role}")
-        if role not in self._twins:
+        if role not in self._shadows:
             trace = current()
             parameter = trace.session.parameter_count()
-            twin = self._twins[role] = ArrayValue(
+            shadow = self._shadows[role] = ArrayValue(
                 trace, f"{self._name}_{role}", self.argument, None
             )
-            trace.twins.append(ArrayTwin(self._position, role, parameter, twin.buffer))
-        return self._twins[role]
+            trace.shadows.append(ArrayShadow(self._position, role, parameter, shadow.buffer))
+        return self._shadows[role]
 
     def element_shape(self) -> tuple[int, ...]:
         return self.argument.element_shape
@@ -103,10 +103,10 @@ class ArrayValue(RunTimeValue):
 
 def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
     """The component with a memory parameter in place of its allocation."""
-    allocation, size, offset, digits = component
+    allocation, size, offset, levels = component
     if id(allocation) not in trace.memories:
         trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
-    return trace.memories[id(allocation)][0], offset, digits
+    return trace.memories[id(allocation)][0], offset, levels
 
 
 def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:

@@ -60,7 +60,7 @@ class FieldUse(NamedTuple):
     scalars: tuple[Any, ...]  # see `KernelField._whole_scalars`
 
 
-class ArrayTwin(NamedTuple):
+class ArrayShadow(NamedTuple):
     """An array parameter that takes the gradient, the dual or the marks of an argument."""
 
     argument: int
@@ -80,7 +80,7 @@ class TracedKernel(NamedTuple):
     returns_tuple: bool
     fields: tuple[FieldUse, ...]
     arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position
-    twins: tuple[ArrayTwin, ...]
+    shadows: tuple[ArrayShadow, ...]
 
 
 class Component(NamedTuple):
@@ -89,7 +89,7 @@ class Component(NamedTuple):
     allocation: Any  # opaque; the same object for all that share the memory
     allocation_bytes: int
     offset: int
-    digits: tuple[tuple[int, int, int, int], ...]  # axis, divisor, extent, stride in bytes
+    levels: tuple[tuple[int, int, int, int], ...]  # axis, divisor, extent, stride in bytes
 
 
 class FieldStorage(NamedTuple):

@@ -150,5 +150,5 @@ def trace_kernel(
         walker.returns_tuple,
         tuple(trace.buffers.values()),
         trace.arrays,
-        tuple(trace.twins),
+        tuple(trace.shadows),
     )

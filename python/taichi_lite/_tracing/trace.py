@@ -20,7 +20,7 @@ from taichi_lite._errors import (
     TaichiTypeError,
 )
 from taichi_lite._matrix import Matrix
-from taichi_lite._tracing.contract import ArrayTwin, FieldUse, IndexSpace, TraceOptions
+from taichi_lite._tracing.contract import ArrayShadow, FieldUse, IndexSpace, TraceOptions
 from taichi_lite._tracing.expr import Expr
 from taichi_lite._tracing.native import Operand, open_session
 from taichi_lite._tracing.source import Source
@@ -67,7 +67,7 @@ class Trace:
         self.memories: dict[int, tuple[int, Any]] = {}  # parameter and allocation, by its id
         self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
-        self.twins: list[ArrayTwin] = []
+        self.shadows: list[ArrayShadow] = []
         self.fields: dict[int, tuple[Any, int, int | None]] = {}  # field, buffer and component
         self._steps = 0
         self._locations: dict[ast.AST, int] = {}

@@ -9,7 +9,7 @@ from typing import Any
 
 from taichi_lite import _core
 from taichi_lite._annotations import NdarrayType, is_template
-from taichi_lite._derivatives import Derivation, twin_components
+from taichi_lite._derivatives import Derivation, shadow_components
 from taichi_lite._kernel import Kernel
 from taichi_lite._parameters import ArrayType, Parameter
 from taichi_lite._tracing import TracedKernel
@@ -47,9 +47,11 @@ def _derivation(traced: TracedKernel, mode: str, roles: Roles) -> Derivation:
     arguments = {buffer: argument for argument, buffer in traced.arrays.items()}
     for buffer, role in roles:
         if buffer in fields:
-            derivation.add_field_twin(fields[buffer], twin_components(fields[buffer], role, None))
+            derivation.add_field_shadow(
+                fields[buffer], shadow_components(fields[buffer], role, None)
+            )
         else:
-            derivation.add_array_twin(arguments[buffer], role)
+            derivation.add_array_shadow(arguments[buffer], role)
     return derivation
 
 
@@ -71,7 +73,7 @@ class ReversePlan:
         self.forward = None
         if code is not None:
             # Of the gradients of arrays, it is given only those that the kernel's source names.
-            traced = self._derivation.finish(code)._replace(twins=analysis.traced.twins)
+            traced = self._derivation.finish(code)._replace(shadows=analysis.traced.shadows)
             self.forward = self._built("", traced)
         self._backward: dict[frozenset[int], Callable[..., Any]] = {}
 
@@ -123,7 +125,7 @@ class Analysis:
     def _key(self, roles: Roles) -> object:
         """A kernel is bound to the memory of its fields' derivatives, which can be destroyed."""
         fields = {use.buffer: use for use in self.traced.fields}
-        places = [twin_components(fields[k], role, None)[0] for k, role in roles if k in fields]
+        places = [shadow_components(fields[k], role, None)[0] for k, role in roles if k in fields]
         return roles, *places
 
     def reverse_plan(self, roles: Roles, unstable: frozenset[int]) -> ReversePlan:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from taichi_lite import _core, _dlpack, _runtime
-from taichi_lite._derivatives import twin_components
+from taichi_lite._derivatives import shadow_components
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._field import GridField
 from taichi_lite._grid import Grid
 from taichi_lite._ndarray import Ndarray, zeros_like
-from taichi_lite._snode import place_twins
+from taichi_lite._shadows import BORROWED, shadow_of
+from taichi_lite._snode import place_shadows
 from taichi_lite._struct_field import StructField
 from taichi_lite._tracing import FieldStorage, FieldUse
-from taichi_lite._twins import BORROWED, twin_of
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._spans import Spans
 
@@ -87,7 +87,7 @@ class FieldBuffer(Buffer):
         self._track(self._view_at(storage.components))
         if any(scalar.role for scalar in scalars):
             self.needed = self.left = None  # the backward pass changes gradients itself
-        if twin_components(FieldUse(0, storage, scalars), role, None):
+        if shadow_components(FieldUse(0, storage, scalars), role, None):
             self.role = role
         else:
             self.can_borrow = bool(scalars) and all(each.may_borrow(role) for each in scalars)
@@ -105,21 +105,21 @@ class FieldBuffer(Buffer):
 
     def borrow(self, role: str) -> None:
         # Compiled kernels are bound to its address, so it stays with the field for the next time.
-        place_twins(self._scalars, role)
+        place_shadows(self._scalars, role)
         self.role = role
         self.derivative_view().fill([0] * len(self._storage.components))
 
     def derivative_view(self) -> _core.FieldView:
         assert self.role is not None
         use = FieldUse(0, self._storage, self._scalars)
-        return self._view_at(twin_components(use, self.role, None))
+        return self._view_at(shadow_components(use, self.role, None))
 
 
 class NdarrayBuffer(Buffer):
     def __init__(self, array: Ndarray, role: str) -> None:
         self.name, self._array, self.key = "", array, (id(array), 0)
         self._track(array._host_view())
-        if twin_of(array, role) is not None:
+        if shadow_of(array, role) is not None:
             self.role = role
         else:
             self.is_constant = role in array._constant_in
@@ -147,7 +147,7 @@ class ForeignBuffer(Buffer):
 
     def __init__(self, array: Any, role: str) -> None:
         self.name, self.array = "", array
-        if twin_of(array, role) is not None:
+        if shadow_of(array, role) is not None:
             self.role = role
         if hasattr(array, "_host_view"):
             self.view = array._host_view()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taichi_lite import _torch
-from taichi_lite._twins import twin_of
+from taichi_lite._shadows import shadow_of
 
 
 def can_copy(array: Any) -> bool:
@@ -117,5 +117,5 @@ class Copies:
             values[part.where] = part.values
         if _torch.is_tensor(array):
             values = values.detach()
-            values.grad = twin_of(array, "grad")
+            values.grad = shadow_of(array, "grad")
         return values

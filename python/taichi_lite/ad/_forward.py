@@ -11,7 +11,7 @@ import numpy as np
 from taichi_lite import _core, _runtime, _torch
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._ndarray import Ndarray
-from taichi_lite._twins import twin_of
+from taichi_lite._shadows import shadow_of
 from taichi_lite.ad import _values
 from taichi_lite.ad._analysis import Roles
 from taichi_lite.ad._clearing import clear_fields
@@ -39,7 +39,7 @@ class _Propagation(Differentiator):
         if not self._clears_tensors or not _torch.is_tensor(value):
             return
         whole = value if value._base is None or value.is_leaf else value._base
-        if id(whole) not in self._seen and (dual := twin_of(whole, "dual")) is not None:
+        if id(whole) not in self._seen and (dual := shadow_of(whole, "dual")) is not None:
             self._seen[id(whole)] = whole
             _values.fill(dual, 0)
 
@@ -88,8 +88,8 @@ class FwdMode:
         propagation = _Propagation(self._clear_gradients)
         propagation.check_outermost()
         for loss in self._losses:
-            _values.required_twin(loss, "dual", "the loss of a ti.ad.FwdMode")
-        dual = _values.required_twin(self._param, "dual", "the param of a ti.ad.FwdMode")
+            _values.required_shadow(loss, "dual", "the loss of a ti.ad.FwdMode")
+        dual = _values.required_shadow(self._param, "dual", "the param of a ti.ad.FwdMode")
         direction = self._direction()
         if self._clear_gradients:
             clear_fields("dual")
@@ -112,6 +112,6 @@ class FwdMode:
         assert propagation is not None
         _core.exchange_interceptor(propagation.outer)
         propagation.close()
-        _values.fill(twin_of(self._param, "dual"), 0)
+        _values.fill(shadow_of(self._param, "dual"), 0)
         if kind is None:
             propagation.check_unseen_changes()

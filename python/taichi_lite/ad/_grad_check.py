@@ -53,7 +53,8 @@ class GradientCheck:
     def __init__(self, loss: Any, inputs: Sequence[Any]) -> None:
         self._loss = loss
         self._inputs = [
-            (each, _values.required_twin(each, "grad", "an entry of grad_check")) for each in inputs
+            (each, _values.required_shadow(each, "grad", "an entry of grad_check"))
+            for each in inputs
         ]
         if any(_values.read(each).dtype != np.float64 for each in (loss, *inputs)):
             raise TaichiRuntimeError("grad_check needs a loss and inputs of type ti.f64")

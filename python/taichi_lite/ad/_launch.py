@@ -12,7 +12,7 @@ from taichi_lite import _core, _struct, _torch
 from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
 from taichi_lite._kernel import Kernel
 from taichi_lite._matrix import Matrix, matrix_of
-from taichi_lite._twins import require_twin
+from taichi_lite._shadows import require_shadow
 from taichi_lite.ad._analysis import Analysis, Roles, analysis_of
 from taichi_lite.ad._buffers import Buffer, Buffers
 
@@ -204,7 +204,7 @@ class Launch:
         for position in self.analysis.traced.arrays:
             parameter = self.analysis.parameters[position]
             if getattr(parameter.annotation, "needs_grad", None) and known.role == "grad":
-                require_twin(parameter, "grad", self.given[position])
+                require_shadow(parameter, "grad", self.given[position])
         derived = self._derive(build)
         if site.changes != known.changes:
             site.changes, site.derived = known.changes, {}

@@ -12,7 +12,7 @@ from taichi_lite import _core, _runtime
 from taichi_lite._derivatives import DerivedKernel
 from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._grid import Grid
-from taichi_lite._twins import borrowed_twin, twin_of
+from taichi_lite._shadows import borrowed_shadow, shadow_of
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, box_of, exported_grids, grids_in
 from taichi_lite.ad._foreign_arguments import ForeignArguments
 from taichi_lite.ad._launch import Launch, Launches
@@ -126,12 +126,12 @@ class Differentiator(Recorder):
     def _borrowed(self, grid: Grid, buffer: Buffer) -> Grid:
         assert buffer.role is not None
         buffer.is_live = True
-        return cast("Grid", borrowed_twin(grid, buffer.role))
+        return cast("Grid", borrowed_shadow(grid, buffer.role))
 
     def derivative_of(self, grid: Grid) -> Grid | None:
         buffer = self.buffers.of(grid)
         if buffer.role is None or buffer.is_declared:
-            return cast("Grid | None", twin_of(grid, self.role))
+            return cast("Grid | None", shadow_of(grid, self.role))
         return self._borrowed(grid, buffer)
 
     def lend_derivative(self, grid: Grid) -> Grid | None:

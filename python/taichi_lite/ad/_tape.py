@@ -43,7 +43,7 @@ class Tape:
         self._entered = False
 
     def _start_from_loss(self) -> None:
-        gradient = _values.required_twin(self._loss, "grad", "the loss of a ti.ad.Tape")
+        gradient = _values.required_shadow(self._loss, "grad", "the loss of a ti.ad.Tape")
         if math.prod(shape := _values.shape_of(self._loss)) != 1:
             raise TaichiRuntimeError(
                 f"the loss of a ti.ad.Tape must be one scalar, not of shape {shape}; "

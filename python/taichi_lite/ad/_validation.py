@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from taichi_lite import _core, _dlpack, _dtypes, _host_arrays, _runtime, _torch
-from taichi_lite._derivatives import Derivation, DerivedKernel, twin_components
+from taichi_lite._derivatives import Derivation, DerivedKernel, shadow_components
 from taichi_lite._errors import TaichiAssertionError
 from taichi_lite._grid import Grid
 from taichi_lite._kernel import Kernel
 from taichi_lite._ndarray import Ndarray, zeros_like
-from taichi_lite._tracing import ArrayTwin, Component, KernelField, TracedKernel
+from taichi_lite._tracing import ArrayShadow, Component, KernelField, TracedKernel
 from taichi_lite._tracing.triplets import BuilderType
 from taichi_lite.ad._clearing import bytes_of
 from taichi_lite.ad._foreign import identity_of
@@ -54,19 +54,19 @@ class _MarkingKernel(DerivedKernel):
         derivation = Derivation(traced, "marks")
         differentiated = {traced.arrays[argument] for argument in self._arrays}
         for use in traced.fields:
-            derivation.add_field_twin(use, map(_marks_at, use.storage.components))
-            if twin_components(use, "grad", self):
+            derivation.add_field_shadow(use, map(_marks_at, use.storage.components))
+            if shadow_components(use, "grad", self):
                 differentiated.add(use.buffer)
         for argument in traced.arrays:
             if not isinstance(self._parameters[argument].annotation, BuilderType):
-                derivation.add_array_twin(argument)
+                derivation.add_array_shadow(argument)
         return derivation.finish(
             derivation.native.validate(differentiated if self.marks_reads else set())
         )
 
-    def _twin_finder(self, twin: ArrayTwin) -> Callable[[Any], Any]:
-        if twin.role != "marks":
-            return super()._twin_finder(twin)
+    def _shadow_finder(self, shadow: ArrayShadow) -> Callable[[Any], Any]:
+        if shadow.role != "marks":
+            return super()._shadow_finder(shadow)
         return _running_marks_of
 
 

@@ -12,7 +12,7 @@ from taichi_lite._errors import TaichiRuntimeError
 from taichi_lite._field import GridField
 from taichi_lite._grid import Grid
 from taichi_lite._ndarray import Ndarray
-from taichi_lite._twins import twin_of
+from taichi_lite._shadows import shadow_of
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
@@ -43,14 +43,14 @@ def fill(value: Any, number: float) -> None:
         value.detach().fill_(number)
 
 
-def required_twin(value: Any, role: str, what: str) -> Any:
+def required_shadow(value: Any, role: str, what: str) -> Any:
     if not isinstance(value, (GridField, Ndarray)) and not _torch.is_tensor(value):
         raise TypeError(
             f"{what} must be a field of scalars, vectors or matrices, an ndarray or a tensor, "
             f"not {type(value).__name__}"
         )
-    twin = twin_of(value, role)
-    if twin is None:
+    shadow = shadow_of(value, role)
+    if shadow is None:
         option = "requires_grad" if _torch.is_tensor(value) else f"needs_{role}"
         raise TaichiRuntimeError(f"{what} has no .{role}; make it with {option}=True")
-    return twin
+    return shadow

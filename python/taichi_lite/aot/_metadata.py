@@ -59,8 +59,10 @@ def _describe(parameter: Parameter) -> dict[str, Any]:
 
 def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
     described = [_describe(each) for each in parameters if not is_template(each.annotation)]
-    for twin in traced.twins:
-        described.append({"name": f"{parameters[twin.argument].name}_{twin.role}", "members": None})
+    for shadow in traced.shadows:
+        described.append(
+            {"name": f"{parameters[shadow.argument].name}_{shadow.role}", "members": None}
+        )
     python = {
         "parameters": described,
         "results": [_members(each) for each in traced.result_types],

@@ -18,12 +18,12 @@ bool carries_change(Value source, Value dependent) {
   return !is_float(dependent->dtype()) || declared.derivative != derivative::zero;
 }
 
-NodeMap<bool> find_active_values(Kernel& kernel, Twins& twins, std::string_view role) {
+NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_view role) {
   const Graph& graph = *kernel.tasks[0].graph;
   Values inputs;
   Values outputs;
   walk(graph.root, [&](const Node& node) {
-    if (!analysis::is_access(node) || !twins.contains(node.target)) return;
+    if (!analysis::is_access(node) || !shadows.contains(node.target)) return;
     if (node.op != Op::store) inputs.push_back(&node);
     if (node.op != Op::load) outputs.push_back(node.operands.back());
   });
@@ -41,8 +41,8 @@ NodeMap<bool> find_active_values(Kernel& kernel, Twins& twins, std::string_view 
              "this float is made from the bits of another, by ti.bit_cast or ti.frexp, and so has "
              "no derivative");
     }
-    if (analysis::is_access(node) && !twins.contains(node.target)) {
-      twins[node.target] = add_internal_twin(kernel, node.target, role);
+    if (analysis::is_access(node) && !shadows.contains(node.target)) {
+      shadows[node.target] = add_internal_shadow(kernel, node.target, role);
     }
   });
   return active;

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "taichi_lite/passes/autodiff/twins.h"
+#include "taichi_lite/passes/autodiff/shadows.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -11,8 +11,8 @@ namespace taichi_lite::passes::autodiff {
 // too, so that a float made from them can be refused.
 bool carries_change(ir::Value source, ir::Value dependent);
 
-// Marks the floats that depend smoothly on a buffer with a twin, and on which such a buffer depends
-// in turn. The internal buffers that they pass through are given twins with this role.
-ir::NodeMap<bool> find_active_values(ir::Kernel& kernel, Twins& twins, std::string_view role);
+// Marks the floats that depend smoothly on a buffer with a shadow, and on which such a buffer
+// depends in turn. The internal buffers that they pass through are given shadows with this role.
+ir::NodeMap<bool> find_active_values(ir::Kernel& kernel, Shadows& shadows, std::string_view role);
 
 }  // namespace taichi_lite::passes::autodiff

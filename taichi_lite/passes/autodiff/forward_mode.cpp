@@ -11,11 +11,11 @@
 #include "taichi_lite/passes/autodiff/drop_unread_writes.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
-#include "taichi_lite/passes/autodiff/stop_gradients.h"
-#include "taichi_lite/passes/privatize_variables.h"
-#include "taichi_lite/passes/promote_variables.h"
-#include "taichi_lite/passes/separate_spectra.h"
-#include "taichi_lite/passes/structure_exits.h"
+#include "taichi_lite/passes/autodiff/prepare/stop_gradients.h"
+#include "taichi_lite/passes/autodiff/spectra/separate_spectra.h"
+#include "taichi_lite/passes/normalize/privatize_variables.h"
+#include "taichi_lite/passes/normalize/promote_variables.h"
+#include "taichi_lite/passes/normalize/structure_exits.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -27,7 +27,7 @@ using namespace ir;
 // itself, in which an operand that equals the extremum stores its derivative.
 class TangentBuilder : public Rewriter {
  public:
-  TangentBuilder(const Kernel& kernel, const Graph& graph, const Twins& duals,
+  TangentBuilder(const Kernel& kernel, const Graph& graph, const Shadows& duals,
                  const NodeMap<bool>& active)
       : Rewriter(graph),
         kernel_(kernel),
@@ -197,7 +197,7 @@ class TangentBuilder : public Rewriter {
   }
 
   const Kernel& kernel_;
-  const Twins& duals_;
+  const Shadows& duals_;
   const NodeMap<bool>& active_;
   NodeMap<Value> tangents_;
   const Node* loop_ = nullptr;                     // the innermost serial one
@@ -208,7 +208,7 @@ class TangentBuilder : public Rewriter {
 
 }  // namespace
 
-Kernel forward_mode(Kernel traced, Twins duals) {
+Kernel forward_mode(Kernel traced, Shadows duals) {
   stop_gradients(traced);
   structure_exits(traced);
   privatize_variables(traced);

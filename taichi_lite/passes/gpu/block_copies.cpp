@@ -5,7 +5,7 @@
 
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/passes/gpu/warp.h"
-#include "taichi_lite/passes/task_setup.h"
+#include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
 
 namespace taichi_lite::passes {

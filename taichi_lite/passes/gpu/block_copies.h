@@ -5,7 +5,7 @@
 
 #include "taichi_lite/ir/builder.h"
 #include "taichi_lite/ir/kernel.h"
-#include "taichi_lite/passes/cell.h"
+#include "taichi_lite/passes/atomics/cell.h"
 
 namespace taichi_lite::passes {
 

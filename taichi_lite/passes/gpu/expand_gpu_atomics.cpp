@@ -3,7 +3,7 @@
 #include <span>
 
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/cell.h"
+#include "taichi_lite/passes/atomics/cell.h"
 #include "taichi_lite/passes/gpu/warp.h"
 
 namespace taichi_lite::passes {

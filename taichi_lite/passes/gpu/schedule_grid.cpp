@@ -9,7 +9,7 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/gpu/block_copies.h"
 #include "taichi_lite/passes/gpu/warp.h"
-#include "taichi_lite/passes/task_setup.h"
+#include "taichi_lite/passes/loops/task_setup.h"
 
 namespace taichi_lite::passes {
 namespace {

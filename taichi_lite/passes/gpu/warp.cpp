@@ -1,7 +1,7 @@
 #include "taichi_lite/passes/gpu/warp.h"
 
-#include "taichi_lite/passes/cell.h"
-#include "taichi_lite/passes/internal_buffers.h"
+#include "taichi_lite/passes/atomics/cell.h"
+#include "taichi_lite/passes/memory/internal_buffers.h"
 
 namespace taichi_lite::passes {
 namespace {

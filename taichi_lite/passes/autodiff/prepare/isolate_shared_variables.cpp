@@ -1,0 +1,73 @@
+#include "taichi_lite/passes/autodiff/prepare/isolate_shared_variables.h"
+
+#include <map>
+#include <set>
+
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes::autodiff {
+namespace {
+
+using namespace ir;
+
+class Isolator : public Rewriter {
+ public:
+  Isolator(Kernel& kernel, const Graph& graph, int size_limit) : Rewriter(graph), kernel_(kernel) {
+    for (const Node* node : graph.root.body) {
+      if (node->op == Op::declare && kernel.variables[node->target].size <= size_limit) {
+        outermost_.insert(node->target);
+      }
+    }
+  }
+
+ private:
+  void rewrite(const Node& node) override {
+    if (node.op == Op::parallel) {
+      rewrite_parallel(node);
+    } else if (node.op >= Op::get && node.op <= Op::modify && copies_.contains(node.target)) {
+      Attributes attributes = node;
+      attributes.target = copies_.at(node.target);
+      replace(&node, builder().append(node.op, node.type, mapped(node.operands), attributes));
+    } else {
+      copy(node);
+    }
+  }
+
+  void assign(int to, int from) {
+    Builder& b = builder();
+    const Variable& variable = kernel_.variables[from];
+    for (int k = 0; k < variable.size; ++k) {
+      const Value index = b.integer(DType::i32, k);
+      const Value value = b.append(Op::get, Type::of(variable.dtype), {index}, {.target = from});
+      b.append(Op::set, {}, {index, value}, {.target = to});
+    }
+  }
+
+  void rewrite_parallel(const Node& loop) {
+    walk(loop.regions[0], [&](const Node& node) {
+      if ((node.op != Op::set && node.op != Op::modify) || !outermost_.contains(node.target))
+        return;
+      if (!copies_.emplace(node.target, static_cast<int>(kernel_.variables.size())).second) return;
+      kernel_.variables.push_back(kernel_.variables[node.target]);
+    });
+    for (const auto& [original, own] : copies_) {
+      builder().append(Op::declare, {}, {}, {.target = own});
+      assign(own, original);
+    }
+    copy(loop);
+    for (const auto& [original, own] : copies_) assign(original, own);
+    copies_.clear();
+  }
+
+  Kernel& kernel_;
+  std::set<int> outermost_;
+  std::map<int, int> copies_;  // of the open parallel loop
+};
+
+}  // namespace
+
+void isolate_shared_variables(Kernel& kernel, int size_limit) {
+  for (Task& task : kernel.tasks) task.graph = Isolator(kernel, *task.graph, size_limit).run();
+}
+
+}  // namespace taichi_lite::passes::autodiff

@@ -1,0 +1,92 @@
+#include "taichi_lite/passes/autodiff/prepare/reuse_loads.h"
+
+#include <map>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/extrema.h"
+
+namespace taichi_lite::passes::autodiff {
+namespace {
+
+using namespace ir;
+
+// Each write is compared with the known elements of its buffer.
+constexpr std::size_t known_limit = 256;
+
+class LoadReuser : public Rewriter {
+ public:
+  LoadReuser(const Kernel& kernel, const Graph& graph)
+      : Rewriter(graph), kernel_(kernel), pinned_(sources_of_extrema(kernel, graph)) {}
+
+ private:
+  struct Known {
+    Value access;  // the knowledge holds where this is visible
+    Value value;
+  };
+
+  void rewrite(const Node& node) override {
+    if (node.op == Op::load) return rewrite_load(node);
+    if (node.op == Op::loop || node.op == Op::parallel) {
+      walk(node.regions[0], [&](const Node& inner) {
+        if (analysis::changes_memory(inner)) forget(inner.target, nullptr);
+      });
+    }
+    copy(node);
+    if (!analysis::changes_memory(node)) return;
+    const Values address = mapped(address_of(kernel_, node));
+    forget(node.target, &address);
+    if (node.op == Op::store)
+      remember(node, address, {mapped(&node), mapped(node.operands.back())});
+  }
+
+  void rewrite_load(const Node& node) {
+    const Values address = mapped(node.operands);
+    const auto found = known_[node.target].find(address);
+    const bool is_known =
+        found != known_[node.target].end() && builder().is_visible(found->second.access);
+    if (is_known && found->second.access->op == Op::load && !pinned_[&node]) {
+      return replace(&node, found->second.value);
+    }
+    copy(node);
+    const Value load = mapped(&node);
+    // What was stored was computed with fast math, and may come out otherwise the next time.
+    if (is_known && !pinned_[&node]) {
+      const Value stored = found->second.value;
+      replace(&node, is_float(node.dtype()) ? builder().binary(Op::with_derivative, stored, load)
+                                            : stored);
+    }
+    remember(node, address, {load, mapped(&node)});
+  }
+
+  void remember(const Node& access, const Values& address, Known known) {
+    auto& elements = known_[access.target];
+    if (elements.size() == known_limit) elements.clear();
+    elements[address] = known;
+  }
+
+  // A null address stands for any.
+  void forget(int written, const Values* address) {
+    for (auto& [buffer, elements] : known_) {
+      if (!analysis::may_alias(kernel_, {.aliased = true}, buffer, written)) continue;
+      const bool comparable = address != nullptr && buffer == written &&
+                              kernel_.buffer(buffer).kind != Buffer::Kind::array;
+      std::erase_if(elements, [&](const auto& element) {
+        return !comparable || !are_apart(element.first, *address);
+      });
+    }
+  }
+
+  const Kernel& kernel_;
+  NodeMap<bool> pinned_;
+  std::map<int, std::map<Values, Known>> known_;  // by buffer and address
+};
+
+}  // namespace
+
+void reuse_loads(Kernel& kernel) {
+  for (Task& task : kernel.tasks) task.graph = LoadReuser(kernel, *task.graph).run();
+}
+
+}  // namespace taichi_lite::passes::autodiff

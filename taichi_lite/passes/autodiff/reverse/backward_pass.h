@@ -1,0 +1,23 @@
+// Builds the code that takes gradients from the outputs of a kernel to its inputs.
+//
+// Each region is computed again without its effects, and then its nodes are visited in reverse.
+// Loads therefore see memory as it is after the forward launch. value_log.h supplies what is gone
+// by then.
+#pragma once
+
+#include "taichi_lite/passes/autodiff/shadows.h"
+
+namespace taichi_lite::passes::autodiff {
+
+struct BackwardPass {
+  ir::Kernel kernel;
+  // These are about the prepared kernel's graph. `needed` marks the loads that are repeated, and
+  // the atomic minima and maxima whose outcome is read.
+  ir::NodeMap<bool> active;
+  ir::NodeMap<bool> needed;
+  ir::NodeMap<bool> read;  // those, and what else it takes to tell racing stores apart
+};
+
+BackwardPass build_backward_pass(const ir::Kernel& prepared, Shadows gradients);
+
+}  // namespace taichi_lite::passes::autodiff

@@ -1,0 +1,84 @@
+#include "taichi_lite/passes/autodiff/shadows.h"
+
+#include <utility>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/passes/memory/internal_buffers.h"
+
+namespace taichi_lite::passes::autodiff {
+namespace {
+
+using namespace ir;
+
+int add_parameter(Kernel& kernel, Parameter parameter) {
+  Signature& signature = kernel.signature;
+  parameter.slot = signature.argument_slots;
+  signature.argument_slots += parameter.slot_count();
+  signature.parameters.push_back(std::move(parameter));
+  return static_cast<int>(signature.parameters.size()) - 1;
+}
+
+Buffer& add_copy(Kernel& kernel, int buffer, std::string_view role) {
+  Buffer shadow = kernel.buffers.at(buffer);
+  shadow.name = concatenate(shadow.name, ".", role);
+  return kernel.buffers.emplace_back(std::move(shadow));
+}
+
+}  // namespace
+
+int add_memory_parameter(Kernel& kernel, std::int64_t bytes) {
+  const std::string name = concatenate("memory", kernel.signature.parameters.size());
+  return add_parameter(kernel, {.kind = Parameter::Kind::memory, .name = name, .bytes = bytes});
+}
+
+int add_array(Kernel& kernel, const std::string& name, DType type, int rank) {
+  const int parameter = add_parameter(kernel, {Parameter::Kind::array, name, type, {}, rank});
+  kernel.buffers.push_back({Buffer::Kind::array, name, type, {}, rank, parameter});
+  return static_cast<int>(kernel.buffers.size()) - 1;
+}
+
+int add_field_shadow(Kernel& kernel, int buffer, std::string_view role,
+                     std::vector<Buffer::Component> components) {
+  expect(components.size() == kernel.buffers.at(buffer).components.size(),
+         "a shadow places every component");
+  for (int known = 0; known < std::ssize(kernel.buffers); ++known) {
+    const Buffer& field = kernel.buffer(known);
+    if (field.kind == Buffer::Kind::field &&
+        field.components[0].parameter == components[0].parameter &&
+        field.components[0].placement.offset == components[0].placement.offset) {
+      return known;
+    }
+  }
+  add_copy(kernel, buffer, role).components = std::move(components);
+  return static_cast<int>(kernel.buffers.size()) - 1;
+}
+
+int add_array_shadow(Kernel& kernel, int buffer, std::string_view role) {
+  Buffer& shadow = add_copy(kernel, buffer, role);
+  expect(shadow.kind == Buffer::Kind::array, "the shadow of an array is an array");
+  Parameter parameter = kernel.parameter(shadow.parameter);
+  parameter.name = concatenate(parameter.name, "_", role);
+  shadow.parameter = add_parameter(kernel, std::move(parameter));
+  return static_cast<int>(kernel.buffers.size()) - 1;
+}
+
+int add_internal_shadow(Kernel& kernel, int buffer, std::string_view role) {
+  const Buffer& model = kernel.buffer(buffer);
+  const auto add = model.kind == Buffer::Kind::local ? add_local_buffer : add_scratch_buffer;
+  return add(kernel, concatenate(model.name, ".", role), model.dtype, model.element.count());
+}
+
+void mark_written_parameters(Kernel& kernel) {
+  std::vector<Parameter>& parameters = kernel.signature.parameters;
+  for (Parameter& parameter : parameters) parameter.written = false;
+  walk(kernel.tasks[0].graph->root, [&](const Node& node) {
+    if (!analysis::changes_memory(node)) return;
+    const Buffer& buffer = kernel.buffer(node.target);
+    if (buffer.kind == Buffer::Kind::array) parameters[buffer.parameter].written = true;
+    if (buffer.kind != Buffer::Kind::field) return;
+    for (const Buffer::Component& each : buffer.components)
+      parameters[each.parameter].written = true;
+  });
+}
+
+}  // namespace taichi_lite::passes::autodiff

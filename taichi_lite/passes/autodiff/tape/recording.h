@@ -1,0 +1,29 @@
+// Reverse mode for a tape, which runs the forward launch itself and so can keep what that destroys.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "taichi_lite/passes/autodiff/shadows.h"
+#include "taichi_lite/passes/autodiff/tape/access_bounds.h"
+#include "taichi_lite/passes/autodiff/tape/value_log.h"
+
+namespace taichi_lite::passes::autodiff {
+
+// With a log, both kernels take that as their last parameter.
+struct Recording {
+  std::optional<ir::Kernel> forward;  // runs in place of the traced kernel
+  std::optional<LogSize> log_size;
+  ir::Kernel replay;   // what `backward_kernel` is made from
+  AccessBounds needs;  // the backward pass must find these as the launch left them
+};
+
+// The backward pass does not read the `unstable` buffers, but takes their values from the log.
+// Throws an Error of kind `syntax` for what it cannot differentiate.
+Recording record(ir::Kernel traced, const Shadows& gradients, Variant variant,
+                 std::set<int> unstable);
+
+// `gradients` are those that it was recorded with, or some of them.
+ir::Kernel backward_kernel(const Recording& recording, const Shadows& gradients);
+
+}  // namespace taichi_lite::passes::autodiff

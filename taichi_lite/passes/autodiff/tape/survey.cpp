@@ -1,0 +1,41 @@
+#include "taichi_lite/passes/autodiff/tape/survey.h"
+
+#include <algorithm>
+
+#include "taichi_lite/analysis/data_flow.h"
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/passes/autodiff/activity.h"
+#include "taichi_lite/passes/autodiff/prepare/prepare.h"
+
+namespace taichi_lite::passes::autodiff {
+
+using namespace ir;
+
+Survey survey(Kernel traced, Variant variant) {
+  prepare(traced);
+  const Graph& graph = *traced.tasks[0].graph;
+  Values reads;
+  Values writes;
+  std::map<int, Values> reads_of;
+  walk(graph.root, [&](const Node& node) {
+    if (!analysis::is_access(node) || analysis::is_internal(traced.buffer(node.target))) return;
+    if (node.op != Op::load) writes.push_back(&node);
+    if (node.op == Op::store || !node.used) return;
+    reads.push_back(&node);
+    reads_of[node.target].push_back(&node);
+  });
+  const AccessOrder order(traced, variant);
+  Survey found{{traced, order, reads}, {traced, order, writes}, {}, {}};
+  const analysis::DataFlow flow(traced, graph);
+  for (const auto& [buffer, loads] : reads_of) {
+    const NodeMap<bool> varied = flow.dependents_of(loads, carries_change);
+    const auto is_varied = [&](Value value) { return varied[value] && is_float(value->dtype()); };
+    for (const Value write : writes) {
+      if (varied[write->operands.back()]) found.flows[buffer].insert(write->target);
+    }
+    if (std::ranges::any_of(graph.root.yields, is_varied)) found.returned.insert(buffer);
+  }
+  return found;
+}
+
+}  // namespace taichi_lite::passes::autodiff

@@ -1,0 +1,410 @@
+#include "taichi_lite/passes/autodiff/tape/value_log.h"
+
+#include <algorithm>
+#include <map>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/loop_shape.h"
+#include "taichi_lite/passes/memory/internal_buffers.h"
+
+namespace taichi_lite::passes::autodiff {
+namespace {
+
+using namespace ir;
+
+constexpr int header_words = log_silence_word + 1;
+constexpr int address_words = 2;
+
+int words_of(DType type) { return bit_width(type) > 32 ? 2 : 1; }
+
+// Word k of a frame lies at `base + k * stride`.
+struct Frame {
+  Value base = nullptr;
+  Value stride = nullptr;
+  Value fits = nullptr;  // whether it lies within the log
+  Values repeats = {};   // their product is how many such frames a launch has
+  int used = 0;
+};
+
+// Both kernels lay the log out alike. They differ in what they do at each place.
+class LogRewriter : public Rewriter {
+ public:
+  LogRewriter(Kernel& kernel, const LogPlan& plan)
+      : Rewriter(*kernel.tasks[0].graph), kernel_(kernel), plan_(plan) {
+    for (const LoggedSlice& slice : plan.slices) {
+      for (const Value load : slice.loads) slice_of_[load] = &slice;
+    }
+  }
+
+ protected:
+  // Handles a value that has a place in the open frame.
+  virtual void log_value(const Node& node) = 0;
+  // Gives the address of this many words, which has a place in the open frame.
+  virtual Value allocate(Value words) = 0;
+  virtual void log_slice(const LoggedSlice& slice, const Frame& frames) = 0;
+  virtual void rewrite_slice_load(const Node& load, Frame frame) = 0;
+  virtual void rewrite_other(const Node& node) = 0;
+
+  Value number(std::int64_t value) { return builder().integer(DType::i64, value); }
+  Value wide(Value value) { return builder().cast(value, DType::i64); }
+  Value add(Value a, Value b) { return builder().binary(Op::add, a, b); }
+  Value mul(Value a, Value b) { return builder().binary(Op::mul, a, b); }
+
+  Element word(Value address) {
+    return {builder(), plan_.buffer, DType::u32, {builder().integer(DType::i32, 0), address}};
+  }
+  Element next_word(Frame& frame) {
+    return word(add(frame.base, mul(number(frame.used++), frame.stride)));
+  }
+
+  [[nodiscard]] int root_words() const {
+    return header_words + words_in(source().root) +
+           (address_words * static_cast<int>(plan_.slices.size()));
+  }
+  void open_root() { frame_ = {number(0), number(1), builder().boolean(true), {}, header_words}; }
+
+  Value origin(int buffer, int axis) {
+    const Buffer& grid = kernel_.buffer(buffer);
+    return number(grid.kind == Buffer::Kind::field ? grid.origin[axis] : 0);
+  }
+  Value extent(int buffer, int axis) {
+    const Buffer& grid = kernel_.buffer(buffer);
+    if (grid.kind == Buffer::Kind::field) return number(grid.extents[axis]);
+    return builder().argument(DType::i64, kernel_.parameter(grid.parameter).extent_slot(axis));
+  }
+
+  // The frame of the element at these indices, among those of a slice.
+  Frame frame_in_slice(const LoggedSlice& slice, Frame frames, const Values& indices) {
+    Value flat = number(0);
+    for (int axis = 0; axis < std::ssize(indices); ++axis) {
+      if (slice.indices[axis] != nullptr) continue;
+      flat = add(mul(flat, extent(slice.buffer, axis)),
+                 builder().binary(Op::sub, wide(indices[axis]), origin(slice.buffer, axis)));
+    }
+    frames.base = add(frames.base, flat);
+    return frames;
+  }
+
+  Kernel& kernel() { return kernel_; }
+  Frame& frame() { return frame_; }
+
+ private:
+  [[nodiscard]] int words_in(const Region& region) const {
+    int words = 0;
+    for (const Node* node : region.body) {
+      if (plan_.logged[node]) words += words_of(node->dtype());
+      for (const Region& nested : node->regions) {
+        const int inner = words_in(nested);
+        words += node->op == Op::branch || inner == 0 ? inner : address_words;
+      }
+    }
+    return words;
+  }
+
+  void rewrite(const Node& node) final {
+    if (!node.regions.empty()) rewrite_slices(node);
+    if (plan_.logged[&node]) return log_value(node);
+    if (const auto found = slice_of_.find(&node); found != slice_of_.end()) {
+      const Values indices = mapped(std::span(node.operands).subspan(1));
+      return rewrite_slice_load(
+          node, frame_in_slice(*found->second, slice_frames_.at(found->second), indices));
+    }
+    const bool is_loop = node.op == Op::loop || node.op == Op::parallel;
+    const int words = is_loop ? words_in(node.regions[0]) : 0;
+    if (words == 0) return rewrite_other(node);
+    node.op == Op::loop ? rewrite_loop(node, words) : rewrite_parallel(node, words);
+  }
+
+  Value fits(Value base, Value words) {
+    return builder().binary(Op::less_equal, add(base, words), extent(plan_.buffer, 0));
+  }
+
+  // Gives the first of `count` interleaved frames.
+  Frame allocate_frames(Value count, int words) {
+    const Value size = mul(count, number(words));
+    Frame first{allocate(size), count, nullptr, frame_.repeats};
+    first.fits = fits(first.base, size);
+    first.repeats.push_back(count);
+    return first;
+  }
+
+  Value length(Value begin, Value end) {
+    return builder().binary(Op::max, builder().binary(Op::sub, wide(end), wide(begin)), number(0));
+  }
+
+  void rewrite_slices(const Node& statement) {
+    for (const LoggedSlice& slice : plan_.slices) {
+      if (slice.statement != &statement) continue;
+      const Buffer& buffer = kernel_.buffer(slice.buffer);
+      Value count = number(1);
+      for (int axis = 0; axis < buffer.rank; ++axis) {
+        const Value whole = extent(slice.buffer, axis);
+        const bool is_fixed = slice.indices[axis] != nullptr;
+        count = mul(count, is_fixed ? builder().binary(Op::min, whole, number(1)) : whole);
+      }
+      const Frame frames = allocate_frames(count, buffer.element.count() * words_of(buffer.dtype));
+      log_slice(slice, slice_frames_[&slice] = frames);
+    }
+  }
+
+  void rewrite_parallel(const Node& loop, int words) {
+    Builder& b = builder();
+    const Values bounds = mapped(loop.operands);
+    Values lengths;
+    Value count = number(1);
+    for (std::size_t k = 0; k < bounds.size(); k += 2)
+      count = mul(count, lengths.emplace_back(length(bounds[k], bounds[k + 1])));
+    Frame inner = allocate_frames(count, words);
+    b.open_region();
+    Value flat = number(0);
+    for (std::size_t axis = 0; const Value index : loop.regions[0].arguments) {
+      replace(index, b.add_region_argument(index->type));
+      flat = add(mul(flat, lengths[axis]),
+                 b.binary(Op::sub, wide(mapped(index)), wide(bounds[2 * axis])));
+      ++axis;
+    }
+    inner.base = add(inner.base, flat);
+    std::swap(frame_, inner);
+    rewrite_body(loop.regions[0]);
+    std::swap(frame_, inner);
+    b.set_location(loop.location);
+    std::vector<Region> regions = {b.close_region()};
+    b.append(Op::parallel, {}, bounds, loop, std::move(regions));
+  }
+
+  // The number of times that a loop's region is entered, or null. The last time, it only exits.
+  Value entries_of(const Node& loop) {
+    const LoopShape shape(loop);
+    const auto range = shape.exit() != nullptr ? shape.unit_range() : std::nullopt;
+    if (!range) return nullptr;
+    const Value first = mapped(loop.operands[range->counter]);
+    const Value end = mapped(range->end);
+    return add(range->rises ? length(first, end) : length(end, first), number(1));
+  }
+
+  void rewrite_loop(const Node& loop, int words) {
+    const Region& body = loop.regions[0];
+    const Value count = entries_of(loop);
+    const Value linked_size = number(words + address_words);
+    Frame inner = count != nullptr ? allocate_frames(count, words)
+                                   : Frame{allocate(linked_size), number(1), nullptr, {nullptr}};
+    Values initial = mapped(loop.operands);
+    initial.push_back(inner.base);
+    const auto iterate = [&](const Values& carried) {
+      replace(body.arguments, carried);
+      inner.base = carried.back();
+      if (count == nullptr) inner.fits = fits(inner.base, linked_size);
+      std::swap(frame_, inner);
+      rewrite_body(body);
+      Values next = mapped(body.yields);
+      next.push_back(count != nullptr ? add(frame_.base, number(1)) : allocate(linked_size));
+      std::swap(frame_, inner);
+      return next;
+    };
+    replace(loop.results, builder().loop(std::move(initial), iterate, loop));
+  }
+
+  Kernel& kernel_;
+  const LogPlan& plan_;
+  Frame frame_;
+  std::map<Value, const LoggedSlice*> slice_of_;
+  std::map<const LoggedSlice*, Frame> slice_frames_;
+};
+
+class LogWriter : public LogRewriter {
+ public:
+  LogWriter(Kernel& kernel, const LogPlan& plan)
+      : LogRewriter(kernel, plan),
+        end_{builder(),
+             add_scratch_buffer(kernel, "the end of the log", DType::i64, 1),
+             DType::i64,
+             {builder().integer(DType::i32, 0)}} {}
+
+  LogWriting build(Variant variant) {
+    Builder& b = builder();
+    open_root();
+    end_.store(number(root_words()));
+    is_loud_ = b.binary(Op::equal, word(number(log_silence_word)).load(), b.integer(DType::u32, 0));
+    rewrite_body(source().root);
+    Frame header{number(0), number(1), b.boolean(true)};
+    put(header, end_.load());
+    Kernel written = kernel();
+    written.tasks[0].graph = b.finish(mapped(source().root.yields));
+    LogSize size(written, variant, root_words(), sizes_);
+    return {std::move(written), std::move(size)};
+  }
+
+ private:
+  void put(Frame& frame, Value value) {
+    Builder& b = builder();
+    const int bits = bit_width(value->dtype());
+    if (bits > 1) value = b.bit_cast(value, unsigned_integer(bits));
+    b.when(frame.fits, [&] {
+      next_word(frame).store(b.cast(value, DType::u32));
+      if (bits <= 32) return;
+      const Value high = b.binary(Op::shift_right, value, b.integer(DType::u64, 32));
+      next_word(frame).store(b.cast(high, DType::u32));
+    });
+  }
+
+  void log_value(const Node& node) override {
+    copy(node);
+    put(frame(), mapped(&node));
+  }
+
+  Value allocate(Value words) override {
+    Values& factors = sizes_.emplace_back(frame().repeats);
+    factors.push_back(words);
+    const Value address = end_.update(AtomicOp::add, words);
+    put(frame(), address);
+    return address;
+  }
+
+  void log_slice(const LoggedSlice& slice, const Frame& frames) override {
+    Builder& b = builder();
+    const Buffer& buffer = kernel().buffer(slice.buffer);
+    Values indices;
+    Values bounds;
+    for (int axis = 0; axis < buffer.rank; ++axis) {
+      const Value first = origin(slice.buffer, axis);
+      const Value end = add(first, extent(slice.buffer, axis));
+      if (slice.indices[axis] == nullptr) {
+        indices.push_back(nullptr);
+        bounds.insert(bounds.end(), {first, end});
+        continue;
+      }
+      // The statement may test the index before it loads.
+      const Value below =
+          b.binary(Op::min, wide(recompute(slice.indices[axis])), add(end, number(-1)));
+      indices.push_back(b.binary(Op::max, below, first));
+    }
+    const auto copy_element = [&] {
+      b.when(b.binary(Op::less, number(0), frames.stride), [&] {
+        Frame own = frame_in_slice(slice, frames, indices);
+        for (int k = 0; k < buffer.element.count(); ++k) {
+          Element element{b, slice.buffer, buffer.dtype, {b.integer(DType::i32, k)}};
+          element.address.insert(element.address.end(), indices.begin(), indices.end());
+          put(own, element.load());
+        }
+      });
+    };
+    if (bounds.empty()) return copy_element();
+    b.open_region();
+    for (Value& index : indices) {
+      if (index == nullptr) index = b.add_region_argument(Type::of(DType::i64));
+    }
+    copy_element();
+    std::vector<Region> regions = {b.close_region()};
+    kernel().hints.emplace_back();
+    const int hints = static_cast<int>(kernel().hints.size()) - 1;
+    b.append(Op::parallel, {}, bounds, {.target = hints}, std::move(regions));
+  }
+
+  void rewrite_slice_load(const Node& load, Frame /*frame*/) override { copy(load); }
+
+  void rewrite_other(const Node& node) override {
+    if (node.op != Op::print) return copy(node);
+    builder().when(is_loud_, [&] { copy(node); });
+  }
+
+  Element end_;
+  Value is_loud_ = nullptr;
+  std::vector<Values> sizes_;  // a null factor is unknown
+};
+
+class LogReader : public LogRewriter {
+ public:
+  using LogRewriter::LogRewriter;
+
+  LogReading build() {
+    open_root();
+    reading_.kernel = kernel();
+    reading_.kernel.tasks[0].graph = run();
+    return std::move(reading_);
+  }
+
+ private:
+  // `owner` is null for an address.
+  Value get(Frame& frame, DType type, const Node* owner) {
+    Builder& b = builder();
+    const auto next = [&] {
+      const Value load = next_word(frame).load();
+      if (owner != nullptr) reading_.log_loads.emplace_back(owner, load);
+      return load;
+    };
+    const int bits = bit_width(type);
+    if (bits == 1) return b.cast(next(), type);
+    Value value = b.cast(next(), unsigned_integer(bits));
+    if (bits > 32) {
+      const Value high =
+          b.binary(Op::shift_left, b.cast(next(), DType::u64), b.integer(DType::u64, 32));
+      value = b.binary(Op::bit_or, value, high);
+    }
+    return b.bit_cast(value, type);
+  }
+
+  void substitute(const Node& node, Frame& frame) {
+    rewrite_other(node);
+    const Value value = get(frame, node.dtype(), &node);
+    replace(&node, is_float(node.dtype())
+                       ? builder().binary(Op::with_derivative, value, mapped(&node))
+                       : value);
+  }
+
+  void log_value(const Node& node) override { substitute(node, frame()); }
+  Value allocate(Value /*words*/) override { return get(frame(), DType::i64, nullptr); }
+  void log_slice(const LoggedSlice& /*slice*/, const Frame& /*frames*/) override {}
+
+  void rewrite_slice_load(const Node& load, Frame frame) override {
+    const Value word = mul(wide(mapped(load.operands[0])), number(words_of(load.dtype())));
+    frame.base = add(frame.base, mul(word, frame.stride));
+    substitute(load, frame);
+  }
+
+  void rewrite_other(const Node& node) override {
+    copy(node);
+    if (analysis::is_access(node)) reading_.copies.emplace_back(&node, mapped(&node));
+  }
+
+  LogReading reading_;
+};
+
+Values known_factors(const std::vector<Values>& products) {
+  Values all;
+  for (const Values& factors : products) all.insert(all.end(), factors.begin(), factors.end());
+  return std::ranges::count(all, nullptr) > 0 ? Values{} : all;
+}
+
+}  // namespace
+
+LogSize::LogSize(const Kernel& kernel, Variant variant, std::int64_t least,
+                 const std::vector<Values>& products)
+    : least_(least), factors_(kernel, AccessOrder(kernel, variant), known_factors(products)) {
+  for (const Values& factors : products) lengths_.push_back(factors.size());
+}
+
+std::optional<std::int64_t> LogSize::evaluate(const LaunchInputs& inputs) const {
+  const std::vector<Range> factors = factors_.evaluate(inputs);
+  if (factors.empty() != lengths_.empty() || !std::ranges::all_of(factors, &Range::is_exact))
+    return std::nullopt;
+  auto total = static_cast<double>(least_);
+  auto next = factors.begin();
+  for (const std::size_t length : lengths_) {
+    double product = 1;
+    for (std::size_t k = 0; k < length; ++k) product *= (next++)->low;
+    total += product;
+  }
+  return total < 0x1p52 ? std::optional(static_cast<std::int64_t>(total)) : std::nullopt;
+}
+
+LogWriting write_log(Kernel prepared, const LogPlan& plan, Variant variant) {
+  return LogWriter(prepared, plan).build(variant);
+}
+
+LogReading read_log(Kernel prepared, const LogPlan& plan) {
+  return LogReader(prepared, plan).build();
+}
+
+}  // namespace taichi_lite::passes::autodiff

@@ -1,0 +1,144 @@
+#include "taichi_lite/passes/cpu/choose_lanes.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+#include "taichi_lite/analysis/cost.h"
+#include "taichi_lite/analysis/footprint.h"
+#include "taichi_lite/analysis/loops.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Local buffers live on the stack of whichever thread runs the task.
+constexpr std::int64_t stack_limit = std::int64_t{1} << 20;
+// Vector code has to be estimated at under this share of the scalar cost to be chosen.
+constexpr double worthwhile = 0.8;
+// Longer bodies have enough independent work, and would spill at twice the width.
+constexpr int short_body = 250;
+// Up to this size, the loop's own counting and branching take a large share of each step.
+constexpr int tiny_body = 64;
+constexpr int cache_line_bits = 512;
+// The masked steps at the ends of a shorter row would cost more at twice the width than it saves.
+constexpr std::int64_t long_row = 128;
+
+struct Choice {
+  int lanes;
+  std::string reason;
+};
+
+std::string_view needs_one_lane(const Task& task, const Region& body) {
+  if (task.in_order) return "its iterations may depend on one another, so they run in order";
+  if (task.lanes_may_collide) return "neighbouring iterations may read and assign one element";
+  bool prints = false;
+  walk(body, [&](const Node& node) { prints = prints || node.op == Op::print; });
+  if (prints) return "the loop prints";
+  // A lane that waits for a lock would wait forever if a neighbour that runs in step held it.
+  return analysis::awaited_atomics(body).empty() ? ""
+                                                 : "an inner loop may wait on an atomic's result";
+}
+
+class LaneChooser {
+ public:
+  LaneChooser(const Kernel& kernel, const Task& task, const Target& target)
+      : kernel_(kernel),
+        task_(task),
+        target_(target),
+        loop_(analysis::parallel_loop(*task.graph)),
+        variation_(
+            analysis::find_variation(kernel, *task.graph, analysis::find_interior(*task.graph))) {}
+
+  [[nodiscard]] analysis::Cost cost(int lanes) const {
+    return analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_);
+  }
+
+  [[nodiscard]] Choice choose(int requested) const {
+    if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
+      return {1, std::string(reason)};
+    if (task_.hints.lanes != 0) requested = task_.hints.lanes;
+    Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
+    const std::int64_t bytes = analysis::local_bytes(kernel_, task_, stack_limit);
+    while (bytes * choice.lanes > stack_limit)
+      choice = {choice.lanes / 2, "each lane needs large local arrays"};
+    return choice;
+  }
+
+ private:
+  // The most lanes that the loop's shape can keep busy.
+  [[nodiscard]] Choice widest_useful(const analysis::Cost& scalar) const {
+    const std::size_t axes = loop_.regions[0].arguments.size();
+    const auto row = analysis::static_extent(loop_, axes - 1);
+    if (!row || *row >= 1024) return {1024, ""};
+    const auto length = static_cast<unsigned>(std::max<std::int64_t>(*row, 1));
+    const auto threads = static_cast<unsigned>(std::max(target_.threads, 1));
+    if (axes == 1 && threads > 1 && (scalar.has_open_loop || scalar.total > 1e4)) {
+      return {static_cast<int>(std::bit_ceil((length + threads - 1) / threads)),
+              "its few iterations are shared among the threads"};
+    }
+    return {static_cast<int>(std::bit_ceil(length)),
+            concatenate("its innermost axis has length ", *row)};
+  }
+
+  // A loop over one axis that turns out short costs little at any width.
+  [[nodiscard]] bool has_long_rows() const {
+    const std::size_t axes = loop_.regions[0].arguments.size();
+    const auto row = analysis::static_extent(loop_, axes - 1);
+    return row ? *row >= long_row : axes == 1;
+  }
+
+  [[nodiscard]] Choice estimate() const {
+    const analysis::Cost scalar = cost(1);
+    const int native = target_.vector_bits / 32;
+    Choice widest = widest_useful(scalar);
+    if (widest.lanes <= 2) return {1, widest.reason};
+    const int lanes = std::min(native, widest.lanes);
+    const analysis::Cost vector = cost(lanes);
+    if (vector.total > worthwhile * scalar.total * lanes) {
+      return {1, "gathers, scatters and other work on single lanes would outweigh the gain"};
+    }
+    if (lanes < native) return widest;
+    int size = 0;
+    walk(loop_.regions[0], [&](const Node& node) {
+      size += node.category() == Category::arithmetic ? info(node.op).cost : 1;
+    });
+    const bool accumulates =
+        std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
+    const bool has_loop = std::ranges::count(loop_.regions[0].body, Op::loop, &Node::op) > 0;
+    const bool waits = vector.has_divergent_loop || has_loop || accumulates;
+    if (widest.lanes > native && vector.lane_wise + vector.wide < 0.1 * vector.total) {
+      if (waits && size <= short_body)
+        return {2 * native, "two registers' worth hides latency from one iteration to the next"};
+      if (size <= tiny_body && target_.vector_bits < cache_line_bits && has_long_rows())
+        return {2 * native, "two registers' worth halves the loop's overhead on so short a body"};
+    }
+    return {native, "one register's worth of 32-bit values"};
+  }
+
+  const Kernel& kernel_;
+  const Task& task_;
+  const Target& target_;
+  const Node& loop_;
+  NodeMap<analysis::Variation> variation_;
+};
+
+}  // namespace
+
+void choose_lanes(Kernel& kernel, int requested, const Target& target) {
+  for (Task& task : kernel.tasks) {
+    analysis::local_bytes(kernel, task, stack_limit);
+    if (!task.parallel) continue;
+    const LaneChooser chooser(kernel, task, target);
+    Choice choice = chooser.choose(requested);
+    task.lanes = choice.lanes;
+    task.lanes_reason = std::move(choice.reason);
+    // A core retires about two of these a cycle. An inner loop of unknown length may be very long.
+    const analysis::Cost cost = chooser.cost(task.lanes);
+    const double cycles = cost.total * 16 / task.lanes / 2 * (cost.has_open_loop ? 1000 : 1);
+    task.cost = static_cast<std::int64_t>(std::clamp(cycles, 1.0, 1e12));
+  }
+}
+
+}  // namespace taichi_lite::passes

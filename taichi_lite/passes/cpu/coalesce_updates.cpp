@@ -1,0 +1,91 @@
+#include "taichi_lite/passes/cpu/coalesce_updates.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <utility>
+
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Each value that waits holds a register or a stack slot.
+constexpr int waiting_limit = 128;
+constexpr int run_bytes = 16;
+
+// Nothing else in the task touches a copied target, so its updates may wait for one another.
+class UpdateCoalescer : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  struct Group {
+    const Node* first;
+    std::map<std::int64_t, Value> addends;  // by displacement
+  };
+
+  void rewrite_body(const Region& region) override {
+    Rewriter::rewrite_body(region);
+    flush();
+  }
+
+  void rewrite(const Node& node) override {
+    if (node.op == Op::update && node.sharing == Sharing::copied && node.atomic == AtomicOp::add &&
+        bit_width(node.dtype()) >= 32) {
+      add(node);
+      return;
+    }
+    if (node.category() == Category::control) flush();
+    copy(node);
+  }
+
+  void add(const Node& update) {
+    auto group = std::ranges::find_if(groups_, [&](const Group& held) {
+      return held.first->target == update.target && held.first->operands[0] == update.operands[0] &&
+             held.first->operands[1] == update.operands[1];
+    });
+    if (group == groups_.end()) group = groups_.insert(group, {&update});
+    Value& addend = group->addends[update.immediate];
+    const Value value = mapped(update.operands[2]);
+    addend = addend == nullptr ? value : builder().binary(Op::add, addend, value);
+    if (++waiting_ == waiting_limit) flush();
+  }
+
+  // Runs are as long as a power of two, and fill one small vector at most.
+  void emit(const Group& group) {
+    const Node& model = *group.first;
+    for (auto next = group.addends.begin(); next != group.addends.end();) {
+      Attributes attributes = model;
+      attributes.immediate = next->first;
+      int length = 1;
+      while (length < run_bytes / byte_size(model.dtype()) &&
+             group.addends.contains(next->first + length))
+        ++length;
+      Values operands = {mapped(model.operands[0]), mapped(model.operands[1])};
+      for (unsigned left = std::bit_floor(static_cast<unsigned>(length)); left > 0; --left)
+        operands.push_back((next++)->second);
+      builder().append(Op::update, model.type, std::move(operands), attributes);
+    }
+  }
+
+  void flush() {
+    for (const Group& group : std::exchange(groups_, {})) emit(group);
+    waiting_ = 0;
+  }
+
+  std::vector<Group> groups_;
+  int waiting_ = 0;
+};
+
+}  // namespace
+
+void coalesce_updates(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    if (!task.copied.empty()) task.graph = UpdateCoalescer(*task.graph).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,189 @@
+#include "taichi_lite/passes/cpu/expand_atomics.h"
+
+#include <map>
+#include <span>
+
+#include "taichi_lite/analysis/footprint.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/atomics/cell.h"
+#include "taichi_lite/passes/loops/task_setup.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Up to this many elements lie in the nearest cache, and each gets many updates.
+constexpr std::int64_t small_target = 8192;
+
+bool has_hardware_atomic(AtomicOp op, DType type) {
+  if (op == AtomicOp::add) return !is_half(type) && type != DType::u1;
+  return op >= AtomicOp::bit_and;
+}
+
+bool is_run(const Node& update) {
+  return update.atomic == AtomicOp::add && update.operands.size() > 3;
+}
+
+class AtomicExpander : public Rewriter {
+ public:
+  AtomicExpander(const Kernel& kernel, const Task& task)
+      : Rewriter(*task.graph), kernel_(kernel), task_(task) {}
+
+ private:
+  static bool is_copied(const Node* node) {
+    return node->op == Op::update && node->sharing == Sharing::copied;
+  }
+
+  // Nothing else in the task touches a copied target, so its updates may wait for one another and
+  // share one test of whether the launch made a copy.
+  void rewrite_body(const Region& region) override {
+    std::map<int, Values> waiting;
+    const auto flush = [&] {
+      for (const auto& [target, updates] : waiting) emit_copied(target, updates);
+      waiting.clear();
+    };
+    for (const Node* node : region.body) {
+      if (is_copied(node)) {
+        waiting[analysis::copied_target_of(task_, *node)].push_back(node);
+        continue;
+      }
+      flush();
+      visit(*node);
+    }
+    flush();
+  }
+
+  void rewrite(const Node& node) override {
+    if (is_lone_copied_update(node)) {
+      test_outside_lanes(node);
+    } else if (node.op == Op::reduce_lanes) {
+      replace(&node, reduce_lanes(node));
+    } else if (node.op != Op::update) {
+      copy(node);
+    } else if (node.sharing == Sharing::exclusive) {
+      replace(&node, emit_plain(node, mapped(node.operands[0])));
+    } else {
+      replace(&node, emit_shared(node));
+    }
+  }
+
+  static bool is_lone_copied_update(const Node& node) {
+    if (node.op != Op::per_lane) return false;
+    const Values& body = node.regions[0].body;
+    return body.size() == 1 && is_copied(body[0]) && !is_run(*body[0]);
+  }
+
+  // A body this short would spend much of its time on testing, lane by lane, for a copy.
+  void test_outside_lanes(const Node& lanes) {
+    const auto side = [&](bool is_private) {
+      known_private_ = builder().boolean(is_private);
+      copy(lanes);
+      known_private_ = nullptr;
+      return Values{};
+    };
+    builder().branch(
+        is_private(analysis::copied_target_of(task_, *lanes.regions[0].body[0])),
+        [&] { return side(true); }, [&] { return side(false); });
+  }
+
+  Value is_private(int target) {
+    if (known_private_ != nullptr) return known_private_;
+    return builder().leaf(Op::is_private, Type::of(DType::u1), {.target = target});
+  }
+
+  Value reduce_lanes(const Node& node) {
+    Builder& b = builder();
+    Value value = mapped(node.operands[0]);
+    for (int distance = task_.lanes / 2; distance > 0; distance /= 2) {
+      const Values other = {
+          b.append(Op::swap_lanes, value->type, {value}, {.immediate = distance})};
+      value = apply_atomic(b, node.atomic, value, other);
+    }
+    return b.append(Op::first_lane, node.type, {value, b.boolean(true)});
+  }
+
+  void emit_copied(int target, const Values& updates) {
+    Builder& b = builder();
+    b.set_location(updates[0]->location);
+    const Value base = b.leaf(Op::private_base, Type::pointer(), {.target = target});
+    b.branch(
+        is_private(target),
+        [&] {
+          for (const Value update : updates) emit_plain(*update, base);
+          return Values{};
+        },
+        [&] {
+          for (const Value update : updates) emit_shared(*update);
+          return Values{};
+        });
+  }
+
+  // Whether to test a running extreme before updating it. In a large target it changes more often,
+  // and each mispredicted test waits for a slower cache.
+  Value seldom_changes(const Node& update) {
+    Builder& b = builder();
+    if (!is_copied(&update)) return b.boolean(true);
+    const auto target = static_cast<std::size_t>(analysis::copied_target_of(task_, update));
+    return b.binary(Op::less_equal, span_count(b, kernel_, task_.copied[target]),
+                    b.integer(DType::i64, small_target));
+  }
+
+  Value emit_plain(const Node& update, Value pointer) {
+    Builder& b = builder();
+    const Values data = mapped(std::span(update.operands).subspan(2));
+    if (is_run(update)) {
+      Values operands = mapped(update.operands);
+      operands[0] = pointer;
+      Attributes attributes = update;
+      attributes.sharing = Sharing::exclusive;
+      return b.append(Op::update, update.type, std::move(operands), attributes);
+    }
+    const Cell cell(b, update, pointer, mapped(update.operands[1]));
+    const Value old = cell.read();
+    const auto apply = [&] {
+      cell.write(apply_atomic(b, update.atomic, old, data));
+      return Values{};
+    };
+    const bool lowers = update.atomic == AtomicOp::min;
+    const auto apply_if_needed = [&] {
+      const Value loses = b.binary(Op::less, lowers ? old : data[0], lowers ? data[0] : old);
+      b.when(b.unary(Op::bit_not, loses), apply);
+      return Values{};
+    };
+    const bool is_extreme = is_float(old->dtype()) && (lowers || update.atomic == AtomicOp::max);
+    b.branch(is_extreme ? seldom_changes(update) : b.boolean(false), apply_if_needed, apply);
+    return old;
+  }
+
+  Value emit_shared(const Node& update) {
+    const Values data = mapped(std::span(update.operands).subspan(2));
+    const Value pointer = mapped(update.operands[0]);
+    const Value offset = mapped(update.operands[1]);
+    if (is_run(update)) {
+      std::int64_t displacement = update.immediate;
+      for (const Value addend : data) {
+        Cell(builder(), update.target, update.dtype(), pointer, offset, displacement++)
+            .update(AtomicOp::add, {addend});
+      }
+      return nullptr;
+    }
+    const Cell cell(builder(), update, pointer, offset);
+    if (has_hardware_atomic(update.atomic, update.dtype())) return cell.update(update.atomic, data);
+    return cell.update_by_swapping(update.atomic, data[0], cell.read_relaxed());
+  }
+
+  const Kernel& kernel_;
+  const Task& task_;
+  Value known_private_ = nullptr;
+};
+
+}  // namespace
+
+void expand_atomics(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    if (task.parallel) task.graph = AtomicExpander(kernel, task).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

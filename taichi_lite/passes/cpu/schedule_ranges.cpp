@@ -1,0 +1,237 @@
+#include "taichi_lite/passes/cpu/schedule_ranges.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "taichi_lite/analysis/cost.h"
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/interior.h"
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/loops/task_setup.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// A body that costs more than this is emitted once, with a mask: that slows it little, and halves
+// the time to compile it.
+constexpr int duplication_limit = 300;
+
+// Positions along the innermost axis are called columns. They are i64 and count from zero.
+class Scheduler : public Rewriter {
+ public:
+  Scheduler(const Kernel& kernel, const Task& task)
+      : Rewriter(*task.graph),
+        kernel_(kernel),
+        loop_(analysis::parallel_loop(source())),
+        body_(loop_.regions[0]),
+        lanes_(task.lanes),
+        interior_(lanes_ > 1 ? analysis::find_interior(source()) : analysis::Interior{}) {
+    for (const Node& node : source().nodes) {
+      if (node.op == Op::lane_index) replace(&node, lane());
+    }
+  }
+
+ private:
+  Value number(std::int64_t value) { return builder().integer(DType::i64, value); }
+  Value add(Value left, Value right) { return builder().binary(Op::add, left, right); }
+  Value subtract(Value left, Value right) { return builder().binary(Op::sub, left, right); }
+  Value at_least(Value left, Value right) { return builder().binary(Op::less_equal, right, left); }
+  Value begin(std::size_t axis) { return mapped(loop_.operands[2 * axis]); }
+  [[nodiscard]] std::size_t row_axis() const { return body_.arguments.size() - 1; }
+
+  Value lane() {
+    return lanes_ == 1 ? builder().integer(DType::i32, 0)
+                       : builder().leaf(Op::lane_index, Type::of(DType::i32));
+  }
+  Value widen(Value index) { return builder().arithmetic(Op::index_cast, DType::i64, {index}); }
+
+  void rewrite(const Node& node) override {
+    const auto outcome = in_interior_ ? interior_.outcomes.find(&node) : interior_.outcomes.end();
+    if (&node == &loop_) {
+      emit_range();
+    } else if (outcome != interior_.outcomes.end()) {
+      const auto [operand, truth] = outcome->second;
+      replace(&node, operand != nullptr ? mapped(operand) : builder().boolean(truth));
+    } else if (node.op == Op::branch && mapped(node.operands[0])->is_constant()) {
+      const Region& taken = node.regions[mapped(node.operands[0])->bits() != 0 ? 0 : 1];
+      rewrite_body(taken);
+      replace(node.results, mapped(taken.yields));
+    } else if (node.op == Op::cast && node.dtype() == DType::i64 &&
+               node.operands[0] == body_.arguments.back()) {
+      replace(&node, widen(mapped(node.operands[0])));
+    } else if (analysis::is_access(node) &&
+               kernel_.buffer(node.target).kind == Buffer::Kind::local) {
+      interleave_lanes(node);
+    } else {
+      copy(node);
+    }
+  }
+
+  // The lanes' copies of each local element lie side by side, so that they load as one vector.
+  void interleave_lanes(const Node& access) {
+    Builder& b = builder();
+    Values operands = mapped(access.operands);
+    operands[1] = add(b.binary(Op::mul, operands[1], b.integer(DType::i32, lanes_)), lane());
+    Attributes attributes = access;
+    attributes.immediate *= lanes_;
+    std::vector<Type> types;
+    if (access.op == Op::read) types.push_back(access.results[0]->type);
+    replace(access.results,
+            b.append(access.op, {}, std::move(operands), attributes, {}, types)->results);
+  }
+
+  void emit_range() {
+    Builder& b = builder();
+    const Value first = b.leaf(Op::range_begin, Type::of(DType::i64));
+    const Value last = b.leaf(Op::range_end, Type::of(DType::i64));
+    if (row_axis() == 0) {
+      emit_row(first, last);
+      return;
+    }
+    Values extents;
+    for (std::size_t axis = 0; axis <= row_axis(); ++axis) {
+      extents.push_back(axis_extent(b, begin(axis), mapped(loop_.operands[(2 * axis) + 1])));
+    }
+    // The loop carries the position on each axis, then the number of iterations left.
+    Values start(extents.size());
+    Value rest = b.cast(first, DType::u64);
+    for (std::size_t axis = row_axis(); axis > 0; --axis) {
+      start[axis] = b.cast(b.binary(Op::rem, rest, b.cast(extents[axis], DType::u64)), DType::i64);
+      rest = b.binary(Op::div, rest, b.cast(extents[axis], DType::u64));
+    }
+    start[0] = b.cast(rest, DType::i64);
+    start.push_back(subtract(last, first));
+    b.loop(start, [&](const Values& state) { return emit_next_row(state, extents); });
+  }
+
+  Values emit_next_row(Values state, const Values& extents) {
+    Builder& b = builder();
+    for (std::size_t axis = 0; axis < row_axis(); ++axis) {
+      replace(body_.arguments[axis], add(begin(axis), b.cast(state[axis], begin(axis)->dtype())));
+    }
+    const Value column = state[row_axis()];
+    const Value stop = b.binary(Op::min, extents.back(), add(column, state.back()));
+    emit_row(column, stop);
+    state.back() = subtract(state.back(), subtract(stop, column));
+    b.exit_if(at_least(number(0), state.back()), {});
+    state[row_axis()] = number(0);
+    Value carry = b.boolean(true);
+    for (std::size_t axis = row_axis(); axis-- > 0;) {
+      state[axis] = add(state[axis], b.cast(carry, DType::i64));
+      if (axis == 0) break;
+      carry = b.binary(Op::equal, state[axis], extents[axis]);
+      state[axis] = b.select(carry, number(0), state[axis]);
+    }
+    return state;
+  }
+
+  // The first column of the interior, and the one after its last.
+  std::pair<Value, Value> interior_columns(Value stop) {
+    Builder& b = builder();
+    Value low = number(0);
+    Value high = stop;
+    for (const analysis::Interior::Bound& bound : interior_.bounds) {
+      Value shift = b.integer(DType::i32, bound.shift.constant);
+      for (const auto& [term, factor] : bound.shift.terms) {
+        shift = add(shift, b.binary(Op::mul, b.cast(recompute(term), DType::i32),
+                                    b.integer(DType::i32, factor)));
+      }
+      const Value at_column_zero =
+          add(b.cast(begin(row_axis()), DType::i64), b.cast(shift, DType::i64));
+      const Value limit =
+          bound.limit != nullptr ? b.cast(recompute(bound.limit), DType::i64) : number(0);
+      using Limits = std::numeric_limits<std::int32_t>;
+      const Value least = bound.above ? add(limit, number(bound.margin)) : number(Limits::min());
+      const Value most =
+          bound.above ? number(Limits::max()) : subtract(limit, number(bound.margin));
+      low = b.binary(Op::max, low, subtract(least, at_column_zero));
+      high = b.binary(Op::min, high, subtract(add(most, number(1)), at_column_zero));
+    }
+    return {low, high};
+  }
+
+  void emit_body(Value column, bool in_interior) {
+    Builder& b = builder();
+    const Value origin = begin(row_axis());
+    const Value lane_offset = origin->dtype() == DType::i64 ? widen(lane()) : lane();
+    replace(body_.arguments.back(), add(add(origin, b.cast(column, origin->dtype())), lane_offset));
+    in_interior_ = in_interior;
+    rewrite_body(body_);
+    in_interior_ = false;
+    b.set_location(loop_.location);
+  }
+
+  // Runs whole vectors while they fit below the limit, and returns the column that it reached.
+  Value emit_full_vectors(Value column, Value limit) {
+    const Value last_start = subtract(limit, number(lanes_));
+    return builder().loop({column}, [&](const Values& at) -> Values {
+      builder().exit_if(builder().binary(Op::less, last_start, at[0]), at);
+      emit_body(at[0], true);
+      return {add(at[0], number(lanes_))};
+    })[0];
+  }
+
+  // Ranges start at multiples of the lane count, so rows of such a length have no tail.
+  [[nodiscard]] bool is_whole_vectors() const {
+    const auto extent = analysis::static_extent(loop_, row_axis());
+    return extent && *extent % lanes_ == 0;
+  }
+
+  void emit_masked_vector(Value column, Value stop) {
+    Builder& b = builder();
+    const Value left =
+        b.cast(b.binary(Op::min, subtract(stop, column), number(lanes_)), DType::i32);
+    const Value active = is_whole_vectors() ? b.boolean(true) : b.binary(Op::less, lane(), left);
+    b.when(active, [&] { emit_body(column, false); });
+  }
+
+  // Full vectors cover the interior. One masked body serves both borders and the tail.
+  void emit_row(Value start, Value stop) {
+    Builder& b = builder();
+    if (lanes_ == 1) {
+      emit_full_vectors(start, stop);
+      return;
+    }
+    const bool has_borders = !interior_.bounds.empty();
+    const bool has_full_body =
+        analysis::code_size(body_) <= (has_borders ? 8 : 1) * duplication_limit;
+    if (has_full_body && !has_borders) {
+      const Value reached = emit_full_vectors(start, stop);
+      if (!is_whole_vectors())
+        b.when(b.binary(Op::less, reached, stop), [&] { emit_masked_vector(reached, stop); });
+      return;
+    }
+    const std::pair<Value, Value> interior = interior_columns(stop);
+    b.loop({start}, [&](const Values& at) -> Values {
+      Value column = at[0];
+      if (has_full_body)
+        column = emit_full_vectors(
+            column, b.select(at_least(column, interior.first), interior.second, column));
+      b.exit_if(at_least(column, stop), {});
+      emit_masked_vector(column, stop);
+      return {add(column, number(lanes_))};
+    });
+  }
+
+  const Kernel& kernel_;
+  const Node& loop_;
+  const Region& body_;
+  int lanes_;
+  analysis::Interior interior_;
+  bool in_interior_ = false;
+};
+
+}  // namespace
+
+void schedule_ranges(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    if (!task.parallel) continue;
+    task.setup = build_task_setup(kernel, task);
+    task.graph = Scheduler(kernel, task).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

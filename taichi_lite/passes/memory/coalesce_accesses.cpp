@@ -1,0 +1,142 @@
+#include "taichi_lite/passes/memory/coalesce_accesses.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Reads move up to the first of their group and writes move down to the last. The limits bound
+// how long that keeps values in registers, and how many groups each access is compared with.
+constexpr std::size_t run_limit = 16;
+constexpr std::size_t open_limit = 64;
+
+// Reads or writes of one buffer that share a pointer and an offset, within straight-line code.
+struct Group {
+  const Node* first = nullptr;
+  const Node* last = nullptr;
+  std::map<std::int64_t, Values> members;  // by displacement
+  // The displacements that were written since the first read of a group of reads.
+  std::set<std::int64_t> overwritten;
+};
+
+bool shares_offset(const Node& left, const Node& right) {
+  return left.target == right.target && left.operands[0] == right.operands[0] &&
+         left.operands[1] == right.operands[1];
+}
+
+class Coalescer : public Rewriter {
+ public:
+  Coalescer(const Kernel& kernel, const Graph& graph, Variant variant)
+      : Rewriter(graph), kernel_(kernel), variant_(variant), group_of_(graph, nullptr) {}
+
+ private:
+  // Whether the group can still take members after this access, which is not one of them.
+  bool survives(Group& group, const Node& access) const {
+    const bool of_reads = group.first->op == Op::read;
+    if (of_reads && access.op == Op::read) return true;
+    if (!analysis::may_alias(kernel_, variant_, group.first->target, access.target)) return true;
+    if (!shares_offset(*group.first, access)) return false;
+    if (!of_reads) return !group.members.contains(access.immediate);
+    if (group_of_[&access] == nullptr) return false;
+    // The earlier writes of its group move down with it.
+    for (const auto& [displacement, writes] : group_of_[&access]->members) {
+      group.overwritten.insert(displacement);
+    }
+    return true;
+  }
+
+  static bool accepts(const Group& group, const Node& access) {
+    if (group.first->op != access.op || !shares_offset(*group.first, access)) return false;
+    if (group.overwritten.contains(access.immediate)) return false;
+    return group.members.size() < run_limit || group.members.contains(access.immediate);
+  }
+
+  void admit(const Node& access, std::vector<Group*>& open) {
+    Group* joined = nullptr;
+    if (access.op != Op::update && kernel_.buffer(access.target).kind != Buffer::Kind::local) {
+      const auto found =
+          std::ranges::find_if(open, [&](const Group* group) { return accepts(*group, access); });
+      joined =
+          found != open.end() ? *found : open.emplace_back(&groups_.emplace_back(Group{&access}));
+      joined->last = &access;
+      joined->members[access.immediate].push_back(&access);
+      group_of_[&access] = joined;
+    }
+    std::erase_if(open, [&](Group* group) { return group != joined && !survives(*group, access); });
+    if (open.size() > open_limit) open.erase(open.begin());
+  }
+
+  void rewrite_body(const Region& region) override {
+    std::vector<Group*> open;
+    for (const Node* node : region.body) {
+      if (analysis::is_access(*node)) {
+        admit(*node, open);
+      } else if (node->category() != Category::arithmetic && !is_pure_branch(*node)) {
+        open.clear();
+      }
+    }
+    Rewriter::rewrite_body(region);
+  }
+
+  static bool is_pure_branch(const Node& node) {
+    if (node.op != Op::branch) return false;
+    return std::ranges::all_of(node.regions, [](const Region& side) {
+      return std::ranges::all_of(side.body,
+                                 [](Value v) { return v->category() == Category::arithmetic; });
+    });
+  }
+
+  void emit_run(const Node& model, std::int64_t displacement,
+                const std::vector<const Values*>& run) {
+    Attributes attributes = model;
+    attributes.immediate = displacement;
+    Values operands = mapped(std::span(model.operands).first(3));
+    if (model.op == Op::write) {
+      for (const Values* writes : run) operands.push_back(mapped(writes->back()->operands[3]));
+      builder().append(Op::write, {}, std::move(operands), attributes);
+      return;
+    }
+    const std::vector<Type> types(run.size(), model.results[0]->type);
+    const Node* joined = builder().append(Op::read, {}, std::move(operands), attributes, {}, types);
+    for (std::size_t k = 0; k < run.size(); ++k) {
+      for (const Value read : *run[k]) replace(read->results[0], joined->results[k]);
+    }
+  }
+
+  void rewrite(const Node& node) override {
+    const Group* group = group_of_[&node];
+    if (group == nullptr) {
+      copy(node);
+      return;
+    }
+    if (&node != (node.op == Op::read ? group->first : group->last)) return;
+    std::vector<const Values*> run;
+    for (const auto& [displacement, accesses] : group->members) {
+      run.push_back(&accesses);
+      if (group->members.contains(displacement + 1)) continue;
+      emit_run(node, displacement + 1 - std::ssize(run), run);
+      run.clear();
+    }
+  }
+
+  const Kernel& kernel_;
+  Variant variant_;
+  std::deque<Group> groups_;
+  NodeMap<const Group*> group_of_;
+};
+
+}  // namespace
+
+void coalesce_accesses(Kernel& kernel, Variant variant) {
+  for (Task& task : kernel.tasks) task.graph = Coalescer(kernel, *task.graph, variant).run();
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,235 @@
+#include "taichi_lite/passes/memory/lower_layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/linear_form.h"
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// With larger constants split off, the rest of a 32-bit offset could wrap.
+constexpr std::int64_t displacement_limit = narrow_offset_limit / 2;
+
+// Joins the levels of an axis that follow one another in memory, and drops those of one cell.
+std::vector<Level> merge_levels(const std::vector<Level>& levels) {
+  std::vector<Level> merged;
+  for (const Level& level : levels) {
+    if (level.extent == 1) continue;
+    const auto outer = std::ranges::find_if(merged, [&](const Level& held) {
+      return held.axis == level.axis && held.divisor == level.divisor * level.extent &&
+             held.stride == level.stride * level.extent;
+    });
+    if (outer == merged.end()) {
+      merged.push_back(level);
+    } else {
+      *outer = {level.axis, level.divisor, outer->extent * level.extent, level.stride};
+    }
+  }
+  return merged;
+}
+
+// The distance in bytes from each component to the next, if it is always the same.
+std::optional<std::int64_t> component_spacing(const Buffer& buffer) {
+  const auto& all = buffer.components;
+  const std::int64_t spacing =
+      all.size() > 1 ? all[1].placement.offset - all[0].placement.offset : 0;
+  for (std::size_t k = 1; k < all.size(); ++k) {
+    if (all[k].parameter != all[0].parameter ||
+        all[k].placement.levels != all[0].placement.levels ||
+        all[k].placement.offset - all[k - 1].placement.offset != spacing) {
+      return std::nullopt;
+    }
+  }
+  return spacing;
+}
+
+// Sums multiples of indices, and keeps their constant parts apart.
+class Offset {
+ public:
+  Offset(Builder& builder, DType type) : b_(builder), type_(type), sum_(builder.integer(type, 0)) {}
+
+  // Indices are widened before anything multiplies them.
+  Value convert(Value index) {
+    if (type_ == DType::i64 && index->dtype() == DType::i32)
+      return b_.arithmetic(Op::index_cast, type_, {index});
+    return b_.cast(index, type_);
+  }
+
+  Value constant(std::int64_t value) { return b_.integer(type_, value); }
+  void add_constant(std::int64_t value, std::int64_t factor) {
+    displacement_ += static_cast<Bits>(value) * static_cast<Bits>(factor);
+  }
+
+  void add(Value index, std::int64_t stride) {
+    const analysis::LinearForm form = analysis::linear_form(convert(index), bit_width(type_));
+    Value rest = constant(0);
+    for (const auto& [term, coefficient] : form.terms) {
+      rest =
+          b_.binary(Op::add, rest, b_.binary(Op::mul, b_.cast(term, type_), constant(coefficient)));
+    }
+    sum_ = b_.binary(Op::add, sum_, b_.binary(Op::mul, rest, constant(stride)));
+    add_constant(form.constant, stride);
+  }
+
+  void add(Value index, Value stride) {
+    sum_ = b_.binary(Op::add, sum_, b_.binary(Op::mul, convert(index), b_.cast(stride, type_)));
+  }
+
+  std::pair<Value, std::int64_t> finish() {
+    const std::int64_t displacement = decode_integer(type_, displacement_ & bit_mask(type_));
+    if (displacement > -displacement_limit && displacement < displacement_limit)
+      return {sum_, displacement};
+    return {b_.binary(Op::add, sum_, constant(displacement)), 0};
+  }
+
+ private:
+  Builder& b_;
+  DType type_;
+  Value sum_;
+  Bits displacement_ = 0;
+};
+
+class LayoutLowerer : public Rewriter {
+ public:
+  LayoutLowerer(const Kernel& kernel, const Graph& graph, Variant variant)
+      : Rewriter(graph), kernel_(kernel), variant_(variant) {}
+
+ private:
+  void rewrite(const Node& node) override {
+    if (!analysis::is_access(node)) {
+      copy(node);
+      return;
+    }
+    const Values old = access(node, mapped(node.operands[0]));
+    if (!old.empty()) replace(&node, old[0]);
+  }
+
+  Value pointer_argument(int parameter) {
+    return builder().leaf(Op::argument, Type::pointer(),
+                          {.immediate = kernel_.parameter(parameter).slot});
+  }
+
+  Values access(const Node& node, Value component) {
+    const Buffer& buffer = kernel_.buffer(node.target);
+    const Values indices =
+        mapped(std::span(node.operands).subspan(1, static_cast<std::size_t>(buffer.rank)));
+    if (buffer.kind == Buffer::Kind::array) {
+      Offset offset(builder(), variant_.wide ? DType::i64 : DType::i32);
+      variant_.strided ? add_strided(offset, buffer, indices, component)
+                       : add_contiguous(offset, buffer, indices, component);
+      return emit(node, pointer_argument(buffer.parameter), offset);
+    }
+    const auto known = component->integer();
+    const auto spacing = known ? std::nullopt : component_spacing(buffer);
+    if (!known && !spacing) return access_by_cases(node, component, 0);
+
+    const auto chosen =
+        std::clamp<std::int64_t>(known.value_or(0), 0, std::ssize(buffer.components) - 1);
+    const auto& [parameter, placement] = buffer.components[static_cast<std::size_t>(chosen)];
+    const int size = byte_size(buffer.dtype);
+    const bool is_field = buffer.kind == Buffer::Kind::field;
+    const bool wide = is_field && kernel_.parameter(parameter).bytes / size >= narrow_offset_limit;
+    Offset offset(builder(), wide ? DType::i64 : DType::i32);
+    add_placed(offset, buffer, placement, indices);
+    if (spacing) offset.add(component, *spacing / size);
+    if (is_field) return emit(node, pointer_argument(parameter), offset);
+    if (buffer.kind == Buffer::Kind::scratch)
+      return emit(node, builder().leaf(Op::scratch_base, Type::pointer()), offset);
+    return emit(node, builder().leaf(Op::local_base, Type::pointer(), {.target = node.target}),
+                offset);
+  }
+
+  // Picks a component at run time where they are laid out apart from one another.
+  Values access_by_cases(const Node& node, Value component, int first) {
+    const Value number = builder().integer(DType::i32, first);
+    if (first + 1 == kernel_.buffer(node.target).element.count()) return access(node, number);
+    return builder().branch(
+        builder().binary(Op::equal, component, number), [&] { return access(node, number); },
+        [&] { return access_by_cases(node, component, first + 1); });
+  }
+
+  void add_placed(Offset& offset, const Buffer& buffer, const Placement& placement,
+                  const Values& indices) {
+    Builder& b = builder();
+    const int size = byte_size(buffer.dtype);
+    offset.add_constant(placement.offset / size, 1);
+    for (const Level& level : merge_levels(placement.levels)) {
+      const auto axis = static_cast<std::size_t>(level.axis);
+      const bool outermost = level.divisor * level.extent >= buffer.extents[axis];
+      if (outermost && level.divisor == 1) {
+        offset.add(indices[axis], level.stride / size);
+        offset.add_constant(-buffer.origin[axis], level.stride / size);
+        continue;
+      }
+      Value cell =
+          b.binary(Op::sub, offset.convert(indices[axis]), offset.constant(buffer.origin[axis]));
+      const DType type = unsigned_integer(bit_width(cell->dtype()));
+      cell = b.binary(Op::floor_div, b.cast(cell, type), b.integer(type, level.divisor));
+      if (!outermost) cell = b.binary(Op::floor_mod, cell, b.integer(type, level.extent));
+      offset.add(cell, level.stride / size);
+    }
+  }
+
+  void add_contiguous(Offset& offset, const Buffer& buffer, const Values& indices,
+                      Value component) {
+    Builder& b = builder();
+    const Parameter& parameter = kernel_.parameter(buffer.parameter);
+    Values strides(indices.size(), offset.constant(buffer.element.count()));
+    for (int axis = buffer.rank - 1; axis > 0; --axis) {
+      const auto k = static_cast<std::size_t>(axis);
+      const Value extent =
+          b.cast(b.argument(DType::i64, parameter.extent_slot(axis)), strides[k]->dtype());
+      strides[k - 1] = b.binary(Op::mul, strides[k], extent);
+    }
+    for (std::size_t axis = 0; axis + 1 < indices.size(); ++axis)
+      offset.add(indices[axis], strides[axis]);
+    if (!indices.empty()) offset.add(indices.back(), buffer.element.count());
+    offset.add(component, 1);
+  }
+
+  void add_strided(Offset& offset, const Buffer& buffer, Values indices, Value component) {
+    Builder& b = builder();
+    const Value columns = b.integer(DType::i32, buffer.element.columns);
+    if (buffer.element.rank > 0) indices.push_back(b.binary(Op::div, component, columns));
+    if (buffer.element.rank > 1) indices.push_back(b.binary(Op::rem, component, columns));
+    for (int axis = 0; axis < std::ssize(indices); ++axis) {
+      offset.add(indices[static_cast<std::size_t>(axis)],
+                 b.argument(DType::i64, kernel_.parameter(buffer.parameter).stride_slot(axis)));
+    }
+  }
+
+  // Returns the value that the access gives, if any.
+  Values emit(const Node& node, Value pointer, Offset& offset) {
+    Builder& b = builder();
+    const auto [variable, displacement] = offset.finish();
+    Attributes attributes = node;
+    attributes.immediate = displacement;
+    Values operands = {pointer, variable};
+    if (node.op != Op::atomic) operands.push_back(b.boolean(true));
+    const auto data = std::span(node.operands)
+                          .subspan(static_cast<std::size_t>(kernel_.buffer(node.target).rank) + 1);
+    for (const Value value : data) operands.push_back(mapped(value));
+    if (node.op == Op::load)
+      return b.append(Op::read, {}, operands, attributes, {}, {node.type})->results;
+    if (node.op == Op::atomic) return {b.append(Op::update, node.type, operands, attributes)};
+    b.append(Op::write, {}, operands, attributes);
+    return {};
+  }
+
+  const Kernel& kernel_;
+  Variant variant_;
+};
+
+}  // namespace
+
+void lower_layout(Kernel& kernel, Variant variant) {
+  for (Task& task : kernel.tasks) task.graph = LayoutLowerer(kernel, *task.graph, variant).run();
+}
+
+}  // namespace taichi_lite::passes

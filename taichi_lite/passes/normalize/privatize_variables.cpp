@@ -1,0 +1,252 @@
+#include "taichi_lite/passes/normalize/privatize_variables.h"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Pairs of a variable and an index into it.
+using Elements = std::set<std::pair<int, std::int64_t>>;
+
+constexpr std::int64_t most_trips = 512;
+constexpr int depth_limit = 4;
+
+using analysis::is_variable_access;
+
+// What one parallel loop does with the outer variables that it assigns.
+class LoopSurvey {
+ public:
+  LoopSurvey(const Kernel& kernel, const Node& loop, const std::set<int>& outer) : kernel_(kernel) {
+    walk(loop.regions[0], [&](const Node& node) {
+      if (node.op == Op::set && outer.contains(node.target)) private_.insert(node.target);
+      if (node.op != Op::set && node.op != Op::modify) return;
+      const auto [entry, is_first] = only_values_.emplace(node.target, node.operands[1]);
+      if (!is_first || node.op == Op::modify || outer.contains(node.target) ||
+          kernel.variables[node.target].size > 1)
+        entry->second = nullptr;
+    });
+    if (!private_.empty()) follow(loop.regions[0], always_assigned_);
+    walk(loop.regions[0], [&](const Node& node) {
+      if (node.op == Op::set && private_.contains(node.target) && !covers(always_assigned_, node))
+        seldom_assigned_.insert(node.target);
+    });
+  }
+
+  // Those of which no iteration reads what it has not assigned itself.
+  [[nodiscard]] const std::set<int>& private_variables() const { return private_; }
+  // Whether every iteration assigns all the elements that any does, and those elements.
+  [[nodiscard]] bool is_always_assigned(int variable) const {
+    return !seldom_assigned_.contains(variable);
+  }
+  [[nodiscard]] const Elements& always_assigned() const { return always_assigned_; }
+
+ private:
+  // The value of an index in the trips that are being followed.
+  [[nodiscard]] std::optional<std::int64_t> evaluate(Value value, int depth = 0) const {
+    if (const auto trip = trips_.find(value); trip != trips_.end()) return trip->second;
+    if (trips_.empty() || depth == depth_limit) return value->integer();
+    if (value->op == Op::get) {
+      // A loop's variable is a copy of its counter.
+      const auto only = only_values_.find(value->target);
+      if (only != only_values_.end() && trips_.contains(only->second))
+        return trips_.at(only->second);
+    }
+    if (value->op != Op::add && value->op != Op::mul) return value->integer();
+    const auto left = evaluate(value->operands[0], depth + 1);
+    const auto right = evaluate(value->operands[1], depth + 1);
+    if (!left || !right || std::max(std::abs(*left), std::abs(*right)) > most_trips)
+      return std::nullopt;
+    return value->op == Op::add ? *left + *right : *left * *right;
+  }
+
+  // A short loop with constant bounds is followed trip by trip, since it may fill a vector.
+  void follow_loop(const Node& loop, Elements& assigned) {
+    const Region& body = loop.regions[0];
+    const auto counter = analysis::find_counter(loop);
+    const std::int64_t begin = counter ? counter->begin->integer().value_or(-1) : -1;
+    const std::int64_t end = counter ? counter->end->integer().value_or(0) : 0;
+    if (begin < 0 || end <= begin || end > trips_left_ ||
+        std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+      follow(body, assigned, true);
+      return;
+    }
+    trips_left_ -= end - begin;
+    for (std::int64_t trip = begin; trip < end; ++trip) {
+      trips_[counter->index] = trip;
+      follow(body, assigned, false);
+    }
+    trips_.erase(counter->index);
+  }
+
+  [[nodiscard]] bool covers(const Elements& assigned, const Node& access) const {
+    if (const auto index = evaluate(access.operands[0]))
+      return assigned.contains({access.target, *index});
+    return std::distance(assigned.lower_bound({access.target, 0}),
+                         assigned.lower_bound({access.target + 1, 0})) ==
+           kernel_.variables[access.target].size;
+  }
+
+  void follow_access(const Node& node, Elements& assigned) {
+    const auto index = evaluate(node.operands[0]);
+    if (node.op != Op::set) {
+      if (!covers(assigned, node)) private_.erase(node.target);
+    } else if (index && *index >= 0 && *index < kernel_.variables[node.target].size) {
+      assigned.emplace(node.target, *index);
+    }
+  }
+
+  // Adds the elements that the region surely assigns. In a loop that `may_exit` early, those are
+  // the ones before its first exit.
+  void follow(const Region& region, Elements& assigned, bool may_exit = true) {
+    std::optional<Elements> at_exit;
+    for (const Node* node : region.body) {
+      if (is_variable_access(*node) && private_.contains(node->target)) {
+        follow_access(*node, assigned);
+      } else if (node->op == Op::exit_if && may_exit && !at_exit) {
+        at_exit = assigned;
+      } else if (node->op == Op::loop) {
+        follow_loop(*node, assigned);
+      } else if (node->op == Op::branch) {
+        Elements otherwise = assigned;
+        follow(node->regions[0], assigned);
+        follow(node->regions[1], otherwise);
+        std::erase_if(assigned, [&](const auto& element) { return !otherwise.contains(element); });
+      }
+    }
+    if (at_exit) assigned = std::move(*at_exit);
+  }
+
+  const Kernel& kernel_;
+  std::set<int> private_;
+  std::set<int> seldom_assigned_;
+  Elements always_assigned_;
+  std::map<int, Value> only_values_;     // of the scalars that are assigned once, or else null
+  std::map<Value, std::int64_t> trips_;  // of the loops that are being followed, by counter
+  std::int64_t trips_left_ = most_trips;
+};
+
+class VariablePrivatizer : public Rewriter {
+ public:
+  VariablePrivatizer(Kernel& kernel, const Graph& graph) : Rewriter(graph), kernel_(kernel) {
+    std::set<int> outer;
+    for (const Node* top : graph.root.body) {
+      if (top->op == Op::declare) outer.insert(top->target);
+      if (top->op != Op::parallel) continue;
+      LoopSurvey survey(kernel, *top, outer);
+      if (!survey.private_variables().empty()) surveys_.emplace(top, std::move(survey));
+    }
+    for (const Node* top : graph.root.body) {
+      const auto survey = surveys_.find(top);
+      walk(Region{.body = {top}}, [&](const Node& node) {
+        if (node.op != Op::get && node.op != Op::modify) return;
+        if (survey == surveys_.end() || !survey->second.private_variables().contains(node.target))
+          last_read_[node.target] = node.id;
+      });
+    }
+  }
+
+  [[nodiscard]] bool has_work() const { return !surveys_.empty(); }
+
+ private:
+  struct Copy {
+    int variable;
+    bool is_read_later;
+    bool is_always_assigned;
+  };
+
+  void rewrite(const Node& node) override {
+    if (const auto survey = surveys_.find(&node); survey != surveys_.end()) {
+      rewrite_parallel(node, survey->second);
+    } else if (is_variable_access(node) && copies_.contains(node.target)) {
+      rewrite_access(node, copies_.at(node.target));
+    } else {
+      copy(node);
+    }
+  }
+
+  Value get(int variable, Value index) {
+    return builder().append(Op::get, Type::of(kernel_.variables[variable].dtype), {index},
+                            {.target = variable});
+  }
+
+  void write_back(int original, Value index) {
+    builder().append(Op::set, {}, {index, get(copies_.at(original).variable, index)},
+                     {.target = original});
+  }
+
+  void rewrite_access(const Node& node, const Copy& own) {
+    Attributes attributes = node;
+    attributes.target = own.variable;
+    replace(&node, builder().append(node.op, node.type, mapped(node.operands), attributes));
+    // The last iteration may assign nothing, so each has to pass its value on.
+    if (node.op != Op::get && own.is_read_later && !own.is_always_assigned)
+      write_back(node.target, mapped(node.operands[0]));
+  }
+
+  Value is_last_iteration(const Node& loop) {
+    Builder& b = builder();
+    Value all = b.boolean(true);
+    const Values& indices = loop.regions[0].arguments;
+    for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+      const Value end = mapped(loop.operands[(2 * axis) + 1]);
+      const Value last = analysis::counts_down(loop, axis)
+                             ? mapped(loop.operands[2 * axis])
+                             : b.binary(Op::sub, end, b.integer(end->dtype(), 1));
+      all = b.binary(Op::bit_and, all, b.binary(Op::equal, mapped(indices[axis]), last));
+    }
+    return all;
+  }
+
+  void rewrite_parallel(const Node& loop, const LoopSurvey& survey) {
+    Builder& b = builder();
+    const Region& body = loop.regions[0];
+    b.open_region();
+    for (const Value index : body.arguments) replace(index, b.add_region_argument(index->type));
+    for (const int original : survey.private_variables()) {
+      const int own = static_cast<int>(kernel_.variables.size());
+      kernel_.variables.push_back(kernel_.variables[original]);
+      // Nodes are numbered in order of definition, and a loop after all that it holds.
+      copies_[original] = {own, last_read_[original] > loop.id,
+                           survey.is_always_assigned(original)};
+      b.append(Op::declare, {}, {}, {.target = own});
+    }
+    rewrite_body(body);
+    b.set_location(loop.location);
+    b.when(is_last_iteration(loop), [&] {
+      for (const auto& [original, index] : survey.always_assigned()) {
+        const auto own = copies_.find(original);
+        if (own != copies_.end() && own->second.is_read_later && own->second.is_always_assigned)
+          write_back(original, b.integer(DType::i32, index));
+      }
+    });
+    b.append(Op::parallel, {}, mapped(loop.operands), loop, {b.close_region()});
+    copies_.clear();
+  }
+
+  Kernel& kernel_;
+  std::map<const Node*, LoopSurvey> surveys_;
+  std::map<int, int> last_read_;  // of each variable, as a node's number
+  std::map<int, Copy> copies_;    // of the open parallel loop, by original
+};
+
+}  // namespace
+
+void privatize_variables(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    VariablePrivatizer privatizer(kernel, *task.graph);
+    if (privatizer.has_work()) task.graph = privatizer.run();
+  }
+}
+
+}  // namespace taichi_lite::passes

@@ -1,0 +1,270 @@
+#include "taichi_lite/passes/normalize/promote_variables.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/memory/internal_buffers.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Up to this size, a chain of selects serves a run-time index better than memory does.
+constexpr int worthwhile_select_chain = 16;
+
+using analysis::is_variable_access;
+
+class Promoter : public Rewriter {
+ public:
+  Promoter(Kernel& kernel, const Graph& graph, int select_chain_limit)
+      : Rewriter(graph), kernel_(kernel), homes_(kernel.variables.size()) {
+    choose_homes(select_chain_limit);
+  }
+
+ private:
+  struct Home {
+    int buffer = -1;  // or else it lives in `values_`
+    std::size_t first = 0;
+    bool indexed = false;
+    bool outermost = false;
+    bool shared = false;
+  };
+  // Positions in `values_`, with what they hold.
+  using Changes = std::map<std::size_t, Value>;
+
+  Home& home(const Node& node) { return homes_[static_cast<std::size_t>(node.target)]; }
+  const Variable& variable(const Node& node) {
+    return kernel_.variables[static_cast<std::size_t>(node.target)];
+  }
+
+  void choose_homes(int select_chain_limit) {
+    walk(source().root, [&](const Node& node) {
+      if (is_variable_access(node) && !node.operands[0]->is_constant()) home(node).indexed = true;
+    });
+    bool has_tasks = false;
+    for (const Node* top : source().root.body) {
+      if (top->op == Op::declare) home(*top).outermost = true;
+      if (top->op != Op::parallel) continue;
+      has_tasks = true;
+      walk(top->regions[0], [&](const Node& node) {
+        if ((node.op == Op::set || node.op == Op::modify) && home(node).outermost)
+          home(node).shared = true;
+      });
+    }
+    for (std::size_t k = 0; k < homes_.size(); ++k) {
+      const auto& [name, type, size] = kernel_.variables[k];
+      Home& chosen = homes_[k];
+      const bool in_memory = chosen.indexed && size > select_chain_limit;
+      if (chosen.shared || (in_memory && chosen.outermost && has_tasks)) {
+        chosen.buffer = add_scratch_buffer(kernel_, name, type, size);
+      } else if (in_memory) {
+        chosen.buffer = add_local_buffer(kernel_, name, type, size);
+      } else {
+        chosen.first = values_.size();
+        values_.resize(values_.size() + static_cast<std::size_t>(size), nullptr);
+      }
+    }
+  }
+
+  void rewrite(const Node& node) override {
+    if (node.op == Op::declare || is_variable_access(node)) {
+      home(node).buffer >= 0 ? rewrite_in_memory(node) : rewrite_in_values(node);
+    } else if (node.op == Op::branch) {
+      rewrite_branch(node);
+    } else if (node.op == Op::loop) {
+      rewrite_loop(node);
+    } else if (node.op == Op::exit_if) {
+      Values results = mapped(std::span(node.operands).subspan(1));
+      for (const std::size_t position : carried_) results.push_back(values_[position]);
+      builder().exit_if(mapped(node.operands[0]), std::move(results));
+    } else if (node.op == Op::parallel) {
+      const std::size_t mark = journal_.size();
+      copy(node);
+      undo(mark);
+    } else {
+      copy(node);
+    }
+  }
+
+  void clear(int buffer, const Variable& cleared) {
+    Builder& b = builder();
+    b.loop({b.integer(DType::i32, 0)}, [&](const Values& index) -> Values {
+      b.append(Op::store, {}, {index[0], b.constant(cleared.dtype, 0)}, {.target = buffer});
+      const Value next = b.binary(Op::add, index[0], b.integer(DType::i32, 1));
+      b.exit_if(b.binary(Op::equal, next, b.integer(DType::i32, cleared.size)), {});
+      return {next};
+    });
+  }
+
+  void rewrite_in_memory(const Node& node) {
+    Builder& b = builder();
+    Attributes access = node;
+    access.target = home(node).buffer;
+    const bool is_local = kernel_.buffer(access.target).kind == Buffer::Kind::local;
+    if (node.op == Op::declare) {
+      // Scratch starts every launch at zero.
+      if (is_local) clear(access.target, variable(node));
+      return;
+    }
+    Values operands = mapped(node.operands);
+    // A stray index must not reach the stack or another variable.
+    const Value last = b.integer(DType::u32, variable(node).size - 1);
+    operands[0] = b.cast(b.binary(Op::min, b.cast(operands[0], DType::u32), last), DType::i32);
+    if (node.op == Op::modify && is_local) {
+      const Value old = b.append(Op::load, node.type, {operands[0]}, {.target = access.target});
+      const Value next = apply_atomic(b, node.atomic, old, std::span(operands).subspan(1));
+      b.append(Op::store, {}, {operands[0], next}, {.target = access.target});
+      replace(&node, old);
+      return;
+    }
+    constexpr std::array accesses = {Op::load, Op::store, Op::atomic};
+    const Op op = accesses[static_cast<std::size_t>(node.op) - static_cast<std::size_t>(Op::get)];
+    replace(&node, b.append(op, node.type, std::move(operands), access));
+  }
+
+  void assign(std::size_t position, Value value) {
+    journal_.emplace_back(position, std::exchange(values_[position], value));
+  }
+
+  // Calls `visit(position, condition)` for each element that the index may pick.
+  template <typename Visitor>
+  void for_each_candidate(const Node& node, Value index, const Visitor& visit) {
+    const int size = variable(node).size;
+    if (const auto known = index->integer()) {
+      const auto element = static_cast<std::size_t>(std::clamp<std::int64_t>(*known, 0, size - 1));
+      visit(home(node).first + element, builder().boolean(true));
+      return;
+    }
+    for (int k = 0; k < size; ++k) {
+      visit(home(node).first + static_cast<std::size_t>(k),
+            builder().binary(Op::equal, index, builder().integer(DType::i32, k)));
+    }
+  }
+
+  void rewrite_in_values(const Node& node) {
+    Builder& b = builder();
+    if (node.op == Op::declare) {
+      for (int k = 0; k < variable(node).size; ++k) {
+        assign(home(node).first + static_cast<std::size_t>(k), b.constant(variable(node).dtype, 0));
+      }
+      return;
+    }
+    const Values operands = mapped(node.operands);
+    Value old = nullptr;
+    if (node.op != Op::set) {
+      for_each_candidate(node, operands[0], [&](std::size_t position, Value picked) {
+        old = old == nullptr ? values_[position] : b.select(picked, values_[position], old);
+      });
+      replace(&node, old);
+    }
+    if (node.op == Op::get) return;
+    const Value next = node.op == Op::set
+                           ? operands[1]
+                           : apply_atomic(b, node.atomic, old, std::span(operands).subspan(1));
+    for_each_candidate(node, operands[0], [&](std::size_t position, Value picked) {
+      assign(position, b.select(picked, next, values_[position]));
+    });
+  }
+
+  // Takes back the assignments since the mark, and returns those to variables that still exist.
+  Changes undo(std::size_t mark) {
+    Changes changes;
+    for (; journal_.size() > mark; journal_.pop_back()) {
+      const auto [position, earlier] = journal_.back();
+      changes.emplace(position, std::exchange(values_[position], earlier));
+    }
+    std::erase_if(changes, [&](const auto& change) { return values_[change.first] == nullptr; });
+    return changes;
+  }
+
+  template <typename Positions>
+  void take_results(const Node& node, const Values& results, const Positions& positions) {
+    replace(node.results, results);
+    std::size_t next = node.results.size();
+    for (const std::size_t position : positions) assign(position, results[next++]);
+  }
+
+  void rewrite_branch(const Node& node) {
+    const std::size_t mark = journal_.size();
+    std::array<Region, 2> sides;
+    std::array<Changes, 2> changes;
+    std::set<std::size_t> changed;
+    for (std::size_t side = 0; side < 2; ++side) {
+      sides[side] = copy_region(node.regions[side]);
+      changes[side] = undo(mark);
+      for (const auto& [position, value] : changes[side]) changed.insert(position);
+    }
+    for (std::size_t side = 0; side < 2; ++side) {
+      for (const std::size_t position : changed) {
+        sides[side].yields.push_back(
+            changes[side].emplace(position, values_[position]).first->second);
+      }
+    }
+    take_results(
+        node, builder().branch(mapped(node.operands[0]), std::move(sides[0]), std::move(sides[1])),
+        changed);
+  }
+
+  // The elements of variables from outside a loop that it may assign.
+  std::set<std::size_t> assigned_in(const Region& body) {
+    std::set<std::size_t> positions;
+    walk(body, [&](const Node& node) {
+      if (node.op != Op::set && node.op != Op::modify) return;
+      if (home(node).buffer >= 0 || values_[home(node).first] == nullptr) return;
+      const int size = variable(node).size;
+      const auto known = node.operands[0]->integer();
+      for (int k = known ? static_cast<int>(std::clamp<std::int64_t>(*known, 0, size - 1)) : 0;
+           k < size; ++k) {
+        positions.insert(home(node).first + static_cast<std::size_t>(k));
+        if (known) break;
+      }
+    });
+    return positions;
+  }
+
+  void rewrite_loop(const Node& node) {
+    const Region& body = node.regions[0];
+    const std::size_t mark = journal_.size();
+    auto outer = std::exchange(carried_, assigned_in(body));
+    Values initial = mapped(node.operands);
+    for (const std::size_t position : carried_) initial.push_back(values_[position]);
+    Values results = builder().loop(std::move(initial), [&](const Values& arguments) {
+      replace(body.arguments, arguments);
+      std::size_t next = body.arguments.size();
+      for (const std::size_t position : carried_) assign(position, arguments[next++]);
+      rewrite_body(body);
+      Values yields = mapped(body.yields);
+      for (const std::size_t position : carried_) yields.push_back(values_[position]);
+      return yields;
+    });
+    undo(mark);
+    // A loop with no exit has no results, and nothing after it runs.
+    if (!results.empty()) take_results(node, results, carried_);
+    carried_ = std::move(outer);
+  }
+
+  Kernel& kernel_;
+  std::vector<Home> homes_;
+  Values values_;  // the current value of each element; null outside its variable's life
+  std::vector<std::pair<std::size_t, Value>> journal_;  // what each assignment overwrote
+  std::set<std::size_t> carried_;                       // by the innermost loop
+};
+
+}  // namespace
+
+void promote_variables(Kernel& kernel) { promote_variables_up_to(kernel, worthwhile_select_chain); }
+
+void promote_variables_up_to(Kernel& kernel, int select_chain_limit) {
+  for (Task& task : kernel.tasks) {
+    task.graph = Promoter(kernel, *task.graph, select_chain_limit).run();
+  }
+  kernel.variables.clear();
+}
+
+}  // namespace taichi_lite::passes
