@@ -1,4 +1,4 @@
-"""The kernels that aot_twin.py times."""
+"""The kernels that aot_versus_jit.py times."""
 
 # A kernel's source is typed by the tracer, not by Python.
 # mypy: ignore-errors

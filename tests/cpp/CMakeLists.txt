@@ -5,7 +5,7 @@ add_executable(taichi_lite_tests ${sources})
 target_include_directories(taichi_lite_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(taichi_lite_tests SYSTEM PRIVATE ${TAICHI_LITE_JSON_INCLUDE_DIR})
 set_source_files_properties(module_damage.cpp PROPERTIES COMPILE_DEFINITIONS
-  TAICHI_LITE_SAVED_MODULES="${PROJECT_SOURCE_DIR}/tests/python/saved_modules")
+  TAICHI_LITE_SAVED_MODULES="${PROJECT_SOURCE_DIR}/tests/python/aot/saved_modules")
 target_compile_definitions(taichi_lite_tests PRIVATE
   TAICHI_LITE_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 # The tests spend their time in the libraries, and Catch2's macros are slow to optimise.

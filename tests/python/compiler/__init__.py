@@ -1,0 +1,1 @@
+"""Optimisations and code generation change no result, and `ti.inspect` shows what they did."""

@@ -1,0 +1,59 @@
+// Compiles only if runtime/cuda/driver.h agrees with NVIDIA's cuda.h. test_header.py runs it.
+
+#include <cuda.h>
+
+#include <string_view>
+#include <type_traits>
+
+#include "driver.h"
+
+namespace taichi_lite::cuda {
+
+template <typename Ours>
+struct Translate {
+  using type = Ours;
+};
+
+template <typename Ours>
+using Theirs = Translate<Ours>::type;
+
+#define SAME_TYPE(ours, theirs)                                                               \
+  static_assert(                                                                              \
+      sizeof(ours) == sizeof(theirs) && std::is_pointer_v<ours> == std::is_pointer_v<theirs>, \
+      #ours " is passed differently from " #theirs);                                          \
+  template <>                                                                                 \
+  struct Translate<ours> {                                                                    \
+    using type = theirs;                                                                      \
+  }
+
+SAME_TYPE(Status, CUresult);
+SAME_TYPE(DeviceAttribute, CUdevice_attribute);
+SAME_TYPE(JitOption, CUjit_option);
+SAME_TYPE(ContextHandle, CUcontext);
+SAME_TYPE(ModuleHandle, CUmodule);
+SAME_TYPE(FunctionHandle, CUfunction);
+SAME_TYPE(StreamHandle, CUstream);
+
+template <typename Pointee>
+struct Translate<Pointee*> {
+  using type = Theirs<Pointee>*;
+};
+
+template <typename Returned, typename... Parameters>
+struct Translate<Returned(Parameters...)> {
+  using type = Theirs<Returned>(Theirs<Parameters>...);
+};
+
+#define QUOTE(text) #text
+#define EXPAND_AND_QUOTE(text) QUOTE(text)
+
+// A name that the header redefines is that of an older function, which the library still exports.
+#define CHECK_FUNCTION(member, symbol, ...)                                            \
+  static_assert(std::string_view(#symbol) == EXPAND_AND_QUOTE(symbol),                 \
+                #symbol " has been superseded");                                       \
+  static_assert(std::is_same_v<Theirs<decltype(Driver::member)>, decltype(&::symbol)>, \
+                #symbol " has another signature");
+
+TAICHI_LITE_CUDA_FUNCTIONS(CHECK_FUNCTION)
+
+}  // namespace taichi_lite::cuda

@@ -1,0 +1,1 @@
+"""The example programs give the right answers."""

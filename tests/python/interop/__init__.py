@@ -1,0 +1,1 @@
+"""Arrays that belong to NumPy, PyTorch and other libraries."""

@@ -1,0 +1,1 @@
+"""What a kernel may say, and what that means."""

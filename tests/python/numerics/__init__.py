@@ -1,0 +1,1 @@
+"""How exact floating-point results are."""

@@ -1,0 +1,1 @@
+"""The op library and the parallel algorithms."""

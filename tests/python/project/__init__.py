@@ -1,0 +1,1 @@
+"""The repository itself: its layout, its docs and its benchmarks."""

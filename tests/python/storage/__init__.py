@@ -1,0 +1,1 @@
+"""Fields, ndarrays and their layouts."""

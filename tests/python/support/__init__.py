@@ -1,0 +1,1 @@
+"""Reference implementations, checkers and generators of random programs, for the tests."""
