@@ -6,7 +6,6 @@
 #include <functional>
 #include <iterator>
 #include <numeric>
-#include <ranges>
 #include <string>
 #include <utility>
 
@@ -47,26 +46,13 @@ void check_indices(const FieldView& view, std::span<const std::int64_t> indices)
 
 // Whether each element's scalars lie side by side, so that one pass can move them all.
 bool is_packed(const FieldView& view) {
-  const FieldView::Component& first = view.components.front();
-  std::int64_t offset = first.placement.offset;
-  for (const FieldView::Component& component : view.components) {
-    if (component.memory != first.memory || component.placement.offset != offset ||
-        component.placement.levels != first.placement.levels) {
-      return false;
-    }
-    offset += byte_size(view.dtype);
-  }
-  return true;
+  const int size = byte_size(view.dtype);
+  return component_spacing(view.components, size) == size;
 }
 
 bool is_contiguous(const FieldView& view) {
-  const std::vector<Level>& levels = view.components.front().placement.levels;
-  std::int64_t stride = std::int64_t{view.element.count()} * byte_size(view.dtype);
-  for (const Level& level : std::views::reverse(levels)) {
-    if (level.stride != stride) return false;
-    stride *= level.extent;
-  }
-  return is_packed(view) && std::ranges::is_sorted(levels, {}, &Level::axis);
+  const std::int64_t element_bytes = std::int64_t{view.element.count()} * byte_size(view.dtype);
+  return view.components.front().placement.is_contiguous(element_bytes) && is_packed(view);
 }
 
 std::int64_t total_bytes(const FieldView& view) {
@@ -78,14 +64,6 @@ std::byte* gpu_block(const FieldView& view) {
   if (view.device->arch() == Arch::x64 || !is_contiguous(view)) return nullptr;
   const FieldView::Component& first = view.components.front();
   return first.memory->address() + first.placement.offset;
-}
-
-// The outermost level that divides the axis, or null if that has one index.
-Level* top_level(Placement& placement, std::size_t axis) {
-  const auto found = std::ranges::find_if(placement.levels, [&](const Level& level) {
-    return std::cmp_equal(level.axis, axis) && level.extent > 1;
-  });
-  return found == placement.levels.end() ? nullptr : &*found;
 }
 
 // The host's side of a transfer.
@@ -106,14 +84,11 @@ void transfer_run(const FieldView& view, const FieldView::Component& component, 
   for (std::size_t axis = view.extents.size(); axis-- > 0; stride *= view.extents[axis]) {
     host_strides[axis] = stride;
   }
-  std::vector<StridedCopy::Loop> loops;
-  HostPass pass{.address = component.memory->address() + component.placement.offset,
-                .bytes = std::int64_t{scalars} * size};
-  for (const Level& level : component.placement.levels) {
-    loops.push_back({level.extent, level.stride,
-                     level.divisor * host_strides[static_cast<std::size_t>(level.axis)]});
-    pass.bytes += (level.extent - 1) * level.stride;
-  }
+  const Placement& placement = component.placement;
+  HostPass pass{
+      .address = component.memory->address() + placement.offset,
+      .bytes = placement.last_offset() - placement.offset + (std::int64_t{scalars} * size)};
+  std::vector<StridedCopy::Loop> loops = placement.loops_from(host_strides);
   loops.push_back({scalars, size, host.scalar_stride});
   if (direction == Direction::to_host) {
     for (StridedCopy::Loop& loop : loops) std::swap(loop.target_stride, loop.source_stride);
@@ -183,9 +158,8 @@ FieldView FieldView::around(const Box& box) const {
   FieldView part = *this;
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
     std::int64_t block = 1;
-    for (Component& component : part.components) {
-      if (const Level* top = top_level(component.placement, axis))
-        block = std::lcm(block, top->divisor);
+    for (const Component& component : components) {
+      block = std::lcm(block, component.placement.block_extent(static_cast<int>(axis)));
     }
     const std::int64_t first = (box[axis].first - origin[axis]) / block * block;
     const std::int64_t end = (box[axis].second - origin[axis] + block - 1) / block * block;
@@ -193,10 +167,7 @@ FieldView FieldView::around(const Box& box) const {
     part.origin[axis] += first;
     part.extents[axis] = end - first;
     for (Component& component : part.components) {
-      Level* top = top_level(component.placement, axis);
-      if (top == nullptr) continue;
-      component.placement.offset += first / top->divisor * top->stride;
-      top->extent = (end - first) / top->divisor;
+      component.placement.slice(static_cast<int>(axis), first, end);
     }
   }
   return part;
@@ -209,12 +180,7 @@ std::byte* FieldView::address(std::span<const std::int64_t> indices, int compone
                 concatenate("a ", describe(dtype, element), " has no component ", component));
   }
   const auto& [memory, placement] = components[static_cast<std::size_t>(component)];
-  std::int64_t offset = placement.offset;
-  for (const Level& level : placement.levels) {
-    const auto axis = static_cast<std::size_t>(level.axis);
-    offset += (indices[axis] - origin[axis]) / level.divisor % level.extent * level.stride;
-  }
-  return memory->address() + offset;
+  return memory->address() + placement.offset_of(indices, origin);
 }
 
 Bits FieldView::read(std::span<const std::int64_t> indices, int component) const {

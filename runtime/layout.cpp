@@ -97,10 +97,6 @@ std::vector<Layout::Measure> Layout::measure() const {
 
 std::int64_t Layout::bytes() const { return measure().front().total; }
 
-std::int64_t Layout::cell_bytes(NodeId node) const {
-  return measure().at(static_cast<std::size_t>(node)).cell;
-}
-
 Placement Layout::placement(NodeId leaf) const {
   expect(at(leaf).kind == Kind::leaf, "only a leaf has a placement");
   const std::vector<Measure> measures = measure();

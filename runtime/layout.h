@@ -34,9 +34,8 @@ class Layout {
   // follow the same order.
   [[nodiscard]] std::vector<std::int64_t> extents(NodeId node) const;
 
-  // All three throw an Error of kind `out_of_memory` if a size exceeds 63 bits.
+  // Both throw an Error of kind `out_of_memory` if a size exceeds 63 bits.
   [[nodiscard]] std::int64_t bytes() const;
-  [[nodiscard]] std::int64_t cell_bytes(NodeId node) const;
   [[nodiscard]] Placement placement(NodeId leaf) const;
 
  private:

@@ -9,6 +9,7 @@
 #include "bindings.h"
 #include "gil.h"
 #include "launcher.h"
+#include "level_caster.h"
 #include "taichi_lite/codegen/aot/exporter.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
 
@@ -98,12 +99,8 @@ py::list fields_of(const aot::LoadedModule& module) {
   for (const FieldView& field : module.fields) {
     py::list components;
     for (const auto& [memory, placement] : field.components) {
-      py::list levels;
-      for (const Level& level : placement.levels) {
-        levels.append(py::make_tuple(level.axis, level.divisor, level.extent, level.stride));
-      }
-      components.append(
-          py::make_tuple(memory, memory->bytes(), placement.offset, py::tuple(levels)));
+      components.append(py::make_tuple(memory, memory->bytes(), placement.offset,
+                                       py::tuple(py::cast(placement.levels))));
     }
     fields.append(py::make_tuple(module.field_names[fields.size()], static_cast<int>(field.dtype),
                                  sizes_of(field.element), field.extents, field.origin, components));

@@ -10,6 +10,7 @@
 
 #include "bindings.h"
 #include "gil.h"
+#include "level_caster.h"
 #include "narrowing.h"
 #include "numbers.h"
 #include "runtime.h"
@@ -21,10 +22,9 @@ namespace taichi_lite::python {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-using LevelTuple = std::tuple<int, std::int64_t, std::int64_t, std::int64_t>;
 // Mirrors `_tracing.Component`: the allocation, its size, the offset and the levels.
 using ComponentTuple =
-    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<LevelTuple>>;
+    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<Level>>;
 
 FieldView make_view(const Runtime& runtime, int dtype, const std::vector<int>& element,
                     Indices extents, Indices origin,
@@ -32,11 +32,7 @@ FieldView make_view(const Runtime& runtime, int dtype, const std::vector<int>& e
   FieldView view{runtime.device, dtype_from_code(dtype), shape_from(element), std::move(extents),
                  std::move(origin)};
   for (const auto& [memory, bytes, offset, levels] : components) {
-    Placement placement{offset};
-    for (const auto& [axis, divisor, extent, stride] : levels) {
-      placement.levels.push_back({axis, divisor, extent, stride});
-    }
-    view.components.push_back({memory, std::move(placement)});
+    view.components.push_back({memory, {offset, levels}});
   }
   return view;
 }
@@ -123,12 +119,7 @@ void bind_layout(py::module_& module) {
       .def("bytes", &Layout::bytes)
       .def("placement", [](const Layout& layout, int leaf) {
         const Placement placement = layout.placement(leaf);
-        std::vector<LevelTuple> levels;
-        levels.reserve(placement.levels.size());
-        for (const Level& level : placement.levels) {
-          levels.emplace_back(level.axis, level.divisor, level.extent, level.stride);
-        }
-        return std::pair(placement.offset, levels);
+        return std::pair(placement.offset, placement.levels);
       });
 }
 

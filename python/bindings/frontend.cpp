@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "frontend_session.h"
+#include "level_caster.h"
 #include "taichi_lite/frontend/decomposition.h"
 #include "taichi_lite/frontend/matrix.h"
 #include "taichi_lite/frontend/message.h"
@@ -331,13 +332,9 @@ void bind_control(Class& session) {
 }  // namespace
 
 ir::Buffer::Component component_of(handle triple) {
-  using Levels = std::vector<std::tuple<int, std::int64_t, std::int64_t, std::int64_t>>;
-  const auto [parameter, offset, levels] = triple.cast<std::tuple<int, std::int64_t, Levels>>();
-  Placement placement{.offset = offset};
-  for (const auto& [axis, divisor, extent, stride] : levels) {
-    placement.levels.push_back({axis, divisor, extent, stride});
-  }
-  return {parameter, std::move(placement)};
+  auto [parameter, offset, levels] =
+      triple.cast<std::tuple<int, std::int64_t, std::vector<Level>>>();
+  return {parameter, {offset, std::move(levels)}};
 }
 
 void bind_frontend(py::module_& module) {

@@ -18,18 +18,6 @@ ops::Sizes sizes_of(Shape element) {
   return ops::Sizes(both.before(element.rank));
 }
 
-// In bytes. The levels of an axis act as one if each steps over the whole of the next.
-std::optional<std::int64_t> stride_of(const Placement& placement, int axis) {
-  std::optional<std::int64_t> stride;
-  for (const Level& level : placement.levels) {
-    if (level.axis != axis || level.extent <= 1) continue;
-    if (level.divisor == 0) return 0;  // an inner level is empty
-    if (!stride) stride = level.stride / level.divisor;
-    if (level.stride != *stride * level.divisor) return std::nullopt;
-  }
-  return stride.value_or(0);
-}
-
 py::dtype numpy_type_of(DType dtype) {
   // NumPy's type numbers, in the order of DType. It has none for bf16.
   constexpr std::array numbers = {0, 1, 3, 5, 7, 2, 4, 6, 8, 23, -1, 11, 12};
@@ -81,23 +69,15 @@ std::optional<ops::Array> strided_view(const FieldView& view) {
   ops::Array array{
       memory->address() + placement.offset, view.dtype, ops::Sizes(view.extents), {}, memory};
   for (int axis = 0; axis < array.rank(); ++axis) {
-    const auto stride = stride_of(placement, axis);
+    const auto stride = placement.uniform_stride(axis);
     if (!stride) return std::nullopt;
     array.strides.push_back(*stride / size);
   }
-  const std::int64_t spacing =
-      view.components.size() > 1 ? view.components[1].placement.offset - placement.offset : size;
-  std::int64_t offset = placement.offset;
-  for (const FieldView::Component& component : view.components) {
-    if (component.memory != memory || component.placement.levels != placement.levels ||
-        component.placement.offset != offset) {
-      return std::nullopt;
-    }
-    offset += spacing;
-  }
+  const std::optional<std::int64_t> spacing = component_spacing(view.components, size);
+  if (!spacing) return std::nullopt;
   array.extents.append(sizes_of(view.element));
-  if (view.element.rank == 2) array.strides.push_back(view.element.columns * spacing / size);
-  if (view.element.rank > 0) array.strides.push_back(spacing / size);
+  if (view.element.rank == 2) array.strides.push_back(view.element.columns * *spacing / size);
+  if (view.element.rank > 0) array.strides.push_back(*spacing / size);
   return array;
 }
 
@@ -116,11 +96,7 @@ FieldView make_field_view(std::shared_ptr<Device> device, const ops::Array& arra
   FieldView view{std::move(device), array.dtype, element,
                  std::vector(extents.begin(), extents.end()),
                  std::vector<std::int64_t>(extents.size())};
-  Placement placement;
-  for (int axis = 0; axis < std::ssize(extents); ++axis) {
-    placement.levels.push_back(
-        {axis, 1, extents[axis], array.strides[axis] * byte_size(array.dtype)});
-  }
+  Placement placement = Placement::strided(extents, byte_strides(array));
   for (int scalar = 0; scalar < element.count(); ++scalar) {
     view.components.push_back({array.memory, placement});
     placement.offset += byte_size(array.dtype);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <ranges>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -69,21 +68,6 @@ void complete(KernelRecord& kernel, const Manifest& manifest) {
   }
 }
 
-// A copy to or from the host walks the levels, through an array that has the field's extents.
-void check_levels_count_elements(const FieldRecord& field, const Placement& placement) {
-  constexpr std::string_view mismatch = "a field's layout does not match its extents";
-  std::vector<std::int64_t> counted(field.extents.size(), 1);
-  std::int64_t inner_bytes = byte_size(field.dtype);
-  for (const Level& level : std::views::reverse(placement.levels)) {
-    std::int64_t& count = counted[static_cast<std::size_t>(level.axis)];
-    require(level.divisor == count && !__builtin_mul_overflow(count, level.extent, &count),
-            mismatch);
-    require(level.extent == 1 || level.stride >= inner_bytes, "a field's elements overlap");
-    inner_bytes += (level.extent - 1) * level.stride;
-  }
-  require(counted == field.extents, mismatch);
-}
-
 void check(const FieldRecord& field, const Manifest& manifest) {
   require(field.origin.size() == field.extents.size() &&
               std::ssize(field.components) == field.element.count(),
@@ -94,24 +78,11 @@ void check(const FieldRecord& field, const Manifest& manifest) {
     require(extent >= 0 && field.origin[axis] <= no_limit - std::max<std::int64_t>(extent - 1, 0),
             "a field's extents are impossible");
   }
-  const bool is_empty = std::ranges::find(field.extents, 0) != field.extents.end();
-  const int size = byte_size(field.dtype);
   for (const auto& [memory, placement] : field.components) {
     require(is_index(memory, manifest.memories), "a field is in a memory that is not listed");
-    std::int64_t last = placement.offset;
-    require(last >= 0, "a field starts before its memory");
-    require(last % size == 0, "a field is not aligned");
-    for (const Level& level : placement.levels) {
-      require(is_index(level.axis, field.extents) && level.divisor > 0 && level.extent > 0 &&
-                  level.stride >= 0 && level.stride <= (no_limit - last) / level.extent,
-              "a field's layout is impossible");
-      require(level.stride % size == 0, "a field is not aligned");
-      last += (level.extent - 1) * level.stride;
-    }
-    if (is_empty) continue;
-    require(last <= manifest.memories[static_cast<std::size_t>(memory)] - size,
-            "a field ends after its memory");
-    check_levels_count_elements(field, placement);
+    const std::string_view defect = placement.defect(
+        field.extents, byte_size(field.dtype), manifest.memories[static_cast<std::size_t>(memory)]);
+    require(defect.empty(), defect);
   }
 }
 

@@ -17,15 +17,9 @@ Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target) {
   for (const auto& [parameter, placement] : buffer.components) {
     if (buffer.kind == ir::Buffer::Kind::field && kernel.parameter(parameter).slot != target.slot)
       continue;
-    std::int64_t last = placement.offset;
-    std::int64_t cells = 1;
-    for (const Level& level : placement.levels) {
-      last += (level.extent - 1) * level.stride;
-      cells *= level.extent;
-    }
     lowest = std::min(lowest, placement.offset);
-    highest = std::max(highest, last);
-    scalars += cells;
+    highest = std::max(highest, placement.last_offset());
+    scalars += placement.element_count();
   }
   if (scalars == 0) return {};
   const int size = byte_size(buffer.dtype);

@@ -208,6 +208,29 @@ ir::Values all_components(ir::Builder& builder, Shape shape) {
   return generate(shape, [&](int k) { return builder.integer(DType::i32, k); }).elements;
 }
 
+// The AddressSum of an address that the kernel sees as a u64.
+struct AbsoluteAddress {
+  [[nodiscard]] Scalar constant(std::int64_t value) const {
+    return address.with_bits(static_cast<Bits>(value));
+  }
+  [[nodiscard]] Scalar index(int axis) const {
+    const Scalar given = Scalar{address.builder, indices.at(axis)}.as(DType::u64);
+    return given - constant(origin[axis]);
+  }
+  [[nodiscard]] Scalar quotient(Scalar cell, std::int64_t divisor) const {
+    return cell / constant(divisor);
+  }
+  [[nodiscard]] Scalar remainder(Scalar cell, std::int64_t extent) const {
+    return cell.apply(Op::rem, constant(extent));
+  }
+  void add(Scalar cell, std::int64_t stride) { address = address + (cell * constant(stride)); }
+  void add_bytes(std::int64_t bytes) { address = address + constant(bytes); }
+
+  Scalar address;
+  const ir::Values& indices;
+  std::span<const std::int64_t> origin;
+};
+
 }  // namespace
 
 Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
@@ -270,18 +293,10 @@ Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
                std::span<const std::int64_t> origin, std::span<const Tensor> indices) {
   const ir::Values flat = flatten(tracer, indices, "field", static_cast<int>(origin.size()));
   ir::Builder& builder = tracer.builder();
-  const auto wide = [&](std::int64_t n) {
-    return Scalar{&builder, builder.integer(DType::u64, n)};
-  };
   const int slot = tracer.kernel().signature.parameters.at(component.parameter).slot;
-  Scalar sum =
-      Scalar{&builder, builder.argument(DType::u64, slot)} + wide(component.placement.offset);
-  for (const Level& level : component.placement.levels) {
-    const Scalar index = Scalar{&builder, flat.at(level.axis)}.as(DType::u64);
-    const Scalar quotient = (index - wide(origin[level.axis])) / wide(level.divisor);
-    sum = sum + (quotient.apply(Op::rem, wide(level.extent)) * wide(level.stride));
-  }
-  return Tensor::of(sum.value);
+  AbsoluteAddress sum{{&builder, builder.argument(DType::u64, slot)}, flat, origin};
+  component.placement.locate(sum);
+  return Tensor::of(sum.address.value);
 }
 
 Tensor load(Tracer& tracer, const Place& place) {

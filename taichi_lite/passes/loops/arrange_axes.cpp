@@ -28,12 +28,10 @@ Axes axes_by_stride(const Buffer& buffer) {
   Axes axes(static_cast<std::size_t>(buffer.rank));
   std::iota(axes.rbegin(), axes.rend(), 0);
   if (buffer.kind != Buffer::Kind::field) return axes;
-  const auto& levels = buffer.components[0].placement.levels;
+  const Placement& placement = buffer.components[0].placement;
   std::ranges::stable_sort(axes, {}, [&](std::size_t axis) {
-    const auto finest = std::ranges::find_if(levels, [&](const Level& level) {
-      return std::cmp_equal(level.axis, axis) && level.divisor == 1 && level.extent > 1;
-    });
-    return finest == levels.end() ? std::numeric_limits<std::int64_t>::max() : finest->stride;
+    return placement.innermost_stride(static_cast<int>(axis))
+        .value_or(std::numeric_limits<std::int64_t>::max());
   });
   return axes;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 #include <span>
 
 #include "taichi_lite/analysis/effects.h"
@@ -15,39 +16,6 @@ using namespace ir;
 
 // With larger constants split off, the rest of a 32-bit offset could wrap.
 constexpr std::int64_t displacement_limit = narrow_offset_limit / 2;
-
-// Joins the levels of an axis that follow one another in memory, and drops those of one cell.
-std::vector<Level> merge_levels(const std::vector<Level>& levels) {
-  std::vector<Level> merged;
-  for (const Level& level : levels) {
-    if (level.extent == 1) continue;
-    const auto outer = std::ranges::find_if(merged, [&](const Level& held) {
-      return held.axis == level.axis && held.divisor == level.divisor * level.extent &&
-             held.stride == level.stride * level.extent;
-    });
-    if (outer == merged.end()) {
-      merged.push_back(level);
-    } else {
-      *outer = {level.axis, level.divisor, outer->extent * level.extent, level.stride};
-    }
-  }
-  return merged;
-}
-
-// The distance in bytes from each component to the next, if it is always the same.
-std::optional<std::int64_t> component_spacing(const Buffer& buffer) {
-  const auto& all = buffer.components;
-  const std::int64_t spacing =
-      all.size() > 1 ? all[1].placement.offset - all[0].placement.offset : 0;
-  for (std::size_t k = 1; k < all.size(); ++k) {
-    if (all[k].parameter != all[0].parameter ||
-        all[k].placement.levels != all[0].placement.levels ||
-        all[k].placement.offset - all[k - 1].placement.offset != spacing) {
-      return std::nullopt;
-    }
-  }
-  return spacing;
-}
 
 // Sums multiples of indices, and keeps their constant parts apart.
 class Offset {
@@ -95,6 +63,52 @@ class Offset {
   Bits displacement_ = 0;
 };
 
+// The AddressSum of an access, which moves an Offset that counts scalars.
+class PlacedOffset {
+ public:
+  struct Cell {
+    Value value = nullptr;
+    // Set while it is still to be subtracted. Where no division comes first, it goes into the
+    // displacement and costs nothing.
+    std::optional<std::int64_t> origin;
+  };
+
+  PlacedOffset(Builder& builder, Offset& offset, const Buffer& buffer, const Values& indices)
+      : b_(builder), offset_(offset), buffer_(buffer), indices_(indices) {}
+
+  [[nodiscard]] Cell index(int axis) const {
+    const auto k = static_cast<std::size_t>(axis);
+    return {indices_[k], buffer_.origin[k]};
+  }
+  Cell quotient(Cell cell, std::int64_t divisor) { return divide(Op::floor_div, cell, divisor); }
+  Cell remainder(Cell cell, std::int64_t extent) { return divide(Op::floor_mod, cell, extent); }
+  void add(Cell cell, std::int64_t stride) {
+    offset_.add(cell.value, in_scalars(stride));
+    offset_.add_constant(-cell.origin.value_or(0), in_scalars(stride));
+  }
+  void add_bytes(std::int64_t bytes) { offset_.add_constant(in_scalars(bytes), 1); }
+
+ private:
+  [[nodiscard]] std::int64_t in_scalars(std::int64_t bytes) const {
+    return bytes / byte_size(buffer_.dtype);
+  }
+
+  // Counted from the origin, an index is not negative, so it takes the cheaper unsigned division.
+  Cell divide(Op op, Cell cell, std::int64_t divisor) {
+    Value value = cell.value;
+    if (cell.origin) {
+      value = b_.binary(Op::sub, offset_.convert(value), offset_.constant(*cell.origin));
+    }
+    const DType type = unsigned_integer(bit_width(value->dtype()));
+    return {b_.binary(op, b_.cast(value, type), b_.integer(type, divisor))};
+  }
+
+  Builder& b_;
+  Offset& offset_;
+  const Buffer& buffer_;
+  const Values& indices_;
+};
+
 class LayoutLowerer : public Rewriter {
  public:
   LayoutLowerer(const Kernel& kernel, const Graph& graph, Variant variant)
@@ -126,7 +140,7 @@ class LayoutLowerer : public Rewriter {
       return emit(node, pointer_argument(buffer.parameter), offset);
     }
     const auto known = component->integer();
-    const auto spacing = known ? std::nullopt : component_spacing(buffer);
+    const auto spacing = known ? std::nullopt : component_spacing(buffer.components, 0);
     if (!known && !spacing) return access_by_cases(node, component, 0);
 
     const auto chosen =
@@ -136,7 +150,8 @@ class LayoutLowerer : public Rewriter {
     const bool is_field = buffer.kind == Buffer::Kind::field;
     const bool wide = is_field && kernel_.parameter(parameter).bytes / size >= narrow_offset_limit;
     Offset offset(builder(), wide ? DType::i64 : DType::i32);
-    add_placed(offset, buffer, placement, indices);
+    PlacedOffset sum(builder(), offset, buffer, indices);
+    placement.merged().locate(sum, buffer.extents);
     if (spacing) offset.add(component, *spacing / size);
     if (is_field) return emit(node, pointer_argument(parameter), offset);
     if (buffer.kind == Buffer::Kind::scratch)
@@ -152,28 +167,6 @@ class LayoutLowerer : public Rewriter {
     return builder().branch(
         builder().binary(Op::equal, component, number), [&] { return access(node, number); },
         [&] { return access_by_cases(node, component, first + 1); });
-  }
-
-  void add_placed(Offset& offset, const Buffer& buffer, const Placement& placement,
-                  const Values& indices) {
-    Builder& b = builder();
-    const int size = byte_size(buffer.dtype);
-    offset.add_constant(placement.offset / size, 1);
-    for (const Level& level : merge_levels(placement.levels)) {
-      const auto axis = static_cast<std::size_t>(level.axis);
-      const bool outermost = level.divisor * level.extent >= buffer.extents[axis];
-      if (outermost && level.divisor == 1) {
-        offset.add(indices[axis], level.stride / size);
-        offset.add_constant(-buffer.origin[axis], level.stride / size);
-        continue;
-      }
-      Value cell =
-          b.binary(Op::sub, offset.convert(indices[axis]), offset.constant(buffer.origin[axis]));
-      const DType type = unsigned_integer(bit_width(cell->dtype()));
-      cell = b.binary(Op::floor_div, b.cast(cell, type), b.integer(type, level.divisor));
-      if (!outermost) cell = b.binary(Op::floor_mod, cell, b.integer(type, level.extent));
-      offset.add(cell, level.stride / size);
-    }
   }
 
   void add_contiguous(Offset& offset, const Buffer& buffer, const Values& indices,
