@@ -68,7 +68,7 @@ def problems(wheel: Path, folder: Path) -> Iterator[str]:
     for name in RUNTIME_FILES:
         if not (unpacked / "taichi_lite/native" / name).is_file():
             yield f"it lacks native/{name}"
-    for name in ("_core", "linalg/_eigen"):
+    for name in ("_base/_core", "linalg/_eigen"):
         if (count := len(list(unpacked.glob(f"taichi_lite/{name}.*.so")))) != 1:
             yield f"it holds {count} builds of {name} instead of one"
     for library in unpacked.glob("taichi_lite/native/lib/lib*"):

@@ -3,8 +3,8 @@ target_link_libraries(_core PRIVATE taichi_lite_ops)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION taichi_lite)
+  install(TARGETS _core LIBRARY DESTINATION taichi_lite/_base)
 else()
   set_target_properties(_core PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/taichi_lite)
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/taichi_lite/_base)
 endif()

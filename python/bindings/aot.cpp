@@ -93,7 +93,7 @@ std::shared_ptr<Specialisation> specialise(const std::shared_ptr<aot::LoadedKern
                                           std::move(rebuild));
 }
 
-// Each mirrors `_tracing.FieldStorage`, with a code for the dtype.
+// Each mirrors Python's `FieldStorage`, with a code for the dtype.
 py::list fields_of(const aot::LoadedModule& module) {
   py::list fields;
   for (const FieldView& field : module.fields) {

@@ -58,7 +58,7 @@ struct ArrayType {
 };
 
 // Lives on the stack for one call, and holds what the kernel's arguments point into. A call of
-// ordinary size allocates nothing. `kernel` is the Python `_kernel.Kernel`, which words the errors
+// ordinary size allocates nothing. `kernel` is the Python `Kernel`, which words the errors
 // and handles the rarer kinds of argument.
 class Arguments {
  public:

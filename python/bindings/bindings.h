@@ -1,4 +1,4 @@
-// The parts of the extension module taichi_lite._core.
+// The parts of the extension module taichi_lite._base._core.
 #pragma once
 
 #include <pybind11/pybind11.h>

@@ -101,7 +101,8 @@ py::object make_eager_function_type() {
       slot(Py_tp_methods, methods.data()),
       PyType_Slot{},
   };
-  return make_function_type("taichi_lite._core.EagerFunction", sizeof(EagerFunction), slots.data());
+  return make_function_type("taichi_lite._base._core.EagerFunction", sizeof(EagerFunction),
+                            slots.data());
 }
 
 }  // namespace taichi_lite::python

@@ -11,7 +11,7 @@ void raise_in_python(const Error& error) {
   const SourceLocation& at = error.location();
   const py::object text = py::bytes(error.what()).attr("decode")("utf-8", "replace");
   const py::object file = py::module_::import("os").attr("fsdecode")(py::bytes(at.file));
-  const py::object exception = py::module_::import("taichi_lite._errors")
+  const py::object exception = py::module_::import("taichi_lite._base.errors")
                                    .attr("from_native")(static_cast<int>(error.kind()), text, file,
                                                         at.line, at.column, at.end_column);
   py::set_error(py::type::handle_of(exception), exception);

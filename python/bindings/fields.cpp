@@ -22,7 +22,7 @@ namespace taichi_lite::python {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-// Mirrors `_tracing.Component`: the allocation, its size, the offset and the levels.
+// Mirrors Python's `Component`: the allocation, its size, the offset and the levels.
 using ComponentTuple =
     std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<Level>>;
 

@@ -1,5 +1,5 @@
 // Gives the Python tracer the frontend. Types travel as their codes, shapes as tuples and
-// operations as their names. python/taichi_lite/_tracing/native.py states each signature.
+// operations as their names. python/taichi_lite/_language/native.py states each signature.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 

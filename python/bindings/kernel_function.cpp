@@ -20,7 +20,7 @@ struct KernelFunction {
   vectorcallfunc vectorcall;
   PyObject* attributes;
   PyObject* weak_references;
-  PyObject* kernel;  // the Python `_kernel.Kernel`, which owns the launcher
+  PyObject* kernel;  // the Python `Kernel`, which owns the launcher
   Launcher* launcher;
 };
 
@@ -163,7 +163,7 @@ py::object make_kernel_function_type() {
       slot(Py_tp_methods, methods.data()),
       PyType_Slot{},
   };
-  return make_function_type("taichi_lite._core.KernelFunction", sizeof(KernelFunction),
+  return make_function_type("taichi_lite._base._core.KernelFunction", sizeof(KernelFunction),
                             slots.data());
 }
 

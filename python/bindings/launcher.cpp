@@ -34,7 +34,7 @@ struct KeyEqual {
   bool operator()(Key left, Key right) const { return std::ranges::equal(left, right); }
 };
 
-// Marks this thread as inside a kernel's source. Python's `_scope` knows the same, but asking it
+// Marks this thread as inside a kernel's source. Python's `scope` knows the same, but asking it
 // would take a tenth of a launch.
 class Tracing {
  public:

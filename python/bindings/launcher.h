@@ -18,7 +18,7 @@ class Specialisation {
  public:
   using Memory = std::vector<std::pair<int, std::shared_ptr<Allocation>>>;
 
-  // `parameters` and `memory` are as in `_tracing.TracedKernel`. `rebuild` makes the return value
+  // `parameters` and `memory` are as in Python's `TracedKernel`. `rebuild` makes the return value
   // from a list of the result slots' numbers; it is None where that is nothing or a lone number.
   Specialisation(const Runtime& runtime, const ir::Kernel& traced,
                  std::vector<std::optional<int>> parameters, Memory memory, py::object rebuild);
@@ -53,7 +53,7 @@ class Specialisation {
 
 // One call, in the terms of the vectorcall protocol.
 struct Call {
-  py::handle kernel;  // the Python `_kernel.Kernel`
+  py::handle kernel;  // the Python `Kernel`
   PyObject* const* objects;
   std::size_t positional;
   PyObject* keywords;

@@ -105,7 +105,7 @@ Bits stored_bits(py::handle number, DType type) {
                                  ? ", where it would be infinite"
                                  : ", whose range is " + std::to_string(lowest_of(type)) + " to " +
                                        std::to_string(highest_of(type));
-  py::set_error(py::module_::import("taichi_lite._errors").attr("OutOfRangeError"),
+  py::set_error(py::module_::import("taichi_lite._base.errors").attr("OutOfRangeError"),
                 (refusal(plain) + reason).c_str());
   throw py::error_already_set();
 }

@@ -39,7 +39,7 @@ struct Library {
   ops::Context context;
   cpu::Allocator host_memory;
   TensorReader tensors;
-  py::object lend = py::module_::import("taichi_lite._ops.operands").attr("lend");
+  py::object lend = py::module_::import("taichi_lite._ops.operands").attr("native_operand");
 };
 
 std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }

@@ -28,7 +28,7 @@ bool read_sizes(const py::object& tuple, ops::Sizes& sizes) {
 
 bool TensorReader::is_tensor(py::handle object) {
   if (!tensor_class_ && Py_TYPE(object.ptr())->tp_name == std::string_view("Tensor")) {
-    const py::module_ package = py::module_::import("taichi_lite._torch");
+    const py::module_ package = py::module_::import("taichi_lite._interop.pytorch");
     if (!package.attr("is_tensor")(object).cast<bool>()) return false;
     const py::module_ torch = py::module_::import("torch");
     for (const py::handle pair : package.attr("dtype_codes")(torch)) {
@@ -47,7 +47,7 @@ bool TensorReader::is_tensor(py::handle object) {
     forward_ad_ = torch.attr("autograd").attr("forward_ad");
     mode_tests_.clear();
     for (const py::handle test :
-         py::module_::import("taichi_lite._torch_modes").attr("mode_tests")()) {
+         py::module_::import("taichi_lite._interop.torch_modes").attr("mode_tests")()) {
       mode_tests_.push_back(py::reinterpret_borrow<py::object>(test));
     }
     // The public function spends as long again on deciding that it was given a capsule.
@@ -101,7 +101,7 @@ void TensorReader::note_write(py::handle object) {
   if (is_tensor(object)) {
     increment_version_(object);
   } else {
-    py::module_::import("taichi_lite._torch").attr("note_write")(object);
+    py::module_::import("taichi_lite._interop.pytorch").attr("note_write")(object);
   }
 }
 

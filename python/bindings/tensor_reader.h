@@ -18,7 +18,7 @@ class TensorReader {
   // A tensor on the memory of this host array. `read` has accepted a tensor before.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;
 
-  // As `_torch_modes.is_mode_active`, but quicker. `read` has accepted a tensor before.
+  // As `torch_modes.is_mode_active`, but quicker. `read` has accepted a tensor before.
   [[nodiscard]] bool is_mode_active() const;
 
   // If the object is a tensor of any kind, raises the count by which autograd notices a change.

@@ -1,39 +1,10 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import (
-    _old_names,
-    _runtime,
-    _unsupported,
-    ad,
-    algorithms,
-    aot,
-    math,
-    profiler,
-    tools,
-    types,
-)
+from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, tools, types
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
-from taichi_lite._annotations import Reference as ref
-from taichi_lite._annotations import Template as template
-from taichi_lite._archs import Extension as extension
-from taichi_lite._archs import (
-    amdgpu,
-    arm64,
-    cpu,
-    cuda,
-    dx11,
-    dx12,
-    gles,
-    gpu,
-    metal,
-    opengl,
-    vulkan,
-    x64,
-    x86_64,
-)
-from taichi_lite._declaration import Layout, field
-from taichi_lite._errors import (
+from taichi_lite._base import unsupported as _unsupported
+from taichi_lite._base.errors import (
     TaichiAssertionError,
     TaichiCompilationError,
     TaichiIndexError,
@@ -43,33 +14,16 @@ from taichi_lite._errors import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
-from taichi_lite._field import Field, MatrixField, ScalarField
-from taichi_lite._functions import func, pyfunc, real_func
+from taichi_lite._compat import pickles as _pickles
 from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
-from taichi_lite._inspection import inspect
-from taichi_lite._kernel import data_oriented, kernel
-from taichi_lite._matrix import Matrix, Vector
-from taichi_lite._ndarray import MatrixNdarray, Ndarray, ScalarNdarray, VectorNdarray, ndarray
-from taichi_lite._ops import (
-    gather,
-    gather_csr,
-    gather_nd,
-    scatter,
-    scatter_,
-    scatter_nd,
-    segment_coo,
-    segment_csr,
-)
-from taichi_lite._options import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, set_logging_level
-from taichi_lite._runtime import init, reset, sync
-from taichi_lite._snode import FieldsBuilder, SNode, axes, root
-from taichi_lite._struct import Struct, dataclass
-from taichi_lite._struct_field import StructField
-from taichi_lite._tracing.buffers import stop_grad
-from taichi_lite._tracing.decompositions import eig, polar_decompose, solve, svd, sym_eig
-from taichi_lite._tracing.directives import Grouped as grouped
-from taichi_lite._tracing.directives import NdRange as ndrange
-from taichi_lite._tracing.directives import (
+from taichi_lite._kernels.decorators import data_oriented, kernel
+from taichi_lite._kernels.functions import func, pyfunc, real_func
+from taichi_lite._kernels.inspection import inspect
+from taichi_lite._language.buffers import stop_grad
+from taichi_lite._language.decompositions import eig, polar_decompose, solve, svd, sym_eig
+from taichi_lite._language.directives import Grouped as grouped
+from taichi_lite._language.directives import NdRange as ndrange
+from taichi_lite._language.directives import (
     assume_in_range,
     block_local,
     cache_read_only,
@@ -80,7 +34,7 @@ from taichi_lite._tracing.directives import (
     static_assert,
     static_print,
 )
-from taichi_lite._tracing.ops import (
+from taichi_lite._language.ops import (
     abs,
     acos,
     asin,
@@ -122,6 +76,58 @@ from taichi_lite._tracing.ops import (
     tanh,
     zero,
 )
+from taichi_lite._ops import (
+    gather,
+    gather_csr,
+    gather_nd,
+    scatter,
+    scatter_,
+    scatter_nd,
+    segment_coo,
+    segment_csr,
+)
+from taichi_lite._runtime import init, reset, sync
+from taichi_lite._runtime.archs import Extension as extension
+from taichi_lite._runtime.archs import (
+    amdgpu,
+    arm64,
+    cpu,
+    cuda,
+    dx11,
+    dx12,
+    gles,
+    gpu,
+    metal,
+    opengl,
+    vulkan,
+    x64,
+    x86_64,
+)
+from taichi_lite._runtime.options import (
+    CRITICAL,
+    DEBUG,
+    ERROR,
+    INFO,
+    TRACE,
+    WARN,
+    set_logging_level,
+)
+from taichi_lite._storage.declaration import Layout, field
+from taichi_lite._storage.field import Field, MatrixField, ScalarField
+from taichi_lite._storage.fields_builder import FieldsBuilder
+from taichi_lite._storage.ndarray import (
+    MatrixNdarray,
+    Ndarray,
+    ScalarNdarray,
+    VectorNdarray,
+    ndarray,
+)
+from taichi_lite._storage.snode import SNode, axes, root
+from taichi_lite._storage.struct_field import StructField
+from taichi_lite._values.annotations import Reference as ref
+from taichi_lite._values.annotations import Template as template
+from taichi_lite._values.matrix import Matrix, Vector
+from taichi_lite._values.struct import Struct, dataclass
 from taichi_lite.types import sparse_matrix_builder
 from taichi_lite.types.primitive_types import (
     bf16,
@@ -159,11 +165,12 @@ ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
 ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
+_pickles.register_stored_addresses()
+
+
 def __getattr__(name: str) -> object:
     if name == "cfg":
         return _runtime.options_in_effect()
-    if name in _old_names.NEW_PLACES:
-        return _old_names.look_up(name)
     raise _unsupported.missing_attribute(__name__, name)
 
 

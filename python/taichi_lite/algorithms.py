@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _archs, _core, _runtime
-from taichi_lite._annotations import Template
-from taichi_lite._dtypes import bf16, f16, f32
-from taichi_lite._field import Field, ScalarField
-from taichi_lite._kernel import kernel
-from taichi_lite._ndarray import Ndarray, ScalarNdarray, zeros_like
-from taichi_lite._tracing import ops
-from taichi_lite._tracing.directives import loop_config, static
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import bf16, f16, f32
+from taichi_lite._kernels.decorators import kernel
+from taichi_lite._language import ops
+from taichi_lite._language.directives import loop_config, static
+from taichi_lite._runtime.archs import cpu
+from taichi_lite._storage.field import Field, ScalarField
+from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray, zeros_like
+from taichi_lite._values.annotations import Template
 from taichi_lite.ad import no_grad
 from taichi_lite.ad._buffers import grids_in
 from taichi_lite.types import i32, ndarray
@@ -126,7 +128,7 @@ def parallel_sort(keys: ScalarField, values: Any = None) -> None:
     if _core.interceptor() is not None:
         _sort_by_gathering(keys, values)
         return
-    if _runtime.current().options.arch is _archs.cpu:
+    if _runtime.current().options.arch is cpu:
         # A network does log(n) times the work of NumPy's sort, which a few cores cannot win back.
         unsorted = keys.to_numpy()
         if values is None:

@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite._dtypes import DefaultUnsigned, scalar_type
-from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
-from taichi_lite._matrix_type import matrix, vector
-from taichi_lite._tracing import ops
-from taichi_lite._tracing.ops import (
+from taichi_lite._base.dtypes import DefaultUnsigned, scalar_type
+from taichi_lite._language import ops
+from taichi_lite._language.ops import (
     acos,
     asin,
     atan2,
@@ -33,6 +31,8 @@ from taichi_lite._tracing.ops import (
     tan,
     tanh,
 )
+from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
+from taichi_lite._values.matrix_type import matrix, vector
 
 vec2, vec3, vec4 = vector(2, float), vector(3, float), vector(4, float)
 ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)

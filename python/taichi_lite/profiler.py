@@ -6,7 +6,8 @@ import collections
 import warnings
 from typing import NamedTuple
 
-from taichi_lite import _runtime, _unsupported
+from taichi_lite import _runtime
+from taichi_lite._base import unsupported as _unsupported
 
 __all__ = [
     "clear_kernel_profiler_info",

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
-import taichi_lite
-from taichi_lite import _core, _runtime
-from taichi_lite._archs import Arch
-from taichi_lite._options import Options
+from taichi_lite._base import _core
+from taichi_lite._runtime.archs import Arch
+from taichi_lite._runtime.options import Options
+from taichi_lite._runtime.runtime import Runtime
 
 _VECTOR_FEATURE = re.compile(r"sse4_2|avx.*|fma|f16c")
 _PACKAGES = (
@@ -44,13 +44,13 @@ def _gpus() -> Iterator[tuple[str, str]]:
         yield "CUDA", f"unusable: {problem}"
     ordinal = 0
     while _core.Runtime.cuda_unusable_because(ordinal) is None:
-        runtime = _runtime.Runtime(Options(arch=Arch.cuda, visible_device=ordinal))
+        runtime = Runtime(Options(arch=Arch.cuda, visible_device=ordinal))
         yield f"CUDA {ordinal}", runtime.core.device_name
         ordinal += 1
 
 
 def diagnose() -> Iterator[tuple[str, str]]:
-    yield "Location", os.path.dirname(taichi_lite.__file__)
+    yield "Location", str(Path(__file__).parents[1])
     yield "Python", f"{platform.python_version()} on {platform.platform()}"
     for package in _PACKAGES:
         yield package, _version(package)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _extras, _pictures
-from taichi_lite._gui import raster
+from taichi_lite._base import extras
+from taichi_lite._gui import pictures, raster
 from taichi_lite._gui.colours import heat_map
-from taichi_lite._pictures import as_array
+from taichi_lite._gui.pictures import as_array
 
 WHITE = 0xFFFFFF
 
@@ -44,13 +44,13 @@ def _stretch(values: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:
 @functools.lru_cache(maxsize=16)
 def _font(size: float) -> Any:
     # Taichi's size is the height of a line, which is a little more than the font's own size.
-    return _extras.require("PIL.ImageFont", "drawing text").load_default(max(0.9 * size, 1))
+    return extras.require("PIL.ImageFont", "drawing text").load_default(max(0.9 * size, 1))
 
 
 @functools.lru_cache(maxsize=256)
 def _text_mask(content: str, size: float) -> NDArray[np.uint8]:
     font = _font(size)
-    images, drawing = (_extras.require(f"PIL.{n}", "drawing text") for n in ("Image", "ImageDraw"))
+    images, drawing = (extras.require(f"PIL.{n}", "drawing text") for n in ("Image", "ImageDraw"))
     _, _, width, height = drawing.Draw(images.new("L", (1, 1))).textbbox((0, 0), content, font)
     mask = images.new("L", (math.ceil(width) + 1, math.ceil(height) + 1))
     drawing.Draw(mask).text((0, 0), content, 255, font)
@@ -111,7 +111,7 @@ class Canvas:
 
         Floats run from 0 to 1, and unsigned integers over their whole range.
         """
-        array, white = _pictures.channels_of(img)
+        array, white = pictures.channels_of(img)
         if array.shape[:2] != self.res:
             raise ValueError(f"the image has size {array.shape[:2]}, but the GUI has {self.res}")
         raster.copy_image(self._pixels, array, array.shape[2], 1 / white)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite._pictures import as_array
+from taichi_lite._gui.pictures import as_array
 
 # Evenly spaced stops from dark blue through purple and orange to yellow.
 _RAMP = np.array([0x0D0887, 0x6A00A8, 0xB12A90, 0xE16462, 0xFCA636, 0xF0F921])

@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from taichi_lite import _pictures
-from taichi_lite._grid import as_integers
-from taichi_lite._gui import events
+from taichi_lite._gui import events, pictures
 from taichi_lite._gui.canvas import Canvas
 from taichi_lite._gui.events import EventType
-from taichi_lite._gui.screens import Screen, open_screen
+from taichi_lite._gui.screen import Screen
+from taichi_lite._gui.screens import open_screen
 from taichi_lite._gui.widgets import Panel, Widget
+from taichi_lite._storage.grid import as_integers
 
 # A program that never reads its events keeps only the latest.
 _QUEUE_LENGTH = 4096
@@ -83,7 +83,7 @@ class GUI(Canvas):
             self._panel.draw(self)
             rows = self._rows()
             if file is not None:
-                _pictures.save(rows, file)
+                pictures.save(rows, file)
             self._screen.present(rows)
         if self._screen.is_visible:
             self._keep_pace()

@@ -9,14 +9,15 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from taichi_lite import _core, _runtime
-from taichi_lite._annotations import Template
-from taichi_lite._functions import func
-from taichi_lite._kernel import Kernel
-from taichi_lite._matrix import Vector
-from taichi_lite._options import Options
-from taichi_lite._tracing import ops
-from taichi_lite._tracing.directives import loop_config, static
+from taichi_lite._base import _core
+from taichi_lite._kernels.functions import func
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._language import ops
+from taichi_lite._language.directives import loop_config, static
+from taichi_lite._runtime.options import Options
+from taichi_lite._runtime.runtime import Runtime
+from taichi_lite._values.annotations import Template
+from taichi_lite._values.matrix import Vector
 from taichi_lite.types import f32, i32, ndarray, u8, vector
 
 Array: Any = ndarray()
@@ -31,9 +32,9 @@ _FAR = 1e9
 
 
 @functools.cache
-def _own_runtime() -> _runtime.Runtime:
+def _own_runtime() -> Runtime:
     # The loops that need an order ask for it, so the others may use every SIMD lane.
-    return _runtime.Runtime(Options(cpu_max_num_threads=1, cpu_lanes=0))
+    return Runtime(Options(cpu_max_num_threads=1, cpu_lanes=0))
 
 
 def _kernel(function: Any) -> Any:

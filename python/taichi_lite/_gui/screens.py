@@ -11,23 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _extras, _pictures
-from taichi_lite._gui.events import Event
-
-
-class Screen:
-    """The base class shows nothing and has no events."""
-
-    is_visible = has_events = False
-
-    def present(self, rows: NDArray[np.uint8]) -> None:
-        """Shows RGB bytes, whose rows run from the top."""
-
-    def poll(self) -> list[Event]:
-        return []
-
-    def close(self) -> None:
-        pass
+from taichi_lite._base import extras
+from taichi_lite._gui import pictures
+from taichi_lite._gui.screen import Screen
 
 
 class NotebookCell(Screen):
@@ -40,7 +26,7 @@ class NotebookCell(Screen):
         self._handle: Any = None
 
     def present(self, rows: NDArray[np.uint8]) -> None:
-        picture = self._display.Image(data=_pictures.encode(rows, ".png"), format="png")
+        picture = self._display.Image(data=pictures.encode(rows, ".png"), format="png")
         if self._handle is None:
             self._handle = self._display.display(picture, display_id=True)
         else:
@@ -65,8 +51,8 @@ def open_screen(title: str, res: tuple[int, int], fullscreen: bool) -> Screen:
         return Screen()
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
-        _extras.require("pygame", "a window")
-        from taichi_lite._gui.window import Window
+        extras.require("pygame", "a window")
+        from taichi_lite._gui.window import Window  # noqa: PLC0415 - it imports pygame
 
         return Window(title, res, fullscreen)
     except (ImportError, RuntimeError) as error:  # pygame.error is a RuntimeError

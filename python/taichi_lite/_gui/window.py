@@ -9,7 +9,7 @@ import pygame
 from numpy.typing import NDArray
 
 from taichi_lite._gui.events import Event, EventType
-from taichi_lite._gui.screens import Screen
+from taichi_lite._gui.screen import Screen
 
 _BUTTONS = {1: "LMB", 2: "MMB", 3: "RMB"}
 # Taichi calls keys by the names of X11.

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _runtime, _torch_modes
-from taichi_lite._ops.operands import check_result_kind, finish_change, lend_for_change, like
-from taichi_lite._torch_modes import eager
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._interop import torch_modes
+from taichi_lite._interop.torch_modes import eager
+from taichi_lite._ops.operands import check_result_kind, finish_change, like, operand_to_change
 
 
 def _is_followed(first: Any, positions: Any, second: Any = None) -> bool:
@@ -21,7 +23,7 @@ def _is_followed(first: Any, positions: Any, second: Any = None) -> bool:
         type(first) is type(positions) is np.ndarray and not hasattr(second, "requires_grad")
     ):
         return False
-    if _torch_modes.is_mode_active() and _gradients().is_followed_by_mode(first, positions, second):
+    if torch_modes.is_mode_active() and _gradients().is_followed_by_mode(first, positions, second):
         return True
     if getattr(first, "requires_grad", False) is True and _gradients().is_recording(first):
         return True
@@ -29,7 +31,7 @@ def _is_followed(first: Any, positions: Any, second: Any = None) -> bool:
 
 
 def _gradients() -> Any:
-    from taichi_lite._ops import gradients
+    from taichi_lite._ops import gradients  # noqa: PLC0415 - it imports PyTorch
 
     return gradients
 
@@ -81,12 +83,12 @@ def scatter_(
         )
     if return_arg:
         check_result_kind(input)
-    lent = input if type(input) is np.ndarray else lend_for_change(input, "input")
+    operand = input if type(input) is np.ndarray else operand_to_change(input, "input")
     arg = _runtime.current().ops.scatter(
-        lent, dim, index, src, reduce, include_self, return_arg, deterministic, True
+        operand, dim, index, src, reduce, include_self, return_arg, deterministic, True
     )
     if type(input) is not np.ndarray:
-        finish_change(input, lent)
+        finish_change(input, operand)
     return input if arg is None else (input, like(input, arg))
 
 

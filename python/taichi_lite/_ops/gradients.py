@@ -13,8 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _dlpack, _host_arrays, _ops, _torch, _torch_modes
-from taichi_lite._torch_autograd import Derivative, Operation
+from taichi_lite import _ops
+from taichi_lite._base import host_arrays
+from taichi_lite._interop import pytorch, torch_modes
+from taichi_lite._interop.imports import is_exporter
+from taichi_lite._interop.torch_autograd import Derivative, Operation
 
 torch: Any = importlib.import_module("torch")
 
@@ -22,16 +25,16 @@ _SPELLINGS = {"sum": "add", "prod": "mul", "multiply": "mul", "amin": "min", "am
 
 
 def is_recording(value: Any) -> bool:
-    return _torch.is_tensor(value) and torch.is_grad_enabled()
+    return pytorch.is_tensor(value) and torch.is_grad_enabled()
 
 
 def is_followed_by_mode(*operands: Any) -> bool:
-    tensors = [each for each in operands if _torch.is_tensor(each)]
+    tensors = [each for each in operands if pytorch.is_tensor(each)]
     if tensors:
-        _torch_modes.refuse_tracing(_Op.name)
-    if _torch_modes.is_transforming():
-        return _torch.is_tensor(operands[0]) or any(map(_torch_modes.is_wrapped, tensors))
-    return any(map(_torch_modes.has_tangent, tensors))
+        torch_modes.refuse_tracing(_Op.name)
+    if torch_modes.is_transforming():
+        return pytorch.is_tensor(operands[0]) or any(map(torch_modes.is_wrapped, tensors))
+    return any(map(torch_modes.has_tangent, tensors))
 
 
 @dataclass(eq=False)
@@ -99,16 +102,16 @@ class _Op(Operation):
 
 def _tensor(value: Any, beside: Any, what: str) -> Any:
     """Autograd can save only tensors, and notices when one of those changes."""
-    if _torch.is_tensor(value):
+    if pytorch.is_tensor(value):
         return value.to(beside.device)
-    if not _dlpack.is_exporter(value):
+    if not is_exporter(value):
         raise TypeError(f"{what} must be an array, not {type(value).__name__}")
-    _host_arrays.refuse_masked(value, what)
+    host_arrays.refuse_masked(value, what)
     return torch.from_numpy(np.array(value)).to(beside.device)
 
 
 def _require_tensor(first: Any, what: str) -> None:
-    if not _torch.is_tensor(first):
+    if not pytorch.is_tensor(first):
         raise TypeError(
             f"{what} must be a tensor, because PyTorch differentiates or transforms the result"
         )

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _dlpack, _dtypes, _torch
-from taichi_lite._declaration import field
-from taichi_lite._grid import Grid
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._ndarray import Ndarray, ndarray_of_view
+from taichi_lite._base import _core, dtypes
+from taichi_lite._interop import pytorch
+from taichi_lite._interop.exports import Capsule
+from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only
+from taichi_lite._storage.declaration import field
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray, ndarray_of_view
+from taichi_lite._values.matrix_type import MatrixType
 
 
-def lend(value: Any, what: str) -> Any:
+def native_operand(value: Any, what: str) -> Any:
     """A NumPy array, a capsule or a strided view. The native op judges anything else."""
     if isinstance(value, np.ndarray):
         return value
@@ -24,17 +27,17 @@ def lend(value: Any, what: str) -> Any:
         return view if _core.is_strided(view) else value._contiguous_copy()
     if isinstance(value, np.generic):
         return value.item()
-    if not _dlpack.is_exporter(value):
+    if not is_exporter(value):
         return value
     try:
-        return _dlpack.borrow(value)
+        return import_capsule(value)
     except BufferError as error:
         raise TypeError(f"{what} {error}") from None
 
 
 def _field_of_view(view: _core.FieldView) -> Any:
     code, extents, element = _core.view_shapes(view)
-    dtype = _dtypes.BY_CODE[code]
+    dtype = dtypes.BY_CODE[code]
     made = field(MatrixType(tuple(element), dtype) if element else dtype, extents)
     made._host_view().copy_from(view)
     return made
@@ -60,37 +63,37 @@ def like(first: Any, result: Any) -> Any:
         return result
     if type(result) is tuple:
         return like(first, result[0]), like(first, result[1])
-    if _torch.is_tensor(first):
+    if pytorch.is_tensor(first):
         return sys.modules["torch"].from_dlpack(result)
     if isinstance(first, Ndarray):
         return ndarray_of_view(result)
     if isinstance(first, Grid):
         return _field_of_view(result)
     gpu = _core.describe_capsule(result)[1]
-    return _importer(first)(_dlpack.Capsule(result, gpu))
+    return _importer(first)(Capsule(result, gpu))
 
 
 def check_result_kind(first: Any) -> None:
     """Raises, before an op changes anything, if no result could take the kind of `first`."""
-    if _dlpack.is_exporter(first) and not isinstance(first, (np.ndarray, Grid)):
+    if is_exporter(first) and not isinstance(first, (np.ndarray, Grid)):
         _importer(first)
 
 
-def lend_for_change(value: Any, what: str) -> Any:
+def operand_to_change(value: Any, what: str) -> Any:
     """What the native op changes in place of `value`."""
-    if isinstance(value, np.ndarray) or _torch.is_tensor(value):
+    if isinstance(value, np.ndarray) or pytorch.is_tensor(value):
         return value
-    lent = lend(value, what)
-    is_capsule = not isinstance(value, Grid) and _dlpack.is_exporter(value)
+    operand = native_operand(value, what)
+    is_capsule = not isinstance(value, Grid) and is_exporter(value)
     # The native op words the error for a capsule that cannot be read.
     with contextlib.suppress(BufferError):
-        if is_capsule and _dlpack.is_read_only(value, lent):
+        if is_capsule and is_read_only(value, operand):
             raise ValueError(f"{what} is read-only")
-    return lent
+    return operand
 
 
-def finish_change(value: Any, lent: Any) -> None:
-    """Completes a change in place to what `lend_for_change` gave for `value`."""
-    _torch.note_write(value)
-    if isinstance(value, Grid) and lent is not value._host_view():
-        value._host_view().copy_from(lent)
+def finish_change(value: Any, operand: Any) -> None:
+    """Completes a change in place to what `operand_to_change` gave for `value`."""
+    pytorch.note_write(value)
+    if isinstance(value, Grid) and operand is not value._host_view():
+        value._host_view().copy_from(operand)

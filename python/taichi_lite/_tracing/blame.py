@@ -6,7 +6,7 @@ import os
 import traceback
 from types import TracebackType
 
-from taichi_lite._errors import (
+from taichi_lite._base.errors import (
     SourceSpan,
     TaichiCompilationError,
     TaichiIndexError,

@@ -6,12 +6,12 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
-from taichi_lite._matrix import Matrix, holds_run_time_value
-from taichi_lite._tracing import ops
-from taichi_lite._tracing.directives import RunTimeRange
-from taichi_lite._tracing.expr import Expr, current
-from taichi_lite._tracing.formatting import print_in_kernel
-from taichi_lite._tracing.variables import NUMERIC
+from taichi_lite._language import ops
+from taichi_lite._language.directives import RunTimeRange
+from taichi_lite._language.expr import Expr, current
+from taichi_lite._language.formatting import print_in_kernel
+from taichi_lite._language.variables import NUMERIC
+from taichi_lite._values.matrix import Matrix, holds_run_time_value
 
 
 def _conversion(python_type: type) -> Callable[..., Any]:

@@ -8,17 +8,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from taichi_lite._annotations import NdarrayType, Reference, is_template
-from taichi_lite._dtypes import is_scalar_type, scalar_type
-from taichi_lite._errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._struct import Struct
-from taichi_lite._tracing.blame import blamed
-from taichi_lite._tracing.buffers import ArrayValue
-from taichi_lite._tracing.source import free_variables, source_of
-from taichi_lite._tracing.statements import Walker
-from taichi_lite._tracing.trace import Trace
-from taichi_lite._tracing.variables import (
+from taichi_lite._base.dtypes import is_scalar_type, scalar_type
+from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._language.buffers import ArrayValue
+from taichi_lite._language.trace import Trace
+from taichi_lite._language.variables import (
     Packed,
     copy_to_parameters,
     reference,
@@ -26,6 +20,12 @@ from taichi_lite._tracing.variables import (
     snapshot,
     unpack,
 )
+from taichi_lite._tracing.blame import blamed
+from taichi_lite._tracing.source import free_variables, source_of
+from taichi_lite._tracing.statements import Walker
+from taichi_lite._values.annotations import NdarrayType, Reference, is_template
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import Struct
 
 MAX_CALL_DEPTH = 128
 
@@ -102,8 +102,8 @@ class _Call(Walker):
             raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
         if not self._scoped:
             return self._result
-        terms = self.session.end_function()
-        return None if self._first_return is None else self._first_return.rebuild(terms)
+        handles = self.session.end_function()
+        return None if self._first_return is None else self._first_return.rebuild(handles)
 
 
 class InlineFunction:

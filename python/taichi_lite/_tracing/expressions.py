@@ -12,18 +12,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from taichi_lite._errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._matrix import Matrix, Vector, holds_run_time_value
-from taichi_lite._number import Number
-from taichi_lite._struct import Struct
-from taichi_lite._tracing import directives, formatting, ops
-from taichi_lite._tracing.buffers import field_element, index_ranges
-from taichi_lite._tracing.builtin_calls import REPLACEMENTS
-from taichi_lite._tracing.contract import KernelField, KernelStructField
-from taichi_lite._tracing.expr import Expr, binary, unary
-from taichi_lite._tracing.source import free_variables, may_write, source_of
-from taichi_lite._tracing.trace import Trace
-from taichi_lite._tracing.variables import (
+from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._base.number import Number
+from taichi_lite._language import directives, formatting, ops
+from taichi_lite._language.buffers import field_element, index_ranges
+from taichi_lite._language.expr import Expr, binary, unary
+from taichi_lite._language.trace import Trace
+from taichi_lite._language.variables import (
     NUMERIC,
     Packed,
     assign,
@@ -31,6 +26,11 @@ from taichi_lite._tracing.variables import (
     snapshot,
     unpack,
 )
+from taichi_lite._storage.description import KernelField, KernelStructField
+from taichi_lite._tracing.builtin_calls import REPLACEMENTS
+from taichi_lite._tracing.source import free_variables, may_write, source_of
+from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
+from taichi_lite._values.struct import Struct
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -105,7 +105,7 @@ class Evaluator:
         self._static_call: ast.Call | None = None  # the latest call of ti.static
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
-        self.trace.locate(self.source, node)
+        self.trace.locate(node, self.source.span)
 
     def evaluate(self, node: ast.expr) -> Any:
         try:

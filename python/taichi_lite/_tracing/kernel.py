@@ -8,25 +8,33 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from taichi_lite import _scope
-from taichi_lite._dtypes import is_scalar_type, scalar_type
-from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._struct import Struct, StructType, from_leaves, is_value_type, leaf_types, leaves
-from taichi_lite._tracing.buffers import ArrayValue
-from taichi_lite._tracing.calls import run_body, tuple_members
-from taichi_lite._tracing.contract import (
+from taichi_lite._base import scope
+from taichi_lite._base.dtypes import is_scalar_type, scalar_type
+from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._language.buffers import ArrayValue
+from taichi_lite._language.contract import (
     Argument,
     ArrayArgument,
+    SparseBuilderArgument,
     TemplateArgument,
     TracedKernel,
     TraceOptions,
 )
-from taichi_lite._tracing.expr import Expr
-from taichi_lite._tracing.native import Operand
+from taichi_lite._language.expr import Expr
+from taichi_lite._language.native import Operand
+from taichi_lite._language.sparse_builder import SparseBuilderValue
+from taichi_lite._language.trace import Trace
+from taichi_lite._language.variables import copy_to_variables, unpack
+from taichi_lite._tracing.calls import run_body, tuple_members
 from taichi_lite._tracing.statements import Walker
-from taichi_lite._tracing.trace import Trace
-from taichi_lite._tracing.triplets import BuilderArgument, BuilderValue
-from taichi_lite._tracing.variables import copy_to_variables, unpack
+from taichi_lite._values.struct import (
+    Struct,
+    StructType,
+    from_leaves,
+    is_value_type,
+    leaf_types,
+    leaves,
+)
 
 
 class _StackAllowance:
@@ -77,7 +85,7 @@ class _KernelWalker(Walker):
             return None
         parameter = self.session.parameter_count()
         if isinstance(argument, ArrayArgument):
-            kind = BuilderValue if isinstance(argument, BuilderArgument) else ArrayValue
+            kind = SparseBuilderValue if isinstance(argument, SparseBuilderArgument) else ArrayValue
             self.blocks[0][name] = array = kind(self.trace, name, argument, position)
             self.trace.arrays[position] = array.buffer
         else:
@@ -103,7 +111,7 @@ class _KernelWalker(Walker):
             raise TaichiSyntaxError("a kernel that returns a value needs a return annotation")
         values = unpack(value, len(self.result_types)) if self.returns_tuple else [value]
         for result_type, result in zip(self.result_types, values, strict=True):
-            self._results += [leaf.term for leaf in leaves(self._converted(result_type, result))]
+            self._results += [leaf.handle for leaf in leaves(self._converted(result_type, result))]
 
     def _converted(self, result_type: Any, value: Any) -> Any:
         if isinstance(result_type, StructType):
@@ -128,6 +136,15 @@ def trace_kernel(
     returns: Any,
     options: TraceOptions,
 ) -> TracedKernel:
+    """Turns an undecorated Python function into IR.
+
+    `arguments` has one entry for each of its parameters, in order. `returns` is its evaluated
+    return annotation, or None. Call `source_of(function)` when decorating, so that later edits of
+    the file do not reach it. Until this returns, the thread must not launch another kernel.
+
+    A mistake raises a `TaichiCompilationError` whose text shows the user's lines. The caller drops
+    the compiler's frames by raising it again as `error.with_traceback(None)`.
+    """
     trace = Trace(function.__name__, options)
     walker = _KernelWalker(trace, function, returns)
     syntax = walker.source.tree.args
@@ -135,12 +152,12 @@ def trace_kernel(
     parameters = tuple(
         walker.bind(k, *pair) for k, pair in enumerate(zip(names, arguments, strict=True))
     )
-    outer, _scope.state.trace = _scope.state.trace, trace
+    outer, scope.state.trace = scope.state.trace, trace
     try:
         with _stack_allowance.held():
             kernel = run_body(walker, walker.finish)
     finally:
-        _scope.state.trace = outer
+        scope.state.trace = outer
     allocations = tuple(trace.memories.values())
     return TracedKernel(
         kernel,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from taichi_lite._errors import SourceSpan, TaichiCompilationError, TaichiSyntaxError
+from taichi_lite._base.errors import SourceSpan, TaichiCompilationError, TaichiSyntaxError
 
 _ATTRIBUTE = "_taichi_lite_source"
 _LOOPS = (ast.For, ast.While)

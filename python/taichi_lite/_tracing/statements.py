@@ -7,22 +7,22 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-from taichi_lite._dtypes import is_scalar_type, scalar_type
-from taichi_lite._errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._matrix import Matrix, Vector
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._struct import convert, is_value_type
-from taichi_lite._tracing.buffers import ArrayValue, index_ranges
-from taichi_lite._tracing.contract import IndexSpace
-from taichi_lite._tracing.directives import Grouped, NdRange, RunTimeRange
-from taichi_lite._tracing.expr import Expr
+from taichi_lite._base.dtypes import is_scalar_type, scalar_type
+from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._language.buffers import ArrayValue, index_ranges
+from taichi_lite._language.directives import Grouped, NdRange, RunTimeRange
+from taichi_lite._language.expr import Expr
+from taichi_lite._language.formatting import phrases_of
+from taichi_lite._language.native import Operand
+from taichi_lite._language.sparse_builder import SparseBuilderEntry
+from taichi_lite._language.trace import LoopConfig, Trace
+from taichi_lite._language.variables import assign, copy_to_variables, require_place, snapshot
+from taichi_lite._storage.description import IndexSpace
 from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
-from taichi_lite._tracing.formatting import phrases_of
-from taichi_lite._tracing.native import Operand
 from taichi_lite._tracing.source import jumps_in, may_write
-from taichi_lite._tracing.trace import LoopConfig, Trace
-from taichi_lite._tracing.triplets import BuilderEntry
-from taichi_lite._tracing.variables import assign, copy_to_variables, require_place, snapshot
+from taichi_lite._values.matrix import Matrix, Vector
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import convert, is_value_type
 
 _ATOMIC_OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -107,7 +107,7 @@ class Walker(Evaluator):
                 else:
                     place = self.evaluate(each)
                     self.locate(node)
-                    if isinstance(place, BuilderEntry):
+                    if isinstance(place, SparseBuilderEntry):
                         raise place.misuse()
                     assign(place, part)
 
@@ -118,7 +118,7 @@ class Walker(Evaluator):
         name = node.target.id
         value = convert(value_type, 0 if node.value is None else self.evaluate(node.value))
         existing = self.local(name)
-        if isinstance(existing, Expr) and existing.term.is_place():
+        if isinstance(existing, Expr) and existing.handle.is_place():
             if isinstance(value_type, MatrixType):
                 same = value_type.accepts(existing.dtype, existing.get_shape())
             else:
@@ -129,11 +129,11 @@ class Walker(Evaluator):
 
     def _augmented_assign(self, node: ast.AugAssign) -> None:
         target = self.evaluate(node.target)
-        if not isinstance(target, BuilderEntry):
+        if not isinstance(target, SparseBuilderEntry):
             require_place(target)
         value = self.evaluate(node.value)
         self.locate(node)
-        if isinstance(target, BuilderEntry):
+        if isinstance(target, SparseBuilderEntry):
             target.update(node.op, value)
             return
         atomic = _ATOMIC_OPERATORS.get(type(node.op))
@@ -211,7 +211,7 @@ class Walker(Evaluator):
         jumps = jumps_in(node.body)
         serial = config.serial or self.trace.serial_depth > 0 or ast.Return in jumps
         self.locate(node)
-        terms = self.session.begin_for(
+        handles = self.session.begin_for(
             ranges,
             serial,
             ast.Break in jumps,
@@ -220,7 +220,7 @@ class Walker(Evaluator):
             config.block_size,
         )
         self.blocks.append({})
-        self._bind_indices(node.target, [Expr(term) for term in terms], grouped)
+        self._bind_indices(node.target, [Expr(handle) for handle in handles], grouped)
         self._loop_body(node)
         return None
 

@@ -7,12 +7,12 @@ import weakref
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
-from taichi_lite import _core
-from taichi_lite._annotations import NdarrayType, is_template
-from taichi_lite._derivatives import Derivation, shadow_components
-from taichi_lite._kernel import Kernel
-from taichi_lite._parameters import ArrayType, Parameter
-from taichi_lite._tracing import TracedKernel
+from taichi_lite._base import _core
+from taichi_lite._kernels.derivatives import Derivation, shadow_components
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.parameters import ArrayType, Parameter
+from taichi_lite._language.contract import TracedKernel
+from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite.ad._lost_derivatives import Parameters
 
 # The role of each buffer's derivative, for those that have one.

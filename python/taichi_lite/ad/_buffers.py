@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from taichi_lite import _core, _dlpack, _runtime
-from taichi_lite._derivatives import shadow_components
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._field import GridField
-from taichi_lite._grid import Grid
-from taichi_lite._ndarray import Ndarray, zeros_like
-from taichi_lite._shadows import BORROWED, shadow_of
-from taichi_lite._snode import place_shadows
-from taichi_lite._struct_field import StructField
-from taichi_lite._tracing import FieldStorage, FieldUse
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._interop.exports import exported
+from taichi_lite._kernels.derivatives import shadow_components
+from taichi_lite._language.contract import FieldUse
+from taichi_lite._storage.description import FieldStorage
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray, zeros_like
+from taichi_lite._storage.shadows import BORROWED, shadow_of
+from taichi_lite._storage.snode import place_shadows
+from taichi_lite._storage.struct_field import StructField
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._spans import Spans
 
@@ -204,7 +207,7 @@ class Buffers:
         buffer = ForeignBuffer(array, self.role)
         if buffer.role is None and (loss := self._varied.find(array)):
             buffer.lost, buffer.is_lost_by_hand = loss
-        if _dlpack.exported and (grid := _grid_under(array)) is not None:
+        if exported and (grid := _grid_under(array)) is not None:
             buffer.viewed = self.of(grid)
             if buffer.viewed.is_varied and buffer.role is None:
                 buffer.lost = "it is a view of a field or an ndarray; pass that itself"
@@ -240,7 +243,7 @@ class Buffers:
 
 def exported_grids() -> Iterator[Grid]:
     """Those that another library may have a view of."""
-    for grid in list(_dlpack.exported.values()):
+    for grid in list(exported.values()):
         try:
             grid._host_view()
         except TaichiRuntimeError:  # it has been destroyed

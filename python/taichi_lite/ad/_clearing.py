@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from taichi_lite import _core, _runtime
-from taichi_lite._dtypes import u8
-from taichi_lite._grid import watchers
-from taichi_lite._snode import live_trees
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import u8
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.grid import watchers
+from taichi_lite._storage.tree import live_trees
 
 
 def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
@@ -32,5 +34,5 @@ def clear_fields(role: str) -> None:
 
 def clear_all_gradients() -> None:
     """Sets the `.grad` of every field to zero. Those of ndarrays and tensors stay as they are."""
-    _runtime.require_python_scope("ti.ad.clear_all_gradients()")
+    require_python_scope("ti.ad.clear_all_gradients()")
     clear_fields("grad")

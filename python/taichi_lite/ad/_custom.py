@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from taichi_lite import _core
-from taichi_lite._bound_kernel import BoundKernel
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._kernels.bound_kernel import BoundKernel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taichi_lite._errors import SourceSpan
-from taichi_lite._field import Field
-from taichi_lite._grid import Grid
-from taichi_lite._number import Number
+from taichi_lite._base.errors import SourceSpan
+from taichi_lite._base.number import Number
+from taichi_lite._storage.field import Field
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._callees import DEEPEST_CALL, Activation, Arguments, Callee, Resolver, callee_of
 from taichi_lite.ad._custom import Custom
 from taichi_lite.ad._definitions import Definition, Given, Scope, called_name, constant_key

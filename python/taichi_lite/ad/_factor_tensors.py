@@ -12,7 +12,8 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from taichi_lite import _core, _torch_modes
+from taichi_lite._base import _core
+from taichi_lite._interop import torch_modes
 from taichi_lite.ad._analysis import Analysis
 from taichi_lite.ad._stored_factors import companion_shape
 
@@ -95,7 +96,7 @@ class FactorCall:
             given |= {k: _from_history(each) for k, each in unknown.items()}
         # Forward mode keeps no history. Where the values are missing, any tangent may be theirs.
         if {each.contents for each in given.values()} - {0} == {_core.HOLDS_VECTORS}:
-            for k in filter(lambda k: _torch_modes.has_tangent(tensors[k]), unknown):
+            for k in filter(lambda k: torch_modes.has_tangent(tensors[k]), unknown):
                 given[k].contents |= _core.HOLDS_VALUES | _core.UNFOLLOWED
         self._ties = {
             id(each): each
@@ -135,7 +136,7 @@ class FactorCall:
         ties = torch.zeros(1, dtype=torch.int32, device=next(iter(self._tensors.values())).device)
         for each in self._ties.values():
             ties = ties | each.to(ties.device)
-        is_forward = _torch_modes.is_in_forward_mode()
+        is_forward = torch_modes.is_in_forward_mode()
         kept = [None if k in self._analysis.templates else each for k, each in enumerate(values)]
         function = self._analysis.with_companions(self._holdings, is_forward)
         self._ties = {id(ties): ties}

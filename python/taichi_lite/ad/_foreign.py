@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taichi_lite import _torch
-from taichi_lite._shadows import shadow_of
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.shadows import shadow_of
 
 
 def can_copy(array: Any) -> bool:
-    return isinstance(array, np.ndarray) or _torch.is_tensor(array)
+    return isinstance(array, np.ndarray) or pytorch.is_tensor(array)
 
 
 def _layout_of(array: Any) -> tuple[int, Sequence[int], Sequence[int], int]:
     """The address, the extents, the strides in bytes and the size of a scalar."""
     if isinstance(array, np.ndarray):
         return array.__array_interface__["data"][0], array.shape, array.strides, array.itemsize
-    return *_torch.describe(array)[1:], array.element_size()
+    size = array.element_size()
+    return array.data_ptr(), array.shape, [stride * size for stride in array.stride()], size
 
 
 def identity_of(array: Any) -> object:
@@ -45,7 +46,7 @@ def span_of(array: Any) -> tuple[int, int]:
 def holds_floats(array: Any) -> bool:
     if isinstance(array, np.ndarray):
         return bool(array.dtype.kind == "f")
-    return _torch.is_tensor(array) and bool(array.is_floating_point())
+    return pytorch.is_tensor(array) and bool(array.is_floating_point())
 
 
 def read_number(array: Any, address: Sequence[int]) -> float | None:
@@ -115,7 +116,7 @@ class Copies:
                 self._stand_ins[key] = library.empty_like(_plain(array))
             values = self._stand_ins[key]
             values[part.where] = part.values
-        if _torch.is_tensor(array):
+        if pytorch.is_tensor(array):
             values = values.detach()
             values.grad = shadow_of(array, "grad")
         return values

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._buffers import Buffers, ForeignBuffer
 from taichi_lite.ad._launch import Launch

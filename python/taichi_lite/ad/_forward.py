@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _runtime, _torch
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._shadows import shadow_of
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.shadows import shadow_of
 from taichi_lite.ad import _values
 from taichi_lite.ad._analysis import Roles
 from taichi_lite.ad._clearing import clear_fields
@@ -36,7 +38,7 @@ class _Propagation(Differentiator):
 
     def meet(self, value: Any) -> None:
         """There is no list of all tensors, so each one's dual is cleared when it first appears."""
-        if not self._clears_tensors or not _torch.is_tensor(value):
+        if not self._clears_tensors or not pytorch.is_tensor(value):
             return
         whole = value if value._base is None or value.is_leaf else value._base
         if id(whole) not in self._seen and (dual := shadow_of(whole, "dual")) is not None:
@@ -99,7 +101,7 @@ class FwdMode:
         for value in (*self._losses, self._param):
             propagation.meet(value)
         _values.write(dual, direction)
-        if _torch.is_tensor(self._param):
+        if pytorch.is_tensor(self._param):
             propagation.foreign.note_seed(self._param)
         for loss in self._losses:
             propagation.other_threads.protect(loss)

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _core, _runtime, _torch
-from taichi_lite._errors import TaichiAssertionError, TaichiRuntimeError
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._snode import live_trees
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiAssertionError, TaichiRuntimeError
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.tree import live_trees
 from taichi_lite.ad import _values
 from taichi_lite.ad._clearing import bytes_of
 
@@ -35,7 +37,7 @@ class _Snapshot:
     def add(self, values: Iterable[Any]) -> None:
         for value in values:
             is_writable = isinstance(value, np.ndarray) and value.flags.writeable
-            is_array = is_writable or isinstance(value, Ndarray) or _torch.is_tensor(value)
+            is_array = is_writable or isinstance(value, Ndarray) or pytorch.is_tensor(value)
             if is_array and id(value) not in self.arrays:
                 self.arrays[id(value)] = value, _values.read(value)
 

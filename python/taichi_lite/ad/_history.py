@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from taichi_lite import _core
+from taichi_lite._base import _core
 from taichi_lite.ad._buffers import Box, Buffer
 
 

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from taichi_lite import _core, _struct, _torch
-from taichi_lite._errors import TaichiRuntimeError, TaichiSyntaxError
-from taichi_lite._kernel import Kernel
-from taichi_lite._matrix import Matrix, matrix_of
-from taichi_lite._shadows import require_shadow
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError, TaichiSyntaxError
+from taichi_lite._interop import pytorch
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._values.matrix import Matrix, matrix_of
+from taichi_lite._values.struct import Struct, struct_of
 from taichi_lite.ad._analysis import Analysis, Roles, analysis_of
 from taichi_lite.ad._buffers import Buffer, Buffers
 
@@ -27,9 +28,9 @@ def _frozen(value: Any) -> Any:
         return {key: _frozen(each) for key, each in value.items()}
     if isinstance(value, Matrix):
         return matrix_of(np.array(value.entries))
-    if isinstance(value, _struct.Struct):
-        return _struct.struct_of(_frozen(dict(value._members)), value._type)
-    if _torch.is_tensor(value):
+    if isinstance(value, Struct):
+        return struct_of(_frozen(dict(value._members)), value._type)
+    if pytorch.is_tensor(value):
         return value.detach().clone()
     return copy.copy(value) if isinstance(value, np.ndarray) else value
 
@@ -204,7 +205,7 @@ class Launch:
         for position in self.analysis.traced.arrays:
             parameter = self.analysis.parameters[position]
             if getattr(parameter.annotation, "needs_grad", None) and known.role == "grad":
-                require_shadow(parameter, "grad", self.given[position])
+                parameter.require_shadow("grad", self.given[position])
         derived = self._derive(build)
         if site.changes != known.changes:
             site.changes, site.derived = known.changes, {}

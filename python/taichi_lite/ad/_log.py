@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from taichi_lite import _core
-from taichi_lite._dtypes import u32
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._ndarray import Ndarray, ScalarNdarray
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import u32
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._analysis import ReversePlan
 from taichi_lite.ad._launch import Launch

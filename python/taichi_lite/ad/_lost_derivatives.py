@@ -10,8 +10,8 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from taichi_lite import _dlpack
-from taichi_lite._errors import SourceSpan, TaichiRuntimeError, render
+from taichi_lite._base.errors import SourceSpan, TaichiRuntimeError, render
+from taichi_lite._interop.exports import exported
 from taichi_lite.ad._callees import Activation, Arguments
 from taichi_lite.ad._definitions import Given, Source, source_of
 from taichi_lite.ad._dependence import Dependence, Flow, Level, span_of
@@ -94,7 +94,7 @@ class LostDerivatives:
 
     def __init__(self, level_of: Callable[[Any], Level]) -> None:
         self._level_of = level_of
-        self.has_sources = bool(_dlpack.exported)  # whether Python may hold what has a derivative
+        self.has_sources = bool(exported)  # whether Python may hold what has a derivative
         # Calls that were under way before the tape cannot have passed it a derivative.
         self._earlier_calls = {_place(frame) for frame, _ in traceback.walk_stack(sys._getframe(1))}
         self._seen: dict[tuple[Level, _Stack], list[_Site]] = {}

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from taichi_lite import _core
-from taichi_lite._grid import Grid
+from taichi_lite._base import _core
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._buffers import Box, Buffer
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._observers import Observer

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from taichi_lite import _core, _struct
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._matrix import Matrix, matrix_of
-from taichi_lite._matrix_type import flatten
-from taichi_lite._number import Number, Owner, factors_in
-from taichi_lite._struct import Struct, StructType
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.number import Number, Owner, factors_in
+from taichi_lite._values.matrix import Matrix, matrix_of
+from taichi_lite._values.matrix_type import flatten
+from taichi_lite._values.struct import Struct, StructType, leaves, struct_of
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._lost_derivatives import LostDerivatives, Parameters
 
@@ -142,7 +142,7 @@ class Numbers:
         previous = _core.exchange_interceptor(self._recorder())
         try:
             if value_type is None:
-                return [each for leaf in _struct.leaves(value) for each in flatten(leaf)]
+                return [each for leaf in leaves(value) for each in flatten(leaf)]
             return list(_scalars(value, value_type))
         finally:
             _core.exchange_interceptor(previous)
@@ -156,7 +156,7 @@ class Numbers:
                 return tuple(map(build, part))
             if isinstance(part, Struct):
                 members = {name: build(member) for name, member in part._members.items()}
-                return _struct.struct_of(members, part._type)
+                return struct_of(members, part._type)
             if not isinstance(part, Matrix):
                 return next(remaining)
             entries = [next(remaining) for _ in range(math.prod(part.get_shape()))]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from taichi_lite import _runtime
-from taichi_lite._derivatives import DerivedKernel
-from taichi_lite._grid import Grid
+from taichi_lite._kernels.derivatives import DerivedKernel
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._buffers import Box, Buffer, box_of, grids_in
 from taichi_lite.ad._launch import Launch
 from taichi_lite.ad._recorder import Differentiator, Recorder

@@ -6,10 +6,11 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from taichi_lite import _core, _runtime
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, FieldBuffer, box_of
 from taichi_lite.ad._launch import Launches
 

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite._field import GridField
-from taichi_lite._grid import Grid
-from taichi_lite._number import Number, constant, factors_in
+from taichi_lite._base.number import Number, constant, factors_in
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad import _values
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._lost_derivatives import Loss

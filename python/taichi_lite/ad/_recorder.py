@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
-from taichi_lite import _core, _runtime
-from taichi_lite._derivatives import DerivedKernel
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._shadows import borrowed_shadow, shadow_of
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._kernels.derivatives import DerivedKernel
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.shadows import borrowed_shadow, shadow_of
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, box_of, exported_grids, grids_in
 from taichi_lite.ad._foreign_arguments import ForeignArguments
 from taichi_lite.ad._launch import Launch, Launches
@@ -260,6 +262,6 @@ class Differentiator(Recorder):
         )
 
     def check_outermost(self) -> None:
-        _runtime.require_python_scope(f"ti.ad.{self.name}")
+        require_python_scope(f"ti.ad.{self.name}")
         if isinstance(outer := _core.interceptor(), Differentiator):
             raise outer._refusal(f"a ti.ad.{self.name} within it")

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._storage.grid import Grid
 from taichi_lite.ad import _foreign, _values
 from taichi_lite.ad._analysis import ReversePlan, Roles
 from taichi_lite.ad._buffers import Box, Buffer, ForeignBuffer

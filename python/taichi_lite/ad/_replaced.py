@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from taichi_lite import _core
-from taichi_lite._derivatives import ReverseKernel
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._matrix import Matrix, matrix_of
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._kernels.derivatives import ReverseKernel
+from taichi_lite._storage.grid import Grid
+from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer
 from taichi_lite.ad._dependence import Level

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _struct
-from taichi_lite._dtypes import f64
-from taichi_lite._matrix import Matrix
-from taichi_lite._ndarray import ScalarNdarray
+from taichi_lite._base.dtypes import f64
+from taichi_lite._storage.ndarray import ScalarNdarray
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.struct import leaf_types
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._numbers import Numbers
 
 
 def _float_flags(value_type: Any) -> list[bool]:
-    leaves = _struct.leaf_types(value_type)
+    leaves = leaf_types(value_type)
     return [dtype.is_float for dtype, shape in leaves for _ in range(math.prod(shape))]
 
 
@@ -64,7 +64,7 @@ class Scalars:
                 analysis.traced.parameters[position],
             )
             assert first is not None
-            parameters += range(first, first + len(list(_struct.leaf_types(value_type))))
+            parameters += range(first, first + len(list(leaf_types(value_type))))
             self._inputs += zip(scalars, _float_flags(value_type), strict=True)
         self._outputs = [
             flag for each in analysis.traced.result_types for flag in _float_flags(each)

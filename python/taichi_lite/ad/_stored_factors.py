@@ -13,11 +13,11 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from taichi_lite import _core
-from taichi_lite._dtypes import f64, i32
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._grid import Grid
-from taichi_lite._ndarray import Ndarray, ScalarNdarray
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import f64, i32
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._buffers import Buffer, ForeignBuffer
 from taichi_lite.ad._launch import Launch, lasting_values

@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from taichi_lite import _core, _runtime
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite.ad import _values
 from taichi_lite.ad._clearing import clear_fields
 from taichi_lite.ad._grad_check import GradientCheck

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from taichi_lite import _torch
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._interop import pytorch
 from taichi_lite.ad._launch import Launch
 
 _REMEDY = "do that in a kernel, or let PyTorch differentiate the kernels with ti.ad.torch_function"
@@ -42,7 +42,7 @@ class TensorVersions:
         """Comes before each launch."""
         for position, number in launch.analysis.traced.arrays.items():
             tensor = launch.given[position]
-            if not _torch.is_tensor(tensor) or not launch.is_varied(number):
+            if not pytorch.is_tensor(tensor) or not launch.is_varied(number):
                 continue
             if launch.buffers[number].lost:
                 continue

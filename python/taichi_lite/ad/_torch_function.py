@@ -10,14 +10,15 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from taichi_lite import _core, _torch, _torch_modes
-from taichi_lite._annotations import NdarrayType, is_template
-from taichi_lite._bound_kernel import BoundKernel
-from taichi_lite._derivatives import ForwardKernel, reverse_mode
-from taichi_lite._errors import TaichiRuntimeTypeError, TaichiSyntaxError
-from taichi_lite._kernel import Kernel
-from taichi_lite._torch_autograd import Derivative, Operation
-from taichi_lite._tracing import TracedKernel
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
+from taichi_lite._interop import pytorch, torch_modes
+from taichi_lite._interop.torch_autograd import Derivative, Operation
+from taichi_lite._kernels.bound_kernel import BoundKernel
+from taichi_lite._kernels.derivatives import ForwardKernel, reverse_mode
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._language.contract import TracedKernel
+from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite.ad._analysis import Analysis, ReversePlan
 from taichi_lite.ad._buffers import Buffers
 from taichi_lite.ad._factor_tensors import FactorCall, any_are_stored
@@ -61,29 +62,29 @@ class _Call(Operation):
     def __init__(self, function: Any, values: list[Any], *, stops_at_factors: bool) -> None:
         self.function = function
         self._stops_at_factors = stops_at_factors
-        self._has_tangents = _torch_modes.is_in_forward_mode()
+        self._has_tangents = torch_modes.is_in_forward_mode()
         self.kernel: Kernel = function._kernel
         self.name = f"the kernel {self.kernel.name}()"
         self.tensors: list[int] = []
         self.outputs: list[int] = []
         self.wanted: list[int] = []  # those that have a gradient in the backward pass
         for k, (parameter, value) in enumerate(zip(self.kernel._parameters, values, strict=True)):
-            if isinstance(parameter.annotation, NdarrayType) and _torch.is_tensor(value):
+            if isinstance(parameter.annotation, NdarrayType) and pytorch.is_tensor(value):
                 self.tensors.append(k)
             elif not is_template(parameter.annotation):
-                for tensor in _torch_modes.tensors_in(value):
+                for tensor in torch_modes.tensors_in(value):
                     if tensor.requires_grad:
                         raise parameter.refusal(
                             value, "requires a gradient, which only an array gets"
                         )
-                    if problem := _torch_modes.stand_in_problem(
+                    if problem := torch_modes.stand_in_problem(
                         tensor
-                    ) or _torch_modes.tangent_problem(tensor):
+                    ) or torch_modes.tangent_problem(tensor):
                         raise parameter.refusal(value, problem)
         self._values = [None if k in self.tensors else v for k, v in enumerate(values)]
         self._runs: list[_Run | TaichiSyntaxError] = []
         # Within a transform, a tensor may not show that an outer one differentiates it.
-        is_transformed = _torch_modes.is_transforming()
+        is_transformed = torch_modes.is_transforming()
         self._needed = [
             k
             for k in self.tensors
@@ -255,7 +256,7 @@ class TorchFunction:
         self._function = kernel
         self._signature = inspect.signature(kernel)
 
-    @_torch_modes.eager
+    @torch_modes.eager
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
@@ -281,7 +282,7 @@ class TorchFunction:
         return f"<PyTorch function of {self._function!r}>"
 
 
-@_torch_modes.eager
+@torch_modes.eager
 def torch_function(kernel: Any) -> Callable[..., Any]:
     """A function with the kernel's parameters that PyTorch can differentiate.
 
@@ -292,5 +293,5 @@ def torch_function(kernel: Any) -> Callable[..., Any]:
         return functools.partial(torch_function(kernel.__func__), kernel.__self__)
     if not isinstance(kernel, _core.KernelFunction) or type(kernel._kernel) is not Kernel:
         raise TypeError(f"torch_function() needs a @ti.kernel, not {kernel!r}")
-    _torch.import_torch("torch_function()")
+    pytorch.import_torch("torch_function()")
     return TorchFunction(kernel)

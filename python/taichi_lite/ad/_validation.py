@@ -11,21 +11,26 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _dlpack, _dtypes, _host_arrays, _runtime, _torch
-from taichi_lite._derivatives import Derivation, DerivedKernel, shadow_components
-from taichi_lite._errors import TaichiAssertionError
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel
-from taichi_lite._ndarray import Ndarray, zeros_like
-from taichi_lite._tracing import ArrayShadow, Component, KernelField, TracedKernel
-from taichi_lite._tracing.triplets import BuilderType
+from taichi_lite import _runtime
+from taichi_lite._base import _core, dtypes, host_arrays
+from taichi_lite._base.errors import TaichiAssertionError
+from taichi_lite._interop import pytorch
+from taichi_lite._interop.imports import ImportedArray
+from taichi_lite._kernels.derivatives import Derivation, DerivedKernel, shadow_components
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._language.contract import ArrayShadow, TracedKernel
+from taichi_lite._runtime.runtime import Runtime
+from taichi_lite._storage.description import Component, KernelField
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray, zeros_like
+from taichi_lite._values.annotations import SparseBuilderType
 from taichi_lite.ad._clearing import bytes_of
 from taichi_lite.ad._foreign import identity_of
 from taichi_lite.ad._recorder import Recorder
 
 _NEEDED = 1  # `Mark::needed` in validate.cpp
 
-_marks_by_runtime: MutableMapping[_runtime.Runtime, MutableMapping[Any, _core.Allocation]]
+_marks_by_runtime: MutableMapping[Runtime, MutableMapping[Any, _core.Allocation]]
 _marks_by_runtime = weakref.WeakKeyDictionary()
 _running = threading.local()  # its `validator` is the one that is launching a kernel
 
@@ -58,7 +63,7 @@ class _MarkingKernel(DerivedKernel):
             if shadow_components(use, "grad", self):
                 differentiated.add(use.buffer)
         for argument in traced.arrays:
-            if not isinstance(self._parameters[argument].annotation, BuilderType):
+            if not isinstance(self._parameters[argument].annotation, SparseBuilderType):
                 derivation.add_array_shadow(argument)
         return derivation.finish(
             derivation.native.validate(differentiated if self.marks_reads else set())
@@ -79,10 +84,10 @@ def _zeros_like(array: Any) -> Any:
         return zeros_like(array)
     if isinstance(array, np.ndarray):
         return np.zeros(array.shape, array.dtype)
-    if _torch.is_tensor(array):
+    if pytorch.is_tensor(array):
         return sys.modules["torch"].zeros_like(array)
-    code, _, extents, _ = _dlpack.Loan(array).layout
-    return np.zeros(extents, _dtypes.BY_CODE[code].numpy)
+    code, _, extents, _ = ImportedArray(array).layout
+    return np.zeros(extents, dtypes.BY_CODE[code].numpy)
 
 
 class Validator(Recorder):
@@ -131,9 +136,9 @@ class Validator(Recorder):
     def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         if (view := self._view_of_marks(grid)) is None:
             return
-        marks = _host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)
+        marks = host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)
         view.copy_to_host(marks)
-        if (_host_arrays.from_stored(marks, grid.dtype) == _NEEDED).any():
+        if (host_arrays.from_stored(marks, grid.dtype) == _NEEDED).any():
             raise _overwritten()
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _torch
-from taichi_lite._errors import TaichiRuntimeError
-from taichi_lite._field import GridField
-from taichi_lite._grid import Grid
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._shadows import shadow_of
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.shadows import shadow_of
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
@@ -24,13 +24,13 @@ def read(value: Any) -> NDArray[Any]:
     """A copy."""
     if isinstance(value, Grid):
         return Grid.to_numpy(value)
-    return np.array(_torch.to_array(value) if _torch.is_tensor(value) else value)
+    return np.array(pytorch.to_array(value) if pytorch.is_tensor(value) else value)
 
 
 def write(value: Any, numbers: NDArray[Any]) -> None:
     if isinstance(value, Grid):
         value.from_numpy(numbers)
-    elif _torch.is_tensor(value):
+    elif pytorch.is_tensor(value):
         value.detach().copy_(value.new_tensor(numbers))
     else:
         value[...] = numbers
@@ -44,13 +44,13 @@ def fill(value: Any, number: float) -> None:
 
 
 def required_shadow(value: Any, role: str, what: str) -> Any:
-    if not isinstance(value, (GridField, Ndarray)) and not _torch.is_tensor(value):
+    if not isinstance(value, (GridField, Ndarray)) and not pytorch.is_tensor(value):
         raise TypeError(
             f"{what} must be a field of scalars, vectors or matrices, an ndarray or a tensor, "
             f"not {type(value).__name__}"
         )
     shadow = shadow_of(value, role)
     if shadow is None:
-        option = "requires_grad" if _torch.is_tensor(value) else f"needs_{role}"
+        option = "requires_grad" if pytorch.is_tensor(value) else f"needs_{role}"
         raise TaichiRuntimeError(f"{what} has no .{role}; make it with {option}=True")
     return shadow

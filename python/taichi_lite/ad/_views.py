@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from taichi_lite import _core, _dlpack
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._interop.exports import exported
 from taichi_lite.ad._buffers import Box, Buffer
 from taichi_lite.ad._launch import Launch
 
@@ -52,7 +53,7 @@ class Views:
             self._copies.pop(_allocation(launch.buffers[number]), None)
 
     def after_launch(self, launch: Launch) -> None:
-        if not _dlpack.exported:
+        if not exported:
             return
         for number, box in launch.analysis.writes.boxes(launch.call, launch.read):
             buffer = launch.buffers[number]

@@ -11,20 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _archs, _core, _dtypes, _runtime, _torch, _tracing
-from taichi_lite._annotations import NdarrayType, is_template
-from taichi_lite._bound_kernel import BoundKernel
-from taichi_lite._derivatives import Gradient, reverse_mode
-from taichi_lite._errors import TaichiCompilationError, TaichiRuntimeTypeError
-from taichi_lite._field import GridField
-from taichi_lite._grid import split_element_type
-from taichi_lite._kernel import Kernel
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._parameters import ArrayType, Parameter
-from taichi_lite._struct_field import StructField
-from taichi_lite._tracing import Argument, ArrayArgument, TracedKernel
-from taichi_lite._tracing.triplets import BuilderType
+from taichi_lite import _runtime
+from taichi_lite._base import _core, dtypes
+from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeTypeError
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._interop import pytorch
+from taichi_lite._kernels.bound_kernel import BoundKernel
+from taichi_lite._kernels.derivatives import Gradient, reverse_mode
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.parameters import ArrayType, Parameter
+from taichi_lite._language.contract import Argument, ArrayArgument, TracedKernel, TraceOptions
+from taichi_lite._runtime import archs
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import split_element_type
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.struct_field import StructField
+from taichi_lite._tracing.kernel import trace_kernel
+from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
+from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 
@@ -40,9 +44,9 @@ def _type_of_example(parameter: Parameter, example: Any) -> ArrayType:
     if isinstance(example, Ndarray):
         return example.dtype.code, example.element_shape, len(example.shape), False
     if isinstance(example, np.ndarray):
-        dtype = _dtypes.BY_NUMPY.get(example.dtype)
-    elif _torch.is_tensor(example):
-        dtype = _torch._SCALAR_TYPES.get(str(example.dtype))
+        dtype = dtypes.BY_NUMPY.get(example.dtype)
+    elif pytorch.is_tensor(example):
+        dtype = pytorch._SCALAR_TYPES.get(str(example.dtype))
     else:
         raise parameter.refusal(example)
     if dtype is None:
@@ -62,7 +66,7 @@ def _missing(parameter: Parameter, what: str) -> Exception:
 
 
 def _array_argument(parameter: Parameter, given: tuple[Any, ...]) -> Argument:
-    if isinstance(parameter.annotation, BuilderType):
+    if isinstance(parameter.annotation, SparseBuilderType):
         raise NotImplementedError("a kernel that takes a sparse matrix builder cannot be exported")
     element, rank = parameter.annotation.dtype, parameter.annotation.ndim
     if given:
@@ -108,9 +112,9 @@ def _trace(kernel: Kernel, arguments: list[Argument], is_gradient: bool) -> Trac
     runtime = _runtime.current()
     runtime.check_fields_are_placed()
     options = runtime.options
-    rules = _tracing.TraceOptions.of(options)
+    rules = TraceOptions.of(options)
     try:
-        traced = _tracing.trace_kernel(kernel._function, arguments, kernel._returns, rules)
+        traced = trace_kernel(kernel._function, arguments, kernel._returns, rules)
     except TaichiCompilationError as error:
         raise error.with_traceback(None) from error.__cause__
     return reverse_mode(traced, _differentiated(kernel, arguments)) if is_gradient else traced
@@ -165,19 +169,19 @@ class Module:
     No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual.
     """
 
-    def __init__(self, arch: _archs.Arch | None = None) -> None:
-        _runtime.require_python_scope("ti.aot.Module()")
+    def __init__(self, arch: archs.Arch | None = None) -> None:
+        require_python_scope("ti.aot.Module()")
         options = _runtime.current().options
         chosen: Any = options.arch if arch is None else arch
-        chosen = _archs.cuda if chosen == _archs.gpu else chosen
-        if not isinstance(chosen, _archs.Arch):
+        chosen = archs.cuda if chosen == archs.gpu else chosen
+        if not isinstance(chosen, archs.Arch):
             raise TypeError(f"arch must be ti.cpu or ti.cuda, not {arch!r}")
-        if chosen not in (_archs.cpu, _archs.cuda):
+        if chosen not in (archs.cpu, archs.cuda):
             raise NotImplementedError(f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}")
         self._names: set[str] = set()
         self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
-            chosen is _archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
+            chosen is archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
         )
 
     def add_kernel(
@@ -192,7 +196,7 @@ class Module:
         parameter whose annotation leaves its dtype or ndim open. A kernel's `.grad` takes the
         gradient of each float array as a further argument, unless that says `needs_grad=False`.
         """
-        _runtime.require_python_scope("add_kernel()")
+        require_python_scope("add_kernel()")
         is_bound = isinstance(kernel_fn, BoundKernel)
         function = kernel_fn.__func__ if is_bound else kernel_fn
         is_gradient = isinstance(function, Gradient)

@@ -7,11 +7,15 @@ import os
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from taichi_lite import _core, _dtypes, _runtime
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import Kernel, _rebuild
-from taichi_lite._parameters import ArrayType
-from taichi_lite._tracing import Component, FieldStorage, KernelField
+from taichi_lite import _runtime
+from taichi_lite._base import _core, dtypes
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.parameters import ArrayType
+from taichi_lite._kernels.results import rebuild_results
+from taichi_lite._runtime.runtime import Runtime
+from taichi_lite._storage.description import Component, FieldStorage, KernelField
+from taichi_lite._storage.grid import Grid
 from taichi_lite.aot import _metadata
 
 
@@ -25,7 +29,7 @@ def encode_path(path: str | os.PathLike[str]) -> bytes:
 class SavedKernel(Kernel):
     """It takes its arguments as any kernel does, but its code comes from a module."""
 
-    def __init__(self, saved: _core.SavedKernel, runtime: _runtime.Runtime) -> None:
+    def __init__(self, saved: _core.SavedKernel, runtime: Runtime) -> None:
         self._runtime = _runtime.current
         self.name = saved.name()
         self.launcher = _core.Launcher()
@@ -33,8 +37,8 @@ class SavedKernel(Kernel):
         self._parameters = interface.parameters
         self._specialisations, self._traces, self.derived = {}, {}, {}
         types, as_list = interface.result_types, interface.returns_tuple
-        is_plain = not as_list and all(map(_dtypes.is_scalar_type, types))
-        rebuild = None if is_plain else functools.partial(_rebuild, types, as_list)
+        is_plain = not as_list and all(map(dtypes.is_scalar_type, types))
+        rebuild = None if is_plain else functools.partial(rebuild_results, types, as_list)
         self._loaded: _core.Specialisation | None = saved.specialise(
             runtime.core, interface.first_parameters, rebuild
         )
@@ -67,9 +71,7 @@ class SavedKernel(Kernel):
 class LoadedField(Grid, KernelField):
     """A field of a loaded module. Kernels compiled in this process can use it too."""
 
-    def __init__(
-        self, storage: FieldStorage, whole: FieldStorage, runtime: _runtime.Runtime
-    ) -> None:
+    def __init__(self, storage: FieldStorage, whole: FieldStorage, runtime: Runtime) -> None:
         """`whole` is the vector or matrix field that this is a component of, or else `storage`."""
         self.dtype = storage.dtype
         self._element_shape = storage.element_shape
@@ -88,7 +90,7 @@ class LoadedField(Grid, KernelField):
         return self._shape
 
     def _host_view(self) -> _core.FieldView:
-        _runtime.require_python_scope("a field's Python-scope access")
+        require_python_scope("a field's Python-scope access")
         if self._parts is None:
             raise _runtime.stale("loaded module")
         return self._parts[0]
@@ -105,11 +107,11 @@ class LoadedField(Grid, KernelField):
         return f"<field of a loaded module, shape={self._shape}>"
 
 
-def _fields(saved: _core.SavedModule, runtime: _runtime.Runtime) -> Iterator[tuple[str, Any]]:
+def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, Any]]:
     storages = [
         FieldStorage(
             name,
-            _dtypes.BY_CODE[code],
+            dtypes.BY_CODE[code],
             element,
             tuple(extents),
             tuple(origin),
@@ -170,7 +172,7 @@ def load(directory: str | os.PathLike[str]) -> LoadedModule:
 
     A module is native code. Load only one that you would trust as a library.
     """
-    _runtime.require_python_scope("ti.aot.load()")
+    require_python_scope("ti.aot.load()")
     runtime = _runtime.current()
     saved = _core.SavedModule(runtime.core, encode_path(directory), runtime.options.cpu_target)
     members: dict[str, Any] = {

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taichi_lite import _core, _dtypes
-from taichi_lite._annotations import NdarrayType, is_template
-from taichi_lite._matrix import Matrix
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._parameters import Parameter
-from taichi_lite._struct import Struct, StructType
-from taichi_lite._tracing import TracedKernel
+from taichi_lite._base import _core, dtypes
+from taichi_lite._kernels.parameters import Parameter
+from taichi_lite._language.contract import TracedKernel
+from taichi_lite._values.annotations import NdarrayType, is_template
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import Struct, StructType
 
 
 class Interface(NamedTuple):
@@ -72,7 +72,7 @@ def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
 
 
 def _value_type(code: int, shape: tuple[int, ...]) -> Any:
-    return MatrixType(shape, _dtypes.BY_CODE[code]) if shape else _dtypes.BY_CODE[code]
+    return MatrixType(shape, dtypes.BY_CODE[code]) if shape else dtypes.BY_CODE[code]
 
 
 def _take_type(members: list[Any] | None, leaves: list[Any]) -> Any:

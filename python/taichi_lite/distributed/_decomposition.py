@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _declaration, _runtime
-from taichi_lite._field import GridField
-from taichi_lite._grid import as_integers
-from taichi_lite._opaque import refuse_derivatives
-from taichi_lite._struct_field import StructField
-from taichi_lite._tracing.directives import NdRange
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._language.directives import NdRange
+from taichi_lite._storage import declaration
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import as_integers
+from taichi_lite._storage.struct_field import StructField
 from taichi_lite.distributed._blocks import Sizes, cut
 from taichi_lite.distributed._halos import Halos
 from taichi_lite.distributed._world import GATHER_TAG, rank, size, world
@@ -47,7 +48,7 @@ class Decomposition:
     """
 
     def __init__(self, shape: Any, halo: Any = 1, periodic: Any = False, ranks: Any = None) -> None:
-        _runtime.require_python_scope("ti.distributed.Decomposition()")
+        require_python_scope("ti.distributed.Decomposition()")
         shape = as_integers(shape, "the shape")
         if not shape or min(shape) < 1:
             raise ValueError(f"the shape needs an axis, and a cell on each, but is {shape}")
@@ -94,10 +95,10 @@ class Decomposition:
     def field(self, dtype: Any, **options: Any) -> Any:
         """A `ti.field` for this rank's block and its halo, with the indices of the whole grid."""
         offset = tuple(map(operator.sub, self._begin, self._blocks.halo))
-        return _declaration.field(dtype, self._padded_shape, offset=offset, **options)
+        return declaration.field(dtype, self._padded_shape, offset=offset, **options)
 
     def _grids(self, operation: str, fields: tuple[Any, ...]) -> list[GridField]:
-        _runtime.require_python_scope(operation)
+        require_python_scope(operation)
         grids: list[GridField] = []
         for field in fields:
             if not isinstance(field, (GridField, StructField)):

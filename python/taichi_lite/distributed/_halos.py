@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from taichi_lite._annotations import Template
-from taichi_lite._dtypes import i32
-from taichi_lite._field import GridField
-from taichi_lite._kernel import kernel
-from taichi_lite._matrix import Vector
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._ndarray import Ndarray, ndarray
-from taichi_lite._tracing import ops
-from taichi_lite._tracing.directives import Grouped, static
+from taichi_lite._base.dtypes import i32
+from taichi_lite._kernels.decorators import kernel
+from taichi_lite._language import ops
+from taichi_lite._language.directives import Grouped, static
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.ndarray import Ndarray, ndarray
+from taichi_lite._values.annotations import Template
+from taichi_lite._values.matrix import Vector
+from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.distributed._blocks import Blocks
 from taichi_lite.distributed._parcel import Parcel
 from taichi_lite.distributed._world import FIRST_HALO_TAG, World

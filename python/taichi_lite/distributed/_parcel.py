@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _host_arrays, _runtime
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._reshaping import byte_size
+from taichi_lite import _runtime
+from taichi_lite._base import _core, host_arrays
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.reshaping import byte_size
 from taichi_lite.distributed._world import World
 
 
@@ -23,7 +24,7 @@ class Parcel:
         self._on_gpu = _runtime.current().ops.gpu is not None
         self._copy = None
         if self._on_gpu and not ranks.cuda_aware:
-            self._copy = _host_arrays.empty_stored(shape, array.dtype)
+            self._copy = host_arrays.empty_stored(shape, array.dtype)
             memory = self._copy.reshape(-1).view(np.uint8)
         else:
             address = _core.describe_view(array._host_view())[1]

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _dtypes, _ops, _runtime
-from taichi_lite._grid import Grid
-from taichi_lite._opaque import refuse_derivatives
-from taichi_lite._reshaping import array_on, byte_size
-from taichi_lite._struct_field import StructField
+from taichi_lite import _ops, _runtime
+from taichi_lite._base import dtypes
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.reshaping import array_on, byte_size
+from taichi_lite._storage.struct_field import StructField
 from taichi_lite.distributed._parcel import Parcel
 from taichi_lite.distributed._world import World, world
 
@@ -28,12 +30,12 @@ def _combined(rows: Any, op: str) -> Any:
     return _ops.segment_csr(rows, np.array([0, rows.shape[0]]), op)
 
 
-def _check_reduction(op: Any, dtype: _dtypes.DataType) -> None:
+def _check_reduction(op: Any, dtype: dtypes.DataType) -> None:
     """The op library raises for a name that it lacks, or that has no meaning for the type."""
     _combined(array_on(_runtime.current().core.allocate(8), dtype, (1, 1)), op)
 
 
-def _reduce(ranks: World, value: Any, dtype: _dtypes.DataType, op: str) -> None:
+def _reduce(ranks: World, value: Any, dtype: dtypes.DataType, op: str) -> None:
     is_grid = isinstance(value, Grid)
     shape, element_shape = (value.shape, value._element_shape) if is_grid else ((value.size,), ())
     # Padding makes all the slices equal.
@@ -63,7 +65,7 @@ def _reduce(ranks: World, value: Any, dtype: _dtypes.DataType, op: str) -> None:
         value[...] = whole.to_numpy().reshape(value.shape)
 
 
-def _arrays_of(value: Any) -> list[tuple[Any, _dtypes.DataType]]:
+def _arrays_of(value: Any) -> list[tuple[Any, dtypes.DataType]]:
     if isinstance(value, (Grid, StructField)):
         grids = list(value._grids()) if isinstance(value, StructField) else [value]
         for grid in grids:
@@ -74,11 +76,11 @@ def _arrays_of(value: Any) -> list[tuple[Any, _dtypes.DataType]]:
             f"{_NAME} takes a field, an ndarray, a NumPy array or a number, "
             f"not {type(value).__name__}"
         )
-    if value.dtype not in _dtypes.BY_NUMPY:
+    if value.dtype not in dtypes.BY_NUMPY:
         raise TypeError(f"{_NAME} does not support the dtype {value.dtype}")
     if not value.flags.writeable:
         raise ValueError(f"{_NAME} works in place, but the array is read-only")
-    return [(value, _dtypes.BY_NUMPY[value.dtype])]
+    return [(value, dtypes.BY_NUMPY[value.dtype])]
 
 
 def all_reduce(value: Any, op: str = "add") -> Any:
@@ -86,7 +88,7 @@ def all_reduce(value: Any, op: str = "add") -> Any:
 
     A field, an ndarray or a NumPy array is changed in place and returned. A number gives a number.
     """
-    _runtime.require_python_scope(_NAME)
+    require_python_scope(_NAME)
     refuse_derivatives(_NAME, value)
     if isinstance(value, (int, float, np.generic)):
         result = all_reduce(np.array(value), op)

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from taichi_lite import _archs, _core, _runtime
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._runtime import archs
 from taichi_lite.distributed._world import world
 
 
@@ -36,10 +38,8 @@ def _variable(name: str) -> str:
 
 def _may_use_gpu(arch: Any) -> bool:
     if name := _variable("TI_ARCH"):
-        arch = _archs.BY_NAME.get(name.lower())
-    return any(
-        each is _archs.cuda for each in (arch if isinstance(arch, (list, tuple)) else [arch])
-    )
+        arch = archs.BY_NAME.get(name.lower())
+    return any(each is archs.cuda for each in (arch if isinstance(arch, (list, tuple)) else [arch]))
 
 
 def _is_cuda_aware(mpi: Any) -> bool | None:
@@ -78,5 +78,5 @@ def init(arch: Any = None, *, cuda_aware: bool | None = None, **options: Any) ->
     if cuda_aware and answer is False:
         raise ValueError("cuda_aware is True, but the MPI library says that it is not")
     _runtime.init(arch, **options)
-    on_gpu = _runtime.current().options.arch is _archs.cuda
+    on_gpu = _runtime.current().options.arch is archs.cuda
     ranks.cuda_aware = on_gpu and bool(answer if cuda_aware is None else cuda_aware)

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _extras, _runtime
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base import extras
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.scope import require_python_scope
 
 # What launchers set. The first three give the number of ranks.
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -74,7 +75,7 @@ class World:
         request.wait()
 
     def begin(self, operation: str) -> None:
-        _runtime.require_python_scope(operation)
+        require_python_scope(operation)
         if not self._is_connected():
             raise TaichiRuntimeError(f"{operation} cannot be used after a fork or MPI.Finalize()")
         self._operations += 1
@@ -116,7 +117,7 @@ def world() -> World | None:
     is_launched = sizes[0] != "1" if sizes else any(name in os.environ for name in _RANK_VARIABLES)
     if not is_launched and "mpi4py.MPI" not in sys.modules:
         return None
-    mpi = _extras.require("mpi4py.MPI", "ti.distributed on several ranks")
+    mpi = extras.require("mpi4py.MPI", "ti.distributed on several ranks")
     if not mpi.Is_initialized() or mpi.Is_finalized():
         raise TaichiRuntimeError("ti.distributed needs MPI to be initialised, and not finalised")
     if mpi.COMM_WORLD.size > 1:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 import taichi_lite as ti
-from taichi_lite import _extras
+from taichi_lite._base import extras
 
 _SMALLEST = 32
 _FRAME_RATE = 33
@@ -80,9 +80,9 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
 def _prepare_output(output: Path) -> None:
     """Ends the program now if the frames could not be saved afterwards."""
     try:
-        _extras.require("PIL.Image", f"saving {output}")
+        extras.require("PIL.Image", f"saving {output}")
         if output.suffix == ".mp4":
-            _extras.find_ffmpeg()
+            extras.find_ffmpeg()
         output.parent.mkdir(parents=True, exist_ok=True)
     except (ImportError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _dtypes, _torch
-from taichi_lite._dtypes import DataType, f32, f64
-from taichi_lite._grid import Grid
-from taichi_lite._ndarray import Ndarray, ScalarNdarray
-from taichi_lite._opaque import refuse_derivatives
+from taichi_lite._base import dtypes
+from taichi_lite._base.dtypes import DataType, f32, f64
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray
 from taichi_lite.linalg._compressed import Values
 
 _MOST_ROWS = 2**31 - 1
 
 
 def real_type(dtype: Any) -> DataType:
-    if not _dtypes.is_scalar_type(dtype) or _dtypes.scalar_type(dtype) not in (f32, f64):
+    if not dtypes.is_scalar_type(dtype) or dtypes.scalar_type(dtype) not in (f32, f64):
         raise TypeError(f"ti.linalg supports the types ti.f32 and ti.f64, not {dtype!r}")
-    return _dtypes.scalar_type(dtype)
+    return dtypes.scalar_type(dtype)
 
 
 def choice(name: str, value: Any, *choices: str) -> str:
@@ -61,7 +62,7 @@ def real_array(name: str, given: Any) -> NDArray[Any]:
     refuse_derivatives("ti.linalg", given)
     if isinstance(given, Grid):
         return given.to_numpy()
-    values = _torch.to_array(given) if _torch.is_tensor(given) else np.asarray(given)
+    values = pytorch.to_array(given) if pytorch.is_tensor(given) else np.asarray(given)
     if values.dtype.kind not in "biuf":
         kind = f"an array of {values.dtype}" if values.ndim else type(given).__name__
         raise TypeError(f"{name} must be a field, an ndarray or an array of reals, not {kind}")

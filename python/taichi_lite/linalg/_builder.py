@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _core, _runtime
-from taichi_lite._dtypes import f32
-from taichi_lite._errors import TaichiIndexError, TaichiRuntimeError
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._opaque import refuse_derivatives
-from taichi_lite._reshaping import array_on
-from taichi_lite._tracing import triplets
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import f32
+from taichi_lite._base.errors import TaichiIndexError, TaichiRuntimeError
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage import triplets
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.reshaping import array_on
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._compressed import Indices, Values, from_triplets, out_of_range
 from taichi_lite.linalg._matrix import SparseMatrix
@@ -20,7 +22,7 @@ from taichi_lite.linalg._matrix import SparseMatrix
 _PAIR_BYTES = 16
 
 
-class SparseMatrixBuilder(triplets.Builder):
+class SparseMatrixBuilder(triplets.TripletBuffer):
     """A kernel takes it as `ti.types.sparse_matrix_builder()`, and does `A[i, j] += value`.
 
     Each `+=` or `-=` uses up one of `max_num_triplets`.
@@ -34,7 +36,7 @@ class SparseMatrixBuilder(triplets.Builder):
         dtype: Any = f32,
         storage_format: str = "col_major",
     ) -> None:
-        _runtime.require_python_scope("ti.linalg.SparseMatrixBuilder()")
+        require_python_scope("ti.linalg.SparseMatrixBuilder()")
         self._shape = _arguments.matrix_shape(num_rows, num_cols)
         self.num_rows, self.num_cols = self._shape
         self.dtype = _arguments.real_type(dtype)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite._dtypes import DataType, f32
-from taichi_lite._errors import TaichiIndexError
+from taichi_lite._base.dtypes import DataType, f32
+from taichi_lite._base.errors import TaichiIndexError
 from taichi_lite.linalg import _eigen
 
 Indices = NDArray[np.int64]

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _archs, _runtime
-from taichi_lite._dtypes import f64
-from taichi_lite._ndarray import Ndarray
+from taichi_lite import _runtime
+from taichi_lite._base.dtypes import f64
+from taichi_lite._runtime import archs
+from taichi_lite._storage.ndarray import Ndarray
 from taichi_lite.linalg import _arguments, _eigen
 from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
 
@@ -72,6 +73,6 @@ class SparseCG:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         # Taichi gives a NumPy array on the CPU, even for an ndarray.
         kind = self._right_side
-        if isinstance(kind, Ndarray) and _runtime.current().options.arch is _archs.cpu:
+        if isinstance(kind, Ndarray) and _runtime.current().options.arch is archs.cpu:
             kind = None
         return _arguments.vector_like(kind, solution, dtype), converged

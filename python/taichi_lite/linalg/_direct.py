@@ -6,8 +6,8 @@ import threading
 import warnings
 from typing import Any
 
-from taichi_lite._dtypes import f32
-from taichi_lite._errors import TaichiRuntimeError
+from taichi_lite._base.dtypes import f32
+from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._factorization import SINGULAR, Factorization
 from taichi_lite.linalg._matrix import SparseMatrix, square_matrix

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _extras
-from taichi_lite._dtypes import DataType, f32, f64
-from taichi_lite._errors import TaichiIndexError
+from taichi_lite._base import extras
+from taichi_lite._base.dtypes import DataType, f32, f64
+from taichi_lite._base.errors import TaichiIndexError
 from taichi_lite.linalg import _arguments, _eigen
 from taichi_lite.linalg._compressed import Compressed, from_triplets, out_of_range
 
@@ -163,7 +163,7 @@ class SparseMatrix:
     @staticmethod
     def from_scipy(matrix: Any, dtype: Any = None) -> SparseMatrix:
         """A copy of any `scipy.sparse` matrix or array. float32 gives f32, and other reals f64."""
-        sparse = _extras.require("scipy.sparse", "SparseMatrix.from_scipy")
+        sparse = extras.require("scipy.sparse", "SparseMatrix.from_scipy")
         if not sparse.issparse(matrix) or matrix.ndim != 2:
             raise TypeError(f"from_scipy() needs a 2-D scipy.sparse matrix, not {matrix!r}")
         entries = matrix.tocoo()
@@ -179,7 +179,7 @@ class SparseMatrix:
 
     def to_scipy(self) -> Any:
         """A copy as a `csc_array`, or as a `csr_array` if the storage format is "row_major"."""
-        sparse = _extras.require("scipy.sparse", "SparseMatrix.to_scipy")
+        sparse = extras.require("scipy.sparse", "SparseMatrix.to_scipy")
         _, starts, rows, values = self._stored
         # Several of SciPy's solvers take 32-bit indices only.
         index = np.int32 if len(rows) < 2**31 else np.int64

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _runtime
-from taichi_lite._grid import Grid
-from taichi_lite._opaque import refuse_derivatives
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.grid import Grid
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._compressed import epsilon
 from taichi_lite.linalg._work_vectors import WorkVector, add, dot, subtract, turn, work_vectors
@@ -102,7 +102,7 @@ def _stabilised_biconjugate_gradients(
 
 
 def _check_system(A: Any, b: Any, x: Any) -> None:
-    _runtime.require_python_scope("a matrix-free solver")
+    require_python_scope("a matrix-free solver")
     if not isinstance(A, LinearOperator):
         raise TypeError(f"A must be a ti.linalg.LinearOperator, not {type(A).__name__}")
     for name, vector in (("b", b), ("x", x)):

@@ -12,15 +12,15 @@ import weakref
 from typing import Any, NamedTuple
 
 from taichi_lite import _runtime
-from taichi_lite._declaration import field
-from taichi_lite._dtypes import f64
-from taichi_lite._field import GridField
-from taichi_lite._grid import Grid
-from taichi_lite._kernel import kernel
-from taichi_lite._matrix_type import MatrixType
-from taichi_lite._ndarray import Ndarray
-from taichi_lite._reshaping import array_on, byte_size
-from taichi_lite._tracing import ops
+from taichi_lite._base.dtypes import f64
+from taichi_lite._kernels.decorators import kernel
+from taichi_lite._language import ops
+from taichi_lite._storage.declaration import field
+from taichi_lite._storage.field import GridField
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.reshaping import array_on, byte_size
+from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.types import ndarray
 
 _Flat: Any = ndarray(ndim=1)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _extras
+from taichi_lite._base import extras
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 # Tags of TIFF, which EXIF shares.
@@ -66,7 +66,7 @@ def _without_white_matte(samples: NDArray[Any]) -> NDArray[Any]:
 
 def _with_pillow(file: BinaryIO) -> Decoded | None:
     """None for a file that is beyond it."""
-    pillow = _extras.require("PIL.Image", "reading an image")
+    pillow = extras.require("PIL.Image", "reading an image")
     # OpenImageIO prints to stderr about a damaged PNG, so it is given none.
     is_png = file.read(4) == b"\x89PNG"
     try:
@@ -102,7 +102,7 @@ def _orientation(picture: Any) -> Any:
 
 
 def _with_openimageio(file: BinaryIO) -> Decoded:
-    library = _extras.require("OpenImageIO", f"reading {file.name}")
+    library = extras.require("OpenImageIO", f"reading {file.name}")
     options = library.ImageSpec()
     options.attribute("oiio:UnassociatedAlpha", 1)
     # It opens only names that are valid UTF-8, which this one is.

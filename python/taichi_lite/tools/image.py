@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite import _pictures
-from taichi_lite._gui import GUI
+from taichi_lite._gui import GUI, pictures
 from taichi_lite.tools._image_files import decode
 
 # These formats hold amounts of light, and the others what a screen is sent.
@@ -20,13 +19,13 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 def imwrite(img: Any, filename: str | os.PathLike[str]) -> None:
     """Saves a field or an array, of floats in [0, 1] or of unsigned integers, by its suffix."""
-    array, _ = _pictures.channels_of(img)
+    array, _ = pictures.channels_of(img)
     if array.shape[2] == 2:
         raise ValueError(
             "two channels could be red and green, or grey and alpha; give 1, 3 or 4, "
             "as imread(filename, channels=4) does"
         )
-    _pictures.save(_pictures.to_rows(array), filename)
+    pictures.save(pictures.to_rows(array), filename)
 
 
 def _as_bytes(samples: NDArray[Any], kind: str, filename: object) -> NDArray[Any]:
@@ -37,7 +36,7 @@ def _as_bytes(samples: NDArray[Any], kind: str, filename: object) -> NDArray[Any
     if samples.dtype.kind == "f":
         # The margin is less than half a step of the result.
         if kind in _LINEAR_FORMATS or -1e-3 <= low <= high <= 1 + 1e-3:
-            return _pictures.to_bytes(samples, 1)
+            return pictures.to_bytes(samples, 1)
     elif samples.dtype.kind == "u":
         top_bytes: NDArray[Any] = (samples >> 8 * (samples.itemsize - 1)).astype(np.uint8)
         # A TIFF whose numbers are all small holds labels or counts, and would come out black.
@@ -77,7 +76,7 @@ def imread(filename: str | os.PathLike[str], channels: int = 0) -> NDArray[np.ui
 
 def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
     """The image at another size, by default square, from the nearest pixels."""
-    array = _pictures.as_array(img)
+    array = pictures.as_array(img)
     h = w if h is None else h
     if array.ndim < 2 or min(w, h, *array.shape[:2]) < 1:
         raise ValueError(f"cannot resize an image of shape {array.shape} to {w} x {h}")
@@ -88,7 +87,7 @@ def imresize(img: Any, w: int, h: int | None = None) -> NDArray[Any]:
 
 def imshow(img: Any, title: str = "imshow") -> None:
     """Shows an image in a notebook, or in a window until it is closed or Escape is pressed."""
-    array, _ = _pictures.channels_of(img)
+    array, _ = pictures.channels_of(img)
     with GUI(title, array.shape[:2]) as gui:
         while gui.running and not gui.get_event(GUI.ESCAPE):
             gui.set_image(array)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite._pictures import as_array
+from taichi_lite._gui.pictures import as_array
 
 _TYPES = {
     "char": "i1",

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite import _extras, _pictures
+from taichi_lite._base import extras
+from taichi_lite._gui.pictures import save, to_rows
 
 _FIRST_AUTOMATIC_BUILD = 4  # frames
 _PALETTE_SAMPLES = 12  # frames
@@ -21,7 +22,7 @@ _GIF_TICK = 10  # milliseconds
 
 
 def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
-    pillow = _extras.require("PIL.Image", "making a GIF")
+    pillow = extras.require("PIL.Image", "making a GIF")
 
     def load(frame: Path) -> Any:
         with pillow.open(frame) as picture:
@@ -45,7 +46,7 @@ def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
 
 
 def _write_mp4(frames: Sequence[Path], framerate: float, path: Path) -> None:
-    ffmpeg = _extras.find_ffmpeg()
+    ffmpeg = extras.find_ffmpeg()
     pattern = str(frames[0].parent.resolve()).replace("%", "%%") + "/%06d.png"
     command = [ffmpeg, "-nostdin", "-loglevel", "error", "-framerate", str(framerate)]
     command += ["-i", pattern, "-frames:v", str(len(frames))]
@@ -116,12 +117,12 @@ class VideoManager:
 
     def write_frame(self, img: Any) -> None:
         """Adds an image, as `imwrite` takes it. Every frame has the same size."""
-        rows = _pictures.to_rows(img if self.post_processor is None else self.post_processor(img))
+        rows = to_rows(img if self.post_processor is None else self.post_processor(img))
         size = rows.shape[1], rows.shape[0]
         if self.width is not None and size != (self.width, self.height):
             raise ValueError(f"the frame has size {size}, not {(self.width, self.height)}")
         path = Path(self.frame_directory, f"{len(self._frames):06d}.png")
-        _pictures.save(rows, path)
+        save(rows, path)
         self.width, self.height = size
         self._frames.append(path)
         count = len(self._frames)

@@ -1,9 +1,10 @@
 """The types of values, and the annotations of kernel arguments."""
 
-from typing import Any as _Any
-
-from taichi_lite import _annotations, _dtypes, _matrix_type, _struct, _unsupported
-from taichi_lite._tracing import triplets as _triplets
+from taichi_lite._base import dtypes as _dtypes
+from taichi_lite._base import unsupported as _unsupported
+from taichi_lite._values import annotations as _annotations
+from taichi_lite._values import matrix_type as _matrix_type
+from taichi_lite._values import struct as _struct
 from taichi_lite.types import primitive_types as primitive_types
 from taichi_lite.types.primitive_types import *  # noqa: F403
 
@@ -14,22 +15,22 @@ argpack = _struct.argpack
 template = _annotations.Template
 ndarray = NDArray = _annotations.NdarrayType
 ref = _annotations.Reference
-sparse_matrix_builder = _triplets.BuilderType
+sparse_matrix_builder = _annotations.SparseBuilderType
 
 
-def is_real(dtype: _Any) -> bool:
+def is_real(dtype: object) -> bool:
     return _dtypes.scalar_type(dtype).is_float
 
 
-def is_integral(dtype: _Any) -> bool:
+def is_integral(dtype: object) -> bool:
     return not is_real(dtype)
 
 
-def is_signed(dtype: _Any) -> bool:
+def is_signed(dtype: object) -> bool:
     return _dtypes.scalar_type(dtype).is_signed
 
 
-def is_tensor(dtype: _Any) -> bool:
+def is_tensor(dtype: object) -> bool:
     return isinstance(dtype, _matrix_type.MatrixType)
 
 

@@ -1,0 +1,1 @@
+"""Answers to other names: `import taichi`, and the addresses in stored pickles."""

@@ -1,0 +1,1 @@
+"""The decorators, and what happens between a call of a kernel and its launch."""

@@ -1,0 +1,58 @@
+"""`@ti.kernel` and `@ti.data_oriented`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiSyntaxError
+from taichi_lite._kernels.derivatives import Gradient
+from taichi_lite._kernels.kernel import Kernel
+
+_Class = TypeVar("_Class", bound=type)
+
+
+class _UserKernel(Kernel):
+    def gradient(self) -> Gradient:
+        return Gradient(self)
+
+
+def _enclosing_names(function: types.FunctionType) -> Mapping[str, Any]:
+    """The local names where the function is being defined, if an annotation is text."""
+    names: dict[str, Any] = {}
+    if any(isinstance(annotation, str) for annotation in function.__annotations__.values()):
+        frame: types.FrameType | None = sys._getframe(2)
+        while frame is not None and frame.f_locals is not frame.f_globals:
+            names = dict(frame.f_locals) | names
+            # The body of a class also sees the function around it.
+            is_class_body = not frame.f_code.co_flags & inspect.CO_OPTIMIZED
+            frame = frame.f_back if is_class_body else None
+    return names
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a function when it is first called. Its outermost `for` loops run in parallel.
+
+    Every parameter needs an annotation: a scalar, vector, matrix or struct type,
+    `ti.types.ndarray()` or `ti.template()`.
+    """
+    if not isinstance(function, types.FunctionType):
+        raise TaichiSyntaxError(f"@ti.kernel goes directly on a function, not on {function!r}")
+    compiled = _core.KernelFunction(_UserKernel(function, _enclosing_names(function)))
+    return cast("Callable[..., Any]", functools.update_wrapper(compiled, function))
+
+
+def data_oriented(cls: _Class) -> _Class:
+    """Marks a class whose methods are kernels. They are specialised on `self`, as on a template.
+
+    An instance counts by identity, even if the class defines equality, as a dataclass does.
+    """
+    if not isinstance(cls, type):
+        raise TaichiSyntaxError(f"@ti.data_oriented goes on a class, not on {cls!r}")
+    cls._data_oriented = True  # type: ignore[attr-defined]
+    return cls

@@ -1,0 +1,179 @@
+"""The kernels that differentiation derives from a kernel's trace."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from taichi_lite._base import _core
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.registry import Registry
+from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.parameters import ArrayType
+from taichi_lite._language.contract import ArrayShadow, FieldUse, TracedKernel
+from taichi_lite._storage.description import Component
+from taichi_lite._storage.shadows import shadow_of
+from taichi_lite._values.annotations import NdarrayType
+
+
+class Derivation:
+    """Gives the buffers of a traced kernel shadows in one role, then derives a kernel."""
+
+    def __init__(self, traced: TracedKernel, role: str) -> None:
+        self.native = _core.Derivation(traced.kernel, role)
+        self._traced = traced
+        self._role = role
+        self._memories = {id(each): (number, each) for number, each in traced.allocations}
+        self._shadows = list(traced.shadows)
+
+    def add_field_shadow(self, use: FieldUse, components: Iterable[Component]) -> None:
+        parts = []
+        for allocation, size, offset, levels in components:
+            if id(allocation) not in self._memories:
+                self._memories[id(allocation)] = self.native.add_memory(size), allocation
+            parts.append((self._memories[id(allocation)][0], offset, levels))
+        self.native.add_field_shadow(use.buffer, parts)
+
+    def add_array_shadow(self, argument: int, role: str | None = None) -> None:
+        role = role or self._role
+        buffer = self._traced.arrays[argument]
+        for shadow in self._shadows:
+            if shadow[:2] == (argument, role) and shadow.buffer is not None:
+                self.native.set_shadow(buffer, shadow.buffer)
+                return
+        self._shadows.append(ArrayShadow(argument, role, self.native.add_array_shadow(buffer)))
+
+    def finish(self, kernel: Any) -> TracedKernel:
+        allocations = tuple(self._memories.values())
+        return self._traced._replace(
+            kernel=kernel, allocations=allocations, shadows=tuple(self._shadows)
+        )
+
+
+def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
+    """Where a field's gradient or dual lies. If nowhere yet, `waiting` is told when it does."""
+    shadows = [shadow for scalar in use.scalars if (shadow := scalar.shadow(role)) is not None]
+    leaves = [shadow.leaf for shadow in shadows if shadow.leaf is not None]
+    if shadows and not leaves and waiting is not None:
+        shadows[0].waiting = shadows[0].waiting or Registry()
+        shadows[0].waiting.add(waiting)
+    space = use.storage.extents, use.storage.origin
+    if leaves and [leaf._index_space() for leaf in leaves] != [space] * len(shadows):
+        raise TaichiRuntimeError(
+            f"the .{role} of the field '{use.storage.name}' must be placed whole, with that "
+            f"field's shape {space[0]} and offset {space[1]}"
+        )
+    return [leaf._component() for leaf in leaves]
+
+
+def _with_shadows(
+    traced: TracedKernel, role: str, arrays: Sequence[int], waiting: Kernel | None
+) -> Derivation:
+    derivation = Derivation(traced, role)
+    for use in traced.fields:
+        if components := shadow_components(use, role, waiting):
+            derivation.add_field_shadow(use, components)
+    for argument in arrays:
+        derivation.add_array_shadow(argument)
+    return derivation
+
+
+def reverse_mode(
+    traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
+) -> TracedKernel:
+    derivation = _with_shadows(traced, "grad", arrays, waiting)
+    derived = derivation.finish(derivation.native.reverse_mode())
+    return derived._replace(result_types=(), returns_tuple=False)
+
+
+def forward_mode(
+    traced: TracedKernel, arrays: Sequence[int], waiting: Kernel | None = None
+) -> TracedKernel:
+    derivation = _with_shadows(traced, "dual", arrays, waiting)
+    return derivation.finish(derivation.native.forward_mode())
+
+
+class DerivedKernel(Kernel):
+    """It takes a kernel's arguments, and is made from the very trace that those run.
+
+    So both see the same values of Python's globals. `arrays` are the positions of the array
+    arguments that have derivatives.
+    """
+
+    suffix: str
+    role: str
+
+    def __init__(self, primal: Kernel, arrays: tuple[int, ...]) -> None:
+        self._runtime = primal._runtime
+        self.name = primal.name + self.suffix
+        self.launcher = _core.Launcher()
+        self._parameters = primal._parameters
+        self._specialisations, self._traces, self.derived = {}, {}, {}
+        # The primal owns this kernel, and a cycle would delay the freeing of their fields.
+        self._primal: Kernel = weakref.proxy(primal)
+        self._arrays = arrays
+
+    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> TracedKernel:
+        return self._derive(self._primal.trace_of(values))
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        raise NotImplementedError
+
+    @classmethod
+    def of_call(
+        cls, primal: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Callable[..., Any]:
+        """The kernel of this class that serves these arguments."""
+        arrays = []
+        for position, parameter in enumerate(primal._parameters):
+            annotation = parameter.annotation
+            if not isinstance(annotation, NdarrayType) or annotation.needs_grad is False:
+                continue
+            value = parameter.given(position, args, kwargs)
+            if annotation.needs_grad and cls.role == "grad":
+                parameter.require_shadow(cls.role, value)
+            if shadow_of(value, cls.role) is not None:
+                arrays.append(position)
+        key = cls, tuple(arrays)
+        if key not in primal.derived:
+            primal.derived[key] = _core.KernelFunction(cls(primal, key[1]))
+        return primal.derived[key]
+
+
+class ReverseKernel(DerivedKernel):
+    suffix, role = "_grad", "grad"
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        return reverse_mode(traced, self._arrays, self)
+
+
+class ForwardKernel(DerivedKernel):
+    suffix, role = "_dual", "dual"
+
+    def _derive(self, traced: TracedKernel) -> TracedKernel:
+        return forward_mode(traced, self._arrays, self)
+
+
+class Gradient:
+    """A kernel's `.grad`. Call it after the kernel, with the same arguments.
+
+    It takes the gradients of what the kernel wrote, and adds to those of what the kernel read.
+    """
+
+    __slots__ = ("_kernel",)
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        ReverseKernel.of_call(self._kernel, args, kwargs)(*args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Gradient) and other._kernel is self._kernel
+
+    def __hash__(self) -> int:
+        return id(self._kernel)
+
+    def __repr__(self) -> str:
+        return f"<gradient of kernel {self._kernel.name}>"

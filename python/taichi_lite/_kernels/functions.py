@@ -1,0 +1,49 @@
+"""`@ti.func`, `@ti.real_func` and `@ti.pyfunc`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from taichi_lite._base import scope
+from taichi_lite._base.errors import TaichiSyntaxError
+from taichi_lite._tracing.calls import InlineFunction
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _decorate(function: _Function, *, real: bool = False, python_too: bool = False) -> _Function:
+    if not inspect.isfunction(function):
+        raise TaichiSyntaxError(
+            f"@ti.func decorates a plain function, not {function!r}; "
+            "put @staticmethod, @classmethod or @property above it"
+        )
+    inline = InlineFunction(function, real=real)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if python_too and scope.active_trace() is None:
+            return function(*args, **kwargs)
+        return inline.call(scope.require_trace(f"'{function.__name__}'"), args, kwargs)
+
+    return cast(_Function, call)
+
+
+def func(fn: _Function, is_real_function: bool = False) -> _Function:
+    """Makes a function callable from kernels, where it is inlined.
+
+    Its arguments are copies, except those annotated `ti.template()` and arrays.
+    """
+    return _decorate(fn, real=is_real_function)
+
+
+def real_func(fn: _Function) -> _Function:
+    """As `func`, with serial loops and with `ti.ref` arguments. It cannot be recursive."""
+    return _decorate(fn, real=True)
+
+
+def pyfunc(fn: _Function) -> _Function:
+    """As `func` in a kernel, and an ordinary function in Python."""
+    return _decorate(fn, python_too=True)

@@ -1,0 +1,98 @@
+"""`ti.inspect`: what the compiler makes of a call, and why."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from taichi_lite._base import _core
+from taichi_lite._kernels.bound_kernel import BoundKernel
+from taichi_lite._kernels.derivatives import Gradient, ReverseKernel
+
+
+@dataclass(frozen=True)
+class Atomic:
+    """How one atomic operation is carried out."""
+
+    line: int
+    target: str
+    op: str
+    lowering: str  # "plain", "register_reduction", "thread_copy" or "hardware"
+    reason: str
+
+    def __str__(self) -> str:
+        lowering = self.lowering.replace("_", " ")
+        return f"line {self.line}: {self.op} on {self.target}: {lowering} ({self.reason})"
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One parallel loop, with the number of SIMD lanes that it runs on."""
+
+    file: str
+    line: int
+    lanes: int
+    reason: str
+    atomics: tuple[Atomic, ...]
+
+    def __str__(self) -> str:
+        lanes = "1 lane" if self.lanes == 1 else f"{self.lanes} lanes"
+        heading = f"loop at {self.file}:{self.line}: {lanes}"
+        if self.reason:
+            heading += f" ({self.reason})"
+        return "\n".join([heading, *(f"  {atomic}" for atomic in self.atomics)])
+
+
+class Inspection:
+    """One specialisation of a kernel. Each part is produced when it is first read."""
+
+    def __init__(self, name: str, compilation: _core.Compilation) -> None:
+        self._name = name
+        self._compilation = compilation
+
+    @functools.cached_property
+    def ir(self) -> str:
+        """The IR as it was traced from the source."""
+        return self._compilation.ir()
+
+    @functools.cached_property
+    def lowered_ir(self) -> str:
+        """The IR after the last pass."""
+        return self._compilation.lowered_ir()
+
+    @functools.cached_property
+    def llvm_ir(self) -> str:
+        """The optimised LLVM IR."""
+        return self._compilation.llvm_ir()
+
+    @functools.cached_property
+    def assembly(self) -> str:
+        return self._compilation.assembly()
+
+    @functools.cached_property
+    def loops(self) -> list[Loop]:
+        """The parallel loops, in the order that they run."""
+        return [
+            Loop(file, line, lanes, reason, tuple(Atomic(*atomic) for atomic in atomics))
+            for file, line, lanes, reason, atomics in self._compilation.loops()
+        ]
+
+    def __str__(self) -> str:
+        count = len(self.loops)
+        heading = f"kernel {self._name}: {count} parallel loop{'' if count == 1 else 's'}"
+        return "\n".join([heading, *map(str, self.loops)])
+
+    __repr__ = __str__
+
+
+def inspect(kernel: Any, /, *args: Any, **kwargs: Any) -> Inspection:
+    """Shows what `kernel(*args, **kwargs)` would run, without running it."""
+    if isinstance(kernel, BoundKernel):
+        kernel, args = kernel.__func__, (kernel.__self__, *args)
+    if isinstance(kernel, Gradient):
+        kernel = ReverseKernel.of_call(kernel._kernel, args, kwargs)
+    if not isinstance(kernel, _core.KernelFunction):
+        raise TypeError(f"ti.inspect() needs a @ti.kernel, not {kernel!r}")
+    call = _core.Compilation.of_call(kernel._kernel, (*args, *kwargs.values()), tuple(kwargs))
+    return Inspection(kernel._kernel.name, call)

@@ -1,0 +1,210 @@
+"""The parameters of a kernel: what their annotations mean, and which arguments they accept."""
+
+from __future__ import annotations
+
+import inspect
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taichi_lite._base import dtypes
+from taichi_lite._base.errors import SourceSpan, TaichiRuntimeTypeError, TaichiSyntaxError
+from taichi_lite._interop import pytorch
+from taichi_lite._language.contract import (
+    Argument,
+    ArrayArgument,
+    SparseBuilderArgument,
+    TemplateArgument,
+    ValueArgument,
+)
+from taichi_lite._storage.field import Field
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.shadows import shadow_of
+from taichi_lite._storage.triplets import TripletBuffer
+from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, Template, is_template
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import Struct, StructType, convert, is_value_type, leaf_types
+
+# The dtype's code, the element's shape, the rank, and whether an extent is 2^31 or more.
+ArrayType = tuple[int, tuple[int, ...], int, bool]
+
+
+class UnusableArrayError(TaichiRuntimeTypeError, ValueError):
+    """Taichi raises TypeError for some mismatched arrays and ValueError for others."""
+
+
+class Formal(NamedTuple):
+    """A parameter as the launcher reads it. With neither type nor rank, it is a template."""
+
+    name: str
+    defaults: tuple[Any, ...]  # none or one
+    value_type: Any = None  # (dtype code, shape), or a dict of these for a struct
+    element_rank: int | None = None
+
+
+def _describe_value_type(value_type: Any) -> Any:
+    if isinstance(value_type, StructType):
+        return {name: _describe_value_type(t) for name, t in value_type.members.items()}
+    ((dtype, shape),) = leaf_types(value_type)
+    return dtype.code, shape
+
+
+def _is_complete(value_type: Any) -> bool:
+    return all(d is not None and None not in shape for d, shape in leaf_types(value_type))
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, np.ndarray) or pytorch.is_tensor(value):
+        return f"an array of {value.dtype} with shape {tuple(value.shape)}"
+    if isinstance(value, (Ndarray, Field)):
+        return repr(value)
+    text = " ".join(str(value).split()) if isinstance(value, (Matrix, Struct)) else None
+    return f"{text or reprlib.repr(value)} ({type(value).__name__.removeprefix('_Linked')})"
+
+
+def _range_hint(value_type: Any, value: Any) -> str:
+    """Names a number that does not fit, since `_show` may leave it out."""
+    try:
+        convert(value_type, value.item() if getattr(value, "shape", None) == () else value)
+    except OverflowError as error:
+        return f"; {error}"
+    except (TypeError, ValueError, AttributeError, TaichiSyntaxError):
+        pass  # the value has another form altogether, which the message shows
+    return ""
+
+
+class Parameter(NamedTuple):
+    kernel_name: str
+    name: str
+    annotation: Any
+    defaults: tuple[Any, ...]
+
+    def formal(self) -> Formal:
+        """Depends on the runtime, which decides what `int` and `float` mean."""
+        if is_template(self.annotation):
+            return Formal(self.name, self.defaults)
+        if isinstance(self.annotation, NdarrayType):
+            element = self.annotation.dtype
+            rank = element.ndim if isinstance(element, MatrixType) else 0
+            return Formal(self.name, self.defaults, element_rank=rank)
+        return Formal(self.name, self.defaults, _describe_value_type(self.annotation))
+
+    def given(self, position: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Its value in a call, or None if that is missing."""
+        if position < len(args):
+            return args[position]
+        return kwargs.get(self.name, next(iter(self.defaults), None))
+
+    def refusal(self, value: Any, problem: str = "") -> Exception:
+        """The error for an argument. Without a `problem`, its type is wrong."""
+        subject = f"argument '{self.name}' of {self.kernel_name}()"
+        if problem:
+            return UnusableArrayError(f"{subject} {problem}")
+        wanted: Any
+        if isinstance(self.annotation, SparseBuilderType):
+            wanted, hint = "a ti.linalg.SparseMatrixBuilder", ""
+        elif not isinstance(self.annotation, NdarrayType):
+            wanted = self.annotation
+            wanted = dtypes.scalar_type(wanted) if dtypes.is_scalar_type(wanted) else wanted
+            hint = _range_hint(wanted, value)
+        else:
+            wanted, hint = "a ti.ndarray, a NumPy array or a tensor", ""
+        if isinstance(value, Field):
+            hint = "; a field needs the annotation ti.template()"
+        return TaichiRuntimeTypeError(f"{subject} must be {wanted}, got {_show(value)}{hint}")
+
+    def require_shadow(self, role: str, value: Any) -> Any:
+        """The argument's `.grad` or `.dual`."""
+        shadow = shadow_of(value, role)
+        if shadow is None:
+            remedy = f"a ti.ndarray with needs_{role}=True, or a tensor with requires_grad=True"
+            raise self.refusal(value, f"has no .{role}; pass {remedy}")
+        return shadow
+
+    def argument(self, value: Any, array: ArrayType | None) -> Argument:
+        """What the tracer is told of an argument. Raises if the annotation rules it out."""
+        if array is not None:
+            return self._array_argument(value, array)
+        if not is_template(self.annotation):
+            return ValueArgument(self.annotation)
+        if isinstance(value, (Ndarray, np.ndarray)) or pytorch.is_tensor(value):
+            raise self.refusal(value, "is an array; annotate it with ti.types.ndarray() instead")
+        return TemplateArgument(value)
+
+    def _array_argument(self, value: Any, array: ArrayType) -> ArrayArgument:
+        code, element_shape, rank, wide = array
+        if isinstance(self.annotation, SparseBuilderType):
+            if not isinstance(value, TripletBuffer):
+                raise self.refusal(value)
+            return SparseBuilderArgument(dtypes.BY_CODE[code], element_shape, rank, wide)
+        dtype, wanted = dtypes.BY_CODE[code], self.annotation.dtype
+        if isinstance(wanted, MatrixType):
+            fits = wanted.accepts(dtype, element_shape)
+        else:
+            wanted = wanted if wanted is None else dtypes.scalar_type(wanted)
+            fits = wanted is None or (wanted is dtype and not element_shape)
+        if not fits:
+            raise self.refusal(value, f"must have elements of type {wanted}, got {_show(value)}")
+        if self.annotation.ndim not in (None, rank):
+            raise self.refusal(
+                value, f"must have ndim={self.annotation.ndim}, not {rank}: got {_show(value)}"
+            )
+        return ArrayArgument(dtype, element_shape, rank, wide, self.annotation.boundary == "clamp")
+
+
+def _mistake(function: Callable[..., Any], message: str) -> TaichiSyntaxError:
+    error = TaichiSyntaxError(message)
+    code = function.__code__
+    error.spans = (SourceSpan(code.co_filename, code.co_firstlineno, 0, 0, function.__name__),)
+    return error
+
+
+def evaluate(function: Callable[..., Any], annotation: Any, scope: Mapping[str, Any]) -> Any:
+    """An annotation's value, which `from __future__ import annotations` leaves as text."""
+    try:
+        while isinstance(annotation, str):
+            annotation = eval(annotation, function.__globals__, scope)
+    except (NameError, AttributeError, SyntaxError) as error:
+        raise _mistake(
+            function, f"cannot evaluate the annotation {annotation!r}: {error}"
+        ) from None
+    return annotation
+
+
+def _is_array_annotation(annotation: Any) -> bool:
+    return isinstance(annotation, NdarrayType) and (
+        annotation.dtype is None
+        or dtypes.is_scalar_type(annotation.dtype)
+        or isinstance(annotation.dtype, MatrixType)
+    )
+
+
+def parameters_of(
+    function: Callable[..., Any], scope: Mapping[str, Any], *, is_method: bool
+) -> list[Parameter]:
+    """`scope` holds the local names that the annotations may use."""
+    parameters = []
+    for position, declared in enumerate(inspect.signature(function).parameters.values()):
+        name = declared.name
+        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+            raise _mistake(function, f"a kernel cannot take a variable number of arguments: {name}")
+        annotation = evaluate(function, declared.annotation, scope)
+        if annotation is declared.empty:
+            if position > 0 or not (is_method or name == "self"):
+                raise _mistake(function, f"the parameter '{name}' needs a type annotation")
+            annotation = Template()
+        if annotation is NdarrayType or annotation is SparseBuilderType:
+            annotation = annotation()
+        is_value = is_value_type(annotation) and _is_complete(annotation)
+        if not (is_value or is_template(annotation) or _is_array_annotation(annotation)):
+            raise _mistake(
+                function,
+                f"the parameter '{name}' cannot have the type {annotation!r}; use a scalar, "
+                "vector, matrix or struct type, ti.template() or ti.types.ndarray()",
+            )
+        defaults = () if declared.default is declared.empty else (declared.default,)
+        parameters.append(Parameter(function.__name__, name, annotation, defaults))
+    return parameters

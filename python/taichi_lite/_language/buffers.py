@@ -1,0 +1,181 @@
+"""Fields and arrays inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._base.scope import RunTimeValue, require_trace
+from taichi_lite._language.contract import ArrayArgument, ArrayShadow, FieldUse
+from taichi_lite._language.expr import Expr, current
+from taichi_lite._language.native import Operand
+from taichi_lite._language.trace import Trace
+from taichi_lite._storage.description import Component, IndexSpace, KernelField, KernelStructField
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.struct import struct_of
+
+
+def _indices(key: Any) -> Iterator[Any]:
+    if isinstance(key, (tuple, list, Matrix)):
+        for index in key:
+            yield from _indices(index)
+    elif isinstance(key, slice):
+        raise TaichiSyntaxError("a field or an array cannot be sliced in a kernel")
+    elif key is not None:
+        yield key
+
+
+class ArrayValue(RunTimeValue):
+    """An ndarray argument. Its extents are run-time values."""
+
+    __slots__ = ("_name", "_position", "_shadows", "argument", "buffer")
+
+    def __init__(
+        self, trace: Trace, name: str, argument: ArrayArgument, position: int | None
+    ) -> None:
+        """`position` is its place among the kernel's arguments, or None for a gradient or dual."""
+        self._name, self._position = name, position
+        self._shadows: dict[str, ArrayValue] = {}
+        self.argument = argument
+        self.buffer = trace.session.add_array(
+            name,
+            argument.dtype.code,
+            argument.element_shape,
+            argument.rank,
+            argument.wide,
+            argument.clamp,
+        )
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        session = current().session
+        axes = range(self.argument.rank)
+        return tuple(Expr(session.array_extent(self.buffer, axis)) for axis in axes)
+
+    @property
+    def dtype(self) -> Any:
+        return self.argument.dtype
+
+    @property
+    def grad(self) -> ArrayValue:
+        return self._shadow("grad")
+
+    @property
+    def dual(self) -> ArrayValue:
+        return self._shadow("dual")
+
+    def _shadow(self, role: str) -> ArrayValue:
+        if self._position is None or not self.argument.dtype.is_float:
+            raise TaichiTypeError(f"the array '{self._name}' cannot have a .{role}")
+        if role not in self._shadows:
+            trace = current()
+            parameter = trace.session.parameter_count()
+            shadow = self._shadows[role] = ArrayValue(
+                trace, f"{self._name}_{role}", self.argument, None
+            )
+            trace.shadows.append(ArrayShadow(self._position, role, parameter, shadow.buffer))
+        return self._shadows[role]
+
+    def element_shape(self) -> tuple[int, ...]:
+        return self.argument.element_shape
+
+    def __getitem__(self, key: Any) -> Expr:
+        trace = current()
+        indices = list(_indices(key))
+        if not self.argument.clamp and any(type(i) is int and i < 0 for i in indices):
+            raise TaichiSyntaxError("negative indices are not supported in kernels")
+        return Expr(trace.session.element(self.buffer, [trace.index(i) for i in indices]))
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TaichiTypeError("an array can be iterated only by a plain `for` statement")
+
+    def __repr__(self) -> str:
+        return f"<{self.argument.rank}-D array of {self.argument.dtype}>"
+
+
+def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
+    """The component with a memory parameter in place of its allocation."""
+    allocation, size, offset, levels = component
+    if id(allocation) not in trace.memories:
+        trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
+    return trace.memories[id(allocation)][0], offset, levels
+
+
+def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
+    """The buffer of the whole field, and the component that this object shows."""
+    if id(field) in trace.fields:
+        return trace.fields[id(field)][1:]
+    storage, shown = field._storage()
+    first = storage.components[0]
+    key = (id(first.allocation), first.offset)
+    if key not in trace.buffers:
+        buffer = trace.session.add_field(
+            storage.name or name,
+            storage.dtype.code,
+            storage.element_shape,
+            storage.extents,
+            storage.origin,
+            [_bound(trace, component) for component in storage.components],
+        )
+        named = storage._replace(name=storage.name or name)
+        trace.buffers[key] = FieldUse(buffer, named, field._whole_scalars())
+    # Holding the field keeps another from taking its id.
+    trace.fields[id(field)] = (field, trace.buffers[key].buffer, shown)
+    return trace.buffers[key].buffer, shown
+
+
+def stop_grad(x: Any) -> None:
+    """Makes differentiation take reads of a field or array in this block for constants."""
+    trace = require_trace("ti.stop_grad")
+    if isinstance(x, KernelStructField):
+        for member in x._struct_members()[1].values():
+            stop_grad(member)
+    elif isinstance(x, ArrayValue):
+        trace.session.stop_gradient(x.buffer)
+    elif not isinstance(x, KernelField) or x._storage()[1] is not None:
+        raise TaichiTypeError(f"ti.stop_grad takes a whole field or an array, not {x!r}")
+    else:
+        trace.session.stop_gradient(_buffer_of(trace, x, "")[0])
+
+
+def _element(
+    trace: Trace, field: KernelField | KernelStructField, indices: list[Operand], name: str
+) -> Any:
+    if isinstance(field, KernelStructField):
+        struct_type, members = field._struct_members()
+        return struct_of(
+            {k: _element(trace, f, indices, name and f"{name}.{k}") for k, f in members.items()},
+            struct_type,
+        )
+    buffer, component = _buffer_of(trace, field, name)
+    element = Expr(trace.session.element(buffer, indices))
+    if component is None or not element.ndim:
+        return element
+    return element[component if element.ndim == 1 else divmod(component, element.m)]
+
+
+def field_element(
+    trace: Trace, field: KernelField | KernelStructField, key: Any, name: str = ""
+) -> Any:
+    """The place of one element or, for a struct field, a struct of places.
+
+    Messages call a field that has no name of its own by the `name` of its first use.
+    """
+    return _element(trace, field, [trace.index(index) for index in _indices(key)], name)
+
+
+def element_address(trace: Trace, leaf: Any, key: Any) -> Expr:
+    """The address of one scalar under a leaf of a layout tree."""
+    indices = [trace.index(index) for index in _indices(key)]
+    component = _bound(trace, leaf._component())
+    return Expr(trace.session.address(component, leaf._index_space()[1], indices))
+
+
+def index_ranges(trace: Trace, space: IndexSpace | ArrayValue) -> list[tuple[Operand, ...]]:
+    """The bounds of a struct-for on each axis."""
+    if isinstance(space, ArrayValue):
+        return [(trace.index(0), extent.handle) for extent in space.shape]
+    extents, origin = space._index_space()
+    axes = zip(extents, origin, strict=True)
+    return [(trace.index(first), trace.index(first + extent)) for extent, first in axes]

@@ -1,0 +1,89 @@
+"""What the tracer takes from its caller, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from taichi_lite._base.dtypes import DataType
+from taichi_lite._runtime.options import Options
+from taichi_lite._storage.description import FieldStorage
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    default_fp: DataType
+    default_ip: DataType
+    debug: bool = False
+    fast_math: bool = True
+    in_order: bool = False
+
+    @classmethod
+    def of(cls, given: Options) -> TraceOptions:
+        return cls(given.default_fp, given.default_ip, given.debug, given.fast_math, given.in_order)
+
+
+@dataclass(frozen=True)
+class ValueArgument:
+    """A scalar, vector, matrix or struct, described by its annotation.
+
+    It takes one value parameter for each of `struct.leaf_types(type)`, consecutively.
+    """
+
+    type: Any
+
+
+@dataclass(frozen=True)
+class ArrayArgument:
+    """An ndarray of any kind. It takes one array parameter."""
+
+    dtype: DataType
+    element_shape: tuple[int, ...]
+    rank: int
+    wide: bool = False  # some extent is 2^31 or more
+    clamp: bool = False  # the annotation says boundary="clamp"
+
+
+@dataclass(frozen=True)
+class TemplateArgument:
+    """Any Python object, `self` included. It takes no parameter."""
+
+    value: Any
+
+
+Argument = ValueArgument | ArrayArgument | TemplateArgument
+
+
+class FieldUse(NamedTuple):
+    buffer: int
+    storage: FieldStorage
+    scalars: tuple[Any, ...]  # see `KernelField._whole_scalars`
+
+
+class ArrayShadow(NamedTuple):
+    """An array parameter that takes the gradient, the dual or the marks of an argument."""
+
+    argument: int
+    role: str
+    parameter: int
+    buffer: int | None = None  # if the kernel's own source uses it
+
+
+class TracedKernel(NamedTuple):
+    """It refers to no template argument, and to the memory of fields but not to their objects."""
+
+    kernel: Any  # a bound `ir::Kernel`; C++ takes it as `const ir::Kernel&`
+    parameters: tuple[int | None, ...]  # each argument's first parameter; None for a template
+    allocations: tuple[tuple[int, Any], ...]  # each memory parameter, with its allocation
+    # One type for each returned value, which takes a `Result` for each of its `leaf_types`.
+    result_types: tuple[Any, ...]
+    returns_tuple: bool
+    fields: tuple[FieldUse, ...]
+    arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position
+    shadows: tuple[ArrayShadow, ...]
+
+
+@dataclass(frozen=True)
+class SparseBuilderArgument(ArrayArgument):
+    """An `ArrayArgument` that the kernel sees as a `SparseBuilderValue`."""

@@ -1,0 +1,144 @@
+"""What shapes a kernel at compile time: `ti.static`, the ranges of loops, and hints."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from taichi_lite._base import scope
+from taichi_lite._base.dtypes import i32
+from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._language.expr import Expr
+from taichi_lite._language.trace import LoopConfig
+from taichi_lite._values.matrix import Matrix, Vector
+
+
+class _StaticAssertionError(TaichiCompilationError, AssertionError):
+    pass
+
+
+def static(x: Any, *xs: Any) -> Any:
+    """Evaluates at compile time: unrolls a `for`, decides an `if`, or names an alias."""
+    return (x, *xs) if xs else x
+
+
+def static_assert(cond: Any, msg: Any = None) -> None:
+    """Fails the compilation unless `cond` holds."""
+    if not cond:
+        raise _StaticAssertionError("static assertion failed" + (f": {msg}" if msg else ""))
+
+
+def static_print(*args: Any, **kwargs: Any) -> None:
+    """Prints once, while the kernel compiles."""
+    print(*args, **kwargs)
+
+
+class RunTimeRange:
+    """`range` with a bound that is not a Python integer."""
+
+    def __init__(self, *bounds: Any) -> None:
+        start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        self.start, self.stop, self.step = +start, +stop, +step
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self.start, self.stop, self.step))
+
+
+def _bound(value: Any) -> Any:
+    if isinstance(value, (int, np.integer)):
+        return int(value)
+    if isinstance(value, Expr) and not value.ndim and not value.dtype.is_float:
+        return +value
+    raise TaichiTypeError(f"the bounds of ti.ndrange must be integers, not {value!r}")
+
+
+class NdRange:
+    """Every combination of several ranges, each given as an end or as `(begin, end)`."""
+
+    def __init__(self, *args: Any) -> None:
+        self.bounds: list[tuple[Any, ...]] = []
+        for axis in args:
+            is_pair = isinstance(axis, (tuple, list, Matrix)) or getattr(axis, "ndim", 0) == 1
+            if is_pair and len(axis) != 2:
+                raise TaichiSyntaxError("an axis of ti.ndrange is an end, or a pair (begin, end)")
+            self.bounds.append(tuple(map(_bound, axis if is_pair else (0, axis))))
+
+    def __iter__(self) -> Iterator[tuple[int, ...]]:
+        return _product([range(*bounds) for bounds in self.bounds])
+
+    def grouped(self) -> Grouped:
+        return Grouped(self)
+
+
+def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
+    """As `itertools.product`, which would first copy each axis, however long."""
+    if not axes:
+        return iter([()])
+    rows = (((index, *rest) for rest in _product(axes[1:])) for index in axes[0])
+    return itertools.chain.from_iterable(rows)
+
+
+class Grouped:
+    """A loop over this gets its indices as one vector."""
+
+    def __init__(self, x: Any) -> None:
+        if isinstance(x, Grouped):
+            raise TaichiSyntaxError("ti.grouped cannot be nested")
+        self.space = x
+
+    def __iter__(self) -> Iterator[Matrix]:
+        if not isinstance(self.space, NdRange):
+            raise TaichiSyntaxError("only ti.grouped(ti.ndrange(...)) can be a static loop")
+        return (Vector(indices, i32) for indices in self.space)
+
+
+def loop_config(
+    *,
+    block_dim: int | None = None,
+    serialize: bool = False,
+    parallelize: int | None = None,
+    block_dim_adaptive: bool = True,
+    bit_vectorize: bool = False,
+) -> None:
+    """Sets how the next loop runs: in order, on at most `parallelize` threads, or in GPU blocks."""
+    trace = scope.require_trace("ti.loop_config")
+    if bit_vectorize:
+        raise TaichiSyntaxError("bit_vectorize needs quantised types, which are not supported")
+    threads, block = (0 if n is None else operator.index(n) for n in (parallelize, block_dim))
+    if not (0 <= threads < 2**31 and 0 <= block < 2**31):
+        raise TaichiTypeError("parallelize and block_dim must be positive 32-bit integers")
+    before = trace.loop_config
+    trace.loop_config = LoopConfig(
+        before.serial or bool(serialize) or threads == 1,
+        threads or before.max_threads,
+        block or before.block_size,
+    )
+
+
+def block_local(*fields: Any) -> None:
+    """A hint to cache fields per GPU block. It changes no result, and is ignored."""
+
+
+def cache_read_only(*fields: Any) -> None:
+    """A hint that fields are only read. It changes no result, and is ignored."""
+
+
+def no_activate(*fields: Any) -> None:
+    """Concerns sparse fields only; dense ones are always active."""
+
+
+def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:
+    """Gives `val`, with the hint that it lies in `[base + low, base + high)`."""
+    return val
+
+
+def rescale_index(a: Any, b: Any, I: Any) -> Any:  # noqa: E741
+    """Scales an index into the field or node `a` to the matching one of `b`."""
+    scaled = list(I)
+    for axis, (old, new) in enumerate(zip(a.shape[: len(scaled)], b.shape, strict=False)):
+        scaled[axis] = scaled[axis] // (old // new) if old > new else scaled[axis] * (new // old)
+    return Vector(scaled)

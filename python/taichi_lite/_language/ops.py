@@ -1,0 +1,327 @@
+"""Elementwise functions, casts, atomics and random numbers.
+
+Given only Python values, a function computes in Python, in a kernel as well as outside one.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from taichi_lite._base import scope
+from taichi_lite._base.dtypes import f64, i32, i64, scalar_type
+from taichi_lite._base.errors import TaichiTypeError
+from taichi_lite._base.number import constant, derived, evaluate, is_tracked
+from taichi_lite._language.buffers import element_address
+from taichi_lite._language.expr import Expr, binary, current, unary
+from taichi_lite._language.variables import map_numeric, require_place
+from taichi_lite._values.matrix import Matrix, elementwise, holds_run_time_value
+
+
+def _in_python(function: Callable[..., Any], *operands: Any) -> Any:
+    # A kernel gives NaN and infinity silently, and so does this.
+    with np.errstate(all="ignore"):
+        return elementwise(function, *operands)
+
+
+def apply_unary(op: str, python: Callable[..., Any], x: Any) -> Any:
+    return unary(op, x) if holds_run_time_value(x) else _in_python(python, x)
+
+
+def _apply_binary(op: str, python: Callable[..., Any], x: Any, y: Any) -> Any:
+    return binary(op, x, y) if holds_run_time_value((x, y)) else _in_python(python, x, y)
+
+
+def _real(op: str, python: Callable[..., Any], x: Any) -> Any:
+    return apply_unary(
+        op, lambda e: evaluate(python, e if is_tracked(e) else np.asarray(e, np.float64)), x
+    )
+
+
+def sqrt(x: Any) -> Any:
+    return _real("sqrt", np.sqrt, x)
+
+
+def rsqrt(x: Any) -> Any:
+    """One over the square root."""
+    return _real("rsqrt", lambda entries: evaluate(np.reciprocal, evaluate(np.sqrt, entries)), x)
+
+
+def exp(x: Any) -> Any:
+    return _real("exp", np.exp, x)
+
+
+def log(x: Any) -> Any:
+    return _real("log", np.log, x)
+
+
+def log2(x: Any) -> Any:
+    """The logarithm to base 2, which is exact at every power of two."""
+    return _real("log2", np.log2, x)
+
+
+def sin(x: Any) -> Any:
+    return _real("sin", np.sin, x)
+
+
+def cos(x: Any) -> Any:
+    return _real("cos", np.cos, x)
+
+
+def tan(x: Any) -> Any:
+    return _real("tan", np.tan, x)
+
+
+def asin(x: Any) -> Any:
+    return _real("asin", np.arcsin, x)
+
+
+def acos(x: Any) -> Any:
+    return _real("acos", np.arccos, x)
+
+
+def tanh(x: Any) -> Any:
+    return _real("tanh", np.tanh, x)
+
+
+def atan2(x1: Any, x2: Any) -> Any:
+    """The angle of the point whose y is `x1` and whose x is `x2`."""
+    return _apply_binary("atan2", np.arctan2, x1, x2)
+
+
+def with_derivative(value: Any, stand_in: Any) -> Any:
+    """`value`, which is differentiated as if it were `stand_in`."""
+
+    def python(entries: Any, other: Any) -> Any:
+        return (
+            derived(constant(entries), (other,), (1,)) if is_tracked(other) else constant(entries)
+        )
+
+    return _apply_binary("with_derivative", python, value, stand_in)
+
+
+def abs(x: Any) -> Any:
+    return apply_unary("abs", np.abs, x)
+
+
+def _rounded(op: str, python: Callable[..., Any], x: Any, dtype: Any) -> Any:
+    result = _real(op, lambda entries: python(constant(entries)), x)
+    return result if dtype is None else cast(result, dtype)
+
+
+def floor(x: Any, dtype: Any = None) -> Any:
+    """Rounds down. The result stays a float unless `dtype` is given."""
+    return _rounded("floor", np.floor, x, dtype)
+
+
+def ceil(x: Any, dtype: Any = None) -> Any:
+    """Rounds up. The result stays a float unless `dtype` is given."""
+    return _rounded("ceil", np.ceil, x, dtype)
+
+
+def round(x: Any, dtype: Any = None) -> Any:
+    """Rounds to nearest: ties go away from zero at run time, and to even for a Python value."""
+    return _rounded("round", np.round, x, dtype)
+
+
+def pow(base: Any, exponent: Any) -> Any:
+    return base**exponent
+
+
+def _extreme(op: str, python: Callable[..., Any], values: tuple[Any, ...]) -> Any:
+    if not values:
+        raise TaichiTypeError(f"{op}() needs at least one argument")
+    return functools.reduce(lambda x, y: _apply_binary(op, python, x, y), values)
+
+
+def min(*args: Any) -> Any:
+    """The elementwise minimum. A number beats a NaN."""
+    return _extreme("min", np.fmin, args)
+
+
+def max(*args: Any) -> Any:
+    """The elementwise maximum. A number beats a NaN."""
+    return _extreme("max", np.fmax, args)
+
+
+def _truncating_division(x: Any, y: Any) -> Any:
+    is_real = np.result_type(constant(x), constant(y)).kind == "f"
+    return evaluate(np.divide, x, y) if is_real else (x - np.fmod(x, y)) // y
+
+
+def raw_div(x1: Any, x2: Any) -> Any:
+    """Division as in C: integers round toward zero."""
+    return _apply_binary("raw_div", _truncating_division, x1, x2)
+
+
+def raw_mod(x1: Any, x2: Any) -> Any:
+    """The remainder as in C, which has the sign of `x1`."""
+    return _apply_binary("raw_mod", np.fmod, x1, x2)
+
+
+def bit_shr(x1: Any, x2: Any) -> Any:
+    """Shifts right, filling with zeros whatever the sign."""
+    trace = scope.active_trace()
+    if trace is not None:
+        return binary("bit_shr", x1, x2)
+    bits = scalar_type(int).bits
+    unsigned = np.dtype(f"u{bits // 8}")
+    return _in_python(lambda x, n: x.astype(unsigned) >> n.astype(unsigned), x1, x2)
+
+
+def _where(cond: Any, x1: Any, x2: Any) -> Any:
+    if is_tracked(x1) or is_tracked(x2):
+        return x1 if cond else x2
+    return np.where(constant(cond), x1, x2)
+
+
+def select(cond: Any, x1: Any, x2: Any) -> Any:
+    """Elementwise `x1 if cond else x2`, where both are computed."""
+    if not holds_run_time_value((cond, x1, x2)):
+        return _in_python(_where, cond, x1, x2)
+    trace = current()
+    return Expr(trace.session.select([trace.operand(x) for x in (cond, x1, x2)]))
+
+
+def cast(obj: Any, dtype: Any) -> Any:
+    """Converts a scalar, vector or matrix. A float is truncated toward zero to give an integer."""
+    dtype = scalar_type(getattr(dtype, "dtype", dtype))
+    trace = scope.active_trace()
+    if trace is not None:
+        return trace.cast(obj, dtype)
+    return Matrix(obj).cast(dtype) if isinstance(obj, (Matrix, list, tuple)) else dtype.convert(obj)
+
+
+def bit_cast(obj: Any, dtype: Any) -> Any:
+    """Reads the same bits as another type of the same width."""
+    trace = scope.require_trace("ti.bit_cast")
+    return Expr(trace.session.bit_cast(trace.operand(obj), scalar_type(dtype).code))
+
+
+def frexp(x: Any) -> Any:
+    """A fraction in [0.5, 1) and an i32 exponent, with `x == fraction * 2**exponent`.
+
+    Zero, infinity and NaN come back unchanged, with the exponent 0.
+    """
+    if not isinstance(x, Expr):
+        part, power = math.frexp(x)
+        return derived(part, (x,), (0.5**power if power > -1024 else math.inf,)), power
+    dtype = x.dtype
+    if not dtype.is_float:
+        raise TaichiTypeError(f"frexp takes floats, not {x!r}")
+    # Every value of a narrower type is a normal f64, and scaling makes a subnormal f64 normal.
+    wide = x.cast(f64)
+    subnormal = (bit_cast(wide, i64) >> 52 & 0x7FF) == 0
+    bits = bit_cast(select(subnormal, wide * 2.0**64, wide), i64)
+    field = cast(bits >> 52 & 0x7FF, i32)
+    special = (field == 0) | (field == 0x7FF)
+    fraction = bit_cast(bits & ~i64(0x7FF << 52) | i64(1022 << 52), f64)
+    exponent = select(special, 0, field - select(subnormal, 1022 + 64, 1022))
+    return select(special, x, fraction.cast(dtype)), cast(exponent, i32)
+
+
+def _filled(like: Any, number: int) -> Any:
+    trace = scope.require_trace("ti.zero or ti.one")
+
+    def fill(leaf: Any) -> Expr:
+        value = trace.lift(leaf)
+        shape = value.get_shape()
+        return trace.assemble([number] * math.prod(shape), shape, value.dtype)
+
+    return map_numeric(fill, like)
+
+
+def zero(x: Any) -> Any:
+    """Zeros of the type and shape of `x`."""
+    return _filled(x, 0)
+
+
+def one(x: Any) -> Any:
+    """Ones of the type and shape of `x`."""
+    return _filled(x, 1)
+
+
+def _atomic(op: str, x: Any, y: Any) -> Any:
+    trace = scope.require_trace(f"ti.atomic_{op}")
+    return Expr(trace.session.atomic(op, require_place(x).place, trace.operand(y, x)))
+
+
+def atomic_add(x: Any, y: Any) -> Any:
+    """Adds `y`, cast to the type of `x`, to `x` in one step. Gives the old value."""
+    return _atomic("add", x, y)
+
+
+def atomic_sub(x: Any, y: Any) -> Any:
+    """Subtracts `y` from `x` in one step. Gives the old value."""
+    return _atomic("sub", x, y)
+
+
+def atomic_mul(x: Any, y: Any) -> Any:
+    """Multiplies `x` by `y` in one step. Gives the old value."""
+    return _atomic("mul", x, y)
+
+
+def atomic_min(x: Any, y: Any) -> Any:
+    """Lowers `x` to `y` in one step. A number beats a NaN, and -0.0 is below +0.0."""
+    return _atomic("min", x, y)
+
+
+def atomic_max(x: Any, y: Any) -> Any:
+    """Raises `x` to `y` in one step. A number beats a NaN, and +0.0 is above -0.0."""
+    return _atomic("max", x, y)
+
+
+def atomic_and(x: Any, y: Any) -> Any:
+    """`x &= y` in one step. Gives the old value."""
+    return _atomic("and", x, y)
+
+
+def atomic_or(x: Any, y: Any) -> Any:
+    """`x |= y` in one step. Gives the old value."""
+    return _atomic("or", x, y)
+
+
+def atomic_xor(x: Any, y: Any) -> Any:
+    """`x ^= y` in one step. Gives the old value."""
+    return _atomic("xor", x, y)
+
+
+def atomic_exchange(x: Any, y: Any) -> Any:
+    """Replaces `x` with `y` in one step. Gives the old value."""
+    return _atomic("exchange", x, y)
+
+
+def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
+    """Replaces `x` with `desired` if it has the bits of `expected`. Gives the old value."""
+    trace = scope.require_trace("ti.atomic_cas")
+    place = require_place(x).place
+    operands = trace.operand(expected, x), trace.operand(desired, x)
+    return Expr(trace.session.compare_exchange(place, *operands))
+
+
+def get_addr(f: Any, indices: Any) -> Any:
+    """The u64 address of a field's element, for looking at its layout."""
+    trace = scope.require_trace("ti.get_addr")
+    leaf = getattr(f, "snode", f)
+    if not getattr(leaf, "_is_leaf", False):
+        raise TaichiTypeError(f"ti.get_addr takes a field or its snode, not {f!r}")
+    return element_address(trace, leaf, indices)
+
+
+def random(dtype: Any = float) -> Any:
+    """A float in [0, 1), or an integer from its type's whole range."""
+    return Expr(scope.require_trace("ti.random").session.random(scalar_type(dtype).code))
+
+
+def randn(dt: Any = None) -> Any:
+    """A float from the standard normal distribution."""
+    dtype = scalar_type(float if dt is None else dt)
+    if not dtype.is_float:
+        raise TaichiTypeError(f"ti.randn needs a float type, not {dtype}")
+    # Box and Muller's method. One minus a draw is never zero, so its logarithm is finite.
+    radius = sqrt(-2 * log(1 - random(dtype)))
+    return radius * cos(dtype(math.tau) * random(dtype))

@@ -1,0 +1,138 @@
+"""Copying and assigning values, which may be nested in structs, tuples, lists and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._language.expr import Expr
+from taichi_lite._language.native import Handle, Operand
+from taichi_lite._language.trace import Trace
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.struct import Struct, leaves, struct_of
+
+NUMERIC = (Expr, int, float, np.number, np.bool_, Matrix)
+
+
+def map_numeric(function: Callable[[Any], Any], value: Any) -> Any:
+    """Rebuilds containers around `function` of each scalar, vector and matrix in them."""
+    if isinstance(value, NUMERIC):
+        return value if isinstance(value, Matrix) and not len(value) else function(value)
+    kind = type(value)
+    if kind is tuple or kind is list:
+        return kind([map_numeric(function, entry) for entry in value])
+    if kind is dict:
+        return {key: map_numeric(function, entry) for key, entry in value.items()}
+    if isinstance(value, Struct):
+        return struct_of(map_numeric(function, dict(value._members)), value._type)
+    return value
+
+
+def snapshot(value: Any) -> Any:
+    """Reads every place now, so that later stores do not change the value."""
+    return map_numeric(lambda leaf: leaf.frozen() if type(leaf) is Expr else leaf, value)
+
+
+def reference(value: Any) -> Any:
+    """Undoes `snapshot` for a scalar, vector, matrix or struct that is passed by reference."""
+    if isinstance(value, Struct) and any(type(leaf) is Expr for leaf in leaves(value)):
+        return map_numeric(reference, value)
+    return Expr(value.place) if type(value) is Expr else value
+
+
+def copy_to_variables(trace: Trace, name: str, value: Any) -> Any:
+    """New variables for the numbers in a value. Other objects stay compile-time references."""
+    return map_numeric(lambda leaf: Expr(trace.session.declare(name, trace.operand(leaf))), value)
+
+
+def copy_to_parameters(trace: Trace, name: str, value: Any) -> Any:
+    """The same for a function's argument. A Python float keeps its digits for an f64 operand."""
+    declare = trace.session.declare_parameter
+    return map_numeric(lambda leaf: Expr(declare(name, trace.operand(leaf))), value)
+
+
+def require_place(target: Any) -> Expr:
+    if type(target) is not Expr:
+        raise TaichiSyntaxError(
+            f"this is a compile-time value of type {type(target).__name__} and cannot be changed "
+            "in a kernel; use a field, or a variable defined in the kernel"
+        )
+    return target
+
+
+def assign(target: Any, value: Any) -> None:
+    if type(target) is Expr:
+        target.fill(value)
+    else:
+        _assign_parts(target, snapshot(value))
+
+
+def _assign_parts(target: Any, value: Any) -> None:
+    if isinstance(target, Struct):
+        members = value._members if isinstance(value, Struct) else value
+        if not isinstance(members, dict) or members.keys() != target._members.keys():
+            raise TaichiTypeError(
+                f"cannot assign {value!r} to a struct of {', '.join(target._members)}"
+            )
+        for name, member in target._members.items():
+            _assign_parts(member, members[name])
+    elif isinstance(target, (list, tuple)):
+        for part, entry in zip(target, unpack(value, len(target)), strict=True):
+            _assign_parts(part, entry)
+    else:
+        require_place(target).fill(value)
+
+
+def unpack(value: Any, count: int | None) -> list[Any]:
+    if not isinstance(value, Iterable):
+        raise TaichiSyntaxError(f"cannot unpack a value of type {type(value).__name__}")
+    entries = list(value)
+    if count is not None and len(entries) != count:
+        raise TaichiSyntaxError(f"cannot unpack {len(entries)} values into {count} targets")
+    return entries
+
+
+class _Hole:
+    def __repr__(self) -> str:
+        return "value"
+
+
+_HOLE = _Hole()
+
+
+class Packed:
+    """A value split into operands, which can cross a branch, and the containers around them."""
+
+    def __init__(self, trace: Trace, value: Any) -> None:
+        self.operands: list[Operand] = []
+        self._value = value
+
+        def take(leaf: Any) -> _Hole:
+            self.operands.append(trace.operand(leaf))
+            return _HOLE
+
+        self._outline = _outline(map_numeric(take, value))
+
+    def require_like(self, other: Packed, what: str) -> None:
+        if self._outline != other._outline:
+            raise TaichiTypeError(
+                f"{what} must be alike, but are {other._value!r} and {self._value!r}"
+            )
+
+    def rebuild(self, handles: Iterable[Handle]) -> Any:
+        remaining = iter(handles)
+        return map_numeric(lambda _: Expr(next(remaining)), self._value)
+
+
+def _outline(value: Any) -> Any:
+    """What two values must share to be merged at run time."""
+    if isinstance(value, Struct):
+        value = value._members
+    if isinstance(value, dict):
+        return [(key, _outline(entry)) for key, entry in value.items()]
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_outline, value))
+    return value if isinstance(value, str) else id(value)

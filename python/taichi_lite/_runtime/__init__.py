@@ -1,0 +1,76 @@
+"""`ti.init`, `ti.reset` and `ti.sync`, and the runtime that they act on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from taichi_lite._base import dtypes
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._runtime.options import Options, read_options
+from taichi_lite._runtime.runtime import Runtime
+
+# It holds at most one entry. `setdefault` lets threads race to start it without a lock.
+_current: dict[None, Runtime] = {}
+
+
+def current() -> Runtime:
+    """The runtime, which starts with the default options if `ti.init` has not been called."""
+    runtime = _current.get(None)
+    if runtime is None:
+        runtime = _current.setdefault(None, Runtime(read_options({})))
+        _adopt_default_types(runtime.options)
+    return runtime
+
+
+def options_in_effect() -> Options | None:
+    """What `ti.cfg` gives. It starts no runtime."""
+    runtime = _current.get(None)
+    return None if runtime is None else runtime.options
+
+
+def _adopt_default_types(options: Options) -> None:
+    dtypes.defaults.fp, dtypes.defaults.ip = options.default_fp, options.default_ip
+
+
+def stale(what: str) -> TaichiRuntimeError:
+    return TaichiRuntimeError(
+        f"this {what} was made before the last ti.init() or ti.reset(), which freed its memory"
+    )
+
+
+def init(
+    arch: Any = None,
+    default_fp: dtypes.DataType | None = None,
+    default_ip: dtypes.DataType | None = None,
+    **options: Any,
+) -> None:
+    """Starts a new runtime, and frees every field and ndarray of the last one.
+
+    A variable such as `TI_ARCH` overrides its option. A bad option leaves the last runtime intact.
+    """
+    require_python_scope("ti.init()")
+    runtime = Runtime(
+        read_options(options | {"arch": arch, "default_fp": default_fp, "default_ip": default_ip})
+    )
+    previous = _current.get(None)
+    _current[None] = runtime
+    _adopt_default_types(runtime.options)
+    if previous is not None:
+        previous.close()
+
+
+def reset() -> None:
+    """Frees every field, ndarray and compiled kernel. Kernels compile again when next called."""
+    require_python_scope("ti.reset()")
+    previous = _current.pop(None, None)
+    _adopt_default_types(Options())
+    if previous is not None:
+        previous.close()
+
+
+def sync() -> None:
+    """Waits until every kernel launched so far has finished."""
+    runtime = _current.get(None)
+    if runtime is not None:
+        runtime.core.synchronize()

@@ -1,0 +1,164 @@
+"""Reads the options of `ti.init`, and the `TI_*` variables that override them."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import DataType, f16, f32, f64, i32, i64
+from taichi_lite._runtime import archs
+from taichi_lite._runtime.archs import Arch
+
+LOG_LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
+    "trace",
+    "debug",
+    "info",
+    "warn",
+    "error",
+    "critical",
+)
+
+_DEFAULT_TYPES = {"default_fp": (f16, f32, f64), "default_ip": (i32, i64)}
+
+# These tune parts of Taichi that have no counterpart here, and cannot change a result.
+_WITHOUT_EFFECT = """
+    ad_stack_size advanced_optimization allow_nv_shader_extension auto_mesh_local_default_occupacy
+    cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive cuda_stack_limit
+    default_cpu_block_dim default_gpu_block_dim default_up demote_dense_struct_fors
+    demote_no_access_mesh_fors detect_read_only device_memory_GB device_memory_fraction
+    experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
+    half2_vectorization log_level lower_access make_block_local
+    make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
+    mesh_localize_all_attr_mappings mesh_localize_from_end_mapping mesh_localize_to_end_mapping
+    move_loop_invariant_outside_if num_compile_threads offline_cache_cleaning_factor
+    offline_cache_cleaning_policy opt_level
+    optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback print_ir_dbg_info
+    print_kernel_amdgcn print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion
+    quant_opt_store_fusion real_matrix_scalarize require_version saturating_grid_dim
+    short_circuit_operators simplify_after_lower_access simplify_before_lower_access timeline
+    unrolling_limit use_llvm verbose verbose_kernel_launches vk_api_version _test_mode
+"""
+_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    arch: Arch = archs.cpu
+    enable_fallback: bool = True
+    default_fp: DataType = f32
+    default_ip: DataType = i32
+    debug: bool = False
+    check_out_of_bound: bool = False
+    fast_math: bool = True
+    random_seed: int = 0
+    visible_device: int = 0
+    cpu_max_num_threads: int = 0
+    cpu_lanes: int = 0
+    cpu_target: str = "native"
+    offline_cache: bool = True
+    offline_cache_file_path: str = ""
+    offline_cache_max_size_of_files: int = 128 << 20
+    kernel_profiler: bool = False
+    print_ir: bool = False
+    print_kernel_llvm_ir: bool = False
+    print_kernel_llvm_ir_optimized: bool = False
+    print_kernel_asm: bool = False
+    # Whether parallel loops on the CPU give the results of running in order. It follows from
+    # `cpu_max_num_threads=1` without `cpu_lanes`, and is no argument of `ti.init`.
+    in_order: bool = False
+
+
+def _choices(name: str) -> Mapping[str, Any]:
+    if name == "arch":
+        return archs.BY_NAME
+    if name in _DEFAULT_TYPES:
+        return {key: t for t in _DEFAULT_TYPES[name] for key in (str(t.bits), t.name)}
+    return {"0": False, "1": True, "false": False, "true": True, "off": False, "on": True}
+
+
+def _parse_variable(name: str, text: str) -> Any:
+    kind = type(getattr(Options, name))
+    try:
+        return kind(text) if kind in (int, str) else _choices(name)[text.lower()]
+    except (KeyError, ValueError):
+        expected = "an integer" if kind is int else f"one of {', '.join(_choices(name))}"
+        raise ValueError(f"TI_{name.upper()} must be {expected}, not {text!r}") from None
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _DEFAULT_TYPES:
+        if not any(value is allowed for allowed in _DEFAULT_TYPES[name]):
+            choices = ", ".join(f"ti.{allowed}" for allowed in _DEFAULT_TYPES[name])
+            raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+        return value
+    kind = type(getattr(Options, name))
+    if kind is bool and value in (False, True):
+        return bool(value)
+    if kind is str and isinstance(value, (str, os.PathLike)):
+        return os.fsdecode(value)
+    if kind is int and hasattr(value, "__index__"):
+        limit = 2**63 if name == "offline_cache_max_size_of_files" else 2**31
+        if name != "random_seed" and not 0 <= value < limit:
+            raise ValueError(f"{name} cannot be {value}")
+        return operator.index(value)
+    raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
+
+
+def _choose_arch(wanted: Any, options: Options) -> Arch:
+    candidates = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
+    if not candidates or not all(isinstance(arch, Arch) for arch in candidates):
+        raise TypeError(f"arch must be a backend such as ti.cpu, or a list of them, not {wanted!r}")
+    because = ""
+    for arch in candidates:
+        if arch is archs.cpu:
+            return Arch.x64
+        if arch is archs.cuda:
+            problem = _core.Runtime.cuda_unusable_because(options.visible_device)
+            if problem is None:
+                return Arch.cuda
+            because = f". CUDA: {problem}"
+    names = "gpu" if candidates == archs.gpu else ", ".join(arch.name for arch in candidates)
+    if not options.enable_fallback:
+        raise RuntimeError(f"arch={names} is not available, and enable_fallback is False{because}")
+    message = f"arch={names} is not available; falling back to the CPU{because}"
+    warnings.warn(message, stacklevel=4)  # the line that called ti.init
+    return Arch.x64
+
+
+def _launcher_rank() -> int | None:
+    """This process's number in an MPI job, going by the variables that launchers set."""
+    ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((int(rank) for rank in ranks if rank.isdecimal()), None)
+
+
+def read_options(arguments: Mapping[str, Any]) -> Options:
+    """The options for these keyword arguments of `ti.init`. None stands for the default."""
+    given = dict(arguments)
+    for name in _WITHOUT_EFFECT.split():
+        given.pop(name, None)
+    names = [field.name for field in dataclasses.fields(Options) if field.name != "in_order"]
+    if unknown := sorted(given.keys() - set(names)):
+        raise KeyError(f"ti.init has no option {', '.join(unknown)}")
+    for name in names:
+        if text := os.environ.get(f"TI_{name.upper()}", "").strip():
+            given[name] = _parse_variable(name, text)
+    if given.get("random_seed") is None:
+        given["random_seed"] = _launcher_rank()
+    wanted = given.pop("arch", None)
+    chosen = {k: _checked(k, v) for k, v in given.items() if v is not None}
+    in_order = chosen.get("cpu_max_num_threads") == 1 and "cpu_lanes" not in chosen
+    options = Options(**chosen, in_order=in_order)
+    if wanted is None:
+        return options
+    return dataclasses.replace(options, arch=_choose_arch(wanted, options))
+
+
+def set_logging_level(level: str) -> None:
+    """Accepts a level such as `ti.WARN`. Nothing is logged; warnings go through `warnings`."""
+    if level not in LOG_LEVELS:
+        raise ValueError(f"the logging level must be one of {', '.join(LOG_LEVELS)}, not {level!r}")

@@ -1,0 +1,1 @@
+"""Layout trees, fields and ndarrays, and how Python reads and writes them."""

@@ -1,0 +1,111 @@
+"""`ti.field`: makes a field of any element type and, given a shape, places it."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from taichi_lite import _runtime
+from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
+from taichi_lite._base.public import public
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.field import GridField, grid_field
+from taichi_lite._storage.grid import as_integers, require_floats, split_element_type
+from taichi_lite._storage.ndarray import declared_roles
+from taichi_lite._storage.scalar import Placed
+from taichi_lite._storage.snode import Container, TreeRoot, axes, place_shadows
+from taichi_lite._storage.struct_field import StructField
+from taichi_lite._storage.tree import Tree
+from taichi_lite._values.struct import StructType
+
+
+@public("taichi_lite.Layout")
+class Layout(enum.Enum):
+    """Whether an element's components lie together, or each in an array of its own."""
+
+    AOS = 0
+    SOA = 1
+
+
+def _unplaced(element_type: Any, name: str) -> GridField | StructField:
+    if isinstance(element_type, StructType):
+        if not element_type.members:
+            raise TaichiRuntimeError("a struct without members cannot be an element type")
+        members = {
+            member: _unplaced(member_type, f"{name}.{member}" if name else "")
+            for member, member_type in element_type.members.items()
+        }
+        return StructField(element_type, members)
+    return grid_field(*split_element_type(element_type), name)
+
+
+def _axis_order(order: str, rank: int) -> list[int]:
+    numbers = [ord(letter) - ord("i") for letter in order]
+    if sorted(numbers) != list(range(rank)):
+        letters = "".join(chr(ord("i") + number) for number in range(rank))
+        raise TaichiCompilationError(
+            f"the order of {rank} dimensions must be a permutation of '{letters}', not '{order}'"
+        )
+    return numbers
+
+
+def _parts(made: GridField | StructField, layout: Layout) -> list[Placed]:
+    """What goes into each array."""
+    if layout is Layout.AOS:
+        return [made]
+    if isinstance(made, StructField):
+        return list(made.field_dict.values())
+    return list(made._scalars())
+
+
+def _place(parts: list[Placed], shape: tuple[int, ...], order: str | None, offset: Any) -> None:
+    rank = len(shape)
+    # Each level is one node: all the axes together, or one axis at a time in the order asked for.
+    levels = [list(range(rank))] if order is None else [[n] for n in _axis_order(order, rank)]
+    tree = Tree()
+    for part in parts:
+        node: Container = TreeRoot(tree)
+        for level in filter(None, levels):
+            node = node.dense(axes(*level), [shape[number] for number in level])
+        node.place(part, offset=offset)
+    tree.allocation()
+
+
+def field(
+    dtype: Any,
+    shape: Any = None,
+    order: str | None = None,
+    name: str = "",
+    offset: Any = None,
+    needs_grad: bool | None = None,
+    needs_dual: bool | None = None,
+    layout: Layout = Layout.AOS,
+) -> Any:
+    """A zeroed grid of scalars, vectors, matrices or structs.
+
+    `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each
+    axis. Without a shape, the field must be passed to `place` before it is used, and so must
+    the `.grad` or `.dual` that `needs_grad` or `needs_dual` asks for. With False, no derivative
+    passes through the field.
+    """
+    require_python_scope("ti.field()")
+    if not isinstance(layout, Layout):
+        raise TypeError(f"layout must be ti.Layout.AOS or ti.Layout.SOA, not {layout!r}")
+    runtime = _runtime.current()
+    made = _unplaced(dtype, name)
+    grids = list(made._grids()) if isinstance(made, StructField) else [made]
+    roles, constant_in = declared_roles(needs_grad, needs_dual)
+    for scalar in made._scalars():
+        scalar.constant_in = constant_in
+    for grid in grids:
+        require_floats(grid.dtype, roles)
+    if shape is not None:
+        _place(_parts(made, layout), as_integers(shape, "the shape"), order, offset)
+        for role in roles:
+            place_shadows(made._scalars(), role)
+    elif order is not None or offset is not None:
+        raise TaichiCompilationError("a field with an order or an offset needs a shape as well")
+    else:
+        for grid in (*grids, *(getattr(grid, role) for role in roles for grid in grids)):
+            runtime.unchecked_fields.add(grid)
+    return made

@@ -1,0 +1,79 @@
+"""What a kernel needs to know of a field: its type, its indices and where its scalars lie."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from taichi_lite._base.dtypes import DataType
+
+
+class Component(NamedTuple):
+    """Where one scalar of a field's elements lies. It mirrors the C++ `Placement`."""
+
+    allocation: Any  # opaque; the same object for all that share the memory
+    allocation_bytes: int
+    offset: int
+    levels: tuple[tuple[int, int, int, int], ...]  # axis, divisor, extent, stride in bytes
+
+
+class FieldStorage(NamedTuple):
+    """A whole scalar, vector or matrix field.
+
+    Two storages are the same buffer if their first components have one allocation and offset.
+    """
+
+    name: str
+    dtype: DataType
+    element_shape: tuple[int, ...]
+    extents: tuple[int, ...]
+    origin: tuple[int, ...]
+    components: tuple[Component, ...]  # row-major
+
+
+class IndexSpace:
+    """The base of what a struct-for runs over: fields and dense nodes of a layout tree."""
+
+    __slots__ = ()
+
+    def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The extent and the first index of each axis."""
+        raise NotImplementedError
+
+
+class KernelField(IndexSpace):
+    """The base of scalar, vector and matrix fields.
+
+    In a kernel the tracer handles subscripts, iteration and `fill` itself. Every other attribute
+    (`shape`, `dtype`, `n`, `get_scalar_field`) is read from the object at compile time.
+    """
+
+    __slots__ = ()
+
+    def _storage(self) -> tuple[FieldStorage, int | None]:
+        """The whole field, and the component that this object shows if it is a view of one.
+
+        Raises if the field has not been placed or has been destroyed.
+        """
+        raise NotImplementedError
+
+    def _whole_scalars(self) -> tuple[Any, ...]:
+        """The `Scalar` of each component of the whole field, if it can have derivatives."""
+        return ()
+
+    def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        storage, _ = self._storage()
+        return storage.extents, storage.origin
+
+
+class KernelStructField(IndexSpace):
+    """The base of struct fields. A subscript gives a struct of its members' elements."""
+
+    __slots__ = ()
+
+    def _struct_members(self) -> tuple[Any, Mapping[str, KernelField | KernelStructField]]:
+        """The `StructType`, and a field for each of its members."""
+        raise NotImplementedError
+
+    def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return next(iter(self._struct_members()[1].values()))._index_space()

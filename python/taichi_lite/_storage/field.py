@@ -1,0 +1,210 @@
+"""Fields of scalars, vectors and matrices."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from taichi_lite._base import _core, scope
+from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.errors import TaichiIndexError, TaichiRuntimeError
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.description import FieldStorage, KernelField
+from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.scalar import Placed, Scalar
+from taichi_lite._storage.snode import SNode
+
+
+class Field(Placed):
+    """A grid that kernels use as a global or as a template argument. `ti.field` makes one."""
+
+    @functools.cached_property
+    def grad(self) -> Any:
+        """The field that reverse mode accumulates gradients in, or None for integers."""
+        return self._make_shadow("grad")
+
+    @functools.cached_property
+    def dual(self) -> Any:
+        """The field that forward mode keeps derivatives in, or None for integers."""
+        return self._make_shadow("dual")
+
+    def _make_shadow(self, role: str) -> Any:
+        raise NotImplementedError
+
+    def _leaf(self) -> SNode:
+        first = next(self._scalars())
+        if first.leaf is None:
+            raise _not_placed(first)
+        return first.leaf
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._leaf().shape
+
+    @property
+    def snode(self) -> SNode:
+        return self._leaf()
+
+    def parent(self, n: int = 1) -> Any:
+        return self.snode.parent(n)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        raise TypeError("a field cannot be copied; make another and use its copy_from()")
+
+
+def _not_placed(scalar: Scalar, name: str = "") -> TaichiRuntimeError:
+    field = f"the field '{name}'" if name else "a field"
+    if role := scalar.role:
+        return TaichiRuntimeError(
+            f"{field if name else f'the .{role} of a field'} is not placed; declare its field with "
+            f"a shape and needs_{role}=True, or call ti.root.lazy_{role}() after placing that"
+        )
+    return TaichiRuntimeError(
+        f"{field} is not placed; give it a shape, or pass it to ti.root.dense(...).place()"
+    )
+
+
+class GridField(Field, Grid, KernelField):
+    """A field whose scalars all have one type."""
+
+    def __init__(self, dtype: DataType, element_shape: tuple[int, ...], name: str) -> None:
+        self.dtype = dtype
+        self._element_shape = element_shape
+        self._name = name
+        self._components = [Scalar(dtype) for _ in range(math.prod(element_shape))]
+        self._view: _core.FieldView | None = None
+
+    def _scalars(self) -> Iterator[Scalar]:
+        return iter(self._components)
+
+    def _leaves(self) -> list[SNode]:
+        leaves = [scalar.leaf for scalar in self._components if scalar.leaf is not None]
+        if len(leaves) < len(self._components):
+            raise _not_placed(self._components[0], self._name)
+        if len({(leaf.shape, leaf._origin) for leaf in leaves}) > 1:
+            raise TaichiRuntimeError(
+                "the components of a field are placed with different shapes or offsets: "
+                + ", ".join(str(leaf.shape) for leaf in leaves)
+            )
+        return leaves
+
+    def _check_placed(self) -> None:
+        self._leaves()
+
+    def _own_storage(self) -> FieldStorage:
+        leaves = self._leaves()
+        components = tuple(leaf._component() for leaf in leaves)
+        first = leaves[0]
+        return FieldStorage(
+            self._name, self.dtype, self._element_shape, first.shape, first._origin, components
+        )
+
+    def _storage(self) -> tuple[FieldStorage, int | None]:
+        return self._own_storage(), None
+
+    def _whole_scalars(self) -> tuple[Scalar, ...]:
+        return tuple(self._components)
+
+    def _make_shadow(self, role: str) -> Any:
+        scalars = [shadow for scalar in self._components if (shadow := scalar.shadow(role))]
+        if not scalars:
+            return None
+        made = grid_field(self.dtype, self._element_shape, self._name and f"{self._name}.{role}")
+        made._components = scalars
+        return made
+
+    def _host_view(self) -> _core.FieldView:
+        view = self._view
+        if view is None or scope.state.trace is not None:
+            require_python_scope("a field's Python-scope access")
+            storage = self._own_storage()
+            leaves = self._leaves()
+            view = self._view = _core.FieldView(
+                leaves[0]._tree.runtime.core,
+                self.dtype.code,
+                self._element_shape,
+                storage.extents,
+                storage.origin,
+                storage.components,
+            )
+            for leaf in leaves:
+                leaf._tree.fields.add(self)
+        return view
+
+    def _release(self) -> None:
+        self._view = None
+
+    def __str__(self) -> str:
+        return repr(self) if scope.state.trace is not None else str(self.to_numpy())
+
+
+class ScalarField(GridField):
+    def __init__(self, dtype: DataType, name: str = "") -> None:
+        super().__init__(dtype, (), name)
+
+    def __repr__(self) -> str:
+        return "<ti.field>"
+
+
+class _ComponentField(ScalarField):
+    """One component of a vector or matrix field, in the same memory."""
+
+    def __init__(self, whole: MatrixField, component: int) -> None:
+        super().__init__(whole.dtype, whole._name)
+        # A field on the same scalars. Holding the whole would make a cycle, and delay freeing.
+        self._whole = GridField(whole.dtype, whole._element_shape, whole._name)
+        self._whole._components = whole._components
+        self._component = component
+        self._components = [whole._components[component]]
+
+    def _storage(self) -> tuple[FieldStorage, int | None]:
+        return self._whole._own_storage(), self._component
+
+    def _whole_scalars(self) -> tuple[Scalar, ...]:
+        return self._whole._whole_scalars()
+
+    def _make_shadow(self, role: str) -> Any:
+        whole = self._whole._make_shadow(role)
+        return None if whole is None else _ComponentField(whole, self._component)
+
+
+class MatrixField(GridField):
+    """A field of vectors or of matrices."""
+
+    def __init__(self, dtype: DataType, element_shape: tuple[int, ...], name: str = "") -> None:
+        super().__init__(dtype, element_shape, name)
+        self.ndim = len(element_shape)
+        self.n, self.m = (*element_shape, 1)[:2]
+        self._component_fields: dict[int, ScalarField] = {}
+
+    def get_scalar_field(self, *indices: int) -> ScalarField:
+        """The field of one entry of every element. It shares this field's memory."""
+        row, column = map(operator.index, (*indices, 0, 0)[:2])
+        if len(indices) not in (1, 2) or not (0 <= row < self.n and 0 <= column < self.m):
+            raise TaichiIndexError(f"elements of shape {self._element_shape} have no {indices}")
+        component = row * self.m + column
+        # A kernel is specialised on a template field's identity, so the same object comes back.
+        if component not in self._component_fields:
+            self._component_fields[component] = _ComponentField(self, component)
+        return self._component_fields[component]
+
+    def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> NDArray[Any]:  # type: ignore[override]
+        """A copy, with the element's axes last. One column has no axis, unless `keep_dims`."""
+        element = (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
+        return super().to_numpy(dtype).reshape(self.shape + element)
+
+    def to_torch(self, device: Any = None, keep_dims: bool = False) -> Any:
+        return pytorch.to_tensor(self.to_numpy(keep_dims), self.dtype, device)
+
+    def __repr__(self) -> str:
+        return f"<{self.n}x{self.m} ti.Matrix.field>"
+
+
+def grid_field(dtype: DataType, element_shape: tuple[int, ...], name: str) -> GridField:
+    return MatrixField(dtype, element_shape, name) if element_shape else ScalarField(dtype, name)

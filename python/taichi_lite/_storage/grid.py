@@ -1,0 +1,302 @@
+"""What fields and ndarrays have in common in Python scope: indexing, filling and copying."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite._base import _core, dtypes, host_arrays
+from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.errors import HostIndexError, TaichiIndexError, TaichiRuntimeError
+from taichi_lite._base.number import Number
+from taichi_lite._interop import pytorch
+from taichi_lite._interop.exports import Exporter
+from taichi_lite._values.linked_matrix import linked_matrix
+from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.matrix_type import MatrixType
+
+
+def as_integers(given: Any, what: str) -> tuple[int, ...]:
+    """A shape or an offset, which may be one integer or a sequence of them."""
+    try:
+        is_sequence = isinstance(given, (tuple, list, Matrix)) or np.ndim(given) > 0
+        integers = tuple(map(operator.index, given if is_sequence else (given,)))
+    except TypeError:
+        raise TypeError(f"{what} must be an integer or a tuple of them, not {given!r}") from None
+    if any(abs(integer) >= 2**62 for integer in integers):
+        raise MemoryError(f"{what} {integers} is too large")
+    return integers
+
+
+def split_element_type(element_type: Any) -> tuple[DataType, tuple[int, ...]]:
+    """The scalar type and the shape of a scalar, vector or matrix type."""
+    if dtypes.is_scalar_type(element_type):
+        return dtypes.scalar_type(element_type), ()
+    if isinstance(element_type, MatrixType):
+        shape = element_type.get_shape()
+        if element_type.dtype is not None and None not in shape:
+            return element_type.dtype, shape
+    raise TaichiRuntimeError(
+        f"{element_type!r} cannot be an element type; use a scalar type such as ti.f32, "
+        "or a vector or matrix type with its sizes and dtype"
+    )
+
+
+def require_floats(dtype: DataType, roles: list[str]) -> None:
+    """`roles` holds "grad" for needs_grad and "dual" for needs_dual."""
+    if roles and not dtype.is_float:
+        raise TaichiRuntimeError(f"needs_{roles[0]}=True needs a float type, not {dtype}")
+
+
+def _same_but_for_unit_axes(given: tuple[int, ...], element: tuple[int, ...]) -> bool:
+    """A vector also goes by one row or one column, and a matrix of one column by a vector."""
+    if len(element) == 1:
+        return given in (element, (*element, 1), (1, *element))
+    return given == element or (len(element) == 2 and (*given, 1) == element)
+
+
+def watchers() -> list[Any]:
+    """Those of the tapes and forward modes on other threads."""
+    own = threading.get_ident()
+    return [watcher for thread, watcher in _core.watchers.copy().items() if thread != own]
+
+
+def _unrecorded(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls it with no recorder, so that a recorder does not hear of its own reads and writes."""
+    recorder = _core.exchange_interceptor(None)
+    try:
+        return function(*args)
+    finally:
+        _core.exchange_interceptor(recorder)
+
+
+class Grid(Exporter):
+    """An N-dimensional grid of scalars, vectors or matrices in a device's memory."""
+
+    dtype: DataType
+    _element_shape: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def _host_view(self) -> _core.FieldView:
+        """Raises inside a kernel, and if the memory does not exist."""
+        raise NotImplementedError
+
+    def _element(self, value: Any) -> list[Any]:
+        """A number for each component, from an element's value or from one number for all."""
+        count = math.prod(self._element_shape)
+        if isinstance(value, Matrix):
+            value = value.to_list()
+        elif type(value) is Number or (not isinstance(value, (list, tuple)) and not np.ndim(value)):
+            return [value] * count
+        if isinstance(value, (list, tuple)):
+            value = [row.to_list() if isinstance(row, Matrix) else row for row in value]
+        # As objects, integers keep all their bits when they stand beside floats.
+        entries = np.array(value, object)
+        if not _same_but_for_unit_axes(entries.shape, self._element_shape):
+            raise ValueError(
+                f"expected an element of shape {self._element_shape}, got {entries.shape}"
+            )
+        return list(entries.flat)
+
+    def _read_numbers(self, indices: tuple[int, ...]) -> list[Any]:
+        """Each component of an element."""
+        view = self._host_view()
+        numbers = [view.read(indices, k) for k in range(math.prod(self._element_shape))]
+        if (recorder := _core.interceptor()) is None:
+            return numbers
+        _unrecorded(recorder.note_read, self, indices)
+        if recorder.python_scope is None:
+            return numbers
+        return list(_unrecorded(recorder.python_scope.read_element, self, indices, numbers))
+
+    def _write_recorded(
+        self, recorder: Any, indices: tuple[int, ...], component: int | None, numbers: list[Any]
+    ) -> None:
+        """Writes the whole element, or one number to `component`."""
+        view = self._host_view()
+        for number in numbers:
+            _core.check_range(number, self.dtype.code)
+        written = dict(enumerate(numbers, component or 0))
+        recorder.before_write(self, indices)
+        if recorder.python_scope is not None:
+            recorder.python_scope.write_element(self, indices, written)
+        for k, number in written.items():
+            view.write(indices, k, number)
+        recorder.note_element_write(self, indices, component)
+
+    def _write_component(self, indices: tuple[int, ...], component: int, number: Any) -> None:
+        for watcher in watchers():
+            watcher.before_write(self, indices)
+        if (recorder := _core.interceptor()) is None:
+            self._host_view().write(indices, component, number)
+        else:
+            _unrecorded(self._write_recorded, recorder, indices, component, [number])
+
+    def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
+        """Replaces every element. `kind` names the method of `PythonScope` that takes `given`."""
+        for watcher in watchers():
+            if kind == "copy":
+                watcher.note_read(given)
+            watcher.before_write(self, None)
+        if (recorder := _core.interceptor()) is None:
+            write()
+            return
+
+        def record() -> None:
+            if kind == "copy":
+                recorder.note_read(given, None)
+            recorder.before_write(self, None)
+            write()
+            recorder.note_overwrite(self, kind, given)
+            if recorder.python_scope is not None:
+                getattr(recorder.python_scope, kind)(self, given)
+
+        _unrecorded(record)
+
+    def _note_array(self, values: NDArray[Any] | None) -> None:
+        """Tells the recorder that Python has all the elements, in this copy if there is one."""
+        for watcher in watchers():
+            watcher.note_read(self)
+        if (recorder := _core.interceptor()) is not None:
+            _unrecorded(recorder.note_read, self, None)
+            if recorder.python_scope is not None:
+                _unrecorded(recorder.python_scope.read_array, self, values)
+
+    def _copy_in(self, stored: NDArray[Any], given: Any) -> None:
+        self._overwrite(functools.partial(self._host_view().copy_from_host, stored), "load", given)
+
+    def __getitem__(self, key: Any) -> Any:
+        """A number, or a vector or matrix that reads and writes the element in place."""
+        if _core.watchers:
+            for watcher in watchers():
+                watcher.note_read(self)
+        try:
+            if not self._element_shape and _core.interceptor() is None:
+                return self._host_view().read(key, 0)
+            indices = tuple(self._host_view().locate(key))
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
+        if not self._element_shape:
+            return self._read_numbers(indices)[0]
+        if (recorder := _core.interceptor()) is not None and recorder.python_scope is not None:
+            _unrecorded(recorder.python_scope.note_link, self, indices)
+        return linked_matrix(
+            self._element_shape,
+            self.dtype,
+            functools.partial(self._read_numbers, indices),
+            functools.partial(self._write_component, indices),
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        try:
+            if _core.watchers:
+                for watcher in watchers():
+                    watcher.before_write(self, self._host_view().locate(key))
+            if (recorder := _core.interceptor()) is not None:
+                numbers = self._element(value) if self._element_shape else [value]
+                indices = tuple(self._host_view().locate(key))
+                _unrecorded(self._write_recorded, recorder, indices, None, numbers)
+            elif self._element_shape:
+                self._host_view().write_element(key, self._element(value))
+            else:
+                self._host_view().write(key, 0, value)
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
+
+    def __iter__(self) -> Any:
+        raise NotImplementedError(
+            "only a kernel can loop over a field or an ndarray; in Python, use to_numpy()"
+        )
+
+    def fill(self, val: Any) -> None:
+        """Sets every element to a number, a vector or a matrix."""
+        view, numbers = self._host_view(), self._element(val)
+        for number in numbers:
+            _core.check_range(number, self.dtype.code)
+        self._overwrite(functools.partial(view.fill, numbers), "fill", numbers)
+
+    def to_numpy(self, dtype: Any = None) -> NDArray[Any]:
+        """A copy, with the element's axes last. Values of type bf16 come as float32."""
+        view = self._host_view()
+        stored = host_arrays.empty_stored(self.shape + self._element_shape, self.dtype)
+        view.copy_to_host(stored)
+        values = host_arrays.from_stored(stored, self.dtype)
+        if dtype is not None and dtype is not self.dtype:
+            if isinstance(dtype, DataType):
+                values = host_arrays.cast_array(values, dtype)
+            else:
+                values = values.astype(dtype, copy=False)
+        self._note_array(values)
+        return values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        self._note_array(None)
+        return super().__array__(dtype, copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self._note_array(None)
+        return super().__dlpack__(**options)
+
+    def _copy_to_numpy(self) -> NDArray[Any]:
+        return Grid.to_numpy(self)
+
+    def _prepare(self, arr: Any) -> NDArray[Any]:
+        """Checks and casts what `from_numpy` is given, and changes nothing."""
+        host_arrays.refuse_masked(arr, "the array")
+        is_exact = isinstance(arr, list) and not self.dtype.is_float
+        values = host_arrays.exact_array(arr) if is_exact else np.asarray(arr)
+        rank = len(self.shape)
+        if values.shape[:rank] != self.shape or not _same_but_for_unit_axes(
+            values.shape[rank:], self._element_shape
+        ):
+            expected = self.shape + self._element_shape
+            raise ValueError(f"expected an array of shape {expected}, got {values.shape}")
+        return host_arrays.to_stored(values, self.dtype)
+
+    def from_numpy(self, arr: Any) -> None:
+        """Copies in an array of the same shape, with the element's axes last.
+
+        Floats are rounded, or truncated to integers. A value that is out of range raises.
+        """
+        self._copy_in(self._prepare(arr), arr)
+
+    def to_torch(self, device: Any = None) -> Any:
+        return pytorch.to_tensor(self.to_numpy(), self.dtype, device)
+
+    def from_torch(self, arr: Any) -> None:
+        self.from_numpy(pytorch.to_array(arr))
+
+    def _check_source(self, other: Any) -> None:
+        if not isinstance(other, Grid):
+            raise TypeError(f"copy_from() needs a field or an ndarray, not {type(other).__name__}")
+        if (other.shape, other._element_shape) != (self.shape, self._element_shape):
+            raise ValueError(
+                f"cannot copy shape {other.shape} with elements of shape {other._element_shape} "
+                f"to shape {self.shape} with elements of shape {self._element_shape}"
+            )
+
+    def _prepare_copy(self, other: Any) -> NDArray[Any] | None:
+        """Checks what `copy_from` is given, and casts it if it has another dtype."""
+        self._check_source(other)
+        return None if other.dtype is self.dtype else self._prepare(_unrecorded(other.to_numpy))
+
+    def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
+        view = self._host_view()
+        if converted is not None:
+            self._overwrite(functools.partial(view.copy_from_host, converted), "copy", other)
+        elif other is not self:
+            self._overwrite(functools.partial(view.copy_from, other._host_view()), "copy", other)
+
+    def copy_from(self, other: Any) -> None:
+        """Copies a field or an ndarray of the same shape, converting it as `from_numpy` does."""
+        self._finish_copy(other, self._prepare_copy(other))

@@ -1,0 +1,162 @@
+"""`ti.ndarray`: contiguous arrays that kernels take as arguments."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from taichi_lite import _runtime
+from taichi_lite._base import _core, dtypes
+from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.grid import Grid, as_integers, require_floats, split_element_type
+from taichi_lite._values.matrix_type import MatrixType
+
+
+class _TensorType(NamedTuple):
+    """The `element_type` of an ndarray of vectors or matrices."""
+
+    dtype: DataType
+    sizes: tuple[int, ...]
+
+    def element_type(self) -> DataType:
+        return self.dtype
+
+    def shape(self) -> list[int]:
+        return list(self.sizes)
+
+
+class Ndarray(Grid):
+    """One kernel serves every ndarray of the same element type and rank, whatever its extents."""
+
+    grad: Ndarray | None = None
+    dual: Ndarray | None = None
+    _constant_in: frozenset[str] = frozenset()  # see `declared_roles`
+
+    def __init__(self, element_type: Any, shape: Any) -> None:
+        require_python_scope("ti.ndarray()")
+        runtime = _runtime.current()
+        self.dtype, self._element_shape = split_element_type(element_type)
+        try:
+            self._shape = as_integers(shape, "the shape")
+        except TypeError as error:
+            raise TaichiRuntimeError(str(error)) from None
+        if any(extent < 0 for extent in self._shape):
+            raise TaichiRuntimeError(f"an ndarray cannot have the negative shape {self._shape}")
+        # The launcher reads this attribute by name.
+        self._view: _core.FieldView | None = _core.FieldView.allocate(
+            runtime.core, self.dtype.code, self._element_shape, self._shape
+        )
+        runtime.storage.add(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def element_shape(self) -> tuple[int, ...]:
+        return self._element_shape
+
+    @property
+    def element_type(self) -> Any:
+        return _TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
+
+    def _declared_type(self) -> Any:
+        return MatrixType(self._element_shape, self.dtype) if self._element_shape else self.dtype
+
+    def _host_view(self) -> _core.FieldView:
+        require_python_scope("an ndarray that is not an argument of the kernel")
+        view = self._view
+        if view is None:
+            raise _runtime.stale("ndarray")
+        return view
+
+    def _release(self) -> None:
+        self._view = None
+
+    def scatter(self, *args: Any, **kwargs: Any) -> Any:
+        """`ti.scatter` with this array as the input."""
+        from taichi_lite import _ops  # noqa: PLC0415
+
+        return _ops.scatter(self, *args, **kwargs)
+
+    def scatter_(self, *args: Any, **kwargs: Any) -> Any:
+        """`ti.scatter_` with this array as the input."""
+        from taichi_lite import _ops  # noqa: PLC0415
+
+        return _ops.scatter_(self, *args, **kwargs)
+
+    def __deepcopy__(self, memo: object = None) -> Ndarray:
+        copy = zeros_like(self)
+        copy.copy_from(self)
+        return copy
+
+    __copy__ = __deepcopy__
+
+    def __repr__(self) -> str:
+        return f"<ti.ndarray of {self._declared_type()}, shape={self._shape}>"
+
+
+class ScalarNdarray(Ndarray):
+    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+        super().__init__(dtype, arr_shape)
+
+
+class VectorNdarray(Ndarray):
+    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+        super().__init__(MatrixType((n,), dtype), shape)
+        self.n = n
+
+
+class MatrixNdarray(Ndarray):
+    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+        super().__init__(MatrixType((n, m), dtype), shape)
+        self.n, self.m = n, m
+
+
+def ndarray_of_view(view: _core.FieldView) -> Ndarray:
+    """Takes over a contiguous view of the current runtime's memory."""
+    code, extents, element = _core.view_shapes(view)
+    array: Ndarray = object.__new__((ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element)])
+    array.dtype, array._view = dtypes.BY_CODE[code], view
+    array._shape, array._element_shape = tuple(extents), tuple(element)
+    vars(array).update(zip("nm", element, strict=False))
+    _runtime.current().storage.add(array)
+    return array
+
+
+def declared_roles(
+    needs_grad: bool | None, needs_dual: bool | None
+) -> tuple[list[str], frozenset[str]]:
+    """The derivatives that a declaration asks for, and those that it stops with a plain False."""
+    wishes = {"grad": needs_grad, "dual": needs_dual}
+    roles = [role for role, wanted in wishes.items() if wanted]
+    if needs_dual is None:
+        wishes["dual"] = needs_grad
+    return roles, frozenset(k for k, wanted in wishes.items() if wanted is not None and not wanted)
+
+
+def ndarray(
+    dtype: Any, shape: Any, needs_grad: bool | None = None, needs_dual: bool | None = None
+) -> Ndarray:
+    """A zeroed array of scalars, vectors or matrices, with another as its `.grad` or `.dual`."""
+    roles, constant_in = declared_roles(needs_grad, needs_dual)
+    require_floats(split_element_type(dtype)[0], roles)
+    made = _plain_ndarray(dtype, shape)
+    made._constant_in = constant_in
+    for role in roles:
+        setattr(made, role, zeros_like(made))
+    return made
+
+
+def zeros_like(grid: Grid) -> Ndarray:
+    element = MatrixType(grid._element_shape, grid.dtype) if grid._element_shape else grid.dtype
+    return _plain_ndarray(element, grid.shape)
+
+
+def _plain_ndarray(dtype: Any, shape: Any) -> Ndarray:
+    if not isinstance(dtype, MatrixType):
+        return ScalarNdarray(dtype, shape)
+    if dtype.ndim == 1:
+        return VectorNdarray(dtype.n, dtype.dtype, shape)
+    return MatrixNdarray(dtype.n, dtype.m, dtype.dtype, shape)

@@ -1,0 +1,158 @@
+"""Fields of structs, which are a field for each member."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+from taichi_lite._base import _core
+from taichi_lite._interop import pytorch
+from taichi_lite._storage.description import KernelStructField
+from taichi_lite._storage.field import Field, GridField
+from taichi_lite._storage.scalar import Scalar
+from taichi_lite._values.struct import Struct, StructType, leaves, struct_of
+
+
+class _Element(MutableMapping[str, Any]):
+    """The members of one element, read and written in place."""
+
+    def __init__(self, fields: Mapping[str, Any], indices: list[int]) -> None:
+        self._fields = fields
+        self._indices = indices
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name][self._indices]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._fields[name][self._indices] = value
+
+    def __delitem__(self, name: str) -> None:
+        raise TypeError("a member of a struct cannot be deleted")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+
+class StructField(Field, KernelStructField):
+    """Each member is an attribute, and a field in its own right."""
+
+    def __init__(self, struct_type: StructType, members: dict[str, GridField | StructField]):
+        self._type = struct_type
+        self.field_dict = members
+        vars(self).update({k: v for k, v in members.items() if k not in ("_type", "field_dict")})
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self.field_dict)
+
+    def get_member_field(self, key: str) -> Any:
+        return self.field_dict[key]
+
+    def _struct_members(self) -> tuple[Any, Mapping[str, GridField | StructField]]:
+        return self._type, self.field_dict
+
+    def _grids(self) -> Iterator[GridField]:
+        for member in self.field_dict.values():
+            yield from member._grids() if isinstance(member, StructField) else (member,)
+
+    def _scalars(self) -> Iterator[Scalar]:
+        for grid in self._grids():
+            yield from grid._scalars()
+
+    def _make_shadow(self, role: str) -> Any:
+        """A field of structs with the members that are not integers."""
+        shadows = {name: getattr(member, role) for name, member in self.field_dict.items()}
+        members = {name: shadow for name, shadow in shadows.items() if shadow is not None}
+        types = {
+            name: shadow._type if isinstance(shadow, StructField) else self._type.members[name]
+            for name, shadow in members.items()
+        }
+        if not members:
+            return None
+        return StructField(
+            self._type if types == self._type.members else StructType(types), members
+        )
+
+    def _pair(self, given: Any) -> list[tuple[GridField, Any]]:
+        """Each scalar, vector or matrix field below this one, with its part of `given`."""
+        if isinstance(given, StructField):
+            given = given.field_dict
+        if not isinstance(given, Mapping):
+            raise TypeError(f"expected the members of {self._type}, got {type(given).__name__}")
+        if given.keys() != self.field_dict.keys():
+            raise ValueError(f"expected the members of {self._type}, got {', '.join(given)}")
+        pairs = []
+        for name, member in self.field_dict.items():
+            if isinstance(member, StructField):
+                pairs += member._pair(given[name])
+            else:
+                pairs.append((member, given[name]))
+        return pairs
+
+    def _map(self, function: Callable[[GridField], Any]) -> dict[str, Any]:
+        return {
+            name: member._map(function) if isinstance(member, StructField) else function(member)
+            for name, member in self.field_dict.items()
+        }
+
+    def _locate(self, key: Any) -> list[int]:
+        return next(self._grids())._host_view().locate(key)
+
+    def __getitem__(self, key: Any) -> Any:
+        """A struct that reads and writes the element in place."""
+        return struct_of(_Element(self.field_dict, self._locate(key)), self._type)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indices = self._locate(key)
+        for grid, leaf in zip(self._grids(), leaves(self._type.cast(value)), strict=True):
+            grid[indices] = leaf
+
+    def __iter__(self) -> Any:
+        return iter(next(self._grids()))
+
+    def fill(self, val: Any) -> None:
+        """Sets every element to a struct, or every scalar to a number."""
+        if isinstance(val, (Struct, Mapping)):
+            for grid, leaf in zip(self._grids(), leaves(self._type.cast(val)), strict=True):
+                grid.fill(leaf)
+        else:
+            for grid in self._grids():
+                for number in grid._element(val):
+                    _core.check_range(number, grid.dtype.code)
+            for grid in self._grids():
+                grid.fill(val)
+
+    def to_numpy(self) -> dict[str, Any]:
+        """A dict with an array for each member, or another dict for a nested struct."""
+        return self._map(lambda grid: grid.to_numpy())
+
+    def to_torch(self, device: Any = None) -> dict[str, Any]:
+        return self._map(lambda grid: grid.to_torch(device))
+
+    def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
+        # All are checked before any is written, so that a bad one changes nothing.
+        for grid, stored, given in [(grid, grid._prepare(given), given) for grid, given in pairs]:
+            grid._copy_in(stored, given)
+
+    def from_numpy(self, array_dict: Mapping[str, Any]) -> None:
+        self._load(self._pair(array_dict))
+
+    def from_torch(self, array_dict: Mapping[str, Any]) -> None:
+        self._load([(grid, pytorch.to_array(tensor)) for grid, tensor in self._pair(array_dict)])
+
+    def copy_from(self, other: StructField) -> None:
+        copies = [(grid, source, grid._prepare_copy(source)) for grid, source in self._pair(other)]
+        for grid, source, converted in copies:
+            grid._finish_copy(source, converted)
+
+    def __str__(self) -> str:
+        return str(StructField.to_numpy(self))
+
+    def __repr__(self) -> str:
+        return f"<ti.field of {self._type}>"

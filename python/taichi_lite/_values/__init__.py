@@ -1,0 +1,1 @@
+"""Vectors, matrices and structs as Python values, their types, and annotations."""

@@ -1,0 +1,87 @@
+"""The annotations that make an argument something other than a value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from taichi_lite._base.dtypes import i64
+from taichi_lite._base.errors import TaichiTypeError
+from taichi_lite._base.public import public
+from taichi_lite._values.matrix_type import MatrixType
+
+
+@public("taichi_lite.types.template")
+class Template:
+    """The argument is known at compile time, and is passed by reference."""
+
+    def __repr__(self) -> str:
+        return "ti.template()"
+
+
+def is_template(annotation: object) -> bool:
+    return isinstance(annotation, Template) or annotation is Template
+
+
+@public("taichi_lite.types.ndarray")
+class NdarrayType:
+    """The argument is a `ti.ndarray`, a NumPy array or a tensor.
+
+    `dtype` is a scalar, vector or matrix type. With `boundary="clamp"` an index that is out of
+    range moves to the nearest element. None accepts anything. With `needs_grad=False` the array is
+    a constant to differentiation, and with True its gradient is required.
+    """
+
+    def __init__(
+        self,
+        dtype: Any = None,
+        ndim: int | None = None,
+        element_dim: int | None = None,
+        element_shape: tuple[int, ...] | None = None,
+        field_dim: int | None = None,
+        needs_grad: bool | None = None,
+        boundary: str = "unsafe",
+    ) -> None:
+        if field_dim is not None:
+            raise ValueError("ti.types.ndarray no longer takes field_dim; use ndim")
+        if element_dim is not None or element_shape is not None:
+            raise ValueError(
+                "ti.types.ndarray no longer takes element_dim or element_shape; "
+                "pass a vector or matrix type as dtype"
+            )
+        if boundary not in ("unsafe", "clamp"):
+            raise ValueError(f'boundary must be "unsafe" or "clamp", not {boundary!r}')
+        if ndim is not None and (not isinstance(ndim, int) or ndim < 0):
+            raise TaichiTypeError(f"ndim must be a non-negative integer, not {ndim!r}")
+        self.dtype = dtype
+        self.ndim = ndim
+        self.needs_grad = needs_grad
+        self.boundary = boundary
+
+    def __class_getitem__(cls, arguments: Any) -> NdarrayType:
+        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+    def __repr__(self) -> str:
+        return f"ti.types.ndarray(dtype={self.dtype!r}, ndim={self.ndim!r})"
+
+
+@public("taichi_lite.types.ref")
+@dataclass(frozen=True)
+class Reference:
+    """The argument of a `@ti.real_func` is a variable that the function may change."""
+
+    dtype: Any
+
+
+@public("taichi_lite.types.sparse_matrix_builder")
+class SparseBuilderType(NdarrayType):
+    """The argument is a `ti.linalg.SparseMatrixBuilder`."""
+
+    # The launcher tells arguments apart by element type, and no array of indices has this one.
+    ELEMENT = MatrixType((1, 2), i64)
+
+    def __init__(self) -> None:
+        super().__init__(self.ELEMENT, 1)
+
+    def __repr__(self) -> str:
+        return "ti.types.sparse_matrix_builder()"

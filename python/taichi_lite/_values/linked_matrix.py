@@ -1,0 +1,62 @@
+"""What `x[i]` gives in Python for a field of vectors or matrices, so that `x[i].y = 1` works."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite._base.dtypes import BY_NUMPY, DataType
+from taichi_lite._base.host_arrays import check_range
+from taichi_lite._base.number import (
+    Number,
+)
+from taichi_lite._values.matrix import Matrix, Vector, widened
+
+
+class _LinkedMatrix(Matrix):
+    __slots__ = ("_dtype", "_read", "_shape", "_write")
+    _shape: tuple[int, ...]
+    _dtype: DataType
+    _read: Callable[[], list[Any]]
+    _write: Callable[[int, Any], None]
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def _values(self) -> NDArray[Any]:
+        numbers = self._read()
+        kind = object if type(numbers[0]) is Number else self._dtype.numpy
+        return widened(np.array(numbers, kind).reshape(self._shape))
+
+    def _store(self, key: Any, value: NDArray[Any]) -> None:
+        check_range(value, BY_NUMPY[np.dtype(self._dtype.numpy)])
+        components = np.arange(math.prod(self._shape)).reshape(self._shape)[key]
+        values = np.broadcast_to(value, np.shape(components))
+        for component, entry in zip(np.ravel(components), values.ravel().tolist(), strict=True):
+            self._write(int(component), entry)
+
+
+class _LinkedVector(_LinkedMatrix, Vector):
+    __slots__ = ()
+
+
+def linked_matrix(
+    shape: tuple[int, ...],
+    dtype: DataType,
+    read: Callable[[], list[Any]],
+    write: Callable[[int, Any], None],
+) -> Matrix:
+    """An element of a field or an ndarray, which shows and changes the memory behind it.
+
+    `read()` gives the entries in row-major order, and `write(component, number)` sets one.
+    """
+    matrix = object.__new__(_LinkedVector if len(shape) == 1 else _LinkedMatrix)
+    object.__setattr__(matrix, "_shape", shape)
+    object.__setattr__(matrix, "_dtype", dtype)
+    object.__setattr__(matrix, "_read", read)
+    object.__setattr__(matrix, "_write", write)
+    return matrix
