@@ -122,7 +122,7 @@ from taichi_lite._storage.ndarray import (
     VectorNdarray,
     ndarray,
 )
-from taichi_lite._storage.snode import SNode, axes, root
+from taichi_lite._storage.snode import Axis, SNode, axes, root
 from taichi_lite._storage.struct_field import StructField
 from taichi_lite._values.annotations import Reference as ref
 from taichi_lite._values.annotations import Template as template
@@ -182,6 +182,7 @@ __all__ = [
     "INFO",
     "TRACE",
     "WARN",
+    "Axis",
     "Field",
     "FieldsBuilder",
     "Layout",

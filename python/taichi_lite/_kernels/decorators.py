@@ -17,7 +17,9 @@ from taichi_lite._kernels.kernel import Kernel
 _Class = TypeVar("_Class", bound=type)
 
 
-class _UserKernel(Kernel):
+class UserKernel(Kernel):
+    """What `@ti.kernel` makes, as opposed to a derivative or a kernel from a saved module."""
+
     def gradient(self) -> Gradient:
         return Gradient(self)
 
@@ -43,7 +45,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     if not isinstance(function, types.FunctionType):
         raise TaichiSyntaxError(f"@ti.kernel goes directly on a function, not on {function!r}")
-    compiled = _core.KernelFunction(_UserKernel(function, _enclosing_names(function)))
+    compiled = _core.KernelFunction(UserKernel(function, _enclosing_names(function)))
     return cast("Callable[..., Any]", functools.update_wrapper(compiled, function))
 
 

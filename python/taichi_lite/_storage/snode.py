@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
+from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import Component, IndexSpace
 from taichi_lite._storage.grid import as_integers
@@ -13,6 +14,7 @@ from taichi_lite._storage.scalar import Placed, Scalar
 from taichi_lite._storage.tree import Tree, live_trees
 
 
+@public("taichi_lite.Axis")
 class Axis(NamedTuple):
     number: int
 

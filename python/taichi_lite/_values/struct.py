@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -219,8 +222,13 @@ class StructType:
         method = methods[name]
         return method.__get__(None, self) if hasattr(method, "__get__") else method
 
-    def __reduce__(self) -> tuple[Callable[[], StructType], tuple[()], dict[str, object]]:
+    def __reduce__(self) -> str | tuple[Callable[[], StructType], tuple[()], dict[str, object]]:
         """Stored pickles hold the names of the attributes, so those must stay."""
+        # Methods are stored by name, as attributes of their class. So that goes by name too.
+        if self.methods and (name := vars(self).get("__qualname__")):
+            with contextlib.suppress(AttributeError):
+                if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
+                    return str(name)
         return struct, (), vars(self)
 
     def __instancecheck__(self, value: object) -> bool:
@@ -284,4 +292,6 @@ def dataclass(cls: type) -> Any:
         methods |= {k: v for k, v in vars(base).items() if not k.startswith("__")}
     for name in members.keys() & methods.keys():
         raise TaichiSyntaxError(f"member '{name}' of a @ti.dataclass cannot have a default value")
-    return StructType(members, methods, cls.__name__)
+    made = StructType(members, methods, cls.__name__)
+    vars(made).update(__module__=cls.__module__, __qualname__=cls.__qualname__)
+    return made

@@ -9,7 +9,7 @@ from typing import Any
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
-from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.decorators import UserKernel
 from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._buffers import Box, Buffer, Buffers, FieldBuffer, box_of
 from taichi_lite.ad._launch import Launches
@@ -63,7 +63,7 @@ class OtherThreads:
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         kernel = function._kernel
-        if type(kernel) is not Kernel or kernel._runtime is not _runtime.current:
+        if type(kernel) is not UserKernel or kernel._runtime is not _runtime.current:
             return
         launch = Launches(Buffers(self._buffers.role)).read(kernel, args, kwargs)
         analysis, cause = launch.analysis, f"a call of {kernel.name}()"

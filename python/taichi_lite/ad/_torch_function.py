@@ -15,6 +15,7 @@ from taichi_lite._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.torch_autograd import Derivative, Operation
 from taichi_lite._kernels.bound_kernel import BoundKernel
+from taichi_lite._kernels.decorators import UserKernel
 from taichi_lite._kernels.derivatives import ForwardKernel, reverse_mode
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._language.contract import TracedKernel
@@ -291,7 +292,7 @@ def torch_function(kernel: Any) -> Callable[..., Any]:
     """
     if isinstance(kernel, BoundKernel):
         return functools.partial(torch_function(kernel.__func__), kernel.__self__)
-    if not isinstance(kernel, _core.KernelFunction) or type(kernel._kernel) is not Kernel:
+    if not isinstance(kernel, _core.KernelFunction) or type(kernel._kernel) is not UserKernel:
         raise TypeError(f"torch_function() needs a @ti.kernel, not {kernel!r}")
     pytorch.import_torch("torch_function()")
     return TorchFunction(kernel)

@@ -16,8 +16,8 @@ from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.errors import TaichiAssertionError
 from taichi_lite._interop import pytorch
 from taichi_lite._interop.imports import ImportedArray
+from taichi_lite._kernels.decorators import UserKernel
 from taichi_lite._kernels.derivatives import Derivation, DerivedKernel, shadow_components
-from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._language.contract import ArrayShadow, TracedKernel
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import Component, KernelField
@@ -110,7 +110,7 @@ class Validator(Recorder):
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         kernel = function._kernel
-        if type(kernel) is Kernel and kernel._runtime is _runtime.current:
+        if type(kernel) is UserKernel and kernel._runtime is _runtime.current:
             function = _CheckingKernel.of_call(kernel, args, kwargs)
         return self._run(function, args, kwargs)
 

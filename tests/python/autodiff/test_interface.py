@@ -51,8 +51,7 @@ def test_gradients_placed_beside_their_fields_are_cleared_alone():
     ti.root.dense(ti.i, 3).place(x, x.grad, x.dual)
     for each in (x, x.grad, x.dual):
         each.fill(1)
-    with pytest.warns(DeprecationWarning, match="ti.ad.clear_all_gradients"):
-        ti.clear_all_gradients()
+    ti.ad.clear_all_gradients()
     assert [each.to_numpy().sum() for each in (x, x.grad, x.dual)] == [3, 0, 3]
 
 
@@ -80,7 +79,7 @@ def test_struct_fields_and_components(layout):
         for i in bodies:
             energy[None] += bodies[i].mass * bodies[i].velocity.norm_sqr() / 2 + upward[i]
 
-    with pytest.warns(DeprecationWarning, match="ti.ad.Tape"), ti.Tape(energy):
+    with ti.ad.Tape(energy):
         add_energy()
     assert (bodies.grad[1].mass, bodies.velocity.grad[1].to_list()) == (12.5, [6, 9])
     assert upward.grad[0] == 9

@@ -337,4 +337,4 @@ def test_other_threads_may_load_ahead_and_draw(gradient, x, loss):
         ti.ad.no_grad(picture.to_numpy)()
 
     assert gradient(program) == pytest.approx(np.full(4, 3))
-    assert not ti._core.watchers
+    assert not ti._base._core.watchers

@@ -144,7 +144,7 @@ def test_a_value_cannot_outlive_its_kernel():
 
 
 def test_runaway_unrolling_is_stopped(monkeypatch):
-    monkeypatch.setattr(sys.modules["taichi_lite._tracing.trace"], "MAX_STEPS", 1000)
+    monkeypatch.setattr(sys.modules["taichi_lite._language.trace"], "MAX_STEPS", 1000)
 
     @ti.kernel
     def run():

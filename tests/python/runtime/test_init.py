@@ -67,10 +67,12 @@ def test_a_bad_option_is_named_and_loses_nothing(no_arch_variable, options, erro
     assert x[None] == 4
 
 
-def test_tuning_options_are_accepted_and_obsolete_ones_warn(init):
-    with pytest.warns(DeprecationWarning, match="packed") as caught:
-        init(device_memory_GB=2, log_level=ti.ERROR, advanced_optimization=False, packed=True)
-    assert len(caught) == 1
+@pytest.mark.filterwarnings("error")
+def test_tuning_options_are_accepted_and_those_that_taichi_dropped_are_not(init):
+    init(device_memory_GB=2, log_level=ti.ERROR, advanced_optimization=False)
+    for name in ("async_mode", "dynamic_index", "excepthook", "packed", "use_unified_memory"):
+        with pytest.raises(KeyError, match=name):
+            init(**{name: True})
 
 
 def test_print_ir_shows_each_kernel_as_it_compiles(init, capsys):

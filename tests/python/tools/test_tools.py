@@ -39,9 +39,10 @@ def test_a_missing_extra_is_named(monkeypatch, tmp_path):
         ti.tools.imwrite(np.zeros((2, 2)), tmp_path / "a.png")
 
 
-def test_an_old_name_works_with_a_warning():
-    with pytest.warns(DeprecationWarning, match="ti.tools.imwrite"):
-        assert ti.imwrite is ti.tools.imwrite
+def test_the_names_that_taichi_moved_are_only_in_their_new_places():
+    for name in ("imread", "imwrite", "imresize", "imshow", "VideoManager", "PLYWriter"):
+        assert hasattr(ti.tools, name)
+        assert not hasattr(ti, name)
 
 
 def test_videos_hold_the_frames_in_order(tmp_path):

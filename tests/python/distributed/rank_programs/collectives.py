@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import taichi_lite as ti
-from taichi_lite import _dtypes, distributed
+from taichi_lite import distributed
+from taichi_lite._base import dtypes
 from taichi_lite.distributed import _decomposition, _reduction
 
 
@@ -26,7 +27,7 @@ def expected_reduction(stack, op, dtype):
 def check_reductions_of_every_type():
     """On a GPU, where this would compile for long in simulation, of three types."""
     on_cpu = os.environ.get("TI_ARCH", "cpu") == "cpu"
-    for dtype in _dtypes.BY_CODE if on_cpu else (ti.u1, ti.i8, ti.bf16):
+    for dtype in dtypes.BY_CODE if on_cpu else (ti.u1, ti.i8, ti.bf16):
         if dtype.is_float:
             stack = np.array(
                 [integers(r, 67, -3, 4) for r in range(distributed.size())], dtype.numpy
