@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from taichi_lite._base import _core, scope
 from taichi_lite._base.errors import TaichiTypeError
-from taichi_lite._base.number import Number, constant, derived
+from taichi_lite._base.number import Number, Real, constant, derived
 
 
 class DataType:
@@ -38,7 +38,7 @@ class DataType:
             return self.convert(value)
         return value.cast(self)
 
-    def convert(self, value: Any) -> int | float:
+    def convert(self, value: Real) -> int | float:
         """A Python number as this type holds it: integers wrap and floats round."""
         if self.is_float and type(value) is Number:
             return derived(_core.nearest_float(value, self.code), (value,), (1,))
@@ -50,7 +50,7 @@ class DataType:
         half = 1 << (self.bits - 1) if self.is_signed else 0
         return (int(value) + half) % (1 << self.bits) - half
 
-    def store(self, value: Any) -> int | float:
+    def store(self, value: Real) -> int | float:
         """As `convert`, but a value outside this type's range raises OverflowError."""
         if not self.is_float or isinstance(value, (int, np.integer)):
             is_real = isinstance(value, (float, np.floating))
@@ -100,7 +100,11 @@ class DefaultUnsigned:
     """Names the unsigned type that is as wide as `int`."""
 
 
-def is_scalar_type(annotation: object) -> bool:
+# What names a scalar type: `ti.f32` and its like, or `float`, `int` or `bool`.
+ScalarTypeLike = DataType | type[float] | type[int] | type[DefaultUnsigned]
+
+
+def is_scalar_type(annotation: object) -> TypeGuard[ScalarTypeLike]:
     return isinstance(annotation, DataType) or any(annotation is t for t in (float, int, bool))
 
 

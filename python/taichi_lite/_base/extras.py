@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import shutil
-from typing import Any
+from types import ModuleType
 
 # The package that holds each module, and the extra that installs it.
 _SOURCES = {
@@ -17,7 +17,7 @@ _SOURCES = {
 }
 
 
-def require(module: str, purpose: str) -> Any:
+def require(module: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:

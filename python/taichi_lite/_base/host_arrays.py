@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from taichi_lite._base.dtypes import DataType, bf16, f16, u1
 EXACT_IN_A_DOUBLE = 2**53  # as is every integer of a smaller magnitude
 
 
-def exact_array(numbers: list[Any]) -> NDArray[Any]:
+def exact_array(numbers: Sequence[object]) -> NDArray[Any]:
     """Nested lists as an array. It holds Python's own numbers where NumPy would round integers."""
     values = np.array(numbers)
     if values.dtype.kind != "f":
@@ -26,7 +27,7 @@ def exact_array(numbers: list[Any]) -> NDArray[Any]:
     return objects.astype(np.uint64) if is_unsigned else objects
 
 
-def refuse_masked(value: Any, what: str) -> None:
+def refuse_masked(value: object, what: str) -> None:
     """What lies under the mask of a `numpy.ma` array is not the user's data."""
     if type(value) is not np.ndarray and np.ma.is_masked(value):
         raise ValueError(

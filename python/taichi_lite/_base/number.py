@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,20 +17,21 @@ if TYPE_CHECKING:
     from taichi_lite.ad._numbers import Numbers
 
 REALS = (float, int, np.floating, np.integer, np.bool_)
+Real: TypeAlias = "float | np.number[Any] | np.bool_"
 
 
-def _power_slopes(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+def _power_slopes(x: float, y: float, z: float) -> tuple[float, float]:
     return 0 if y == 0 else y * x ** (y - 1), 0 if z == 0 else z * np.log(x)
 
 
-def _winner_slopes(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+def _winner_slopes(x: float, y: Real, z: float) -> tuple[float, float]:
     """A constant wins a tie, as in a kernel."""
     is_second = z != x or (z == y and not is_tracked(y))
     return not is_second, is_second
 
 
 # The partial derivatives of each function, from its operands and then its result.
-_SLOPES: dict[Any, Callable[..., Sequence[Any]]] = {
+_SLOPES: dict[np.ufunc, Callable[..., Sequence[float]]] = {
     np.add: lambda x, y, z: (1, 1),
     np.subtract: lambda x, y, z: (1, -1),
     np.multiply: lambda x, y, z: (y, x),
@@ -82,7 +83,7 @@ def active_numbers() -> Numbers | None:
     return getattr(_core.interceptor(), "numbers", None)
 
 
-def is_tracked(value: Any) -> bool:
+def is_tracked(value: object) -> bool:
     if type(value) is not Number:
         return False
     numbers = active_numbers()
@@ -98,42 +99,44 @@ def constant(value: Any) -> Any:
     return float.__float__(value) if type(value) is Number else value
 
 
-def derived(value: float, operands: Sequence[Any], slopes: Sequence[Any]) -> float:
+def derived(value: float, operands: Sequence[object], slopes: Sequence[float]) -> float:
     """`value`, as a function of the operands that has these partial derivatives."""
     numbers = active_numbers()
     return value if numbers is None else numbers.derive(value, operands, slopes)
 
 
-def _result_of(ufunc: Any, operands: Sequence[Any], value: Any) -> Any:
+def _result_of(ufunc: np.ufunc, operands: Sequence[Real], value: Real) -> float:
     plain = [np.float64(constant(each)) for each in (*operands, value)]
     with np.errstate(all="ignore"):
         if ufunc in _EXTREMES:
-            slopes: Sequence[Any] = _winner_slopes(constant(operands[0]), operands[1], float(value))
+            slopes: Sequence[float] = _winner_slopes(
+                constant(operands[0]), operands[1], float(value)
+            )
         else:
             slopes = _SLOPES[ufunc](*plain)
     return derived(float(value), operands, [float(slope) for slope in slopes])
 
 
-def _operator(name: str, ufunc: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _operator(name: str, ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The method and its reflection. They raise what those of `float` raise."""
     compute, slopes = getattr(float, name), _SLOPES[ufunc]
     needs_numpy = ufunc is np.power  # its slopes may overflow or divide by zero
 
-    def apply(left: Any, right: Any) -> Any:
+    def apply(left: Real, right: Real) -> complex:
         x, y = float(constant(left)), float(constant(right))
         value = compute(x, y)
         if isinstance(value, complex):
-            return compute(float(left), float(right))
+            return complex(compute(float(left), float(right)))
         if needs_numpy:
             return _result_of(ufunc, (left, right), value)
         return derived(value, (left, right), slopes(x, y, value))
 
-    def method(self: Number, other: Any) -> Any:
+    def method(self: Number, other: object) -> Any:
         if isinstance(other, np.ndarray):
             return evaluate(ufunc, self, other)
         return apply(self, other) if isinstance(other, REALS) else self._leave_to(other)
 
-    def reflected(self: Number, other: Any) -> Any:
+    def reflected(self: Number, other: object) -> Any:
         if isinstance(other, np.ndarray):
             return evaluate(ufunc, other, self)
         return apply(other, self) if isinstance(other, REALS) else self._leave_to(other)
@@ -165,7 +168,7 @@ class Number(float):
     factors: int
     owner: Owner
 
-    def __new__(cls, value: Any = 0.0) -> Any:
+    def __new__(cls, value: SupportsFloat | str = 0.0) -> Any:
         """`statistics.mean`, for one, makes its result with the type of its data."""
         return float(value)
 
@@ -176,17 +179,17 @@ class Number(float):
     __mod__, __rmod__ = _operator("__mod__", np.remainder)
     __pow__, __rpow__ = _operator("__pow__", np.power)
 
-    def _leave_to(self, other: Any) -> Any:
+    def _leave_to(self, other: object) -> Any:
         """A vector keeps the derivative, which a tensor or a complex number does not."""
         is_array = hasattr(type(other), "__array__") and not hasattr(type(other), "get_shape")
         if is_array or isinstance(other, complex):
             self._note_conversion()
         return NotImplemented
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self, other: float) -> tuple[float, float]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self, other: float) -> tuple[float, float]:
         return other // self, other % self
 
     def __neg__(self) -> float:
@@ -213,16 +216,18 @@ class Number(float):
         if (numbers := active_numbers()) is not None:
             numbers.note_conversion(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
         return float, (float(self),)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: object, **options: object
+    ) -> Any:
         if method == "__call__" and not options:
             return evaluate(ufunc, *operands)
         return getattr(ufunc, method)(*map(_converted, operands), **options)
 
 
-def _converted(value: Any) -> Any:
+def _converted(value: object) -> object:
     return float(value) if type(value) is Number else value
 
 
@@ -245,7 +250,7 @@ def _scalars_dispatch() -> bool:
     """Whether `np.float64(2) * number` reaches the number's `__array_ufunc__`."""
 
     class Probe(float):
-        def __array_ufunc__(self, *_: Any) -> None:
+        def __array_ufunc__(self, *_: object) -> None:
             return None
 
     return all(scalar(1) * Probe(1) is None for scalar in (np.float64, np.float32, np.int64))

@@ -22,7 +22,7 @@ def has_expired(objects: NDArray[Any]) -> bool:
     return all(isinstance(each, float) and not is_tracked(each) for each in objects.flat)
 
 
-def python_number(value: Any) -> Any:
+def python_number(value: object) -> Any:
     return value.item() if isinstance(value, (np.generic, np.ndarray)) else value
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from taichi_lite._base import _core
 
 
-def refuse_derivatives(user: str, *values: Any) -> None:
+def refuse_derivatives(user: str, *values: object) -> None:
     """Raises if a tape or forward mode is active, and one of the values has a derivative."""
     if (recorder := _core.interceptor()) is not None:
         for value in values:

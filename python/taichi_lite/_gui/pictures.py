@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from taichi_lite._base import extras
 
 
-def as_array(values: Any, dtype: Any = None) -> NDArray[Any]:
+def as_array(values: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """The contents of a field, an ndarray, a vector or anything that NumPy can read."""
     return np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values, dtype)
 
 
-def channels_of(image: Any) -> tuple[NDArray[Any], float]:
+def channels_of(image: object) -> tuple[NDArray[Any], float]:
     """The picture with shape (width, height, channels), and the value that stands for white."""
     array = as_array(image)
     if array.ndim == 2:
@@ -39,7 +39,7 @@ def to_bytes(array: NDArray[Any], white: float) -> NDArray[np.uint8]:
     return rounded
 
 
-def to_rows(image: Any) -> NDArray[np.uint8]:
+def to_rows(image: object) -> NDArray[np.uint8]:
     """Grey, RGB or RGBA bytes, row by row from the top, as files and screens hold them."""
     array, white = channels_of(image)
     if array.dtype != np.uint8:

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
 from taichi_lite._interop.devices import CPU, LEGACY_STREAM, NO_ORDERING, dlpack_device
-
-# The fields and ndarrays whose memory has ever been shared, by their ids.
-exported: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _host_runtime() -> _core.Runtime:
@@ -23,10 +19,10 @@ def _host_runtime() -> _core.Runtime:
 class Capsule:
     """Offers a capsule to a library whose `from_dlpack` takes only objects."""
 
-    def __init__(self, capsule: Any, gpu: int | None) -> None:
+    def __init__(self, capsule: object, gpu: int | None) -> None:
         self._capsule, self._device = capsule, dlpack_device(gpu)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> object:
         return self._capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -42,9 +38,8 @@ class Exporter:
         raise NotImplementedError
 
     def _note_export(self) -> None:
-        exported[id(self)] = self
-        if (recorder := _core.interceptor()) is not None:
-            recorder.note_export(self)
+        """Another library is about to share the memory."""
+        raise NotImplementedError
 
     def _contiguous_copy(self, core: _core.Runtime | None = None) -> _core.FieldView:
         view = self._host_view()
@@ -74,11 +69,11 @@ class Exporter:
     def __dlpack__(
         self,
         *,
-        stream: Any = None,
+        stream: int | None = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> Any:
+    ) -> object:
         own = self.__dlpack_device__()
         device = own if dl_device is None else tuple(dl_device)
         if device not in (own, (CPU, 0)):
@@ -90,7 +85,7 @@ class Exporter:
         versioned = max_version is not None and max_version[0] >= 1
         return _core.view_as_capsule(view, None if on_host else own[1], versioned, is_copy)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """Shares the memory where NumPy can address it, and otherwise copies as `to_numpy` does."""
         view = self._host_view()
         on_host = _runtime.current().ops.gpu is None
@@ -108,7 +103,7 @@ class Exporter:
         raise NotImplementedError
 
     @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
+    def __cuda_array_interface__(self) -> dict[str, object]:
         # Consumers test for this attribute, so its absence is an AttributeError.
         if _runtime.current().ops.gpu is None:
             raise AttributeError("only an array on a GPU has __cuda_array_interface__")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol, TypeGuard
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core
@@ -10,11 +10,18 @@ from taichi_lite._interop import pytorch
 from taichi_lite._interop.devices import CUDA, CUDA_MANAGED, LEGACY_STREAM
 
 
-def is_exporter(value: object) -> bool:
+class ForeignArray(Protocol):
+    """An array of any library that speaks DLPack."""
+
+    def __dlpack__(self, **options: Any) -> object: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+
+def is_exporter(value: object) -> TypeGuard[ForeignArray]:
     return hasattr(type(value), "__dlpack__") and hasattr(type(value), "__dlpack_device__")
 
 
-def import_capsule(value: Any) -> Any:
+def import_capsule(value: ForeignArray) -> object:
     """A capsule of the array's memory, which is ready for work on our stream.
 
     A `BufferError` continues a sentence that starts with the array's name.
@@ -34,7 +41,7 @@ def import_capsule(value: Any) -> Any:
         raise BufferError(f"cannot be exported: {error}") from None
 
 
-def is_read_only(value: Any, capsule: Any) -> bool:
+def is_read_only(value: ForeignArray, capsule: object) -> bool:
     """A capsule from before DLPack 1.0 cannot say, and JAX puts immutable arrays in such capsules.
 
     The array is then read-only unless it is a tensor, or another of its protocols allows writing.
@@ -52,7 +59,7 @@ class ImportedArray:
 
     _waits_for: _core.Runtime | None = None
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: ForeignArray) -> None:
         self._capsule = import_capsule(value)
         self.layout, gpu, _ = _core.describe_capsule(self._capsule)
         self.read_only = is_read_only(value, self._capsule)

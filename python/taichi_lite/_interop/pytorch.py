@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,29 +16,35 @@ from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import TaichiRuntimeTypeError
 from taichi_lite._interop import torch_modes
 
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch import device as Device
+    from torch import dtype as TorchType
+
+
 _SCALAR_TYPES = {f"torch.{dtype}": t for dtype, t in dtypes.BY_NUMPY.items()}
 _SCALAR_TYPES["torch.bfloat16"] = dtypes.bf16
 
 
-def import_torch(user: str) -> Any:
+def import_torch(user: str) -> ModuleType:
     try:
         return importlib.import_module("torch")
     except ImportError as error:
         raise ImportError(f"{user} needs PyTorch, which is not installed") from error
 
 
-def is_tensor(value: object) -> bool:
+def is_tensor(value: object) -> TypeGuard[Tensor]:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def dtype_codes(torch: Any) -> list[tuple[Any, int]]:
+def dtype_codes(torch: ModuleType) -> list[tuple[TorchType, int]]:
     """Each dtype of this version of PyTorch that we have too, with our code for it."""
     named = ((name.removeprefix("torch."), dtype) for name, dtype in _SCALAR_TYPES.items())
     return [(getattr(torch, name), dtype.code) for name, dtype in named if hasattr(torch, name)]
 
 
-def version_incrementer(torch: Any) -> Callable[[Any], Any]:
+def version_incrementer(torch: ModuleType) -> Callable[[Tensor], object]:
     """Autograd relies on this count to refuse a backward pass that needs a tensor's old values."""
     # Before PyTorch 2.1 only an operation raises it, though that may be on no elements.
     return getattr(
@@ -53,7 +60,7 @@ def note_write(value: object) -> None:
         version_incrementer(sys.modules["torch"])(value)
 
 
-def unusable_because(tensor: Any) -> str | None:
+def unusable_because(tensor: Tensor) -> str | None:
     """Why a kernel cannot work on the tensor's own memory, if it cannot."""
     if str(tensor.dtype) not in _SCALAR_TYPES:
         return f"has the dtype {tensor.dtype}, which is not supported"
@@ -71,7 +78,7 @@ def unusable_because(tensor: Any) -> str | None:
 
 
 @torch_modes.eager
-def to_tensor(array: NDArray[Any], dtype: DataType, device: Any) -> Any:
+def to_tensor(array: NDArray[Any], dtype: DataType, device: Device | str | None) -> Tensor:
     """Wraps an array that shows values of `dtype`."""
     torch = import_torch("to_torch()")
     torch_modes.refuse_tracing("to_torch()")
@@ -80,7 +87,7 @@ def to_tensor(array: NDArray[Any], dtype: DataType, device: Any) -> Any:
 
 
 @torch_modes.eager
-def to_array(tensor: Any) -> NDArray[Any]:
+def to_array(tensor: Tensor) -> NDArray[Any]:
     if not is_tensor(tensor):
         raise TypeError(f"from_torch() needs a torch.Tensor, not {type(tensor).__name__}")
     torch_modes.refuse_tracing("a copy out of a tensor")

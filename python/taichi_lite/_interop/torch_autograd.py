@@ -5,10 +5,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._interop import torch_modes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.autograd.function import FunctionCtx as Context
 
 
 class Operation:
@@ -16,22 +20,22 @@ class Operation:
 
     name: str
 
-    def run(self, *tensors: Any) -> tuple[Any, ...]:
+    def run(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         """Only this method is given plain tensors. The others may run inside a transform."""
         raise NotImplementedError
 
-    def save(self, context: Any, tensors: Sequence[Any], results: Sequence[Any]) -> None:
+    def save(self, context: Context, tensors: Sequence[Tensor], results: Sequence[Tensor]) -> None:
         """Keeps in PyTorch's context what the derivatives need."""
 
-    def gradients(self, context: Any, /, *gradients: Any) -> Sequence[Any]:
+    def gradients(self, context: Context, /, *gradients: Tensor) -> Sequence[Tensor | None]:
         """From a gradient for each result, one or None for each tensor."""
         raise NotImplementedError
 
-    def tangents(self, context: Any, /, *tangents: Any) -> Sequence[Any]:
+    def tangents(self, context: Context, /, *tangents: Tensor) -> Sequence[Tensor | None]:
         """From a tangent for each tensor, one or None for each result."""
         raise NotImplementedError
 
-    def __call__(self, *tensors: Any) -> tuple[Any, ...]:
+    def __call__(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         torch_modes.refuse_tracing(self.name)
         function = _function_class(torch_modes.is_transforming())
         return tuple(function.apply(self, *tensors))
@@ -47,13 +51,13 @@ class Derivative(Operation):
     `run` must be given all the tensors that it depends on, or PyTorch would not know to ask.
     """
 
-    def __init__(self, name: str, run: Callable[..., tuple[Any, ...]]) -> None:
+    def __init__(self, name: str, run: Callable[..., tuple[Tensor, ...]]) -> None:
         self.name, self._run = name, run
 
-    def run(self, *tensors: Any) -> tuple[Any, ...]:
+    def run(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         return self._run(*tensors)
 
-    def gradients(self, context: Any, /, *gradients: Any) -> NoReturn:
+    def gradients(self, context: Context, /, *gradients: Tensor) -> NoReturn:
         raise SecondDerivativeError(
             f"{self.name} has no second derivative, so PyTorch cannot differentiate its gradient "
             "or its tangent again"
@@ -62,7 +66,7 @@ class Derivative(Operation):
     tangents = gradients
 
 
-def _plain(operation: Operation, tensor: Any) -> Any:
+def _plain(operation: Operation, tensor: Tensor) -> Tensor:
     if problem := torch_modes.stand_in_problem(tensor):
         raise TaichiRuntimeError(f"{operation.name} cannot take a tensor that {problem}")
     # PyTorch makes the tangent of a constant with no memory behind it.
@@ -71,32 +75,34 @@ def _plain(operation: Operation, tensor: Any) -> Any:
     return tensor
 
 
-def _forward(operation: Operation, *tensors: Any) -> tuple[Any, ...]:
+def _forward(operation: Operation, *tensors: Tensor) -> tuple[Tensor, ...]:
     return operation.run(*(_plain(operation, tensor) for tensor in tensors))
 
 
-def _setup_context(context: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+def _setup_context(context: Context, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
     context.operation = inputs[0]
     context.operation.save(context, inputs[1:], results)
 
 
-def _forward_in_context(context: Any, *inputs: Any) -> tuple[Any, ...]:
+def _forward_in_context(context: Context, *inputs: Any) -> tuple[Tensor, ...]:
     results = _forward(*inputs)
     _setup_context(context, inputs, results)
     return results
 
 
 @torch_modes.eager
-def _backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
+def _backward(context: Context, *gradients: Tensor) -> tuple[Tensor | None, ...]:
     torch_modes.refuse_tracing(f"the gradient of {context.operation.name}")
     return None, *context.operation.gradients(context, *gradients)
 
 
-def _jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+def _jvp(context: Context, _: None, *tangents: Tensor) -> tuple[Tensor | None, ...]:
     return tuple(context.operation.tangents(context, *tangents))
 
 
-def _vmap(info: Any, axes: Sequence[int | None], operation: Operation, *tensors: Any) -> Any:
+def _vmap(
+    info: Any, axes: Sequence[int | None], operation: Operation, *tensors: Tensor
+) -> tuple[tuple[Tensor, ...], tuple[int, ...]]:
     """Runs once for each member of the batch."""
     if info.batch_size == 0:
         raise TaichiRuntimeError(f"torch.func.vmap cannot map {operation.name} over an empty batch")
@@ -116,7 +122,11 @@ def _vmap(info: Any, axes: Sequence[int | None], operation: Operation, *tensors:
 @functools.cache
 def _function_class(is_transformed: bool) -> Any:
     """`torch.func` needs a separate `setup_context`, which would double the cost of other calls."""
-    methods: dict[str, Any] = {"forward": _forward_in_context, "backward": _backward, "jvp": _jvp}
+    methods: dict[str, Callable[..., object]] = {
+        "forward": _forward_in_context,
+        "backward": _backward,
+        "jvp": _jvp,
+    }
     if is_transformed:
         methods |= {"forward": _forward, "setup_context": _setup_context, "vmap": _vmap}
     base = sys.modules["torch"].autograd.Function

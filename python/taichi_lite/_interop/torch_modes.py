@@ -9,10 +9,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -23,7 +27,7 @@ def eager(function: _Function) -> _Function:
 
 
 @functools.cache
-def mode_tests() -> tuple[Callable[[], Any], ...]:
+def mode_tests() -> tuple[Callable[[], int], ...]:
     """Native functions, of which one is true under each tracer and each of `torch.func`."""
     native = sys.modules["torch"]._C
     return (
@@ -77,12 +81,12 @@ def refuse_tracing(what: str) -> None:
         )
 
 
-def is_wrapped(tensor: Any) -> bool:
+def is_wrapped(tensor: Tensor) -> bool:
     """Whether it stands for another tensor in a function of `torch.func`."""
     return bool(sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor))
 
 
-def stand_in_problem(tensor: Any) -> str | None:
+def stand_in_problem(tensor: Tensor) -> str | None:
     """Continues a sentence about a tensor that only stands for values, if this is one."""
     torch = sys.modules["torch"]
     if is_wrapped(tensor):
@@ -100,12 +104,12 @@ def stand_in_problem(tensor: Any) -> str | None:
     return None
 
 
-def has_tangent(tensor: Any) -> bool:
+def has_tangent(tensor: Tensor) -> bool:
     forward_ad = sys.modules["torch"].autograd.forward_ad
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
-def tangent_problem(tensor: Any) -> str | None:
+def tangent_problem(tensor: Tensor) -> str | None:
     if has_tangent(tensor):
         return (
             "has a forward-mode tangent, which would be lost; "
@@ -114,7 +118,7 @@ def tangent_problem(tensor: Any) -> str | None:
     return None
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
+def tensors_in(value: object) -> Iterator[Tensor]:
     """The argument itself, or the entries of a vector, matrix or struct that are tensors."""
     if isinstance(value, sys.modules["torch"].Tensor):
         yield value

@@ -14,7 +14,7 @@ class BoundKernel(functools.partial[Any]):
         return self.func
 
     @property
-    def __self__(self) -> Any:
+    def __self__(self) -> object:
         return self.args[0]
 
     @property
@@ -39,7 +39,7 @@ class BoundKernel(functools.partial[Any]):
     def __hash__(self) -> int:
         return hash((self.func, id(self.__self__)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[BoundKernel], tuple[object, object]]:
         return BoundKernel, (self.func, self.__self__)
 
     def __repr__(self) -> str:

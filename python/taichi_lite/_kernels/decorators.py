@@ -24,9 +24,9 @@ class UserKernel(Kernel):
         return Gradient(self)
 
 
-def _enclosing_names(function: types.FunctionType) -> Mapping[str, Any]:
+def _enclosing_names(function: types.FunctionType) -> Mapping[str, object]:
     """The local names where the function is being defined, if an annotation is text."""
-    names: dict[str, Any] = {}
+    names: dict[str, object] = {}
     if any(isinstance(annotation, str) for annotation in function.__annotations__.values()):
         frame: types.FrameType | None = sys._getframe(2)
         while frame is not None and frame.f_locals is not frame.f_globals:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
@@ -44,7 +43,7 @@ class Derivation:
                 return
         self._shadows.append(ArrayShadow(argument, role, self.native.add_array_shadow(buffer)))
 
-    def finish(self, kernel: Any) -> TracedKernel:
+    def finish(self, kernel: _core.TracedIR) -> TracedKernel:
         allocations = tuple(self._memories.values())
         return self._traced._replace(
             kernel=kernel, allocations=allocations, shadows=tuple(self._shadows)
@@ -114,7 +113,7 @@ class DerivedKernel(Kernel):
         self._primal: Kernel = weakref.proxy(primal)
         self._arrays = arrays
 
-    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> TracedKernel:
+    def _trace(self, values: list[object], arrays: list[ArrayType | None]) -> TracedKernel:
         return self._derive(self._primal.trace_of(values))
 
     def _derive(self, traced: TracedKernel) -> TracedKernel:
@@ -122,8 +121,8 @@ class DerivedKernel(Kernel):
 
     @classmethod
     def of_call(
-        cls, primal: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Callable[..., Any]:
+        cls, primal: Kernel, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> _core.KernelFunction:
         """The kernel of this class that serves these arguments."""
         arrays = []
         for position, parameter in enumerate(primal._parameters):
@@ -166,7 +165,7 @@ class Gradient:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+    def __call__(self, /, *args: object, **kwargs: object) -> None:
         ReverseKernel.of_call(self._kernel, args, kwargs)(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

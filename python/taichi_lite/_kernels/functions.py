@@ -23,7 +23,7 @@ def _decorate(function: _Function, *, real: bool = False, python_too: bool = Fal
     inline = InlineFunction(function, real=real)
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         if python_too and scope.active_trace() is None:
             return function(*args, **kwargs)
         return inline.call(scope.require_trace(f"'{function.__name__}'"), args, kwargs)

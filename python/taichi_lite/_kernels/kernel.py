@@ -6,7 +6,7 @@ import functools
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core
@@ -54,7 +54,7 @@ class Kernel:
     def __init__(
         self,
         function: types.FunctionType,
-        scope: Mapping[str, Any],
+        scope: Mapping[str, object],
         runtime: Callable[[], Runtime] = _runtime.current,
     ) -> None:
         self._runtime = runtime
@@ -78,7 +78,7 @@ class Kernel:
         """The kernel's `.grad`."""
         raise AttributeError(f"{self.name}() has no .grad")
 
-    def trace_of(self, values: Sequence[Any]) -> TracedKernel:
+    def trace_of(self, values: Sequence[object]) -> TracedKernel:
         """What a call with these arguments runs."""
         return self._traces[self.launcher.find(self, tuple(values))]
 
@@ -88,10 +88,12 @@ class Kernel:
         formals = [parameter.formal() for parameter in self._parameters]
         self.launcher.configure(formals, Ndarray, Matrix, Struct)
 
-    def refuse(self, index: int, value: Any, problem: str = "") -> NoReturn:
+    def refuse(self, index: int, value: object, problem: str = "") -> NoReturn:
         raise self._parameters[index].refusal(value, problem)
 
-    def describe_tensor(self, index: int, value: Any) -> tuple[Any, bool, bool, Any]:
+    def describe_tensor(
+        self, index: int, value: object
+    ) -> tuple[_core.ArrayLayout, bool, bool, object]:
         """The layout, whether it is on the host, whether it is read-only, and its owner."""
         if isinstance(self._parameters[index].annotation, SparseBuilderType):
             view = (
@@ -110,12 +112,12 @@ class Kernel:
             raise self._parameters[index].refusal(value, str(error)) from None
         return imported.layout, imported.on_host, imported.read_only, imported
 
-    def check_tensors(self, values: list[Any], written: list[int], writes_fields: bool) -> None:
+    def check_tensors(self, values: list[object], written: list[int], writes_fields: bool) -> None:
         """`written` has the positions of the arrays that this launch would write."""
         is_gradient = getattr(self, "role", None) == "grad"
         torch_launch.Launch(self._parameters, values, written, writes_fields, is_gradient).check()
 
-    def _trace(self, values: list[Any], arrays: list[ArrayType | None]) -> TracedKernel:
+    def _trace(self, values: list[object], arrays: list[ArrayType | None]) -> TracedKernel:
         arguments = [
             parameter.argument(value, array)
             for parameter, value, array in zip(self._parameters, values, arrays, strict=True)
@@ -127,11 +129,11 @@ class Kernel:
         except TaichiCompilationError as error:
             raise error.with_traceback(None) from error.__cause__
 
-    def _shadow_finder(self, shadow: ArrayShadow) -> Callable[[Any], Any]:
+    def _shadow_finder(self, shadow: ArrayShadow) -> Callable[[object], object]:
         return functools.partial(self._parameters[shadow.argument].require_shadow, shadow.role)
 
     def specialise(
-        self, values: list[Any], arrays: list[ArrayType | None], identities: list[Any]
+        self, values: list[object], arrays: list[ArrayType | None], identities: list[object]
     ) -> _core.Specialisation:
         runtime = self._runtime()
         # Another thread may have started this runtime since `configure`.
@@ -152,7 +154,9 @@ class Kernel:
         self._specialisations[specialisation] = self._watch(identities, specialisation)
         return specialisation
 
-    def _watch(self, identities: list[Any], specialisation: _core.Specialisation) -> list[object]:
+    def _watch(
+        self, identities: list[object], specialisation: _core.Specialisation
+    ) -> list[object]:
         """Drops the specialisation when one of these dies, before another takes its address."""
         callback = functools.partial(_on_death, weakref.ref(self), weakref.ref(specialisation))
         references: list[object] = []

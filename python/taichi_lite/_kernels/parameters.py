@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -26,10 +26,22 @@ from taichi_lite._storage.triplets import TripletBuffer
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, Template, is_template
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import Struct, StructType, convert, is_value_type, leaf_types
+from taichi_lite._values.struct import (
+    Struct,
+    StructType,
+    ValueType,
+    convert,
+    is_value_type,
+    leaf_types,
+    resolved,
+)
 
 # The dtype's code, the element's shape, the rank, and whether an extent is 2^31 or more.
 ArrayType = tuple[int, tuple[int, ...], int, bool]
+
+
+# The dtype's code and the shape or, for a struct, the layout of each member.
+_ValueLayout: TypeAlias = "tuple[int, tuple[int, ...]] | dict[str, _ValueLayout]"
 
 
 class UnusableArrayError(TaichiRuntimeTypeError, ValueError):
@@ -40,23 +52,23 @@ class Formal(NamedTuple):
     """A parameter as the launcher reads it. With neither type nor rank, it is a template."""
 
     name: str
-    defaults: tuple[Any, ...]  # none or one
-    value_type: Any = None  # (dtype code, shape), or a dict of these for a struct
+    defaults: tuple[object, ...]  # none or one
+    value_type: _ValueLayout | None = None
     element_rank: int | None = None
 
 
-def _describe_value_type(value_type: Any) -> Any:
+def _describe_value_type(value_type: ValueType) -> _ValueLayout:
     if isinstance(value_type, StructType):
         return {name: _describe_value_type(t) for name, t in value_type.members.items()}
     ((dtype, shape),) = leaf_types(value_type)
     return dtype.code, shape
 
 
-def _is_complete(value_type: Any) -> bool:
+def _is_complete(value_type: ValueType) -> bool:
     return all(d is not None and None not in shape for d, shape in leaf_types(value_type))
 
 
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     if isinstance(value, np.ndarray) or pytorch.is_tensor(value):
         return f"an array of {value.dtype} with shape {tuple(value.shape)}"
     if isinstance(value, (Ndarray, Field)):
@@ -65,7 +77,7 @@ def _show(value: Any) -> str:
     return f"{text or reprlib.repr(value)} ({type(value).__name__.removeprefix('_Linked')})"
 
 
-def _range_hint(value_type: Any, value: Any) -> str:
+def _range_hint(value_type: ValueType, value: Any) -> str:
     """Names a number that does not fit, since `_show` may leave it out."""
     try:
         convert(value_type, value.item() if getattr(value, "shape", None) == () else value)
@@ -79,8 +91,18 @@ def _range_hint(value_type: Any, value: Any) -> str:
 class Parameter(NamedTuple):
     kernel_name: str
     name: str
-    annotation: Any
-    defaults: tuple[Any, ...]
+    annotation: ValueType | NdarrayType | Template | type[Template]
+    defaults: tuple[object, ...]
+
+    @property
+    def value_type(self) -> ValueType:
+        """The annotation of a parameter that is neither an array nor a template."""
+        return cast("ValueType", self.annotation)
+
+    @property
+    def array_type(self) -> NdarrayType:
+        """The annotation of a parameter that is an array."""
+        return cast("NdarrayType", self.annotation)
 
     def formal(self) -> Formal:
         """Depends on the runtime, which decides what `int` and `float` mean."""
@@ -90,33 +112,32 @@ class Parameter(NamedTuple):
             element = self.annotation.dtype
             rank = element.ndim if isinstance(element, MatrixType) else 0
             return Formal(self.name, self.defaults, element_rank=rank)
-        return Formal(self.name, self.defaults, _describe_value_type(self.annotation))
+        return Formal(self.name, self.defaults, _describe_value_type(self.value_type))
 
-    def given(self, position: int, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def given(self, position: int, args: Sequence[object], kwargs: Mapping[str, object]) -> Any:
         """Its value in a call, or None if that is missing."""
         if position < len(args):
             return args[position]
         return kwargs.get(self.name, next(iter(self.defaults), None))
 
-    def refusal(self, value: Any, problem: str = "") -> Exception:
+    def refusal(self, value: object, problem: str = "") -> Exception:
         """The error for an argument. Without a `problem`, its type is wrong."""
         subject = f"argument '{self.name}' of {self.kernel_name}()"
         if problem:
             return UnusableArrayError(f"{subject} {problem}")
-        wanted: Any
+        wanted: object
         if isinstance(self.annotation, SparseBuilderType):
             wanted, hint = "a ti.linalg.SparseMatrixBuilder", ""
         elif not isinstance(self.annotation, NdarrayType):
-            wanted = self.annotation
-            wanted = dtypes.scalar_type(wanted) if dtypes.is_scalar_type(wanted) else wanted
-            hint = _range_hint(wanted, value)
+            wanted = resolved(self.value_type)
+            hint = _range_hint(self.value_type, value)
         else:
             wanted, hint = "a ti.ndarray, a NumPy array or a tensor", ""
         if isinstance(value, Field):
             hint = "; a field needs the annotation ti.template()"
         return TaichiRuntimeTypeError(f"{subject} must be {wanted}, got {_show(value)}{hint}")
 
-    def require_shadow(self, role: str, value: Any) -> Any:
+    def require_shadow(self, role: str, value: object) -> Any:
         """The argument's `.grad` or `.dual`."""
         shadow = shadow_of(value, role)
         if shadow is None:
@@ -124,23 +145,23 @@ class Parameter(NamedTuple):
             raise self.refusal(value, f"has no .{role}; pass {remedy}")
         return shadow
 
-    def argument(self, value: Any, array: ArrayType | None) -> Argument:
+    def argument(self, value: object, array: ArrayType | None) -> Argument:
         """What the tracer is told of an argument. Raises if the annotation rules it out."""
         if array is not None:
             return self._array_argument(value, array)
         if not is_template(self.annotation):
-            return ValueArgument(self.annotation)
+            return ValueArgument(self.value_type)
         if isinstance(value, (Ndarray, np.ndarray)) or pytorch.is_tensor(value):
             raise self.refusal(value, "is an array; annotate it with ti.types.ndarray() instead")
         return TemplateArgument(value)
 
-    def _array_argument(self, value: Any, array: ArrayType) -> ArrayArgument:
+    def _array_argument(self, value: object, array: ArrayType) -> ArrayArgument:
         code, element_shape, rank, wide = array
         if isinstance(self.annotation, SparseBuilderType):
             if not isinstance(value, TripletBuffer):
                 raise self.refusal(value)
             return SparseBuilderArgument(dtypes.BY_CODE[code], element_shape, rank, wide)
-        dtype, wanted = dtypes.BY_CODE[code], self.annotation.dtype
+        dtype, wanted = dtypes.BY_CODE[code], self.array_type.dtype
         if isinstance(wanted, MatrixType):
             fits = wanted.accepts(dtype, element_shape)
         else:
@@ -148,11 +169,11 @@ class Parameter(NamedTuple):
             fits = wanted is None or (wanted is dtype and not element_shape)
         if not fits:
             raise self.refusal(value, f"must have elements of type {wanted}, got {_show(value)}")
-        if self.annotation.ndim not in (None, rank):
+        if self.array_type.ndim not in (None, rank):
             raise self.refusal(
-                value, f"must have ndim={self.annotation.ndim}, not {rank}: got {_show(value)}"
+                value, f"must have ndim={self.array_type.ndim}, not {rank}: got {_show(value)}"
             )
-        return ArrayArgument(dtype, element_shape, rank, wide, self.annotation.boundary == "clamp")
+        return ArrayArgument(dtype, element_shape, rank, wide, self.array_type.boundary == "clamp")
 
 
 def _mistake(function: Callable[..., Any], message: str) -> TaichiSyntaxError:
@@ -162,7 +183,9 @@ def _mistake(function: Callable[..., Any], message: str) -> TaichiSyntaxError:
     return error
 
 
-def evaluate(function: Callable[..., Any], annotation: Any, scope: Mapping[str, Any]) -> Any:
+def evaluate(
+    function: Callable[..., Any], annotation: object, scope: Mapping[str, object]
+) -> object:
     """An annotation's value, which `from __future__ import annotations` leaves as text."""
     try:
         while isinstance(annotation, str):
@@ -174,7 +197,7 @@ def evaluate(function: Callable[..., Any], annotation: Any, scope: Mapping[str, 
     return annotation
 
 
-def _is_array_annotation(annotation: Any) -> bool:
+def _is_array_annotation(annotation: object) -> bool:
     return isinstance(annotation, NdarrayType) and (
         annotation.dtype is None
         or dtypes.is_scalar_type(annotation.dtype)
@@ -183,7 +206,7 @@ def _is_array_annotation(annotation: Any) -> bool:
 
 
 def parameters_of(
-    function: Callable[..., Any], scope: Mapping[str, Any], *, is_method: bool
+    function: Callable[..., Any], scope: Mapping[str, object], *, is_method: bool
 ) -> list[Parameter]:
     """`scope` holds the local names that the annotations may use."""
     parameters = []
@@ -191,7 +214,7 @@ def parameters_of(
         name = declared.name
         if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
             raise _mistake(function, f"a kernel cannot take a variable number of arguments: {name}")
-        annotation = evaluate(function, declared.annotation, scope)
+        annotation: Any = evaluate(function, declared.annotation, scope)
         if annotation is declared.empty:
             if position > 0 or not (is_method or name == "self"):
                 raise _mistake(function, f"the parameter '{name}' needs a type annotation")

@@ -13,10 +13,11 @@ import contextlib
 import hashlib
 import types
 import weakref
-from collections.abc import Callable, MappingView
+from collections.abc import Callable, Mapping, MappingView
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from taichi_lite._base.number import Number, constant
 from taichi_lite._kernels.bound_kernel import BoundKernel
@@ -30,20 +31,20 @@ _PLAIN = frozenset((bool, int, float, str, type(None)))
 _UNCHANGED = _PLAIN | {type}
 
 # Gives what tells a value from any other.
-_Reader = Callable[[Any], list[Any]]
+_Reader = Callable[[Any], list[object]]
 
 
-def _dict_items(value: Any) -> list[Any]:
+def _dict_items(value: Mapping[object, object]) -> list[object]:
     return [*value.keys(), *value.values()]
 
 
-def _array_items(value: Any) -> list[Any]:
+def _array_items(value: ArrayLike) -> list[object]:
     values = np.asarray(value)
     contents = values.tolist() if values.dtype.hasobject else values.tobytes()
     return [repr(values.dtype.descr), values.shape, contents]
 
 
-_READERS: tuple[tuple[Any, _Reader], ...] = (
+_READERS: tuple[tuple[type | tuple[type, ...], _Reader], ...] = (
     (Matrix, lambda value: [Matrix, value.entries.dtype.str, value.to_list()]),
     (Struct, lambda value: [Struct, value._type, *_dict_items(value._members)]),
     (MatrixType, lambda value: [MatrixType, value.get_shape(), value.dtype]),
@@ -51,7 +52,7 @@ _READERS: tuple[tuple[Any, _Reader], ...] = (
     ((np.number, np.bool_), lambda value: [np.generic, value.dtype.str, value.tobytes().hex()]),
 )
 # Each gives all that an instance holds, apart from its attributes.
-_ITEM_READERS: tuple[tuple[Any, _Reader], ...] = (
+_ITEM_READERS: tuple[tuple[type | tuple[type, ...], _Reader], ...] = (
     (dict, lambda value: [part for pair in type(value).items(value) for part in pair]),
     (types.MappingProxyType, _dict_items),
     ((list, tuple, set, frozenset, collections.deque, MappingView), list),
@@ -71,7 +72,7 @@ def _with_attributes(kind: type, read_items: _Reader) -> _Reader:
         if isinstance(member, types.MemberDescriptorType) and not name.startswith("__")
     ]
 
-    def read(value: Any) -> list[Any]:
+    def read(value: object) -> list[object]:
         items = read_items(value)
         parts = [type(value), len(items), *items]
         for name in slots:
@@ -105,7 +106,7 @@ def _choose_reader(kind: Any) -> _Reader | None:
 _readers: weakref.WeakKeyDictionary[type, _Reader | None] = weakref.WeakKeyDictionary()
 
 
-def _translated(value: Any, enclosing: tuple[int, ...]) -> Any:
+def _translated(value: Any, enclosing: tuple[int, ...]) -> object:
     """`enclosing` has the ids of the values around this one, innermost first."""
     kind = type(value)
     if kind is Number:
@@ -130,7 +131,7 @@ def _translated(value: Any, enclosing: tuple[int, ...]) -> Any:
     return kind(parts) if is_sequence else (_TRANSLATED, *parts)
 
 
-def stand_in(value: Any) -> Any:
+def stand_in(value: object) -> object:
     """Plain values that tell `value` from any other, or None if only its identity does."""
     if type(value) is int:  # beyond 64 bits
         return _TRANSLATED, int, hex(value)

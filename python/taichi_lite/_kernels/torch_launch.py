@@ -6,12 +6,16 @@ import sys
 import types
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._kernels.parameters import Parameter
 from taichi_lite._storage import shadows
 from taichi_lite._values.annotations import NdarrayType, is_template
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 _SECOND_DERIVATIVE = (
     "requires a gradient in a backward pass with create_graph=True, but a kernel has no second "
@@ -31,7 +35,7 @@ def _is_run_by_our_autodiff() -> bool:
     return frame is not None
 
 
-def _is_computed(tensor: Any) -> bool:
+def _is_computed(tensor: Tensor) -> bool:
     """A view of a leaf counts as that leaf, whose `.grad` it shares."""
     return not tensor.is_leaf and (tensor._base is None or not tensor._base.is_leaf)
 
@@ -41,7 +45,7 @@ def _needs_grad(parameter: Parameter) -> bool | None:
     return annotation.needs_grad if isinstance(annotation, NdarrayType) else None
 
 
-def _has_gradient(value: Any) -> bool:
+def _has_gradient(value: object) -> bool:
     if pytorch.is_tensor(value):
         return bool(value.requires_grad or value.grad is not None)
     return shadows.shadow_of(value, "grad") is not None
@@ -49,7 +53,7 @@ def _has_gradient(value: Any) -> bool:
 
 class Launch(NamedTuple):
     parameters: Sequence[Parameter]
-    values: Sequence[Any]
+    values: Sequence[object]
     written: Sequence[int]  # the positions of the arrays that it writes
     writes_fields: bool
     is_gradient: bool
@@ -79,7 +83,7 @@ class Launch(NamedTuple):
                 if is_recording and tensor.requires_grad:
                     self._check_graph(parameter, tensor)
 
-    def _check_graph(self, parameter: Parameter, tensor: Any) -> None:
+    def _check_graph(self, parameter: Parameter, tensor: Tensor) -> None:
         outputs = [self.values[position] for position in self.written]
         # Nobody expects PyTorch to follow a value into a field, a NumPy array or an integer.
         is_cut = any(pytorch.is_tensor(each) and each.is_floating_point() for each in outputs)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.scope import RunTimeValue, require_trace
 from taichi_lite._language.contract import ArrayArgument, ArrayShadow, FieldUse
 from taichi_lite._language.expr import Expr, current
-from taichi_lite._language.native import Operand
+from taichi_lite._language.native import BoundComponent, Operand
 from taichi_lite._language.trace import Trace
 from taichi_lite._storage.description import Component, IndexSpace, KernelField, KernelStructField
+from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix
-from taichi_lite._values.struct import struct_of
+from taichi_lite._values.struct import Struct, struct_of
 
 
-def _indices(key: Any) -> Iterator[Any]:
+def _indices(key: object) -> Iterator[object]:
     if isinstance(key, (tuple, list, Matrix)):
         for index in key:
             yield from _indices(index)
@@ -54,7 +56,7 @@ class ArrayValue(RunTimeValue):
         return tuple(Expr(session.array_extent(self.buffer, axis)) for axis in axes)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> DataType:
         return self.argument.dtype
 
     @property
@@ -80,7 +82,7 @@ class ArrayValue(RunTimeValue):
     def element_shape(self) -> tuple[int, ...]:
         return self.argument.element_shape
 
-    def __getitem__(self, key: Any) -> Expr:
+    def __getitem__(self, key: object) -> Expr:
         trace = current()
         indices = list(_indices(key))
         if not self.argument.clamp and any(type(i) is int and i < 0 for i in indices):
@@ -94,7 +96,7 @@ class ArrayValue(RunTimeValue):
         return f"<{self.argument.rank}-D array of {self.argument.dtype}>"
 
 
-def _bound(trace: Trace, component: Component) -> tuple[int, int, Any]:
+def _bound(trace: Trace, component: Component) -> BoundComponent:
     """The component with a memory parameter in place of its allocation."""
     allocation, size, offset, levels = component
     if id(allocation) not in trace.memories:
@@ -125,7 +127,7 @@ def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | 
     return trace.buffers[key].buffer, shown
 
 
-def stop_grad(x: Any) -> None:
+def stop_grad(x: object) -> None:
     """Makes differentiation take reads of a field or array in this block for constants."""
     trace = require_trace("ti.stop_grad")
     if isinstance(x, KernelStructField):
@@ -141,7 +143,7 @@ def stop_grad(x: Any) -> None:
 
 def _element(
     trace: Trace, field: KernelField | KernelStructField, indices: list[Operand], name: str
-) -> Any:
+) -> Expr | Struct:
     if isinstance(field, KernelStructField):
         struct_type, members = field._struct_members()
         return struct_of(
@@ -156,8 +158,8 @@ def _element(
 
 
 def field_element(
-    trace: Trace, field: KernelField | KernelStructField, key: Any, name: str = ""
-) -> Any:
+    trace: Trace, field: KernelField | KernelStructField, key: object, name: str = ""
+) -> Expr | Struct:
     """The place of one element or, for a struct field, a struct of places.
 
     Messages call a field that has no name of its own by the `name` of its first use.
@@ -165,7 +167,7 @@ def field_element(
     return _element(trace, field, [trace.index(index) for index in _indices(key)], name)
 
 
-def element_address(trace: Trace, leaf: Any, key: Any) -> Expr:
+def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
     """The address of one scalar under a leaf of a layout tree."""
     indices = [trace.index(index) for index in _indices(key)]
     component = _bound(trace, leaf._component())

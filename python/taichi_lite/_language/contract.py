@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
 from taichi_lite._runtime.options import Options
 from taichi_lite._storage.description import FieldStorage
+from taichi_lite._storage.scalar import Scalar
+from taichi_lite._values.struct import ValueType
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class ValueArgument:
     It takes one value parameter for each of `struct.leaf_types(type)`, consecutively.
     """
 
-    type: Any
+    type: ValueType
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class ArrayArgument:
 class TemplateArgument:
     """Any Python object, `self` included. It takes no parameter."""
 
-    value: Any
+    value: object
 
 
 Argument = ValueArgument | ArrayArgument | TemplateArgument
@@ -58,7 +61,7 @@ Argument = ValueArgument | ArrayArgument | TemplateArgument
 class FieldUse(NamedTuple):
     buffer: int
     storage: FieldStorage
-    scalars: tuple[Any, ...]  # see `KernelField._whole_scalars`
+    scalars: tuple[Scalar, ...]  # see `KernelField._whole_scalars`
 
 
 class ArrayShadow(NamedTuple):
@@ -73,11 +76,11 @@ class ArrayShadow(NamedTuple):
 class TracedKernel(NamedTuple):
     """It refers to no template argument, and to the memory of fields but not to their objects."""
 
-    kernel: Any  # a bound `ir::Kernel`; C++ takes it as `const ir::Kernel&`
+    kernel: _core.TracedIR
     parameters: tuple[int | None, ...]  # each argument's first parameter; None for a template
-    allocations: tuple[tuple[int, Any], ...]  # each memory parameter, with its allocation
+    allocations: tuple[tuple[int, _core.Allocation], ...]  # for each memory parameter
     # One type for each returned value, which takes a `Result` for each of its `leaf_types`.
-    result_types: tuple[Any, ...]
+    result_types: tuple[ValueType, ...]
     returns_tuple: bool
     fields: tuple[FieldUse, ...]
     arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
 from taichi_lite._base import scope
 from taichi_lite._base.dtypes import i32
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._language.expr import Expr
+from taichi_lite._language.expr import Expr, Numeric
 from taichi_lite._language.trace import LoopConfig
+from taichi_lite._storage.field import Field
+from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix, Vector
+
+_Value = TypeVar("_Value")
 
 
 class _StaticAssertionError(TaichiCompilationError, AssertionError):
@@ -26,13 +30,13 @@ def static(x: Any, *xs: Any) -> Any:
     return (x, *xs) if xs else x
 
 
-def static_assert(cond: Any, msg: Any = None) -> None:
+def static_assert(cond: object, msg: object = None) -> None:
     """Fails the compilation unless `cond` holds."""
     if not cond:
         raise _StaticAssertionError("static assertion failed" + (f": {msg}" if msg else ""))
 
 
-def static_print(*args: Any, **kwargs: Any) -> None:
+def static_print(*args: object, **kwargs: Any) -> None:
     """Prints once, while the kernel compiles."""
     print(*args, **kwargs)
 
@@ -40,7 +44,7 @@ def static_print(*args: Any, **kwargs: Any) -> None:
 class RunTimeRange:
     """`range` with a bound that is not a Python integer."""
 
-    def __init__(self, *bounds: Any) -> None:
+    def __init__(self, *bounds: Expr | int) -> None:
         start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
         self.start, self.stop, self.step = +start, +stop, +step
 
@@ -48,7 +52,7 @@ class RunTimeRange:
         return iter(range(self.start, self.stop, self.step))
 
 
-def _bound(value: Any) -> Any:
+def _bound(value: object) -> Expr | int:
     if isinstance(value, (int, np.integer)):
         return int(value)
     if isinstance(value, Expr) and not value.ndim and not value.dtype.is_float:
@@ -60,7 +64,7 @@ class NdRange:
     """Every combination of several ranges, each given as an end or as `(begin, end)`."""
 
     def __init__(self, *args: Any) -> None:
-        self.bounds: list[tuple[Any, ...]] = []
+        self.bounds: list[tuple[Expr | int, ...]] = []
         for axis in args:
             is_pair = isinstance(axis, (tuple, list, Matrix)) or getattr(axis, "ndim", 0) == 1
             if is_pair and len(axis) != 2:
@@ -85,7 +89,7 @@ def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
 class Grouped:
     """A loop over this gets its indices as one vector."""
 
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: object) -> None:
         if isinstance(x, Grouped):
             raise TaichiSyntaxError("ti.grouped cannot be nested")
         self.space = x
@@ -119,26 +123,27 @@ def loop_config(
     )
 
 
-def block_local(*fields: Any) -> None:
+def block_local(*fields: object) -> None:
     """A hint to cache fields per GPU block. It changes no result, and is ignored."""
 
 
-def cache_read_only(*fields: Any) -> None:
+def cache_read_only(*fields: object) -> None:
     """A hint that fields are only read. It changes no result, and is ignored."""
 
 
-def no_activate(*fields: Any) -> None:
+def no_activate(*fields: object) -> None:
     """Concerns sparse fields only; dense ones are always active."""
 
 
-def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:
+def assume_in_range(val: _Value, base: Numeric, low: Numeric, high: Numeric) -> _Value:
     """Gives `val`, with the hint that it lies in `[base + low, base + high)`."""
     return val
 
 
-def rescale_index(a: Any, b: Any, I: Any) -> Any:  # noqa: E741
+def rescale_index(a: Field | SNode, b: Field | SNode, I: Iterable[Expr | int]) -> Matrix:  # noqa: E741
     """Scales an index into the field or node `a` to the matching one of `b`."""
     scaled = list(I)
     for axis, (old, new) in enumerate(zip(a.shape[: len(scaled)], b.shape, strict=False)):
         scaled[axis] = scaled[axis] // (old // new) if old > new else scaled[axis] * (new // old)
-    return Vector(scaled)
+    index: Matrix = Vector(scaled)
+    return index

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from taichi_lite._base import scope
-from taichi_lite._base.dtypes import BY_CODE, DataType, scalar_type, u1
+from taichi_lite._base.dtypes import BY_CODE, DataType, ScalarTypeLike, scalar_type, u1
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
+from taichi_lite._base.number import Real
 from taichi_lite._base.scope import RunTimeValue
 from taichi_lite._language.native import Handle, Operand
 from taichi_lite._values.matrix import Matrix
@@ -18,29 +19,33 @@ if TYPE_CHECKING:
     from taichi_lite._language.trace import Trace
 
 
+# A scalar, a vector or a matrix, known at compile time or only at run time.
+Numeric: TypeAlias = "Expr | Matrix | Real"
+
+
 def current() -> Trace:
     return scope.require_trace("a run-time value")
 
 
-def unary(op: str, value: Any) -> Expr:
+def unary(op: str, value: object) -> Expr:
     trace = current()
     return Expr(trace.session.unary(op, trace.operand(value)))
 
 
-def binary(op: str, left: Any, right: Any) -> Expr:
+def binary(op: str, left: object, right: object) -> Expr:
     trace = current()
     return Expr(trace.session.binary(op, trace.operand(left), trace.operand(right)))
 
 
-def _forward(op: str) -> Callable[[Expr, Any], Any]:
+def _forward(op: str) -> Callable[[Expr, object], Expr]:
     return lambda self, other: binary(op, self, other)
 
 
-def _both_ways(op: str) -> tuple[Callable[[Expr, Any], Any], Callable[[Expr, Any], Any]]:
+def _both_ways(op: str) -> tuple[Callable[[Expr, object], Expr], Callable[[Expr, object], Expr]]:
     return _forward(op), lambda self, other: binary(op, other, self)
 
 
-def _plus(value: Expr, eps: Any) -> Expr:
+def _plus(value: Expr, eps: Numeric) -> Expr:
     return value if type(eps) is int and eps == 0 else binary("+", value, eps)
 
 
@@ -139,10 +144,10 @@ class Expr(RunTimeValue):
         rest = (slice(None),) * (len(shape) - 1)
         return iter([self[(row, *rest)] for row in range(shape[0])])
 
-    def to_list(self) -> list[Any]:
+    def to_list(self) -> list[Expr | list[Expr]]:
         return [list(entry) if entry.ndim else entry for entry in self]
 
-    def __getitem__(self, key: Any) -> Expr:
+    def __getitem__(self, key: object) -> Expr:
         trace = current()
         shape = self.handle.shape()
         axes: list[Operand | list[int]] = []
@@ -158,7 +163,7 @@ class Expr(RunTimeValue):
                 axes.append(trace.operand(index))
         return self._part(axes)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self[key].fill(value)
 
     def __getattr__(self, name: str) -> Expr:
@@ -182,7 +187,7 @@ class Expr(RunTimeValue):
     __lshift__, __rlshift__ = _both_ways("<<")
     __rshift__, __rrshift__ = _both_ways(">>")
     __lt__, __le__, __gt__, __ge__ = _forward("<"), _forward("<="), _forward(">"), _forward(">=")
-    __eq__, __ne__ = _forward("=="), _forward("!=")
+    __eq__, __ne__ = _forward("=="), _forward("!=")  # type: ignore[assignment]
 
     def __neg__(self) -> Expr:
         return unary("-", self)
@@ -196,17 +201,17 @@ class Expr(RunTimeValue):
     def __invert__(self) -> Expr:
         return unary("~", self)
 
-    def __matmul__(self, other: Any) -> Expr:
+    def __matmul__(self, other: object) -> Expr:
         trace = current()
         return Expr(trace.session.matrix_product(self.handle, trace.operand(other)))
 
-    def __rmatmul__(self, other: Any) -> Expr:
+    def __rmatmul__(self, other: object) -> Expr:
         return current().lift(other) @ self
 
-    def cast(self, dtype: Any) -> Expr:
+    def cast(self, dtype: ScalarTypeLike) -> Expr:
         return Expr(current().session.cast(self.handle, scalar_type(dtype).code))
 
-    def fill(self, val: Any) -> None:
+    def fill(self, val: object) -> None:
         trace = current()
         trace.session.store(self.place, trace.operand(val, self))
 
@@ -249,26 +254,26 @@ class Expr(RunTimeValue):
         default, dtype = current().options.default_fp, self.dtype
         return +self if dtype.is_float and dtype.bits >= default.bits else self.cast(default)
 
-    def norm(self, eps: Any = 0) -> Expr:
+    def norm(self, eps: Numeric = 0) -> Expr:
         """The Euclidean length, with `eps` added under the root."""
         return unary("sqrt", _plus(self._real().norm_sqr(), eps))
 
-    def norm_inv(self, eps: Any = 0) -> Expr:
+    def norm_inv(self, eps: Numeric = 0) -> Expr:
         return unary("rsqrt", _plus(self._real().norm_sqr(), eps))
 
-    def normalized(self, eps: Any = 0) -> Expr:
+    def normalized(self, eps: Numeric = 0) -> Expr:
         """The vector divided by its length plus `eps`."""
         value = self._real()
         return binary("/", value, _plus(value.norm(), eps))
 
-    def dot(self, other: Any) -> Expr:
+    def dot(self, other: object) -> Expr:
         trace = current()
         return Expr(trace.session.dot(self.handle, trace.operand(other)))
 
-    def cross(self, other: Any) -> Expr:
+    def cross(self, other: object) -> Expr:
         trace = current()
         return Expr(trace.session.cross(self.handle, trace.operand(other)))
 
-    def outer_product(self, other: Any) -> Expr:
+    def outer_product(self, other: object) -> Expr:
         trace = current()
         return Expr(trace.session.outer_product(self.handle, trace.operand(other)))

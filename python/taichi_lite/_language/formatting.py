@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -27,10 +26,10 @@ class Text:
     def __init__(self, phrases: list[Phrase]) -> None:
         self.phrases = phrases
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: object) -> Text | str:
         return join([*self.phrases, *phrases_of(other)])
 
-    def __radd__(self, other: Any) -> Any:
+    def __radd__(self, other: object) -> Text | str:
         return join([*phrases_of(other), *self.phrases])
 
 
@@ -49,7 +48,7 @@ def _conversion(spec: str, value: Expr) -> str:
     return spec
 
 
-def _known_text(value: Any, spec: str) -> str | None:
+def _known_text(value: object, spec: str) -> str | None:
     """A Python number as Python formats it, or None if that is left to printf."""
     # Without a letter, Python reads a precision as significant digits and printf as decimals.
     if not isinstance(value, (int, float, np.number, np.bool_)) or re.search(r"\.\d+$", spec):
@@ -60,7 +59,7 @@ def _known_text(value: Any, spec: str) -> str | None:
         return None
 
 
-def phrases_of(value: Any, spec: str = "") -> Iterator[Phrase]:
+def phrases_of(value: object, spec: str = "") -> Iterator[Phrase]:
     if isinstance(value, Text):
         yield from value.phrases
     elif (text := _known_text(value, spec)) is not None:
@@ -85,10 +84,10 @@ def phrases_of(value: Any, spec: str = "") -> Iterator[Phrase]:
         yield format(value, spec), None
 
 
-def format_braces(pattern: str, /, *args: Any, **kwargs: Any) -> Text | str:
+def format_braces(pattern: str, /, *args: object, **kwargs: object) -> Text | str:
     """`pattern.format(...)`. As in Taichi, every argument must be used."""
     phrases: list[Phrase] = []
-    arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
+    arguments: dict[int | str, object] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     unused = set(arguments)
     automatic = 0
     for literal, field, spec, _ in string.Formatter().parse(pattern):
@@ -106,7 +105,7 @@ def format_braces(pattern: str, /, *args: Any, **kwargs: Any) -> Text | str:
     return join(phrases)
 
 
-def format_percent(pattern: str, values: Any) -> Text | str:
+def format_percent(pattern: str, values: object) -> Text | str:
     """`pattern % values`."""
     remaining = list(values) if isinstance(values, tuple) else [values]
     pieces = _PERCENT.split(pattern)
@@ -123,12 +122,12 @@ def format_percent(pattern: str, values: Any) -> Text | str:
     return join(phrases)
 
 
-def _as_printed(number: Any) -> Any:
+def _as_printed(number: object) -> Expr | int:
     """`print` shows a Python number as it shows a run-time one."""
     return int(number) if isinstance(number, (int, np.integer)) else current().lift(number)
 
 
-def print_in_kernel(*values: Any, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
+def print_in_kernel(*values: object, sep: str = " ", end: str = "\n", flush: bool = False) -> None:
     phrases: list[Phrase] = []
     for position, value in enumerate(map_numeric(_as_printed, values)):
         phrases += [(sep if position else "", None), *phrases_of(value)]

@@ -8,92 +8,99 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from taichi_lite._base import scope
-from taichi_lite._base.dtypes import f64, i32, i64, scalar_type
+from taichi_lite._base.dtypes import ScalarTypeLike, f64, i32, i64, scalar_type
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._base.number import constant, derived, evaluate, is_tracked
 from taichi_lite._language.buffers import element_address
-from taichi_lite._language.expr import Expr, binary, current, unary
+from taichi_lite._language.expr import Expr, Numeric, binary, current, unary
 from taichi_lite._language.variables import map_numeric, require_place
+from taichi_lite._storage.field import Field
+from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix, elementwise, holds_run_time_value
+from taichi_lite._values.matrix_type import MatrixType
+
+# The result of an elementwise function is of the same kind as its operand.
+_Kind = TypeVar("_Kind", Expr, Matrix, float)
 
 
-def _in_python(function: Callable[..., Any], *operands: Any) -> Any:
+def _in_python(function: Callable[..., Any], *operands: object) -> Any:
     # A kernel gives NaN and infinity silently, and so does this.
     with np.errstate(all="ignore"):
         return elementwise(function, *operands)
 
 
-def apply_unary(op: str, python: Callable[..., Any], x: Any) -> Any:
-    return unary(op, x) if holds_run_time_value(x) else _in_python(python, x)
+def apply_unary(op: str, python: Callable[..., Any], x: _Kind) -> _Kind:
+    result: _Kind = unary(op, x) if holds_run_time_value(x) else _in_python(python, x)  # type: ignore[assignment]
+    return result
 
 
-def _apply_binary(op: str, python: Callable[..., Any], x: Any, y: Any) -> Any:
+def _apply_binary(op: str, python: Callable[..., Any], x: Numeric, y: Numeric) -> Any:
     return binary(op, x, y) if holds_run_time_value((x, y)) else _in_python(python, x, y)
 
 
-def _real(op: str, python: Callable[..., Any], x: Any) -> Any:
+def _real(op: str, python: Callable[..., Any], x: _Kind) -> _Kind:
     return apply_unary(
         op, lambda e: evaluate(python, e if is_tracked(e) else np.asarray(e, np.float64)), x
     )
 
 
-def sqrt(x: Any) -> Any:
+def sqrt(x: _Kind) -> _Kind:
     return _real("sqrt", np.sqrt, x)
 
 
-def rsqrt(x: Any) -> Any:
+def rsqrt(x: _Kind) -> _Kind:
     """One over the square root."""
     return _real("rsqrt", lambda entries: evaluate(np.reciprocal, evaluate(np.sqrt, entries)), x)
 
 
-def exp(x: Any) -> Any:
+def exp(x: _Kind) -> _Kind:
     return _real("exp", np.exp, x)
 
 
-def log(x: Any) -> Any:
+def log(x: _Kind) -> _Kind:
     return _real("log", np.log, x)
 
 
-def log2(x: Any) -> Any:
+def log2(x: _Kind) -> _Kind:
     """The logarithm to base 2, which is exact at every power of two."""
     return _real("log2", np.log2, x)
 
 
-def sin(x: Any) -> Any:
+def sin(x: _Kind) -> _Kind:
     return _real("sin", np.sin, x)
 
 
-def cos(x: Any) -> Any:
+def cos(x: _Kind) -> _Kind:
     return _real("cos", np.cos, x)
 
 
-def tan(x: Any) -> Any:
+def tan(x: _Kind) -> _Kind:
     return _real("tan", np.tan, x)
 
 
-def asin(x: Any) -> Any:
+def asin(x: _Kind) -> _Kind:
     return _real("asin", np.arcsin, x)
 
 
-def acos(x: Any) -> Any:
+def acos(x: _Kind) -> _Kind:
     return _real("acos", np.arccos, x)
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: _Kind) -> _Kind:
     return _real("tanh", np.tanh, x)
 
 
-def atan2(x1: Any, x2: Any) -> Any:
+def atan2(x1: Numeric, x2: Numeric) -> Any:
     """The angle of the point whose y is `x1` and whose x is `x2`."""
     return _apply_binary("atan2", np.arctan2, x1, x2)
 
 
-def with_derivative(value: Any, stand_in: Any) -> Any:
+def with_derivative(value: Numeric, stand_in: Numeric) -> Any:
     """`value`, which is differentiated as if it were `stand_in`."""
 
     def python(entries: Any, other: Any) -> Any:
@@ -104,26 +111,26 @@ def with_derivative(value: Any, stand_in: Any) -> Any:
     return _apply_binary("with_derivative", python, value, stand_in)
 
 
-def abs(x: Any) -> Any:
+def abs(x: _Kind) -> _Kind:
     return apply_unary("abs", np.abs, x)
 
 
-def _rounded(op: str, python: Callable[..., Any], x: Any, dtype: Any) -> Any:
+def _rounded(op: str, python: Callable[..., Any], x: _Kind, dtype: ScalarTypeLike | None) -> _Kind:
     result = _real(op, lambda entries: python(constant(entries)), x)
     return result if dtype is None else cast(result, dtype)
 
 
-def floor(x: Any, dtype: Any = None) -> Any:
+def floor(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
     """Rounds down. The result stays a float unless `dtype` is given."""
     return _rounded("floor", np.floor, x, dtype)
 
 
-def ceil(x: Any, dtype: Any = None) -> Any:
+def ceil(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
     """Rounds up. The result stays a float unless `dtype` is given."""
     return _rounded("ceil", np.ceil, x, dtype)
 
 
-def round(x: Any, dtype: Any = None) -> Any:
+def round(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
     """Rounds to nearest: ties go away from zero at run time, and to even for a Python value."""
     return _rounded("round", np.round, x, dtype)
 
@@ -132,18 +139,18 @@ def pow(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
-def _extreme(op: str, python: Callable[..., Any], values: tuple[Any, ...]) -> Any:
+def _extreme(op: str, python: Callable[..., Any], values: tuple[Numeric, ...]) -> Any:
     if not values:
         raise TaichiTypeError(f"{op}() needs at least one argument")
     return functools.reduce(lambda x, y: _apply_binary(op, python, x, y), values)
 
 
-def min(*args: Any) -> Any:
+def min(*args: Numeric) -> Any:
     """The elementwise minimum. A number beats a NaN."""
     return _extreme("min", np.fmin, args)
 
 
-def max(*args: Any) -> Any:
+def max(*args: Numeric) -> Any:
     """The elementwise maximum. A number beats a NaN."""
     return _extreme("max", np.fmax, args)
 
@@ -153,17 +160,17 @@ def _truncating_division(x: Any, y: Any) -> Any:
     return evaluate(np.divide, x, y) if is_real else (x - np.fmod(x, y)) // y
 
 
-def raw_div(x1: Any, x2: Any) -> Any:
+def raw_div(x1: Numeric, x2: Numeric) -> Any:
     """Division as in C: integers round toward zero."""
     return _apply_binary("raw_div", _truncating_division, x1, x2)
 
 
-def raw_mod(x1: Any, x2: Any) -> Any:
+def raw_mod(x1: Numeric, x2: Numeric) -> Any:
     """The remainder as in C, which has the sign of `x1`."""
     return _apply_binary("raw_mod", np.fmod, x1, x2)
 
 
-def bit_shr(x1: Any, x2: Any) -> Any:
+def bit_shr(x1: Numeric, x2: Numeric) -> Any:
     """Shifts right, filling with zeros whatever the sign."""
     trace = scope.active_trace()
     if trace is not None:
@@ -179,7 +186,7 @@ def _where(cond: Any, x1: Any, x2: Any) -> Any:
     return np.where(constant(cond), x1, x2)
 
 
-def select(cond: Any, x1: Any, x2: Any) -> Any:
+def select(cond: Numeric, x1: Numeric, x2: Numeric) -> Any:
     """Elementwise `x1 if cond else x2`, where both are computed."""
     if not holds_run_time_value((cond, x1, x2)):
         return _in_python(_where, cond, x1, x2)
@@ -187,7 +194,7 @@ def select(cond: Any, x1: Any, x2: Any) -> Any:
     return Expr(trace.session.select([trace.operand(x) for x in (cond, x1, x2)]))
 
 
-def cast(obj: Any, dtype: Any) -> Any:
+def cast(obj: Any, dtype: ScalarTypeLike | MatrixType) -> Any:
     """Converts a scalar, vector or matrix. A float is truncated toward zero to give an integer."""
     dtype = scalar_type(getattr(dtype, "dtype", dtype))
     trace = scope.active_trace()
@@ -196,13 +203,13 @@ def cast(obj: Any, dtype: Any) -> Any:
     return Matrix(obj).cast(dtype) if isinstance(obj, (Matrix, list, tuple)) else dtype.convert(obj)
 
 
-def bit_cast(obj: Any, dtype: Any) -> Any:
+def bit_cast(obj: Numeric, dtype: ScalarTypeLike) -> Expr:
     """Reads the same bits as another type of the same width."""
     trace = scope.require_trace("ti.bit_cast")
     return Expr(trace.session.bit_cast(trace.operand(obj), scalar_type(dtype).code))
 
 
-def frexp(x: Any) -> Any:
+def frexp(x: Expr | float) -> tuple[Expr, Expr] | tuple[float, int]:
     """A fraction in [0.5, 1) and an i32 exponent, with `x == fraction * 2**exponent`.
 
     Zero, infinity and NaN come back unchanged, with the exponent 0.
@@ -224,10 +231,10 @@ def frexp(x: Any) -> Any:
     return select(special, x, fraction.cast(dtype)), cast(exponent, i32)
 
 
-def _filled(like: Any, number: int) -> Any:
+def _filled(like: object, number: int) -> Any:
     trace = scope.require_trace("ti.zero or ti.one")
 
-    def fill(leaf: Any) -> Expr:
+    def fill(leaf: object) -> Expr:
         value = trace.lift(leaf)
         shape = value.get_shape()
         return trace.assemble([number] * math.prod(shape), shape, value.dtype)
@@ -235,67 +242,67 @@ def _filled(like: Any, number: int) -> Any:
     return map_numeric(fill, like)
 
 
-def zero(x: Any) -> Any:
+def zero(x: object) -> Any:
     """Zeros of the type and shape of `x`."""
     return _filled(x, 0)
 
 
-def one(x: Any) -> Any:
+def one(x: object) -> Any:
     """Ones of the type and shape of `x`."""
     return _filled(x, 1)
 
 
-def _atomic(op: str, x: Any, y: Any) -> Any:
+def _atomic(op: str, x: Expr, y: Numeric) -> Expr:
     trace = scope.require_trace(f"ti.atomic_{op}")
     return Expr(trace.session.atomic(op, require_place(x).place, trace.operand(y, x)))
 
 
-def atomic_add(x: Any, y: Any) -> Any:
+def atomic_add(x: Expr, y: Numeric) -> Expr:
     """Adds `y`, cast to the type of `x`, to `x` in one step. Gives the old value."""
     return _atomic("add", x, y)
 
 
-def atomic_sub(x: Any, y: Any) -> Any:
+def atomic_sub(x: Expr, y: Numeric) -> Expr:
     """Subtracts `y` from `x` in one step. Gives the old value."""
     return _atomic("sub", x, y)
 
 
-def atomic_mul(x: Any, y: Any) -> Any:
+def atomic_mul(x: Expr, y: Numeric) -> Expr:
     """Multiplies `x` by `y` in one step. Gives the old value."""
     return _atomic("mul", x, y)
 
 
-def atomic_min(x: Any, y: Any) -> Any:
+def atomic_min(x: Expr, y: Numeric) -> Expr:
     """Lowers `x` to `y` in one step. A number beats a NaN, and -0.0 is below +0.0."""
     return _atomic("min", x, y)
 
 
-def atomic_max(x: Any, y: Any) -> Any:
+def atomic_max(x: Expr, y: Numeric) -> Expr:
     """Raises `x` to `y` in one step. A number beats a NaN, and +0.0 is above -0.0."""
     return _atomic("max", x, y)
 
 
-def atomic_and(x: Any, y: Any) -> Any:
+def atomic_and(x: Expr, y: Numeric) -> Expr:
     """`x &= y` in one step. Gives the old value."""
     return _atomic("and", x, y)
 
 
-def atomic_or(x: Any, y: Any) -> Any:
+def atomic_or(x: Expr, y: Numeric) -> Expr:
     """`x |= y` in one step. Gives the old value."""
     return _atomic("or", x, y)
 
 
-def atomic_xor(x: Any, y: Any) -> Any:
+def atomic_xor(x: Expr, y: Numeric) -> Expr:
     """`x ^= y` in one step. Gives the old value."""
     return _atomic("xor", x, y)
 
 
-def atomic_exchange(x: Any, y: Any) -> Any:
+def atomic_exchange(x: Expr, y: Numeric) -> Expr:
     """Replaces `x` with `y` in one step. Gives the old value."""
     return _atomic("exchange", x, y)
 
 
-def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
+def atomic_cas(x: Expr, expected: Numeric, desired: Numeric) -> Expr:
     """Replaces `x` with `desired` if it has the bits of `expected`. Gives the old value."""
     trace = scope.require_trace("ti.atomic_cas")
     place = require_place(x).place
@@ -303,25 +310,26 @@ def atomic_cas(x: Any, expected: Any, desired: Any) -> Any:
     return Expr(trace.session.compare_exchange(place, *operands))
 
 
-def get_addr(f: Any, indices: Any) -> Any:
+def get_addr(f: Field | SNode, indices: object) -> Expr:
     """The u64 address of a field's element, for looking at its layout."""
     trace = scope.require_trace("ti.get_addr")
     leaf = getattr(f, "snode", f)
-    if not getattr(leaf, "_is_leaf", False):
+    if not isinstance(leaf, SNode) or not leaf._is_leaf:
         raise TaichiTypeError(f"ti.get_addr takes a field or its snode, not {f!r}")
     return element_address(trace, leaf, indices)
 
 
-def random(dtype: Any = float) -> Any:
+def random(dtype: ScalarTypeLike = float) -> Expr:
     """A float in [0, 1), or an integer from its type's whole range."""
     return Expr(scope.require_trace("ti.random").session.random(scalar_type(dtype).code))
 
 
-def randn(dt: Any = None) -> Any:
+def randn(dt: ScalarTypeLike | None = None) -> Expr:
     """A float from the standard normal distribution."""
     dtype = scalar_type(float if dt is None else dt)
     if not dtype.is_float:
         raise TaichiTypeError(f"ti.randn needs a float type, not {dtype}")
     # Box and Muller's method. One minus a draw is never zero, so its logarithm is finite.
     radius = sqrt(-2 * log(1 - random(dtype)))
-    return radius * cos(dtype(math.tau) * random(dtype))
+    angle: Expr = dtype(math.tau) * random(dtype)
+    return radius * cos(angle)

@@ -18,7 +18,7 @@ from taichi_lite._storage.triplets import COLUMN_BITS, COUNTS, HEADER_LENGTH, SH
 class SparseBuilderValue(ArrayValue):
     __slots__ = ()
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         trace = current()
         parts = [trace.lift(part) for part in (key if isinstance(key, tuple) else (key,))]
         indices = [index for part in parts for index in (part if part.ndim == 1 else (part,))]
@@ -30,7 +30,7 @@ class SparseBuilderValue(ArrayValue):
     def shape(self) -> tuple[Expr, ...]:
         raise TaichiSyntaxError("a kernel cannot read the shape of a builder or loop over it")
 
-    def word(self, position: Any, which: int) -> Expr:
+    def word(self, position: Expr | int, which: int) -> Expr:
         word: Expr = super().__getitem__(position)[0, which]
         return word
 
@@ -53,7 +53,7 @@ class SparseBuilderEntry:
     def misuse() -> TaichiSyntaxError:
         return TaichiSyntaxError("an entry of a sparse matrix builder supports only += and -=")
 
-    def update(self, operator: ast.operator, value: Any) -> None:
+    def update(self, operator: ast.operator, value: object) -> None:
         if not isinstance(operator, (ast.Add, ast.Sub)):
             raise self.misuse()
         trace = current()

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from taichi_lite._base.dtypes import DataType, i32, i64, scalar_type, u64
+from taichi_lite._base import _core
+from taichi_lite._base.dtypes import DataType, ScalarTypeLike, i32, i64, scalar_type, u64
 from taichi_lite._base.errors import (
     SourceSpan,
     TaichiCompilationError,
@@ -20,8 +21,8 @@ from taichi_lite._base.errors import (
 )
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
-from taichi_lite._language.native import Operand, open_session
-from taichi_lite._storage.description import IndexSpace
+from taichi_lite._language.native import Operand
+from taichi_lite._storage.description import IndexSpace, KernelField
 from taichi_lite._values.matrix import Matrix
 
 # Statements, and rounds of compile-time loops, in one kernel.
@@ -36,7 +37,7 @@ _RUNS_IN_ORDER = (
 
 _Node = TypeVar("_Node", bound=Hashable)
 
-_warned: dict[str, dict[Any, Any]] = {}
+_warned: dict[str, dict[str | tuple[str, type[Warning], int], int]] = {}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def holds(dtype: DataType, value: int) -> bool:
 class Trace:
     def __init__(self, name: str, options: TraceOptions) -> None:
         self.options = options
-        self.session = open_session(
+        self.session = _core.Session(
             name,
             options.default_fp.code,
             options.default_ip.code,
@@ -65,11 +66,11 @@ class Trace:
         # Above zero where loops are serial for a reason that the frontend cannot see.
         self.serial_depth = 0
         self.calls: list[object] = []  # the functions being inlined, outermost first
-        self.memories: dict[int, tuple[int, Any]] = {}  # parameter and allocation, by its id
+        self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
         self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
         self.shadows: list[ArrayShadow] = []
-        self.fields: dict[int, tuple[Any, int, int | None]] = {}  # field, buffer and component
+        self.fields: dict[int, tuple[KernelField, int, int | None]] = {}  # with buffer, component
         self._steps = 0
         self._locations: dict[Hashable, int] = {}
         self._spans: dict[int, SourceSpan] = {}
@@ -92,7 +93,7 @@ class Trace:
             self._spans[location] = span
         self.session.set_location(location)
 
-    def finish(self, results: Sequence[Operand]) -> Any:
+    def finish(self, results: Sequence[Operand]) -> _core.TracedIR:
         """Gives the kernel's IR, and warns of what is doubtful in it."""
         doubts = self.session.warnings()
         kernel = self.session.finish(results)
@@ -133,20 +134,20 @@ class Trace:
             f"a value of type {kind.__name__} cannot be used in a kernel's arithmetic{hint}"
         )
 
-    def index(self, value: Any) -> Operand:
+    def index(self, value: object) -> Operand:
         """An index or a loop bound. A Python integer is as wide as it needs to be."""
         if isinstance(value, (int, np.integer)):
             narrow = -(2**31) <= value < 2**31
             return self.session.literal(int(value), (i32 if narrow else i64).code)
         return self.operand(value)
 
-    def lift(self, value: Any) -> Expr:
+    def lift(self, value: object) -> Expr:
         return value if type(value) is Expr else Expr(self.session.read(self.operand(value)))
 
-    def cast(self, value: Any, dtype: DataType) -> Expr:
+    def cast(self, value: object, dtype: DataType) -> Expr:
         return Expr(self.session.cast(self.operand(value, dtype), dtype.code))
 
-    def literal(self, value: Any, dtype: DataType) -> Expr:
+    def literal(self, value: object, dtype: DataType) -> Expr:
         """`ti.f64(0.1)`: a Python number takes the type directly, and anything else is cast."""
         if isinstance(value, (int, np.integer, np.bool_)):
             if dtype.is_float:
@@ -161,18 +162,20 @@ class Trace:
             raise TaichiSyntaxError(f"ti.{dtype}() takes a scalar; use ti.cast for {result!r}")
         return result
 
-    def assemble(self, parts: Sequence[Any], shape: Sequence[int], dtype: DataType | None) -> Expr:
+    def assemble(
+        self, parts: Sequence[object], shape: Sequence[int], dtype: DataType | None
+    ) -> Expr:
         """The entries of all the parts, laid out in one shape."""
         operands = [self.operand(part, dtype) for part in parts]
         return Expr(self.session.assemble(operands, shape, None if dtype is None else dtype.code))
 
-    def matrix(self, arr: Any, dt: Any = None) -> Expr:
+    def matrix(self, arr: object, dt: ScalarTypeLike | None = None) -> Expr:
         """`ti.Matrix(arr, dt)`."""
         dtype = None if dt is None else scalar_type(dt)
         return self._matrix(arr, dtype, dtype)
 
-    def _matrix(self, rows: Any, dtype: DataType | None, target: DataType | None) -> Expr:
-        parts: list[Any] = []
+    def _matrix(self, rows: object, dtype: DataType | None, target: DataType | None) -> Expr:
+        parts: list[object] = []
         shape = _gather(rows, parts)
         if len(shape) not in (1, 2):
             raise TaichiTypeError(f"a vector or matrix has 1 or 2 axes, not {len(shape)}")
@@ -182,7 +185,7 @@ class Trace:
         return Expr(self.session.assemble(operands, shape, None if dtype is None else dtype.code))
 
 
-def _gather(value: Any, parts: list[Any]) -> tuple[int, ...]:
+def _gather(value: object, parts: list[object]) -> tuple[int, ...]:
     """Appends the numbers and run-time values in nested sequences, and gives their shape."""
     if isinstance(value, (Matrix, np.ndarray)):
         if np.size(value) > MAX_ENTRIES:  # listing them could take all the memory there is

@@ -31,30 +31,30 @@ def map_numeric(function: Callable[[Any], Any], value: Any) -> Any:
     return value
 
 
-def snapshot(value: Any) -> Any:
+def snapshot(value: object) -> object:
     """Reads every place now, so that later stores do not change the value."""
     return map_numeric(lambda leaf: leaf.frozen() if type(leaf) is Expr else leaf, value)
 
 
-def reference(value: Any) -> Any:
+def reference(value: object) -> object:
     """Undoes `snapshot` for a scalar, vector, matrix or struct that is passed by reference."""
     if isinstance(value, Struct) and any(type(leaf) is Expr for leaf in leaves(value)):
         return map_numeric(reference, value)
     return Expr(value.place) if type(value) is Expr else value
 
 
-def copy_to_variables(trace: Trace, name: str, value: Any) -> Any:
+def copy_to_variables(trace: Trace, name: str, value: object) -> object:
     """New variables for the numbers in a value. Other objects stay compile-time references."""
     return map_numeric(lambda leaf: Expr(trace.session.declare(name, trace.operand(leaf))), value)
 
 
-def copy_to_parameters(trace: Trace, name: str, value: Any) -> Any:
+def copy_to_parameters(trace: Trace, name: str, value: object) -> object:
     """The same for a function's argument. A Python float keeps its digits for an f64 operand."""
     declare = trace.session.declare_parameter
     return map_numeric(lambda leaf: Expr(declare(name, trace.operand(leaf))), value)
 
 
-def require_place(target: Any) -> Expr:
+def require_place(target: object) -> Expr:
     if type(target) is not Expr:
         raise TaichiSyntaxError(
             f"this is a compile-time value of type {type(target).__name__} and cannot be changed "
@@ -63,14 +63,14 @@ def require_place(target: Any) -> Expr:
     return target
 
 
-def assign(target: Any, value: Any) -> None:
+def assign(target: object, value: object) -> None:
     if type(target) is Expr:
         target.fill(value)
     else:
         _assign_parts(target, snapshot(value))
 
 
-def _assign_parts(target: Any, value: Any) -> None:
+def _assign_parts(target: object, value: object) -> None:
     if isinstance(target, Struct):
         members = value._members if isinstance(value, Struct) else value
         if not isinstance(members, dict) or members.keys() != target._members.keys():
@@ -86,7 +86,7 @@ def _assign_parts(target: Any, value: Any) -> None:
         require_place(target).fill(value)
 
 
-def unpack(value: Any, count: int | None) -> list[Any]:
+def unpack(value: object, count: int | None) -> list[object]:
     if not isinstance(value, Iterable):
         raise TaichiSyntaxError(f"cannot unpack a value of type {type(value).__name__}")
     entries = list(value)
@@ -106,11 +106,11 @@ _HOLE = _Hole()
 class Packed:
     """A value split into operands, which can cross a branch, and the containers around them."""
 
-    def __init__(self, trace: Trace, value: Any) -> None:
+    def __init__(self, trace: Trace, value: object) -> None:
         self.operands: list[Operand] = []
         self._value = value
 
-        def take(leaf: Any) -> _Hole:
+        def take(leaf: object) -> _Hole:
             self.operands.append(trace.operand(leaf))
             return _HOLE
 
@@ -122,12 +122,12 @@ class Packed:
                 f"{what} must be alike, but are {other._value!r} and {self._value!r}"
             )
 
-    def rebuild(self, handles: Iterable[Handle]) -> Any:
+    def rebuild(self, handles: Iterable[Handle]) -> object:
         remaining = iter(handles)
         return map_numeric(lambda _: Expr(next(remaining)), self._value)
 
 
-def _outline(value: Any) -> Any:
+def _outline(value: object) -> object:
     """What two values must share to be merged at run time."""
     if isinstance(value, Struct):
         value = value._members

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from taichi_lite._base import dtypes
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.scope import require_python_scope
+from taichi_lite._runtime.archs import ArchChoice
 from taichi_lite._runtime.options import Options, read_options
 from taichi_lite._runtime.runtime import Runtime
 
@@ -40,10 +39,10 @@ def stale(what: str) -> TaichiRuntimeError:
 
 
 def init(
-    arch: Any = None,
+    arch: ArchChoice | None = None,
     default_fp: dtypes.DataType | None = None,
     default_ip: dtypes.DataType | None = None,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Starts a new runtime, and frees every field and ndarray of the last one.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 
 from taichi_lite._base.public import public
 
@@ -51,5 +52,8 @@ amdgpu = Arch.amdgpu
 vulkan = Arch.vulkan
 gles = Arch.gles
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
+
+# One backend, or several in order of preference.
+ArchChoice = Arch | Sequence[Arch]
 
 BY_NAME = {arch.name: [arch] for arch in Arch} | {"cpu": [cpu], "x86_64": [x64], "gpu": gpu}

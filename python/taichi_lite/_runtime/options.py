@@ -73,7 +73,7 @@ class Options:
     in_order: bool = False
 
 
-def _choices(name: str) -> Mapping[str, Any]:
+def _choices(name: str) -> Mapping[str, object]:
     if name == "arch":
         return archs.BY_NAME
     if name in _DEFAULT_TYPES:
@@ -81,7 +81,7 @@ def _choices(name: str) -> Mapping[str, Any]:
     return {"0": False, "1": True, "false": False, "true": True, "off": False, "on": True}
 
 
-def _parse_variable(name: str, text: str) -> Any:
+def _parse_variable(name: str, text: str) -> object:
     kind = type(getattr(Options, name))
     try:
         return kind(text) if kind in (int, str) else _choices(name)[text.lower()]
@@ -109,8 +109,8 @@ def _checked(name: str, value: Any) -> Any:
     raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
 
 
-def _choose_arch(wanted: Any, options: Options) -> Arch:
-    candidates = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
+def _choose_arch(wanted: object, options: Options) -> Arch:
+    candidates: list[Any] = list(wanted) if isinstance(wanted, (list, tuple)) else [wanted]
     if not candidates or not all(isinstance(arch, Arch) for arch in candidates):
         raise TypeError(f"arch must be a backend such as ti.cpu, or a list of them, not {wanted!r}")
     because = ""
@@ -136,7 +136,7 @@ def _launcher_rank() -> int | None:
     return next((int(rank) for rank in ranks if rank.isdecimal()), None)
 
 
-def read_options(arguments: Mapping[str, Any]) -> Options:
+def read_options(arguments: Mapping[str, object]) -> Options:
     """The options for these keyword arguments of `ti.init`. None stands for the default."""
     given = dict(arguments)
     for name in _WITHOUT_EFFECT.split():

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import enum
-from typing import Any
+from typing import overload
 
 from taichi_lite import _runtime
+from taichi_lite._base.dtypes import ScalarTypeLike
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
-from taichi_lite._storage.field import GridField, grid_field
-from taichi_lite._storage.grid import as_integers, require_floats, split_element_type
+from taichi_lite._storage.field import GridField, MatrixField, ScalarField, grid_field
+from taichi_lite._storage.grid import Integers, as_integers, require_floats, split_element_type
 from taichi_lite._storage.ndarray import declared_roles
 from taichi_lite._storage.scalar import Placed
 from taichi_lite._storage.snode import Container, TreeRoot, axes, place_shadows
 from taichi_lite._storage.struct_field import StructField
 from taichi_lite._storage.tree import Tree
-from taichi_lite._values.struct import StructType
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import StructType, ValueType
 
 
 @public("taichi_lite.Layout")
@@ -27,7 +29,7 @@ class Layout(enum.Enum):
     SOA = 1
 
 
-def _unplaced(element_type: Any, name: str) -> GridField | StructField:
+def _unplaced(element_type: ValueType, name: str) -> GridField | StructField:
     if isinstance(element_type, StructType):
         if not element_type.members:
             raise TaichiRuntimeError("a struct without members cannot be an element type")
@@ -58,7 +60,9 @@ def _parts(made: GridField | StructField, layout: Layout) -> list[Placed]:
     return list(made._scalars())
 
 
-def _place(parts: list[Placed], shape: tuple[int, ...], order: str | None, offset: Any) -> None:
+def _place(
+    parts: list[Placed], shape: tuple[int, ...], order: str | None, offset: Integers | None
+) -> None:
     rank = len(shape)
     # Each level is one node: all the axes together, or one axis at a time in the order asked for.
     levels = [list(range(rank))] if order is None else [[n] for n in _axis_order(order, rank)]
@@ -71,16 +75,49 @@ def _place(parts: list[Placed], shape: tuple[int, ...], order: str | None, offse
     tree.allocation()
 
 
+@overload
 def field(
-    dtype: Any,
-    shape: Any = None,
+    dtype: ScalarTypeLike,
+    shape: Integers | None = ...,
+    order: str | None = ...,
+    name: str = ...,
+    offset: Integers | None = ...,
+    needs_grad: bool | None = ...,
+    needs_dual: bool | None = ...,
+    layout: Layout = ...,
+) -> ScalarField: ...
+@overload
+def field(
+    dtype: MatrixType,
+    shape: Integers | None = ...,
+    order: str | None = ...,
+    name: str = ...,
+    offset: Integers | None = ...,
+    needs_grad: bool | None = ...,
+    needs_dual: bool | None = ...,
+    layout: Layout = ...,
+) -> MatrixField: ...
+@overload
+def field(
+    dtype: StructType,
+    shape: Integers | None = ...,
+    order: str | None = ...,
+    name: str = ...,
+    offset: Integers | None = ...,
+    needs_grad: bool | None = ...,
+    needs_dual: bool | None = ...,
+    layout: Layout = ...,
+) -> StructField: ...
+def field(
+    dtype: ValueType,
+    shape: Integers | None = None,
     order: str | None = None,
     name: str = "",
-    offset: Any = None,
+    offset: Integers | None = None,
     needs_grad: bool | None = None,
     needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
-) -> Any:
+) -> GridField | StructField:
     """A zeroed grid of scalars, vectors, matrices or structs.
 
     `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._storage.scalar import Scalar
+from taichi_lite._values.struct import StructType
+
+Levels = tuple[tuple[int, int, int, int], ...]  # of each: axis, divisor, extent, stride in bytes
 
 
 class Component(NamedTuple):
     """Where one scalar of a field's elements lies. It mirrors the C++ `Placement`."""
 
-    allocation: Any  # opaque; the same object for all that share the memory
+    allocation: _core.Allocation  # the same object for all that share the memory
     allocation_bytes: int
     offset: int
-    levels: tuple[tuple[int, int, int, int], ...]  # axis, divisor, extent, stride in bytes
+    levels: Levels
 
 
 class FieldStorage(NamedTuple):
@@ -57,7 +62,7 @@ class KernelField(IndexSpace):
         """
         raise NotImplementedError
 
-    def _whole_scalars(self) -> tuple[Any, ...]:
+    def _whole_scalars(self) -> tuple[Scalar, ...]:
         """The `Scalar` of each component of the whole field, if it can have derivatives."""
         return ()
 
@@ -71,7 +76,7 @@ class KernelStructField(IndexSpace):
 
     __slots__ = ()
 
-    def _struct_members(self) -> tuple[Any, Mapping[str, KernelField | KernelStructField]]:
+    def _struct_members(self) -> tuple[StructType, Mapping[str, KernelField | KernelStructField]]:
         """The `StructType`, and a field for each of its members."""
         raise NotImplementedError
 

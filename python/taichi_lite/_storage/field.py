@@ -6,9 +6,9 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from taichi_lite._base import _core, scope
 from taichi_lite._base.dtypes import DataType
@@ -18,7 +18,11 @@ from taichi_lite._interop import pytorch
 from taichi_lite._storage.description import FieldStorage, KernelField
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.scalar import Placed, Scalar
-from taichi_lite._storage.snode import SNode
+from taichi_lite._storage.snode import Container, SNode
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch import device as Device
 
 
 class Field(Placed):
@@ -34,7 +38,7 @@ class Field(Placed):
         """The field that forward mode keeps derivatives in, or None for integers."""
         return self._make_shadow("dual")
 
-    def _make_shadow(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> Field | None:
         raise NotImplementedError
 
     def _leaf(self) -> SNode:
@@ -51,10 +55,10 @@ class Field(Placed):
     def snode(self) -> SNode:
         return self._leaf()
 
-    def parent(self, n: int = 1) -> Any:
+    def parent(self, n: int = 1) -> Container | None:
         return self.snode.parent(n)
 
-    def __deepcopy__(self, memo: object) -> Any:
+    def __deepcopy__(self, memo: object) -> NoReturn:
         raise TypeError("a field cannot be copied; make another and use its copy_from()")
 
 
@@ -111,7 +115,7 @@ class GridField(Field, Grid, KernelField):
     def _whole_scalars(self) -> tuple[Scalar, ...]:
         return tuple(self._components)
 
-    def _make_shadow(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> GridField | None:
         scalars = [shadow for scalar in self._components if (shadow := scalar.shadow(role))]
         if not scalars:
             return None
@@ -155,7 +159,7 @@ class ScalarField(GridField):
 class _ComponentField(ScalarField):
     """One component of a vector or matrix field, in the same memory."""
 
-    def __init__(self, whole: MatrixField, component: int) -> None:
+    def __init__(self, whole: GridField, component: int) -> None:
         super().__init__(whole.dtype, whole._name)
         # A field on the same scalars. Holding the whole would make a cycle, and delay freeing.
         self._whole = GridField(whole.dtype, whole._element_shape, whole._name)
@@ -169,7 +173,7 @@ class _ComponentField(ScalarField):
     def _whole_scalars(self) -> tuple[Scalar, ...]:
         return self._whole._whole_scalars()
 
-    def _make_shadow(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> GridField | None:
         whole = self._whole._make_shadow(role)
         return None if whole is None else _ComponentField(whole, self._component)
 
@@ -194,12 +198,14 @@ class MatrixField(GridField):
             self._component_fields[component] = _ComponentField(self, component)
         return self._component_fields[component]
 
-    def to_numpy(self, keep_dims: bool = False, dtype: Any = None) -> NDArray[Any]:  # type: ignore[override]
+    def to_numpy(  # type: ignore[override]
+        self, keep_dims: bool = False, dtype: DataType | DTypeLike | None = None
+    ) -> NDArray[Any]:
         """A copy, with the element's axes last. One column has no axis, unless `keep_dims`."""
         element = (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
         return super().to_numpy(dtype).reshape(self.shape + element)
 
-    def to_torch(self, device: Any = None, keep_dims: bool = False) -> Any:
+    def to_torch(self, device: Device | str | None = None, keep_dims: bool = False) -> Tensor:
         return pytorch.to_tensor(self.to_numpy(keep_dims), self.dtype, device)
 
     def __repr__(self) -> str:

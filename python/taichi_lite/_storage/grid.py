@@ -6,11 +6,12 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Callable
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.dtypes import DataType
@@ -21,6 +22,21 @@ from taichi_lite._interop.exports import Exporter
 from taichi_lite._values.linked_matrix import linked_matrix
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch import device as Device
+
+
+# A shape, an offset or the indices of an element. One integer serves for one axis.
+Integers: TypeAlias = "SupportsIndex | Sequence[SupportsIndex] | Matrix | NDArray[Any]"
+
+
+# The fields and ndarrays whose memory has ever been shared, by their ids.
+exported: weakref.WeakValueDictionary[int, Grid] = weakref.WeakValueDictionary()
+
+
+_Result = TypeVar("_Result")
 
 
 def as_integers(given: Any, what: str) -> tuple[int, ...]:
@@ -35,7 +51,7 @@ def as_integers(given: Any, what: str) -> tuple[int, ...]:
     return integers
 
 
-def split_element_type(element_type: Any) -> tuple[DataType, tuple[int, ...]]:
+def split_element_type(element_type: object) -> tuple[DataType, tuple[int, ...]]:
     """The scalar type and the shape of a scalar, vector or matrix type."""
     if dtypes.is_scalar_type(element_type):
         return dtypes.scalar_type(element_type), ()
@@ -68,7 +84,7 @@ def watchers() -> list[Any]:
     return [watcher for thread, watcher in _core.watchers.copy().items() if thread != own]
 
 
-def _unrecorded(function: Callable[..., Any], *args: Any) -> Any:
+def _unrecorded(function: Callable[..., _Result], *args: object) -> _Result:
     """Calls it with no recorder, so that a recorder does not hear of its own reads and writes."""
     recorder = _core.exchange_interceptor(None)
     try:
@@ -108,7 +124,7 @@ class Grid(Exporter):
             )
         return list(entries.flat)
 
-    def _read_numbers(self, indices: tuple[int, ...]) -> list[Any]:
+    def _read_numbers(self, indices: tuple[int, ...]) -> list[float]:
         """Each component of an element."""
         view = self._host_view()
         numbers = [view.read(indices, k) for k in range(math.prod(self._element_shape))]
@@ -120,7 +136,7 @@ class Grid(Exporter):
         return list(_unrecorded(recorder.python_scope.read_element, self, indices, numbers))
 
     def _write_recorded(
-        self, recorder: Any, indices: tuple[int, ...], component: int | None, numbers: list[Any]
+        self, recorder: Any, indices: tuple[int, ...], component: int | None, numbers: list[float]
     ) -> None:
         """Writes the whole element, or one number to `component`."""
         view = self._host_view()
@@ -134,7 +150,7 @@ class Grid(Exporter):
             view.write(indices, k, number)
         recorder.note_element_write(self, indices, component)
 
-    def _write_component(self, indices: tuple[int, ...], component: int, number: Any) -> None:
+    def _write_component(self, indices: tuple[int, ...], component: int, number: float) -> None:
         for watcher in watchers():
             watcher.before_write(self, indices)
         if (recorder := _core.interceptor()) is None:
@@ -172,10 +188,15 @@ class Grid(Exporter):
             if recorder.python_scope is not None:
                 _unrecorded(recorder.python_scope.read_array, self, values)
 
-    def _copy_in(self, stored: NDArray[Any], given: Any) -> None:
+    def _note_export(self) -> None:
+        exported[id(self)] = self
+        if (recorder := _core.interceptor()) is not None:
+            recorder.note_export(self)
+
+    def _copy_in(self, stored: NDArray[Any], given: object) -> None:
         self._overwrite(functools.partial(self._host_view().copy_from_host, stored), "load", given)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Integers | None) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
         if _core.watchers:
             for watcher in watchers():
@@ -197,7 +218,7 @@ class Grid(Exporter):
             functools.partial(self._write_component, indices),
         )
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Integers | None, value: object) -> None:
         try:
             if _core.watchers:
                 for watcher in watchers():
@@ -213,19 +234,19 @@ class Grid(Exporter):
         except TaichiIndexError as error:
             raise HostIndexError(*error.args) from None
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError(
             "only a kernel can loop over a field or an ndarray; in Python, use to_numpy()"
         )
 
-    def fill(self, val: Any) -> None:
+    def fill(self, val: object) -> None:
         """Sets every element to a number, a vector or a matrix."""
         view, numbers = self._host_view(), self._element(val)
         for number in numbers:
             _core.check_range(number, self.dtype.code)
         self._overwrite(functools.partial(view.fill, numbers), "fill", numbers)
 
-    def to_numpy(self, dtype: Any = None) -> NDArray[Any]:
+    def to_numpy(self, dtype: DataType | DTypeLike | None = None) -> NDArray[Any]:
         """A copy, with the element's axes last. Values of type bf16 come as float32."""
         view = self._host_view()
         stored = host_arrays.empty_stored(self.shape + self._element_shape, self.dtype)
@@ -239,22 +260,24 @@ class Grid(Exporter):
         self._note_array(values)
         return values
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         self._note_array(None)
         return super().__array__(dtype, copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: Any) -> object:
         self._note_array(None)
         return super().__dlpack__(**options)
 
     def _copy_to_numpy(self) -> NDArray[Any]:
         return Grid.to_numpy(self)
 
-    def _prepare(self, arr: Any) -> NDArray[Any]:
+    def _prepare(self, arr: ArrayLike) -> NDArray[Any]:
         """Checks and casts what `from_numpy` is given, and changes nothing."""
         host_arrays.refuse_masked(arr, "the array")
-        is_exact = isinstance(arr, list) and not self.dtype.is_float
-        values = host_arrays.exact_array(arr) if is_exact else np.asarray(arr)
+        if isinstance(arr, list) and not self.dtype.is_float:
+            values = host_arrays.exact_array(arr)
+        else:
+            values = np.asarray(arr)
         rank = len(self.shape)
         if values.shape[:rank] != self.shape or not _same_but_for_unit_axes(
             values.shape[rank:], self._element_shape
@@ -263,20 +286,20 @@ class Grid(Exporter):
             raise ValueError(f"expected an array of shape {expected}, got {values.shape}")
         return host_arrays.to_stored(values, self.dtype)
 
-    def from_numpy(self, arr: Any) -> None:
+    def from_numpy(self, arr: ArrayLike) -> None:
         """Copies in an array of the same shape, with the element's axes last.
 
         Floats are rounded, or truncated to integers. A value that is out of range raises.
         """
         self._copy_in(self._prepare(arr), arr)
 
-    def to_torch(self, device: Any = None) -> Any:
+    def to_torch(self, device: Device | str | None = None) -> Tensor:
         return pytorch.to_tensor(self.to_numpy(), self.dtype, device)
 
-    def from_torch(self, arr: Any) -> None:
+    def from_torch(self, arr: Tensor) -> None:
         self.from_numpy(pytorch.to_array(arr))
 
-    def _check_source(self, other: Any) -> None:
+    def _check_source(self, other: object) -> None:
         if not isinstance(other, Grid):
             raise TypeError(f"copy_from() needs a field or an ndarray, not {type(other).__name__}")
         if (other.shape, other._element_shape) != (self.shape, self._element_shape):
@@ -285,7 +308,7 @@ class Grid(Exporter):
                 f"to shape {self.shape} with elements of shape {self._element_shape}"
             )
 
-    def _prepare_copy(self, other: Any) -> NDArray[Any] | None:
+    def _prepare_copy(self, other: Grid) -> NDArray[Any] | None:
         """Checks what `copy_from` is given, and casts it if it has another dtype."""
         self._check_source(other)
         return None if other.dtype is self.dtype else self._prepare(_unrecorded(other.to_numpy))
@@ -297,6 +320,6 @@ class Grid(Exporter):
         elif other is not self:
             self._overwrite(functools.partial(view.copy_from, other._host_view()), "copy", other)
 
-    def copy_from(self, other: Any) -> None:
+    def copy_from(self, other: Grid) -> None:
         """Copies a field or an ndarray of the same shape, converting it as `from_numpy` does."""
         self._finish_copy(other, self._prepare_copy(other))

@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
-from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.dtypes import DataType, ScalarTypeLike
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.scope import require_python_scope
-from taichi_lite._storage.grid import Grid, as_integers, require_floats, split_element_type
-from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._storage.grid import (
+    Grid,
+    Integers,
+    as_integers,
+    require_floats,
+    split_element_type,
+)
+from taichi_lite._values.matrix_type import ElementType, MatrixType
 
 
 class _TensorType(NamedTuple):
@@ -33,7 +39,7 @@ class Ndarray(Grid):
     dual: Ndarray | None = None
     _constant_in: frozenset[str] = frozenset()  # see `declared_roles`
 
-    def __init__(self, element_type: Any, shape: Any) -> None:
+    def __init__(self, element_type: ElementType, shape: Integers) -> None:
         require_python_scope("ti.ndarray()")
         runtime = _runtime.current()
         self.dtype, self._element_shape = split_element_type(element_type)
@@ -58,10 +64,10 @@ class Ndarray(Grid):
         return self._element_shape
 
     @property
-    def element_type(self) -> Any:
+    def element_type(self) -> _TensorType | DataType:
         return _TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
 
-    def _declared_type(self) -> Any:
+    def _declared_type(self) -> MatrixType | DataType:
         return MatrixType(self._element_shape, self.dtype) if self._element_shape else self.dtype
 
     def _host_view(self) -> _core.FieldView:
@@ -98,18 +104,18 @@ class Ndarray(Grid):
 
 
 class ScalarNdarray(Ndarray):
-    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+    def __init__(self, dtype: ScalarTypeLike, arr_shape: Integers) -> None:
         super().__init__(dtype, arr_shape)
 
 
 class VectorNdarray(Ndarray):
-    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+    def __init__(self, n: int, dtype: ScalarTypeLike, shape: Integers) -> None:
         super().__init__(MatrixType((n,), dtype), shape)
         self.n = n
 
 
 class MatrixNdarray(Ndarray):
-    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+    def __init__(self, n: int, m: int, dtype: ScalarTypeLike, shape: Integers) -> None:
         super().__init__(MatrixType((n, m), dtype), shape)
         self.n, self.m = n, m
 
@@ -137,7 +143,10 @@ def declared_roles(
 
 
 def ndarray(
-    dtype: Any, shape: Any, needs_grad: bool | None = None, needs_dual: bool | None = None
+    dtype: ElementType,
+    shape: Integers,
+    needs_grad: bool | None = None,
+    needs_dual: bool | None = None,
 ) -> Ndarray:
     """A zeroed array of scalars, vectors or matrices, with another as its `.grad` or `.dual`."""
     roles, constant_in = declared_roles(needs_grad, needs_dual)
@@ -154,7 +163,7 @@ def zeros_like(grid: Grid) -> Ndarray:
     return _plain_ndarray(element, grid.shape)
 
 
-def _plain_ndarray(dtype: Any, shape: Any) -> Ndarray:
+def _plain_ndarray(dtype: ElementType, shape: Integers) -> Ndarray:
     if not isinstance(dtype, MatrixType):
         return ScalarNdarray(dtype, shape)
     if dtype.ndim == 1:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import Component, IndexSpace
-from taichi_lite._storage.grid import as_integers
+from taichi_lite._storage.grid import Integers, as_integers
 from taichi_lite._storage.scalar import Placed, Scalar
 from taichi_lite._storage.tree import Tree, live_trees
 
@@ -49,7 +49,7 @@ def place_shadows(scalars: Iterable[Scalar], role: str) -> None:
             _copy_of(leaf._parent, leaf._tree, copies).place(shadow, offset=leaf._origin)
 
 
-def _scalars_to_place(fields: Sequence[Any]) -> Iterator[Scalar]:
+def _scalars_to_place(fields: Sequence[object]) -> Iterator[Scalar]:
     for field in fields:
         if isinstance(field, (list, tuple)):
             yield from _scalars_to_place(field)
@@ -66,7 +66,7 @@ class Container:
         """The tree and the node that a new child goes under."""
         raise NotImplementedError
 
-    def dense(self, axes: Sequence[Axis], dimensions: Any) -> SNode:
+    def dense(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
         """Adds a grid along these axes. One number serves as the extent of each."""
         if not isinstance(axes, (list, tuple)) or not all(isinstance(a, Axis) for a in axes):
             raise TypeError(f"dense() takes axes such as ti.i or ti.ij, not {axes!r}")
@@ -83,7 +83,7 @@ class Container:
         node._axes = pairs
         return node
 
-    def place(self, *args: Any, offset: Any = None) -> Any:
+    def place(self, *args: Placed | Sequence[Placed], offset: Integers | None = None) -> Container:
         """Stores one element of each field, side by side, in every cell of this node.
 
         `offset` is the first index on each axis.
@@ -106,16 +106,16 @@ class Container:
             self._origin = origin  # a loop over this node yields the indices of its fields
         return self
 
-    def pointer(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def pointer(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("pointer(): sparse SNodes are not supported")
 
-    def bitmasked(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def bitmasked(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("bitmasked(): sparse SNodes are not supported")
 
-    def dynamic(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def dynamic(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("dynamic(): sparse SNodes are not supported")
 
-    def quant_array(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def quant_array(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("quant_array(): quantised types are not supported")
 
     def _scalars_below(self) -> list[Scalar]:
@@ -169,7 +169,7 @@ class SNode(Container, IndexSpace):
         offset, levels = self._tree.layout.placement(self._number)
         return Component(allocation, allocation.bytes, offset, tuple(levels))
 
-    def parent(self, n: int = 1) -> Any:
+    def parent(self, n: int = 1) -> Container | None:
         """The node `n` levels up, or None above the root."""
         if n <= 0:
             return self
@@ -203,7 +203,7 @@ class _Root(Container):
     def _scalars_below(self) -> list[Scalar]:
         return [scalar for tree in live_trees() for scalar in tree.scalars.members()]
 
-    def parent(self, n: int = 1) -> Any:
+    def parent(self, n: int = 1) -> Container | None:
         return self if n <= 0 else None
 
     def __repr__(self) -> str:

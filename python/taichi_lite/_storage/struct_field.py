@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base import _core
 from taichi_lite._interop import pytorch
 from taichi_lite._storage.description import KernelStructField
 from taichi_lite._storage.field import Field, GridField
+from taichi_lite._storage.grid import Integers
 from taichi_lite._storage.scalar import Scalar
 from taichi_lite._values.struct import Struct, StructType, leaves, struct_of
+
+if TYPE_CHECKING:
+    from torch import device as Device
 
 
 class _Element(MutableMapping[str, Any]):
     """The members of one element, read and written in place."""
 
-    def __init__(self, fields: Mapping[str, Any], indices: list[int]) -> None:
+    def __init__(self, fields: Mapping[str, GridField | StructField], indices: list[int]) -> None:
         self._fields = fields
         self._indices = indices
 
     def __getitem__(self, name: str) -> Any:
         return self._fields[name][self._indices]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self._fields[name][self._indices] = value
 
     def __delitem__(self, name: str) -> None:
@@ -51,10 +55,10 @@ class StructField(Field, KernelStructField):
     def keys(self) -> list[str]:
         return list(self.field_dict)
 
-    def get_member_field(self, key: str) -> Any:
+    def get_member_field(self, key: str) -> GridField | StructField:
         return self.field_dict[key]
 
-    def _struct_members(self) -> tuple[Any, Mapping[str, GridField | StructField]]:
+    def _struct_members(self) -> tuple[StructType, Mapping[str, GridField | StructField]]:
         return self._type, self.field_dict
 
     def _grids(self) -> Iterator[GridField]:
@@ -65,7 +69,7 @@ class StructField(Field, KernelStructField):
         for grid in self._grids():
             yield from grid._scalars()
 
-    def _make_shadow(self, role: str) -> Any:
+    def _make_shadow(self, role: str) -> StructField | None:
         """A field of structs with the members that are not integers."""
         shadows = {name: getattr(member, role) for name, member in self.field_dict.items()}
         members = {name: shadow for name, shadow in shadows.items() if shadow is not None}
@@ -79,7 +83,7 @@ class StructField(Field, KernelStructField):
             self._type if types == self._type.members else StructType(types), members
         )
 
-    def _pair(self, given: Any) -> list[tuple[GridField, Any]]:
+    def _pair(self, given: object) -> list[tuple[GridField, Any]]:
         """Each scalar, vector or matrix field below this one, with its part of `given`."""
         if isinstance(given, StructField):
             given = given.field_dict
@@ -95,28 +99,28 @@ class StructField(Field, KernelStructField):
                 pairs.append((member, given[name]))
         return pairs
 
-    def _map(self, function: Callable[[GridField], Any]) -> dict[str, Any]:
+    def _map(self, function: Callable[[GridField], object]) -> dict[str, Any]:
         return {
             name: member._map(function) if isinstance(member, StructField) else function(member)
             for name, member in self.field_dict.items()
         }
 
-    def _locate(self, key: Any) -> list[int]:
+    def _locate(self, key: Integers | None) -> list[int]:
         return next(self._grids())._host_view().locate(key)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Integers | None) -> Struct:
         """A struct that reads and writes the element in place."""
         return struct_of(_Element(self.field_dict, self._locate(key)), self._type)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Integers | None, value: object) -> None:
         indices = self._locate(key)
         for grid, leaf in zip(self._grids(), leaves(self._type.cast(value)), strict=True):
             grid[indices] = leaf
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return iter(next(self._grids()))
 
-    def fill(self, val: Any) -> None:
+    def fill(self, val: object) -> None:
         """Sets every element to a struct, or every scalar to a number."""
         if isinstance(val, (Struct, Mapping)):
             for grid, leaf in zip(self._grids(), leaves(self._type.cast(val)), strict=True):
@@ -132,7 +136,7 @@ class StructField(Field, KernelStructField):
         """A dict with an array for each member, or another dict for a nested struct."""
         return self._map(lambda grid: grid.to_numpy())
 
-    def to_torch(self, device: Any = None) -> dict[str, Any]:
+    def to_torch(self, device: Device | str | None = None) -> dict[str, Any]:
         return self._map(lambda grid: grid.to_torch(device))
 
     def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
@@ -140,10 +144,10 @@ class StructField(Field, KernelStructField):
         for grid, stored, given in [(grid, grid._prepare(given), given) for grid, given in pairs]:
             grid._copy_in(stored, given)
 
-    def from_numpy(self, array_dict: Mapping[str, Any]) -> None:
+    def from_numpy(self, array_dict: Mapping[str, object]) -> None:
         self._load(self._pair(array_dict))
 
-    def from_torch(self, array_dict: Mapping[str, Any]) -> None:
+    def from_torch(self, array_dict: Mapping[str, object]) -> None:
         self._load([(grid, pytorch.to_array(tensor)) for grid, tensor in self._pair(array_dict)])
 
     def copy_from(self, other: StructField) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from taichi_lite._language import ops
@@ -34,19 +34,19 @@ def _extreme(python: Callable[..., Any], ours: Callable[..., Any]) -> Callable[.
     return choose
 
 
-def _any(values: Any) -> Any:
+def _any(values: Expr | Matrix | Iterable[object]) -> Expr | bool:
     if isinstance(values, Matrix) or holds_run_time_value(values):
         return current().lift(values).any()
     return any(values)
 
 
-def _all(values: Any) -> Any:
+def _all(values: Expr | Matrix | Iterable[object]) -> Expr | bool:
     if isinstance(values, Matrix) or holds_run_time_value(values):
         return current().lift(values).all()
     return all(values)
 
 
-def _range(*bounds: Any) -> Any:
+def _range(*bounds: Any) -> range | RunTimeRange:
     if 1 <= len(bounds) <= 3 and any(isinstance(bound, (Expr, float)) for bound in bounds):
         return RunTimeRange(*bounds)
     return range(*bounds)

@@ -6,7 +6,7 @@ import inspect
 import typing
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
@@ -29,15 +29,17 @@ from taichi_lite._values.struct import Struct
 
 MAX_CALL_DEPTH = 128
 
+_Result = TypeVar("_Result")
 
-def tuple_members(annotation: Any) -> tuple[Any, ...] | None:
+
+def tuple_members(annotation: object) -> tuple[object, ...] | None:
     """The types in `tuple[...]` or in a tuple of types; None for any other annotation."""
     if typing.get_origin(annotation) is tuple:
         return typing.get_args(annotation)
     return tuple(annotation) if isinstance(annotation, (tuple, list)) else None
 
 
-def _cast_scalars(trace: Trace, annotation: Any, value: Any) -> Any:
+def _cast_scalars(trace: Trace, annotation: object, value: object) -> object:
     """As in Taichi, only scalar annotations of a function convert; the others describe."""
     if is_scalar_type(annotation):
         return trace.cast(value, scalar_type(annotation))
@@ -48,7 +50,7 @@ def _cast_scalars(trace: Trace, annotation: Any, value: Any) -> Any:
     return tuple(_cast_scalars(trace, *pair) for pair in zip(members, values, strict=True))
 
 
-def _check_array(annotation: NdarrayType, value: Any, name: str) -> None:
+def _check_array(annotation: NdarrayType, value: object, name: str) -> None:
     if not isinstance(value, ArrayValue):
         raise TaichiSyntaxError(f"argument '{name}' must be an array argument, not {value!r}")
     array, wanted = value.argument, annotation.dtype
@@ -60,7 +62,7 @@ def _check_array(annotation: NdarrayType, value: Any, name: str) -> None:
         raise TaichiTypeError(f"argument '{name}' must be {annotation}, not {value!r}")
 
 
-def run_body(walker: Walker, finish: Callable[[bool], Any]) -> Any:
+def run_body(walker: Walker, finish: Callable[[bool], _Result]) -> _Result:
     """Traces the function, then gives `finish(whether every path returned)`."""
     tree = walker.source.tree
     try:
@@ -71,19 +73,19 @@ def run_body(walker: Walker, finish: Callable[[bool], Any]) -> Any:
 
 
 class _Call(Walker):
-    def __init__(self, trace: Trace, function: Callable[..., Any], returns: Any) -> None:
+    def __init__(self, trace: Trace, function: Callable[..., Any], returns: object) -> None:
         super().__init__(trace, function)
         self._returns = returns
         self._scoped = self.source.returns_early
         self._first_return: Packed | None = None
-        self._result: Any = None
+        self._result: object = None
 
-    def run(self) -> Any:
+    def run(self) -> object:
         if self._scoped:
             self.session.begin_function()
         return run_body(self, self._finish)
 
-    def leave_function(self, value: Any) -> None:
+    def leave_function(self, value: object) -> None:
         if value is not None:
             value = snapshot(_cast_scalars(self.trace, self._returns, value))
         self._result = value
@@ -95,7 +97,7 @@ class _Call(Walker):
         elif self.run_time_depth:
             raise TaichiSyntaxError("only ti.static may be named 'static' around a return")
 
-    def _finish(self, always_returns: bool) -> Any:
+    def _finish(self, always_returns: bool) -> object:
         if self._result is None and self._returns is not None:
             raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
         if self._result is not None and not always_returns:
@@ -119,11 +121,11 @@ class InlineFunction:
         return inspect.signature(self._function)
 
     @cached_property
-    def _annotations(self) -> dict[str, Any]:
+    def _annotations(self) -> dict[str, object]:
         scope = free_variables(self._function)
         return inspect.get_annotations(self._function, locals=scope, eval_str=True)
 
-    def _argument(self, trace: Trace, name: str, value: Any) -> Any:
+    def _argument(self, trace: Trace, name: str, value: object) -> object:
         annotation = self._annotations.get(name)
         if is_template(annotation) or (annotation is None and name == self._source.receiver):
             return reference(value)
@@ -138,7 +140,7 @@ class InlineFunction:
                 raise TaichiSyntaxError(f"argument '{name}' must be {annotation}, not {value!r}")
         return copy_to_parameters(trace, name, _cast_scalars(trace, annotation, value))
 
-    def call(self, trace: Trace, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         name = self._source.name
         if self._real and self._source in trace.calls:
             raise TaichiSyntaxError(f"recursion of the @ti.real_func '{name}' is not supported")

@@ -80,7 +80,7 @@ def unsupported(node: ast.AST) -> TaichiSyntaxError:
     )
 
 
-def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: Any) -> None:
+def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: object) -> None:
     value = snapshot(val)
     if isinstance(field, KernelStructField):
         value = field._struct_members()[0].cast(value)
@@ -98,7 +98,7 @@ class Evaluator:
         self.trace = trace
         self.session = trace.session
         self.source = source_of(function)
-        self.blocks: list[dict[str, Any]] = [{}]  # the innermost is last
+        self.blocks: list[dict[str, object]] = [{}]  # the innermost is last
         self.culprit: ast.expr | ast.stmt | None = None  # the innermost node that has raised
         self._outer = (free_variables(function), function.__globals__, vars(builtins))
         self._static_depth = 0
@@ -120,12 +120,12 @@ class Evaluator:
             value.owner.frozen = value
         return value
 
-    def evaluate_header(self, node: ast.expr) -> tuple[Any, bool]:
+    def evaluate_header(self, node: ast.expr) -> tuple[object, bool]:
         """The value, and whether the whole expression is a call of `ti.static`."""
         value = self.evaluate(node)
         return value, self._static_call is node
 
-    def local(self, name: str) -> Any:
+    def local(self, name: str) -> object:
         for block in reversed(self.blocks):
             if name in block:
                 return block[name]
@@ -134,14 +134,14 @@ class Evaluator:
     def is_local(self, name: str) -> bool:
         return self.local(name) is not _MISSING
 
-    def assign_name(self, name: str, value: Any) -> None:
+    def assign_name(self, name: str, value: object) -> None:
         target = self.local(name)
         if target is _MISSING:
             self.blocks[-1][name] = copy_to_variables(self.trace, name, value)
         else:
             assign(target, value)
 
-    def destructure(self, target: ast.expr, value: Any) -> Iterator[tuple[ast.expr, Any]]:
+    def destructure(self, target: ast.expr, value: object) -> Iterator[tuple[ast.expr, object]]:
         """Pairs each simple target within tuples and lists with its part of the value."""
         if not isinstance(target, (ast.Tuple, ast.List)):
             yield target, value
@@ -158,14 +158,14 @@ class Evaluator:
         for each, part in zip(targets, values, strict=True):
             yield from self.destructure(each, part)
 
-    def alias(self, target: ast.expr, value: Any) -> None:
+    def alias(self, target: ast.expr, value: object) -> None:
         """Binds names in the innermost block to the value itself, not to copies."""
         for name, part in self.destructure(target, value):
             if not isinstance(name, ast.Name):
                 raise TaichiSyntaxError("only a plain name can be bound at compile time")
             self.blocks[-1][name.id] = part
 
-    def _name(self, node: ast.Name) -> Any:
+    def _name(self, node: ast.Name) -> object:
         name = node.id
         for block in reversed(self.blocks):
             if name in block:
@@ -177,10 +177,10 @@ class Evaluator:
         hint = " here; a variable lives only in the block that first assigns it" if assigned else ""
         raise TaichiNameError(f"name '{name}' is not defined{hint}")
 
-    def _constant(self, node: ast.Constant) -> Any:
+    def _constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def _settle(self, earlier: list[Any], start: int, node: ast.expr) -> int:
+    def _settle(self, earlier: list[object], start: int, node: ast.expr) -> int:
         """Keeps evaluation left to right: reads places before `node` gets to change them.
 
         Gives the number of earlier values that are settled, of which `start` were already.
@@ -203,13 +203,13 @@ class Evaluator:
                 items.append(self.evaluate(node))
         return items
 
-    def _list(self, node: ast.List) -> list[Any]:
+    def _list(self, node: ast.List) -> list[object]:
         return self._items(node.elts)
 
-    def _tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+    def _tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return tuple(self._items(node.elts))
 
-    def _dict(self, node: ast.Dict) -> dict[Any, Any]:
+    def _dict(self, node: ast.Dict) -> dict[object, object]:
         entries = {}
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
@@ -230,8 +230,8 @@ class Evaluator:
                 self._comprehend(clauses[1:], produce)
             self.blocks.pop()
 
-    def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
-        items: list[Any] = []
+    def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[object]:
+        items: list[object] = []
 
         def produce() -> None:
             self._settle(items, max(len(items) - 1, 0), node.elt)
@@ -240,7 +240,7 @@ class Evaluator:
         self._comprehend(node.generators, produce)
         return items
 
-    def _dict_comprehension(self, node: ast.DictComp) -> dict[Any, Any]:
+    def _dict_comprehension(self, node: ast.DictComp) -> dict[object, object]:
         pairs: list[Any] = []
         self._comprehend(node.generators, lambda: pairs.append(self._items([node.key, node.value])))
         return dict(pairs)
@@ -249,7 +249,7 @@ class Evaluator:
         parts = (node.lower, node.upper, node.step)
         return slice(*(None if part is None else self.evaluate(part) for part in parts))
 
-    def _subscript(self, node: ast.Subscript) -> Any:
+    def _subscript(self, node: ast.Subscript) -> object:
         whole = self.evaluate(node.value)
         key = self.evaluate(node.slice)
         self.locate(node)
@@ -261,18 +261,18 @@ class Evaluator:
             key = tuple(map(operator.index, key)) if type(key) is tuple else operator.index(key)
         return whole[key]
 
-    def _attribute(self, node: ast.Attribute) -> Any:
+    def _attribute(self, node: ast.Attribute) -> object:
         owner = self.evaluate(node.value)
         if node.attr == "fill" and isinstance(owner, _FIELDS):
             return functools.partial(_fill_field, self.trace, owner)
         return getattr(owner, node.attr)
 
-    def _call(self, node: ast.Call) -> Any:
+    def _call(self, node: ast.Call) -> object:
         callee = self.evaluate(node.func)
         if callee is directives.static:
             return self._static(node)
         args = self._items([*node.args, *(keyword.value for keyword in node.keywords)])
-        kwargs: dict[str, Any] = {}
+        kwargs: dict[str, object] = {}
         if count := len(node.keywords):
             for keyword, value in zip(node.keywords, args[-count:], strict=True):
                 kwargs.update(value if keyword.arg is None else {keyword.arg: value})
@@ -288,7 +288,7 @@ class Evaluator:
                 callee = functools.partial(formatting.format_braces, str(callee.__self__))
         return REPLACEMENTS.get(id(callee), callee)(*args, **kwargs)
 
-    def _static(self, node: ast.Call) -> Any:
+    def _static(self, node: ast.Call) -> object:
         self._static_depth += 1
         values = self._items(node.args)
         self._static_depth -= 1
@@ -297,7 +297,7 @@ class Evaluator:
         self._static_call = node
         return directives.static(*values)
 
-    def _binary(self, node: ast.BinOp) -> Any:
+    def _binary(self, node: ast.BinOp) -> object:
         left = self.evaluate(node.left)
         if type(left) is Expr and may_write(node.right):
             left = left.frozen()
@@ -308,15 +308,15 @@ class Evaluator:
             self.locate(node)
         return OPERATORS[type(node.op)](left, right)
 
-    def _unary(self, node: ast.UnaryOp) -> Any:
+    def _unary(self, node: ast.UnaryOp) -> object:
         value = self.evaluate(node.operand)
         if not isinstance(node.op, ast.Not):
             return OPERATORS[type(node.op)](value)
         return unary("not", value) if isinstance(value, (Expr, Matrix)) else not value
 
-    def _compare(self, node: ast.Compare) -> Any:
+    def _compare(self, node: ast.Compare) -> object:
         left = self.evaluate(node.left)
-        result: Any = True
+        result: object = True
         for op, comparator in zip(node.ops, node.comparators, strict=True):
             if isinstance(op, (ast.Is, ast.IsNot)):
                 raise TaichiSyntaxError("'is' and 'is not' are not supported in a kernel; use ==")
@@ -332,7 +332,9 @@ class Evaluator:
             left = right
         return result
 
-    def _choose(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    def _choose(
+        self, test: object, if_true: Callable[[], object], if_false: Callable[[], object]
+    ) -> object:
         """Runs one side or the other, as the test decides at run time."""
         self.session.begin_if(self.trace.operand(test))
         first = Packed(self.trace, if_true())
@@ -341,7 +343,7 @@ class Evaluator:
         second.require_like(first, "the two sides of a run-time choice")
         return first.rebuild(self.session.end_if(second.operands))
 
-    def _conditional(self, node: ast.IfExp) -> Any:
+    def _conditional(self, node: ast.IfExp) -> object:
         test, static = self.evaluate_header(node.test)
         if isinstance(test, (Expr, Matrix)) and not static:
             return self._choose(
@@ -351,7 +353,7 @@ class Evaluator:
             return self.evaluate(node.body if test else node.orelse)
         return self._promoted_choice(bool(test), node)
 
-    def _promoted_choice(self, test: bool, node: ast.IfExp) -> Any:
+    def _promoted_choice(self, test: bool, node: ast.IfExp) -> object:
         """If either side is a run-time value, the result has both sides' common type."""
         value = self.evaluate(node.body if test else node.orelse)
         if not isinstance(value, NUMERIC):
@@ -365,13 +367,13 @@ class Evaluator:
             return value
         return Expr(self.session.select([True, *map(self.trace.operand, (value, rival))]))
 
-    def _boolean(self, node: ast.BoolOp, start: int = 0) -> Any:
+    def _boolean(self, node: ast.BoolOp, start: int = 0) -> object:
         value = self.evaluate(node.values[start])
         if start + 1 == len(node.values):
             return value
         is_and = isinstance(node.op, ast.And)
 
-        def rest() -> Any:
+        def rest() -> object:
             return self._boolean(node, start + 1)
 
         if not isinstance(value, (Expr, Matrix)):
@@ -383,11 +385,11 @@ class Evaluator:
             return self._choose(first, rest, lambda: first)
         return self._choose(first, lambda: first, rest)
 
-    def _named(self, node: ast.NamedExpr) -> Any:
+    def _named(self, node: ast.NamedExpr) -> object:
         self.assign_name(node.target.id, self.evaluate(node.value))
         return snapshot(self.local(node.target.id))
 
-    def _joined_string(self, node: ast.JoinedStr) -> Any:
+    def _joined_string(self, node: ast.JoinedStr) -> formatting.Text | str:
         phrases: list[formatting.Phrase] = []
         for part in node.values:
             if not isinstance(part, ast.FormattedValue):
@@ -402,7 +404,7 @@ class Evaluator:
             phrases += formatting.phrases_of(value, spec)
         return formatting.join(phrases)
 
-    _EXPRESSIONS: ClassVar[dict[type[ast.expr], Callable[[Any, Any], Any]]] = {
+    _EXPRESSIONS: ClassVar[dict[type[ast.expr], Callable[..., object]]] = {
         ast.Name: _name,
         ast.Constant: _constant,
         ast.List: _list,

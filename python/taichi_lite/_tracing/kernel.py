@@ -8,8 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from taichi_lite._base import scope
-from taichi_lite._base.dtypes import is_scalar_type, scalar_type
+from taichi_lite._base import _core, scope
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._language.buffers import ArrayValue
 from taichi_lite._language.contract import (
@@ -30,10 +29,12 @@ from taichi_lite._tracing.statements import Walker
 from taichi_lite._values.struct import (
     Struct,
     StructType,
+    ValueType,
     from_leaves,
     is_value_type,
     leaf_types,
     leaves,
+    resolved,
 )
 
 
@@ -67,16 +68,18 @@ _stack_allowance = _StackAllowance()
 
 
 class _KernelWalker(Walker):
-    def __init__(self, trace: Trace, function: Callable[..., Any], returns: Any) -> None:
+    def __init__(self, trace: Trace, function: Callable[..., Any], returns: object) -> None:
         super().__init__(trace, function)
         members = tuple_members(returns)
         self.returns_tuple = members is not None
         types = members if members is not None else () if returns is None else (returns,)
-        for each in types:
-            if not is_value_type(each):
-                raise TaichiTypeError(f"kernel '{self.source.name}' cannot return {each!r}")
-        self.result_types = tuple(scalar_type(t) if is_scalar_type(t) else t for t in types)
+        self.result_types = tuple(map(self._result_type, types))
         self._results: list[Operand] = []
+
+    def _result_type(self, annotation: object) -> ValueType:
+        if not is_value_type(annotation):
+            raise TaichiTypeError(f"kernel '{self.source.name}' cannot return {annotation!r}")
+        return resolved(annotation)
 
     def bind(self, position: int, name: str, argument: Argument) -> int | None:
         """Gives the argument's first parameter."""
@@ -99,7 +102,7 @@ class _KernelWalker(Walker):
             )
         return parameter
 
-    def leave_function(self, value: Any) -> None:
+    def leave_function(self, value: object) -> None:
         if self.run_time_depth:
             raise TaichiSyntaxError(
                 "a kernel cannot return from inside a run-time branch or loop; "
@@ -113,7 +116,7 @@ class _KernelWalker(Walker):
         for result_type, result in zip(self.result_types, values, strict=True):
             self._results += [leaf.handle for leaf in leaves(self._converted(result_type, result))]
 
-    def _converted(self, result_type: Any, value: Any) -> Any:
+    def _converted(self, result_type: ValueType, value: object) -> Expr | Struct:
         if isinstance(result_type, StructType):
             if isinstance(value, Struct) and result_type.matches(value):
                 return result_type.cast(value)
@@ -124,7 +127,7 @@ class _KernelWalker(Walker):
                 return result
         raise TaichiTypeError(f"the kernel must return {result_type}, not {value!r}")
 
-    def finish(self, always_returns: bool) -> Any:
+    def finish(self, always_returns: bool) -> _core.TracedIR:
         if self.result_types and not self._results:
             raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
         return self.trace.finish(self._results)
@@ -133,7 +136,7 @@ class _KernelWalker(Walker):
 def trace_kernel(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
-    returns: Any,
+    returns: object,
     options: TraceOptions,
 ) -> TracedKernel:
     """Turns an undecorated Python function into IR.

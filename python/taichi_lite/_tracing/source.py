@@ -142,7 +142,7 @@ def source_of(function: Callable[..., Any]) -> Source:
     return source
 
 
-def free_variables(function: Callable[..., Any]) -> dict[str, Any]:
+def free_variables(function: Callable[..., Any]) -> dict[str, object]:
     """What the function's closure holds now."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):

@@ -50,7 +50,7 @@ class Walker(Evaluator):
         # For each enclosing loop: None, or for a static one the `run_time_depth` of its body.
         self._loops: list[int | None] = []
 
-    def leave_function(self, value: Any) -> None:
+    def leave_function(self, value: object) -> None:
         raise NotImplementedError
 
     def execute(self, statements: Iterable[ast.stmt]) -> Exit | None:
@@ -157,7 +157,7 @@ class Walker(Evaluator):
             self.locate(node)
             self.session.check(condition, [(message, None)])
 
-    def _condition(self, test: Any) -> Operand:
+    def _condition(self, test: object) -> Operand:
         return self.trace.operand(test) if isinstance(test, (Expr, Matrix)) else bool(test)
 
     def _if(self, node: ast.If) -> Exit | None:
@@ -207,7 +207,7 @@ class Walker(Evaluator):
             return self._static_for(node, space)
 
         grouped = isinstance(space, Grouped)
-        ranges = self._ranges(node, space.space if grouped else space)
+        ranges = self._ranges(node, space.space if isinstance(space, Grouped) else space)
         jumps = jumps_in(node.body)
         serial = config.serial or self.trace.serial_depth > 0 or ast.Return in jumps
         self.locate(node)
@@ -224,7 +224,7 @@ class Walker(Evaluator):
         self._loop_body(node)
         return None
 
-    def _ranges(self, node: ast.For, space: Any) -> list[tuple[Operand, ...]]:
+    def _ranges(self, node: ast.For, space: object) -> list[tuple[Operand, ...]]:
         if isinstance(space, (range, RunTimeRange)):
             name = getattr(node.target, "id", "_")
             if name != "_" and self.is_local(name):
@@ -240,7 +240,7 @@ class Walker(Evaluator):
         )
 
     def _bind_indices(self, target: ast.expr, indices: list[Expr], grouped: bool) -> None:
-        value: Any = indices
+        value: object = indices
         if grouped:
             if not isinstance(target, ast.Name):
                 raise TaichiSyntaxError("a loop over ti.grouped takes one variable")
@@ -289,7 +289,7 @@ class Walker(Evaluator):
         self.leave_function(value)
         return Exit.JUMPED
 
-    _STATEMENTS: ClassVar[dict[type[ast.stmt], Callable[[Any, Any], Any]]] = {
+    _STATEMENTS: ClassVar[dict[type[ast.stmt], Callable[..., Exit | None]]] = {
         ast.Expr: _expression,
         ast.Pass: _pass,
         ast.Assign: _assign,

@@ -8,7 +8,7 @@ from typing import Any
 from taichi_lite._base.dtypes import i64
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._base.public import public
-from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.matrix_type import ElementType, MatrixType
 
 
 @public("taichi_lite.types.template")
@@ -34,7 +34,7 @@ class NdarrayType:
 
     def __init__(
         self,
-        dtype: Any = None,
+        dtype: ElementType | None = None,
         ndim: int | None = None,
         element_dim: int | None = None,
         element_shape: tuple[int, ...] | None = None,
@@ -70,7 +70,7 @@ class NdarrayType:
 class Reference:
     """The argument of a `@ti.real_func` is a variable that the function may change."""
 
-    dtype: Any
+    dtype: object
 
 
 @public("taichi_lite.types.sparse_matrix_builder")

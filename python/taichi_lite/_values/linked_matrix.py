@@ -14,15 +14,16 @@ from taichi_lite._base.host_arrays import check_range
 from taichi_lite._base.number import (
     Number,
 )
-from taichi_lite._values.matrix import Matrix, Vector, widened
+from taichi_lite._values.entries import widened
+from taichi_lite._values.matrix import EntryKey, Matrix, Vector
 
 
 class _LinkedMatrix(Matrix):
     __slots__ = ("_dtype", "_read", "_shape", "_write")
     _shape: tuple[int, ...]
     _dtype: DataType
-    _read: Callable[[], list[Any]]
-    _write: Callable[[int, Any], None]
+    _read: Callable[[], list[float]]
+    _write: Callable[[int, float], None]
 
     def get_shape(self) -> tuple[int, ...]:
         return self._shape
@@ -32,7 +33,7 @@ class _LinkedMatrix(Matrix):
         kind = object if type(numbers[0]) is Number else self._dtype.numpy
         return widened(np.array(numbers, kind).reshape(self._shape))
 
-    def _store(self, key: Any, value: NDArray[Any]) -> None:
+    def _store(self, key: EntryKey, value: NDArray[Any]) -> None:
         check_range(value, BY_NUMPY[np.dtype(self._dtype.numpy)])
         components = np.arange(math.prod(self._shape)).reshape(self._shape)[key]
         values = np.broadcast_to(value, np.shape(components))
@@ -47,8 +48,8 @@ class _LinkedVector(_LinkedMatrix, Vector):
 def linked_matrix(
     shape: tuple[int, ...],
     dtype: DataType,
-    read: Callable[[], list[Any]],
-    write: Callable[[int, Any], None],
+    read: Callable[[], list[float]],
+    write: Callable[[int, float], None],
 ) -> Matrix:
     """An element of a field or an ndarray, which shows and changes the memory behind it.
 

@@ -7,18 +7,18 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from taichi_lite._base import scope
-from taichi_lite._base.dtypes import BY_NUMPY, DataType, defaults, scalar_type
+from taichi_lite._base.dtypes import BY_NUMPY, DataType, ScalarTypeLike, defaults, scalar_type
 from taichi_lite._base.errors import TaichiIndexError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._base.host_arrays import cast_array, check_range, exact_array
+from taichi_lite._base.host_arrays import cast_array, check_range
 from taichi_lite._base.number import (
     Number,
-    active_numbers,
+    Real,
     constant,
     evaluate,
     holds_tracked,
@@ -33,20 +33,29 @@ from taichi_lite._base.number_arrays import (
 )
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import RunTimeValue
+from taichi_lite._values.entries import (
+    array_of,
+    array_operator,
+    as_numbers,
+    counting,
+    extreme,
+    number_of,
+    widened,
+)
 from taichi_lite._values.swizzle import swizzle_positions
 
+if TYPE_CHECKING:
+    from taichi_lite._storage.field import MatrixField
+    from taichi_lite._storage.ndarray import Ndarray
+    from taichi_lite._values.matrix_type import MatrixType
+
+
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+EntryKey = tuple[int | slice | list[int], ...]
 _NUMBERS = (int, float, np.number, np.bool_)
-# Python's own versions of these raise, or give a complex number, where NumPy's give inf or NaN.
-_UFUNCS: dict[Any, Any] = {
-    operator.truediv: np.divide,
-    operator.floordiv: np.floor_divide,
-    operator.mod: np.remainder,
-    operator.pow: np.power,
-}
 
 
-def holds_run_time_value(entries: Any) -> bool:
+def holds_run_time_value(entries: object) -> bool:
     if isinstance(entries, (list, tuple)):
         return any(map(holds_run_time_value, entries))
     return isinstance(entries, RunTimeValue)
@@ -56,7 +65,7 @@ def _either_scope(method: _Method) -> _Method:
     """Hands the call to the kernel's version of the method when an argument needs it."""
 
     @functools.wraps(method)
-    def dispatch(self: Matrix, *args: Any, **kwargs: Any) -> Any:
+    def dispatch(self: Matrix, *args: object, **kwargs: object) -> Any:
         if holds_run_time_value((*args, *kwargs.values())):
             lifted = scope.require_trace("a run-time value").lift(self)
             return getattr(lifted, method.__name__)(*args, **kwargs)
@@ -65,16 +74,7 @@ def _either_scope(method: _Method) -> _Method:
     return cast(_Method, dispatch)
 
 
-def widened(entries: NDArray[Any]) -> NDArray[Any]:
-    """The entries in the type that computes as Python's own numbers do."""
-    if entries.dtype.kind == "f":
-        return entries.astype(np.float64, copy=False)
-    if entries.dtype.kind in "iu" and entries.dtype != np.uint64:
-        return entries.astype(np.int64, copy=False)
-    return entries
-
-
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> Any:
     if isinstance(value, (list, tuple)):
         return [each if type(each) in (float, int) else _listed(each) for each in value]
     if isinstance(value, Matrix):
@@ -82,15 +82,7 @@ def _listed(value: Any) -> Any:
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
 
 
-def _array_of(numbers: list[Any]) -> NDArray[Any]:
-    """Nested lists as an array. Floats with derivatives stay in it as objects."""
-    if active_numbers() is not None and holds_tracked(objects := np.array(numbers, object)):
-        exact_array(for_each(constant, objects).tolist())  # raises if the rows differ in length
-        return for_each(lambda entry: float(entry) if isinstance(entry, int) else entry, objects)
-    return exact_array(numbers)
-
-
-def entries_of(value: Any) -> NDArray[Any]:
+def entries_of(value: object) -> NDArray[Any]:
     """A number, a matrix or nested sequences of them, as an array that changes none of them."""
     if isinstance(value, Matrix):
         return widened(value._values())
@@ -98,7 +90,7 @@ def entries_of(value: Any) -> NDArray[Any]:
         return np.array(value, object)
     if isinstance(value, (list, tuple)):
         try:
-            entries = _array_of(_listed(value))
+            entries = array_of(_listed(value))
         except ValueError:
             raise TaichiTypeError("the rows of a matrix must have the same length") from None
     else:
@@ -111,20 +103,22 @@ def entries_of(value: Any) -> NDArray[Any]:
     return widened(entries)
 
 
-def matrix_of(entries: Any) -> Any:
-    """Wraps an array of NumPy's numbers without copying it. One of rank 0 becomes a number."""
-    if type(entries) is Number:
-        return entries
-    if np.ndim(entries) == 0:
-        return np.asarray(entries).item()
+def _value_of(entries: Any) -> Any:
+    """A number if the array has no axes, and otherwise a vector or a matrix."""
+    is_scalar = type(entries) is Number or np.ndim(entries) == 0
+    return number_of(entries) if is_scalar else matrix_of(entries)
+
+
+def matrix_of(entries: NDArray[Any]) -> Matrix:
+    """Wraps an array of one or two axes without copying it."""
     if entries.dtype.kind == "O":
-        entries = _array_of(entries.tolist())
+        entries = array_of(entries.tolist())
     matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
     object.__setattr__(matrix, "_entries", entries)
     return matrix
 
 
-def _operands(operands: Sequence[Any]) -> list[NDArray[Any]]:
+def _operands(operands: Sequence[object]) -> list[NDArray[Any]]:
     arrays = [entries_of(operand) for operand in operands]
     shapes = {array.shape for array in arrays if array.ndim}
     if len(shapes) > 1:
@@ -132,48 +126,23 @@ def _operands(operands: Sequence[Any]) -> list[NDArray[Any]]:
     return arrays
 
 
-def _native(entries: NDArray[Any]) -> NDArray[Any]:
-    return entries.astype(np.float64) if entries.dtype.kind == "O" else entries
-
-
-def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+def elementwise(function: Callable[..., Any], *operands: object) -> Any:
     """Applies a NumPy function to operands of one shape, or scalars."""
     arrays = _operands(operands)
     if any(map(holds_tracked, arrays)):
-        return matrix_of(for_each(lambda *each: python_number(evaluate(function, *each)), *arrays))
+        return _value_of(for_each(lambda *each: python_number(evaluate(function, *each)), *arrays))
     kinds = {array.dtype.kind for array in arrays}
     if "f" not in kinds and ("O" in kinds or kinds >= {"i", "u"}):
         # NumPy would turn these integers into floats, which only some of its functions need.
         with contextlib.suppress(TypeError, AttributeError, OverflowError):
-            return matrix_of(function(*_counting(*arrays)))
-    return matrix_of(function(*map(_native, arrays)))
-
-
-def _counting(*arrays: NDArray[Any]) -> list[NDArray[Any]]:
-    """Operands for arithmetic as in Python, where booleans count and integers never wrap."""
-    if any(map(holds_tracked, arrays)):
-        return [array.astype(object) for array in arrays]
-    if any(array.dtype.kind == "f" for array in arrays):
-        return [array.astype(np.float64, copy=False) for array in arrays]
-    return [(a.astype(np.int64) if a.dtype.kind == "b" else a).astype(object) for a in arrays]
+            return _value_of(function(*counting(*arrays)))
+    return _value_of(function(*map(as_numbers, arrays)))
 
 
 def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
-    is_logical = function in (operator.and_, operator.or_, operator.xor)
-    divides = function in (operator.truediv, operator.floordiv, operator.mod)
+    compute = array_operator(function)
 
-    def compute(left: NDArray[Any], right: NDArray[Any]) -> Any:
-        if function in _UFUNCS and (holds_tracked(left) or holds_tracked(right)):
-            return for_each(
-                lambda x, y: python_number(evaluate(_UFUNCS[function], x, y)), left, right
-            )
-        if is_logical and left.dtype.kind == right.dtype.kind == "b":
-            return function(left, right)
-        if divides and not right.all():  # as in a kernel, this raises nothing
-            return function(_native(left), _native(right))
-        return function(*_counting(left, right))
-
-    def method(self: Matrix, other: Any) -> Any:
+    def method(self: Matrix, other: object) -> Any:
         if holds_run_time_value(other):
             self = scope.require_trace("a run-time value").lift(self)  # type: ignore[assignment]
             return function(other, self) if reflected else function(self, other)
@@ -184,27 +153,26 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
     return method
 
 
-def _constant(entries: NDArray[Any], dtype: Any) -> Any:
+def _as_written(value: RunTimeValue) -> Matrix:
+    """A run-time matrix has the same methods, so a kernel's source treats it as one of these."""
+    return cast("Matrix", value)
+
+
+def _constant(entries: NDArray[Any], dtype: ScalarTypeLike) -> Matrix:
     """A matrix of this type in whichever scope is current."""
     trace = scope.active_trace()
     if trace is not None:
-        return trace.cast(entries, scalar_type(dtype))
+        return _as_written(trace.cast(entries, scalar_type(dtype)))
     return _cast(entries, scalar_type(dtype))
 
 
-def _cast(entries: NDArray[Any], dtype: DataType) -> Any:
+def _cast(entries: NDArray[Any], dtype: DataType) -> Matrix:
     if dtype.is_float and holds_tracked(entries):
         return matrix_of(for_each(dtype.convert, entries))
     return matrix_of(cast_array(entries, dtype))
 
 
-def _extreme(ufunc: Any, entries: NDArray[Any]) -> Any:
-    if holds_tracked(entries):
-        return python_number(functools.reduce(functools.partial(evaluate, ufunc), entries.flat))
-    return matrix_of(ufunc.reduce(entries, axis=None))
-
-
-def _matrix_type(shape: tuple[int, ...], dtype: Any) -> Any:
+def _matrix_type(shape: tuple[int, ...], dtype: ScalarTypeLike) -> MatrixType:
     from taichi_lite._values.matrix_type import MatrixType  # noqa: PLC0415
 
     return MatrixType(shape, dtype)
@@ -219,7 +187,7 @@ class Matrix:
     __array_priority__ = 1000
     _entries: NDArray[Any]
 
-    def __new__(cls, arr: Any, dt: Any = None) -> Any:
+    def __new__(cls, arr: MatrixLike | RunTimeValue, dt: ScalarTypeLike | None = None) -> Any:
         if not isinstance(arr, (list, tuple, np.ndarray, Matrix, RunTimeValue)):
             raise TaichiTypeError(f"a vector or matrix is made from a list, not from {arr!r}")
         if holds_run_time_value(arr):
@@ -237,7 +205,7 @@ class Matrix:
         listed = values.tolist() if values.size else values  # lists would lose an empty shape
         return Vector if values.ndim == 1 else Matrix, (listed, BY_NUMPY.get(values.dtype))
 
-    def __copy__(self, memo: object = None) -> Any:
+    def __copy__(self, memo: object = None) -> Matrix:
         return matrix_of(self._values().copy())
 
     __deepcopy__ = __copy__
@@ -257,7 +225,7 @@ class Matrix:
             values.flags.writeable = False  # a write to this copy would be lost
         return values
 
-    def _store(self, key: Any, value: NDArray[Any]) -> None:
+    def _store(self, key: EntryKey, value: NDArray[Any]) -> None:
         if (dtype := BY_NUMPY.get(self._entries.dtype)) is not None:
             check_range(value, dtype)
             if dtype.is_float and holds_tracked(value):
@@ -281,7 +249,7 @@ class Matrix:
     def get_shape(self) -> tuple[int, ...]:
         return self._entries.shape
 
-    def element_type(self) -> Any:
+    def element_type(self) -> DataType:
         return defaults.fp if self._constants().dtype.kind == "f" else defaults.ip
 
     def _constants(self) -> NDArray[Any]:
@@ -295,7 +263,7 @@ class Matrix:
     def to_list(self) -> list[Any]:
         return cast("list[Any]", self._values().tolist())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.entries, dtype)
 
     def __len__(self) -> int:
@@ -312,7 +280,7 @@ class Matrix:
     def __hash__(self) -> int:
         return id(self)
 
-    def _key(self, key: Any) -> tuple[Any, ...]:
+    def _key(self, key: object) -> EntryKey:
         indices = tuple(key) if isinstance(key, (tuple, list, Matrix)) else (key,)
         if len(indices) != self.ndim:
             raise TaichiIndexError(f"expected {self.ndim} indices, got {len(indices)}")
@@ -322,13 +290,13 @@ class Matrix:
             raise TaichiTypeError(f"indices must be integers or slices, not {key!r}") from None
 
     @_either_scope
-    def __getitem__(self, key: Any) -> Any:
-        return matrix_of(self._values()[(*self._key(key), ...)].copy())
+    def __getitem__(self, key: object) -> Any:
+        return _value_of(self._values()[(*self._key(key), ...)].copy())
 
-    def __call__(self, *indices: Any) -> Any:
+    def __call__(self, *indices: object) -> Any:
         return self[indices]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._store(self._key(key), entries_of(value))
 
     def __getattr__(self, name: str) -> Any:
@@ -336,9 +304,9 @@ class Matrix:
         if positions is None:
             raise AttributeError(f"a vector or matrix has no attribute '{name}'")
         picked = self._values().reshape(-1)[list(positions)]
-        return matrix_of(picked if len(positions) > 1 else picked[0])
+        return _value_of(picked if len(positions) > 1 else picked[0])
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         positions = swizzle_positions(name, self.get_shape())
         if positions is None:
             raise AttributeError(f"a vector or matrix has no attribute '{name}'")
@@ -365,77 +333,77 @@ class Matrix:
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
 
-    def __neg__(self) -> Any:
-        return matrix_of(-_counting(entries_of(self))[0])
+    def __neg__(self) -> Matrix:
+        return matrix_of(-counting(entries_of(self))[0])
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Matrix:
         return matrix_of(self._values().copy())
 
-    def __abs__(self) -> Any:
-        return matrix_of(abs(_counting(entries_of(self))[0]))
+    def __abs__(self) -> Matrix:
+        return matrix_of(abs(counting(entries_of(self))[0]))
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> Matrix:
         return matrix_of(~self.entries)
 
     @_either_scope
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: MatrixLike) -> Any:
         left, right = entries_of(self), entries_of(other)
         if not right.ndim or left.shape[-1] != right.shape[0]:
             raise TaichiTypeError(f"'@' cannot multiply shapes {left.shape} and {right.shape}")
-        return matrix_of(operator.matmul(*_counting(left, right)))
+        return _value_of(operator.matmul(*counting(left, right)))
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: MatrixLike) -> Any:
         return Matrix(other) @ self
 
     def _square(self, method: str) -> NDArray[Any]:
         if self.ndim != 2 or self.n != self.m:
             raise TaichiTypeError(f"{method}() needs a square matrix, not {self.get_shape()}")
-        return _counting(entries_of(self))[0]
+        return counting(entries_of(self))[0]
 
-    def _vectors(self, method: str, other: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-        left, right = _counting(entries_of(self), entries_of(other))
+    def _vectors(self, method: str, other: MatrixLike) -> tuple[NDArray[Any], NDArray[Any]]:
+        left, right = counting(entries_of(self), entries_of(other))
         if left.ndim != 1 or right.ndim != 1:
             raise TaichiTypeError(f"{method}() needs vectors, not {left.shape} and {right.shape}")
         if method != "outer_product" and left.shape != right.shape:
             raise TaichiTypeError(f"{method}() got lengths {len(left)} and {len(right)}")
         return left, right
 
-    def cast(self, dtype: Any) -> Any:
+    def cast(self, dtype: ScalarTypeLike) -> Matrix:
         return _constant(self._values(), dtype)
 
     @_either_scope
-    def fill(self, val: Any) -> None:
+    def fill(self, val: object) -> None:
         self._store((slice(None),) * self.ndim, entries_of(val))
 
-    def transpose(self) -> Any:
+    def transpose(self) -> Matrix:
         if self.ndim != 2:
             raise TaichiTypeError("a vector cannot be transposed; use outer_product() for a @ b.T")
         return matrix_of(self._values().T.copy())
 
-    def trace(self) -> Any:
-        return matrix_of(self._square("trace").trace())
+    def trace(self) -> float:
+        return number_of(self._square("trace").trace())
 
-    def determinant(self) -> Any:
+    def determinant(self) -> float:
         entries = self._square("determinant")
         if holds_tracked(entries):
             return tracked_determinant(entries)
-        value = float(np.linalg.det(_native(entries)))
+        value = float(np.linalg.det(as_numbers(entries)))
         return value if entries.dtype.kind == "f" else round(value)
 
-    def inverse(self) -> Any:
+    def inverse(self) -> Matrix:
         entries = self._square("inverse")
         if holds_tracked(entries):
             return matrix_of(tracked_inverse(entries))
-        return matrix_of(np.linalg.inv(_native(entries)))
+        return matrix_of(np.linalg.inv(as_numbers(entries)))
 
-    def sum(self) -> Any:
-        return matrix_of(_counting(entries_of(self))[0].sum())
+    def sum(self) -> float:
+        return number_of(counting(entries_of(self))[0].sum())
 
-    def max(self) -> Any:
-        return _extreme(np.fmax, self._values())
+    def max(self) -> float:
+        return extreme(np.fmax, self._values())
 
-    def min(self) -> Any:
-        return _extreme(np.fmin, self._values())
+    def min(self) -> float:
+        return extreme(np.fmin, self._values())
 
     def any(self) -> bool:
         return bool(self._constants().any())
@@ -443,91 +411,101 @@ class Matrix:
     def all(self) -> bool:
         return bool(self._constants().all())
 
-    def norm_sqr(self) -> Any:
-        return (self * self).sum()
+    def norm_sqr(self) -> float:
+        squares: Matrix = self * self
+        return squares.sum()
 
     @_either_scope
-    def norm(self, eps: Any = 0) -> Any:
+    def norm(self, eps: float = 0) -> float:
         """The Euclidean length, with `eps` added under the root."""
         square = self.norm_sqr() + eps
         return evaluate(np.sqrt, square) if is_tracked(square) else math.sqrt(square)
 
     @_either_scope
-    def norm_inv(self, eps: Any = 0) -> Any:
+    def norm_inv(self, eps: float = 0) -> float:
         return 1 / self.norm(eps)
 
     @_either_scope
-    def normalized(self, eps: Any = 0) -> Any:
+    def normalized(self, eps: float = 0) -> Matrix:
         """The vector divided by its length plus `eps`."""
-        return self / (self.norm() + eps)
+        unit: Matrix = self / (self.norm() + eps)
+        return unit
 
     @_either_scope
-    def dot(self, other: Any) -> Any:
-        return matrix_of(np.dot(*self._vectors("dot", other)))
+    def dot(self, other: MatrixLike) -> float:
+        return number_of(np.dot(*self._vectors("dot", other)))
 
     @_either_scope
-    def cross(self, other: Any) -> Any:
+    def cross(self, other: MatrixLike) -> Any:
         left, right = self._vectors("cross", other)
         if len(left) not in (2, 3):
             raise TaichiTypeError(f"cross() needs vectors of 2 or 3 entries, not {len(left)}")
         if len(left) == 2:
-            return matrix_of(left[0] * right[1] - left[1] * right[0])
+            return number_of(left[0] * right[1] - left[1] * right[0])
         ahead, behind = [1, 2, 0], [2, 0, 1]
         return matrix_of(left[ahead] * right[behind] - left[behind] * right[ahead])
 
     @_either_scope
-    def outer_product(self, other: Any) -> Any:
+    def outer_product(self, other: MatrixLike) -> Matrix:
         return matrix_of(np.outer(*self._vectors("outer_product", other)))
 
     @staticmethod
-    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+    def zero(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
         return _constant(np.broadcast_to(0, n if m is None else (n, m)), dt)
 
     @staticmethod
-    def one(dt: Any, n: int, m: int | None = None) -> Any:
+    def one(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
         return _constant(np.broadcast_to(1, n if m is None else (n, m)), dt)
 
     @staticmethod
-    def identity(dt: Any, n: int) -> Any:
+    def identity(dt: ScalarTypeLike, n: int) -> Matrix:
         # Rows that are windows on one line take no memory, so a kernel can refuse a huge size.
         line = np.arange(-n, n) == 0
         return _constant(np.lib.stride_tricks.sliding_window_view(line, n)[:0:-1].view(np.int8), dt)
 
     @staticmethod
-    def unit(n: int, i: Any, dt: Any = None) -> Any:
+    def unit(n: int, i: int | RunTimeValue, dt: ScalarTypeLike | None = None) -> Matrix:
         """The vector whose entry `i` is one and whose others are zero."""
         if not isinstance(i, RunTimeValue) and not 0 <= i < n:
             raise TaichiIndexError(f"a vector of {n} entries has no axis {i}")
-        return (Vector(list(range(n))) == i).cast(int if dt is None else dt)
+        is_chosen: Matrix = Vector(list(range(n))) == i
+        return is_chosen.cast(int if dt is None else dt)
 
     @staticmethod
-    def diag(dim: int, val: Any) -> Any:
+    def diag(dim: int, val: Real | RunTimeValue) -> Matrix:
         trace = scope.active_trace()
         if trace is None:
             return matrix_of(np.diag(np.full(dim, entries_of(val) if is_tracked(val) else val)))
         value = trace.lift(val)
         zero = trace.cast(0, value.dtype)
-        return trace.matrix([[value if i == j else zero for j in range(dim)] for i in range(dim)])
+        rows = [[value if i == j else zero for j in range(dim)] for i in range(dim)]
+        return _as_written(trace.matrix(rows))
 
     @staticmethod
-    def rows(rows: Sequence[Any]) -> Any:
-        matrix = Matrix(rows)
+    def rows(rows: Sequence[MatrixLike]) -> Matrix:
+        matrix: Matrix = Matrix(rows)
         if len(matrix.get_shape()) != 2:
             raise TaichiTypeError("rows() and cols() need a list of vectors or of lists")
         return matrix
 
     @staticmethod
-    def cols(cols: Sequence[Any]) -> Any:
+    def cols(cols: Sequence[MatrixLike]) -> Matrix:
         return Matrix.rows(cols).transpose()
 
     @classmethod
-    def field(cls, n: int, m: int, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+    def field(cls, n: int, m: int, dtype: ScalarTypeLike, *args: Any, **kwargs: Any) -> MatrixField:
         """A field of matrices. The other arguments are those of `ti.field`."""
         return _matrix_type((n, m), dtype).field(*args, **kwargs)
 
     @classmethod
-    def ndarray(cls, n: int, m: int, dtype: Any, shape: Any, **kwargs: Any) -> Any:
+    def ndarray(
+        cls, n: int, m: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
+    ) -> Ndarray:
         return _matrix_type((n, m), dtype).ndarray(shape, **kwargs)
+
+
+# What serves where a vector or matrix is wanted.
+MatrixLike: TypeAlias = "Matrix | Sequence[object] | NDArray[Any]"
 
 
 @public("taichi_lite.Vector")
@@ -537,10 +515,12 @@ class Vector(Matrix):
     __slots__ = ()
 
     @classmethod
-    def field(cls, n: int, dtype: Any, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def field(cls, n: int, dtype: ScalarTypeLike, *args: Any, **kwargs: Any) -> MatrixField:  # type: ignore[override]
         """A field of vectors. The other arguments are those of `ti.field`."""
         return _matrix_type((n,), dtype).field(*args, **kwargs)
 
     @classmethod
-    def ndarray(cls, n: int, dtype: Any, shape: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def ndarray(  # type: ignore[override]
+        cls, n: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
+    ) -> Ndarray:
         return _matrix_type((n,), dtype).ndarray(shape, **kwargs)

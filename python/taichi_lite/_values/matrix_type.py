@@ -6,16 +6,20 @@ import math
 import operator
 import pkgutil
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from taichi_lite._base import scope
-from taichi_lite._base.dtypes import DataType, DefaultUnsigned, scalar_type
+from taichi_lite._base.dtypes import DataType, DefaultUnsigned, ScalarTypeLike, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.number import is_tracked
 from taichi_lite._base.public import public
 from taichi_lite._values.matrix import Matrix, matrix_of
+
+if TYPE_CHECKING:
+    from taichi_lite._storage.field import MatrixField
+    from taichi_lite._storage.ndarray import Ndarray
 
 
 def flatten(value: Any) -> Iterator[Any]:
@@ -37,7 +41,7 @@ class MatrixType:
     In an annotation, a size or the dtype may be None, which accepts any.
     """
 
-    def __init__(self, shape: tuple[int | None, ...], dtype: Any) -> None:
+    def __init__(self, shape: tuple[int | None, ...], dtype: ScalarTypeLike | None) -> None:
         if any(size is not None and operator.index(size) < 1 for size in shape):
             raise TaichiTypeError(f"a vector or matrix needs positive sizes, not {shape}")
         if dtype is not None:
@@ -63,7 +67,7 @@ class MatrixType:
             and all(want in (None, got) for want, got in zip(self._shape, shape, strict=True))
         )
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         if self._dtype is None or None in self._shape:
             raise TaichiTypeError(f"{self} is incomplete, so it serves only as an annotation")
         trace = scope.active_trace()
@@ -82,12 +86,12 @@ class MatrixType:
     def cast(self, value: Matrix) -> Any:
         return self(value)
 
-    def field(self, *args: Any, **kwargs: Any) -> Any:
+    def field(self, *args: Any, **kwargs: Any) -> MatrixField:
         from taichi_lite._storage.declaration import field  # noqa: PLC0415
 
         return field(self, *args, **kwargs)
 
-    def ndarray(self, *args: Any, **kwargs: Any) -> Any:
+    def ndarray(self, *args: Any, **kwargs: Any) -> Ndarray:
         from taichi_lite._storage.ndarray import ndarray  # noqa: PLC0415
 
         return ndarray(self, *args, **kwargs)
@@ -112,13 +116,19 @@ class MatrixType:
     to_string = __repr__
 
 
+# What an ndarray, or one member of a struct field, holds at each index.
+ElementType = ScalarTypeLike | MatrixType
+
+
 @public("taichi_lite.types.vector")
-def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
+def vector(n: int | None = None, dtype: ScalarTypeLike | None = None) -> MatrixType:
     """The type of vectors with `n` entries."""
     return MatrixType((n,), dtype)
 
 
 @public("taichi_lite.types.matrix")
-def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+def matrix(
+    n: int | None = None, m: int | None = None, dtype: ScalarTypeLike | None = None
+) -> MatrixType:
     """The type of matrices with `n` rows and `m` columns."""
     return MatrixType((n, m), dtype)

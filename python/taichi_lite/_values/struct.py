@@ -6,8 +6,8 @@ import contextlib
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any
+from collections.abc import Callable, ItemsView, Iterator, Mapping, MutableMapping
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -19,13 +19,17 @@ from taichi_lite._base.number import is_tracked
 from taichi_lite._base.public import public
 from taichi_lite._values.annotations import NdarrayType
 from taichi_lite._values.matrix import Matrix
-from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.matrix_type import ElementType, MatrixType
+
+if TYPE_CHECKING:
+    from taichi_lite._storage.struct_field import StructField
+
 
 # What a pickle of a struct holds: its members, and its type if it has one.
 _State = tuple[dict[str, Any], "StructType | None"]
 
 
-def _as_member(value: Any) -> Any:
+def _as_member(value: object) -> object:
     if isinstance(value, (list, tuple, np.ndarray)):
         return Matrix(value)
     return Struct(value) if isinstance(value, dict) else value
@@ -39,7 +43,7 @@ class Struct:
     _members: MutableMapping[str, Any]
     _type: StructType | None
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: dict[str, object], **kwargs: object) -> None:
         if len(args) > 1 or (args and (kwargs or not isinstance(args[0], dict))):
             raise TaichiSyntaxError("ti.Struct takes either one dict or keyword arguments")
         members = args[0] if args else kwargs
@@ -67,7 +71,7 @@ class Struct:
     def __getitem__(self, name: str) -> Any:
         return self._members[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         if name not in self._members:
             raise AttributeError(f"the struct has no member '{name}'")
         if self._type is not None:
@@ -91,17 +95,17 @@ class Struct:
         return dict(self._members)
 
     @property
-    def items(self) -> Any:
+    def items(self) -> ItemsView[str, Any]:
         return self._members.items()
 
     @property
-    def methods(self) -> Mapping[str, Any]:
+    def methods(self) -> Mapping[str, object]:
         return {} if self._type is None else self._type.methods
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The members as nested dicts, lists and numbers."""
 
-        def plain(value: Any) -> Any:
+        def plain(value: object) -> object:
             if isinstance(value, Struct):
                 return Struct.to_dict(value)
             return value.to_list() if isinstance(value, Matrix) else value
@@ -112,7 +116,7 @@ class Struct:
         return str(Struct.to_dict(self))
 
     @staticmethod
-    def field(members: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+    def field(members: Mapping[str, ValueType], *args: Any, **kwargs: Any) -> StructField:
         """A field of structs. The other arguments are those of `ti.field`."""
         methods = kwargs.pop("methods", None)
         return StructType(members, methods).field(*args, **kwargs)
@@ -126,11 +130,11 @@ def struct_of(members: MutableMapping[str, Any], struct_type: StructType | None)
     return value
 
 
-def is_value_type(annotation: object) -> bool:
+def is_value_type(annotation: object) -> TypeGuard[ValueType]:
     return is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType))
 
 
-def convert(value_type: Any, value: Any) -> Any:
+def convert(value_type: ValueType, value: object) -> Any:
     """A copy of `value` as a scalar, matrix or struct type, in whichever scope is current."""
     if isinstance(value_type, StructType):
         return value_type.cast(value)
@@ -156,8 +160,8 @@ class StructType:
 
     def __init__(
         self,
-        members: Mapping[str, Any],
-        methods: Mapping[str, Any] | None = None,
+        members: Mapping[str, ValueType],
+        methods: Mapping[str, object] | None = None,
         name: str = "struct",
     ) -> None:
         for member, member_type in members.items():
@@ -171,11 +175,11 @@ class StructType:
         self.__name__ = name
 
     @property
-    def members(self) -> dict[str, Any]:
+    def members(self) -> dict[str, DataType | MatrixType | StructType]:
         """Each member's `DataType`, `MatrixType` or `StructType`."""
-        return {k: scalar_type(t) if is_scalar_type(t) else t for k, t in self._members.items()}
+        return {name: resolved(member) for name, member in self._members.items()}
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Struct:
+    def __call__(self, *args: object, **kwargs: object) -> Struct:
         if len(args) > len(self._members):
             raise TaichiSyntaxError(f"{self} has {len(self._members)} members, got {len(args)}")
         given = dict(zip(self._members, args, strict=False))
@@ -186,13 +190,12 @@ class StructType:
         given |= kwargs
         for name, value in given.items():
             # Anything but a whole struct is the first argument of a nested one.
-            if isinstance(self._members[name], StructType) and not isinstance(
-                value, (Struct, dict)
-            ):
-                given[name] = self._members[name](value)
+            member = self._members[name]
+            if isinstance(member, StructType) and not isinstance(value, (Struct, dict)):
+                given[name] = member(value)
         return struct_of({k: convert(t, given.get(k, 0)) for k, t in self._members.items()}, self)
 
-    def cast(self, value: Any) -> Struct:
+    def cast(self, value: object) -> Struct:
         """Converts a struct or dict with the same members. A scalar fills every member."""
         members = value._members if isinstance(value, Struct) else value
         if not isinstance(members, Mapping):
@@ -210,7 +213,7 @@ class StructType:
         same_names = list(value._members) == list(self._members)
         return same_names and list(leaf_types(value._type)) == list(leaf_types(self))
 
-    def field(self, *args: Any, **kwargs: Any) -> Any:
+    def field(self, *args: Any, **kwargs: Any) -> StructField:
         from taichi_lite._storage.declaration import field  # noqa: PLC0415
 
         return field(self, *args, **kwargs)
@@ -238,7 +241,18 @@ class StructType:
         return f"{self.__name__}({', '.join(f'{k}={t}' for k, t in self.members.items())})"
 
 
-def leaf_types(value_type: Any) -> Iterator[tuple[DataType, tuple[int, ...]]]:
+# The type of a kernel's argument or result, or of a field's elements.
+ValueType = ElementType | StructType
+
+
+def resolved(value_type: ValueType) -> DataType | MatrixType | StructType:
+    """The same type, with `float`, `int` or `bool` replaced by what it stands for now."""
+    if isinstance(value_type, (MatrixType, StructType)):
+        return value_type
+    return scalar_type(value_type)
+
+
+def leaf_types(value_type: ValueType) -> Iterator[tuple[DataType, tuple[int, ...]]]:
     """The dtype and shape of each scalar, vector and matrix in a type, depth first."""
     if isinstance(value_type, StructType):
         for member in value_type.members.values():
@@ -249,7 +263,7 @@ def leaf_types(value_type: Any) -> Iterator[tuple[DataType, tuple[int, ...]]]:
         yield scalar_type(value_type), ()
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: object) -> Iterator[Any]:
     """The scalars, vectors and matrices in a value, in the order of `leaf_types`."""
     if isinstance(value, Struct):
         for member in value._members.values():
@@ -258,7 +272,7 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def from_leaves(value_type: Any, next_leaf: Callable[[], Any]) -> Any:
+def from_leaves(value_type: ValueType, next_leaf: Callable[[], Any]) -> Any:
     """The inverse of `leaves`."""
     if not isinstance(value_type, StructType):
         return next_leaf()
@@ -273,7 +287,7 @@ def struct(**members: Any) -> StructType:
     return StructType(members, methods)
 
 
-def argpack(**members: Any) -> StructType:
+def argpack(**members: ValueType) -> StructType:
     """The type of a pack of kernel arguments. It is a struct, so it cannot hold arrays."""
     for name, member in members.items():
         if isinstance(member, NdarrayType):
@@ -283,10 +297,10 @@ def argpack(**members: Any) -> StructType:
     return StructType(members, name="argpack")
 
 
-def dataclass(cls: type) -> Any:
+def dataclass(cls: type) -> StructType:
     """Makes a struct type of a class's annotations. Its functions become methods."""
-    members: dict[str, Any] = {}
-    methods: dict[str, Any] = {}
+    members: dict[str, ValueType] = {}
+    methods: dict[str, object] = {}
     for base in reversed(cls.__mro__[:-1]):
         members |= inspect.get_annotations(base, eval_str=True)
         methods |= {k: v for k, v in vars(base).items() if not k.startswith("__")}

@@ -8,12 +8,11 @@ from typing import Any, cast
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
-from taichi_lite._interop.exports import exported
 from taichi_lite._kernels.derivatives import shadow_components
 from taichi_lite._language.contract import FieldUse
 from taichi_lite._storage.description import FieldStorage
 from taichi_lite._storage.field import GridField
-from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.grid import Grid, exported
 from taichi_lite._storage.ndarray import Ndarray, zeros_like
 from taichi_lite._storage.shadows import BORROWED, shadow_of
 from taichi_lite._storage.snode import place_shadows

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from taichi_lite._base.errors import SourceSpan, TaichiRuntimeError, render
-from taichi_lite._interop.exports import exported
+from taichi_lite._storage.grid import exported
 from taichi_lite.ad._callees import Activation, Arguments
 from taichi_lite.ad._definitions import Given, Source, source_of
 from taichi_lite.ad._dependence import Dependence, Flow, Level, span_of

@@ -60,7 +60,7 @@ class Scalars:
         self._inputs: list[tuple[Any, bool]] = []
         for position, scalars in tracked.items():
             value_type, first = (
-                analysis.parameters[position].annotation,
+                analysis.parameters[position].value_type,
                 analysis.traced.parameters[position],
             )
             assert first is not None

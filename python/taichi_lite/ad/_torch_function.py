@@ -105,7 +105,7 @@ class _Call(Operation):
             values[k] = _copy(values[k])
 
     def _differentiates(self, k: int, tensor: Any) -> bool:
-        wanted = self.kernel._parameters[k].annotation.needs_grad is not False
+        wanted = self.kernel._parameters[k].array_type.needs_grad is not False
         return wanted and bool(tensor.is_floating_point())
 
     def _find_outputs(self, values: list[Any]) -> list[int]:
@@ -141,7 +141,7 @@ class _Call(Operation):
             if self._differentiates(k, values[k])
             and (
                 k in (*self._needed, *self.outputs)
-                or self.kernel._parameters[k].annotation.needs_grad
+                or self.kernel._parameters[k].array_type.needs_grad
             )
         ]
         launch = self._read_launch(values)

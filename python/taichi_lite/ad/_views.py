@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
-from taichi_lite._interop.exports import exported
+from taichi_lite._storage.grid import exported
 from taichi_lite.ad._buffers import Box, Buffer
 from taichi_lite.ad._launch import Launch
 

@@ -68,7 +68,7 @@ def _missing(parameter: Parameter, what: str) -> Exception:
 def _array_argument(parameter: Parameter, given: tuple[Any, ...]) -> Argument:
     if isinstance(parameter.annotation, SparseBuilderType):
         raise NotImplementedError("a kernel that takes a sparse matrix builder cannot be exported")
-    element, rank = parameter.annotation.dtype, parameter.annotation.ndim
+    element, rank = parameter.array_type.dtype, parameter.array_type.ndim
     if given:
         return parameter.argument(given[0], _type_of_example(parameter, given[0]))
     is_open = isinstance(element, MatrixType) and None in (element.dtype, *element.get_shape())
@@ -104,7 +104,7 @@ def _differentiated(kernel: Kernel, arguments: list[Argument]) -> list[int]:
         for position, argument in enumerate(arguments)
         if isinstance(argument, ArrayArgument)
         and argument.dtype.is_float
-        and kernel._parameters[position].annotation.needs_grad is not False
+        and kernel._parameters[position].array_type.needs_grad is not False
     ]
 
 
