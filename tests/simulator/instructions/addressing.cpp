@@ -22,15 +22,16 @@ Space accept_space(Decoder& decoder) {
 
 Address decode_address(Decoder& decoder, std::size_t index) {
   Space space = accept_space(decoder);
-  const Term& term = decoder.term(index);
-  if (term.kind != Term::Kind::address) reject("an address must be in brackets");
-  const auto offset = static_cast<std::int64_t>(term.bits);
-  if (term.name.empty()) return {space, decoder.constant(0, 64), offset};
+  const ParsedOperand& parsed = decoder.parsed_operand(index);
+  if (parsed.kind != ParsedOperand::Kind::address) reject("an address must be in brackets");
+  const auto offset = static_cast<std::int64_t>(parsed.bits);
+  if (parsed.name.empty()) return {space, decoder.constant(0, 64), offset};
 
-  const Symbol symbol = decoder.symbol(term.name);
+  const Symbol symbol = decoder.symbol(parsed.name);
   if (symbol.space == Space::register_) {
     if (symbol.width == 64) return {space, symbol.operand, offset};
-    if (symbol.width != 32 || space < Space::shared) reject(term.name, " is too narrow an address");
+    if (symbol.width != 32 || space < Space::shared)
+      reject(parsed.name, " is too narrow an address");
     // The sum wraps at 32 bits, and compilers count on that.
     const Handler add =
         lanewise([](std::uint32_t a, std::uint32_t b) -> std::uint64_t { return a + b; });
@@ -38,7 +39,7 @@ Address decode_address(Decoder& decoder, std::size_t index) {
   }
   const bool is_call_parameter = space == Space::parameter && symbol.space == Space::local;
   if (space == Space::generic || is_call_parameter) space = symbol.space;
-  if (space != symbol.space) reject(term.name, " is in another state space");
+  if (space != symbol.space) reject(parsed.name, " is in another state space");
   return {space, decoder.constant(symbol.address, 64), offset};
 }
 

@@ -14,7 +14,7 @@ using std::uint64_t;
 template <class T>
 constexpr uint32_t width_of = 8 * sizeof(T);
 
-Type part_type(Type whole, const Term& parts) {
+Type part_type(Type whole, const ParsedOperand& parts) {
   const int count = static_cast<int>(parts.elements.size());
   if ((count != 2 && count != 4) || whole.kind != Type::Kind::bits || whole.width < 8 * count) {
     reject("cannot split the type into ", count, " parts");
@@ -23,21 +23,21 @@ Type part_type(Type whole, const Term& parts) {
 }
 
 void unpack(Decoder& decoder, Type type) {
-  const Term& parts = decoder.term(0);
+  const ParsedOperand& parts = decoder.parsed_operand(0);
   const Type part = part_type(type, parts);
   const Operand whole = decoder.source(1, type);
   const Handler extract = for_width(type, []<class T>(T) {
     return lanewise([](T a, uint32_t shift) -> uint32_t { return a >> shift; });
   });
   int shift = 0;
-  for (const Term& element : parts.elements) {
+  for (const ParsedOperand& element : parts.elements) {
     decoder.emit(extract, {decoder.destination(element, part), whole, decoder.constant(shift)});
     shift += part.width;
   }
 }
 
 void pack(Decoder& decoder, Type type) {
-  const Term& parts = decoder.term(1);
+  const ParsedOperand& parts = decoder.parsed_operand(1);
   const Type part = part_type(type, parts);
   const Handler append = for_width(type, []<class T>(T) {
     return lanewise([](T high, uint32_t low, uint32_t width) -> T {
@@ -55,10 +55,10 @@ void pack(Decoder& decoder, Type type) {
 
 void move(Decoder& decoder) {
   const Type type = decoder.type("pred b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64");
-  const Term& from = decoder.term(1);
-  if (decoder.term(0).kind == Term::Kind::list) {
+  const ParsedOperand& from = decoder.parsed_operand(1);
+  if (decoder.parsed_operand(0).kind == ParsedOperand::Kind::list) {
     unpack(decoder, type);
-  } else if (from.kind == Term::Kind::list) {
+  } else if (from.kind == ParsedOperand::Kind::list) {
     pack(decoder, type);
   } else {
     decoder.copy(decoder.destination(0, type), decoder.source_or_address(from, type), type);

@@ -92,7 +92,7 @@ void compare(Decoder& decoder, Operand first, std::optional<Operand> second) {
 }
 
 void set_predicate(Decoder& decoder) {
-  if (decoder.term(0).kind != Term::Kind::list) {
+  if (decoder.parsed_operand(0).kind != ParsedOperand::Kind::list) {
     compare(decoder, decoder.destination(0, pred), std::nullopt);
     return;
   }

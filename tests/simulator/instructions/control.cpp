@@ -23,7 +23,7 @@ int skip_unless_guard(Decoder& decoder) {
 
 void branch(Decoder& decoder) {
   decoder.accept("uni");
-  jump(decoder, decoder.builder().find_label(decoder.term(0).name));
+  jump(decoder, decoder.builder().find_label(decoder.parsed_operand(0).name));
 }
 
 void stop(Decoder& decoder) { decoder.emit(nullptr, {}).flow = Flow::exit; }
@@ -36,7 +36,7 @@ void indexed_branch(Decoder& decoder) {
   const Operand index = decoder.source(0, b32);
   const Operand taken = builder.temporary();
   int number = 0;
-  for (const std::string& target : builder.find_branch_targets(decoder.term(1).name)) {
+  for (const std::string& target : builder.find_branch_targets(decoder.parsed_operand(1).name)) {
     decoder.emit(lanewise([](int a, int b) { return a == b; }),
                  {taken, index, decoder.constant(number++)});
     jump(decoder, builder.find_label(target)).guard = taken;
@@ -52,13 +52,13 @@ void indexed_branch(Decoder& decoder) {
 
 void call(Decoder& decoder) {
   decoder.accept("uni");
-  const bool returns = decoder.term(0).kind == Term::Kind::list;
+  const bool returns = decoder.parsed_operand(0).kind == ParsedOperand::Kind::list;
   const std::size_t name = returns ? 1 : 0;
-  const std::vector<Term> none;
+  const std::vector<ParsedOperand> none;
   const int end = skip_unless_guard(decoder);
   decoder.builder().inline_call(
-      decoder.term(name).name, returns ? decoder.term(0).elements : none,
-      decoder.operand_count() > name + 1 ? decoder.term(name + 1).elements : none);
+      decoder.parsed_operand(name).name, returns ? decoder.parsed_operand(0).elements : none,
+      decoder.operand_count() > name + 1 ? decoder.parsed_operand(name + 1).elements : none);
   decoder.builder().place_label(end);
 }
 

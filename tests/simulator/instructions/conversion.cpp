@@ -168,8 +168,9 @@ void convert(Decoder& decoder) {
   if (to.kind == Type::Kind::bfloat || from.kind == Type::Kind::bfloat) {
     decoder.require_target(to == f32 || from == f32 ? 80 : 90);
   }
-  Conversion conversion{decoder, to, from, decoder.destination(decoder.term(0), to, Fit::or_wider),
-                        decoder.source(decoder.term(1), from, Fit::or_wider)};
+  Conversion conversion{decoder, to, from,
+                        decoder.destination(decoder.parsed_operand(0), to, Fit::or_wider),
+                        decoder.source(decoder.parsed_operand(1), from, Fit::or_wider)};
   const bool flush = (to == f32 || from == f32) && decoder.accept("ftz");
   if (from.is_half()) {
     conversion.value = decoder.evaluate(half_to_float_handler(from), {conversion.value});

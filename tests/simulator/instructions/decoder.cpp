@@ -107,7 +107,7 @@ void Decoder::require_target(int target) const {
   if (builder_.kernel().target < target) reject("requires .target sm_", target, " or higher");
 }
 
-const Term& Decoder::term(std::size_t index) {
+const ParsedOperand& Decoder::parsed_operand(std::size_t index) {
   if (index >= operand_count()) reject("too few operands");
   operands_read_ |= 1U << index;
   return operation_.operands[index];
@@ -119,35 +119,36 @@ Symbol Decoder::symbol(const std::string& name) const {
   return *found;
 }
 
-Symbol Decoder::register_for(const Term& term, Type type, Fit fit) const {
-  if (term.kind != Term::Kind::name || term.bits != 0) reject("an operand has the wrong form");
-  Symbol found = symbol(term.name);
-  if (found.space != Space::register_) reject(term.name, " is not a register");
+Symbol Decoder::register_for(const ParsedOperand& parsed, Type type, Fit fit) const {
+  if (parsed.kind != ParsedOperand::Kind::name || parsed.bits != 0)
+    reject("an operand has the wrong form");
+  Symbol found = symbol(parsed.name);
+  if (found.space != Space::register_) reject(parsed.name, " is not a register");
   if (fit == Fit::exact ? found.width != type.width : found.width < type.width) {
-    reject(term.name, " has ", found.width, " bits where ", type.width, " are needed");
+    reject(parsed.name, " has ", found.width, " bits where ", type.width, " are needed");
   }
-  if (term.negated && type != pred) reject("only a predicate can be negated");
-  found.operand.negated = term.negated;
+  if (parsed.negated && type != pred) reject("only a predicate can be negated");
+  found.operand.negated = parsed.negated;
   return found;
 }
 
-Operand Decoder::source(const Term& term, Type type, Fit fit) {
-  if (const auto bits = literal_bits(term, type)) return constant(*bits, type.width);
-  const Symbol found = register_for(term, type, fit);
+Operand Decoder::source(const ParsedOperand& parsed, Type type, Fit fit) {
+  if (const auto bits = literal_bits(parsed, type)) return constant(*bits, type.width);
+  const Symbol found = register_for(parsed, type, fit);
   if (found.width < 64 || type.width == 64) return found.operand;
   return evaluate(lanewise([](std::uint64_t a) -> std::uint32_t { return a; }), {found.operand});
 }
 
-Operand Decoder::source_or_address(const Term& term, Type type) {
-  if (term.kind != Term::Kind::name) return source(term, type);
-  const Symbol found = symbol(term.name);
-  if (found.space == Space::register_) return source(term, type);
-  return constant(found.address + term.bits, type.width);
+Operand Decoder::source_or_address(const ParsedOperand& parsed, Type type) {
+  if (parsed.kind != ParsedOperand::Kind::name) return source(parsed, type);
+  const Symbol found = symbol(parsed.name);
+  if (found.space == Space::register_) return source(parsed, type);
+  return constant(found.address + parsed.bits, type.width);
 }
 
-Operand Decoder::destination(const Term& term, Type type, Fit fit) {
-  if (term.name == "_") return builder_.temporary();
-  const Symbol found = register_for(term, type, fit);
+Operand Decoder::destination(const ParsedOperand& parsed, Type type, Fit fit) {
+  if (parsed.name == "_") return builder_.temporary();
+  const Symbol found = register_for(parsed, type, fit);
   if (found.width < 64 || type.width == 64) return found.operand;
   const Operand narrow = builder_.temporary();
   const Handler extend = type.is_signed()
@@ -158,7 +159,7 @@ Operand Decoder::destination(const Term& term, Type type, Fit fit) {
 }
 
 std::pair<Operand, Operand> Decoder::destination_and_flag(Type type) {
-  const Term& first = term(0);
+  const ParsedOperand& first = parsed_operand(0);
   if (first.elements.size() != 2) return {destination(first, type), builder_.temporary()};
   return {destination(first.elements[0], type), destination(first.elements[1], pred)};
 }

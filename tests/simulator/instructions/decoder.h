@@ -34,14 +34,16 @@ class Decoder {
   void require_target(int target) const;
 
   std::size_t operand_count() const { return operation_.operands.size(); }
-  const Term& term(std::size_t index);
+  const ParsedOperand& parsed_operand(std::size_t index);
   Symbol symbol(const std::string& name) const;
-  Operand source(const Term& term, Type type, Fit fit = Fit::exact);
+  Operand source(const ParsedOperand& parsed, Type type, Fit fit = Fit::exact);
   // Also accepts the name of a variable, which stands for its address.
-  Operand source_or_address(const Term& term, Type type);
-  Operand destination(const Term& term, Type type, Fit fit = Fit::exact);
-  Operand source(std::size_t index, Type type) { return source(term(index), type); }
-  Operand destination(std::size_t index, Type type) { return destination(term(index), type); }
+  Operand source_or_address(const ParsedOperand& parsed, Type type);
+  Operand destination(const ParsedOperand& parsed, Type type, Fit fit = Fit::exact);
+  Operand source(std::size_t index, Type type) { return source(parsed_operand(index), type); }
+  Operand destination(std::size_t index, Type type) {
+    return destination(parsed_operand(index), type);
+  }
   // Reads an operand of the form `d` or `d|p`. An absent predicate becomes a temporary.
   std::pair<Operand, Operand> destination_and_flag(Type type);
   Operand constant(std::uint64_t bits, int width = 32) { return builder_.constant(bits, width); }
@@ -56,7 +58,7 @@ class Decoder {
 
  private:
   Decoder(KernelBuilder& builder, const Operation& operation);
-  Symbol register_for(const Term& term, Type type, Fit fit) const;
+  Symbol register_for(const ParsedOperand& parsed, Type type, Fit fit) const;
   void finish();
 
   KernelBuilder& builder_;

@@ -57,16 +57,16 @@ bool accept_strong(Decoder& decoder, std::string_view ordering) {
 }
 
 template <Access access>
-Instruction& emit_transfer(Decoder& decoder, const Address& address, const Term& data) {
+Instruction& emit_transfer(Decoder& decoder, const Address& address, const ParsedOperand& data) {
   const int count = 1 << (1 + decoder.accept_one({"v2", "v4"}));
   const Type type = decoder.type(memory_types);
   if (count * type.width > 128) reject("a vector holds at most 128 bits");
-  const std::vector<Term> elements =
-      data.kind == Term::Kind::list ? data.elements : std::vector{data};
+  const std::vector<ParsedOperand> elements =
+      data.kind == ParsedOperand::Kind::list ? data.elements : std::vector{data};
   if (std::ssize(elements) != count) reject("expected ", count, " values");
   std::vector<Operand> operands;
   operands.reserve(count);
-  for (const Term& element : elements) {
+  for (const ParsedOperand& element : elements) {
     operands.push_back(access == Access::store ? decoder.source(element, type, Fit::or_wider)
                                                : decoder.destination(element, type, Fit::or_wider));
   }
@@ -86,9 +86,9 @@ void load(Decoder& decoder) {
   const Address address = decode_address(decoder, 1);
   if (address.space == Space::global && !strong && decoder.accept("nc")) {
     decoder.builder().kernel().has_read_only_loads = true;
-    emit_transfer<Access::read_only_load>(decoder, address, decoder.term(0));
+    emit_transfer<Access::read_only_load>(decoder, address, decoder.parsed_operand(0));
   } else {
-    emit_transfer<Access::load>(decoder, address, decoder.term(0)).flow =
+    emit_transfer<Access::load>(decoder, address, decoder.parsed_operand(0)).flow =
         strong ? Flow::poll : Flow::next;
   }
 }
@@ -99,7 +99,7 @@ void store(Decoder& decoder) {
   if (address.space == Space::constant || address.space == Space::parameter) {
     reject("the state space is read-only");
   }
-  emit_transfer<Access::store>(decoder, address, decoder.term(1));
+  emit_transfer<Access::store>(decoder, address, decoder.parsed_operand(1));
 }
 
 Space expect_space(Decoder& decoder) {
@@ -111,9 +111,10 @@ Space expect_space(Decoder& decoder) {
 void convert_address(Decoder& decoder) {
   const std::uint64_t start = window(expect_space(decoder));
   const Type type = decoder.type("u64");
-  decoder.emit(lanewise([](std::uint64_t a, std::uint64_t b) { return a + b; }),
-               {decoder.destination(0, type), decoder.source_or_address(decoder.term(1), type),
-                decoder.constant(decoder.accept("to") ? -start : start, 64)});
+  decoder.emit(
+      lanewise([](std::uint64_t a, std::uint64_t b) { return a + b; }),
+      {decoder.destination(0, type), decoder.source_or_address(decoder.parsed_operand(1), type),
+       decoder.constant(decoder.accept("to") ? -start : start, 64)});
 }
 
 void test_space(Decoder& decoder) {

@@ -171,8 +171,8 @@ const std::vector<std::string>& KernelBuilder::find_branch_targets(const std::st
   return label_named(name).second->branch_targets;
 }
 
-void KernelBuilder::inline_call(const std::string& name, const std::vector<Term>& results,
-                                const std::vector<Term>& arguments) {
+void KernelBuilder::inline_call(const std::string& name, const std::vector<ParsedOperand>& results,
+                                const std::vector<ParsedOperand>& arguments) {
   const auto callee = std::ranges::find(module_.functions, name, &Function::name);
   if (callee == module_.functions.end() || callee->is_entry) {
     fail(Status::invalid_ptx, "unresolved function '", name, "'");
@@ -181,7 +181,8 @@ void KernelBuilder::inline_call(const std::string& name, const std::vector<Term>
     fail(Status::invalid_ptx, "the simulator does not run recursive calls");
   }
   Symbols parameters;
-  const auto bind = [&](const std::vector<Variable>& formal, const std::vector<Term>& actual) {
+  const auto bind = [&](const std::vector<Variable>& formal,
+                        const std::vector<ParsedOperand>& actual) {
     if (formal.size() != actual.size()) fail(Status::invalid_ptx, "wrong number of arguments");
     for (std::size_t index = 0; index < formal.size(); ++index) {
       const std::optional<Symbol> symbol = find(actual[index].name);

@@ -40,8 +40,8 @@ class KernelBuilder {
   // Where `ret` goes.
   int return_label() const { return calls_.back().return_label; }
 
-  void inline_call(const std::string& name, const std::vector<Term>& results,
-                   const std::vector<Term>& arguments);
+  void inline_call(const std::string& name, const std::vector<ParsedOperand>& results,
+                   const std::vector<ParsedOperand>& arguments);
 
  private:
   struct Names {

@@ -103,60 +103,61 @@ class Parser {
     return value;
   }
 
-  Term number() {
+  ParsedOperand number() {
     const bool negative = accept("-");
     std::string_view text = word();
-    Term term;
+    ParsedOperand parsed;
     const int prefix = text.size() > 2 && text[0] == '0' ? std::tolower(text[1]) : 0;
     if (prefix == 'f' || prefix == 'd') {
-      term.kind = prefix == 'f' ? Term::Kind::float32 : Term::Kind::float64;
-      term.bits = digits(text.substr(2), 16);
+      parsed.kind = prefix == 'f' ? ParsedOperand::Kind::float32 : ParsedOperand::Kind::float64;
+      parsed.bits = digits(text.substr(2), 16);
     } else if (text.find('.') != std::string_view::npos) {
       double value = 0;
       if (std::from_chars(text.begin(), text.end(), value).ptr != text.end()) {
         reject("bad number '", text, "'");
       }
-      term.kind = Term::Kind::float64;
-      term.bits = std::bit_cast<std::uint64_t>(value);
+      parsed.kind = ParsedOperand::Kind::float64;
+      parsed.bits = std::bit_cast<std::uint64_t>(value);
     } else {
       if (text.ends_with('U')) text.remove_suffix(1);
-      term.bits = prefix == 'x'   ? digits(text.substr(2), 16)
-                  : prefix == 'b' ? digits(text.substr(2), 2)
-                                  : digits(text, text[0] == '0' ? 8 : 10);
+      parsed.bits = prefix == 'x'   ? digits(text.substr(2), 16)
+                    : prefix == 'b' ? digits(text.substr(2), 2)
+                                    : digits(text, text[0] == '0' ? 8 : 10);
     }
-    if (negative && term.kind == Term::Kind::integer) {
-      term.bits = -term.bits;
+    if (negative && parsed.kind == ParsedOperand::Kind::integer) {
+      parsed.bits = -parsed.bits;
     } else if (negative) {
-      term.bits ^= std::uint64_t{1} << (term.kind == Term::Kind::float32 ? 31 : 63);
+      parsed.bits ^= std::uint64_t{1} << (parsed.kind == ParsedOperand::Kind::float32 ? 31 : 63);
     }
-    return term;
+    return parsed;
   }
 
-  Term list(std::string_view closer) {
-    Term result{.kind = Term::Kind::list};
+  ParsedOperand list(std::string_view closer) {
+    ParsedOperand result{.kind = ParsedOperand::Kind::list};
     if (accept(closer)) return result;
     do {
-      result.elements.push_back(term());
+      result.elements.push_back(operand());
     } while (accept(","));
     expect(closer);
     return result;
   }
 
-  Term term() {
+  ParsedOperand operand() {
     if (accept("{")) return list("}");
     if (accept("(")) return list(")");
     if (accept("[")) {
-      Term address = term();
-      address.kind = Term::Kind::address;
+      ParsedOperand address = operand();
+      address.kind = ParsedOperand::Kind::address;
       expect("]");
       return address;
     }
     if (token_ == "-" || (!token_.empty() && is_digit(token_[0]))) return number();
-    Term result{.kind = Term::Kind::name};
+    ParsedOperand result{.kind = ParsedOperand::Kind::name};
     result.negated = accept("!");
     result.name = word();
     if (accept("+") || token_ == "-") result.bits = number().bits;
-    if (accept("|")) return Term{.kind = Term::Kind::list, .elements = {result, term()}};
+    if (accept("|"))
+      return ParsedOperand{.kind = ParsedOperand::Kind::list, .elements = {result, operand()}};
     return result;
   }
 
@@ -215,9 +216,9 @@ class Parser {
       expect("]");
     }
     if (accept("=")) {
-      Term value = term();
+      ParsedOperand value = operand();
       variable.initializer =
-          value.kind == Term::Kind::list ? std::move(value.elements) : std::vector{value};
+          value.kind == ParsedOperand::Kind::list ? std::move(value.elements) : std::vector{value};
     }
     return variable;
   }
@@ -272,12 +273,13 @@ class Parser {
 
   Statement operation_or_label() {
     Operation operation{.line = line_};
-    if (accept("@")) operation.guard = term();
+    if (accept("@")) operation.guard = operand();
     operation.opcode = word();
     if (!operation.guard && accept(":")) {
       Label label{.name = operation.opcode};
       if (accept(".branchtargets")) {
-        for (const Term& target : list(";").elements) label.branch_targets.push_back(target.name);
+        for (const ParsedOperand& target : list(";").elements)
+          label.branch_targets.push_back(target.name);
       }
       return label;
     }

@@ -31,22 +31,22 @@ std::optional<Type> Type::named(std::string_view name) {
   return found->second;
 }
 
-std::optional<std::uint64_t> literal_bits(const Term& term, Type type) {
-  switch (term.kind) {
-    case Term::Kind::integer:
-      if (!type.is_float()) return term.bits;
+std::optional<std::uint64_t> literal_bits(const ParsedOperand& parsed, Type type) {
+  switch (parsed.kind) {
+    case ParsedOperand::Kind::integer:
+      if (!type.is_float()) return parsed.bits;
       break;
-    case Term::Kind::float32:
-      if (type == f32 || type == b32) return term.bits;
+    case ParsedOperand::Kind::float32:
+      if (type == f32 || type == b32) return parsed.bits;
       if (type == f64) {
-        const double value = std::bit_cast<float>(static_cast<std::uint32_t>(term.bits));
+        const double value = std::bit_cast<float>(static_cast<std::uint32_t>(parsed.bits));
         return std::bit_cast<std::uint64_t>(value);
       }
       break;
-    case Term::Kind::float64:
-      if (type == f64 || type == b64) return term.bits;
+    case ParsedOperand::Kind::float64:
+      if (type == f64 || type == b64) return parsed.bits;
       if (type == f32) {
-        return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(term.bits)));
+        return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(parsed.bits)));
       }
       break;
     default: break;

@@ -33,13 +33,14 @@ inline constexpr Type f64{Type::Kind::float_, 64};
 
 enum class Space : std::uint8_t { generic, global, constant, shared, local, parameter, register_ };
 
-struct Term {
+// An operand as the text spells it. The decoder resolves it to an Operand, a place in a warp.
+struct ParsedOperand {
   enum class Kind : std::uint8_t { name, integer, float32, float64, address, list };
   Kind kind = Kind::integer;
   std::string name;        // also the base of an address, where it may be empty
   std::uint64_t bits = 0;  // a literal, or the offset from a name
   bool negated = false;
-  std::vector<Term> elements;  // of {a, b}, (a, b) or a|b
+  std::vector<ParsedOperand> elements;  // of {a, b}, (a, b) or a|b
 };
 
 struct Variable {
@@ -50,14 +51,14 @@ struct Variable {
   std::uint64_t alignment = 1;
   std::uint64_t bytes = 0;  // zero for an array with no size
   int register_count = 0;   // as in %r<4>
-  std::vector<Term> initializer;
+  std::vector<ParsedOperand> initializer;
 };
 
 struct Operation {
   int line = 0;
-  std::optional<Term> guard;
+  std::optional<ParsedOperand> guard;
   std::string opcode;  // with its modifiers
-  std::vector<Term> operands;
+  std::vector<ParsedOperand> operands;
 };
 
 struct Label {
@@ -92,6 +93,6 @@ struct ModuleSyntax {
 ModuleSyntax parse(std::string_view text);
 
 // The bits of a literal as a value of this type, unless it is of the wrong kind.
-std::optional<std::uint64_t> literal_bits(const Term& term, Type type);
+std::optional<std::uint64_t> literal_bits(const ParsedOperand& parsed, Type type);
 
 }  // namespace simulator
