@@ -5,6 +5,7 @@
 #include "taichi_lite/codegen/nvptx/cuda_compiler.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
 #include "taichi_lite/ir/printer.h"
+#include "taichi_lite/passes/pipeline.h"
 #include "taichi_lite/runtime/cpu/stack.h"
 
 namespace taichi_lite::codegen {
@@ -16,6 +17,10 @@ std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, Compi
   }
   return x64::create_compiler(std::static_pointer_cast<cpu::CpuDevice>(std::move(device)),
                               std::move(options));
+}
+
+ir::Kernel Compiler::lower(const ir::Kernel& traced, Variant variant) const {
+  return passes::run(traced, pipeline(traced, variant));
 }
 
 std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing listing) {

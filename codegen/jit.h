@@ -8,10 +8,15 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/options.h"
 #include "taichi_lite/runtime/device.h"
+
+namespace taichi_lite::passes {
+struct Pass;  // the headers of the passes are not installed
+}
 
 namespace taichi_lite::codegen {
 
@@ -34,8 +39,11 @@ class Compiler {
   Compiler& operator=(const Compiler&) = delete;
   virtual ~Compiler() = default;
 
+  // The passes that `lower` goes through.
+  [[nodiscard]] virtual std::vector<passes::Pass> pipeline(const ir::Kernel& traced,
+                                                           Variant variant) const = 0;
   // The kernel after every pass. Its tasks record the lanes and atomics chosen, and why.
-  [[nodiscard]] virtual ir::Kernel lower(const ir::Kernel& traced, Variant variant) const = 0;
+  [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const;
   virtual std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) = 0;
   std::string list(const ir::Kernel& traced, Variant variant, Listing listing);
 

@@ -15,8 +15,9 @@ class CudaCompiler : public Compiler {
         options_(std::move(options)),
         gpu_(device_->compute_capability(), DiskCache::open(options_.cache)) {}
 
-  [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const override {
-    return passes::lower(traced, variant, options_, Gpu::target());
+  [[nodiscard]] std::vector<passes::Pass> pipeline(const ir::Kernel& traced,
+                                                   Variant variant) const override {
+    return passes::pipeline(traced, variant, options_, Gpu::target());
   }
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {

@@ -21,8 +21,9 @@ class CpuCompiler : public Compiler {
         processor_(options_.cpu, DiskCache::open(options_.cache)),
         target_(processor_.target(device_->thread_count())) {}
 
-  [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const override {
-    return passes::lower(traced, variant, options_, target_);
+  [[nodiscard]] std::vector<passes::Pass> pipeline(const ir::Kernel& traced,
+                                                   Variant variant) const override {
+    return passes::pipeline(traced, variant, options_, target_);
   }
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {

@@ -11,6 +11,7 @@
 #include "launcher.h"
 #include "level_caster.h"
 #include "taichi_lite/codegen/aot/exporter.h"
+#include "taichi_lite/passes/pipeline.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
 
 namespace taichi_lite::python {
@@ -37,7 +38,8 @@ class SavedCode final : public codegen::Compiler {
   std::unique_ptr<Executable> compile(const ir::Kernel& /*traced*/, Variant /*variant*/) override {
     return std::make_unique<SavedExecutable>(kernel_);
   }
-  [[nodiscard]] ir::Kernel lower(const ir::Kernel& /*traced*/, Variant /*variant*/) const override {
+  [[nodiscard]] std::vector<passes::Pass> pipeline(const ir::Kernel& /*traced*/,
+                                                   Variant /*variant*/) const override {
     throw no_source();
   }
 

@@ -1,13 +1,17 @@
 // The compiler's view of one call of a kernel, for ti.inspect.
 
-#include <array>
+#include <algorithm>
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "bindings.h"
 #include "launcher.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
+#include "taichi_lite/ir/printer.h"
+#include "taichi_lite/passes/pipeline.h"
 #include "taichi_lite/runtime/cpu/stack.h"
 
 namespace taichi_lite::python {
@@ -30,6 +34,30 @@ Compilation resolve(const py::object& kernel, const py::tuple& objects, const py
 std::string listing(const Compilation& compilation, codegen::Listing form) {
   const codegen::JitKernel& kernel = compilation.specialisation->kernel();
   return kernel.compiler().list(kernel.traced(), compilation.variant, form);
+}
+
+std::vector<passes::Pass> pipeline(const Compilation& compilation) {
+  const codegen::JitKernel& kernel = compilation.specialisation->kernel();
+  return kernel.compiler().pipeline(kernel.traced(), compilation.variant);
+}
+
+// For each pass: its name, whether it runs, and when it does.
+py::list describe_passes(const Compilation& compilation) {
+  py::list described;
+  for (const passes::Pass& pass : pipeline(compilation)) {
+    described.append(py::make_tuple(pass.name, pass.condition.holds, pass.condition.description));
+  }
+  return described;
+}
+
+// No later pass runs, so this also works for a kernel that one of those refuses.
+std::string ir_after(const Compilation& compilation, std::string_view name) {
+  const std::vector<passes::Pass> all = pipeline(compilation);
+  const auto last = std::ranges::find(all, name, &passes::Pass::name);
+  if (last == all.end()) throw py::key_error(std::string(name));
+  const ir::Kernel& traced = compilation.specialisation->kernel().traced();
+  return cpu::on_large_stack(
+      [&] { return ir::to_text(passes::run(traced, std::span(all.begin(), last + 1))); });
 }
 
 std::string_view name(ir::AtomicLowering lowering) {
@@ -73,6 +101,8 @@ void bind_inspection(py::module_& module) {
         return Compilation{std::move(specialisation), {}};
       }))
       .def("loops", loops)
+      .def("passes", describe_passes)
+      .def("ir_after", ir_after)
       .def("compile_for_model",
            [](const Compilation& self, const std::string& model, int lanes, bool check_bounds) {
              return codegen::x64::compile_for_model(

@@ -32,56 +32,92 @@
 #include "taichi_lite/passes/normalize/split_tasks.h"
 #include "taichi_lite/passes/normalize/structure_exits.h"
 
+// Gives a pass's name and its function, so that the two cannot differ.
+#define NAMED(pass) #pass, pass
+
 namespace taichi_lite::passes {
-ir::Kernel lower(ir::Kernel kernel, Variant variant, const CompileOptions& options,
-                 const Target& target) {
-  const auto run = [&](auto pass, const auto&... arguments) {
-    pass(kernel, arguments...);
-    ir::verify(kernel);
+namespace {
+
+Pass on_kernel(std::string_view name, auto function, Condition condition, auto... arguments) {
+  return {name, condition, [=](ir::Kernel& kernel) { function(kernel, arguments...); }};
+}
+
+// Such a pass may fold away all that a parallel loop does. Later ones expect to find the loop in
+// every parallel task, so the tasks that have lost theirs are dropped.
+Pass on_loops(std::string_view name, auto function, Condition condition, auto... arguments) {
+  return {name, condition, [=](ir::Kernel& kernel) {
+            function(kernel, arguments...);
+            std::erase_if(kernel.tasks, [](const ir::Task& task) {
+              return task.parallel && !analysis::has_parallel_loop(*task.graph);
+            });
+          }};
+}
+
+}  // namespace
+
+std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const CompileOptions& options,
+                           const Target& target) {
+  const Condition always{true, ""};
+  const Condition cpu{!target.is_gpu, "on the CPU"};
+  const Condition gpu{target.is_gpu, "on a GPU"};
+  const Condition debug{options.check_bounds, "with debug=True or check_out_of_bound=True"};
+  const Condition concurrent{
+      traced.iterations == ir::Iterations::unordered ||
+          (traced.iterations == ir::Iterations::in_order && target.is_gpu),
+      "where iterations may race, which they cannot with cpu_max_num_threads=1 on the CPU"};
+  return {
+      // From the frontend's form to tasks in SSA.
+      on_kernel(NAMED(drop_hints), always),
+      on_kernel(NAMED(check_bounds), debug),
+      on_kernel(NAMED(structure_exits), always),
+      on_kernel(NAMED(privatize_variables), always),
+      on_kernel(NAMED(promote_variables), always),
+      on_kernel(NAMED(split_tasks), always),
+
+      // What iterations share, and the order in which they run.
+      on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
+      on_loops(NAMED(keep_order), always, variant, target),
+      on_loops(NAMED(collapse_nests), always, variant),
+      on_loops(NAMED(demote_atomics), always, variant),
+      on_loops(NAMED(limit_fast_math), always, variant),
+      on_loops(NAMED(fence_atomics), always, variant),
+      on_loops(NAMED(privatize_atomics), always, variant, target),
+      on_loops(NAMED(arrange_axes), always, target),
+      on_loops(NAMED(join_rows), cpu, variant),
+
+      // From indices to addresses.
+      on_loops(NAMED(lower_layout), always, variant),
+      on_loops(NAMED(coalesce_accesses), always, variant),
+      on_loops(NAMED(coalesce_updates), cpu),
+
+      // From parallel loops to the loops that one thread runs.
+      on_kernel(NAMED(choose_lanes), cpu, options.lanes, target),
+      on_loops(NAMED(stream_outputs), cpu, variant),
+      on_kernel(NAMED(schedule_ranges), cpu),
+      on_kernel(NAMED(schedule_grid), gpu),
+
+      // Down to what the target has instructions for.
+      on_kernel(NAMED(expand_math), always, target.fused),
+      on_kernel(NAMED(mask_lanes), cpu, variant, target),
+      on_kernel(NAMED(expand_atomics), cpu),
+      on_kernel(NAMED(expand_gpu_atomics), gpu),
+      on_kernel(NAMED(expand_halves), always, target),
   };
-  // Any pass may fold away all that a parallel loop does, and later ones expect to find the loop.
-  const auto run_on_loops = [&](auto pass, const auto&... arguments) {
-    run(pass, arguments...);
-    std::erase_if(kernel.tasks, [](const ir::Task& task) {
-      return task.parallel && !analysis::has_parallel_loop(*task.graph);
-    });
-  };
+}
+
+ir::Kernel run(ir::Kernel kernel, std::span<const Pass> passes) {
   ir::verify(kernel);
-  run(drop_hints);
-  if (options.check_bounds) run(check_bounds);
-  run(structure_exits);
-  run(privatize_variables);
-  run(promote_variables);
-  run(split_tasks);
-  if (kernel.iterations == ir::Iterations::unordered ||
-      (kernel.iterations == ir::Iterations::in_order && target.is_gpu)) {
-    run_on_loops(protect_updates, variant, Reductions::atomic);
+  for (const Pass& pass : passes) {
+    if (!pass.condition.holds) continue;
+    pass.apply(kernel);
+    ir::verify(kernel);
   }
-  run_on_loops(keep_order, variant, target);
-  run_on_loops(collapse_nests, variant);
-  run_on_loops(demote_atomics, variant);
-  run_on_loops(limit_fast_math, variant);
-  run_on_loops(fence_atomics, variant);
-  run_on_loops(privatize_atomics, variant, target);
-  run_on_loops(arrange_axes, target);
-  if (!target.is_gpu) run_on_loops(join_rows, variant);
-  run_on_loops(lower_layout, variant);
-  run_on_loops(coalesce_accesses, variant);
-  if (target.is_gpu) {
-    run(schedule_grid);
-    run(expand_math, target.fused);
-    run(expand_gpu_atomics);
-  } else {
-    run_on_loops(coalesce_updates);
-    run(choose_lanes, options.lanes, target);
-    run_on_loops(stream_outputs, variant);
-    run(schedule_ranges);
-    run(expand_math, target.fused);
-    run(mask_lanes, variant, target);
-    run(expand_atomics);
-  }
-  run(expand_halves, target);
   return kernel;
+}
+
+ir::Kernel lower(const ir::Kernel& traced, Variant variant, const CompileOptions& options,
+                 const Target& target) {
+  return run(traced, pipeline(traced, variant, options, target));
 }
 
 }  // namespace taichi_lite::passes
