@@ -56,6 +56,26 @@ class Inspection:
         """The IR as it was traced from the source."""
         return self._compilation.ir()
 
+    @property
+    def passes(self) -> list[str]:
+        """The names of the passes that take this call from `ir` to `lowered_ir`, in order."""
+        return [name for name, runs, _ in self._compilation.passes() if runs]
+
+    def ir_after(self, name: str) -> str:
+        """The IR after one of `passes`. Each call runs the passes up to that one again."""
+        for known, runs, condition in self._compilation.passes():
+            if known != name:
+                continue
+            if not runs:
+                raise ValueError(
+                    f"the pass {name!r} does not run for {self._name}(): it runs only {condition}"
+                )
+            return self._compilation.ir_after(name)
+        raise ValueError(
+            f"there is no pass named {name!r}. The passes for {self._name}() are: "
+            + ", ".join(self.passes)
+        )
+
     @functools.cached_property
     def lowered_ir(self) -> str:
         """The IR after the last pass."""
