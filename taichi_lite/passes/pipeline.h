@@ -1,6 +1,7 @@
 // The passes, in order.
 //
-// The header of each pass shows a few lines of a kernel before and after it, written as Python. To
+// The header of each pass shows a few lines of a kernel before and after it. They are written like
+// Python, with `parallel for` for a parallel loop, and leave out what the pass does not touch. To
 // see the real IR at that point, call `ti.inspect(kernel, ...).ir_after("name_of_the_pass")`.
 #pragma once
 

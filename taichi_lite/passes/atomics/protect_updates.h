@@ -1,12 +1,13 @@
 // Makes plain code right where iterations meet at one element. An accumulation becomes an atomic,
 // and a loop that depends on the element in any other way runs in order.
 //
-//   for i in a:                          for i in a:
-//       s = s + a[i]             ->          atomic_add(s, a[i])
-//       p[b[i]] *= a[i]                      atomic_mul(p[b[i]], a[i])
+//   Before                              After
+//   parallel for i in a:                parallel for i in a:
+//       s = s + a[i]                        atomic_add(s, a[i])
+//       p[b[i]] *= a[i]                     atomic_mul(p[b[i]], a[i])
 //
-//   for i in a:                          for i in a:     on one lane of one thread
-//       s = 0.5 * s + a[i]       ->          s = 0.5 * s + a[i]
+//   parallel for i in a:                parallel for i in a:  # on one lane of one thread
+//       s = 0.5 * s + a[i]                  s = 0.5 * s + a[i]
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

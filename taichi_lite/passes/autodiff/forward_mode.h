@@ -1,4 +1,12 @@
-// Forward-mode differentiation of a traced kernel.
+// Forward-mode differentiation of a traced kernel. Beside each value that has a derivative, it
+// computes that derivative, from the duals of what the kernel reads.
+//
+//   Before                              After
+//   parallel for i in x:                parallel for i in x:
+//       y[i] = sin(x[i])                    y[i] = sin(x[i])
+//                                           y.dual[i] = x.dual[i] * cos(x[i])
+//
+// That product is zero where the dual is, even if the other factor is infinite or NaN.
 #pragma once
 
 #include "taichi_lite/passes/autodiff/shadows.h"

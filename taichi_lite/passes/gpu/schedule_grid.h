@@ -1,4 +1,14 @@
-// Replaces each `parallel` node with a grid-stride loop, whose bounds the device computes.
+// Replaces each `parallel` node with a grid-stride loop, whose bounds the device computes. So the
+// loop is right for any number of blocks. With blocks of 256, each GPU thread runs:
+//
+//   Before                              After
+//   parallel for i in range(n):         at = 256 * block_index + lane_index
+//       body(i)                         while at < n:
+//                                           body(at)
+//                                           at += 256 * block_count
+//
+// A short body first gets a loop that takes four strides at a time. The pass also builds each
+// block's copies of the targets that `privatize_atomics` chose; see block_copies.h.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

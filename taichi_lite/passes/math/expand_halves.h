@@ -1,5 +1,9 @@
 // Computes f16 and bf16 arithmetic in f32, rounding after each op, and writes out the conversions
-// that the target has no instruction for.
+// that the target has no instruction for. With `a`, `b` and `c` in f16:
+//
+//   Before                              After
+//   y = a * b + c                       product = f16(f32(a) * f32(b))
+//                                       y = f16(f32(product) + f32(c))
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

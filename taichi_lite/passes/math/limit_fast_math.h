@@ -3,10 +3,14 @@
 // turn that change into a NaN or a decision, in this kernel or in one that computes the value
 // again.
 //
-//   for k in range(n): s += a[k] * b[k]           fused, and added up in any order
-//   for k in range(n): s += 1 / sqrt(u*u + v*v)   fused too: a sum of squares keeps its sign
-//   y[i] = s                                      ...but not if this were sqrt(s) or int(s)
-//   z[i] = u * u + v * v                          rounded as written
+//   Before                              After
+//   for k in range(n):                  for k in range(n):
+//       s += a[k] * b[k]  # fast            s += a[k] * b[k]  # fused, and added up in any order
+//   y[i] = s                            y[i] = s
+//   z[i] = u * u + v * v  # fast        z[i] = u * u + v * v  # rounded as written
+//
+// With `y[i] = sqrt(s)` or `int(s)`, the sum would be rounded as written too. A term such as
+// `1 / sqrt(u * u + v * v)` stays fast despite its root, since a sum of squares keeps its sign.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

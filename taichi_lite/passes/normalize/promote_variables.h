@@ -1,5 +1,13 @@
-// Turns variables into SSA values. Those that a parallel loop shares become scratch buffers, and
-// large ones with run-time indices become local buffers.
+// Turns variables into SSA values, which are assigned once and so are easy to follow. Those that a
+// parallel loop shares become scratch buffers, and large ones with run-time indices become local
+// buffers.
+//
+//   Before                              After
+//   t = c
+//   if c < 0: t = -c                    t = select(c < 0, -c, c)
+//   total = 0.0                         # `total` is a scratch buffer, which starts at zero
+//   parallel for i in x:                parallel for i in x:
+//       total += t * x[i]                   atomic_add(total[None], t * x[i])
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import check_includes
 import taichi_lite as ti
 
 ROOT = Path(__file__).resolve().parents[3]
+PASSES = ROOT / "taichi_lite/passes"
 
 
 # In the root, the C++ folder taichi_lite/ would import as an empty namespace package.
@@ -37,3 +39,11 @@ def test_includes_must_follow_the_dependency_order(folder, header, allowed, tmp_
     (tmp_path / folder).mkdir()
     (tmp_path / folder / "file.cpp").write_text(f"#include {header}\n")
     assert len(list(check_includes.violations(tmp_path))) == (0 if allowed else 1)
+
+
+def test_the_header_of_each_pass_shows_a_kernel_before_and_after():
+    names = re.findall(r"\(NAMED\((\w+)\)", (PASSES / "pipeline.cpp").read_text())
+    assert "demote_atomics" in names
+    example = re.compile(r"^//   Before +After\n//   .*\w", re.M)
+    headers = {path.stem: path.read_text() for path in PASSES.glob("*/*.h")}
+    assert [name for name in names if not example.search(headers[name])] == []

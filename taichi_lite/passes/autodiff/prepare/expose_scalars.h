@@ -1,9 +1,10 @@
 // Gives a kernel's float arguments and results elements in an array, so that they can have
 // derivatives as any element does.
 //
-//   def f(a: float) -> float:            def f(a: float, scalars) -> float:
-//       return a * x[0]           ->         scalars[1] = scalars[0] * x[0]
-//                                            return scalars[0] * x[0]
+//   Before                              After
+//   def f(a: float) -> float:           def f(a: float, scalars) -> float:
+//       return a * x[0]                     scalars[1] = scalars[0] * x[0]
+//                                           return scalars[0] * x[0]
 #pragma once
 
 #include <vector>

@@ -1,5 +1,15 @@
 // Gives each parallel loop a copy of its own of the outer variables that it changes. The originals
 // can then become SSA values, and the backward pass finds each copy as its loop left it.
+//
+//   Before                              After
+//   s = x[0]                            s = x[0]
+//                                       copy = s
+//   parallel for i in x:                parallel for i in x:
+//       s += x[i]                           copy += x[i]
+//                                       s = copy
+//   y[0] = s * s                        y[0] = s * s
+//
+// Variables of more than `size_limit` scalars are left as they are.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

@@ -1,4 +1,10 @@
-// Takes a traced kernel to the form that `build_backward_pass` reads. It still does the same.
+// Takes a traced kernel to the form that `build_backward_pass` reads. It still does the same, but
+// its variables are values, an element is loaded once, and its loops exit between iterations.
+//
+//   Before                              After
+//   t = x[0]                            loaded = x[0]
+//   if t < 0: t = -t                    t = select(loaded < 0, -loaded, loaded)
+//   y[0] = t * x[0]                     y[0] = t * loaded
 #pragma once
 
 #include "taichi_lite/passes/autodiff/shadows.h"

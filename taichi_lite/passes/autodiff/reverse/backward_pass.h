@@ -3,6 +3,14 @@
 // Each region is computed again without its effects, and then its nodes are visited in reverse.
 // Loads therefore see memory as it is after the forward launch. value_log.h supplies what is gone
 // by then.
+//
+//   Before                              After
+//   parallel for i in x:                parallel for i in x:
+//       t = exp(x[i])                       t = exp(x[i])  # again, and y is not stored
+//       y[i] = sin(t)                       g = y.grad[i]; y.grad[i] = 0  # the store's part
+//                                           g = g * cos(t)  # sin's
+//                                           g = g * t  # exp's
+//                                           atomic_add(x.grad[i], g)  # the load's
 #pragma once
 
 #include "taichi_lite/passes/autodiff/shadows.h"

@@ -2,6 +2,17 @@
 // the one whose value stayed. The backward pass runs such a loop in two rounds. In the first, only
 // a store whose value is still in memory takes the gradient. The second runs if any was not, and
 // hands out what is left, which is the gradient of elements that have changed since.
+//
+//   Before                            After
+//   parallel for i in x:              parallel for i in x:
+//       y[index[i]] = x[i]                if y[index[i]] == x[i]:  # but for rounding
+//                                             x.grad[i] += atomic_exchange(y.grad[index[i]], 0)
+//                                         else:
+//                                             deferred = True
+//                                     if deferred:
+//                                         parallel for i in x:
+//                                             if y[index[i]] != x[i]:
+//                                                 x.grad[i] += atomic_exchange(y.grad[index[i]], 0)
 #pragma once
 
 #include <set>

@@ -1,4 +1,13 @@
-// Reverse-mode differentiation of a traced kernel.
+// Reverse-mode differentiation of a traced kernel: it makes `kernel.grad`. That takes the gradients
+// of what the kernel wrote to the gradients of what it read.
+//
+//   Before                              After
+//   parallel for i in x:                parallel for i in x:
+//       y[i] = sin(x[i])                    g = y.grad[i]
+//                                           y.grad[i] = 0
+//                                           atomic_add(x.grad[i], g * cos(x[i]))
+//
+// That product is zero where `g` is, even if the other factor is infinite or NaN.
 #pragma once
 
 #include "taichi_lite/passes/autodiff/shadows.h"

@@ -1,4 +1,11 @@
-// Makes a traced kernel report writes to elements whose values a backward pass needs.
+// Makes a traced kernel report writes to elements whose values a backward pass needs. A load of
+// such a value marks its element, and every write checks the mark.
+//
+//   Before                              After
+//   t = x[i]                            t = x[i]
+//                                       x.marks[i] = needed  # the derivative is cos(x[i])
+//                                       check(y.marks[i] != needed or y[i] has the bits of sin(t))
+//   y[i] = sin(t)                       y[i] = sin(t)
 #pragma once
 
 #include <set>

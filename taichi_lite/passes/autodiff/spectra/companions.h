@@ -1,9 +1,12 @@
 // Gives each buffer that holds factors a companion, an array of f64 for their separated version.
-// That takes `separate_spectra` from the loop that computes them to the loop that uses them:
+// That takes `separate_spectra` from the loop that computes them to the loop that uses them. Here
+// `C` is the companion of `S`:
 //
-//   S[i] = spectral_value(s0, s1)   =>   S[i] = s0; C[i, 0] = s0; C[i, 1] = s1
-//   ...                                  ...
-//   s = S[i]                             s = spectral_value(S[i], C[i, 0] == S[i] ? C[i, 1] : S[i])
+//   Before                              After
+//   S[i] = spectral_value(s0, s1)       S[i] = s0; C[i, 0] = s0; C[i, 1] = s1
+//   ...                                 ...
+//   s = S[i]                            separated = C[i, 1] if C[i, 0] == S[i] else S[i]
+//                                       s = spectral_value(S[i], separated)
 //
 // The comparison catches a write that passed the companion by. A zero in C[i, 1] also means that
 // there is no separated version, so a companion starts as zeros.

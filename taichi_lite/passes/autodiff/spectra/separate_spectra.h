@@ -1,14 +1,15 @@
-// Prepares a kernel for differentiation where singular values or eigenvalues may be equal. There
-// U log(S) V^T has a derivative, but U and V turn infinitely fast, and the chain rule gives 0 / 0.
+// Prepares a kernel for differentiation where singular values or eigenvalues may be equal. There U
+// log(S) V^T has a derivative, but U and V turn infinitely fast, and the chain rule gives 0 / 0.
 //
 // The frontend supplies each factor a second time, in f64 and with its values at least a hair
 // apart, so that the quotient is its limit. This pass repeats on those factors what the kernel
 // computes from the first ones, and takes the derivative of what is written from the repetition:
 //
-//   s = spectral_value(s0, s1)        y0 = u0 * log(s0) * v0
-//   u = spectral_vector(u0, u1)  =>   y1 = u1 * log(s1) * v1
-//   v = spectral_vector(v0, v1)       out[i] = with_derivative(y0, cast(y1))
-//   out[i] = u * log(s) * v
+//   Before                              After
+//   s = spectral_value(s0, s1)
+//   u = spectral_vector(u0, u1)         y0 = u0 * log(s0) * v0
+//   v = spectral_vector(v0, v1)         y1 = u1 * log(s1) * v1
+//   out[i] = u * log(s) * v             out[i] = with_derivative(y0, cast(y1))
 //
 // So no result changes, and each condition, minimum and maximum is decided as the kernel decides
 // it. A value that is only linear in the vectors, such as U or U S, has no limit to find. It keeps

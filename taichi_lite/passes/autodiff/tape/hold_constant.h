@@ -1,8 +1,9 @@
 // Makes what a kernel computes a constant, for a `no_grad` function. An element whose new value
 // comes from its old one keeps its derivative, and any other store ends that:
 //
-//   x[i] = round(x[i])   =>   x[i] = with_derivative(round(x[i]), x[i])
-//   y[i] = 2 * x[i]           y[i] = with_derivative(2 * x[i], 0)
+//   Before                              After
+//   x[i] = round(x[i])                  x[i] = with_derivative(round(x[i]), x[i])
+//   y[i] = 2 * x[i]                     y[i] = with_derivative(2 * x[i], 0)
 #pragma once
 
 #include <map>

@@ -1,8 +1,9 @@
 // Rewrites the updates whose derivative depends on the order in which they happen, so that a launch
 // and its backward pass agree on one.
 //
-//   for i in a:                          for i in a:     in order
-//       ti.atomic_mul(p[b[i]], a[i])  ->     p[b[i]] = p[b[i]] * a[i]
+//   Before                              After
+//   parallel for i in a:                parallel for i in a:  # in order
+//       atomic_mul(p[b[i]], a[i])           p[b[i]] = p[b[i]] * a[i]
 //
 // Sums never need that. Nor do minima, maxima and racing stores, while the outcome stays in memory.
 #pragma once

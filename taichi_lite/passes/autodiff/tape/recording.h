@@ -1,4 +1,14 @@
 // Reverse mode for a tape, which runs the forward launch itself and so can keep what that destroys.
+// It logs only those values that the backward pass reads and that are gone by the launch's end:
+//
+//   Before                              After
+//   parallel for i in x:                parallel for i in x:  # forward
+//       x[i] = x[i] ** 2                    log[base + i] = x[i]
+//                                           x[i] = x[i] ** 2
+//
+//                                       parallel for i in x:  # backward
+//                                           g = x.grad[i]; x.grad[i] = 0
+//                                           atomic_add(x.grad[i], 2 * g * log[base + i])
 #pragma once
 
 #include <optional>

@@ -1,11 +1,14 @@
-// Lets a launch write down values that will be gone by its end, and its backward pass read them.
+// Lets a launch write down values that will be gone by its end, and its backward pass read them. It
+// makes two kernels of one:
 //
-//   traced:                      writing the log:             reading the log:
-//     for i in x:                  for i in x:                  for i in x:
-//         x[i] = x[i] ** 2             log[base + i] = x[i]         old = log[base + i]
-//                                      x[i] = x[i] ** 2             x[i] = old ** 2
+//   Before                             After
+//   parallel for i in x:               parallel for i in x:  # write_log: this one runs
+//       x[i] = x[i] ** 2                   log[base + i] = x[i]
+//                                          x[i] = x[i] ** 2
 //
-// In the last, `old` has the derivative of `x[i]`.
+//                                      parallel for i in x:  # read_log: this one is differentiated
+//                                          old = with_derivative(log[base + i], x[i])
+//                                          x[i] = old ** 2
 //
 // The log is an array of u32 words. Each iteration of a loop has a frame in it, with a place for
 // each value, and for the address of each inner loop's frames. A loop that knows its length takes
