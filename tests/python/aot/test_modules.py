@@ -223,7 +223,7 @@ def test_checks_and_prints_are_saved(saved, capsys):
     loaded.look(x, 0)
     ti.sync()
     assert capsys.readouterr().out == "é 0.5\n"
-    with pytest.raises(ti.TaichiAssertionError, match=r"(?s)test_aot\.py.*not 1"):
+    with pytest.raises(ti.TaichiAssertionError, match=r"(?s)test_modules\.py.*not 1"):
         loaded.look(x, 1)
     with pytest.raises(ti.TaichiAssertionError, match="(?i)out of"):
         loaded.look(x[::2], 2)
