@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "taichi_lite/runtime/array_argument.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/footprint.h"
 
 namespace taichi_lite {
 namespace {
-
-// An empty array points into the middle of this much, since a kernel may load ahead of its loop's
-// test.
-constexpr std::int64_t empty_array_bytes = 1024;
 
 std::byte* pointer(Slot address) { return reinterpret_cast<std::byte*>(address); }
 

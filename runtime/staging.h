@@ -31,7 +31,7 @@ class Stager {
 class StagedLaunch {
  public:
   // `host_arrays` are the numbers of the parameters whose slots hold host addresses. This allocates
-  // their twins on the device and points `arguments` at them, which may change their Variant.
+  // room for copies on the device and points `arguments` there, which may change their Variant.
   StagedLaunch(Stager& stager, const Signature& signature, std::span<Slot> arguments,
                std::span<const int> host_arrays);
 

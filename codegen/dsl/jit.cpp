@@ -1,9 +1,9 @@
 #include "taichi_lite/codegen/dsl/jit.h"
 
 #include "taichi_lite/codegen/jit.h"
+#include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/cpu/cpu_device.h"
 #include "taichi_lite/runtime/cuda/cuda_device.h"
-#include "taichi_lite/runtime/staging.h"
 
 namespace taichi_lite::dsl {
 namespace {
@@ -50,13 +50,11 @@ std::vector<Constant> DynamicFunction::operator()(std::span<const Argument> argu
   const Signature& signature = kernel.signature();
   std::vector<Slot> results(static_cast<std::size_t>(signature.result_slots));
   try {
-    detail::PackedArguments packed = detail::pack(*state_->definition, *backend.device, arguments);
-    if (packed.host_arrays.empty()) {
-      kernel.launch(packed.slots, results);
-    } else {
-      StagedLaunch staged(backend.stager, signature, packed.slots, packed.host_arrays);
-      staged.run(kernel.executable(variant_for(signature, packed.slots)), results);
-    }
+    ArgumentBinder binder(signature,
+                          backend.device->arch() == Arch::x64 ? nullptr : &backend.stager);
+    detail::bind_arguments(binder, *state_->definition, *backend.device, arguments);
+    binder.stage();
+    binder.launch(kernel.executable(binder.variant()), results);
   } catch (const Error& error) {
     throw detail::placed(error, detail::location_of(where));
   }

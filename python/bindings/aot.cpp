@@ -121,7 +121,7 @@ void bind_aot(py::module_& module) {
       }))
       .def("add_kernel",
            [](aot::Exporter& exporter, const Runtime& runtime, const std::string& name,
-              const ir::Kernel& traced, const ir::Kernel* wide, Specialisation::Memory memory,
+              const ir::Kernel& traced, const ir::Kernel* wide, BoundMemory memory,
               std::string metadata) {
              exporter.add_kernel(name, {traced, wide ? std::optional(*wide) : std::nullopt,
                                         std::move(memory), std::move(metadata), runtime.device});

@@ -16,11 +16,7 @@
 namespace taichi_lite::python {
 namespace {
 
-constexpr std::int64_t wide_extent = std::int64_t{1} << 31;
 constexpr int max_template_depth = 100;
-
-// Stands in for the address of an empty array, since a kernel may load ahead of its loop's test.
-alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
 
 // Starts each template value in a key, so that 1, 1.0, True and (1,) all differ.
 enum class Tag : std::uint8_t { boolean, integer, real, text, tuple, list, identity };
@@ -123,7 +119,7 @@ void Arguments::add_shadow(std::size_t index, py::object shadow) {
   added.word_count = words_.size() - added.first_word;
   const Entry& model = entries_[index];
   const auto extents = [&](const Entry& entry) {
-    return words(entry).subspan(1, static_cast<std::size_t>(entry.array.rank));
+    return packed_extents(packed(entry).slots, entry.array.rank);
   };
   if (added.array.dtype != model.array.dtype || added.array.element != model.array.element ||
       !std::ranges::equal(extents(added), extents(model))) {
@@ -242,10 +238,7 @@ void Arguments::read_array(std::size_t index) {
     read_tensor_array(index);
   }
   ArrayType& type = entry.array;
-  for (const Slot extent :
-       std::span(words_).subspan(entry.first_word + 1, static_cast<std::size_t>(type.rank))) {
-    type.wide |= extent >= wide_extent;
-  }
+  type.wide = has_wide_extent(std::span(words_).subspan(entry.first_word), type.rank);
   const auto pair = [](int high, int low) {
     return (static_cast<std::uint64_t>(high) << 32) | static_cast<std::uint64_t>(low);
   };
@@ -261,15 +254,7 @@ void Arguments::read_own_array(std::size_t index) {
   if (!owner || owner.is_none()) refuse(index, "was made before the last ti.init() or ti.reset()");
   const auto& view = owner.cast<const FieldView&>();
   entry.array = {view.dtype, view.element, static_cast<int>(view.extents.size())};
-  const FieldView::Component& first = view.components.front();
-  words_.push_back(reinterpret_cast<Slot>(first.memory->address() + first.placement.offset));
-  for (const std::int64_t extent : view.extents) words_.push_back(static_cast<Slot>(extent));
-  const int shift = std::countr_zero(static_cast<unsigned>(byte_size(view.dtype)));
-  for (const Level& level : first.placement.levels) {
-    words_.push_back(static_cast<Slot>(level.stride >> shift));
-  }
-  if (view.element.rank == 2) words_.push_back(static_cast<Slot>(view.element.columns));
-  if (view.element.rank > 0) words_.push_back(1);
+  pack(view, [this](Slot slot) { words_.push_back(slot); });
 }
 
 void Arguments::read_numpy_array(std::size_t index) {
@@ -284,21 +269,21 @@ void Arguments::read_numpy_array(std::size_t index) {
     refuse(index, "is byte-swapped; convert it with a.astype(a.dtype.newbyteorder('='))");
   }
   if (has_masked_elements(array)) refuse(index, masked_problem);
-  entries_[index].read_only = !array.writeable();
   const auto rank = static_cast<std::size_t>(array.ndim());
-  add_foreign_array(index, *dtype, reinterpret_cast<Slot>(array.data()), {array.shape(), rank},
-                    {array.strides(), rank});
+  add_foreign_array(index, {.address = array.data(),
+                            .dtype = *dtype,
+                            .extents = {array.shape(), rank},
+                            .strides = {array.strides(), rank},
+                            .strides_in_bytes = true,
+                            .read_only = !array.writeable()});
 }
 
 void Arguments::read_tensor_array(std::size_t index) {
   entries_[index].is_foreign = true;
   if (std::optional<Borrowed> tensor = convention_.tensors.read(entries_[index].object)) {
     has_plain_tensor_ = true;
-    ops::Array& array = tensor->array;
-    for (int axis = 0; axis < array.rank(); ++axis) array.strides[axis] *= byte_size(array.dtype);
-    add_foreign_array(index, array.dtype, reinterpret_cast<Slot>(array.address), array.extents,
-                      array.strides);
-    return;
+    const ops::Array& array = tensor->array;
+    return add_foreign_array(index, {array.address, array.dtype, array.extents, array.strides});
   }
   has_unusual_tensor_ = true;
   using Sizes = std::vector<py::ssize_t>;
@@ -307,15 +292,12 @@ void Arguments::read_tensor_array(std::size_t index) {
           .cast<std::tuple<std::tuple<int, Slot, Sizes, Sizes>, bool, bool, py::object>>();
   const auto& [dtype, address, extents, strides] = layout;
   owners_.push_back(owner);
-  add_foreign_array(index, dtype_from_code(dtype), address, extents, strides);
-  entries_[index].read_only = read_only;
-  // An empty array is given an address in the host's memory, wherever it lies.
-  entries_[index].on_host = on_host || std::ranges::find(extents, 0) != extents.end();
+  add_foreign_array(index, {reinterpret_cast<const void*>(address), dtype_from_code(dtype), extents,
+                            strides, true, read_only, on_host});
 }
 
-void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,
-                                  std::span<const py::ssize_t> extents,
-                                  std::span<const py::ssize_t> byte_strides) {
+void Arguments::add_foreign_array(std::size_t index, const ArrayArgument& array) {
+  const std::span<const std::int64_t> extents = array.extents;
   const int element_rank = convention_.formals[entries_[index].formal].element_rank;
   const int rank = static_cast<int>(extents.size()) - element_rank;
   if (rank < 0) refuse(index, "has too few dimensions to hold such elements");
@@ -330,26 +312,15 @@ void Arguments::add_foreign_array(std::size_t index, DType dtype, Slot address,
   const auto size_at = [&](std::size_t axis) {
     return axis < inner.size() ? static_cast<int>(inner[axis]) : 1;
   };
-  entries_[index].array = {dtype, {element_rank, size_at(0), size_at(1)}, rank};
-  entries_[index].on_host = true;
-
-  const bool is_empty = std::ranges::find(extents, 0) != extents.end();
-  if (is_empty) address = reinterpret_cast<Slot>(&readable_nothing[readable_nothing.size() / 2]);
-  words_.push_back(address);
-  for (const py::ssize_t extent : extents.first(static_cast<std::size_t>(rank))) {
-    words_.push_back(static_cast<Slot>(extent));
+  if (!array.is_aligned()) {
+    refuse(index, concatenate("is not aligned to its ", byte_size(array.dtype),
+                              "-byte elements; pass a copy"));
   }
-  const auto size = static_cast<unsigned>(byte_size(dtype));
-  Slot offsets = address;
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    // NumPy leaves the stride of an axis that is never stepped along arbitrary.
-    const py::ssize_t stride = is_empty || extents[axis] == 1 ? 0 : byte_strides[axis];
-    offsets |= static_cast<Slot>(stride);
-    words_.push_back(static_cast<Slot>(stride >> std::countr_zero(size)));
-  }
-  if ((offsets & (size - 1)) != 0) {
-    refuse(index, concatenate("is not aligned to its ", size, "-byte elements; pass a copy"));
-  }
+  Entry& entry = entries_[index];
+  entry.array = {array.dtype, {element_rank, size_at(0), size_at(1)}, rank};
+  entry.read_only = array.read_only;
+  entry.has_host_address = array.has_host_address();
+  pack(array, rank, [this](Slot slot) { words_.push_back(slot); });
 }
 
 void Arguments::read_template(py::handle object, int depth) {

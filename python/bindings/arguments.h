@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "bindings.h"
-#include "taichi_lite/runtime/signature.h"
+#include "taichi_lite/runtime/argument_binder.h"
 #include "tensor_reader.h"
 
 namespace taichi_lite::python {
@@ -69,8 +69,8 @@ class Arguments {
     std::size_t word_count = 0;
     ArrayType array;
     bool read_only = false;
-    bool on_host = false;     // an array in the host's memory, whatever the device
-    bool is_foreign = false;  // an array of a library other than NumPy
+    bool has_host_address = false;  // as in `ArrayArgument`
+    bool is_foreign = false;        // an array of a library other than NumPy
   };
 
   // The other parameters are those of the vectorcall protocol.
@@ -78,9 +78,9 @@ class Arguments {
             std::size_t positional, PyObject* keywords);
 
   [[nodiscard]] std::span<const Entry> entries() const { return entries_; }
-  // The argument's slots, in the order that `Parameter` gives.
-  [[nodiscard]] std::span<const Slot> words(const Entry& entry) const {
-    return std::span(words_).subspan(entry.first_word, entry.word_count);
+  [[nodiscard]] PackedArgument packed(const Entry& entry) const {
+    return {std::span(words_).subspan(entry.first_word, entry.word_count), entry.read_only,
+            entry.has_host_address};
   }
   [[nodiscard]] std::span<const std::uint64_t> key() const { return key_; }
   // The objects that the key names by address. It is valid only while they live.
@@ -112,9 +112,7 @@ class Arguments {
   void read_own_array(std::size_t index);
   void read_numpy_array(std::size_t index);
   void read_tensor_array(std::size_t index);
-  void add_foreign_array(std::size_t index, DType dtype, Slot address,
-                         std::span<const py::ssize_t> extents,
-                         std::span<const py::ssize_t> byte_strides);
+  void add_foreign_array(std::size_t index, const ArrayArgument& array);
   void read_template(py::handle object, int depth);
 
   const CallingConvention& convention_;

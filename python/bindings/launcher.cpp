@@ -107,7 +107,7 @@ py::tuple describe_array(const ArrayType& type) {
 }  // namespace
 
 Specialisation::Specialisation(const Runtime& runtime, const ir::Kernel& traced,
-                               std::vector<std::optional<int>> parameters, Memory memory,
+                               std::vector<std::optional<int>> parameters, BoundMemory memory,
                                py::object rebuild)
     : kernel_(runtime.compiler, traced),
       stager_(runtime.stager),
@@ -125,47 +125,31 @@ void Specialisation::add_shadow(std::size_t argument, int parameter, py::object 
   shadows_.emplace_back(argument, std::move(find));
 }
 
-std::pmr::vector<Slot> Specialisation::slots(Arguments& arguments) const {
+void Specialisation::bind(ArgumentBinder& binder, Arguments& arguments) const {
   for (const auto& [index, find] : shadows_) {
     arguments.add_shadow(index, find(arguments.entries()[index].object));
   }
-  const Signature& signature = kernel_.signature();
-  std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots),
-                               arguments.memory());
   for (std::size_t index = 0; index < parameters_.size(); ++index) {
     const Arguments::Entry& entry = arguments.entries()[index];
     if (entry.word_count == 0) continue;
-    const Parameter& parameter =
-        signature.parameters.at(static_cast<std::size_t>(parameters_[index].value()));
-    if (entry.read_only && parameter.written) {
+    if (!binder.bind_packed(parameters_[index].value(), arguments.packed(entry))) {
       arguments.refuse(index, "is read-only, but the kernel writes to it");
     }
-    expect(static_cast<std::size_t>(parameter.slot) + entry.word_count <= slots.size(),
-           "an argument fits its slots");
-    std::ranges::copy(arguments.words(entry), slots.begin() + parameter.slot);
   }
-  for (const auto& [number, allocation] : memory_) {
-    const Parameter& parameter = signature.parameters[static_cast<std::size_t>(number)];
-    slots[static_cast<std::size_t>(parameter.slot)] = reinterpret_cast<Slot>(allocation->address());
-  }
-  return slots;
+  binder.bind_memory(memory_);
 }
 
-std::optional<StagedLaunch> Specialisation::stage(Arguments& arguments,
-                                                  std::span<Slot> slots) const {
-  if (!stager_) return std::nullopt;
-  std::pmr::vector<int> host_arrays(arguments.memory());
-  for (std::size_t index = 0; index < parameters_.size(); ++index) {
-    if (arguments.entries()[index].on_host) host_arrays.push_back(parameters_[index].value());
-  }
-  if (host_arrays.empty()) return std::nullopt;
-  return std::make_optional<StagedLaunch>(*stager_, kernel_.signature(), slots, host_arrays);
+std::vector<Slot> Specialisation::slots(Arguments& arguments) const {
+  ArgumentBinder binder(kernel_.signature(), nullptr, arguments.memory());
+  bind(binder, arguments);
+  return {binder.slots().begin(), binder.slots().end()};
 }
 
 Variant Specialisation::variant(Arguments& arguments) const {
-  std::pmr::vector<Slot> given = slots(arguments);
-  const std::optional<StagedLaunch> staged = stage(arguments, given);
-  return variant_for(kernel_.signature(), given);
+  ArgumentBinder binder(kernel_.signature(), stager_.get(), arguments.memory());
+  bind(binder, arguments);
+  binder.stage();
+  return binder.variant();
 }
 
 void Specialisation::check_tensors(const Arguments& arguments) const {
@@ -185,12 +169,13 @@ void Specialisation::check_tensors(const Arguments& arguments) const {
 py::object Specialisation::launch(Arguments& arguments) {
   if (arguments.may_be_followed()) check_tensors(arguments);
   const Signature& signature = kernel_.signature();
-  std::pmr::vector<Slot> given = slots(arguments);
-  std::optional<StagedLaunch> staged = stage(arguments, given);
+  ArgumentBinder binder(signature, stager_.get(), arguments.memory());
+  bind(binder, arguments);
+  binder.stage();
   std::pmr::vector<Slot> results(static_cast<std::size_t>(signature.result_slots),
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
-  Executable& executable = kernel_.executable(variant_for(signature, given));
+  Executable& executable = kernel_.executable(binder.variant());
   for (std::size_t index = 0; index < parameters_.size(); ++index) {
     if (!arguments.entries()[index].is_foreign) continue;
     const auto number = static_cast<std::size_t>(parameters_[index].value());
@@ -201,11 +186,7 @@ py::object Specialisation::launch(Arguments& arguments) {
   {
     const cpu::Interruptible interruptible;
     const GilReleased released;
-    if (staged) {
-      staged->run(executable, results);
-    } else {
-      executable.launch(given, results);
-    }
+    binder.launch(executable, results);
   }
   if (stop_timing) stop_timing();
   if (rebuild_.is_none()) {
@@ -296,9 +277,9 @@ BoundCall Launcher::bind(const Call& call) {
   Arguments arguments(table->convention(), call.kernel, call.objects, call.positional,
                       call.keywords);
   auto specialisation = table->find_or_trace(call.kernel, arguments);
-  const std::pmr::vector<Slot> slots = specialisation->slots(arguments);
+  std::vector<Slot> slots = specialisation->slots(arguments);
   const Variant variant = variant_for(specialisation->kernel().signature(), slots);
-  return {std::move(specialisation), {slots.begin(), slots.end()}, variant.aliased};
+  return {std::move(specialisation), std::move(slots), variant.aliased};
 }
 
 std::pair<std::shared_ptr<Specialisation>, Variant> Launcher::resolve(const Call& call) {
@@ -319,8 +300,8 @@ std::shared_ptr<Specialisation> Launcher::find(const Call& call) {
 
 void bind_launcher(py::module_& module) {
   py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
-      .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>,
-                    Specialisation::Memory, py::object>())
+      .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>, BoundMemory,
+                    py::object>())
       .def("add_shadow", &Specialisation::add_shadow)
       .def("time_with", &Specialisation::time_with)
       .def("uses", &Specialisation::uses);

@@ -10,18 +10,18 @@
 #include "arguments.h"
 #include "bindings.h"
 #include "runtime.h"
+#include "taichi_lite/runtime/argument_binder.h"
 
 namespace taichi_lite::python {
 
 // A kernel traced for certain template values and array types, bound to the fields that it uses.
 class Specialisation {
  public:
-  using Memory = std::vector<std::pair<int, std::shared_ptr<Allocation>>>;
-
   // `parameters` and `memory` are as in Python's `TracedKernel`. `rebuild` makes the return value
   // from a list of the result slots' numbers; it is None where that is nothing or a lone number.
   Specialisation(const Runtime& runtime, const ir::Kernel& traced,
-                 std::vector<std::optional<int>> parameters, Memory memory, py::object rebuild);
+                 std::vector<std::optional<int>> parameters, BoundMemory memory,
+                 py::object rebuild);
 
   [[nodiscard]] codegen::JitKernel& kernel() { return kernel_; }
   [[nodiscard]] bool uses(const Allocation& allocation) const;
@@ -33,20 +33,20 @@ class Specialisation {
   void time_with(py::object start) { start_timing_ = std::move(start); }
   // Makes `find(argument)` the value of one more array parameter, in every launch.
   void add_shadow(std::size_t argument, int parameter, py::object find);
-  // Refuses a read-only array that the kernel writes to.
-  std::pmr::vector<Slot> slots(Arguments& arguments) const;
+  // The slots as the caller gave them, with nothing staged.
+  std::vector<Slot> slots(Arguments& arguments) const;
 
  private:
   // Refuses a launch that PyTorch would have to see. It comes before any shadow is added.
   void check_tensors(const Arguments& arguments) const;
-  // Points the slots of host arrays at the device's memory, if the device needs that.
-  std::optional<StagedLaunch> stage(Arguments& arguments, std::span<Slot> slots) const;
+  // Refuses a read-only array that the kernel writes to.
+  void bind(ArgumentBinder& binder, Arguments& arguments) const;
 
   codegen::JitKernel kernel_;
   std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
   std::vector<std::pair<std::size_t, py::object>> shadows_;  // their parameters come last above
-  Memory memory_;
+  BoundMemory memory_;
   py::object rebuild_;
   py::object start_timing_;
 };

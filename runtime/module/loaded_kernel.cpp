@@ -3,13 +3,8 @@
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::aot {
-namespace {
 
-constexpr Slot huge_extent = Slot{1} << 31;
-
-}  // namespace
-
-LoadedKernel::LoadedKernel(const KernelRecord& record, Loaders loaders, Memory memory,
+LoadedKernel::LoadedKernel(const KernelRecord& record, Loaders loaders, BoundMemory memory,
                            std::shared_ptr<Stager> stager)
     : signature_(record.signature),
       metadata_(record.metadata),
@@ -23,9 +18,9 @@ LoadedKernel::LoadedKernel(const KernelRecord& record, Loaders loaders, Memory m
 
 Coverage LoadedKernel::coverage_for(std::span<const Slot> arguments) const {
   for (const Parameter& parameter : passed_) {
-    for (int axis = 0; axis < parameter.rank; ++axis) {
-      const Slot extent = arguments[static_cast<std::size_t>(parameter.extent_slot(axis))];
-      if (extent >= huge_extent) return Coverage::huge;
+    if (has_wide_extent(arguments.subspan(static_cast<std::size_t>(parameter.slot)),
+                        parameter.rank)) {
+      return Coverage::huge;
     }
   }
   return variant_for(signature_, arguments) == Variant{} ? Coverage::fast : Coverage::general;

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/device.h"
 #include "taichi_lite/runtime/module/manifest.h"
 #include "taichi_lite/runtime/staging.h"
@@ -23,18 +23,16 @@ class LoadedKernel {
   using Loader = std::function<std::unique_ptr<Executable>()>;
   // Indexed by Coverage. The fast one exists.
   using Loaders = std::array<Loader, 3>;
-  // The number of each memory parameter, with its allocation.
-  using Memory = std::vector<std::pair<int, std::shared_ptr<Allocation>>>;
 
   // `stager` is null where kernels can reach the host's memory.
-  LoadedKernel(const KernelRecord& record, Loaders loaders, Memory memory,
+  LoadedKernel(const KernelRecord& record, Loaders loaders, BoundMemory memory,
                std::shared_ptr<Stager> stager);
 
   [[nodiscard]] const Signature& signature() const { return signature_; }
   // Those of the signature that are not memory.
   [[nodiscard]] std::span<const Parameter> passed_parameters() const { return passed_; }
   [[nodiscard]] const std::string& metadata() const { return metadata_; }
-  [[nodiscard]] const Memory& memory() const { return memory_; }
+  [[nodiscard]] const BoundMemory& memory() const { return memory_; }
   [[nodiscard]] Stager* stager() const { return stager_.get(); }
 
   // The fastest code that is right for these arguments. It is loaded when first needed, since a
@@ -47,7 +45,7 @@ class LoadedKernel {
   Signature signature_;
   std::vector<Parameter> passed_;
   std::string metadata_;
-  Memory memory_;
+  BoundMemory memory_;
   std::shared_ptr<Stager> stager_;
   Loaders loaders_;
   std::mutex mutex_;

@@ -65,8 +65,8 @@ class Files {
   std::map<std::string, std::shared_ptr<SharedLibrary>> libraries_;
 };
 
-LoadedKernel::Memory memory_of(const KernelRecord& kernel, const Allocations& allocations) {
-  LoadedKernel::Memory memory;
+BoundMemory memory_of(const KernelRecord& kernel, const Allocations& allocations) {
+  BoundMemory memory;
   int number = 0;
   for (const Parameter& parameter : kernel.signature.parameters) {
     if (parameter.kind == Parameter::Kind::memory) {

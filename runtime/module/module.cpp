@@ -5,15 +5,13 @@
 #include <cstring>
 #include <memory_resource>
 
+#include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
 #include "taichi_lite/runtime/module/targets.h"
 #include "taichi_lite/runtime/module/view_checks.h"
 
 namespace taichi_lite::aot {
 namespace {
-
-// Stands in for the address of an empty array, since a kernel may load ahead of its loop's test.
-alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
 
 std::size_t position_of(std::string_view name, const std::vector<std::string>& names,
                         std::string_view kind) {
@@ -34,24 +32,12 @@ std::byte* scalar_of(const View& view, Shape shape, int scalar) {
   return static_cast<std::byte*>(view.data) + (offset * byte_size(view.dtype));
 }
 
-void pass_value(const View& view, const Parameter& value, Slot* slots) {
-  for (int scalar = 0; scalar < value.shape.count(); ++scalar) {
-    Slot& slot = slots[value.slot + scalar];
-    std::memcpy(&slot, scalar_of(view, value.shape, scalar),
-                static_cast<std::size_t>(byte_size(value.dtype)));
-    if (value.dtype == DType::u1) slot = slot != 0 ? 1 : 0;
-  }
-}
-
-void pass_array(const View& view, const Parameter& array, Slot* slots) {
-  const bool empty = is_empty(view);
-  slots[array.slot] =
-      reinterpret_cast<Slot>(empty ? &readable_nothing[readable_nothing.size() / 2] : view.data);
-  for (int axis = 0; axis < view.rank; ++axis) {
-    const std::int64_t extent = view.extents[static_cast<std::size_t>(axis)];
-    const std::int64_t stride = view.strides[static_cast<std::size_t>(axis)];
-    if (axis < array.rank) slots[array.extent_slot(axis)] = static_cast<Slot>(extent);
-    slots[array.stride_slot(axis)] = empty || extent == 1 ? 0 : static_cast<Slot>(stride);
+void read_value(const View& view, Shape shape, std::span<Slot> slots) {
+  for (int scalar = 0; scalar < shape.count(); ++scalar) {
+    Slot& slot = slots[static_cast<std::size_t>(scalar)];
+    std::memcpy(&slot, scalar_of(view, shape, scalar),
+                static_cast<std::size_t>(byte_size(view.dtype)));
+    if (view.dtype == DType::u1) slot = slot != 0 ? 1 : 0;
   }
 }
 
@@ -92,34 +78,21 @@ void Kernel::call(std::span<const View> arguments, std::span<const View> outputs
   // A call of ordinary size allocates nothing.
   alignas(Slot) std::array<std::byte, 2048> buffer;
   std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
-  std::pmr::vector<Slot> slots(static_cast<std::size_t>(signature.argument_slots), &memory);
-  std::pmr::vector<Slot> returned(static_cast<std::size_t>(signature.result_slots), &memory);
-  std::pmr::vector<int> host_arrays(&memory);
-
+  ArgumentBinder binder(signature, loaded_->stager(), &memory);
   auto view = arguments.begin();
-  auto allocation = loaded_->memory().begin();
   int number = 0;
   for (const Parameter& parameter : signature.parameters) {
-    if (parameter.kind == Parameter::Kind::memory) {
-      slots[static_cast<std::size_t>(parameter.slot)] =
-          reinterpret_cast<Slot>((allocation++)->second->address());
-    } else if (parameter.kind == Parameter::Kind::value) {
-      pass_value(*view++, parameter, slots.data());
-    } else {
-      if (loaded_->stager() != nullptr && (!view->on_device || is_empty(*view))) {
-        host_arrays.push_back(number);
-      }
-      pass_array(*view++, parameter, slots.data());
+    if (parameter.kind == Parameter::Kind::value) {
+      read_value(*view++, parameter.shape, binder.value_slots(number));
+    } else if (parameter.kind == Parameter::Kind::array) {
+      binder.bind_array(number, argument_of(*view++));
     }
     ++number;
   }
-
-  if (host_arrays.empty()) {
-    loaded_->executable(slots).launch(slots, returned);
-  } else {
-    StagedLaunch staged(*loaded_->stager(), signature, slots, host_arrays);
-    staged.run(loaded_->executable(slots), returned);
-  }
+  binder.bind_memory(loaded_->memory());
+  binder.stage();
+  std::pmr::vector<Slot> returned(static_cast<std::size_t>(signature.result_slots), &memory);
+  binder.launch(loaded_->executable(binder.slots()), returned);
 
   const Slot* slot = returned.data();
   for (std::size_t index = 0; index < outputs.size(); ++index) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "taichi_lite/runtime/array_argument.h"
 #include "taichi_lite/runtime/field_view.h"
 #include "taichi_lite/runtime/module/view.h"
 #include "taichi_lite/runtime/signature.h"
@@ -15,7 +16,8 @@ std::string value_problem(const View& view, DType dtype, Shape shape, bool writt
 std::string array_problem(const View& view, const Parameter& array);
 std::string field_problem(const View& view, const FieldView& field, bool written);
 
-bool is_empty(const View& view);
+// It points into the view.
+ArrayArgument argument_of(const View& view);
 // The field's extents, then those of its element.
 std::vector<std::int64_t> full_shape(const FieldView& field);
 

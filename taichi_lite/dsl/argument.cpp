@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <memory_resource>
 #include <string>
 #include <utility>
 
+#include "taichi_lite/runtime/argument_binder.h"
+
 namespace taichi_lite::dsl::detail {
 namespace {
-
-// Stands in for the address of an empty array, since a kernel may load ahead of its loop's test.
-alignas(64) constexpr std::array<std::byte, 1024> readable_nothing{};
 
 template <typename... Parts>
 [[noreturn]] void refuse(const Parts&... problem) {
@@ -23,103 +22,116 @@ std::string as_text(std::span<const std::int64_t> extents) {
   return "(" + text + ")";
 }
 
-void pack_value(const Parameter& parameter, const Argument& argument, std::span<Slot> slots) {
+void read_value(const Parameter& parameter, const Argument& argument, std::span<Slot> slots) {
   const auto* value = std::get_if<Constant>(&argument);
   if (value == nullptr || value->shape() != parameter.shape) {
     refuse("expected ", describe(parameter.dtype, parameter.shape), ", not ",
            value == nullptr ? "an array" : describe(value->dtype(), value->shape()));
   }
   const Constant converted = value->to(parameter.dtype, {});
-  std::ranges::copy(converted.entries(), slots.begin() + parameter.slot);
+  std::ranges::copy(converted.entries(), slots.begin());
 }
 
-void check_array(const Parameter& parameter, const BufferType& type, const ArrayView& view) {
-  if (view.dtype != type.dtype) {
+// A view as the kernel sees it, with a stride for each axis. A column-major buffer, and its
+// element, are declared to the frontend transposed.
+class StoredArray {
+ public:
+  StoredArray(const BufferType& type, const ArrayView& view)
+      : view_(view),
+        extents_(view.extents.begin(), view.extents.end(), &memory_),
+        strides_(view.strides.begin(), view.strides.end(), &memory_) {
+    if (strides_.size() != extents_.size()) make_contiguous();
+    if (type.order == Order::column_major && std::ssize(extents_) >= type.rank) {
+      transpose(extents_, type.rank);
+      transpose(strides_, type.rank);
+    }
+  }
+
+  [[nodiscard]] ArrayArgument argument() const {
+    return {.address = view_.data,
+            .dtype = view_.dtype,
+            .extents = extents_,
+            .strides = strides_,
+            .read_only = view_.read_only,
+            .on_host = view_.device == nullptr || view_.device->arch() == Arch::x64};
+  }
+
+ private:
+  using Sizes = std::pmr::vector<std::int64_t>;
+
+  void make_contiguous() {
+    strides_.resize(extents_.size());
+    Slot stride = 1;  // unsigned, since the extents are not checked yet
+    for (std::size_t axis = extents_.size(); axis-- > 0;) {
+      strides_[axis] = static_cast<std::int64_t>(stride);
+      stride *= static_cast<Slot>(extents_[axis]);
+    }
+  }
+
+  static void transpose(Sizes& sizes, int rank) {
+    std::reverse(sizes.begin(), sizes.begin() + rank);
+    std::reverse(sizes.begin() + rank, sizes.end());
+  }
+
+  const ArrayView& view_;
+  alignas(std::int64_t) std::array<std::byte, 256> buffer_;  // an ordinary rank allocates nothing
+  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
+  Sizes extents_;
+  Sizes strides_;
+};
+
+void check_array(const BufferType& type, const ArrayView& view, const ArrayFaults& faults) {
+  if (faults.dtype) {
     refuse("expected an array of ", name(type.dtype), ", not of ", name(view.dtype));
   }
   const std::vector<std::int64_t>& extents = view.extents;
-  const Shape element = type.element;
-  if (std::ssize(extents) != type.rank + element.rank ||
-      (element.rank > 0 && extents[type.rank] != element.rows) ||
-      (element.rank > 1 && extents[type.rank + 1] != element.columns)) {
-    refuse("expected a ", type.rank, "-D array of ", describe(type.dtype, element),
+  if (faults.rank || faults.element) {
+    refuse("expected a ", type.rank, "-D array of ", describe(type.dtype, type.element),
            ", not one of shape ", as_text(extents));
   }
   if (!view.strides.empty() && view.strides.size() != extents.size()) {
     refuse("the array has ", extents.size(), " axes but ", view.strides.size(), " strides");
   }
+  if (faults.negative_extent) refuse("the shape ", as_text(extents), " has a negative extent");
   for (const std::int64_t extent : extents) {
-    if (extent < 0) refuse("the shape ", as_text(extents), " has a negative extent");
-    if (type.index == DType::i32 && extent > std::numeric_limits<std::int32_t>::max()) {
+    if (type.index == DType::i32 && extent >= wide_extent) {
       refuse("the extent ", extent, " needs a buffer whose index type is int64_t");
     }
   }
-  if (view.read_only && parameter.written) refuse("it is read-only, but the kernel writes to it");
-}
-
-void pack_array(const Parameter& parameter, const BufferType& type, const ArrayView& view,
-                std::span<Slot> slots) {
-  const bool empty = std::ranges::find(view.extents, 0) != view.extents.end();
-  const auto address =
-      reinterpret_cast<Slot>(empty ? &readable_nothing[readable_nothing.size() / 2] : view.data);
-  if (address == 0 || address % static_cast<Slot>(byte_size(type.dtype)) != 0) {
+  if (faults.read_only) refuse("it is read-only, but the kernel writes to it");
+  if (faults.null || faults.misaligned) {
     refuse("its address is null, or is not aligned for ", name(type.dtype));
   }
-  slots[parameter.slot] = address;
-
-  const int axes = type.rank + type.element.rank;
-  Slot contiguous = 1;
-  for (int axis = axes - 1; axis >= 0; --axis) {
-    // The kernel sees a column-major buffer, and its element, transposed.
-    int stored = axis;
-    if (type.order == Order::column_major) {
-      stored = axis < type.rank ? type.rank - 1 - axis : axes - 1 - (axis - type.rank);
-    }
-    const auto extent = static_cast<Slot>(view.extents[axis]);
-    if (axis < type.rank) slots[parameter.extent_slot(stored)] = extent;
-    slots[parameter.stride_slot(stored)] =
-        view.strides.empty() ? contiguous : static_cast<Slot>(view.strides[axis]);
-    contiguous *= extent;
-  }
-}
-
-// Whether the device needs a copy of the array, as a GPU does of the host's memory.
-bool needs_staging(const ArrayView& view, const Device& device, Slot address) {
-  const bool on_host = view.device == nullptr || view.device->arch() == Arch::x64;
-  if (!on_host && view.device != &device) refuse("the array is on another device");
-  return device.arch() != Arch::x64 && (on_host || address != reinterpret_cast<Slot>(view.data));
 }
 
 }  // namespace
 
-PackedArguments pack(const Definition& kernel, const Device& device,
-                     std::span<const Argument> arguments) {
+void bind_arguments(ArgumentBinder& binder, const Definition& kernel, const Device& device,
+                    std::span<const Argument> arguments) {
   const Signature& signature = kernel.traced.signature;
   if (arguments.size() != signature.parameters.size()) {
     refuse(signature.name, " takes ", signature.parameters.size(), " arguments, not ",
            arguments.size());
   }
-  PackedArguments packed{std::vector<Slot>(static_cast<std::size_t>(signature.argument_slots))};
   for (int number = 0; number < std::ssize(arguments); ++number) {
     const Parameter& parameter = signature.parameters[number];
     try {
       const std::optional<BufferType>& type = kernel.parameters[number];
       if (!type) {
-        pack_value(parameter, arguments[number], packed.slots);
+        read_value(parameter, arguments[number], binder.value_slots(number));
         continue;
       }
       const auto* view = std::get_if<ArrayView>(&arguments[number]);
       if (view == nullptr) refuse("expected an array, not a value");
-      check_array(parameter, *type, *view);
-      pack_array(parameter, *type, *view, packed.slots);
-      if (needs_staging(*view, device, packed.slots[parameter.slot])) {
-        packed.host_arrays.push_back(number);
-      }
+      const StoredArray stored(*type, *view);
+      const ArrayArgument array = stored.argument();
+      check_array(*type, *view, faults_of(array, parameter));
+      if (!array.on_host && view->device != &device) refuse("the array is on another device");
+      binder.bind_array(number, array);
     } catch (const Error& error) {
       refuse("argument '", parameter.name, "' of ", signature.name, ": ", error.what());
     }
   }
-  return packed;
 }
 
 std::vector<Constant> unpack(const Signature& signature, std::span<const Slot> results) {

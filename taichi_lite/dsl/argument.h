@@ -8,6 +8,10 @@
 #include "taichi_lite/dsl/array_view.h"
 #include "taichi_lite/dsl/kernel.h"
 
+namespace taichi_lite {
+class ArgumentBinder;
+}
+
 namespace taichi_lite::dsl {
 
 // An argument whose type is checked at the launch.
@@ -62,14 +66,9 @@ struct ArgumentFor<Buffer<T, Rank, Index, Storage>> {
   Argument argument;
 };
 
-struct PackedArguments {
-  std::vector<Slot> slots;
-  std::vector<int> host_arrays;  // the parameters whose memory a GPU cannot reach
-};
-
 // Throws an Error of kind `argument` that names the first one which does not fit its parameter.
-PackedArguments pack(const Definition& kernel, const Device& device,
-                     std::span<const Argument> arguments);
+void bind_arguments(ArgumentBinder& binder, const Definition& kernel, const Device& device,
+                    std::span<const Argument> arguments);
 std::vector<Constant> unpack(const Signature& signature, std::span<const Slot> results);
 
 template <typename Result>

@@ -5,7 +5,7 @@
 
 #include "dsl_testing.h"
 #include "taichi_lite/dsl/eigen.h"
-#include "taichi_lite/runtime/signature.h"
+#include "taichi_lite/runtime/argument_binder.h"
 
 namespace {
 
@@ -29,9 +29,10 @@ bool is_near(const Actual& actual, const Expected& expected) {
 // The variant that a launch with this one argument runs.
 taichi_lite::Variant variant_for(const ti::DynamicKernel& kernel, const ti::Jit& jit,
                                  const ti::Argument& argument) {
-  const auto packed =
-      ti::detail::pack(*ti::detail::Access::handle(kernel), *jit.device(), {&argument, 1});
-  return variant_for(kernel.traced().signature, packed.slots);
+  taichi_lite::ArgumentBinder binder(kernel.traced().signature, nullptr);
+  ti::detail::bind_arguments(binder, *ti::detail::Access::handle(kernel), *jit.device(),
+                             {&argument, 1});
+  return binder.variant();
 }
 
 TEST_CASE("Eigen's fixed-size types are arguments, constants and results", "[dsl]") {
