@@ -1,4 +1,5 @@
-// The one pass that all scatters are made of, and the choice of how threads share it.
+// The one pass that all scatters are made of, and the choice of how threads share it: in sweeps
+// that never meet (sweep.h), or with atomics (atomic_scatter.h).
 #pragma once
 
 #include "taichi_lite/ops/combine.h"
@@ -6,7 +7,7 @@
 namespace taichi_lite::ops {
 
 // Along `axis`, target[index[i]] = combine(target[index[i]], part of source[i]). On the other axes,
-// every array has at least the index's extents.
+// every array has at least the index's extents. Below, `i` is a position and `index[i]` its slot.
 struct Accumulation {
   const Array& target;
   int axis;
@@ -16,6 +17,9 @@ struct Accumulation {
   // Whether each element must take its updates in the order of their positions.
   bool in_order = false;
   const Array* best = nullptr;  // indexed like the target, for Part::winner_position
+
+  [[nodiscard]] std::int64_t position_count() const { return index.extents[axis]; }
+  [[nodiscard]] std::int64_t slot_count() const { return target.extents[axis]; }
 };
 
 // Skips each index that is out of range, and gives false if there was one.

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "taichi_lite/ops/line.h"
 #include "taichi_lite/ops/ops.h"
-#include "taichi_lite/ops/walk.h"
 
 namespace taichi_lite::ops {
 

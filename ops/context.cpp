@@ -27,8 +27,8 @@ void copy_on_host(const Array& target, const Array& source) {
 Context::Context(std::shared_ptr<Device> device, std::shared_ptr<codegen::Compiler> compiler,
                  CompileGuard guard)
     : device_(std::move(device)), compiler_(std::move(compiler)), guard_(std::move(guard)) {
-  if (const auto* processor = dynamic_cast<const cpu::CpuDevice*>(device_.get())) {
-    threads_ = processor->thread_count();
+  if (const auto* host = dynamic_cast<const cpu::CpuDevice*>(device_.get())) {
+    threads_ = host->thread_count();
   }
   if (!guard_) guard_ = [](const std::function<void()>& work) { work(); };
 }
@@ -55,16 +55,16 @@ Bits Context::read(const Array& array, std::int64_t position) const {
 
 Array Context::upload(const Array& host) const {
   const Array distinct = host.without_repeats();
-  const Array twin = allocate(host.dtype, distinct.extents);
-  const std::int64_t bytes = twin.count() * byte_size(twin.dtype);
+  const Array uploaded = allocate(host.dtype, distinct.extents);
+  const std::int64_t bytes = uploaded.count() * byte_size(uploaded.dtype);
   if (distinct.is_contiguous()) {
-    device_->copy_from_host(twin.address, distinct.address, bytes);
+    device_->copy_from_host(uploaded.address, distinct.address, bytes);
   } else {
     std::vector<std::byte> packed(bytes);
-    copy_on_host(Array::contiguous(packed.data(), twin.dtype, twin.extents), distinct);
-    device_->copy_from_host(twin.address, packed.data(), bytes);
+    copy_on_host(Array::contiguous(packed.data(), uploaded.dtype, uploaded.extents), distinct);
+    device_->copy_from_host(uploaded.address, packed.data(), bytes);
   }
-  return twin.resized(host.extents);
+  return uploaded.resized(host.extents);
 }
 
 void Context::download(const Array& contiguous, const Array& host) const {

@@ -1,5 +1,7 @@
 #include "taichi_lite/ops/elementwise.h"
 
+#include "taichi_lite/ops/walk.h"
+
 namespace taichi_lite::ops {
 namespace {
 
@@ -22,15 +24,16 @@ Number mean_of(DType dtype, const Number& total, const Number& high, const Numbe
 }  // namespace
 
 void convert(Context& context, const Array& target, const Array& source, Part part) {
-  const auto recipe = [part](const Program& program) {
-    program.for_each([part](const Number& position, const Fibers& operands) {
+  const auto generate = [part](const WalkKernel& kernel) {
+    kernel.for_each([part](const Number& position, const Lines& operands) {
+      const Line& result = operands[0];
       const Number value = operands[1].value();
-      operands[0].place() = part_of(part, operands[0].dtype(), value, position, value);
+      result.place() = part_of(part, result.dtype(), value, position, value);
     });
     return std::nullopt;
   };
   Walk(target.extents, {&target, &source})
-      .run(context, "convert", {static_cast<int>(part)}, {}, recipe);
+      .run(context, "convert", {static_cast<int>(part)}, {}, generate);
 }
 
 Array copy_of(Context& context, const Array& source) {
@@ -54,33 +57,38 @@ Array full(Context& context, DType dtype, Bits value, const Sizes& extents) {
 
 void finish(Context& context, const Array& target, const Totals& totals, bool divide,
             std::int64_t extra_count) {
-  const auto recipe = [divide](const Program& program) {
-    program.for_each([&](const Number& /*position*/, const Fibers& operands) {
-      const DType dtype = operands[0].dtype();
+  const auto generate = [divide](const WalkKernel& kernel) {
+    kernel.for_each([&](const Number& /*position*/, const Lines& operands) {
+      const Line& result = operands[0];
+      const Line& high_half = operands[2];
+      const DType dtype = result.dtype();
       const Number total = operands[1].value();
       const Number count = operands[3].value();
-      const Number result =
-          divide ? mean_of(dtype, total, operands[2].value(), count + program.scalar(0)) : total;
+      const Number reduced =
+          divide ? mean_of(dtype, total, high_half.value(), count + kernel.scalar("extra_count"))
+                 : total;
       // A choice of values vectorises on every processor, and a masked store of small ones does
       // not.
-      operands[0].place() =
-          dsl::select(count == 0, operands[0].value(), narrowed(program.builder(), result, dtype));
+      result.place() =
+          dsl::select(count == 0, result.value(), narrowed(kernel.builder(), reduced, dtype));
     });
     return std::nullopt;
   };
   Walk(target.extents, {&target, &totals.values, &totals.high_halves, &totals.counts})
-      .run(context, "finish", {divide}, {extra_count}, recipe);
+      .run(context, "finish", {divide}, {{"extra_count", extra_count}}, generate);
 }
 
 void discard_ties(Context& context, const Array& arg, const Array& start, const Array& best) {
-  const auto recipe = [](const Program& program) {
-    program.for_each([](const Number& /*position*/, const Fibers& operands) {
-      operands[0].place() =
-          dsl::select(is_tie(operands[1].value(), operands[2].value()), -1, operands[0].value());
+  const auto generate = [](const WalkKernel& kernel) {
+    kernel.for_each([](const Number& /*position*/, const Lines& operands) {
+      const Line& winner = operands[0];
+      const Line& before = operands[1];
+      const Line& after = operands[2];
+      winner.place() = dsl::select(is_tie(before.value(), after.value()), -1, winner.value());
     });
     return std::nullopt;
   };
-  Walk(arg.extents, {&arg, &start, &best}).run(context, "discard_ties", {}, {}, recipe);
+  Walk(arg.extents, {&arg, &start, &best}).run(context, "discard_ties", {}, {}, generate);
 }
 
 }  // namespace taichi_lite::ops

@@ -3,6 +3,7 @@
 
 #include "taichi_lite/ops/indices.h"
 #include "taichi_lite/ops/ops.h"
+#include "taichi_lite/ops/walk.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::ops {
@@ -17,44 +18,48 @@ Array as_words(const Array& array) { return array.as(unsigned_integer(bit_width(
 
 // Gives false if an index is out of range.
 bool take(Context& context, const Array& result, const Array& input, int axis, const Array& index) {
-  const auto recipe = [](const Program& program) {
-    dsl::Builder& builder = program.builder();
-    auto failed = builder.variable(program.integer(0));
-    program.for_each([&](const Number& position, const Fibers& operands) {
+  const auto generate = [](const WalkKernel& kernel) {
+    dsl::Builder& builder = kernel.builder();
+    auto failed = builder.variable(kernel.integer(0));
+    kernel.for_each([&](const Number& position, const Lines& operands) {
+      const Line& to = operands[0];
+      const Line& from = operands[1];
       const Number slot = index_at(operands[2], position);
       builder.if_(
-          is_within(slot, operands[1].length()),
-          [&] { operands[0].at(position) = operands[1][slot]; }, [&] { failed = 1; });
+          is_within(slot, from.length()), [&] { to.at(position) = from[slot]; },
+          [&] { failed = 1; });
     });
     return Number(failed);
   };
   const Array target = as_words(result);
   const Array source = as_words(input);
   return Walk(result.extents, {&target, &source, &index}, axis, result.extents[axis])
-             .run(context, "gather", {}, {}, recipe) == 0;
+             .run(context, "gather", {}, {}, generate) == 0;
 }
 
 // Blocks of rows, and not segments, are shared out, so that long segments delay nothing.
-std::optional<Number> trace_repeat(const Program& program) {
-  dsl::Builder& builder = program.builder();
-  program.for_each_row([&](const Number& block, const Number& lane, const Fibers& operands) {
-    const Fiber& bounds = operands[2];
-    const Number begin = program.scalar(0) + (block * program.scalar(1));
-    const Number end = dsl::min(begin + program.scalar(1), operands[0].length());
+std::optional<Number> trace_repeat(const WalkKernel& kernel) {
+  dsl::Builder& builder = kernel.builder();
+  kernel.for_each_row([&](const Number& block, const Number& lane, const Lines& operands) {
+    const Line& target = operands[0];
+    const Line& source = operands[1];
+    const Line& bounds = operands[2];
+    const Number begin = kernel.scalar("first_row") + (block * kernel.scalar("block_rows"));
+    const Number end = dsl::min(begin + kernel.scalar("block_rows"), target.length());
     auto segment = builder.variable(dsl::max(count_below(builder, bounds, begin + 1) - 1, 0));
     auto row = builder.variable(begin);
     const auto fill_segment = [&] {
       const Number stop = dsl::min(index_at(bounds, segment + 1), end);
-      program.for_columns(lane, [&](const Number& shift) {
-        const Number value = operands[1].shifted(shift)[segment];
-        const Fiber column = operands[0].shifted(shift);
+      kernel.for_columns(lane, [&](const Number& shift) {
+        const Number value = source.shifted(shift)[segment];
+        const Line column = target.shifted(shift);
         builder.serial_for(dsl::range(row, stop),
                            [&](const Number& each) { column.at(each) = value; });
       });
       row = dsl::max(stop, row);
       segment = segment + 1;
     };
-    builder.while_([&] { return (row < end) & (segment < operands[1].length()); }, fill_segment);
+    builder.while_([&] { return (row < end) & (segment < source.length()); }, fill_segment);
   });
   return std::nullopt;
 }
@@ -127,7 +132,7 @@ Array gather_csr(Context& context, const Array& src, const Array& indptr) {
   const std::int64_t block = context.is_gpu() ? gpu_block_rows : cpu_block_rows;
   Walk walk(result.extents, {&target, &source, &bounds}, 0, (last - first + block - 1) / block);
   walk.has_inner_loops(context, result.count(), 32);
-  walk.run(context, "gather_csr", {}, {first, block}, trace_repeat);
+  walk.run(context, "gather_csr", {}, {{"first_row", first}, {"block_rows", block}}, trace_repeat);
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <string>
 
+#include "taichi_lite/ops/walk.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::ops {
@@ -37,33 +38,34 @@ Number as_index(const Number& value) { return dsl::cast(value, DType::i64); }
 
 // The first position at which `is_bad` holds, or `nowhere`.
 template <typename Test>
-Number first_where(const Program& program, const Test& is_bad) {
-  auto first = program.builder().variable(program.integer(nowhere));
-  program.for_each([&](const Number& position, const Fibers& operands) {
-    program.builder().if_(is_bad(operands), [&] { dsl::atomic_min(first, position); });
+Number first_where(const WalkKernel& kernel, const Test& is_bad) {
+  auto first = kernel.builder().variable(kernel.integer(nowhere));
+  kernel.for_each([&](const Number& position, const Lines& operands) {
+    kernel.builder().if_(is_bad(operands), [&] { dsl::atomic_min(first, position); });
   });
   return first;
 }
 
 std::int64_t first_outside(Context& context, const Array& index, std::int64_t limit) {
-  const auto recipe = [](const Program& program) {
-    return first_where(program, [&](const Fibers& operands) {
-      return !is_within(as_index(operands[0].value()), program.scalar(0));
+  const auto generate = [](const WalkKernel& kernel) {
+    return first_where(kernel, [&](const Lines& operands) {
+      return !is_within(as_index(operands[0].value()), kernel.scalar("limit"));
     });
   };
-  return Walk(index.extents, {&index}).run(context, "check_index", {}, {limit}, recipe, nowhere);
+  return Walk(index.extents, {&index})
+      .run(context, "check_index", {}, {{"limit", limit}}, generate, nowhere);
 }
 
 // The first entry that is below the one before it, or `nowhere`.
 std::int64_t first_descent(Context& context, const Array& values) {
   if (values.extents[0] < 2) return nowhere;
   const Array later = values.sliced(0, 1, values.extents[0] - 1);
-  const auto recipe = [](const Program& program) {
+  const auto generate = [](const WalkKernel& kernel) {
     return first_where(
-        program, [](const Fibers& operands) { return operands[1].value() < operands[0].value(); });
+        kernel, [](const Lines& operands) { return operands[1].value() < operands[0].value(); });
   };
   const std::int64_t found =
-      Walk(later.extents, {&values, &later}).run(context, "check_order", {}, {}, recipe, nowhere);
+      Walk(later.extents, {&values, &later}).run(context, "check_order", {}, {}, generate, nowhere);
   return found == nowhere ? nowhere : found + 1;
 }
 
@@ -102,7 +104,7 @@ void AxisIndex::refuse(Context& context) const {
   throw Error(ErrorKind::index, "index held a value out of range, and changed during the call");
 }
 
-Number index_at(const Fiber& index, const Number& position) { return as_index(index[position]); }
+Number index_at(const Line& index, const Number& position) { return as_index(index[position]); }
 
 Number is_within(const Number& value, const Number& limit) {
   return dsl::cast(value, DType::u64) < dsl::cast(limit, DType::u64);
@@ -124,14 +126,15 @@ Sizes selected_shape(const Array& indices, const Sizes& extents) {
 
 Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
                    const Sizes& weights, std::int64_t start) {
-  const auto recipe = [](const Program& program) {
-    return first_where(program, [&](const Fibers& operands) {
-      const Number& extent = program.scalar(0);
-      const Number given = as_index(operands[1].value());
-      const Number entry = is_signed_integer(operands[1].dtype())
-                               ? dsl::select(given < 0, given + extent, given)
-                               : given;
-      operands[0].place() = operands[0].value() + (entry * program.scalar(1)) + program.scalar(2);
+  const auto generate = [](const WalkKernel& kernel) {
+    return first_where(kernel, [&](const Lines& operands) {
+      const Line& sum = operands[0];
+      const Line& column = operands[1];
+      const Number& extent = kernel.scalar("extent");
+      const Number given = as_index(column.value());
+      const Number entry =
+          is_signed_integer(column.dtype()) ? dsl::select(given < 0, given + extent, given) : given;
+      sum.place() = sum.value() + (entry * kernel.scalar("weight")) + kernel.scalar("start");
       return !is_within(entry, extent);
     });
   };
@@ -140,10 +143,12 @@ Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
   const Array sums = context.allocate(DType::i64, indices.extents.with(last, 1));
   for (int axis = 0; axis < depth; ++axis) {
     const Array entries = indices.sliced(last, axis, 1);
-    const std::int64_t bad =
-        Walk(sums.extents, {&sums, &entries})
-            .run(context, "weigh_tuples", {}, {extents[axis], weights[axis], axis == 0 ? start : 0},
-                 recipe, nowhere);
+    const std::int64_t bad = Walk(sums.extents, {&sums, &entries})
+                                 .run(context, "weigh_tuples", {},
+                                      {{"extent", extents[axis]},
+                                       {"weight", weights[axis]},
+                                       {"start", axis == 0 ? start : 0}},
+                                      generate, nowhere);
     if (bad == nowhere) continue;
     throw out_of_range(show_entry(context, "indices", indices, (bad * depth) + axis), axis,
                        extents[axis]);
@@ -158,20 +163,20 @@ std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t ro
                 concatenate("indptr must have one axis and at least one entry, not the shape ",
                             describe(indptr.extents)));
   }
-  const auto recipe = [](const Program& program) {
-    auto longest = program.builder().variable(program.integer(0));
-    program.for_each([&](const Number& /*position*/, const Fibers& operands) {
+  const auto generate = [](const WalkKernel& kernel) {
+    auto longest = kernel.builder().variable(kernel.integer(0));
+    kernel.for_each([&](const Number& /*position*/, const Lines& operands) {
       const Number begin = as_index(operands[0].value());
       const Number end = as_index(operands[1].value());
-      const Number is_valid = (begin >= 0) & (begin <= end) & (end <= program.scalar(0));
-      dsl::atomic_max(longest, dsl::select(is_valid, end - begin, program.integer(nowhere)));
+      const Number is_valid = (begin >= 0) & (begin <= end) & (end <= kernel.scalar("rows"));
+      dsl::atomic_max(longest, dsl::select(is_valid, end - begin, kernel.integer(nowhere)));
     });
     return Number(longest);
   };
   // A lone entry is checked as an empty segment.
   const Array ends = indptr.extents[0] == 1 ? indptr : indptr.sliced(0, 1, indptr.extents[0] - 1);
-  const std::int64_t longest =
-      Walk(ends.extents, {&indptr, &ends}).run(context, "check_indptr", {}, {rows}, recipe);
+  const std::int64_t longest = Walk(ends.extents, {&indptr, &ends})
+                                   .run(context, "check_indptr", {}, {{"rows", rows}}, generate);
   if (longest != nowhere) return longest;
   require_ascending(context, indptr, "indptr");
   const std::int64_t position = first_outside(context, indptr, rows + 1);
@@ -180,7 +185,7 @@ std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t ro
                           " is outside the range from 0 to ", rows));
 }
 
-Number count_below(dsl::Builder& builder, const Fiber& ascending, const Number& value) {
+Number count_below(dsl::Builder& builder, const Line& ascending, const Number& value) {
   auto low = builder.variable(constant(builder, DType::i64, 0));
   auto high = builder.variable(ascending.length());
   builder.while_([&] { return low < high; },
@@ -209,15 +214,15 @@ Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t
     require_ascending(context, index, "index");
   }
   const Array indptr = context.allocate(DType::i64, {*segments + 1});
-  const auto recipe = [](const Program& program) {
-    program.for_each([&](const Number& segment, const Fibers& operands) {
-      operands[0].at(segment) = count_below(program.builder(), operands[1], segment);
+  const auto generate = [](const WalkKernel& kernel) {
+    kernel.for_each([&](const Number& segment, const Lines& operands) {
+      operands[0].at(segment) = count_below(kernel.builder(), operands[1], segment);
     });
     return std::nullopt;
   };
   Walk walk(indptr.extents, {&indptr, &index}, 0, indptr.extents[0]);
   walk.has_inner_loops(context, 8 * indptr.extents[0], 1);
-  walk.run(context, "indptr_of", {}, {}, recipe);
+  walk.run(context, "indptr_of", {}, {}, generate);
   return indptr;
 }
 

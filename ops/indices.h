@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "taichi_lite/ops/walk.h"
+#include "taichi_lite/ops/context.h"
+#include "taichi_lite/ops/line.h"
 
 namespace taichi_lite::ops {
 
@@ -27,7 +28,7 @@ struct AxisIndex {
   [[noreturn]] void refuse(Context& context) const;
 };
 
-Number index_at(const Fiber& index, const Number& position);
+Number index_at(const Line& index, const Number& position);
 // Whether 0 <= value < limit, in one comparison.
 Number is_within(const Number& value, const Number& limit);
 
@@ -41,8 +42,8 @@ Sizes selected_shape(const Array& indices, const Sizes& extents);
 
 // Throws unless it never decreases and lies within [0, rows]. Gives the longest segment's length.
 std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t rows);
-// The number of entries of an ascending fiber that are below `value`.
-Number count_below(dsl::Builder& builder, const Fiber& ascending, const Number& value);
+// The number of entries of an ascending line that are below `value`.
+Number count_below(dsl::Builder& builder, const Line& ascending, const Number& value);
 // Throws unless the index is sorted and lies within [0, segments), which defaults to just enough.
 Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t> segments);
 

@@ -3,6 +3,7 @@
 
 #include "taichi_lite/ops/elementwise.h"
 #include "taichi_lite/ops/indices.h"
+#include "taichi_lite/ops/walk.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::ops {
@@ -19,8 +20,7 @@ enum : std::uint8_t { target, bounds, source, best, partials };
 // The running result of one column of one segment, which stays in a register.
 class Total {
  public:
-  Total(dsl::Builder& builder, Fold fold, DType dtype, const Fibers& operands,
-        const Number& segment)
+  Total(dsl::Builder& builder, Fold fold, DType dtype, const Lines& operands, const Number& segment)
       : builder_(builder),
         fold_(fold),
         operands_(operands),
@@ -43,21 +43,21 @@ class Total {
 
   dsl::Builder& builder_;
   Fold fold_;
-  const Fibers& operands_;
+  const Lines& operands_;
   Number best_;
   dsl::Variable<dsl::Dynamic> value_;
 };
 
 // The bounds were checked, but another thread may have changed them since.
-Number bound_at(const Fibers& operands, const Number& number) {
+Number bound_at(const Lines& operands, const Number& number) {
   return dsl::clamp(index_at(operands[bounds], number), 0, operands[source].length());
 }
 
-std::optional<Number> trace_blocks(const Program& program, Fold fold) {
-  dsl::Builder& builder = program.builder();
-  program.for_each([&](const Number& block, const Fibers& operands) {
-    const Number begin = block << program.scalar(0);
-    const Number end = (block + 1) << program.scalar(0);
+std::optional<Number> trace_blocks(const WalkKernel& kernel, Fold fold) {
+  dsl::Builder& builder = kernel.builder();
+  kernel.for_each([&](const Number& block, const Lines& operands) {
+    const Number begin = block << kernel.scalar("block_shift");
+    const Number end = (block + 1) << kernel.scalar("block_shift");
     const Number segment = count_below(builder, operands[bounds], begin + 1) - 1;
     builder.if_(is_within(segment, operands[bounds].length() - 1), [&] {
       builder.if_(end <= bound_at(operands, segment + 1), [&] {
@@ -70,14 +70,14 @@ std::optional<Number> trace_blocks(const Program& program, Fold fold) {
   return std::nullopt;
 }
 
-std::optional<Number> trace_segments(const Program& program, Fold fold, bool has_blocks) {
-  dsl::Builder& builder = program.builder();
-  program.for_each([&](const Number& segment, const Fibers& operands) {
+std::optional<Number> trace_segments(const WalkKernel& kernel, Fold fold, bool has_blocks) {
+  dsl::Builder& builder = kernel.builder();
+  kernel.for_each([&](const Number& segment, const Lines& operands) {
     const Number begin = bound_at(operands, segment);
     const Number end = bound_at(operands, segment + 1);
     Total total(builder, fold, operands[partials].dtype(), operands, segment);
     if (has_blocks) {
-      const Number& shift = program.scalar(0);
+      const Number& shift = kernel.scalar("block_shift");
       const Number first = ((begin - 1) >> shift) + 1;
       const Number last = dsl::max(end >> shift, first);
       total.add_rows(begin, dsl::min(first << shift, end));
@@ -87,8 +87,8 @@ std::optional<Number> trace_segments(const Program& program, Fold fold, bool has
       total.add_rows(begin, end);
     }
     const DType dtype = operands[target].dtype();
-    const Number if_empty =
-        dsl::bit_cast(dsl::cast(program.scalar(1), unsigned_integer(bit_width(dtype))), dtype);
+    const Number if_empty = dsl::bit_cast(
+        dsl::cast(kernel.scalar("if_empty"), unsigned_integer(bit_width(dtype))), dtype);
     operands[target].at(segment) =
         dsl::select(begin < end, narrowed(builder, total.value(), dtype), if_empty);
   });
@@ -119,15 +119,15 @@ class Segments {
       blocks = context_.allocate(total, extents_.with(0, source_.extents[0] >> block_shift_));
       Walk walk(extents_, {&blocks, &bounds_, &source_, &best_values}, 0, blocks.extents[0]);
       walk.has_inner_loops(context_, source_.count(), 32);
-      walk.run(context_, "reduce_blocks", {combine, part}, {block_shift_},
-               [fold](const Program& program) { return trace_blocks(program, fold); });
+      walk.run(context_, "reduce_blocks", {combine, part}, {{"block_shift", block_shift_}},
+               [fold](const WalkKernel& kernel) { return trace_blocks(kernel, fold); });
     }
     Array result = context_.allocate(dtype, extents_);
     Walk walk(extents_, {&result, &bounds_, &source_, &best_values, &blocks}, 0, extents_[0]);
     walk.has_inner_loops(context_, source_.count() + result.count(), 32);
     walk.run(context_, "reduce_segments", {combine, part, has_blocks_},
-             {block_shift_, static_cast<std::int64_t>(if_empty)},
-             [&](const Program& program) { return trace_segments(program, fold, has_blocks_); });
+             {{"block_shift", block_shift_}, {"if_empty", static_cast<std::int64_t>(if_empty)}},
+             [&](const WalkKernel& kernel) { return trace_segments(kernel, fold, has_blocks_); });
     return result;
   }
 
@@ -143,8 +143,8 @@ class Segments {
 
  private:
   [[nodiscard]] Array lengths() const {
-    const auto recipe = [](const Program& program) {
-      program.for_each([](const Number& segment, const Fibers& operands) {
+    const auto generate = [](const WalkKernel& kernel) {
+      kernel.for_each([](const Number& segment, const Lines& operands) {
         operands[target].at(segment) =
             index_at(operands[bounds], segment + 1) - index_at(operands[bounds], segment);
       });
@@ -152,7 +152,7 @@ class Segments {
     };
     Array result = context_.allocate(DType::i64, {extents_[0]});
     Walk(result.extents, {&result, &indptr_}, 0, extents_[0])
-        .run(context_, "segment_lengths", {}, {}, recipe);
+        .run(context_, "segment_lengths", {}, {}, generate);
     return result;
   }
 

@@ -1,9 +1,24 @@
-// A parallel loop over strided arrays of any rank. Axes that follow one another in every operand
-// are joined, and the strides are arguments, so a handful of kernels serve all shapes.
+// A parallel loop over strided arrays of any rank, from which every op's kernels are made.
 //
-// One axis may be set apart: the one that an index or a segment runs along. The loop then visits
-// each position on the other axes once for each of a number of items, and its body sees each
-// operand as a fiber along that axis.
+// One axis may be set apart: the one that an index or a segment runs along. The body sees each
+// operand as a Line along that axis, and runs once for each of a number of items. This reverses
+// `input` along `axis` and adds a bias, with one item for each position:
+//
+//   const auto generate = [](const WalkKernel& kernel) {
+//     kernel.for_each([&](const Number& position, const Lines& operands) {
+//       const Line& to = operands[0];
+//       const Line& from = operands[1];
+//       to.at(position) = from[from.length() - 1 - position] + kernel.scalar("bias");
+//     });
+//     return std::nullopt;
+//   };
+//   Walk(result.extents, {&result, &input}, axis, result.extents[axis])
+//       .run(context, "reverse", {}, {{"bias", bias}}, generate);
+//
+// The other axes are joined where they follow one another in every operand, and the strides are
+// arguments, so a handful of kernels serve all shapes. For contiguous arrays of shape
+// (2, 3, 50, 4, 5) and axis 2, the loop is over 6 rows, 50 items and 20 columns. Neighbouring
+// columns share a SIMD vector.
 #pragma once
 
 #include <array>
@@ -11,89 +26,18 @@
 #include <functional>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string_view>
-#include <vector>
 
-#include "taichi_lite/dsl/atomic.h"
-#include "taichi_lite/dsl/builder.h"
-#include "taichi_lite/dsl/math.h"
 #include "taichi_lite/ops/context.h"
+#include "taichi_lite/ops/walk_kernel.h"
 
 namespace taichi_lite::ops {
 
-using Number = dsl::Value<dsl::Dynamic>;
-
-Number constant(dsl::Builder& builder, DType dtype, Bits bits);
-
-// One operand, as the body of a loop sees it. Positions are i64.
-class Fiber {
- public:
-  [[nodiscard]] Number operator[](const Number& position) const;
-  // To assign to, or to update atomically.
-  [[nodiscard]] dsl::Element<dsl::Dynamic> at(const Number& position) const;
-  // The same two, for a walk that sets no axis apart.
-  [[nodiscard]] Number value() const;
-  [[nodiscard]] dsl::Element<dsl::Dynamic> place() const;
-
-  [[nodiscard]] DType dtype() const { return buffer_ ? buffer_->type().dtype : base_.dtype(); }
-  [[nodiscard]] const Number& length() const { return length_; }
-  [[nodiscard]] bool is_same_in_every_column() const { return same_in_every_column_; }
-  // The fiber that is this many columns on.
-  [[nodiscard]] Fiber shifted(const Number& columns) const;
-
- private:
-  friend class Program;
-
-  Fiber(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& step,
-        const Number& length, const Number& column_stride, bool same_in_every_column);
-  [[nodiscard]] Fiber moved(const Number& offset) const;
-
-  std::optional<dsl::DynamicBuffer> buffer_;
-  Number base_;  // without a buffer, the value of every element
-  Number step_;
-  Number length_;
-  Number column_stride_;
-  bool same_in_every_column_;
-};
-
-using Fibers = std::vector<Fiber>;
-
-class Walk;
-
-// The kernel of a walk, while it is traced.
-class Program {
- public:
-  // With no axis set apart, the item is the element's position in row-major order.
-  using Body = std::function<void(const Number& item, const Fibers& operands)>;
-  using RowBody = std::function<void(const Number& item, const Number& lane, const Fibers&)>;
-
-  Program(dsl::Builder& builder, const Walk& walk, int scalar_count);
-
-  [[nodiscard]] dsl::Builder& builder() const { return builder_; }
-  [[nodiscard]] Number integer(std::int64_t value) const;
-  [[nodiscard]] const Number& scalar(int number) const { return scalars_.at(number); }
-
-  void for_each(const Body& body) const;
-  // As `for_each`, but over only the first columns, one for each lane. Within the body,
-  // `for_columns` gives the shifts that take those lanes along the whole row.
-  void for_each_row(const RowBody& body) const;
-  void for_columns(const Number& lane, const std::function<void(const Number& shift)>& body) const;
-
- private:
-  void loop(const std::optional<Number>& columns, const RowBody& body) const;
-
-  dsl::Builder& builder_;
-  const Walk& walk_;
-  Fibers origins_;
-  std::vector<std::vector<Number>> strides_;  // for each operand, on each outer axis
-  std::vector<Number> counts_;                // the outer extents, the items, the columns
-  std::vector<Number> scalars_;
-};
-
 class Walk {
  public:
-  // What it gives, if anything, is an i64 that `run` waits for and returns.
-  using Recipe = std::function<std::optional<Number>(const Program&)>;
+  // Traces the kernel. What it gives, if anything, is an i64 that `run` waits for and returns.
+  using Generator = std::function<std::optional<Number>(const WalkKernel&)>;
 
   // Each operand has these extents, or larger ones, and outlives the walk. None that is written
   // overlaps another.
@@ -109,14 +53,15 @@ class Walk {
   // neighbouring columns, and `work`, in elements, decides whether threads are worth waking.
   void has_inner_loops(const Context& context, std::int64_t work, int most_lanes);
 
-  // `name` and `choices` tell the recipe's code from that of any other. The recipe runs only when
-  // that code is first needed. Nothing runs, and `otherwise` comes back, if the walk is empty.
+  // Launches the kernel. `name` and `choices` are its key in the context's cache, so they hold all
+  // that `generate` depends on, which runs only for a new key. Nothing runs, and `otherwise` comes
+  // back, if the walk is empty.
   std::int64_t run(Context& context, std::string_view name, std::initializer_list<int> choices,
-                   std::initializer_list<std::int64_t> scalars, const Recipe& recipe,
+                   std::initializer_list<ScalarArgument> scalars, const Generator& generate,
                    std::int64_t otherwise = 0) const;
 
  private:
-  friend class Program;
+  friend class WalkKernel;
 
   static constexpr int operand_limit = 5;
   // What is known, when the kernel compiles, of an operand's stride on the innermost loop.

@@ -97,9 +97,10 @@ struct LoadedKernel {
   std::vector<Slot> scratch;  // guarded by the device's lock
 };
 
-class Processor final : public CpuDevice, public std::enable_shared_from_this<Processor> {
+// The CpuDevice that `create` gives. It runs one launch at a time on its pool of threads.
+class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_this<ThreadedDevice> {
  public:
-  Processor(const DeviceOptions& options, int cores)
+  ThreadedDevice(const DeviceOptions& options, int cores)
       : sink_(options.print_sink()),
         seeds_(options.random_seed),
         scheduler_(std::min(options.max_threads > 0 ? options.max_threads : cores, thread_limit),
@@ -177,7 +178,7 @@ class Processor final : public CpuDevice, public std::enable_shared_from_this<Pr
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(std::shared_ptr<Processor> device, LoadedKernel kernel)
+  CpuExecutable(std::shared_ptr<ThreadedDevice> device, LoadedKernel kernel)
       : device_(std::move(device)), kernel_(std::move(kernel)) {}
 
   void launch(std::span<const Slot> arguments, std::span<Slot> results) override {
@@ -185,12 +186,12 @@ class CpuExecutable final : public Executable {
   }
 
  private:
-  std::shared_ptr<Processor> device_;
+  std::shared_ptr<ThreadedDevice> device_;
   LoadedKernel kernel_;
 };
 
-std::unique_ptr<Executable> Processor::load(Signature signature, KernelFunction function,
-                                            std::shared_ptr<void> code) {
+std::unique_ptr<Executable> ThreadedDevice::load(Signature signature, KernelFunction function,
+                                                 std::shared_ptr<void> code) {
   std::vector<Slot> scratch(
       static_cast<std::size_t>(std::max(signature.scratch_slots, signature.result_slots)));
   return std::make_unique<CpuExecutable>(
@@ -205,7 +206,7 @@ std::shared_ptr<CpuDevice> CpuDevice::create(const DeviceOptions& options) {
     throw Error(ErrorKind::argument,
                 concatenate("the number of threads cannot be ", options.max_threads));
   }
-  return std::make_shared<Processor>(options, usable_cores());
+  return std::make_shared<ThreadedDevice>(options, usable_cores());
 }
 
 }  // namespace taichi_lite::cpu

@@ -46,7 +46,7 @@ using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using StreamHandle = struct OpaqueStream*;
 
-// The symbols below, unlike their `_ptsz` twins, take a null stream for the legacy default one,
+// The symbols below, unlike their `_ptsz` variants, take a null stream for the legacy default one,
 // which is also the default of PyTorch and CuPy.
 inline constexpr OpaqueStream* legacy_stream = nullptr;
 

@@ -1,0 +1,37 @@
+#include "taichi_lite/ops/line.h"
+
+namespace taichi_lite::ops {
+
+Number constant(dsl::Builder& builder, DType dtype, Bits bits) {
+  return builder.constant(dsl::Constant(dtype, {}, {bits}));
+}
+
+Line::Line(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& step,
+           const Number& length, const Number& column_stride, bool same_in_every_column)
+    : buffer_(buffer),
+      base_(base),
+      step_(step),
+      length_(length),
+      column_stride_(column_stride),
+      same_in_every_column_(same_in_every_column) {}
+
+Number Line::operator[](const Number& position) const {
+  return buffer_ ? Number(at(position)) : base_;
+}
+
+dsl::Element<dsl::Dynamic> Line::at(const Number& position) const {
+  return buffer_.value()[base_ + (position * step_)];
+}
+
+Number Line::value() const { return buffer_ ? Number(place()) : base_; }
+
+dsl::Element<dsl::Dynamic> Line::place() const { return buffer_.value()[base_]; }
+
+Line Line::shifted(const Number& columns) const { return moved(columns * column_stride_); }
+
+Line Line::moved(const Number& offset) const {
+  if (!buffer_) return *this;
+  return {buffer_, base_ + offset, step_, length_, column_stride_, same_in_every_column_};
+}
+
+}  // namespace taichi_lite::ops

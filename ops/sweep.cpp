@@ -1,0 +1,121 @@
+#include "taichi_lite/ops/sweep.h"
+
+#include "taichi_lite/ops/elementwise.h"
+#include "taichi_lite/ops/indices.h"
+#include "taichi_lite/ops/update_lines.h"
+
+namespace taichi_lite::ops {
+namespace {
+
+// Processors fetch cache lines in pairs, so copies lie this far apart.
+constexpr std::int64_t copy_gap_bytes = 128;
+
+// Part `p` reads `positions` positions from `p * position_step` on. It owns `slots` slots from
+// `p * slot_step` on, and finds them `p * copy_step` further along the totals.
+struct Shares {
+  std::int64_t parts = 1;
+  std::int64_t position_step = 0;
+  std::int64_t positions = 0;
+  std::int64_t slot_step = 0;
+  std::int64_t slots = 0;
+  std::int64_t copy_step = 0;
+};
+
+// The kernel gives 1 if an index is out of range.
+Number trace_sweep(const WalkKernel& kernel, Fold fold) {
+  dsl::Builder& builder = kernel.builder();
+  const Number& slot_count = kernel.scalar("slot_count");
+  auto failed = builder.variable(kernel.integer(0));
+  kernel.for_each_row([&](const Number& part, const Number& lane, const Lines& operands) {
+    const UpdateLines row = UpdateLines::of(operands);
+    const Number begin = part * kernel.scalar("position_step");
+    const Number end = dsl::min(begin + kernel.scalar("positions"), row.index.length());
+    const Number first_slot = part * kernel.scalar("slot_step");
+    const Number owned = dsl::max(dsl::min(kernel.scalar("slots"), slot_count - first_slot), 0);
+    const Number copy = part * kernel.scalar("copy_step");
+
+    const auto if_owned = [&](const Number& slot, const std::function<void()>& update) {
+      builder.if_(is_within(slot - first_slot, owned), update,
+                  [&] { builder.if_(!is_within(slot, slot_count), [&] { failed = 1; }); });
+    };
+    const auto update = [&](const Number& position, const Number& slot, const Number& shift) {
+      const UpdateLines column = row.shifted(shift);
+      column.totals.at(copy + slot) = combined(fold.combine, column.totals[copy + slot],
+                                               column.contribution(fold.part, position, slot));
+    };
+    builder.serial_for(dsl::range(begin, end), [&](const Number& position) {
+      if (row.index.is_same_in_every_column()) {
+        const Number slot = index_at(row.index, position);
+        if_owned(slot, [&] {
+          kernel.for_columns(lane, [&](const Number& shift) { update(position, slot, shift); });
+        });
+        return;
+      }
+      kernel.for_columns(lane, [&](const Number& shift) {
+        const Number slot = index_at(row.index.shifted(shift), position);
+        if_owned(slot, [&] { update(position, slot, shift); });
+      });
+    });
+  });
+  return failed;
+}
+
+bool sweep(Context& context, const Accumulation& job, const Array& totals, const Shares& shares) {
+  Walk walk = walk_updates(job, totals, shares.parts);
+  walk.has_inner_loops(context, job.index.count(), 32);
+  const Fold fold = job.fold;
+  return walk.run(context, "sweep", {static_cast<int>(fold.combine), static_cast<int>(fold.part)},
+                  {{"slot_count", job.slot_count()},
+                   {"position_step", shares.position_step},
+                   {"positions", shares.positions},
+                   {"slot_step", shares.slot_step},
+                   {"slots", shares.slots},
+                   {"copy_step", shares.copy_step}},
+                  [fold](const WalkKernel& kernel) { return trace_sweep(kernel, fold); }) == 0;
+}
+
+void merge(Context& context, const Accumulation& job, const Array& copy) {
+  const Combine combine = job.fold.combine;
+  const auto generate = [combine](const WalkKernel& kernel) {
+    kernel.for_each([&](const Number& slot, const Lines& operands) {
+      const Line& totals = operands[0];
+      const Line& partial = operands[1];
+      totals.at(slot) = combined(combine, totals[slot], partial[slot]);
+    });
+    return std::nullopt;
+  };
+  Walk(job.index.extents, {&job.target, &copy}, job.axis, job.slot_count())
+      .run(context, "merge", {static_cast<int>(combine)}, {}, generate);
+}
+
+}  // namespace
+
+bool sweep_by_slot(Context& context, const Accumulation& job, std::int64_t parts) {
+  const std::int64_t slots = divide_up(job.slot_count(), parts);
+  return sweep(
+      context, job, job.target,
+      {.parts = parts, .positions = job.position_count(), .slot_step = slots, .slots = slots});
+}
+
+// The copies follow one another along the axis.
+bool sweep_into_copies(Context& context, const Accumulation& job, std::int64_t parts) {
+  const DType dtype = job.target.dtype;
+  const Sizes& extents = job.index.extents;
+  const std::int64_t slot_bytes = product(extents.from(job.axis + 1)) * byte_size(dtype);
+  const std::int64_t copy_step = job.slot_count() + divide_up(copy_gap_bytes, slot_bytes);
+  const Array copies = full(context, dtype, identity(job.fold.combine, dtype),
+                            extents.with(job.axis, parts * copy_step));
+  const std::int64_t positions = divide_up(job.position_count(), parts);
+  const Shares shares{.parts = parts,
+                      .position_step = positions,
+                      .positions = positions,
+                      .slots = job.slot_count(),
+                      .copy_step = copy_step};
+  if (!sweep(context, job, copies, shares)) return false;
+  for (std::int64_t part = 0; part < parts; ++part) {
+    merge(context, job, copies.sliced(job.axis, part * copy_step, job.slot_count()));
+  }
+  return true;
+}
+
+}  // namespace taichi_lite::ops
