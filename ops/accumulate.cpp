@@ -43,8 +43,8 @@ bool accumulate_on_gpu(Context& context, const Accumulation& job) {
   return sweep_by_slot(context, job, std::min({owners, job.slot_count(), most_gpu_owners}));
 }
 
-bool accumulate_on_cpu(Context& context, const Accumulation& job) {
-  const std::int64_t work = job.index.count();
+// `work` is the number of updates.
+bool accumulate_on_cpu(Context& context, const Accumulation& job, std::int64_t work) {
   const std::int64_t threads = std::min<std::int64_t>(context.threads(), work / work_per_thread);
   if (threads <= 1) return sweep_by_slot(context, job, 1);
   const Walk shape = walk_updates(job, job.target);
@@ -70,13 +70,14 @@ bool accumulate_on_cpu(Context& context, const Accumulation& job) {
 }  // namespace
 
 bool accumulate(Context& context, const Accumulation& job) {
-  if (job.index.count() == 0) return true;
+  const std::int64_t work = job.index.count();
+  if (work == 0) return true;
   if (job.slot_count() == 0) return false;
   const Array zeros = Array::filled(DType::i64, 0, job.index.extents);
   Accumulation complete = job;
   if (complete.best == nullptr) complete.best = &zeros;
   return context.is_gpu() ? accumulate_on_gpu(context, complete)
-                          : accumulate_on_cpu(context, complete);
+                          : accumulate_on_cpu(context, complete, work);
 }
 
 }  // namespace taichi_lite::ops

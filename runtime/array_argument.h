@@ -36,11 +36,16 @@ struct ArrayArgument {
   // Whether its slots hold an address of the host, which a GPU cannot reach.
   [[nodiscard]] bool has_host_address() const { return on_host || is_empty(); }
 
-  // NumPy leaves the stride of an axis that is never stepped along arbitrary. Here it is 0.
-  [[nodiscard]] std::int64_t stride_in_scalars(std::size_t axis) const {
-    if (extents[axis] <= 1) return 0;
-    const auto size = static_cast<unsigned>(byte_size(dtype));
-    return strides_in_bytes ? strides[axis] >> std::countr_zero(size) : strides[axis];
+  // Calls `visit` with each stride, counted in scalars. NumPy leaves the stride of an axis that is
+  // never stepped along arbitrary, and here it is 0.
+  void for_each_stride(const auto& visit) const {
+    const int shift =
+        strides_in_bytes ? std::countr_zero(static_cast<unsigned>(byte_size(dtype))) : 0;
+    const std::int64_t* stride = strides.data();
+    for (const std::int64_t extent : extents) {
+      visit(extent > 1 ? *stride >> shift : 0);
+      ++stride;
+    }
   }
 
   // Whether each scalar starts at a multiple of its size.
@@ -79,9 +84,8 @@ void pack(const ArrayArgument& array, int rank, const auto& emit) {
   for (const std::int64_t extent : array.extents.first(static_cast<std::size_t>(rank))) {
     emit(static_cast<Slot>(extent));
   }
-  for (std::size_t axis = 0; axis < array.extents.size(); ++axis) {
-    emit(is_empty ? 0 : static_cast<Slot>(array.stride_in_scalars(axis)));
-  }
+  array.for_each_stride(
+      [&](std::int64_t stride) { emit(is_empty ? 0 : static_cast<Slot>(stride)); });
 }
 
 // An ndarray has one level for each axis, and the scalars of an element lie side by side.

@@ -9,6 +9,7 @@
 #include <limits>
 #include <tuple>
 
+#include "foreign_array.h"
 #include "numbers.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
@@ -95,7 +96,6 @@ Arguments::Arguments(const CallingConvention& convention, py::handle kernel,
   bind(objects, positional, keywords);
   words_.reserve(64);
   key_.reserve(32);
-  owners_.reserve(entries_.size());
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const Formal& formal = convention.formals[index];
     Entry& entry = entries_[index];
@@ -135,7 +135,7 @@ void Arguments::check_tensors(const py::list& written, bool writes_fields) const
 
 void Arguments::note_write(std::size_t index) const {
   const Entry& entry = entries_[index];
-  if (entry.is_foreign) convention_.tensors.note_write(entry.object);
+  if (entry.may_be_tensor) convention_.tensors.note_write(entry.object);
 }
 
 void Arguments::refuse(std::size_t index, const std::string& problem) const {
@@ -232,10 +232,8 @@ void Arguments::read_array(std::size_t index) {
   Entry& entry = entries_[index];
   if (is_instance(entry.object, convention_.ndarray_class)) {
     read_own_array(index);
-  } else if (py::isinstance<py::array>(entry.object)) {
-    read_numpy_array(index);
   } else {
-    read_tensor_array(index);
+    read_foreign_array(index);
   }
   ArrayType& type = entry.array;
   type.wide = has_wide_extent(std::span(words_).subspan(entry.first_word), type.rank);
@@ -249,6 +247,7 @@ void Arguments::read_array(std::size_t index) {
 
 void Arguments::read_own_array(std::size_t index) {
   Entry& entry = entries_[index];
+  owners_.reserve(convention_.formals.size());
   const py::object& owner =
       owners_.emplace_back(stored_attribute(entry.object, convention_.view_name));
   if (!owner || owner.is_none()) refuse(index, "was made before the last ti.init() or ti.reset()");
@@ -257,43 +256,27 @@ void Arguments::read_own_array(std::size_t index) {
   pack(view, [this](Slot slot) { words_.push_back(slot); });
 }
 
-void Arguments::read_numpy_array(std::size_t index) {
-  const auto array = py::reinterpret_borrow<py::array>(entries_[index].object);
-  const py::dtype numpy_type = array.dtype();
-  const auto dtype = scalar_type_of(numpy_type);
-  if (!dtype) {
-    refuse(index, concatenate("has the dtype ", std::string(py::str(numpy_type)),
-                              ", which kernels do not support"));
+void Arguments::read_foreign_array(std::size_t index) {
+  Entry& entry = entries_[index];
+  const ForeignArray foreign(convention_.tensors, entry.object, [&] {
+    has_unusual_tensor_ = true;
+    // A capsule cannot always say whether its array is read-only, so Python does.
+    auto [imported, read_only, owner] = kernel_.attr("import_argument")(entry.formal, entry.object)
+                                            .cast<std::tuple<py::object, bool, py::object>>();
+    entry.read_only = read_only;
+    owners_.push_back(std::move(owner));
+    return imported;
+  });
+  has_plain_tensor_ |= foreign.form() == ForeignArray::Form::tensor;
+  entry.may_be_tensor = foreign.form() != ForeignArray::Form::numpy;
+  switch (foreign.fault()) {
+    case ForeignArray::Fault::none: return add_foreign_array(index, foreign.for_kernel());
+    case ForeignArray::Fault::dtype:
+      refuse(index, "has the dtype " + foreign.dtype_name() + ", which kernels do not support");
+    case ForeignArray::Fault::byte_order:
+      refuse(index, "is byte-swapped; convert it with a.astype(a.dtype.newbyteorder('='))");
+    case ForeignArray::Fault::masked: refuse(index, masked_problem);
   }
-  if (is_byte_swapped(numpy_type)) {
-    refuse(index, "is byte-swapped; convert it with a.astype(a.dtype.newbyteorder('='))");
-  }
-  if (has_masked_elements(array)) refuse(index, masked_problem);
-  const auto rank = static_cast<std::size_t>(array.ndim());
-  add_foreign_array(index, {.address = array.data(),
-                            .dtype = *dtype,
-                            .extents = {array.shape(), rank},
-                            .strides = {array.strides(), rank},
-                            .strides_in_bytes = true,
-                            .read_only = !array.writeable()});
-}
-
-void Arguments::read_tensor_array(std::size_t index) {
-  entries_[index].is_foreign = true;
-  if (std::optional<Borrowed> tensor = convention_.tensors.read(entries_[index].object)) {
-    has_plain_tensor_ = true;
-    const ops::Array& array = tensor->array;
-    return add_foreign_array(index, {array.address, array.dtype, array.extents, array.strides});
-  }
-  has_unusual_tensor_ = true;
-  using Sizes = std::vector<py::ssize_t>;
-  const auto [layout, on_host, read_only, owner] =
-      kernel_.attr("describe_tensor")(entries_[index].formal, entries_[index].object)
-          .cast<std::tuple<std::tuple<int, Slot, Sizes, Sizes>, bool, bool, py::object>>();
-  const auto& [dtype, address, extents, strides] = layout;
-  owners_.push_back(owner);
-  add_foreign_array(index, {reinterpret_cast<const void*>(address), dtype_from_code(dtype), extents,
-                            strides, true, read_only, on_host});
 }
 
 void Arguments::add_foreign_array(std::size_t index, const ArrayArgument& array) {
@@ -318,9 +301,9 @@ void Arguments::add_foreign_array(std::size_t index, const ArrayArgument& array)
   }
   Entry& entry = entries_[index];
   entry.array = {array.dtype, {element_rank, size_at(0), size_at(1)}, rank};
-  entry.read_only = array.read_only;
+  entry.read_only |= array.read_only;
   entry.has_host_address = array.has_host_address();
-  pack(array, rank, [this](Slot slot) { words_.push_back(slot); });
+  pack(array, rank, [this](Slot slot) { words_.emplace_back(slot); });
 }
 
 void Arguments::read_template(py::handle object, int depth) {

@@ -70,7 +70,7 @@ class Arguments {
     ArrayType array;
     bool read_only = false;
     bool has_host_address = false;  // as in `ArrayArgument`
-    bool is_foreign = false;        // an array of a library other than NumPy
+    bool may_be_tensor = false;     // an array that is neither ours nor NumPy's
   };
 
   // The other parameters are those of the vectorcall protocol.
@@ -110,8 +110,7 @@ class Arguments {
   bool read_struct(const ValueType& type, py::handle object);
   void read_array(std::size_t index);
   void read_own_array(std::size_t index);
-  void read_numpy_array(std::size_t index);
-  void read_tensor_array(std::size_t index);
+  void read_foreign_array(std::size_t index);
   void add_foreign_array(std::size_t index, const ArrayArgument& array);
   void read_template(py::handle object, int depth);
 

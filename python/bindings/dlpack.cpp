@@ -68,11 +68,11 @@ DType dtype_of(const Tensor& tensor) {
                           static_cast<int>(tensor.code), " with ", int{tensor.bits}, " bits)"));
 }
 
-Borrowed read_tensor(const Tensor& tensor, bool read_only) {
+ImportedArray read_tensor(const Tensor& tensor, bool read_only) {
   const auto rank = static_cast<std::size_t>(tensor.rank);
-  Borrowed borrowed;
-  borrowed.read_only = read_only;
-  ops::Array& array = borrowed.array;
+  ImportedArray imported;
+  imported.read_only = read_only;
+  ops::Array& array = imported.array;
   array.address = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   array.dtype = dtype_of(tensor);
   array.extents.append({tensor.extents, rank});
@@ -82,18 +82,18 @@ Borrowed read_tensor(const Tensor& tensor, bool read_only) {
     array = ops::Array::contiguous(array.address, array.dtype, array.extents);
   }
   if (tensor.device_type == DeviceType::cuda || tensor.device_type == DeviceType::cuda_managed) {
-    borrowed.gpu = tensor.device_number;
+    imported.gpu = tensor.device_number;
   } else if (tensor.device_type != DeviceType::cpu && tensor.device_type != DeviceType::cuda_host) {
     throw Error(ErrorKind::argument,
                 concatenate("is on a device that is not supported (DLPack type ",
                             static_cast<int>(tensor.device_type), ")"));
   }
-  if (array.count() == 0) return borrowed;
+  if (array.count() == 0) return imported;
   if (tensor.data == nullptr) throw Error(ErrorKind::argument, "has no memory behind it");
   if (reinterpret_cast<std::uintptr_t>(array.address) % byte_size(array.dtype) != 0) {
-    throw Error(ErrorKind::argument, "is not aligned to its elements; pass a copy");
+    throw Error(ErrorKind::argument, misaligned_problem);
   }
-  return borrowed;
+  return imported;
 }
 
 template <typename Managed>
@@ -143,7 +143,7 @@ py::object capsule_of(Managed* managed) {
 
 }  // namespace
 
-Borrowed read_capsule(py::handle capsule) {
+ImportedArray read_capsule(py::handle capsule) {
   if (const auto* managed = contents<Unversioned>(capsule.ptr())) {
     return read_tensor(managed->tensor, false);
   }
@@ -183,7 +183,7 @@ std::optional<Exchange> Exchange::of(py::handle array_class) {
   return Exchange(table);
 }
 
-std::optional<Borrowed> Exchange::read(py::handle object) const {
+std::optional<ImportedArray> Exchange::read(py::handle object) const {
   Tensor tensor{};
   if (table_->describe(object.ptr(), &tensor) != 0) {
     PyErr_Clear();

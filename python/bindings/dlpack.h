@@ -9,15 +9,17 @@
 namespace taichi_lite::python {
 
 // An array that an object of Python holds, and that lives as long as that object.
-struct Borrowed {
+struct ImportedArray {
   ops::Array array;
   std::optional<int> gpu;  // the CUDA ordinal, unless it lies in the host's memory
   bool read_only = false;
 };
 
+inline constexpr const char* misaligned_problem = "is not aligned to its elements; pass a copy";
+
 // The capsule stays unconsumed, so it frees the array as usual. Throws an Error of kind `type` or
 // `argument`, whose message continues a sentence that starts with the array's name.
-Borrowed read_capsule(py::handle capsule);
+ImportedArray read_capsule(py::handle capsule);
 
 // Only such a capsule says whether its array is read-only.
 bool is_versioned(py::handle capsule);
@@ -33,7 +35,7 @@ class Exchange {
   static std::optional<Exchange> of(py::handle array_class);
 
   // `object` is of that class. Nothing if it is refused or is not in the host's memory.
-  [[nodiscard]] std::optional<Borrowed> read(py::handle object) const;
+  [[nodiscard]] std::optional<ImportedArray> read(py::handle object) const;
   // An object of that class, which shares in the ownership of this host array's memory.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;
 

@@ -40,29 +40,6 @@ py::tuple describe_layout(const ops::Array& array) {
 
 }  // namespace
 
-Borrowed read_numpy(const py::array& array) {
-  const py::dtype numpy_type = array.dtype();
-  const auto dtype = scalar_type_of(numpy_type);
-  if (!dtype || is_byte_swapped(numpy_type)) {
-    throw Error(ErrorKind::type, concatenate("has the dtype ", std::string(py::str(numpy_type)),
-                                             ", which is not supported"));
-  }
-  if (has_masked_elements(array)) throw Error(ErrorKind::argument, masked_problem);
-  auto offsets = reinterpret_cast<std::intptr_t>(array.data());
-  Borrowed borrowed{{reinterpret_cast<std::byte*>(offsets), *dtype}, {}, !array.writeable()};
-  for (int axis = 0; axis < array.ndim(); ++axis) {
-    // NumPy leaves the stride of an axis that is never stepped along arbitrary.
-    const py::ssize_t stride = array.shape()[axis] > 1 ? array.strides()[axis] : 0;
-    offsets |= stride;
-    borrowed.array.extents.push_back(array.shape()[axis]);
-    borrowed.array.strides.push_back(stride / byte_size(*dtype));
-  }
-  if (offsets % byte_size(*dtype) != 0 && array.size() > 0) {
-    throw Error(ErrorKind::argument, "is not aligned to its elements; pass a copy");
-  }
-  return borrowed;
-}
-
 std::optional<ops::Array> strided_view(const FieldView& view) {
   const auto& [memory, placement] = view.components.front();
   const int size = byte_size(view.dtype);
@@ -132,8 +109,8 @@ void bind_interchange(py::module_& module) {
   module.def("is_versioned", is_versioned);
   module.def("describe_capsule", [](const py::object& capsule) {
     try {
-      const Borrowed borrowed = read_capsule(capsule);
-      return py::make_tuple(describe_layout(borrowed.array), borrowed.gpu, borrowed.read_only);
+      const ImportedArray imported = read_capsule(capsule);
+      return py::make_tuple(describe_layout(imported.array), imported.gpu, imported.read_only);
     } catch (const Error& error) {
       throw py::buffer_error(error.what());
     }

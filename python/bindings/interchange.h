@@ -10,8 +10,6 @@
 
 namespace taichi_lite::python {
 
-// Throws as `read_capsule` does.
-Borrowed read_numpy(const py::array& array);
 // The element's axes come last. Nothing if no strides describe the layout.
 std::optional<ops::Array> strided_view(const FieldView& view);
 

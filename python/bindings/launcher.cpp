@@ -177,7 +177,7 @@ py::object Specialisation::launch(Arguments& arguments) {
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
   Executable& executable = kernel_.executable(binder.variant());
   for (std::size_t index = 0; index < parameters_.size(); ++index) {
-    if (!arguments.entries()[index].is_foreign) continue;
+    if (!arguments.entries()[index].may_be_tensor) continue;
     const auto number = static_cast<std::size_t>(parameters_[index].value());
     if (signature.parameters[number].written) arguments.note_write(index);
   }

@@ -1,5 +1,5 @@
-// The op library. Python's `lend` turns an unusual array into a NumPy array, a DLPack capsule or a
-// strided FieldView. Results take the form and the place of the first one.
+// The op library. Python's `native_operand` turns an unusual array into a NumPy array, a DLPack
+// capsule or a strided FieldView. Results take the form and the place of the first one.
 
 #include "taichi_lite/ops/ops.h"
 
@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "foreign_array.h"
 #include "gil.h"
 #include "interchange.h"
 #include "numbers.h"
@@ -16,7 +17,6 @@
 #include "runtime.h"
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/error.h"
-#include "tensor_reader.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -39,7 +39,8 @@ struct Library {
   ops::Context context;
   cpu::Allocator host_memory;
   TensorReader tensors;
-  py::object lend = py::module_::import("taichi_lite._ops.operands").attr("native_operand");
+  py::object native_operand =
+      py::module_::import("taichi_lite._ops.operands").attr("native_operand");
 };
 
 std::string type_name(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
@@ -74,43 +75,52 @@ std::int64_t integer_from(py::handle number, std::string_view what) {
   return value;
 }
 
-// One array argument.
-struct Operand : Borrowed {
-  enum class Form : std::uint8_t { numpy, tensor, capsule, view, number };
+using Form = ForeignArray::Form;
 
+// One array argument, or a number in its place.
+class Operand {
+ public:
   Operand(Library& library, py::handle object, std::string_view what,
-          std::optional<DType> number_type = {}) try {
-    if (std::optional<Borrowed> tensor = library.tensors.read(object)) {
-      form = Form::tensor;
-      Borrowed::operator=(*tensor);
+          std::optional<DType> number_type = {}) try
+      : foreign_(library.tensors, object, [&] { return library.native_operand(object, what); }) {
+    if (form() == Form::other) {
+      array_ = &number_.emplace(read_number(foreign_.object(), number_type));
+      gpu_ = library.gpu;
       return;
     }
-    if (!py::isinstance<py::array>(object)) {
-      lent = library.lend(object, what);
-      object = lent;
+    if (foreign_.fault() == ForeignArray::Fault::masked) {
+      throw Error(ErrorKind::argument, masked_problem);
     }
-    if (py::isinstance<py::array>(object)) {
-      Borrowed::operator=(read_numpy(py::reinterpret_borrow<py::array>(object)));
-    } else if (PyCapsule_CheckExact(object.ptr())) {
-      form = Form::capsule;
-      Borrowed::operator=(read_capsule(object));
-    } else if (py::isinstance<FieldView>(object)) {
-      const auto& view = object.cast<const FieldView&>();
-      form = Form::view;
-      element = view.element;
-      Borrowed::operator=({strided_view(view).value(), library.gpu});
-    } else {
-      form = Form::number;
-      Borrowed::operator=({read_number(object, number_type), library.gpu});
+    if (foreign_.fault() != ForeignArray::Fault::none) {
+      throw Error(ErrorKind::type,
+                  "has the dtype " + foreign_.dtype_name() + ", which is not supported");
     }
-    if (gpu && gpu != library.gpu) {
+    const ImportedArray& imported = foreign_.for_op();
+    array_ = &imported.array;
+    read_only_ = imported.read_only;
+    gpu_ = form() == Form::view ? library.gpu : imported.gpu;
+    if (gpu_ && gpu_ != library.gpu) {
       throw Error(ErrorKind::argument,
-                  concatenate("is on GPU ", *gpu, ", which is not the device of ti.init()"));
+                  concatenate("is on GPU ", *gpu_, ", which is not the device of ti.init()"));
     }
   } catch (const Error& error) {
     raise(error, concatenate(what, " "));
   }
 
+  [[nodiscard]] Form form() const { return foreign_.form(); }
+  [[nodiscard]] const Array& array() const { return *array_; }
+  [[nodiscard]] std::optional<int> gpu() const { return gpu_; }
+  [[nodiscard]] bool is_read_only() const { return read_only_; }
+  [[nodiscard]] Shape element() const {
+    return form() == Form::view ? foreign_.object().cast<const FieldView&>().element : Shape{};
+  }
+
+  [[nodiscard]] bool is_staged(const Library& library) const { return library.gpu && !gpu_; }
+  [[nodiscard]] Array on_device(const Library& library) const {
+    return is_staged(library) ? library.context.upload(array()) : array();
+  }
+
+ private:
   static Array read_number(py::handle number, std::optional<DType> dtype) {
     if (!dtype || !(PyLong_Check(number.ptr()) || PyFloat_Check(number.ptr()))) {
       throw Error(ErrorKind::type,
@@ -125,14 +135,11 @@ struct Operand : Borrowed {
     return Array::filled(*dtype, *bits);
   }
 
-  [[nodiscard]] bool is_staged(const Library& library) const { return library.gpu && !gpu; }
-  [[nodiscard]] Array on_device(const Library& library) const {
-    return is_staged(library) ? library.context.upload(array) : array;
-  }
-
-  Form form = Form::numpy;
-  Shape element;
-  py::object lent;
+  ForeignArray foreign_;
+  std::optional<Array> number_;
+  const Array* array_ = nullptr;  // in one of the two above
+  std::optional<int> gpu_;
+  bool read_only_ = false;
 };
 
 Array to_host(Library& library, const Array& array) {
@@ -144,10 +151,10 @@ Array to_host(Library& library, const Array& array) {
 }
 
 py::object present(const Library& library, const Operand& first, const Array& array) {
-  if (first.form == Operand::Form::numpy) return make_numpy(array);
-  if (first.form == Operand::Form::tensor) return library.tensors.wrap(array);
-  if (first.form == Operand::Form::capsule) return make_capsule(array, first.gpu, false);
-  return py::cast(make_field_view(library.device, array, first.element));
+  if (first.form() == Form::numpy) return make_numpy(array);
+  if (first.form() == Form::tensor) return library.tensors.wrap(array);
+  if (first.form() == Form::capsule) return make_capsule(array, first.gpu(), false);
+  return py::cast(make_field_view(library.device, array, first.element()));
 }
 
 // Runs `work` without the GIL. It gives a result or none, and perhaps an arg beside that.
@@ -165,7 +172,7 @@ py::object call(Library& library, std::initializer_list<const Operand*> operands
     }
     // Another library may free or reuse its memory, on a stream of its own, once this returns.
     if (std::ranges::any_of(operands, [](const Operand* operand) {
-          return operand->gpu && operand->form == Operand::Form::capsule;
+          return operand->gpu() && operand->form() == Form::capsule;
         })) {
       library.device->synchronize();
     }
@@ -184,21 +191,21 @@ py::object scatter(Library& library, py::handle input, py::handle dim, py::handl
                    bool deterministic, bool in_place) {
   const Operand target(library, input, "input");
   const Operand positions(library, index, "index");
-  const Operand source(library, src, "src", target.array.dtype);
+  const Operand source(library, src, "src", target.array().dtype);
   const std::int64_t axis = integer_from(dim, "dim");
   const ops::ScatterOptions options{reduce_from(reduce), include_self, return_arg, deterministic};
-  if (in_place && target.read_only) throw py::value_error("input is read-only");
+  if (in_place && target.is_read_only()) throw py::value_error("input is read-only");
   return call(library, {&target, &positions, &source}, [&]() -> std::optional<Reduced> {
     if (!in_place) {
       return ops::scatter(library.context, target.on_device(library), axis,
                           positions.on_device(library), source.on_device(library), options);
     }
-    ops::require_changeable(target.array);
+    ops::require_changeable(target.array());
     const Array changed = target.on_device(library);
     const std::optional<Array> arg =
         ops::scatter_(library.context, changed, axis, positions.on_device(library),
                       source.on_device(library), options);
-    if (target.is_staged(library)) library.context.download(changed, target.array);
+    if (target.is_staged(library)) library.context.download(changed, target.array());
     return arg ? std::optional(Reduced{*arg}) : std::nullopt;
   });
 }

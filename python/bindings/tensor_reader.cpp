@@ -59,7 +59,7 @@ bool TensorReader::is_tensor(py::handle object) {
   return py::type::handle_of(object).is(tensor_class_);
 }
 
-std::optional<Borrowed> TensorReader::read(py::handle object) {
+std::optional<ImportedArray> TensorReader::read(py::handle object) {
   if (!is_tensor(object)) return std::nullopt;
   const auto get = [&](const py::str& name) {
     return or_nothing(PyObject_GetAttr(object.ptr(), name.ptr()));
@@ -77,16 +77,16 @@ std::optional<Borrowed> TensorReader::read(py::handle object) {
   const py::object address = call(data_ptr_);
   if (known == dtypes_.end() || !address) return std::nullopt;
 
-  std::optional<Borrowed> borrowed;
-  ops::Array& array = borrowed.emplace().array;
+  std::optional<ImportedArray> imported;
+  ops::Array& array = imported.emplace().array;
   array.dtype = known->second;
   array.address = static_cast<std::byte*>(PyLong_AsVoidPtr(address.ptr()));
   if (array.address == nullptr ||
       reinterpret_cast<std::uintptr_t>(array.address) % byte_size(array.dtype) != 0 ||
       !read_sizes(get(shape_), array.extents) || !read_sizes(call(stride_), array.strides)) {
-    borrowed.reset();
+    imported.reset();
   }
-  return borrowed;
+  return imported;
 }
 
 bool TensorReader::is_mode_active() const {

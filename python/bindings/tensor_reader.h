@@ -12,8 +12,8 @@ namespace taichi_lite::python {
 class TensorReader {
  public:
   // Nothing for any other object, and for a tensor that is not dense, aligned and in the host's
-  // memory, or that requires a gradient. Those take the general way, which also words the errors.
-  std::optional<Borrowed> read(py::handle object);
+  // memory, or that requires a gradient. Those are imported in Python, which also words the errors.
+  std::optional<ImportedArray> read(py::handle object);
 
   // A tensor on the memory of this host array. `read` has accepted a tensor before.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;

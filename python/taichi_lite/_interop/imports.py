@@ -60,14 +60,13 @@ class ImportedArray:
     _waits_for: _core.Runtime | None = None
 
     def __init__(self, value: ForeignArray) -> None:
-        self._capsule = import_capsule(value)
-        self.layout, gpu, _ = _core.describe_capsule(self._capsule)
-        self.read_only = is_read_only(value, self._capsule)
-        self.on_host = gpu is None
+        self.capsule = import_capsule(value)
+        self.layout, gpu, _ = _core.describe_capsule(self.capsule)
+        self.read_only = is_read_only(value, self.capsule)
         runtime = _runtime.current()
         if gpu not in (None, runtime.ops.gpu):
             raise BufferError(f"is on GPU {gpu}, which is not the device of ti.init()")
-        if not self.on_host:
+        if gpu is not None:
             self._waits_for = runtime.core
 
     def __del__(self) -> None:

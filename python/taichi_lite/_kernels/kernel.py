@@ -91,17 +91,15 @@ class Kernel:
     def refuse(self, index: int, value: object, problem: str = "") -> NoReturn:
         raise self._parameters[index].refusal(value, problem)
 
-    def describe_tensor(
-        self, index: int, value: object
-    ) -> tuple[_core.ArrayLayout, bool, bool, object]:
-        """The layout, whether it is on the host, whether it is read-only, and its owner."""
+    def import_argument(self, index: int, value: object) -> tuple[object, bool, object]:
+        """A capsule or a view of an unusual array, whether that is read-only, and its owner."""
         if isinstance(self._parameters[index].annotation, SparseBuilderType):
             view = (
                 value._host_view()
                 if isinstance(value, TripletBuffer)
                 else self.refuse(index, value)
             )
-            return _core.describe_view(view), False, False, view
+            return view, False, view
         if pytorch.is_tensor(value):
             torch_modes.refuse_tracing(f"the kernel {self.name}()")
         if isinstance(value, Exporter) or not is_exporter(value):
@@ -110,7 +108,7 @@ class Kernel:
             imported = ImportedArray(value)
         except BufferError as error:
             raise self._parameters[index].refusal(value, str(error)) from None
-        return imported.layout, imported.on_host, imported.read_only, imported
+        return imported.capsule, imported.read_only, imported
 
     def check_tensors(self, values: list[object], written: list[int], writes_fields: bool) -> None:
         """`written` has the positions of the arrays that this launch would write."""
