@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -61,9 +60,6 @@ class JitKernel {
   [[nodiscard]] Compiler& compiler() const { return *compiler_; }
 
   Executable& executable(Variant variant);
-  void launch(std::span<const Slot> arguments, std::span<Slot> results) {
-    executable(variant_for(signature(), arguments)).launch(arguments, results);
-  }
 
  private:
   std::shared_ptr<Compiler> compiler_;
