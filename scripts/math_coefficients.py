@@ -215,7 +215,7 @@ def header_text() -> str:
 
 #include <cstdint>
 
-#include "taichi_lite/passes/math/term.h"
+#include "taichi_lite/passes/math/quantity.h"
 
 namespace taichi_lite::passes::math::coefficients {{
 // clang-format off

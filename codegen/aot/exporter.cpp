@@ -11,7 +11,7 @@
 #include "taichi_lite/codegen/aot/system_linker.h"
 #include "taichi_lite/codegen/nvptx/gpu.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
-#include "taichi_lite/codegen/x64/processor.h"
+#include "taichi_lite/codegen/x64/instruction_set.h"
 #include "taichi_lite/passes/pipeline.h"
 #include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/module/files.h"
@@ -109,15 +109,15 @@ struct Exporter::State {
                                                         .scratch_slots = lowered.scratch_slots,
                                                         .uses_random = lowered.uses_random});
     };
-    for (std::size_t target = 0; target < processors.size(); ++target) {
+    for (std::size_t target = 0; target < instruction_sets.size(); ++target) {
       // The number of threads is unknown until the module is loaded.
       const ir::Kernel lowered =
-          passes::lower(traced, variant, options, processors[target].target(0));
+          passes::lower(traced, variant, options, instruction_sets[target].target(0));
       const std::string symbol =
           "kernel_" + std::to_string(kernels.size()) + "_" + std::to_string(kernel.outputs.size());
       add(target, lowered.signature).symbol = symbol;
       kernel.outputs.push_back(
-          processors[target].compile(lowered, variant, codegen::Output::object, symbol));
+          instruction_sets[target].compile(lowered, variant, codegen::Output::object, symbol));
     }
     if (gpus.empty()) return;
     const ir::Kernel lowered =
@@ -132,7 +132,7 @@ struct Exporter::State {
   Arch arch;
   CompileOptions options;
   std::vector<std::string> targets;
-  std::vector<codegen::x64::Processor> processors;
+  std::vector<codegen::x64::InstructionSet> instruction_sets;
   std::vector<codegen::nvptx::Gpu> gpus;
   std::set<std::string> names;
   Memories memories;
@@ -147,7 +147,7 @@ Exporter::Exporter(Arch arch, CompileOptions options)
     codegen::x64::check_lanes(state_->options.lanes);
     for (const char* target : cpu_targets) {
       state_->targets.emplace_back(target);
-      state_->processors.emplace_back(target);
+      state_->instruction_sets.emplace_back(target);
     }
     return;
   }

@@ -13,10 +13,10 @@ std::set<std::pair<int, std::int64_t>> written_components(const ir::Kernel& trac
   for (const ir::Task& task : traced.tasks) {
     walk(task.graph->root, [&](const ir::Node& node) {
       if (!analysis::changes_memory(node)) return;
-      const ir::Buffer& buffer = traced.buffer(node.target);
-      const auto known = node.operands.front()->integer();
+      const ir::Buffer& buffer = traced.buffer(node.buffer());
+      const auto known = ir::LogicalAccess(node).component()->integer();
       for (std::int64_t each = 0; each < std::ssize(buffer.components); ++each) {
-        if (!known || *known == each) written.emplace(node.target, each);
+        if (!known || *known == each) written.emplace(node.buffer(), each);
       }
     });
   }

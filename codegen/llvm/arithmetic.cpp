@@ -8,13 +8,13 @@ using llvm::Value;
 namespace intrinsic = llvm::Intrinsic;
 
 [[noreturn]] void reject(const ir::Node& node) {
-  throw InternalError(concatenate("no pass has lowered '", info(node.op).name, "' on ",
-                                  name(node.operands[0]->dtype())));
+  throw InternalError(
+      concatenate("no pass has lowered '", info(node.op).name, "' on ", name(node.operand_type())));
 }
 
 Value* emit_cast(Emitter& emitter, const ir::Node& node, Value* operand) {
   llvm::IRBuilder<>& b = emitter.builder;
-  const DType from = node.operands[0]->dtype();
+  const DType from = node.operand_type();
   const DType to = node.dtype();
   llvm::Type* type = emitter.type(node.type);
   llvm::Type* half = type->getWithNewType(b.getHalfTy());
@@ -134,9 +134,8 @@ Value* emit_integer(llvm::IRBuilder<>& b, const ir::Node& node, const std::vecto
 
 Value* emit_arithmetic(Emitter& emitter, const ir::Node& node) {
   llvm::IRBuilder<>& b = emitter.builder;
-  const DType type = node.operands[0]->dtype();
-  if (is_integer(type) && node.op >= Op::div && node.op <= Op::floor_mod)
-    return emit_integer_division(emitter, node);
+  const DType type = node.operand_type();
+  if (is_integer(type) && node.traits().divides) return emit_integer_division(emitter, node);
   std::vector<Value*> x;
   x.reserve(node.operands.size());
   for (const ir::Value operand : node.operands)

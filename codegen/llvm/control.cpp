@@ -54,7 +54,7 @@ void emit_branch(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* if_false = emitter.add_block("else");
   llvm::BasicBlock* after = emitter.add_block("endif");
   add_phis(emitter, after, node.results);
-  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), if_true, if_false);
+  emitter.builder.CreateCondBr(emitter.value(ir::Branch(node).condition()), if_true, if_false);
   for (std::size_t side = 0; side < 2; ++side) {
     continue_in(emitter, side == 0 ? if_true : if_false);
     emitter.emit_region(node.regions[side]);
@@ -69,7 +69,7 @@ void emit_loop(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* after = emitter.add_block("endloop");
   add_phis(emitter, top, body.arguments);
   add_phis(emitter, after, node.results);
-  jump(emitter, top, node.operands);
+  jump(emitter, top, ir::Loop(node).initial());
   continue_in(emitter, top);
   llvm::BasicBlock* outer_exit = std::exchange(emitter.loop_exit, after);
   emitter.emit_region(body);
@@ -82,9 +82,9 @@ void emit_loop(Emitter& emitter, const ir::Node& node) {
 void emit_exit(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* leave = emitter.add_block("leave");
   llvm::BasicBlock* stay = emitter.add_block("stay");
-  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), leave, stay);
+  emitter.builder.CreateCondBr(emitter.value(ir::Exit(node).condition()), leave, stay);
   continue_in(emitter, leave);
-  jump(emitter, emitter.loop_exit, std::span(node.operands).subspan(1));
+  jump(emitter, emitter.loop_exit, ir::Exit(node).results());
   continue_in(emitter, stay);
 }
 
@@ -104,9 +104,9 @@ void emit_print(Emitter& emitter, const ir::Node& node) {
 void emit_check(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* failed = emitter.add_block("failed");
   llvm::BasicBlock* passed = emitter.add_block("passed");
-  emitter.builder.CreateCondBr(emitter.value(node.operands[0]), passed, failed);
+  emitter.builder.CreateCondBr(emitter.value(ir::Check(node).condition()), passed, failed);
   continue_in(emitter, failed);
-  send_message(emitter, node, std::span(node.operands).subspan(1));
+  send_message(emitter, node, ir::Check(node).values());
   if (emitter.scope_exit != nullptr) {
     emitter.builder.CreateBr(emitter.scope_exit);
   } else {

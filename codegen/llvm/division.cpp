@@ -39,13 +39,13 @@ Value* emit_integer_division(Emitter& emitter, const ir::Node& node) {
   const bool is_signed = is_signed_integer(type);
   const bool floors = is_signed && (node.op == Op::floor_div || node.op == Op::floor_mod);
   const bool wants_quotient = node.op == Op::div || node.op == Op::floor_div;
-  Value* dividend = emitter.value(node.operands[0], node.type.varying);
-  Value* divisor = emitter.value(node.operands[1], node.type.varying);
+  Value* dividend = emitter.value(node.left(), node.type.varying);
+  Value* divisor = emitter.value(node.right(), node.type.varying);
   const auto remainder = [&](Value* quotient, Value* by) {
     return b.CreateSub(dividend, b.CreateMul(quotient, by));
   };
 
-  if (node.operands[1]->integer().value_or(0) > 0) {
+  if (node.right()->integer().value_or(0) > 0) {
     Value* quotient =
         floors ? floor_by_positive(b, type, dividend, divisor) : divide(b, type, dividend, divisor);
     return wants_quotient ? quotient : remainder(quotient, divisor);

@@ -26,6 +26,10 @@ void Emitter::emit_node(const ir::Node& node) {
     define(&node, emit_cross_lane(*this, node));
     return;
   }
+  if (node.traits().convergent) {
+    define(&node, platform.emit_cooperation(*this, node));
+    return;
+  }
   switch (node.op) {
     case Op::read: emit_read(*this, node); break;
     case Op::write: emit_write(*this, node); break;
@@ -39,11 +43,6 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::loop: emit_loop(*this, node); break;
     case Op::exit_if: emit_exit(*this, node); break;
     case Op::scope: emit_scope(*this, node); break;
-    case Op::active_threads:
-    case Op::matching_threads:
-    case Op::ballot:
-    case Op::shuffle:
-    case Op::barrier: define(&node, platform.emit_cooperation(*this, node)); break;
     case Op::per_lane: emit_per_lane(*this, node); break;
     default: throw InternalError(concatenate("no pass has lowered '", info(node.op).name, "'"));
   }
@@ -58,7 +57,7 @@ llvm::Value* Emitter::emit_leaf(const ir::Node& leaf) {
   if (leaf.op == Op::lane_index && leaf.type.varying)
     return builder.CreateStepVector(type(leaf.type));
   if (leaf.op == Op::local_base) {
-    const ir::Buffer& buffer = kernel.buffer(leaf.target);
+    const ir::Buffer& buffer = kernel.buffer(leaf.buffer());
     llvm::Type* element = stored_type(buffer.dtype, options.lanes > 1);
     return add_stack_slot(
         llvm::ArrayType::get(element, static_cast<std::uint64_t>(buffer.element.count())));

@@ -9,6 +9,7 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::codegen {
 
@@ -24,7 +25,7 @@ class Platform {
 
   // The leaves that come from the launch. The builder stands in the function's entry block.
   virtual llvm::Value* emit_input(Emitter& emitter, const ir::Node& leaf) = 0;
-  // The ops between a GPU's threads.
+  // The convergent ops, which pass between a GPU's threads.
   virtual llvm::Value* emit_cooperation(Emitter& /*emitter*/, const ir::Node& node) {
     throw InternalError(concatenate("this target has no '", info(node.op).name, "'"));
   }

@@ -38,7 +38,8 @@ bool is_worth_unrolling(const ir::Node& node, int lanes) {
   int size = 0;
   walk(node.regions[0],
        [&](const ir::Node& inner) { size += inner.regions.empty() ? 1 : unroll_limit; });
-  return is_all_lanes(node.operands[0]) && node.results.empty() && size * lanes <= unroll_limit;
+  return is_all_lanes(ir::PerLane(node).mask()) && node.results.empty() &&
+         size * lanes <= unroll_limit;
 }
 
 void emit_unrolled(Emitter& emitter, const ir::Node& node) {
@@ -46,7 +47,7 @@ void emit_unrolled(Emitter& emitter, const ir::Node& node) {
   for (int lane = 0; lane < emitter.options.lanes; ++lane) {
     for (std::size_t k = 0; k < body.arguments.size(); ++k) {
       emitter.define(body.arguments[k],
-                     extract(emitter, node.operands[k + 1],
+                     extract(emitter, ir::PerLane(node).vectors()[k],
                              emitter.builder.getInt32(static_cast<std::uint32_t>(lane))));
     }
     emitter.emit_region(body);
@@ -65,12 +66,12 @@ std::vector<Spill> group_arguments(const ir::Region& body, int lanes) {
   std::unordered_set<ir::Value> left(body.arguments.begin(), body.arguments.end());
   walk(body, [&](const ir::Node& node) {
     if (node.op != Op::update || node.sharing != ir::Sharing::exclusive) return;
-    const ir::Values addends(node.operands.begin() + 2, node.operands.end());
+    const auto addends = ir::PhysicalAccess(node).data();
     if (std::ssize(addends) > lanes) return;
     if (!std::ranges::all_of(addends, [&](ir::Value value) { return left.contains(value); }))
       return;
     for (const ir::Value addend : addends) left.erase(addend);
-    spills.push_back({addends});
+    spills.push_back({ir::Values(addends.begin(), addends.end())});
   });
   for (const ir::Value argument : body.arguments) {
     if (left.contains(argument)) spills.push_back({{argument}});
@@ -87,7 +88,7 @@ void store_spill(Emitter& emitter, const ir::Node& node, Spill& spill) {
   for (const ir::Value argument : spill.arguments) {
     const auto position =
         static_cast<std::size_t>(std::ranges::find(arguments, argument) - arguments.begin());
-    vectors.push_back(emitter.value(node.operands[position + 1], true));
+    vectors.push_back(emitter.value(ir::PerLane(node).vectors()[position], true));
     auto* definition = llvm::dyn_cast<llvm::Instruction>(vectors.back());
     if (definition == nullptr || definition->getParent() != b.GetInsertBlock() ||
         llvm::isa<llvm::PHINode>(definition))
@@ -135,9 +136,9 @@ void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
   }
 
   // The state is the next lane if all are active, and otherwise the bits of those still to run.
-  const bool all = is_all_lanes(node.operands[0]);
-  Value* start =
-      all ? b.getInt64(0) : b.CreateZExt(lane_bits(emitter, node.operands[0]), b.getInt64Ty());
+  const bool all = is_all_lanes(ir::PerLane(node).mask());
+  Value* start = all ? b.getInt64(0)
+                     : b.CreateZExt(lane_bits(emitter, ir::PerLane(node).mask()), b.getInt64Ty());
   Value* finish = b.getInt64(all ? static_cast<std::uint64_t>(emitter.options.lanes) : 0);
   llvm::BasicBlock* before = b.GetInsertBlock();
   llvm::BasicBlock* top = emitter.add_block("lane");
@@ -175,14 +176,14 @@ void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
 
 Value* emit_cross_lane(Emitter& emitter, const ir::Node& node) {
   llvm::IRBuilder<>& b = emitter.builder;
-  if (node.op == Op::any_lane) return b.CreateIsNotNull(lane_bits(emitter, node.operands[0]));
+  if (node.op == Op::any_lane) return b.CreateIsNotNull(lane_bits(emitter, node.operand()));
   if (node.op == Op::first_lane) {
-    const ir::Value mask = node.operands[1];
-    return extract(emitter, node.operands[0],
+    const ir::Value mask = ir::FirstLane(node).mask();
+    return extract(emitter, ir::FirstLane(node).value(),
                    mask->is_constant() ? b.getInt32(0) : lowest_lane(b, lane_bits(emitter, mask)));
   }
   const auto partner = [&](int lane) { return lane ^ static_cast<int>(node.immediate); };
-  return shuffle(b, emitter.value(node.operands[0]), emitter.options.lanes, partner);
+  return shuffle(b, emitter.value(node.operand()), emitter.options.lanes, partner);
 }
 
 void emit_per_lane(Emitter& emitter, const ir::Node& node) {

@@ -19,7 +19,9 @@ class Access {
       : emitter_(emitter),
         b_(emitter.builder),
         node_(node),
-        dtype_(node.op == ir::Op::update ? node.dtype() : emitter.kernel.buffer(node.target).dtype),
+        access_(node),
+        dtype_(node.op == ir::Op::update ? node.dtype()
+                                         : emitter.kernel.buffer(node.buffer()).dtype),
         scalar_(emitter.stored_type(dtype_)),
         alignment_(static_cast<std::uint64_t>(byte_size(dtype_))),
         lanes_(emitter.options.lanes) {}
@@ -27,8 +29,8 @@ class Access {
   void read() {
     const int count = static_cast<int>(node_.results.size());
     Vectors values;
-    if (node_.operands[1]->type.varying) {
-      Value* offsets = emitter_.value(node_.operands[1]);
+    if (access_.offset()->type.varying) {
+      Value* offsets = emitter_.value(access_.offset());
       values = read_rows(count, [&](int lane) {
         return address(b_.CreateExtractElement(offsets, static_cast<std::uint64_t>(lane)));
       });
@@ -44,8 +46,7 @@ class Access {
   void write() {
     const int stride = node_.lane_stride;
     Vectors values;
-    for (std::size_t k = 3; k < node_.operands.size(); ++k)
-      values.push_back(stored(k, stride != 0));
+    for (const ir::Value value : access_.data()) values.push_back(stored(value, stride != 0));
     const int count = static_cast<int>(values.size());
     if (stride == 0) {
       for (int k = 0; k < count; ++k)
@@ -66,7 +67,7 @@ class Access {
   }
 
   void add_to_run() {
-    const auto addends = std::span(node_.operands).subspan(2);
+    const auto addends = access_.data();
     const auto add_at = [&](Value* pointer, Value* addend) {
       Value* old = load(addend->getType(), pointer);
       store(is_float(dtype_) ? b_.CreateFAdd(old, addend) : b_.CreateAdd(old, addend), pointer,
@@ -85,13 +86,14 @@ class Access {
     const llvm::SyncScope::ID scope = emitter_.options.atomic_scope;
     if (node_.atomic != ir::AtomicOp::compare_exchange) {
       return emitter_.from_stored(
-          tag(b_.CreateAtomicRMW(operation(), address(), stored(2), alignment_, relaxed, scope)),
+          tag(b_.CreateAtomicRMW(operation(), address(), stored(access_.value()), alignment_,
+                                 relaxed, scope)),
           dtype_);
     }
     llvm::Type* raw = b_.getIntNTy(scalar_->getScalarSizeInBits());
-    Value* outcome = tag(b_.CreateAtomicCmpXchg(address(), b_.CreateBitCast(stored(2), raw),
-                                                b_.CreateBitCast(stored(3), raw), alignment_,
-                                                relaxed, relaxed, scope));
+    Value* outcome = tag(b_.CreateAtomicCmpXchg(
+        address(), b_.CreateBitCast(stored(access_.expected()), raw),
+        b_.CreateBitCast(stored(access_.value()), raw), alignment_, relaxed, relaxed, scope));
     return emitter_.from_stored(b_.CreateBitCast(b_.CreateExtractValue(outcome, 0), scalar_),
                                 dtype_);
   }
@@ -113,8 +115,8 @@ class Access {
     }
   }
 
-  Value* stored(std::size_t operand, bool varying = false) {
-    return emitter_.to_stored(emitter_.value(node_.operands[operand], varying), dtype_);
+  Value* stored(ir::Value value, bool varying = false) {
+    return emitter_.to_stored(emitter_.value(value, varying), dtype_);
   }
 
   Value* advance(Value* pointer, std::int64_t elements) {
@@ -124,15 +126,15 @@ class Access {
   }
 
   Value* address(Value* offset) {
-    Value* start = b_.CreateGEP(scalar_, emitter_.value(node_.operands[0]),
+    Value* start = b_.CreateGEP(scalar_, emitter_.value(access_.pointer()),
                                 b_.CreateSExt(offset, b_.getInt64Ty()));
     return advance(start, node_.immediate);
   }
-  Value* address() { return address(emitter_.value(node_.operands[1])); }
+  Value* address() { return address(emitter_.value(access_.offset())); }
 
   // The mask for each scalar of a dense access, in memory order. Null if every lane is active.
   Value* mask() {
-    const ir::Value lanes = node_.operands[2];
+    const ir::Value lanes = access_.mask();
     if (lanes->is_constant() && lanes->bits() != 0) return nullptr;
     const int stride = node_.lane_stride;
     const auto lane_of = [&](int k) { return stride < 0 ? lanes_ - 1 - k : k / stride; };
@@ -140,15 +142,13 @@ class Access {
         shuffle(b_, emitter_.value(lanes, true), lanes_ * std::abs(stride), lane_of));
   }
 
-  // Tells LLVM which accesses cannot overlap, as if each buffer had a type of its own.
+  // Tells LLVM which accesses cannot overlap, as if each storage had a type of its own.
   llvm::Instruction* tag(llvm::Instruction* access) {
-    using Kind = ir::Buffer::Kind;
-    const Kind kind = emitter_.kernel.buffer(node_.target).kind;
-    const bool pooled =
-        emitter_.options.variant.aliased && (kind == Kind::array || kind == Kind::field);
+    const int number =
+        analysis::alias_class(emitter_.kernel, emitter_.options.variant, node_.buffer());
     llvm::MDBuilder metadata(b_.getContext());
     llvm::MDNode* type = metadata.createTBAAScalarTypeNode(
-        pooled ? "external" : "buffer" + std::to_string(node_.target),
+        number == analysis::external_memory ? "external" : "buffer" + std::to_string(number),
         metadata.createTBAARoot("taichi_lite"));
     access->setMetadata(llvm::LLVMContext::MD_tbaa,
                         metadata.createTBAAStructTagNode(type, type, 0));
@@ -162,7 +162,7 @@ class Access {
     llvm::LoadInst* loaded = b_.CreateAlignedLoad(type, pointer, alignment_);
     if (node_.relaxed)
       loaded->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.options.atomic_scope);
-    if (emitter_.options.is_whole_function && emitter_.accesses.is_read_only(node_.target)) {
+    if (emitter_.options.is_whole_function && emitter_.accesses.is_read_only(node_.buffer())) {
       loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
                           llvm::MDNode::get(b_.getContext(), {}));
     }
@@ -271,6 +271,7 @@ class Access {
   Emitter& emitter_;
   llvm::IRBuilder<>& b_;
   const ir::Node& node_;
+  ir::PhysicalAccess access_;
   DType dtype_;
   llvm::Type* scalar_;
   llvm::Align alignment_;

@@ -74,29 +74,28 @@ class GpuFunction : public Platform {
       case Op::block_index: return b_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
       case Op::block_count: return b_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_nctaid_x, {});
       case Op::stopped: return is_stopped();
-      case Op::shared_base: return shared_buffer(emitter, leaf.target);
-      case Op::private_base: return copy_base(leaf.target);
-      case Op::is_private: return place_copy(leaf.target).fits;
+      case Op::shared_base: return shared_buffer(emitter, leaf.buffer());
+      case Op::private_base: return copy_base(leaf.copied_target());
+      case Op::is_private: return place_copy(leaf.copied_target()).fits;
       default: throw InternalError(concatenate("a GPU has no '", info(leaf.op).name, "'"));
     }
   }
 
   Value* emit_cooperation(Emitter& emitter, const ir::Node& node) override {
-    std::vector<Value*> x;
-    x.reserve(node.operands.size());
-    for (const ir::Value operand : node.operands) x.push_back(emitter.value(operand));
-    switch (node.op) {
-      case Op::active_threads: return b_.CreateIntrinsic(intrinsic::nvvm_activemask, {});
-      case Op::ballot: return b_.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, x);
-      case Op::shuffle: return shuffle(x[0], x[1], x[2]);
-      case Op::matching_threads:
-        return b_.CreateIntrinsic(x[1]->getType()->isIntegerTy(64)
-                                      ? intrinsic::nvvm_match_any_sync_i64
-                                      : intrinsic::nvvm_match_any_sync_i32,
-                                  x);
-      // The aligned form would need each warp to have reconverged.
-      default: return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_all, {b_.getInt32(0)});
-    }
+    if (node.op == Op::active_threads) return b_.CreateIntrinsic(intrinsic::nvvm_activemask, {});
+    // The aligned form would need each warp to have reconverged.
+    if (node.op == Op::barrier)
+      return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_all, {b_.getInt32(0)});
+    const ir::WarpExchange exchange(node);
+    Value* members = emitter.value(exchange.members());
+    Value* value = emitter.value(exchange.value());
+    if (node.op == Op::shuffle) return shuffle(members, value, emitter.value(exchange.source()));
+    if (node.op == Op::ballot)
+      return b_.CreateIntrinsic(intrinsic::nvvm_vote_ballot_sync, {members, value});
+    return b_.CreateIntrinsic(value->getType()->isIntegerTy(64)
+                                  ? intrinsic::nvvm_match_any_sync_i64
+                                  : intrinsic::nvvm_match_any_sync_i32,
+                              {members, value});
   }
 
   void emit_message(Emitter& emitter, const ir::Node& node,
@@ -129,7 +128,7 @@ class GpuFunction : public Platform {
     llvm::BasicBlock* after = emitter.add_block("sent");
     b_.CreateCondBr(may_write, write, after);
     b_.SetInsertPoint(write);
-    b_.CreateStore(b_.getInt64(static_cast<std::uint64_t>(node.target)), record);
+    b_.CreateStore(b_.getInt64(static_cast<std::uint64_t>(node.message())), record);
     for (std::size_t k = 0; k < words.size(); ++k)
       b_.CreateStore(words[k], field(record, (k + 1) * sizeof(Bits)));
     if (node.op == Op::print) add_to(offsetof(Mailbox, stored));

@@ -3,9 +3,9 @@
 #include <bit>
 #include <utility>
 
+#include "taichi_lite/codegen/x64/instruction_set.h"
 #include "taichi_lite/codegen/x64/kernel_module.h"
 #include "taichi_lite/codegen/x64/linker.h"
-#include "taichi_lite/codegen/x64/processor.h"
 #include "taichi_lite/passes/pipeline.h"
 
 namespace taichi_lite::codegen::x64 {
@@ -18,8 +18,8 @@ class CpuCompiler : public Compiler {
   CpuCompiler(std::shared_ptr<cpu::CpuDevice> device, CompileOptions options)
       : device_(std::move(device)),
         options_(std::move(options)),
-        processor_(options_.cpu, DiskCache::open(options_.cache)),
-        target_(processor_.target(device_->thread_count())) {}
+        instruction_set_(options_.cpu, DiskCache::open(options_.cache)),
+        target_(instruction_set_.target(device_->thread_count())) {}
 
   [[nodiscard]] std::vector<passes::Pass> pipeline(const ir::Kernel& traced,
                                                    Variant variant) const override {
@@ -27,22 +27,23 @@ class CpuCompiler : public Compiler {
   }
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
-    if (options_.cpu != "native") processor_.require_on_host();
+    if (options_.cpu != "native") instruction_set_.require_on_host();
     ir::Kernel lowered = lower(traced, variant);
     auto [entry, code] =
-        linker_.load(processor_.compile(lowered, variant, Output::object), entry_name);
+        linker_.load(instruction_set_.compile(lowered, variant, Output::object), entry_name);
     return device_->load(std::move(lowered.signature), reinterpret_cast<cpu::KernelFunction>(entry),
                          std::move(code));
   }
 
  private:
   std::string list_code(const ir::Kernel& lowered, Variant variant, bool as_assembly) override {
-    return processor_.compile(lowered, variant, as_assembly ? Output::assembly : Output::llvm_ir);
+    return instruction_set_.compile(lowered, variant,
+                                    as_assembly ? Output::assembly : Output::llvm_ir);
   }
 
   std::shared_ptr<cpu::CpuDevice> device_;
   CompileOptions options_;
-  Processor processor_;
+  InstructionSet instruction_set_;
   Target target_;
   Linker linker_;
 };
@@ -66,9 +67,9 @@ std::shared_ptr<Compiler> create_compiler(std::shared_ptr<cpu::CpuDevice> device
 std::string compile_for_model(const ir::Kernel& traced, Variant variant,
                               const CompileOptions& options, const std::string& model) {
   const CpuModel cpu = CpuModel::named(model);
-  Processor processor(cpu);
-  const ir::Kernel lowered = passes::lower(traced, variant, options, processor.target(0));
-  Linker().load(processor.compile(lowered, variant, Output::object), entry_name);
+  InstructionSet instruction_set(cpu);
+  const ir::Kernel lowered = passes::lower(traced, variant, options, instruction_set.target(0));
+  Linker().load(instruction_set.compile(lowered, variant, Output::object), entry_name);
   return cpu.highest_level();
 }
 

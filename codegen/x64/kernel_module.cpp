@@ -77,7 +77,7 @@ class CpuFunction : public Platform {
   Value* emit_input(Emitter& emitter, const ir::Node& leaf) override {
     const auto private_base = [&] {
       return load_pointer(function_->getArg(3),
-                          static_cast<std::size_t>(leaf.target) * sizeof(void*));
+                          static_cast<std::size_t>(leaf.copied_target()) * sizeof(void*));
     };
     switch (leaf.op) {
       case Op::argument:
@@ -104,7 +104,7 @@ class CpuFunction : public Platform {
       b_.CreateStore(words[k], field(list, k * sizeof(Bits)));
     call_service(
         node.op == Op::print ? offsetof(KernelServices, print) : offsetof(KernelServices, fail),
-        {b_.getInt64(static_cast<std::uint64_t>(node.target)), list});
+        {b_.getInt64(static_cast<std::uint64_t>(node.message())), list});
   }
 
  private:
@@ -124,8 +124,8 @@ int loop_depth(const ir::Region& region) {
 // Whether it has loops besides those over its range, which has one level or, by rows, two.
 bool has_serial_loops(const ir::Task& task) {
   const bool is_one_row = std::ranges::any_of(task.graph->root.body, [](const ir::Node* node) {
-    return node->op == Op::loop && !node->operands.empty() &&
-           node->operands[0]->op == Op::range_begin;
+    return node->op == Op::loop && !ir::Loop(*node).initial().empty() &&
+           ir::Loop(*node).initial().front()->op == Op::range_begin;
   });
   const int range_depth = is_one_row ? 1 : 2;
   return loop_depth(task.graph->root) > (task.parallel ? range_depth : 0);

@@ -55,22 +55,22 @@ Value known(std::optional<Value> found) {
   return *found;
 }
 
-void bind_term(py::module_& module) {
-  py::class_<Term>(module, "Term")
+void bind_handle(py::module_& module) {
+  py::class_<Handle>(module, "Handle")
       .def("dtype",
-           [](const Term& term) {
+           [](const Handle& traced) {
              return std::visit([](const auto& c) { return static_cast<int>(c.dtype); },
-                               term.content);
+                               traced.content);
            })
       .def("shape",
-           [](const Term& term) -> py::tuple {
-             const Shape shape = std::visit([](const auto& c) { return c.shape; }, term.content);
+           [](const Handle& traced) -> py::tuple {
+             const Shape shape = std::visit([](const auto& c) { return c.shape; }, traced.content);
              if (shape.rank == 2) return py::make_tuple(shape.rows, shape.columns);
              if (shape.rank == 1) return py::make_tuple(shape.rows);
              return py::make_tuple();
            })
       .def("is_place",
-           [](const Term& term) { return std::holds_alternative<Place>(term.content); });
+           [](const Handle& traced) { return std::holds_alternative<Place>(traced.content); });
 }
 
 int add_field(Session& s, std::string name, int dtype, const Sizes& element, Extents extents,
@@ -125,12 +125,20 @@ void bind_interface(Class& session) {
       .def("add_memory",
            [](Session& s, std::int64_t bytes) { return s.tracer().add_memory_parameter(bytes); })
       .def("add_field", &add_field)
+      .def("add_domain",
+           [](Session& s, std::string name, std::optional<int> buffer, Extents extents,
+              Extents origin) {
+             return s.tracer().add_domain(
+                 {std::move(name), buffer, std::move(extents), std::move(origin)});
+           })
+      .def("set_domain_buffer",
+           [](Session& s, int domain, int buffer) { s.tracer().set_domain_buffer(domain, buffer); })
       .def("finish", &Session::finish);
 }
 
 // A flat list of Python numbers, or None unless every element is known now.
-py::object constants(Session& s, const Term& term) {
-  const auto* value = std::get_if<Tensor>(&s.open(term));
+py::object constants(Session& s, const Handle& traced) {
+  const auto* value = std::get_if<Tensor>(&s.open(traced));
   if (value == nullptr || !std::ranges::all_of(value->elements, &ir::Node::is_constant)) {
     return py::none();
   }
@@ -180,18 +188,18 @@ void bind_arithmetic(Class& session) {
 }
 
 template <auto function>
-Term of_one(Session& s, handle value) {
+Handle of_one(Session& s, handle value) {
   return s.wrap(function(s.tracer(), s.read(value)));
 }
 
 template <auto function>
-Term of_two(Session& s, handle left, handle right) {
+Handle of_two(Session& s, handle left, handle right) {
   const Tensor first = s.read(left);
   return s.wrap(function(s.tracer(), first, s.read(right)));
 }
 
 template <auto function>
-std::vector<Term> factors(Session& s, handle matrix, int dtype) {
+std::vector<Handle> factors(Session& s, handle matrix, int dtype) {
   return s.wrap_all(function(s.tracer(), s.read(matrix), dtype_of(dtype)));
 }
 
@@ -226,7 +234,7 @@ void bind_matrices(Class& session) {
       });
 }
 
-Term subscript(Session& s, const Term& term, handle axes) {
+Handle subscript(Session& s, const Handle& traced, handle axes) {
   std::vector<frontend::Selector> selectors;
   for (const handle axis : axes) {
     if (PyList_Check(axis.ptr())) {
@@ -237,7 +245,7 @@ Term subscript(Session& s, const Term& term, handle axes) {
   }
   return std::visit(
       [&](const auto& whole) { return s.wrap(frontend::subscript(s.tracer(), whole, selectors)); },
-      s.open(term));
+      s.open(traced));
 }
 
 void bind_places(Class& session) {
@@ -257,7 +265,8 @@ void bind_places(Class& session) {
            })
       .def("stop_gradient",
            [](Session& s, int buffer) {
-             s.tracer().builder().append(ir::Op::stop_gradient, {}, {}, {.target = buffer});
+             s.tracer().builder().append(ir::Op::stop_gradient, {}, {},
+                                         {.subject = ir::Subject::buffer(buffer)});
            })
       .def("subscript", &python::subscript)
       .def("address",
@@ -265,17 +274,18 @@ void bind_places(Class& session) {
              return s.wrap(
                  address(s.tracer(), component_of(component), origin, s.read_all(indices)));
            })
-      .def("store", [](Session& s, const Term& target,
+      .def("store", [](Session& s, const Handle& target,
                        handle value) { store(s.tracer(), s.place(target), s.read(value)); })
       .def("atomic",
-           [](Session& s, std::string_view op, const Term& target, handle value) {
+           [](Session& s, std::string_view op, const Handle& target, handle value) {
              return s.wrap(
                  atomic(s.tracer(), known(atomic_named(op)), s.place(target), s.read(value)));
            })
-      .def("compare_exchange", [](Session& s, const Term& target, handle expected, handle desired) {
-        const Tensor first = s.read(expected);
-        return s.wrap(compare_exchange(s.tracer(), s.place(target), first, s.read(desired)));
-      });
+      .def("compare_exchange",
+           [](Session& s, const Handle& target, handle expected, handle desired) {
+             const Tensor first = s.read(expected);
+             return s.wrap(compare_exchange(s.tracer(), s.place(target), first, s.read(desired)));
+           });
 }
 
 std::vector<frontend::Phrase> phrases_of(Session& s, handle pairs) {
@@ -288,16 +298,17 @@ std::vector<frontend::Phrase> phrases_of(Session& s, handle pairs) {
   return phrases;
 }
 
-std::vector<Term> begin_for(Session& s, handle axes, bool serial, bool breaks, bool continues,
-                            int max_threads, int block_size) {
+std::vector<Handle> begin_for(Session& s, handle axes, bool serial, bool breaks, bool continues,
+                              int max_threads, int block_size, std::optional<int> domain) {
   std::vector<frontend::Range> ranges;
   for (const handle axis : axes) {
     const std::vector<Tensor> parts = s.read_all(axis);
     ranges.push_back({parts.at(0), parts.at(1)});
     if (parts.size() > 2) ranges.back().step = parts[2];
   }
-  return s.wrap_all(
-      s.control().begin_for(ranges, {serial, breaks, continues, {max_threads, block_size}}));
+  return s.wrap_all(s.control().begin_for(
+      ranges,
+      {serial, breaks, continues, {max_threads, block_size}, domain.value_or(ir::plain_box)}));
 }
 
 void bind_control(Class& session) {
@@ -371,7 +382,7 @@ void bind_frontend(py::module_& module) {
         }
         return written;
       });
-  bind_term(module);
+  bind_handle(module);
   Class session(module, "Session");
   bind_interface(session);
   bind_arithmetic(session);

@@ -34,26 +34,26 @@ frontend::ControlFlow& Session::control() {
   return control_;
 }
 
-Term Session::wrap(std::variant<Tensor, Place> content) const {
+Handle Session::wrap(std::variant<Tensor, Place> content) const {
   return {number_, std::move(content)};
 }
 
-std::vector<Term> Session::wrap_all(std::span<const Tensor> values) const {
-  std::vector<Term> terms;
-  terms.reserve(values.size());
-  for (const Tensor& value : values) terms.push_back(wrap(value));
-  return terms;
+std::vector<Handle> Session::wrap_all(std::span<const Tensor> values) const {
+  std::vector<Handle> wrapped;
+  wrapped.reserve(values.size());
+  for (const Tensor& value : values) wrapped.push_back(wrap(value));
+  return wrapped;
 }
 
-const std::variant<Tensor, Place>& Session::open(const Term& term) {
-  if (term.session != number_) {
+const std::variant<Tensor, Place>& Session::open(const Handle& traced) {
+  if (traced.session != number_) {
     throw Error(ErrorKind::syntax,
                 "this value belongs to another kernel; pass it on through a field or an argument");
   }
   const auto visible = [&](ir::Value value) { return tracer().builder().is_visible(value); };
-  const auto* place = std::get_if<Place>(&term.content);
+  const auto* place = std::get_if<Place>(&traced.content);
   const bool usable = place == nullptr
-                          ? std::ranges::all_of(std::get<Tensor>(term.content).elements, visible)
+                          ? std::ranges::all_of(std::get<Tensor>(traced.content).elements, visible)
                           : (!place->is_variable() || visible(place->declaration)) &&
                                 std::ranges::all_of(place->indices, visible) &&
                                 std::ranges::all_of(place->components, visible);
@@ -62,7 +62,7 @@ const std::variant<Tensor, Place>& Session::open(const Term& term) {
                 "this value was made inside a branch or loop that has ended; assign it to a "
                 "variable that is defined before that branch or loop");
   }
-  return term.content;
+  return traced.content;
 }
 
 Tensor Session::literal(py::handle number, DType type) {
@@ -87,7 +87,7 @@ Tensor Session::read(py::handle operand) {
     return Tensor::of(
         tracer_.literals().add(options.default_float, PyFloat_AsDouble(operand.ptr())));
   }
-  const auto& content = open(operand.cast<const Term&>());
+  const auto& content = open(operand.cast<const Handle&>());
   const auto* place = std::get_if<Place>(&content);
   return place == nullptr ? std::get<Tensor>(content) : frontend::load(tracer_, *place);
 }
@@ -98,8 +98,8 @@ std::vector<Tensor> Session::read_all(py::handle operands) {
   return values;
 }
 
-const Place& Session::place(const Term& term) {
-  const auto* place = std::get_if<Place>(&open(term));
+const Place& Session::place(const Handle& traced) {
+  const auto* place = std::get_if<Place>(&open(traced));
   if (place == nullptr) {
     throw Error(ErrorKind::syntax,
                 "this is a kernel argument or a temporary value, and cannot be changed; copy it "

@@ -18,7 +18,7 @@ ir::Buffer::Component component_of(pybind11::handle triple);
 
 // A value or a place that Python holds. It may outlive its region, or even its kernel, so its
 // nodes are touched only after a session has vouched for them.
-struct Term {
+struct Handle {
   std::uint64_t session = 0;
   std::variant<frontend::Tensor, frontend::Place> content;
 };
@@ -30,15 +30,15 @@ class Session {
   frontend::Tracer& tracer();
   frontend::ControlFlow& control();
 
-  [[nodiscard]] Term wrap(std::variant<frontend::Tensor, frontend::Place> content) const;
-  [[nodiscard]] std::vector<Term> wrap_all(std::span<const frontend::Tensor> values) const;
+  [[nodiscard]] Handle wrap(std::variant<frontend::Tensor, frontend::Place> content) const;
+  [[nodiscard]] std::vector<Handle> wrap_all(std::span<const frontend::Tensor> values) const;
 
-  // The term's content, once it is known to be usable here.
-  const std::variant<frontend::Tensor, frontend::Place>& open(const Term& term);
-  // A term, which is loaded if it is a place, or a Python number in its default type.
+  // Its content, once it is known to be usable here.
+  const std::variant<frontend::Tensor, frontend::Place>& open(const Handle& traced);
+  // A Handle, which is loaded if it is a place, or a Python number in its default type.
   frontend::Tensor read(pybind11::handle operand);
   std::vector<frontend::Tensor> read_all(pybind11::handle operands);
-  const frontend::Place& place(const Term& term);
+  const frontend::Place& place(const Handle& traced);
   frontend::Tensor literal(pybind11::handle number, DType type);
 
   ir::Kernel finish(pybind11::handle results);

@@ -36,13 +36,13 @@ bool is_contiguous_sum(const ir::Node& loop) {
   ir::Value counter = nullptr;
   for (std::size_t k = 0; k < body.arguments.size(); ++k) {
     const ir::Value next = body.yields[k];
-    if (next->op != Op::add || next->operands[0] != body.arguments[k]) return false;
+    if (next->op != Op::add || next->left() != body.arguments[k]) return false;
     if (is_float(next->dtype()) && !next->fast) return false;
-    if (next->operands[1]->integer() == 1) counter = body.arguments[k];
+    if (next->right()->integer() == 1) counter = body.arguments[k];
   }
   return std::ranges::all_of(body.body, [&](const ir::Node* node) {
     if (node->op != Op::read) return is_exit(node) || node->category() == ir::Category::arithmetic;
-    LinearForm offset = linear_form(node->operands[1], 32);
+    LinearForm offset = linear_form(ir::PhysicalAccess(*node).offset(), 32);
     const std::int64_t step = offset.take(counter);
 
     return (step == 0 || step == 1) && std::ranges::all_of(offset.terms, [&](const auto& term) {
@@ -55,7 +55,7 @@ class Estimator {
  public:
   Estimator(const ir::Kernel& kernel, const ir::NodeMap<Variation>& variation, int lanes,
             const Target& target)
-      : kernel_(kernel), of_(variation), lanes_(lanes), target_(target) {}
+      : kernel_(kernel), variation_(variation), lanes_(lanes), target_(target) {}
 
   Cost run(const ir::Region& body) {
     cost_.total = 2;
@@ -76,14 +76,14 @@ class Estimator {
 
   void add_arithmetic(const ir::Node& node, double weight) {
     const double scalar = info(node.op).cost;
-    if (lanes_ == 1 || !of_[&node].varying) {
+    if (lanes_ == 1 || !variation_[&node].varying) {
       cost_.total += scalar * weight;
       return;
     }
-    const DType from = node.operands.back()->dtype();
+    const DType from = node.operand_type();
     const DType type = bit_width(from) > bit_width(node.dtype()) ? from : node.dtype();
     const auto is_long = [](DType each) { return is_integer(each) && bit_width(each) == 64; };
-    const bool divides = node.op >= Op::div && node.op <= Op::floor_mod;
+    const bool divides = node.traits().divides;
     const bool converts =
         node.op == Op::cast && is_float(from) != is_float(node.dtype()) && from != DType::u1;
     if ((divides || converts) && (is_long(from) || is_long(node.dtype()))) {
@@ -91,7 +91,7 @@ class Estimator {
       return;
     }
     // Integers are divided by anything but a constant in f64.
-    const bool in_doubles = divides && is_integer(type) && !node.operands[1]->is_constant();
+    const bool in_doubles = divides && is_integer(type) && !node.right()->is_constant();
     const double factor = in_doubles ? 3.5 : 1;
     const double cost =
         scalar * registers(type) * (node.op == Op::mul && is_long(type) ? 5 : factor) * weight;
@@ -100,12 +100,12 @@ class Estimator {
   }
 
   void add_access(const ir::Node& node, double weight) {
-    const ir::Buffer& buffer = kernel_.buffer(node.target);
-    const std::size_t address = node.op == Op::update ? 2 : 3;
-    const auto count = static_cast<double>(node.op == Op::read ? node.results.size()
-                                                               : node.operands.size() - address);
+    const ir::Buffer& buffer = kernel_.buffer(node.buffer());
+    const ir::PhysicalAccess access(node);
+    const auto count =
+        static_cast<double>(node.op == Op::read ? access.run_length() : access.data().size());
     const double scalar = node.op == Op::update ? 1 + (2 * count) : count;
-    const Variation offset = of_[node.operands[1]];
+    const Variation offset = variation_[access.offset()];
     const bool is_local = buffer.kind == ir::Buffer::Kind::local;
     const auto stride = static_cast<double>(std::abs(offset.stride));
     if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
@@ -129,13 +129,13 @@ class Estimator {
       } else if (is_access(*node)) {
         add_access(*node, weight);
       } else if (node->op == Op::branch) {
-        const bool together = of_[node->operands[0]].is_uniform();
+        const bool together = variation_[ir::Branch(*node).condition()].is_uniform();
         cost_.total += weight * (!together && lanes_ == 1 ? misprediction : 2);
         for (const ir::Region& side : node->regions)
           add_region(side, together || lanes_ == 1 ? weight / 2 : weight * 0.75);
       } else if (node->op == Op::loop) {
         const auto trips = estimate_trips(*node);
-        const bool divergent = is_divergent(*node, of_);
+        const bool divergent = is_divergent(*node, variation_);
         cost_.has_open_loop = cost_.has_open_loop || !trips;
         cost_.has_divergent_loop = cost_.has_divergent_loop || divergent;
         double repeats = trips.value_or(assumed_trips);
@@ -154,7 +154,7 @@ class Estimator {
   }
 
   const ir::Kernel& kernel_;
-  const ir::NodeMap<Variation>& of_;
+  const ir::NodeMap<Variation>& variation_;
   int lanes_;
   const Target& target_;
   Cost cost_;

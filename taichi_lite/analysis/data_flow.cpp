@@ -1,5 +1,7 @@
 #include "taichi_lite/analysis/data_flow.h"
 
+#include "taichi_lite/analysis/effects.h"
+
 #include <span>
 #include <utility>
 
@@ -37,13 +39,12 @@ DataFlow::DataFlow(const Kernel& kernel, const Graph& graph)
       for (const Value operand : node.operands) link(operand, &node);
     }
     if (node.category() == Category::control) link_control(node);
-    const bool on_variable = node.op >= Op::get && node.op <= Op::modify;
-    const bool on_buffer = node.op >= Op::load && node.op <= Op::atomic;
-    if (!on_variable && !(on_buffer && is_internal(kernel.buffer(node.target)))) return;
-    const std::size_t home = node.target + (on_buffer ? kernel.variables.size() : 0);
-    if (node.type.kind != Type::Kind::none) reads.emplace_back(&node, home);
-    if (node.category() != Category::effect) return;
-    link(node.operands.back(), &node);
+    const bool on_buffer = node.traits().addressing == Addressing::logical;
+    if (on_buffer ? !is_internal(kernel.buffer(node.buffer())) : !is_variable_access(node)) return;
+    const std::size_t home = on_buffer ? kernel.variables.size() + node.buffer() : node.variable();
+    if (node.traits().reads) reads.emplace_back(&node, home);
+    if (!node.traits().writes) return;
+    link(on_buffer ? LogicalAccess(node).value() : VariableAccess(node).value(), &node);
     if (first_writes[home] == nullptr) first_writes[home] = &node;
     link(&node, first_writes[home]);
   });
@@ -66,10 +67,10 @@ void DataFlow::link_control(const Node& node) {
     return;
   }
   const Region& body = node.regions[0];
-  link_all(node.operands, body.arguments);
+  link_all(Loop(node).initial(), body.arguments);
   link_all(body.yields, body.arguments);
   for (const Node* inner : body.body) {
-    if (inner->op == Op::exit_if) link_all(std::span(inner->operands).subspan(1), node.results);
+    if (inner->op == Op::exit_if) link_all(Exit(*inner).results(), node.results);
   }
 }
 

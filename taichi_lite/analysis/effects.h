@@ -4,20 +4,26 @@
 #include <vector>
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::analysis {
 
 // Whether the node reads or changes a buffer, logically or physically.
 inline bool is_access(const ir::Node& node) {
-  return node.op >= ir::Op::load && node.op <= ir::Op::update;
+  return node.traits().addressing == ir::Addressing::logical ||
+         node.traits().addressing == ir::Addressing::physical;
 }
 
 inline bool is_variable_access(const ir::Node& node) {
-  return node.op >= ir::Op::get && node.op <= ir::Op::modify;
+  return node.traits().addressing == ir::Addressing::variable;
 }
 
-inline bool changes_memory(const ir::Node& node) {
-  return is_access(node) && node.category() == ir::Category::effect;
+inline bool changes_memory(const ir::Node& node) { return is_access(node) && node.traits().writes; }
+
+inline bool reads_memory(const ir::Node& node) { return is_access(node) && node.traits().reads; }
+
+inline bool changes_variable(const ir::Node& node) {
+  return is_variable_access(node) && node.traits().writes;
 }
 
 // Whether the access is an atomic whose rounding depends on the order of the updates.
@@ -31,11 +37,20 @@ inline bool rounds_as_written(const ir::Kernel& kernel, const ir::Node& node) {
   return rounds_by_order(node) && !node.fast && kernel.iterations != ir::Iterations::independent;
 }
 
+// Whether the accesses are atomics of one reduction, whose results nothing uses. Any order of them
+// leaves the same in memory, up to rounding.
+bool is_one_reduction(const ir::Values& accesses);
+
 // Whether the region prints or may fail a check, and so shows the order in which it runs.
 bool sends_messages(const ir::Region& region);
 
 // Whether two buffers, or one with itself, may share a scalar.
 bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second);
+
+// A number that is equal for any two buffers that may alias, which is the form that LLVM takes. It
+// is the storage, or `external_memory`.
+inline constexpr int external_memory = -1;
+int alias_class(const ir::Kernel& kernel, Variant variant, int buffer);
 
 // The accesses in a region, nested ones included, buffer by buffer.
 class Accesses {

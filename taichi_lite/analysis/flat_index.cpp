@@ -23,7 +23,7 @@ struct Stride {
 
   [[nodiscard]] Stride times(Value value, int depth) const {
     if (value->op == Op::mul && depth < depth_limit)
-      return times(value->operands[0], depth + 1).times(value->operands[1], depth + 1);
+      return times(value->left(), depth + 1).times(value->right(), depth + 1);
     Stride product = *this;
     const std::int64_t constant = value->integer().value_or(0);
     if (constant > 0 && constant < factor_limit && factor < factor_limit) {
@@ -42,14 +42,17 @@ struct Summand {
 
 // The `i` of an index that runs over `range(start[i], start[i + 1])`, whose segments lie side by
 // side.
-Value segment_number(const IndexRange& range) {
+Value segment_number(const Bounds& range) {
   const auto& [begin, end] = range;
-  if (begin->op != Op::load || end->op != Op::load || begin->target != end->target ||
-      begin->operands.size() != 2 || begin->operands[0] != end->operands[0])
+  if (begin->op != Op::load || end->op != Op::load) return nullptr;
+  const LogicalAccess start(*begin);
+  const LogicalAccess next(*end);
+  if (start.buffer() != next.buffer() || start.indices().size() != 1 ||
+      start.component() != next.component())
     return nullptr;
-  LinearForm step = linear_form(end->operands[1], 32);
-  step.add(linear_form(begin->operands[1], 32), -1);
-  return step.terms.empty() && step.constant == 1 ? begin->operands[1] : nullptr;
+  LinearForm step = linear_form(next.index(0), 32);
+  step.add(linear_form(start.index(0), 32), -1);
+  return step.terms.empty() && step.constant == 1 ? start.index(0) : nullptr;
 }
 
 class Expansion {
@@ -73,7 +76,7 @@ class Expansion {
 
   bool add_operands(Value value, const Stride& stride, int depth) {
     const Values& x = value->operands;
-    const bool keeps_value = value->op == Op::cast && is_integer(x[0]->dtype()) &&
+    const bool keeps_value = value->op == Op::cast && is_integer(value->operand_type()) &&
                              is_integer(value->dtype()) && bit_width(value->dtype()) >= 32;
     if (value->op == Op::add || value->op == Op::sub || value->op == Op::neg || keeps_value) {
       for (const Value operand : x) add(operand, stride, depth);

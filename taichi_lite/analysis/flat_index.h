@@ -5,18 +5,12 @@
 #include <map>
 #include <set>
 
-#include "taichi_lite/ir/node.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::analysis {
 
-// The half-open range of an index that counts up.
-struct IndexRange {
-  ir::Value begin;
-  ir::Value end;
-};
-
 struct IndexFacts {
-  const std::map<ir::Value, IndexRange>& ranges;
+  const std::map<ir::Value, ir::Bounds>& ranges;
   std::function<bool(ir::Value)> is_invariant;
 };
 

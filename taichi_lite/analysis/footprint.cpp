@@ -28,10 +28,10 @@ Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target) {
 }
 
 int copied_target_of(const ir::Task& task, const ir::Node& update) {
-  const ir::Value pointer = update.operands[0];
+  const ir::Value pointer = ir::PhysicalAccess(update).pointer();
   const std::int64_t slot = pointer->op == ir::Op::argument ? pointer->immediate : -1;
   const auto found = std::ranges::find_if(task.copied, [&](const ir::CopiedTarget& target) {
-    return target.buffer == update.target && target.slot == slot;
+    return target.buffer == update.buffer() && target.slot == slot;
   });
   expect(found != task.copied.end(), "a copied update has a target");
   return static_cast<int>(found - task.copied.begin());
@@ -42,8 +42,8 @@ std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::in
   std::int64_t bytes = 0;
   walk(task.graph->root, [&](const ir::Node& node) {
     if (!is_access(node)) return;
-    const ir::Buffer& buffer = kernel.buffer(node.target);
-    if (buffer.kind != ir::Buffer::Kind::local || !counted.insert(node.target).second) return;
+    const ir::Buffer& buffer = kernel.buffer(node.buffer());
+    if (buffer.kind != ir::Buffer::Kind::local || !counted.insert(node.buffer()).second) return;
     bytes += std::int64_t{buffer.element.count()} * byte_size(buffer.dtype);
     if (bytes <= limit) return;
     throw Error(ErrorKind::limit,

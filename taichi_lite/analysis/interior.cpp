@@ -26,7 +26,7 @@ class InteriorFinder {
     if (index_->dtype() != DType::i32) return {};
     walk(loop_.regions[0], [&](const ir::Node& node) {
       if (node.category() != ir::Category::arithmetic || node.operands.size() != 2) return;
-      if (node.operands[0]->dtype() != DType::i32) return;
+      if (node.left()->dtype() != DType::i32) return;
       for (std::size_t side = 0; side < 2; ++side) {
         if (!row_invariant_[node.operands[1 - side]]) continue;
         if (const auto shift = shift_of(node.operands[side])) consider(node, side, *shift);
@@ -55,10 +55,10 @@ class InteriorFinder {
                                                     LinearForm limit) const {
     limit.add(shift, -1);
     LinearForm from_begin = limit;
-    from_begin.add(linear_form(loop_.operands[2 * axis_], 32), -1);
+    from_begin.add(linear_form(ir::Parallel(loop_).begin(axis_), 32), -1);
     if (from_begin.terms.empty() && from_begin.constant <= border_) return true;
     LinearForm from_end = limit;
-    from_end.add(linear_form(loop_.operands[(2 * axis_) + 1], 32), -1);
+    from_end.add(linear_form(ir::Parallel(loop_).end(axis_), 32), -1);
     if (from_end.terms.empty())
       return from_end.constant >= -border_ ? std::optional(false) : std::nullopt;
     // A limit that is only known at launch is most often the size of the grid.
@@ -68,7 +68,7 @@ class InteriorFinder {
   }
 
   void consider_wrap(const ir::Node& node, const LinearForm& shift) {
-    const Value limit = node.operands[1];
+    const Value limit = node.right();
     const bool masks = node.op == Op::bit_and;
     if (masks && !(limit->integer().value_or(0) > 0 && std::has_single_bit(limit->bits() + 1)))
       return;
@@ -76,7 +76,7 @@ class InteriorFinder {
     if (is_mostly_above(shift, linear_form(limit, 32)) != false) return;
     interior_.bounds.push_back({shift, nullptr, 0, true});
     interior_.bounds.push_back({shift, limit, masks ? 0 : 1, false});
-    interior_.outcomes[&node] = {node.operands[0]};
+    interior_.outcomes[&node] = {node.left()};
   }
 
   void consider(const ir::Node& node, std::size_t side, const LinearForm& shift) {
@@ -94,7 +94,7 @@ class InteriorFinder {
     Interior::Outcome outcome;
     bool strict = true;
     if (clamps) {
-      outcome.operand = node.operands[left_is_smaller == (op == Op::min) ? 0 : 1];
+      outcome.operand = left_is_smaller == (op == Op::min) ? node.left() : node.right();
       strict = false;
     } else if (op == Op::less || op == Op::less_equal) {
       outcome.truth = left_is_smaller;

@@ -19,8 +19,8 @@ std::int64_t multiply_add(std::int64_t sum, std::int64_t value, std::int64_t fac
 
 LinearForm expand(ir::Value value, int bits, int depth) {
   LinearForm form{.bits = bits};
-  const auto add = [&](std::size_t operand, std::int64_t factor) {
-    form.add(expand(value->operands[operand], bits, depth + 1), factor);
+  const auto add = [&](ir::Value operand, std::int64_t factor) {
+    form.add(expand(operand, bits, depth + 1), factor);
     return form;
   };
   if (const auto constant = value->integer()) {
@@ -29,18 +29,19 @@ LinearForm expand(ir::Value value, int bits, int depth) {
   }
   // Narrower arithmetic wraps at a width that the form knows nothing of.
   if (depth < depth_limit && bit_width(value->dtype()) >= bits) {
-    const bool by_constant = value->operands.size() == 2 && value->operands[1]->is_constant();
-    const std::int64_t right = by_constant ? value->operands[1]->integer().value_or(0) : -1;
+    const bool by_constant = value->operands.size() == 2 && value->right()->is_constant();
+    const std::int64_t right = by_constant ? value->right()->integer().value_or(0) : -1;
     if (value->op == Op::add || value->op == Op::sub) {
-      add(0, 1);
-      return add(1, value->op == Op::add ? 1 : -1);
+      add(value->left(), 1);
+      return add(value->right(), value->op == Op::add ? 1 : -1);
     }
-    if (value->op == Op::neg) return add(0, -1);
-    if (value->op == Op::mul && by_constant) return add(0, right);
-    if (value->op == Op::shift_left && right >= 0 && right < 31) return add(0, 1 << right);
+    if (value->op == Op::neg) return add(value->operand(), -1);
+    if (value->op == Op::mul && by_constant) return add(value->left(), right);
+    if (value->op == Op::shift_left && right >= 0 && right < 31)
+      return add(value->left(), 1 << right);
     if (value->op == Op::cast || value->op == Op::index_cast) {
-      const DType from = value->operands[0]->dtype();
-      if (is_integer(from) && bit_width(from) >= bits) return add(0, 1);
+      const DType from = value->operand_type();
+      if (is_integer(from) && bit_width(from) >= bits) return add(value->operand(), 1);
     }
   }
   form.terms.emplace_back(value, 1);
@@ -51,9 +52,9 @@ LinearForm expand(ir::Value value, int bits, int depth) {
 
 void LinearForm::add(const LinearForm& other, std::int64_t factor) {
   constant = multiply_add(constant, other.constant, factor, bits);
-  for (const Term& term : other.terms) {
+  for (const Multiple& term : other.terms) {
     auto place = std::ranges::lower_bound(terms, term.first->id, {},
-                                          [](const Term& held) { return held.first->id; });
+                                          [](const Multiple& held) { return held.first->id; });
     if (place == terms.end() || place->first != term.first)
       place = terms.emplace(place, term.first, 0);
     place->second = multiply_add(place->second, term.second, factor, bits);
@@ -62,7 +63,7 @@ void LinearForm::add(const LinearForm& other, std::int64_t factor) {
 }
 
 std::int64_t LinearForm::take(ir::Value value) {
-  const auto place = std::ranges::find(terms, value, &Term::first);
+  const auto place = std::ranges::find(terms, value, &Multiple::first);
   if (place == terms.end()) return 0;
   const std::int64_t coefficient = place->second;
   terms.erase(place);

@@ -11,9 +11,9 @@ namespace taichi_lite::analysis {
 
 // Equal to the value that it describes modulo 2^bits.
 struct LinearForm {
-  using Term = std::pair<ir::Value, std::int64_t>;
+  using Multiple = std::pair<ir::Value, std::int64_t>;  // a value and its coefficient
 
-  std::vector<Term> terms;  // in order of definition, each with a nonzero coefficient
+  std::vector<Multiple> terms;  // in order of definition, each with a nonzero coefficient
   std::int64_t constant = 0;
   int bits = 32;
 

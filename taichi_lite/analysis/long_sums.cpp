@@ -31,22 +31,22 @@ class SumFinder {
       const Op last_step = body.yields[k]->op;
       const bool may_add =
           last_step == Op::add || last_step == Op::select || last_step == Op::result;
-      is_total_[body.arguments[k]] = may_add && (is_long || is_total_[loop.operands[k]]);
+      is_total_[body.arguments[k]] = may_add && (is_long || is_total_[Loop(loop).initial()[k]]);
     }
     visit(body, is_long && !body.arguments.empty() ? body.arguments[0] : nullptr);
   }
 
   // As in `for k in range(n): c[i, j] += ...`. Values are numbered in order of definition.
   void visit_store(const Node& store, Value loop_start) {
-    const Value sum = store.operands.back();
-    const auto address = std::span(store.operands).first(store.operands.size() - 1);
+    const Value sum = LogicalAccess(store).value();
+    const auto address = LogicalAccess(store).address();
     const auto stays = [&](Value index) {
       return index->is_constant() || index->id < loop_start->id;
     };
     if (sum->op != Op::add || !std::ranges::all_of(address, stays)) return;
     for (const Value term : sum->operands) {
-      if (term->op == Op::load && term->target == store.target &&
-          std::ranges::equal(term->operands, address))
+      if (term->op == Op::load && term->buffer() == store.buffer() &&
+          std::ranges::equal(LogicalAccess(*term).address(), address))
         sums_[sum] = true;
     }
   }

@@ -24,8 +24,9 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
     const auto counter = std::ranges::find(counters, condition->operands[side]);
     const auto bound = condition->operands[1 - side]->integer();
     if (counter == counters.end() || !bound) continue;
-    if (const auto start =
-            loop.operands[static_cast<std::size_t>(counter - counters.begin())]->integer()) {
+    if (const auto start = ir::Loop(loop)
+                               .initial()[static_cast<std::size_t>(counter - counters.begin())]
+                               ->integer()) {
       return std::max(1.0, std::abs(static_cast<double>(*bound) - static_cast<double>(*start)));
     }
   }
@@ -62,8 +63,8 @@ const ir::Node& parallel_loop(const ir::Graph& graph) {
 }
 
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis) {
-  const auto begin = loop.operands[2 * axis]->integer();
-  const auto end = loop.operands[(2 * axis) + 1]->integer();
+  const auto begin = ir::Parallel(loop).begin(axis)->integer();
+  const auto end = ir::Parallel(loop).end(axis)->integer();
   std::int64_t extent = 0;
   if (!begin || !end || __builtin_sub_overflow(*end, *begin, &extent)) return std::nullopt;
   return std::max<std::int64_t>(extent, 0);
@@ -81,9 +82,9 @@ ir::NodeMap<bool> invariant_values(const ir::Graph& graph, const ir::Node& loop,
     invariant[body.arguments[axis]] = false;
   }
   walk(body, [&](const ir::Node& node) {
-    invariant[&node] =
-        node.category() == ir::Category::arithmetic &&
-        std::ranges::all_of(node.operands, [&](ir::Value v) { return invariant[v]; });
+    invariant[&node] = node.is_movable() && std::ranges::all_of(node.operands, [&](ir::Value v) {
+                         return invariant[v];
+                       });
     for (const ir::Value result : node.results) invariant[result] = false;
     for (const ir::Region& region : node.regions) {
       for (const ir::Value argument : region.arguments) invariant[argument] = false;
@@ -97,13 +98,13 @@ std::optional<Counter> find_counter(const ir::Node& loop) {
   const auto exit = std::ranges::find_if(
       body.body, [](ir::Value node) { return node->category() != ir::Category::arithmetic; });
   if (exit == body.body.end() || (*exit)->op != Op::exit_if) return std::nullopt;
-  const ir::Value done = (*exit)->operands[0];
+  const ir::Value done = ir::Exit(**exit).condition();
   for (std::size_t k = 0; done->op == Op::less_equal && k < body.arguments.size(); ++k) {
     const ir::Value index = body.arguments[k];
     const ir::Value next = body.yields[k];
-    if (done->operands[1] == index && next->op == Op::add && next->operands[0] == index &&
-        next->operands[1]->integer() == 1)
-      return Counter{index, loop.operands[k], done->operands[0]};
+    if (done->right() == index && next->op == Op::add && next->left() == index &&
+        next->right()->integer() == 1)
+      return Counter{index, ir::Loop(loop).initial()[k], done->left()};
   }
   return std::nullopt;
 }
@@ -111,7 +112,7 @@ std::optional<Counter> find_counter(const ir::Node& loop) {
 std::optional<double> estimate_trips(const ir::Node& loop) {
   for (const ir::Node* node : loop.regions[0].body) {
     if (node->op != Op::exit_if) continue;
-    if (const auto trips = trips_until(loop, node->operands[0], 0)) return trips;
+    if (const auto trips = trips_until(loop, ir::Exit(*node).condition(), 0)) return trips;
   }
   return std::nullopt;
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "taichi_lite/ir/node.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::analysis {
 
@@ -15,11 +15,6 @@ const ir::Node& parallel_loop(const ir::Graph& graph);
 
 // The length of one axis of a parallel loop, if both bounds are constant.
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis);
-
-// Whether the program counts this axis of a parallel loop down, as `range(n, 0, -1)` does.
-inline bool counts_down(const ir::Node& loop, std::size_t axis) {
-  return axis < 64 && ((loop.bits() >> axis) & 1) != 0;
-}
 
 // The atomics whose result a serial loop in the region uses, as one that waits for a lock does.
 ir::Values awaited_atomics(const ir::Region& region);

@@ -86,8 +86,8 @@ bool PlainUpdateFinder::is_undisturbed(const Node& load, const Node& store) cons
   const auto between =
       std::span(changes_).subspan(positions_[&load], positions_[&store] - positions_[&load]);
   return std::ranges::none_of(between, [&](Value change) {
-    if (!may_alias(kernel_, variant_, change->target, store.target)) return false;
-    return change->target != store.target || !reach_.are_apart(*change, store);
+    if (!may_alias(kernel_, variant_, change->buffer(), store.buffer())) return false;
+    return change->buffer() != store.buffer() || !reach_.are_apart(*change, store);
   });
 }
 
@@ -98,11 +98,11 @@ bool PlainUpdateFinder::trace_back(Value value, const Node& store, Values& steps
   };
   bool found = false;
   if (value->op == Op::load) {
-    found = value->target == store.target && !reach_.are_apart(*value, store) &&
+    found = value->buffer() == store.buffer() && !reach_.are_apart(*value, store) &&
             is_undisturbed(*value, store);
   } else if (value->op == Op::cast || needs_swap(value->op) || atomic_for(value->op)) {
-    found = leads_back(value->operands[0]) ||
-            (info(value->op).commutative && leads_back(value->operands[1]));
+    found =
+        leads_back(value->left()) || (info(value->op).commutative && leads_back(value->right()));
   }
   if (found) steps.push_back(value);
   return found;
@@ -112,7 +112,8 @@ PlainUpdates PlainUpdateFinder::find(int buffer) const {
   PlainUpdates updates;
   for (const Node* store : reach_.accesses().to(buffer)) {
     Values steps;
-    if (store->op != Op::store || !trace_back(store->operands.back(), *store, steps, 0)) continue;
+    if (store->op != Op::store || !trace_back(LogicalAccess(*store).value(), *store, steps, 0))
+      continue;
     auto update = classify(std::move(steps));
     if (!update) continue;
     update->is_certain = reach_.address(*update->steps[0]) == reach_.address(*store);

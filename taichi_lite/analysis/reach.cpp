@@ -7,6 +7,7 @@
 
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/element.h"
 
 namespace taichi_lite::analysis {
 namespace {
@@ -16,17 +17,17 @@ using namespace ir;
 // Whether the loop adds a nonzero constant to this argument in each trip.
 bool is_counter(const Region& body, std::size_t position) {
   const Value next = body.yields[position];
-  return next->op == Op::add && next->operands[0] == body.arguments[position] &&
-         next->operands[1]->integer().value_or(0) != 0;
+  return next->op == Op::add && next->left() == body.arguments[position] &&
+         next->right()->integer().value_or(0) != 0;
 }
 
 // Whether they are `x // n` and `x % n`, in any of the forms that the builder gives those.
 bool are_quotient_and_remainder(const Node& quotient, const Node& remainder) {
   if (quotient.op == Op::shift_right && remainder.op == Op::bit_and) {
-    const std::int64_t count = quotient.operands[1]->integer().value_or(-1);
+    const std::int64_t count = quotient.right()->integer().value_or(-1);
     return count >= 0 && count < 62 &&
-           remainder.operands[1]->integer() == (std::int64_t{1} << count) - 1 &&
-           quotient.operands[0] == remainder.operands[0];
+           remainder.right()->integer() == (std::int64_t{1} << count) - 1 &&
+           quotient.left() == remainder.left();
   }
   return ((quotient.op == Op::floor_div && remainder.op == Op::floor_mod) ||
           (quotient.op == Op::div && remainder.op == Op::rem)) &&
@@ -43,8 +44,7 @@ std::optional<std::int64_t> distance(Value left, Value right) {
 }  // namespace
 
 Reach::Reach(const Kernel& kernel, const Graph& graph, Variant variant)
-    : kernel_(kernel),
-      loop_(parallel_loop(graph)),
+    : loop_(parallel_loop(graph)),
       accesses_(kernel, loop_.regions[0], variant),
       same_(graph, nullptr),
       axes_(graph, 0),
@@ -56,7 +56,7 @@ Reach::Reach(const Kernel& kernel, const Graph& graph, Variant variant)
   for (std::size_t axis = 0; axis < body.arguments.size(); ++axis) {
     if (static_extent(loop_, axis).value_or(2) > 1)
       all_axes_ |= axes_[body.arguments[axis]] = Axes{1} << std::min<std::size_t>(axis, 63);
-    ranges_[body.arguments[axis]] = {loop_.operands[2 * axis], loop_.operands[(2 * axis) + 1]};
+    ranges_[body.arguments[axis]] = Parallel(loop_).bounds(axis);
   }
   number_values();
   find_axes(body);
@@ -71,12 +71,14 @@ void Reach::number_values() {
     if (changes_memory(node) || node.op == Op::loop) ++stretch;
     if (node.category() != Category::arithmetic && node.op != Op::load) return;
     if (node.op == Op::floor_mod || node.op == Op::rem || node.op == Op::bit_and)
-      dividends_.insert(node.operands[0]);
+      dividends_.insert(node.left());
     Values operands = node.operands;
     for (Value& operand : operands) operand = same_[operand] != nullptr ? same_[operand] : operand;
-    const int when = node.op == Op::load && !accesses_.is_read_only(node.target) ? stretch : -1;
+    const int when = node.op == Op::load && !accesses_.is_read_only(node.buffer()) ? stretch : -1;
     same_[&node] =
-        first.try_emplace({node.op, node.dtype(), node.target, when, std::move(operands)}, &node)
+        first
+            .try_emplace({node.op, node.dtype(), node.subject.number, when, std::move(operands)},
+                         &node)
             .first->second;
   });
 }
@@ -99,7 +101,7 @@ void Reach::find_axes_of_loop(const Node& loop) {
     }
     return changed;
   };
-  carry(loop.operands);
+  carry(Loop(loop).initial());
   do {
     find_axes(body);
   } while (carry(body.yields));
@@ -119,7 +121,7 @@ void Reach::find_axes(const Region& region) {
       find_axes_of_loop(*node);
       continue;
     }
-    const bool is_unknown = is_access(*node) && !accesses_.is_read_only(node->target);
+    const bool is_unknown = is_access(*node) && !accesses_.is_read_only(node->buffer());
     axes_[node] = is_unknown ? all_axes_ : axes_of(node->operands);
     counted_[node] = is_unknown || std::ranges::any_of(node->operands, is_counted);
     for (const Region& side : node->regions) {
@@ -140,9 +142,9 @@ Reach::Condition Reach::meaning_of(const Node& condition) const {
   if (condition.op == Op::bit_and) return {.if_true = first.if_true | last.if_true};
   if (condition.op == Op::bit_or) return {.if_false = first.if_false | last.if_false};
   if (condition.op != Op::equal && condition.op != Op::not_equal) return {};
-  if (is_float(condition.operands[0]->dtype())) return {};
-  LinearForm difference = linear_form(condition.operands[0], 32);
-  difference.add(linear_form(condition.operands[1], 32), -1);
+  if (is_float(condition.left()->dtype())) return {};
+  LinearForm difference = linear_form(condition.left(), 32);
+  difference.add(linear_form(condition.right(), 32), -1);
   Guard guard;
   for (const Value index : loop_.regions[0].arguments) {
     if (difference.take(index) != 0) guard.tied |= axes_[index];
@@ -163,15 +165,16 @@ void Reach::find_guards(const Region& region, Guard guard, const Node* inner_loo
     if (node->category() == Category::arithmetic && node->dtype() == DType::u1) {
       conditions_[node] = meaning_of(*node);
     } else if (node->op == Op::branch) {
-      const Condition test = conditions_[node->operands[0]];
-      find_guards(node->regions[0], guard | test.if_true, inner_loop);
-      find_guards(node->regions[1], guard | test.if_false, inner_loop);
+      const Branch branch(*node);
+      const Condition test = conditions_[branch.condition()];
+      find_guards(branch.if_true(), guard | test.if_true, inner_loop);
+      find_guards(branch.if_false(), guard | test.if_false, inner_loop);
       // A lazy `and` is a branch whose second side gives false.
       for (std::size_t k = 0; k < node->results.size(); ++k) {
-        const Value otherwise = node->regions[1].yields[k];
-        if (otherwise != node->operands[0] && otherwise->integer() != 0) continue;
+        const Value otherwise = branch.if_false().yields[k];
+        if (otherwise != branch.condition() && otherwise->integer() != 0) continue;
         conditions_[node->results[k]].if_true =
-            test.if_true | conditions_[node->regions[0].yields[k]].if_true;
+            test.if_true | conditions_[branch.if_true().yields[k]].if_true;
       }
     } else if (node->op == Op::loop) {
       if (const auto counter = find_counter(*node))
@@ -182,8 +185,8 @@ void Reach::find_guards(const Region& region, Guard guard, const Node* inner_loo
 }
 
 Values Reach::address(const Node& access) const {
-  Values parts(access.operands.begin(),
-               access.operands.begin() + kernel_.buffer(access.target).rank + 1);
+  const auto written = LogicalAccess(access).address();
+  Values parts(written.begin(), written.end());
   for (Value& part : parts) part = same_[part] != nullptr ? same_[part] : part;
   return parts;
 }
@@ -212,9 +215,8 @@ bool Reach::tell_iterations_apart(const Values& accesses) const {
       deduce_indices(parts[k], highest[k] - *lowest[k], facts, known);
       for (std::size_t other = 0; other < parts.size(); ++other) {
         if (lowest[k] == highest[k] && lowest[other] == highest[other] &&
-            are_quotient_and_remainder(*parts[k], *parts[other]) &&
-            is_invariant(parts[k]->operands[1]))
-          deduce_indices(parts[k]->operands[0], 0, facts, known);
+            are_quotient_and_remainder(*parts[k], *parts[other]) && is_invariant(parts[k]->right()))
+          deduce_indices(parts[k]->left(), 0, facts, known);
       }
     }
     for (const Value index : loop_.regions[0].arguments) {
@@ -237,9 +239,9 @@ bool Reach::are_own(const Values& accesses) const {
 bool Reach::is_coarse(Value index) const {
   const bool divides =
       index->op == Op::floor_div || index->op == Op::div || index->op == Op::shift_right;
-  return divides && index->operands[1]->is_constant() &&
-         std::ranges::count(loop_.regions[0].arguments, index->operands[0]) > 0 &&
-         !dividends_.contains(index->operands[0]);
+  return divides && index->right()->is_constant() &&
+         std::ranges::count(loop_.regions[0].arguments, index->left()) > 0 &&
+         !dividends_.contains(index->left());
 }
 
 bool Reach::is_plainly_shared(const Node& access) const {
@@ -286,15 +288,13 @@ bool Reach::moves_on(const Node& access) const {
 bool Reach::is_only_update(const Node& access) const {
   // Each access is compared with every other.
   constexpr std::size_t most_accesses = 512;
-  const Values& all = accesses_.to(access.target);
+  const Values& all = accesses_.to(access.buffer());
   if (all.size() > most_accesses || !moves_on(access)) return false;
   return std::ranges::all_of(all, [&](Value other) {
     if (other == &access) return true;
     // A constant distance says nothing about the element that another trip names.
     if (inner_loop_[&access] == nullptr) return are_apart(access, *other);
-    return !std::ranges::equal(address(access), address(*other), [](Value left, Value right) {
-      return !left->is_constant() || !right->is_constant() || left->integer() == right->integer();
-    });
+    return differ_in_a_constant(address(access), address(*other));
   });
 }
 

@@ -69,7 +69,6 @@ class Reach {
   [[nodiscard]] bool is_coarse(ir::Value index) const;
   [[nodiscard]] bool moves_on(const ir::Node& access) const;
 
-  const ir::Kernel& kernel_;
   const ir::Node& loop_;
   Accesses accesses_;
   Axes all_axes_ = 0;
@@ -79,7 +78,7 @@ class Reach {
   ir::NodeMap<Condition> conditions_;
   ir::NodeMap<Guard> guards_;                // of the branches around a node
   ir::NodeMap<const ir::Node*> inner_loop_;  // the nearest around a node
-  std::map<ir::Value, IndexRange> ranges_;
+  std::map<ir::Value, ir::Bounds> ranges_;
   std::set<ir::Value> dividends_;  // of which the loop takes a remainder
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "taichi_lite/ir/operands.h"
+
 namespace taichi_lite::analysis {
 namespace {
 
@@ -16,7 +18,7 @@ bool is_negative_constant(Value value) {
 bool are_equal(Value first, Value second) {
   return first == second ||
          (first->op == Op::load && second->op == Op::load && second->id == first->id + 1 &&
-          first->target == second->target && first->operands == second->operands);
+          first->buffer() == second->buffer() && first->operands == second->operands);
 }
 
 class Signs {
@@ -37,15 +39,14 @@ class Signs {
   }
 
   [[nodiscard]] bool arithmetic(const Node& node) const {
-    const Values& x = node.operands;
     switch (node.op) {
       case Op::abs:
       case Op::sqrt:
       case Op::exp: return true;
-      case Op::mul: return are_equal(x[0], x[1]) || all(x);
+      case Op::mul: return are_equal(node.left(), node.right()) || all(node.operands);
       case Op::add:
-      case Op::cast: return all(x);
-      case Op::select: return all(std::span(x).subspan(1));
+      case Op::cast: return all(node.operands);
+      case Op::select: return holds_[Select(node).if_true()] && holds_[Select(node).if_false()];
       default: return false;
     }
   }
@@ -63,13 +64,13 @@ class Signs {
       entered_[&loop] = true;
       return changed;
     };
-    carry(loop.operands);
+    carry(Loop(loop).initial());
     do {
       visit(body);
     } while (carry(body.yields));
     for (std::size_t k = 0; k < loop.results.size(); ++k) {
       holds_[loop.results[k]] = std::ranges::all_of(body.body, [&](const Node* node) {
-        return node->op != Op::exit_if || holds_[node->operands[k + 1]];
+        return node->op != Op::exit_if || holds_[Exit(*node).results()[k]];
       });
     }
   }
@@ -83,8 +84,8 @@ class Signs {
       } else {
         for (const Region& nested : node->regions) visit(nested);
         for (std::size_t k = 0; node->op == Op::branch && k < node->results.size(); ++k) {
-          holds_[node->results[k]] =
-              holds_[node->regions[0].yields[k]] && holds_[node->regions[1].yields[k]];
+          holds_[node->results[k]] = holds_[Branch(*node).if_true().yields[k]] &&
+                                     holds_[Branch(*node).if_false().yields[k]];
         }
       }
     }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "taichi_lite/ir/operands.h"
+
 namespace taichi_lite::analysis {
 namespace {
 
@@ -24,14 +26,14 @@ Variation join(Variation left, Variation right) { return left == right ? left : 
 class Analysis {
  public:
   Analysis(const ir::Kernel& kernel, const ir::Graph& graph, const Interior& assumed)
-      : kernel_(kernel), assumed_(assumed), of_(graph), entered_(graph, false) {
+      : kernel_(kernel), assumed_(assumed), variation_(graph), entered_(graph, false) {
     for (const ir::Node& node : graph.nodes) {
-      if (node.op == Op::lane_index) of_[&node] = affine(1);
+      if (node.op == Op::lane_index) variation_[&node] = affine(1);
     }
     visit(graph.root);
   }
 
-  ir::NodeMap<Variation> take() { return std::move(of_); }
+  ir::NodeMap<Variation> take() { return std::move(variation_); }
 
  private:
   void visit(const ir::Region& region) {
@@ -40,28 +42,30 @@ class Analysis {
 
   [[nodiscard]] Variation arithmetic(const ir::Node& node) const {
     if (const auto known = assumed_.outcomes.find(&node); known != assumed_.outcomes.end()) {
-      return known->second.operand != nullptr ? of_[known->second.operand] : Variation{};
+      return known->second.operand != nullptr ? variation_[known->second.operand] : Variation{};
     }
     const ir::Values& x = node.operands;
-    if (std::ranges::all_of(x, [&](Value v) { return of_[v].is_uniform(); })) return {};
-    if (std::ranges::any_of(x, [&](Value v) { return of_[v].varying; })) return varying;
+    if (std::ranges::all_of(x, [&](Value v) { return variation_[v].is_uniform(); })) return {};
+    if (std::ranges::any_of(x, [&](Value v) { return variation_[v].varying; })) return varying;
     if (is_float(node.dtype()) || bit_width(node.dtype()) < 32) return varying;
-    const std::int64_t stride = of_[x[0]].stride;
+    const std::int64_t stride = variation_[node.left()].stride;
     const std::int64_t constant = x.back()->integer().value_or(-stride_limit - 1);
     switch (node.op) {
-      case Op::add: return affine(stride + of_[x[1]].stride);
-      case Op::sub: return affine(stride - of_[x[1]].stride);
+      case Op::add: return affine(stride + variation_[node.right()].stride);
+      case Op::sub: return affine(stride - variation_[node.right()].stride);
       case Op::neg: return affine(-stride);
       case Op::mul:
         return constant >= -stride_limit && constant <= stride_limit ? affine(stride * constant)
                                                                      : varying;
       case Op::shift_left:
         return constant >= 0 && constant <= 20 ? affine(stride * (1 << constant)) : varying;
-      case Op::select: return join(of_[x[1]], of_[x[2]]);
+      case Op::select:
+        return join(variation_[ir::Select(node).if_true()],
+                    variation_[ir::Select(node).if_false()]);
       // Widening is not affine where the narrow value wraps between two lanes. An index that counts
       // up from an inactive lane to a valid one does not.
       case Op::cast:
-        return bit_width(node.dtype()) <= bit_width(x[0]->dtype()) ? affine(stride) : varying;
+        return bit_width(node.dtype()) <= bit_width(node.operand_type()) ? affine(stride) : varying;
       case Op::index_cast: return stride > 0 ? affine(stride) : varying;
       default: return varying;
     }
@@ -69,10 +73,12 @@ class Analysis {
 
   void visit_branch(const ir::Node& node) {
     for (const ir::Region& side : node.regions) visit(side);
-    const bool together = of_[node.operands[0]].is_uniform();
+    const ir::Branch branch(node);
+    const bool together = variation_[branch.condition()].is_uniform();
     for (std::size_t k = 0; k < node.results.size(); ++k) {
-      of_[node.results[k]] =
-          together ? join(of_[node.regions[0].yields[k]], of_[node.regions[1].yields[k]]) : varying;
+      variation_[node.results[k]] = together ? join(variation_[branch.if_true().yields[k]],
+                                                    variation_[branch.if_false().yields[k]])
+                                             : varying;
     }
   }
 
@@ -83,25 +89,26 @@ class Analysis {
     const auto carry = [&](const ir::Values& values) {
       bool changed = false;
       for (std::size_t k = 0; k < values.size(); ++k) {
-        Variation& held = of_[body.arguments[k]];
-        const Variation next = entered_[&node] ? join(held, of_[values[k]]) : of_[values[k]];
+        Variation& held = variation_[body.arguments[k]];
+        const Variation next =
+            entered_[&node] ? join(held, variation_[values[k]]) : variation_[values[k]];
         changed = std::exchange(held, next) != next || changed;
       }
       entered_[&node] = true;
       return changed;
     };
-    carry(node.operands);
+    carry(ir::Loop(node).initial());
     do {
       visit(body);
     } while (carry(body.yields));
 
-    const bool divergent = is_divergent(node, of_);
+    const bool divergent = is_divergent(node, variation_);
     bool first = true;
     for (const ir::Node* exit : body.body) {
       if (exit->op != Op::exit_if) continue;
       for (std::size_t k = 0; k < node.results.size(); ++k) {
-        const Variation given = divergent ? varying : of_[exit->operands[k + 1]];
-        of_[node.results[k]] = first ? given : join(of_[node.results[k]], given);
+        const Variation given = divergent ? varying : variation_[ir::Exit(*exit).results()[k]];
+        variation_[node.results[k]] = first ? given : join(variation_[node.results[k]], given);
       }
       first = false;
     }
@@ -109,26 +116,26 @@ class Analysis {
 
   void visit(const ir::Node& node) {
     if (node.category() == ir::Category::arithmetic) {
-      of_[&node] = arithmetic(node);
+      variation_[&node] = arithmetic(node);
     } else if (node.op == Op::read) {
-      const bool shared = kernel_.buffer(node.target).kind != ir::Buffer::Kind::local;
-      const bool uniform = shared && of_[node.operands[1]].is_uniform();
-      for (const Value result : node.results) of_[result] = uniform ? Variation{} : varying;
+      const bool shared = kernel_.buffer(node.buffer()).kind != ir::Buffer::Kind::local;
+      const bool uniform = shared && variation_[ir::PhysicalAccess(node).offset()].is_uniform();
+      for (const Value result : node.results) variation_[result] = uniform ? Variation{} : varying;
     } else if (node.op == Op::update) {
-      of_[&node] = varying;
+      variation_[&node] = varying;
     } else if (node.op == Op::branch) {
       visit_branch(node);
     } else if (node.op == Op::loop) {
       visit_loop(node);
     } else if (node.op == Op::parallel) {
-      of_[node.regions[0].arguments.back()] = affine(1);
+      variation_[node.regions[0].arguments.back()] = affine(1);
       visit(node.regions[0]);
     }
   }
 
   const ir::Kernel& kernel_;
   const Interior& assumed_;
-  ir::NodeMap<Variation> of_;
+  ir::NodeMap<Variation> variation_;
   ir::NodeMap<bool> entered_;
 };
 
@@ -141,7 +148,7 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
 
 bool is_divergent(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
   return std::ranges::any_of(loop.regions[0].body, [&](const ir::Node* node) {
-    return node->op == Op::exit_if && !variation[node->operands[0]].is_uniform();
+    return node->op == Op::exit_if && !variation[ir::Exit(*node).condition()].is_uniform();
   });
 }
 

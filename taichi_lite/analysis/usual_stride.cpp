@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdlib>
 
+#include "taichi_lite/ir/operands.h"
+
 namespace taichi_lite::analysis {
 namespace {
 
@@ -21,7 +23,7 @@ Guess either(std::int64_t left, std::int64_t right) {
 Guess guess_for(const ir::Node& node, const ir::NodeMap<Guess>& guesses, int lanes) {
   if (node.category() != ir::Category::arithmetic || !is_integer(node.dtype())) return std::nullopt;
   const ir::Value last = node.operands.back();
-  const Guess first = guesses[node.operands[node.op == Op::select ? 1 : 0]];
+  const Guess first = guesses[node.op == Op::select ? ir::Select(node).if_true() : node.left()];
   const Guess second = guesses[last];
   if (!first || !second) return std::nullopt;
   const std::int64_t left = *first;

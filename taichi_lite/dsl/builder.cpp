@@ -104,6 +104,7 @@ std::vector<Term> Builder::begin_for(const detail::Axes& axes, std::optional<Loo
     }
     options.serial = false;
     options.hints = *hints;
+    if (axes.buffer) options.domain = trace.tracer().add_domain({.buffer = axes.buffer});
   }
   std::vector<frontend::Range> ranges;
   ranges.reserve(axes.list.size());

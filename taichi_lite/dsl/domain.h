@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "taichi_lite/dsl/buffer.h"
@@ -19,6 +20,7 @@ struct Axis {
 struct Axes {
   std::vector<Axis> list;
   bool first_fastest = false;
+  std::optional<int> buffer;  // whose elements they run over
 };
 
 Axis axis_up_to(const Term& end);

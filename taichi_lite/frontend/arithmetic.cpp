@@ -110,7 +110,7 @@ Shape broadcast(std::string_view name, const Tensor& left, const Tensor& right) 
                           left.describe(), " and ", right.describe()));
 }
 
-Value unrolled_power(ir::Builder& builder, Value base, std::uint64_t exponent) {
+Value unrolled_power(ir::GraphBuilder& builder, Value base, std::uint64_t exponent) {
   Value result = nullptr;
   for (; exponent != 0; exponent >>= 1) {
     if ((exponent & 1) != 0) result = result ? builder.binary(Op::mul, result, base) : base;
@@ -120,7 +120,7 @@ Value unrolled_power(ir::Builder& builder, Value base, std::uint64_t exponent) {
 }
 
 // `exponent` is unsigned.
-Value power_by_squaring(ir::Builder& builder, Value base, Value exponent) {
+Value power_by_squaring(ir::GraphBuilder& builder, Value base, Value exponent) {
   if (exponent->is_constant()) return unrolled_power(builder, base, exponent->bits());
   const DType count_type = exponent->dtype();
   const Value one = builder.integer(count_type, 1);
@@ -137,7 +137,7 @@ Value power_by_squaring(ir::Builder& builder, Value base, Value exponent) {
 }
 
 Value integer_power(Tracer& tracer, Value base, Value exponent) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const DType type = base->dtype();
   const DType count_type = unsigned_integer(bit_width(exponent->dtype()));
   if (!is_signed_integer(exponent->dtype())) {
@@ -159,7 +159,7 @@ Value integer_power(Tracer& tracer, Value base, Value exponent) {
 }
 
 Value real_power(Tracer& tracer, Value base, Value exponent) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const DType type = base->dtype();
   if (exponent->is_constant()) {
     const double value = decode_float(type, exponent->bits());
@@ -188,7 +188,7 @@ void check_divisor(Tracer& tracer, Value divisor) {
 
 // Each operand has the type that `admitted` gave it.
 Value apply(Tracer& tracer, Binary op, Op instruction, Value left, Value right) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const DType type = promote(left->dtype(), right->dtype());
   const auto in = [&](DType common) {
     const Value first = tracer.literals().convert(left, common);
@@ -280,7 +280,7 @@ Tensor bit_cast(Tracer& tracer, const Tensor& value, DType type) {
 }
 
 Tensor unary(Tracer& tracer, Unary op, const Tensor& operand) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const Rule& rule = unary_rules[static_cast<std::size_t>(op)];
   DType type = admitted(tracer, rule, operand);
   if (op == Unary::logical_not) type = DType::u1;
@@ -295,7 +295,7 @@ Tensor unary(Tracer& tracer, Unary op, const Tensor& operand) {
 }
 
 Tensor binary(Tracer& tracer, Binary op, const Tensor& left, const Tensor& right) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const Rule& rule = binary_rules[static_cast<std::size_t>(op)];
   DType left_type = admitted(tracer, rule, left);
   DType right_type = admitted(tracer, rule, right);

@@ -66,7 +66,7 @@ struct UnitRange {
   }
 };
 
-UnitRange unit_range(ir::Builder& builder, const Range& range) {
+UnitRange unit_range(ir::GraphBuilder& builder, const Range& range) {
   const Scalar begin{&builder, range.begin[0]};
   const Scalar end{&builder, range.end[0]};
   const Scalar step{&builder, (*range.step)[0]};
@@ -130,12 +130,12 @@ std::optional<int> ControlFlow::open_scope(bool needed) {
 
 void ControlFlow::close_scope(std::optional<int> label) {
   if (!label) return;
-  tracer_.builder().append(Op::scope, {}, {}, {.target = *label}, {tracer_.close_region()});
+  tracer_.builder().scope(*label, tracer_.close_region());
 }
 
 void ControlFlow::leave(std::optional<int> label) {
   expect(label.has_value(), "a loop's options announce its breaks and continues");
-  tracer_.builder().append(Op::leave, {}, {}, {.target = *label});
+  tracer_.builder().leave(*label);
 }
 
 void ControlFlow::begin_if(const Tensor& condition) {
@@ -156,7 +156,7 @@ std::vector<Tensor> ControlFlow::end_if(std::vector<Tensor> values) {
   if (!top<Branch>().if_true) begin_else();
   Branch branch = std::move(top<Branch>());
   frames_.pop_back();
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   ir::Region if_true = std::move(*branch.if_true);
   ir::Region if_false = tracer_.close_region();
   expect(values.size() == branch.values.size(), "both sides of a branch give as many values");
@@ -196,13 +196,13 @@ bool ControlFlow::may_run_in_parallel() const {
 }
 
 std::vector<Tensor> ControlFlow::begin_parallel(Loop& loop, std::span<const Range> ranges) {
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   std::vector<UnitRange> axes;
   for (const Range& range : ranges) {
     const UnitRange& axis = axes.emplace_back(unit_range(builder, range));
     if ((*range.step)[0]->integer() == -1 && axes.size() < 64)
       loop.counts_down |= std::int64_t{1} << (axes.size() - 1);
-    loop.bounds.insert(loop.bounds.end(), {axis.low.value, axis.high.value});
+    loop.bounds.push_back({axis.low.value, axis.high.value});
   }
   tracer_.open_region();
   std::vector<Tensor> indices;
@@ -219,7 +219,7 @@ std::vector<Tensor> ControlFlow::begin_parallel(Loop& loop, std::span<const Rang
 }
 
 Tensor ControlFlow::begin_level(Loop& loop, const Range& range) {
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   const Scalar begin{&builder, range.begin[0]};
   const Scalar end{&builder, range.end[0]};
   const Scalar step{&builder, (*range.step)[0]};
@@ -257,6 +257,7 @@ std::vector<Tensor> ControlFlow::begin_for(std::span<const Range> ranges,
   std::vector<Tensor> indices;
   if (parallel) {
     loop.hints = tracer_.add_hints(options.hints);
+    loop.domain = options.domain;
     indices = begin_parallel(loop, axes);
   } else {
     for (const Range& axis : axes) indices.push_back(begin_level(loop, axis));
@@ -275,7 +276,7 @@ void ControlFlow::begin_while(const LoopOptions& options) {
 }
 
 void ControlFlow::test_while(const Tensor& condition) {
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   builder.exit_if(builder.unary(Op::bit_not, truth(tracer_, condition)), {});
   if (top<Loop>().continue_label) tracer_.open_region();
 }
@@ -295,12 +296,14 @@ void ControlFlow::continue_loop() { leave(innermost<Loop>().continue_label); }
 void ControlFlow::end_loop() {
   Loop loop = std::move(top<Loop>());
   frames_.pop_back();
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   builder.set_location(loop.location);
   close_scope(loop.continue_label);
   if (loop.random) {
-    builder.append(Op::parallel, {}, std::move(loop.bounds),
-                   {.immediate = loop.counts_down, .target = loop.hints}, {tracer_.close_region()});
+    builder.parallel(loop.bounds, tracer_.close_region(),
+                     {.immediate = loop.counts_down,
+                      .subject = ir::Subject::hints(loop.hints),
+                      .domain = loop.domain});
   }
   for (Level& level : std::views::reverse(loop.levels)) {
     builder.loop(std::move(level.initial), tracer_.close_region(std::move(level.next)));
@@ -312,7 +315,7 @@ void ControlFlow::begin_function() { frames_.emplace_back(Function{.label = *ope
 
 void ControlFlow::return_from_function(const std::vector<Tensor>& values) {
   auto& function = innermost<Function>();
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   auto& alternatives = function.alternatives;
   expect(alternatives.empty() || alternatives.front().size() == values.size(),
          "every return of a function gives as many values");
@@ -331,7 +334,7 @@ void ControlFlow::return_from_function(const std::vector<Tensor>& values) {
     }
   }
   const auto set = [&](int variable, int index, Value value) {
-    builder.append(Op::set, {}, {builder.integer(DType::i32, index), value}, {.target = variable});
+    builder.set(variable, builder.integer(DType::i32, index), value);
   };
   for (std::size_t k = 0; k < values.size(); ++k) {
     for (int index = 0; index < values[k].shape.count(); ++index) {
@@ -349,20 +352,16 @@ void ControlFlow::return_from_function(const std::vector<Tensor>& values) {
 std::vector<Tensor> ControlFlow::end_function() {
   const Function function = std::move(top<Function>());
   frames_.pop_back();
-  ir::Builder& builder = tracer_.builder();
+  ir::GraphBuilder& builder = tracer_.builder();
   ir::Region body = tracer_.close_region();
-  const auto declare = [&](int variable) {
-    builder.append(Op::declare, {}, {}, {.target = variable});
-  };
   for (const auto& places : function.alternatives) {
-    for (const Place& place : places) declare(place.target);
+    for (const Place& place : places) builder.declare(place.target);
   }
-  if (function.chosen) declare(*function.chosen);
-  builder.append(Op::scope, {}, {}, {.target = function.label}, {std::move(body)});
+  if (function.chosen) builder.declare(*function.chosen);
+  builder.scope(function.label, std::move(body));
 
   const auto get = [&](int variable, DType type, int index) {
-    return builder.append(Op::get, ir::Type::of(type), {builder.integer(DType::i32, index)},
-                          {.target = variable});
+    return builder.get(variable, type, builder.integer(DType::i32, index));
   };
   std::vector<Tensor> results;
   for (int number = 0; number < std::ssize(function.alternatives); ++number) {

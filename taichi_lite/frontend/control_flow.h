@@ -25,6 +25,7 @@ struct LoopOptions {
   bool breaks = false;
   bool continues = false;
   ir::LoopHints hints;
+  int domain = ir::plain_box;  // from `Tracer::add_domain`, if the ranges are exactly its axes
 };
 
 class ControlFlow {
@@ -74,9 +75,10 @@ class ControlFlow {
     std::vector<Level> levels;
     // Of a parallel loop.
     std::optional<RandomStream> random;
-    ir::Values bounds;
+    std::vector<ir::Bounds> bounds;
     std::int64_t counts_down = 0;  // a bit for each axis
     int hints = 0;
+    int domain = ir::plain_box;
   };
   struct Function {
     int label = 0;

@@ -38,7 +38,7 @@ Square read(Tracer& tracer, const Tensor& matrix, DType type) {
 
 // Without fast math, since reassociation could move the factor past the squares it protects.
 void rescale(std::vector<Scalar>& values, Scalar scale) {
-  ir::Builder& builder = *scale.builder;
+  ir::GraphBuilder& builder = *scale.builder;
   const bool fast = builder.fast_math();
   builder.set_fast_math(false);
   for (Scalar& value : values) value = value * scale;
@@ -50,7 +50,7 @@ Scalar normalise(Square& matrix) {
   Scalar largest = abs(matrix.entries[0]);
   for (const Scalar& entry : matrix.entries) largest = max(largest, abs(entry));
   largest = detached(largest);
-  ir::Builder& builder = *largest.builder;
+  ir::GraphBuilder& builder = *largest.builder;
   const DType type = largest.value->dtype();
   const int fraction_bits = type == DType::f64 ? 52 : 23;
   const int bias = type == DType::f64 ? 1023 : 127;
@@ -90,7 +90,7 @@ Rotation with_tangent(Scalar tangent) {
 // quadratically, so a fixed count serves every matrix and keeps the lanes together.
 void sweep(Square& first, Square& second, const std::function<void(int, int)>& rotate) {
   if (first.size == 2) return rotate(0, 1);
-  ir::Builder& builder = *first.entries[0].builder;
+  ir::GraphBuilder& builder = *first.entries[0].builder;
   const auto pack = [&](Scalar sweeps_left) {
     ir::Values state{sweeps_left.value};
     for (const Square* matrix : {&first, &second}) {

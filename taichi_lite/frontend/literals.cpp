@@ -27,9 +27,10 @@ Value Literals::constant_for(Number number) {
   Value& constant = constants_[{plain, std::bit_cast<Bits>(number.exact)}];
   if (constant == nullptr) {
     // Its own number keeps it apart from the plain constant, until a pass copies the graph.
-    constant = builder_.leaf(
-        Op::constant, plain->type,
-        {.immediate = plain->immediate, .target = static_cast<int>(constants_.size())});
+    constant =
+        builder_.leaf(Op::constant, plain->type,
+                      {.immediate = plain->immediate,
+                       .subject = ir::Subject::literal(static_cast<int>(constants_.size()))});
     numbers_[constant] = number;
   }
   return constant;
@@ -70,16 +71,18 @@ void Literals::pass_through(int variable, int element, Value literal) {
 }
 
 void Literals::note_read(Value get) {
-  const auto found = elements_.find({get->target, get->operands[0]->integer().value_or(-1)});
+  const auto found =
+      elements_.find({get->variable(), ir::VariableAccess(*get).index()->integer().value_or(-1)});
   if (found != elements_.end()) numbers_[get] = found->second;
 }
 
 bool Literals::holds_literal(Value value, int depth) const {
   if (numbers_.contains(value) || lookups_.contains(value)) return true;
   if (depth == depth_limit) return false;
-  if (value->op == Op::neg) return holds_literal(value->operands[0], depth + 1);
-  return value->op == Op::select && (holds_literal(value->operands[1], depth + 1) ||
-                                     holds_literal(value->operands[2], depth + 1));
+  if (value->op == Op::neg) return holds_literal(value->operand(), depth + 1);
+  if (value->op != Op::select) return false;
+  const ir::Select select(*value);
+  return holds_literal(select.if_true(), depth + 1) || holds_literal(select.if_false(), depth + 1);
 }
 
 Value Literals::rounded(Value value) {
@@ -89,15 +92,16 @@ Value Literals::rounded(Value value) {
 }
 
 Value Literals::convert(Value value, DType type) {
-  ir::Builder& b = builder_;
+  ir::GraphBuilder& b = builder_;
   if (type == value->dtype() || !is_float(type) || !holds_literal(value, 0))
     return b.cast(value, type);
   if (const auto lookup = lookups_.find(value); lookup != lookups_.end())
     return lookup->second(type);
   if (!is_literal(value)) {
-    if (value->op == Op::neg) return b.unary(Op::neg, convert(value->operands[0], type));
-    const Value if_true = convert(value->operands[1], type);
-    return b.select(value->operands[0], if_true, convert(value->operands[2], type));
+    if (value->op == Op::neg) return b.unary(Op::neg, convert(value->operand(), type));
+    const ir::Select select(*value);
+    const Value if_true = convert(select.if_true(), type);
+    return b.select(select.condition(), if_true, convert(select.if_false(), type));
   }
   const Number number = numbers_.at(value);
   const Value exact = b.real(type, number.exact);

@@ -6,18 +6,18 @@
 #include <map>
 #include <unordered_map>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 
 namespace taichi_lite::frontend {
 
 class Literals {
  public:
-  explicit Literals(ir::Builder& builder) : builder_(builder) {}
+  explicit Literals(ir::GraphBuilder& builder) : builder_(builder) {}
 
   // A constant of this float type that stands for the number.
   ir::Value add(DType type, double number);
 
-  // As `Builder::cast`, except that a literal goes to another float type from all its digits.
+  // As `GraphBuilder::cast`, except that a literal goes to another float type from all its digits.
   ir::Value convert(ir::Value value, DType type);
 
   // The same value, as one that stands for no literal.
@@ -49,7 +49,7 @@ class Literals {
   ir::Value constant_for(Number number);
   [[nodiscard]] bool holds_literal(ir::Value value, int depth) const;
 
-  ir::Builder& builder_;
+  ir::GraphBuilder& builder_;
   std::map<std::pair<ir::Value, Bits>, ir::Value> constants_;
   std::unordered_map<ir::Value, Number> numbers_;
   std::unordered_map<ir::Value, std::function<ir::Value(DType)>> lookups_;

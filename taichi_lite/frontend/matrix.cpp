@@ -24,14 +24,14 @@ struct Factors {
     return Scalar{builder, left[left_index]} * Scalar{builder, right[right_index]};
   }
 
-  ir::Builder* builder;
+  ir::GraphBuilder* builder;
   Tensor left;
   Tensor right;
 };
 
 // The determinant of the rows and columns whose bits are set, expanded along the first row.
 // Value numbering shares the smaller minors.
-Scalar minor_of(ir::Builder& builder, const Tensor& matrix, unsigned rows, unsigned columns) {
+Scalar minor_of(ir::GraphBuilder& builder, const Tensor& matrix, unsigned rows, unsigned columns) {
   if (rows == 0) return {&builder, builder.integer(matrix.dtype, 1)};
   const int row = std::countr_zero(rows);
   const unsigned other_rows = rows & (rows - 1);

@@ -7,8 +7,8 @@
 namespace taichi_lite::frontend {
 namespace {
 
-// Adds a message to the kernel, and its values to `operands`.
-int compose(Tracer& tracer, std::span<const Phrase> phrases, ir::Values& operands) {
+// Adds a message to the kernel, and its values to `values`.
+int compose(Tracer& tracer, std::span<const Phrase> phrases, ir::Values& values) {
   std::vector<MessagePart> parts;
   const auto write = [&](std::string_view text) {
     if (parts.empty() || parts.back().value) parts.emplace_back();
@@ -26,7 +26,7 @@ int compose(Tracer& tracer, std::span<const Phrase> phrases, ir::Values& operand
       const bool new_row = value.shape.rank == 2 && index % value.shape.columns == 0;
       if (index > 0) write(new_row ? "], [" : ", ");
       parts.push_back({phrase.text, value.dtype});
-      operands.push_back(value[index]);
+      values.push_back(value[index]);
     }
     write(std::string(value.shape.rank, ']'));
   }
@@ -36,9 +36,9 @@ int compose(Tracer& tracer, std::span<const Phrase> phrases, ir::Values& operand
 }  // namespace
 
 void print(Tracer& tracer, std::span<const Phrase> phrases) {
-  ir::Values operands;
-  const int message = compose(tracer, phrases, operands);
-  tracer.builder().append(ir::Op::print, {}, std::move(operands), {.target = message});
+  ir::Values values;
+  const int message = compose(tracer, phrases, values);
+  tracer.builder().print(message, std::move(values));
 }
 
 void check(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases) {
@@ -47,9 +47,9 @@ void check(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases)
 
 void require(Tracer& tracer, ir::Value condition, std::span<const Phrase> phrases) {
   if (condition->integer() == 1) return;
-  ir::Values operands{condition};
-  const int message = compose(tracer, phrases, operands);
-  tracer.builder().append(ir::Op::check, {}, std::move(operands), {.target = message});
+  ir::Values values;
+  const int message = compose(tracer, phrases, values);
+  tracer.builder().check(condition, message, values);
 }
 
 }  // namespace taichi_lite::frontend

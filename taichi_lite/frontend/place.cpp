@@ -8,6 +8,7 @@
 #include "taichi_lite/frontend/arithmetic.h"
 #include "taichi_lite/frontend/message.h"
 #include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/ir/element.h"
 
 namespace taichi_lite::frontend {
 namespace {
@@ -47,7 +48,7 @@ ir::Values flatten(Tracer& tracer, std::span<const Tensor> indices, std::string_
 }
 
 Value clamped(Tracer& tracer, Value index, Value extent) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   // The common type must hold every value of both, or a large index would wrap to a small one.
   DType type = bit_width(index->dtype()) < 32 ? DType::i32 : index->dtype();
   if (type != extent->dtype() && type != DType::u64) type = DType::i64;
@@ -59,7 +60,7 @@ Value clamped(Tracer& tracer, Value index, Value extent) {
 // An i32 position on one axis of a vector or matrix.
 Value position(Tracer& tracer, const Tensor& index, int extent, bool checked) {
   require_integer_index(index, 0);
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   if (!checked) return builder.cast(index[0], DType::i32);
   if (const auto known = index[0]->integer(); known && (*known < 0 || *known >= extent)) {
     throw Error(ErrorKind::index,
@@ -86,7 +87,7 @@ Tensor pick(Tracer& tracer, DType dtype, Shape shape, std::span<const Selector> 
                 concatenate(describe(dtype, shape), " takes ", count_indices(shape.rank), ", not ",
                             selectors.size()));
   }
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   Tensor result{.elements = {builder.integer(DType::i32, 0)}};
   for (int axis = 0; axis < shape.rank; ++axis) {
     const int extent = axis == 0 ? shape.rows : shape.columns;
@@ -141,27 +142,44 @@ bool is_identity(const ir::Values& components) {
   return true;
 }
 
-// Emits one access to element `k` of the place.
-Value access(Tracer& tracer, const Place& place, int k, Op on_variable, Op on_buffer,
-             std::initializer_list<Value> values, ir::AtomicOp atomic = {}) {
-  ir::Builder& builder = tracer.builder();
-  ir::Values operands{place.components[k]};
-  operands.insert(operands.end(), place.indices.begin(), place.indices.end());
-  operands.insert(operands.end(), values);
-  const ir::Type type = on_buffer == Op::store ? ir::Type{} : ir::Type::of(place.dtype);
-  const ir::Attributes attributes{.target = place.target, .atomic = atomic};
-  if (place.is_variable()) {
-    const Value result = builder.append(on_variable, type, std::move(operands), attributes);
-    if (on_variable == Op::get) tracer.literals().note_read(result);
-    return result;
-  }
-
-  if (on_buffer != Op::load) tracer.mark_written(place.target, place.components[k]);
+// Calls `access` on element `k` of a place in a buffer. Its node gets the location of the
+// subscript.
+template <typename Access>
+Value in_buffer(Tracer& tracer, const Place& place, int k, const Access& access) {
+  ir::GraphBuilder& builder = tracer.builder();
   const int location = builder.location();
   builder.set_location(place.location);
-  const Value result = builder.append(on_buffer, type, std::move(operands), attributes);
+  const Value result =
+      access(ir::Element{builder, place.target, place.dtype, place.components[k], place.indices});
   builder.set_location(location);
   return result;
+}
+
+Value load_element(Tracer& tracer, const Place& place, int k) {
+  if (!place.is_variable())
+    return in_buffer(tracer, place, k, [](const ir::Element& element) { return element.load(); });
+  const Value result = tracer.builder().get(place.target, place.dtype, place.components[k]);
+  tracer.literals().note_read(result);
+  return result;
+}
+
+void store_element(Tracer& tracer, const Place& place, int k, Value value) {
+  if (place.is_variable()) return tracer.builder().set(place.target, place.components[k], value);
+  tracer.mark_written(place.target, place.components[k]);
+  in_buffer(tracer, place, k, [&](const ir::Element& element) {
+    element.store(value);
+    return value;
+  });
+}
+
+Value update_element(Tracer& tracer, const Place& place, int k, ir::AtomicOp op,
+                     const ir::Values& data) {
+  if (place.is_variable())
+    return tracer.builder().modify(place.target, place.components[k], op, data);
+  tracer.mark_written(place.target, place.components[k]);
+  return in_buffer(tracer, place, k, [&](const ir::Element& element) {
+    return element.update({.atomic = op}, data);
+  });
 }
 
 // The value as the place holds it.
@@ -204,7 +222,7 @@ ir::AtomicOp instruction_for(Atomic op, DType type) {
   return AtomicOp::exchange;
 }
 
-ir::Values all_components(ir::Builder& builder, Shape shape) {
+ir::Values all_components(ir::GraphBuilder& builder, Shape shape) {
   return generate(shape, [&](int k) { return builder.integer(DType::i32, k); }).elements;
 }
 
@@ -234,15 +252,15 @@ struct AbsoluteAddress {
 }  // namespace
 
 Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   Place place{.dtype = initial.dtype, .shape = initial.shape};
   place.target = tracer.add_variable(std::move(name), initial.dtype, initial.shape.count());
-  place.declaration = builder.append(Op::declare, {}, {}, {.target = place.target});
+  place.declaration = builder.declare(place.target);
   place.components = all_components(builder, initial.shape);
   for (int k = 0; k < initial.shape.count(); ++k) {
     // A variable starts as zeros, which spares a large local array one store for each element.
     if (initial[k]->is_constant() && initial[k]->bits() == 0) continue;
-    access(tracer, place, k, Op::set, Op::store, {initial[k]});
+    store_element(tracer, place, k, initial[k]);
   }
   return place;
 }
@@ -255,7 +273,7 @@ Place declare_parameter(Tracer& tracer, std::string name, const Tensor& argument
 }
 
 Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const ir::Buffer& target = tracer.kernel().buffers.at(buffer);
   Place place{.dtype = target.dtype, .shape = target.element, .target = buffer};
   place.location = builder.location();
@@ -292,7 +310,7 @@ Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> 
 Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
                std::span<const std::int64_t> origin, std::span<const Tensor> indices) {
   const ir::Values flat = flatten(tracer, indices, "field", static_cast<int>(origin.size()));
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const int slot = tracer.kernel().signature.parameters.at(component.parameter).slot;
   AbsoluteAddress sum{{&builder, builder.argument(DType::u64, slot)}, flat, origin};
   component.placement.locate(sum);
@@ -300,14 +318,13 @@ Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
 }
 
 Tensor load(Tracer& tracer, const Place& place) {
-  return generate(place.shape,
-                  [&](int k) { return access(tracer, place, k, Op::get, Op::load, {}); });
+  return generate(place.shape, [&](int k) { return load_element(tracer, place, k); });
 }
 
 void store(Tracer& tracer, const Place& place, const Tensor& value) {
   const Tensor stored = fitted(tracer, place, value);
   for (int k = 0; k < place.shape.count(); ++k) {
-    access(tracer, place, k, Op::set, Op::store, {stored[k]});
+    store_element(tracer, place, k, stored[k]);
   }
 }
 
@@ -321,9 +338,8 @@ Tensor atomic(Tracer& tracer, Atomic op, const Place& place, const Tensor& opera
   const ir::AtomicOp instruction = instruction_for(op, place.dtype);
   Tensor value = fitted(tracer, place, operand);
   if (op == Atomic::sub) value = unary(tracer, Unary::neg, value);
-  return generate(place.shape, [&](int k) {
-    return access(tracer, place, k, Op::modify, Op::atomic, {value[k]}, instruction);
-  });
+  return generate(place.shape,
+                  [&](int k) { return update_element(tracer, place, k, instruction, {value[k]}); });
 }
 
 Tensor compare_exchange(Tracer& tracer, const Place& place, const Tensor& expected,
@@ -331,8 +347,8 @@ Tensor compare_exchange(Tracer& tracer, const Place& place, const Tensor& expect
   const Tensor old_value = fitted(tracer, place, expected);
   const Tensor new_value = fitted(tracer, place, desired);
   return generate(place.shape, [&](int k) {
-    return access(tracer, place, k, Op::modify, Op::atomic, {old_value[k], new_value[k]},
-                  ir::AtomicOp::compare_exchange);
+    return update_element(tracer, place, k, ir::AtomicOp::compare_exchange,
+                          {old_value[k], new_value[k]});
   });
 }
 

@@ -29,7 +29,7 @@ Scalar top_bits(Scalar word, int count, DType type) {
 }  // namespace
 
 RandomStream::RandomStream(Tracer& tracer, int loop, ir::Value iteration) {
-  ir::Builder& builder = tracer.builder();
+  ir::GraphBuilder& builder = tracer.builder();
   const Scalar seed{&builder, builder.leaf(ir::Op::seed, ir::Type::of(DType::u64))};
   const Scalar key = mix(mix(seed) + seed.with_bits(weyl_step * static_cast<Bits>(loop + 1)));
   const Scalar start = mix(key + Scalar{&builder, iteration});

@@ -1,12 +1,12 @@
 // Infix arithmetic on IR values of one type, for the frontend's own formulas.
 #pragma once
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 
 namespace taichi_lite::frontend {
 
 struct Scalar {
-  ir::Builder* builder = nullptr;
+  ir::GraphBuilder* builder = nullptr;
   ir::Value value = nullptr;
 
   // A constant of the same type.

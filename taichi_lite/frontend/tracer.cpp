@@ -93,6 +93,11 @@ int Tracer::add_hints(ir::LoopHints hints) {
   return static_cast<int>(kernel_.hints.size()) - 1;
 }
 
+int Tracer::add_domain(ir::Domain domain) {
+  kernel_.domains.push_back(std::move(domain));
+  return static_cast<int>(kernel_.domains.size()) - 1;
+}
+
 int Tracer::add_message(std::vector<MessagePart> parts) {
   std::vector<Message>& messages = kernel_.signature.messages;
   messages.push_back({std::move(parts), kernel_.locations.at(builder_.location())});

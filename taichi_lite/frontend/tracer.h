@@ -8,7 +8,7 @@
 
 #include "taichi_lite/frontend/literals.h"
 #include "taichi_lite/frontend/tensor.h"
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::frontend {
@@ -41,10 +41,10 @@ class Tracer {
 
   [[nodiscard]] const LanguageOptions& options() const { return options_; }
   [[nodiscard]] const ir::Kernel& kernel() const { return kernel_; }
-  ir::Builder& builder() { return builder_; }
+  ir::GraphBuilder& builder() { return builder_; }
   Literals& literals() { return literals_; }
 
-  // Gives a number for `Builder::set_location`.
+  // Gives a number for `GraphBuilder::set_location`.
   int add_location(SourceLocation location);
   // Reports something doubtful at the current location, once.
   void warn(std::string text);
@@ -56,7 +56,8 @@ class Tracer {
                           ArrayTraits traits = {});
   // Gives the parameter's number, which the components of fields refer to.
   int add_memory_parameter(std::int64_t bytes);
-  // Gives the field's buffer. No two fields of a kernel may share a scalar.
+  // Gives the field's buffer. It shares no scalar with another field, unless it is `stored_with`
+  // that.
   int add_field(ir::Buffer field);
   [[nodiscard]] const ArrayTraits& traits(int buffer) const { return traits_.at(buffer); }
   ir::Value array_extent(int buffer, int axis);
@@ -65,6 +66,10 @@ class Tracer {
 
   int add_variable(std::string name, DType dtype, int size);
   int add_hints(ir::LoopHints hints);
+  // Gives a number for `LoopOptions::domain`. An array's domain needs only its buffer.
+  int add_domain(ir::Domain domain);
+  // A field has no buffer before its first access, which may come after the loops over it.
+  void set_domain_buffer(int domain, int buffer) { kernel_.domains.at(domain).buffer = buffer; }
   int add_message(std::vector<MessagePart> parts);
   void mark_random() { kernel_.signature.uses_random = true; }
 
@@ -80,7 +85,7 @@ class Tracer {
 
   LanguageOptions options_;
   ir::Kernel kernel_;
-  ir::Builder builder_;
+  ir::GraphBuilder builder_;
   Literals literals_{builder_};
   std::vector<ArrayTraits> traits_;  // for each buffer
   std::vector<Warning> warnings_;

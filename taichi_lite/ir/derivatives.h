@@ -18,6 +18,6 @@ Rule abs, extremum, div, remainder, sqrt, exp, log, log2, sin, cos, tan, asin, a
     pow;
 
 // The term, or zero where the factor is.
-const Node* unless_zero(Builder& builder, const Node* factor, const Node* term);
+const Node* unless_zero(GraphBuilder& builder, const Node* factor, const Node* term);
 
 }  // namespace taichi_lite::ir::derivative

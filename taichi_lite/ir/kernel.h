@@ -15,7 +15,8 @@ namespace taichi_lite::ir {
 
 // A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for one
 // launch. Each lane has a local buffer to itself, and each GPU block a shared one. Two buffers of
-// one kernel overlap only if one is an array, in the aliased variant.
+// one kernel overlap only if they have the same storage or, in the aliased variant, if one is an
+// array.
 struct Buffer {
   enum class Kind : std::uint8_t { field, array, scratch, local, shared };
 
@@ -33,6 +34,21 @@ struct Buffer {
   std::vector<std::int64_t> extents;  // all but arrays
   std::vector<std::int64_t> origin;   // field: the first index on each axis
   std::vector<Component> components;  // all but arrays: one for each scalar of the element
+  // An earlier field, with a storage of its own, that this field may have scalars in common with.
+  std::optional<int> stored_with;
+};
+
+// The cells that a struct-for runs over. Axis k of the loop is axis k of the domain, from its first
+// index to its last. A pass that gives the loop other axes or bounds makes it a `plain_box`.
+//
+// A domain is not memory: to loop over a field takes no argument, and is no access to it.
+struct Domain {
+  std::string name;
+  // The field or array. There is none for a field that the kernel does not access, for a struct
+  // field, or for a node of a layout tree.
+  std::optional<int> buffer;
+  std::vector<std::int64_t> extents;  // all but arrays
+  std::vector<std::int64_t> origin;   // likewise
 };
 
 struct Variable {
@@ -111,13 +127,18 @@ struct Kernel {
   Signature signature;
   std::vector<Buffer> buffers;
   std::vector<Variable> variables;
-  std::vector<LoopHints> hints;                             // indexed by a parallel node's target
+  std::vector<LoopHints> hints;  // one for each parallel loop
+  std::vector<Domain> domains;
   std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
   std::vector<Task> tasks;
   Iterations iterations = Iterations::unordered;
 
   [[nodiscard]] const Buffer& buffer(int number) const {
     return buffers[static_cast<std::size_t>(number)];
+  }
+  // Equal for buffers that may have scalars in common whatever the arguments are.
+  [[nodiscard]] int storage_of(int number) const {
+    return buffer(number).stored_with.value_or(number);
   }
   [[nodiscard]] const Parameter& parameter(int number) const {
     return signature.parameters[static_cast<std::size_t>(number)];

@@ -42,11 +42,33 @@ enum class Sharing : std::uint8_t {
   copied,     // it goes to the thread's own copy if the launch made one, and is shared otherwise
 };
 
+// What a node refers to besides values: the buffer of a load, the message of a print, and so on.
+// The op's traits say which kind it has.
+struct Subject {
+  SubjectKind kind = SubjectKind::none;
+  int number = 0;
+
+  static constexpr Subject buffer(int number) { return {SubjectKind::buffer, number}; }
+  static constexpr Subject variable(int number) { return {SubjectKind::variable, number}; }
+  static constexpr Subject message(int number) { return {SubjectKind::message, number}; }
+  static constexpr Subject label(int number) { return {SubjectKind::label, number}; }
+  static constexpr Subject hints(int number) { return {SubjectKind::hints, number}; }
+  static constexpr Subject copied_target(int number) {
+    return {SubjectKind::copied_target, number};
+  }
+  static constexpr Subject literal(int number) { return {SubjectKind::literal, number}; }
+  bool operator==(const Subject&) const = default;
+};
+
+// The domain of a parallel loop that only has bounds, as one over a range does.
+inline constexpr int plain_box = -1;
+
 // The parts of a node that are neither values nor regions. Op says which ones it uses.
 struct Attributes {
   std::int64_t immediate = 0;
-  int target = 0;
+  Subject subject;
   int lane_stride = 0;
+  int domain = plain_box;  // of a parallel loop: its number in Kernel::domains
   AtomicOp atomic = AtomicOp::add;
   Sharing sharing = Sharing::shared;
   bool relaxed = false;    // a read of what others update atomically; an atomic that is no lock
@@ -55,6 +77,9 @@ struct Attributes {
   bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
   bool operator==(const Attributes&) const = default;
 };
+
+// Throws the InternalError for code that takes the node for something that it is not.
+[[noreturn]] void throw_mistaken_for(const Node& node, const char* expected);
 
 struct Node : Attributes {
   Op op = Op::constant;
@@ -68,12 +93,42 @@ struct Node : Attributes {
 
   [[nodiscard]] DType dtype() const { return type.dtype; }
   [[nodiscard]] Category category() const { return info(op).category; }
+  [[nodiscard]] const Traits& traits() const { return info(op).traits; }
+  [[nodiscard]] bool is_movable() const { return info(op).is_movable(); }
   [[nodiscard]] bool is_constant() const { return op == Op::constant; }
   [[nodiscard]] Bits bits() const { return static_cast<Bits>(immediate); }
   // The value of an integer constant.
   [[nodiscard]] std::optional<std::int64_t> integer() const {
     if (!is_constant() || is_float(dtype())) return std::nullopt;
     return decode_integer(dtype(), bits());
+  }
+
+  // The operands of arithmetic: the only one, or the first two. operands.h names those of other
+  // ops.
+  [[nodiscard]] Value operand() const { return operands[0]; }
+  [[nodiscard]] Value left() const { return operands[0]; }
+  [[nodiscard]] Value right() const { return operands[1]; }
+  // The type that arithmetic works on, which a comparison or a cast does not give.
+  [[nodiscard]] DType operand_type() const { return operands.back()->dtype(); }
+
+  // Its subject. Each of these throws unless the op has one of that kind.
+  [[nodiscard]] int buffer() const { return number_of(SubjectKind::buffer, "an op on a buffer"); }
+  [[nodiscard]] int variable() const {
+    return number_of(SubjectKind::variable, "an op on a variable");
+  }
+  [[nodiscard]] int message() const {
+    return number_of(SubjectKind::message, "an op with a message");
+  }
+  [[nodiscard]] int label() const { return number_of(SubjectKind::label, "an op with a label"); }
+  [[nodiscard]] int hints() const { return number_of(SubjectKind::hints, "an op with hints"); }
+  [[nodiscard]] int copied_target() const {
+    return number_of(SubjectKind::copied_target, "an op on a copied target");
+  }
+
+ private:
+  [[nodiscard]] int number_of(SubjectKind kind, const char* expected) const {
+    if (subject.kind != kind) throw_mistaken_for(*this, expected);
+    return subject.number;
   }
 };
 

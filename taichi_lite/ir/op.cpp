@@ -88,22 +88,28 @@ Folded fold_leading_zeros(DType type, Operands x) {
   return std::countl_zero(x[0]) - (64 - bit_width(type));
 }
 
-constexpr OpInfo other(Op op, std::string_view name, Category category, int arity, int cost = 1) {
-  return {.op = op, .name = name, .category = category, .arity = arity, .cost = cost};
+constexpr OpInfo with(Traits traits, OpInfo row) {
+  row.traits = traits;
+  return row;
 }
 
-constexpr OpInfo input(Op op, std::string_view name) {
-  return other(op, name, Category::leaf, 0, 0);
+constexpr OpInfo other(Op op, std::string_view name, Category category, int arity, int cost = 1,
+                       Traits traits = {}) {
+  return with(traits, {.op = op, .name = name, .category = category, .arity = arity, .cost = cost});
 }
 
-constexpr OpInfo same(Op op, std::string_view name, int arity, Domain domain, int cost, Folder fold,
-                      Derivative rule = nullptr) {
-  return {op, name, Category::arithmetic, arity, TypeRule::same, domain, cost, fold, false, rule};
+constexpr OpInfo input(Op op, std::string_view name, SubjectKind subject = SubjectKind::none) {
+  return other(op, name, Category::leaf, 0, 0, {.subject = subject});
 }
 
-constexpr OpInfo commuting(Op op, std::string_view name, Domain domain, int cost, Folder fold,
+constexpr OpInfo same(Op op, std::string_view name, int arity, OperandTypes types, int cost,
+                      Folder fold, Derivative rule = nullptr) {
+  return {op, name, Category::arithmetic, arity, TypeRule::same, types, cost, fold, false, rule};
+}
+
+constexpr OpInfo commuting(Op op, std::string_view name, OperandTypes types, int cost, Folder fold,
                            Derivative rule = nullptr) {
-  return {op, name, Category::arithmetic, 2, TypeRule::same, domain, cost, fold, true, rule};
+  return {op, name, Category::arithmetic, 2, TypeRule::same, types, cost, fold, true, rule};
 }
 
 constexpr OpInfo converting(Op op, std::string_view name, int arity, Derivative rule) {
@@ -112,28 +118,55 @@ constexpr OpInfo converting(Op op, std::string_view name, int arity, Derivative 
 }
 
 constexpr OpInfo comparison(Op op, std::string_view name, Folder fold, bool commutative) {
-  return {op, name, Category::arithmetic, 2, TypeRule::comparison, Domain::any,
+  return {op, name, Category::arithmetic, 2, TypeRule::comparison, OperandTypes::any,
           1,  fold, commutative};
 }
 
+constexpr Traits reading(Addressing addressing) {
+  const bool of_variable = addressing == Addressing::variable;
+  return {.subject = of_variable ? SubjectKind::variable : SubjectKind::buffer,
+          .addressing = addressing,
+          .reads = true};
+}
+
+constexpr Traits writing(Addressing addressing) {
+  return {.subject = reading(addressing).subject, .addressing = addressing, .writes = true};
+}
+
+constexpr Traits updating(Addressing addressing) {
+  Traits traits = reading(addressing);
+  traits.writes = true;
+  return traits;
+}
+
+constexpr Traits side_effect(SubjectKind subject = SubjectKind::none) {
+  return {.subject = subject, .side_effect = true};
+}
+
+constexpr Traits convergent = {.convergent = true};
+constexpr Traits division = {.divides = true};
+constexpr Traits expanded_division = {.divides = true, .math_function = true};
+constexpr Traits math_function = {.math_function = true};
+constexpr Traits hint = {.hint = true};
+
 using enum Category;
-using enum Domain;
+using enum OperandTypes;
 
 // clang-format off
 constexpr std::array table = {
-    input(Op::constant, "constant"),
+    input(Op::constant, "constant", SubjectKind::literal),
     input(Op::argument, "argument"),
     input(Op::seed, "seed"),
     input(Op::scratch_base, "scratch_base"),
-    input(Op::local_base, "local_base"),
-    input(Op::private_base, "private_base"),
-    input(Op::is_private, "is_private"),
+    input(Op::local_base, "local_base", SubjectKind::buffer),
+    input(Op::private_base, "private_base", SubjectKind::copied_target),
+    input(Op::is_private, "is_private", SubjectKind::copied_target),
     input(Op::range_begin, "range_begin"),
     input(Op::range_end, "range_end"),
     input(Op::lane_index, "lane_index"),
     input(Op::block_index, "block_index"),
     input(Op::block_count, "block_count"),
-    input(Op::shared_base, "shared_base"),
+    input(Op::shared_base, "shared_base", SubjectKind::buffer),
     input(Op::stopped, "stopped"),
 
     other(Op::region_argument, "region_argument", projection, 0, 0),
@@ -153,10 +186,10 @@ constexpr std::array table = {
     commuting(Op::add, "add", any, 1, fold_wrapping<std::plus<>>, derivative::one),
     same(Op::sub, "sub", 2, any, 1, fold_wrapping<std::minus<>>, derivative::sub),
     commuting(Op::mul, "mul", any, 1, fold_wrapping<std::multiplies<>>, derivative::mul),
-    same(Op::div, "div", 2, any, 10, fold_div, derivative::div),
-    same(Op::rem, "rem", 2, any, 12, fold_integer_division<false, true>, derivative::remainder),
-    same(Op::floor_div, "floor_div", 2, any, 14, fold_integer_division<true, false>, derivative::zero),
-    same(Op::floor_mod, "floor_mod", 2, any, 14, fold_integer_division<true, true>, derivative::remainder),
+    with(division, same(Op::div, "div", 2, any, 10, fold_div, derivative::div)),
+    with(expanded_division, same(Op::rem, "rem", 2, any, 12, fold_integer_division<false, true>, derivative::remainder)),
+    with(expanded_division, same(Op::floor_div, "floor_div", 2, any, 14, fold_integer_division<true, false>, derivative::zero)),
+    with(expanded_division, same(Op::floor_mod, "floor_mod", 2, any, 14, fold_integer_division<true, true>, derivative::remainder)),
     commuting(Op::min, "min", any, 2, fold_reduction<Reduction::min>, derivative::extremum),
     commuting(Op::max, "max", any, 2, fold_reduction<Reduction::max>, derivative::extremum),
     commuting(Op::ordered_min, "ordered_min", floats, 6, fold_reduction<Reduction::min>, derivative::extremum),
@@ -176,59 +209,59 @@ constexpr std::array table = {
     other(Op::bit_cast, "bit_cast", arithmetic, 1, 0),
     other(Op::index_cast, "index_cast", arithmetic, 1),
 
-    same(Op::exp, "exp", 1, floats, 20, nullptr, derivative::exp),
-    same(Op::log, "log", 1, floats, 25, nullptr, derivative::log),
-    same(Op::log2, "log2", 1, floats, 25, nullptr, derivative::log2),
-    same(Op::sin, "sin", 1, floats, 25, nullptr, derivative::sin),
-    same(Op::cos, "cos", 1, floats, 25, nullptr, derivative::cos),
-    same(Op::tan, "tan", 1, floats, 35, nullptr, derivative::tan),
-    same(Op::asin, "asin", 1, floats, 30, nullptr, derivative::asin),
-    same(Op::acos, "acos", 1, floats, 30, nullptr, derivative::acos),
-    same(Op::tanh, "tanh", 1, floats, 35, nullptr, derivative::tanh),
-    same(Op::atan2, "atan2", 2, floats, 40, nullptr, derivative::atan2),
-    same(Op::pow, "pow", 2, floats, 70, nullptr, derivative::pow),
+    with(math_function, same(Op::exp, "exp", 1, floats, 20, nullptr, derivative::exp)),
+    with(math_function, same(Op::log, "log", 1, floats, 25, nullptr, derivative::log)),
+    with(math_function, same(Op::log2, "log2", 1, floats, 25, nullptr, derivative::log2)),
+    with(math_function, same(Op::sin, "sin", 1, floats, 25, nullptr, derivative::sin)),
+    with(math_function, same(Op::cos, "cos", 1, floats, 25, nullptr, derivative::cos)),
+    with(math_function, same(Op::tan, "tan", 1, floats, 35, nullptr, derivative::tan)),
+    with(math_function, same(Op::asin, "asin", 1, floats, 30, nullptr, derivative::asin)),
+    with(math_function, same(Op::acos, "acos", 1, floats, 30, nullptr, derivative::acos)),
+    with(math_function, same(Op::tanh, "tanh", 1, floats, 35, nullptr, derivative::tanh)),
+    with(math_function, same(Op::atan2, "atan2", 2, floats, 40, nullptr, derivative::atan2)),
+    with(math_function, same(Op::pow, "pow", 2, floats, 70, nullptr, derivative::pow)),
 
-    same(Op::with_derivative, "with_derivative", 2, floats, 0, nullptr, derivative::of_stand_in),
-    converting(Op::spectral_value, "spectral_value", 3, derivative::of_value),
-    converting(Op::spectral_vector, "spectral_vector", 2, derivative::of_value),
-    same(Op::least_gap, "least_gap", 2, floats, 0, nullptr, derivative::zero),
-    same(Op::random_bits, "random_bits", 1, integers, 0, nullptr),
-    other(Op::stop_gradient, "stop_gradient", effect, 0, 0),
+    with(hint, same(Op::with_derivative, "with_derivative", 2, floats, 0, nullptr, derivative::of_stand_in)),
+    with(hint, converting(Op::spectral_value, "spectral_value", 3, derivative::of_value)),
+    with(hint, converting(Op::spectral_vector, "spectral_vector", 2, derivative::of_value)),
+    with(hint, same(Op::least_gap, "least_gap", 2, floats, 0, nullptr, derivative::zero)),
+    with(hint, same(Op::random_bits, "random_bits", 1, integers, 0, nullptr)),
+    other(Op::stop_gradient, "stop_gradient", statement, 0, 0, {.subject = SubjectKind::buffer, .side_effect = true, .hint = true}),
 
-    other(Op::declare, "declare", effect, 0),
-    other(Op::get, "get", reading, 1),
-    other(Op::set, "set", effect, 2),
-    other(Op::modify, "modify", effect, variadic, 3),
+    other(Op::declare, "declare", statement, 0, 1, side_effect(SubjectKind::variable)),
+    other(Op::get, "get", statement, 1, 1, reading(Addressing::variable)),
+    other(Op::set, "set", statement, 2, 1, writing(Addressing::variable)),
+    other(Op::modify, "modify", statement, variadic, 3, updating(Addressing::variable)),
 
-    other(Op::load, "load", reading, variadic, 2),
-    other(Op::store, "store", effect, variadic, 2),
-    other(Op::atomic, "atomic", effect, variadic, 4),
+    other(Op::load, "load", statement, variadic, 2, reading(Addressing::logical)),
+    other(Op::store, "store", statement, variadic, 2, writing(Addressing::logical)),
+    other(Op::atomic, "atomic", statement, variadic, 4, updating(Addressing::logical)),
 
-    other(Op::read, "read", reading, 3),
-    other(Op::write, "write", effect, variadic, 2),
-    other(Op::update, "update", effect, variadic, 4),
+    other(Op::read, "read", statement, 3, 1, reading(Addressing::physical)),
+    other(Op::write, "write", statement, variadic, 2, writing(Addressing::physical)),
+    other(Op::update, "update", statement, variadic, 4, updating(Addressing::physical)),
+    other(Op::fence, "fence", statement, 0, 0, side_effect()),
 
-    other(Op::fence, "fence", effect, 0, 0),
-    other(Op::print, "print", effect, variadic, 500),
-    other(Op::check, "check", effect, variadic),
+    other(Op::print, "print", statement, variadic, 500, side_effect(SubjectKind::message)),
+    other(Op::check, "check", statement, variadic, 1, side_effect(SubjectKind::message)),
 
     other(Op::branch, "branch", control, 1, 2),
     other(Op::loop, "loop", control, variadic),
     other(Op::exit_if, "exit_if", control, variadic, 2),
-    other(Op::parallel, "parallel", control, variadic),
-    other(Op::scope, "scope", control, 0, 0),
-    other(Op::leave, "leave", effect, 0),
+    other(Op::parallel, "parallel", control, variadic, 1, {.subject = SubjectKind::hints}),
+    other(Op::scope, "scope", control, 0, 0, {.subject = SubjectKind::label}),
+    other(Op::leave, "leave", statement, 0, 1, side_effect(SubjectKind::label)),
 
-    other(Op::active_threads, "active_threads", reading, 0),
-    other(Op::matching_threads, "matching_threads", reading, 2),
-    other(Op::ballot, "ballot", reading, 2),
-    other(Op::shuffle, "shuffle", reading, 3),
-    other(Op::barrier, "barrier", effect, 0),
+    other(Op::active_threads, "active_threads", statement, 0, 1, convergent),
+    other(Op::matching_threads, "matching_threads", statement, 2, 1, convergent),
+    other(Op::ballot, "ballot", statement, 2, 1, convergent),
+    other(Op::shuffle, "shuffle", statement, 3, 1, convergent),
+    other(Op::barrier, "barrier", statement, 0, 1, {.side_effect = true, .convergent = true}),
 
     other(Op::any_lane, "any_lane", cross_lane, 1),
     other(Op::first_lane, "first_lane", cross_lane, 2, 4),
     other(Op::swap_lanes, "swap_lanes", cross_lane, 1),
-    other(Op::reduce_lanes, "reduce_lanes", reading, 1, 8),
+    other(Op::reduce_lanes, "reduce_lanes", statement, 1, 8, convergent),
     other(Op::per_lane, "per_lane", control, variadic),
 };
 // clang-format on
@@ -241,12 +274,20 @@ constexpr bool is_in_order() {
 }
 static_assert(is_in_order(), "the table lists every op, in the order of the enumeration");
 
+// Passes take leaves and arithmetic for pure without asking.
+static_assert(std::ranges::all_of(table,
+                                  [](const OpInfo& row) {
+                                    return row.category == projection || row.category == control ||
+                                           row.is_pure() == (row.category != statement);
+                                  }),
+              "the statements are the ops that observe or change something");
+
 }  // namespace
 
-const OpInfo& info(Op op) { return table[static_cast<std::size_t>(op)]; }
+constinit const std::span<const OpInfo> op_table = table;
 
 std::optional<Reduction> reduction_of(AtomicOp op) {
-  if (op >= AtomicOp::exchange) return std::nullopt;
+  if (is_exchange(op)) return std::nullopt;
   return static_cast<Reduction>(op);
 }
 

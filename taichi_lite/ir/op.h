@@ -11,22 +11,23 @@
 
 namespace taichi_lite::ir {
 
-// Operands are listed in parentheses. `target` and `immediate` are fields of the node.
+// Operands are listed in parentheses, and operands.h gives them names. A node's `immediate`, and
+// its `buffer`, `variable` and other subjects, are among its Attributes.
 enum class Op : std::uint8_t {
   // Leaves. They stand in no region and can be used anywhere.
   constant,      // `immediate` holds the Bits
   argument,      // the low bits of argument slot `immediate`, as a scalar or a pointer
   seed,          // u64 that differs from launch to launch
   scratch_base,  // pointer to the launch's scratch slots
-  local_base,    // pointer to local buffer `target`
-  private_base,  // pointer that stands in for the task's reduction target `target`
+  local_base,    // pointer to local `buffer`
+  private_base,  // pointer that stands in for the task's `copied_target`
   is_private,    // whether that pointer exists
   range_begin,   // i64 bounds of the iterations that this call of the task runs
   range_end,
   lane_index,   // i32 among the lanes that run a task together: a vector's, or a GPU block's
   block_index,  // i32
   block_count,
-  shared_base,  // pointer to shared buffer `target`
+  shared_base,  // pointer to shared `buffer`
   stopped,      // whether a check of this launch has failed
 
   // Values that another node defines.
@@ -87,24 +88,24 @@ enum class Op : std::uint8_t {
 
   // What differentiation needs to know. `drop_hints` removes these from code that is to run.
   with_derivative,  // (value, stand-in): the value, with the derivative of the stand-in
-  spectral_value,   // (value, f64): a singular value or eigenvalue; see `separate_spectra`
+  spectral_value,   // (value, f64, u1): a singular value or eigenvalue; see `separate_spectra`
   spectral_vector,  // (value, f64): likewise an entry of a singular vector or eigenvector
   least_gap,        // (fine, coarse): the first, unless `separate_spectra` needs the second
   random_bits,      // (value): the value, which another launch would not repeat
-  stop_gradient,    // loads of buffer `target` in the enclosing branch or loop have no derivative
+  stop_gradient,    // loads of `buffer` in the enclosing branch or loop have no derivative
 
-  // Variables, numbered by `target`. Each holds one or more scalars; indices are i32.
+  // Access to `variable`, which holds one or more scalars; indices are i32.
   declare,  // starts its life, with every element zero; it ends with the region
   get,      // (index)
   set,      // (index, value)
   modify,   // (index, value) or (index, expected, value): an atomic that gives the old value
 
-  // Logical access to buffer `target`. Indices have any integer type; the component is i32.
+  // Logical access to `buffer`. Indices have any integer type; the component is i32.
   load,    // (component, indices...)
   store,   // (component, indices..., value)
   atomic,  // (component, indices..., value) or (..., expected, value): gives the old value
 
-  // Physical access to a run of neighbouring scalars of buffer `target`. Lane k starts at element
+  // Physical access to a run of neighbouring scalars of `buffer`. Lane k starts at element
   // `offset + immediate + k * lane_stride` from the pointer.
   read,    // (pointer, offset, mask): one result for each scalar
   write,   // (pointer, offset, mask, values...)
@@ -113,17 +114,18 @@ enum class Op : std::uint8_t {
 
   fence,  // other threads see the accesses before it happen before those after it
 
-  print,  // (values...) of message `target`
-  check,  // (u1, values...): stops the kernel with message `target` unless it holds
+  print,  // (values...) of `message`
+  check,  // (u1, values...): stops the kernel with `message` unless it holds
 
   // Control flow.
   branch,    // (u1): runs the first or the second region, whose yields become the results
   loop,      // (initial values...): repeats its region, whose yields are the next arguments
   exit_if,   // (u1, values...): directly in a loop's region; ends it with these results
   parallel,  // (begin, end for each axis): its region runs once for each index, in any order.
-             // `immediate` has a bit for each axis that the program counts down
-  scope,     // runs its region; `target` is a label. A failed check leaves a scope, or the task
-  leave,     // jumps past the end of the enclosing scope labelled `target`
+             // `immediate` has a bit for each axis that the program counts down. It has `hints`,
+             // and a `domain` if the indices are those of a field or an array
+  scope,     // runs its region, which has a `label`. A failed check leaves a scope, or the task
+  leave,     // jumps past the end of the enclosing scope with this `label`
 
   // Between the threads of a GPU. `members` is a u32 with a bit for each thread of the warp that
   // takes part, and all of those must.
@@ -146,13 +148,47 @@ enum class Category : std::uint8_t {
   projection,
   arithmetic,  // pure, and the same in every lane
   cross_lane,  // pure, but depends on the other lanes
-  reading,     // observes memory or a variable
-  effect,
-  control,
+  statement,   // its traits say what it observes and changes
+  control,     // has regions, or ends a loop
+};
+
+// How an op names the memory that it touches.
+enum class Addressing : std::uint8_t {
+  none,
+  variable,  // a variable and an index
+  logical,   // a buffer, a component and indices
+  physical,  // a buffer, a pointer and an offset
+};
+
+// What a node's subject is the number of.
+enum class SubjectKind : std::uint8_t {
+  none,
+  buffer,         // in Kernel::buffers
+  variable,       // in Kernel::variables
+  message,        // in Signature::messages
+  label,          // of a scope
+  hints,          // in Kernel::hints
+  copied_target,  // in Task::copied
+  literal,        // tells apart constants with equal bits; see frontend/literals.h
+};
+
+// What the builder and the passes may assume of an op, and may do with it.
+struct Traits {
+  SubjectKind subject = SubjectKind::none;
+  Addressing addressing = Addressing::none;
+  bool reads = false;        // the memory that it addresses
+  bool writes = false;       // likewise
+  bool side_effect = false;  // any other, as on the output or on which code runs next
+  // Several threads run it together, and each counts on the others being there. So it is never
+  // dropped, merged with an equal node, or moved to where other threads would run it.
+  bool convergent = false;
+  bool divides = false;        // it gives a quotient or a remainder
+  bool math_function = false;  // on floats, `expand_math` writes it out
+  bool hint = false;           // only differentiation needs it
 };
 
 // The operand types that an arithmetic op accepts.
-enum class Domain : std::uint8_t { any, integers, floats };
+enum class OperandTypes : std::uint8_t { any, integers, floats };
 
 enum class TypeRule : std::uint8_t {
   same,        // the result has the operands' type
@@ -163,7 +199,7 @@ enum class TypeRule : std::uint8_t {
 // Computes an op on constants of the operands' type. Nothing means that it is left for run time.
 using Folder = std::optional<Bits> (*)(DType type, std::span<const Bits> operands);
 
-class Builder;
+class GraphBuilder;
 struct Node;
 
 // One partial derivative of an arithmetic op on floats, at certain values.
@@ -171,11 +207,15 @@ struct Partial {
   std::span<const Node* const> operands;
   const Node* result;
   int operand;  // with respect to which
+
+  [[nodiscard]] const Node* first() const { return operands[0]; }
+  [[nodiscard]] const Node* second() const { return operands[1]; }
 };
 
 // Builds `factor` times the partial derivative, which serves forward and reverse mode alike. Null
 // stands for zero.
-using Derivative = const Node* (*)(Builder & builder, const Partial& partial, const Node* factor);
+using Derivative = const Node* (*)(GraphBuilder & builder, const Partial& partial,
+                                   const Node* factor);
 
 inline constexpr int variadic = -1;
 
@@ -185,14 +225,32 @@ struct OpInfo {
   Category category;
   int arity;
   TypeRule rule = TypeRule::special;
-  Domain domain = Domain::any;
+  OperandTypes accepts = OperandTypes::any;
   int cost = 1;  // roughly, in simple instructions
   Folder fold = nullptr;
   bool commutative = false;
   Derivative derivative = nullptr;  // every op from floats to a float has one
+  Traits traits = {};
+
+  // Whether it has to run even if nothing uses its value.
+  [[nodiscard]] constexpr bool must_run() const {
+    return traits.writes || traits.side_effect || traits.convergent;
+  }
+  // Whether its value depends on its operands alone, so that equal nodes may be one.
+  [[nodiscard]] constexpr bool is_pure() const {
+    return !must_run() && !traits.reads && category != Category::projection &&
+           category != Category::control;
+  }
+  // Whether it may be computed anywhere that its operands are known, and any number of times.
+  [[nodiscard]] constexpr bool is_movable() const {
+    return category == Category::arithmetic && is_pure();
+  }
 };
 
-const OpInfo& info(Op op);
+// One row for each op, in the order of the enumeration.
+extern const std::span<const OpInfo> op_table;
+
+inline const OpInfo& info(Op op) { return op_table[static_cast<std::size_t>(op)]; }
 
 // What an atomic does. The first seven are the reductions, in the same order.
 enum class AtomicOp : std::uint8_t {
@@ -209,6 +267,15 @@ enum class AtomicOp : std::uint8_t {
 
 std::string_view name(AtomicOp op);
 std::optional<Reduction> reduction_of(AtomicOp op);
+
+constexpr bool is_bitwise(AtomicOp op) {
+  return op == AtomicOp::bit_and || op == AtomicOp::bit_or || op == AtomicOp::bit_xor;
+}
+
+// Whether it replaces the value in memory without computing on it.
+constexpr bool is_exchange(AtomicOp op) {
+  return op == AtomicOp::exchange || op == AtomicOp::compare_exchange;
+}
 // The arithmetic op that combines two values under this reduction.
 Op combining_op(Reduction reduction);
 

@@ -1,7 +1,11 @@
 #include "taichi_lite/ir/printer.h"
 
+#include <array>
 #include <iomanip>
 #include <sstream>
+#include <string_view>
+
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::ir {
 namespace {
@@ -73,7 +77,7 @@ class Printer {
       print_argument(*value);
     } else if (value->category() == Category::leaf) {
       out_ << info(value->op).name;
-      if (value->op >= Op::local_base && value->op <= Op::is_private) out_ << value->target;
+      if (value->subject.kind != SubjectKind::none) out_ << value->subject.number;
     } else {
       out_ << '%' << numbers_[value];
     }
@@ -95,34 +99,48 @@ class Printer {
     }
   }
 
+  void print_iteration_space(const Node& loop) {
+    for (std::size_t axis = 0; axis < Parallel(loop).axes(); ++axis) {
+      if (Parallel(loop).counts_down(axis)) out_ << ".down" << axis;
+    }
+    if (loop.domain == plain_box) return;
+    const Domain& domain = kernel_.domains[static_cast<std::size_t>(loop.domain)];
+    out_ << " over " << (domain.buffer ? "@" + kernel_.buffer(*domain.buffer).name : domain.name);
+  }
+
   void print_attributes(const Node& node) {
-    const auto target = static_cast<std::size_t>(node.target);
+    const auto number = static_cast<std::size_t>(node.subject.number);
+    const SubjectKind subject = node.subject.kind;
     const Op op = node.op;
-    if (op == Op::modify || op == Op::atomic || op == Op::update || op == Op::reduce_lanes) {
+    if ((node.traits().reads && node.traits().writes) || op == Op::reduce_lanes) {
       out_ << '.' << name(node.atomic);
     }
+    if (node.fast) out_ << ".fast";
+    if (node.relaxed) out_ << ".relaxed";
     if (node.streaming) out_ << ".streaming";
     if (node.rolled) out_ << ".rolled";
     if (node.sharing != Sharing::shared) {
       out_ << (node.sharing == Sharing::copied ? ".copied" : ".exclusive");
     }
-    if (op >= Op::declare && op <= Op::modify) {
-      const Variable& variable = kernel_.variables[target];
-      out_ << ' ' << variable.name << '#' << target;
+    if (subject == SubjectKind::variable) {
+      const Variable& variable = kernel_.variables[number];
+      out_ << ' ' << variable.name << '#' << number;
       if (op == Op::declare) out_ << ": " << variable.size << " x " << name(variable.dtype);
-    } else if ((op >= Op::load && op <= Op::update) || op == Op::stop_gradient) {
-      out_ << " @" << kernel_.buffers[target].name;
+    } else if (subject == SubjectKind::buffer) {
+      out_ << " @" << kernel_.buffers[number].name;
       if (node.immediate != 0) out_ << std::showpos << node.immediate << std::noshowpos;
       if (node.lane_stride != 0) out_ << " stride " << node.lane_stride;
-    } else if (op == Op::print || op == Op::check) {
+    } else if (subject == SubjectKind::message) {
       std::string text;
-      for (const MessagePart& part : kernel_.signature.messages[target].parts) {
+      for (const MessagePart& part : kernel_.signature.messages[number].parts) {
         text += part.value ? "{}" : part.text;
       }
       std::erase(text, '\n');
       out_ << ' ' << std::quoted(text);
-    } else if (op == Op::scope || op == Op::leave) {
-      out_ << " ^" << target;
+    } else if (subject == SubjectKind::label) {
+      out_ << " ^" << number;
+    } else if (op == Op::parallel) {
+      print_iteration_space(node);
     } else if (op == Op::swap_lanes) {
       out_ << '.' << node.immediate;
     }
@@ -162,26 +180,45 @@ void print_graph(const Kernel& kernel, const Graph& graph, std::ostream& out) {
   out << '\n';
 }
 
+void print_buffer(const Kernel& kernel, const Buffer& buffer, std::ostream& out) {
+  constexpr std::array<std::string_view, 5> kinds = {"field", "array", "scratch", "local",
+                                                     "shared"};
+  out << kinds[static_cast<std::size_t>(buffer.kind)] << " buffer @" << buffer.name << ": "
+      << describe(buffer.dtype, buffer.element) << " [";
+  for (std::size_t axis = 0; axis < static_cast<std::size_t>(buffer.rank); ++axis) {
+    out << (axis == 0 ? "" : ", ");
+    out << (buffer.kind == Buffer::Kind::array ? "?" : std::to_string(buffer.extents[axis]));
+  }
+  out << ']';
+  if (buffer.stored_with) out << " stored with @" << kernel.buffer(*buffer.stored_with).name;
+  out << '\n';
+}
+
+// What the passes have decided about the task, as in "parallel task with 8 lanes, copying @x".
+void print_heading(const Kernel& kernel, const Task& task, std::ostream& out) {
+  out << (task.parallel ? "parallel task" : "task");
+  if (task.lanes > 1) out << " with " << task.lanes << " lanes";
+  if (task.block_size > 1) out << " in blocks of " << task.block_size;
+  if (task.in_order) out << ", in order";
+  if (task.hints.max_threads > 0) out << ", thread limit " << task.hints.max_threads;
+  if (task.lanes_may_collide) out << ", lanes may collide";
+  for (const CopiedTarget& target : task.copied) {
+    out << ", copying @" << kernel.buffer(target.buffer).name;
+  }
+}
+
 }  // namespace
 
 std::string to_text(const Kernel& kernel) {
   std::ostringstream out;
   out << "kernel " << kernel.signature.name << '\n';
-  for (const Buffer& buffer : kernel.buffers) {
-    out << "buffer @" << buffer.name << ": " << describe(buffer.dtype, buffer.element) << " [";
-    for (std::size_t axis = 0; axis < static_cast<std::size_t>(buffer.rank); ++axis) {
-      out << (axis == 0 ? "" : ", ");
-      out << (buffer.kind == Buffer::Kind::array ? "?" : std::to_string(buffer.extents[axis]));
-    }
-    out << "]\n";
-  }
+  for (const Buffer& buffer : kernel.buffers) print_buffer(kernel, buffer, out);
   for (const Task& task : kernel.tasks) {
     if (task.setup) {
       out << "setup";
       print_graph(kernel, *task.setup, out);
     }
-    out << (task.parallel ? "parallel task" : "task");
-    if (task.lanes > 1) out << " with " << task.lanes << " lanes";
+    print_heading(kernel, task, out);
     print_graph(kernel, *task.graph, out);
   }
   return std::move(out).str();

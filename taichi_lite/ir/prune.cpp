@@ -1,5 +1,7 @@
 #include "taichi_lite/ir/prune.h"
 
+#include "taichi_lite/ir/operands.h"
+
 #include <cstddef>
 #include <vector>
 
@@ -45,7 +47,7 @@ class Pruner {
       facts_[node].owner = owner;
       adopt(node->results, node);
       if (node->op == Op::exit_if && owner != nullptr) facts_[owner].exits.push_back(node);
-      if (node->category() == Category::effect) keep(node);
+      if (info(node->op).must_run()) keep(node);
       for (const Region& nested : node->regions) survey(nested, node);
     }
   }
@@ -63,12 +65,12 @@ class Pruner {
 
   void follow_projection(const Node& node, const Node& owner, std::size_t position) {
     if (node.op == Op::region_argument) {
-      if (owner.op == Op::per_lane) use(owner.operands[position + 1]);
+      if (owner.op == Op::per_lane) use(PerLane(owner).vectors()[position]);
       if (owner.op != Op::loop) return;
-      use(owner.operands[position]);
-      use(owner.regions[0].yields[position]);
+      use(Loop(owner).initial()[position]);
+      use(Loop(owner).next()[position]);
     } else if (owner.op == Op::loop) {
-      for (const Value exit : facts_[&owner].exits) use(exit->operands[position + 1]);
+      for (const Value exit : facts_[&owner].exits) use(Exit(*exit).results()[position]);
     } else {
       for (const Region& region : owner.regions) use(region.yields[position]);
     }
@@ -81,15 +83,18 @@ class Pruner {
       if (facts.owner != nullptr) follow_projection(node, *facts.owner, facts.position);
     } else if (node.op == Op::loop) {
       for (const Value exit : facts.exits) keep(exit);
-    } else if (node.op == Op::exit_if || node.op == Op::per_lane) {
-      use(node.operands[0]);
+    } else if (node.op == Op::exit_if) {
+      use(Exit(node).condition());
+    } else if (node.op == Op::per_lane) {
+      use(PerLane(node).mask());
     } else {
       for (const Value operand : node.operands) use(operand);
     }
   }
 
-  // Keeps `values[first + k]` where `deciding[k]` is live.
-  void filter(Values& values, const Values& deciding, std::size_t first = 0) {
+  // The last of the values pair up with `deciding`. Drops each of those whose partner is not live.
+  void filter(Values& values, const Values& deciding) {
+    const std::size_t first = values.size() - deciding.size();
     std::size_t kept = first;
     for (std::size_t k = 0; k < deciding.size(); ++k) {
       if (facts_[deciding[k]].live) values[kept++] = values[first + k];
@@ -102,12 +107,12 @@ class Pruner {
     const Values arguments = node.regions[0].arguments;
     filter(node.results, results);
     if (node.op == Op::loop) {
-      for (const Value exit : facts_[&node].exits) filter(edit(exit).operands, results, 1);
+      for (const Value exit : facts_[&node].exits) filter(edit(exit).operands, results);
       filter(node.operands, arguments);
       filter(node.regions[0].yields, arguments);
     } else {
       for (Region& region : node.regions) filter(region.yields, results);
-      if (node.op == Op::per_lane) filter(node.operands, arguments, 1);
+      if (node.op == Op::per_lane) filter(node.operands, arguments);
     }
     if (node.op != Op::parallel) filter(node.regions[0].arguments, arguments);
     for (Region& region : node.regions) sweep(region);

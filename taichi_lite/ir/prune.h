@@ -1,4 +1,4 @@
-// Dead code removal, which the Builder applies to every graph that it finishes.
+// Dead code removal, which the GraphBuilder applies to every graph that it finishes.
 #pragma once
 
 #include "taichi_lite/ir/node.h"

@@ -42,8 +42,8 @@ void Rewriter::copy(const Node& node) {
   regions.reserve(node.regions.size());
   for (const Region& region : node.regions) regions.push_back(copy_region(region));
   if (node.op == Op::branch) {
-    replace(node.results,
-            builder_.branch(operands[0], std::move(regions[0]), std::move(regions[1])));
+    replace(node.results, builder_.branch(mapped(Branch(node).condition()), std::move(regions[0]),
+                                          std::move(regions[1])));
   } else if (node.op == Op::loop) {
     replace(node.results, builder_.loop(std::move(operands), std::move(regions[0]), node));
   } else {
@@ -55,6 +55,22 @@ void Rewriter::copy(const Node& node) {
     replace(&node, copied);
     replace(node.results, copied->results);
   }
+}
+
+void Rewriter::copy_with_value(const Node& write, Value value) {
+  const LogicalAccess access(write);
+  const Element element = mapped_element(write);
+  if (write.op == Op::store) return element.store(value);
+  Values data;
+  if (write.atomic == AtomicOp::compare_exchange) data.push_back(mapped(access.expected()));
+  data.push_back(value);
+  replace(&write, element.update(write, data));
+}
+
+void Rewriter::copy_with_variable(const Node& access, int variable) {
+  Attributes attributes = access;
+  attributes.subject = Subject::variable(variable);
+  replace(&access, builder_.append(access.op, access.type, mapped(access.operands), attributes));
 }
 
 Value Rewriter::mapped(Value value) {
@@ -74,6 +90,25 @@ Values Rewriter::mapped(std::span<const Value> values) {
   return replacements;
 }
 
+Element Rewriter::mapped_element(const Node& access) {
+  const LogicalAccess view(access);
+  return {builder_, view.buffer(), view.dtype(), mapped(view.component()), mapped(view.indices())};
+}
+
+Address Rewriter::mapped_address(const Node& access) {
+  const PhysicalAccess view(access);
+  return {mapped(view.pointer()), mapped(view.offset())};
+}
+
+std::vector<Bounds> Rewriter::mapped_bounds(const Node& loop) {
+  const Parallel view(loop);
+  std::vector<Bounds> axes;
+  axes.reserve(view.axes());
+  for (std::size_t axis = 0; axis < view.axes(); ++axis)
+    axes.push_back({mapped(view.begin(axis)), mapped(view.end(axis))});
+  return axes;
+}
+
 void Rewriter::replace(std::span<const Value> old_values, std::span<const Value> new_values) {
   for (std::size_t k = 0; k < old_values.size(); ++k) replace(old_values[k], new_values[k]);
 }
@@ -81,7 +116,7 @@ void Rewriter::replace(std::span<const Value> old_values, std::span<const Value>
 Value Rewriter::recompute(Value value) {
   const Value known = mapping_[value];
   if (known != nullptr && builder_.is_visible(known)) return known;
-  if (value->category() != Category::arithmetic) return mapped(value);
+  if (!value->is_movable()) return mapped(value);
   Values operands;
   for (const Value operand : value->operands) operands.push_back(recompute(operand));
   const bool fast = builder_.fast_math();

@@ -10,9 +10,11 @@ namespace {
 
 bool has_bits(Value value, Bits bits) { return value->is_constant() && value->bits() == bits; }
 bool is_all_ones(Value value) { return has_bits(value, bit_mask(value->dtype())); }
-Value negated(Builder& builder, Value condition) { return builder.unary(Op::bit_not, condition); }
+Value negated(GraphBuilder& builder, Value condition) {
+  return builder.unary(Op::bit_not, condition);
+}
 
-Value fold(Builder& builder, Op op, DType type, const Values& operands) {
+Value fold(GraphBuilder& builder, Op op, DType type, const Values& operands) {
   const Folder folder = info(op).fold;
   if (folder == nullptr || !std::ranges::all_of(operands, &Node::is_constant)) return nullptr;
   std::array<Bits, 3> bits{};
@@ -21,7 +23,7 @@ Value fold(Builder& builder, Op op, DType type, const Values& operands) {
   return folded ? builder.constant(type, *folded) : nullptr;
 }
 
-Value fold_cast(Builder& builder, Value operand, DType type) {
+Value fold_cast(GraphBuilder& builder, Value operand, DType type) {
   const DType from = operand->dtype();
   if (is_float(from)) {
     const double value = decode_float(from, operand->bits());
@@ -33,13 +35,13 @@ Value fold_cast(Builder& builder, Value operand, DType type) {
   return builder.integer(type, decode_integer(from, operand->bits()));
 }
 
-Value simplify_cast(Builder& builder, Value operand, DType type) {
+Value simplify_cast(GraphBuilder& builder, Value operand, DType type) {
   const DType from = operand->dtype();
   if (from == type) return operand;
   if (type == DType::u1) return builder.binary(Op::not_equal, operand, builder.constant(from, 0));
   if (operand->is_constant()) return fold_cast(builder, operand, type);
   if (operand->op != Op::cast && operand->op != Op::index_cast) return nullptr;
-  const Value inner = operand->operands[0];
+  const Value inner = operand->operand();
   // A half is made only from an f32.
   if (inner->dtype() == DType::u1) return is_half(type) ? nullptr : builder.cast(inner, type);
   if (is_float(inner->dtype()) && is_float(from) && is_float(type)) {
@@ -52,18 +54,18 @@ Value simplify_cast(Builder& builder, Value operand, DType type) {
   return integers && bit_width(type) <= bit_width(from) ? builder.cast(inner, type) : nullptr;
 }
 
-Value simplify_select(Builder& builder, Value condition, Value if_true, Value if_false) {
+Value simplify_select(GraphBuilder& builder, Value condition, Value if_true, Value if_false) {
   if (condition->is_constant()) return condition->bits() != 0 ? if_true : if_false;
   if (if_true == if_false) return if_true;
   if (condition->op == Op::bit_not) {
-    const Value inverse = condition->operands[0];
+    const Value inverse = condition->operand();
     return builder.arithmetic(Op::select, if_true->dtype(), {inverse, if_false, if_true});
   }
-  if (if_true->op == Op::select && if_true->operands[0] == condition) {
-    return builder.select(condition, if_true->operands[1], if_false);
+  if (if_true->op == Op::select && Select(*if_true).condition() == condition) {
+    return builder.select(condition, Select(*if_true).if_true(), if_false);
   }
-  if (if_false->op == Op::select && if_false->operands[0] == condition) {
-    return builder.select(condition, if_true, if_false->operands[2]);
+  if (if_false->op == Op::select && Select(*if_false).condition() == condition) {
+    return builder.select(condition, if_true, Select(*if_false).if_false());
   }
   if (if_true->dtype() != DType::u1) return nullptr;
   if (has_bits(if_false, 0) || if_false == condition) {
@@ -80,7 +82,7 @@ Value simplify_select(Builder& builder, Value condition, Value if_true, Value if
 }
 
 // Leaves not, and, or and xor as the only arithmetic on u1, which targets hold in masks.
-Value as_logic(Builder& builder, Op op, const Values& x) {
+Value as_logic(GraphBuilder& builder, Op op, const Values& x) {
   switch (op) {
     case Op::neg:
     case Op::abs:
@@ -105,9 +107,9 @@ Value as_logic(Builder& builder, Op op, const Values& x) {
   }
 }
 
-Value simplify_bitwise(Builder& builder, Op op, Value left, Value right) {
-  const bool opposite = (left->op == Op::bit_not && left->operands[0] == right) ||
-                        (right->op == Op::bit_not && right->operands[0] == left);
+Value simplify_bitwise(GraphBuilder& builder, Op op, Value left, Value right) {
+  const bool opposite = (left->op == Op::bit_not && left->operand() == right) ||
+                        (right->op == Op::bit_not && right->operand() == left);
   const DType type = left->dtype();
   if (op == Op::bit_and) {
     if (has_bits(right, 0) || opposite) return builder.constant(type, 0);
@@ -122,7 +124,7 @@ Value simplify_bitwise(Builder& builder, Op op, Value left, Value right) {
   return has_bits(right, 0) ? left : nullptr;
 }
 
-Value simplify_floored_division(Builder& builder, Op op, Value left, Value right) {
+Value simplify_floored_division(GraphBuilder& builder, Op op, Value left, Value right) {
   const DType type = left->dtype();
   const std::int64_t divisor = right->integer().value_or(0);
   if (divisor > 0 && std::has_single_bit(right->bits())) {
@@ -136,12 +138,12 @@ Value simplify_floored_division(Builder& builder, Op op, Value left, Value right
   return builder.binary(op == Op::floor_mod ? Op::rem : Op::div, left, right);
 }
 
-Value simplify_integer(Builder& builder, Op op, Value left, Value right) {
+Value simplify_integer(GraphBuilder& builder, Op op, Value left, Value right) {
   const DType type = left->dtype();
   switch (op) {
     case Op::add:
-      if (right->is_constant() && left->op == Op::add && left->operands[1]->is_constant()) {
-        return builder.binary(op, left->operands[0], builder.binary(op, left->operands[1], right));
+      if (right->is_constant() && left->op == Op::add && left->right()->is_constant()) {
+        return builder.binary(op, left->left(), builder.binary(op, left->right(), right));
       }
       return has_bits(right, 0) ? left : nullptr;
     case Op::sub:
@@ -165,8 +167,8 @@ Value simplify_integer(Builder& builder, Op op, Value left, Value right) {
     case Op::shift_right: return has_bits(right, 0) ? left : nullptr;
     case Op::equal:
     case Op::not_equal:
-      if (has_bits(right, 0) && left->op == Op::cast && left->operands[0]->dtype() == DType::u1) {
-        return op == Op::equal ? negated(builder, left->operands[0]) : left->operands[0];
+      if (has_bits(right, 0) && left->op == Op::cast && left->operand()->dtype() == DType::u1) {
+        return op == Op::equal ? negated(builder, left->operand()) : left->operand();
       }
       return left == right ? builder.boolean(op == Op::equal) : nullptr;
     case Op::less:
@@ -189,7 +191,7 @@ Value simplify_float(Op op, Value left, Value right) {
 
 }  // namespace
 
-Value simplify(Builder& builder, Op op, DType type, const Values& operands) {
+Value simplify(GraphBuilder& builder, Op op, DType type, const Values& operands) {
   const Value first = operands[0];
   switch (op) {
     case Op::select: return simplify_select(builder, first, operands[1], operands[2]);
@@ -199,7 +201,7 @@ Value simplify(Builder& builder, Op op, DType type, const Values& operands) {
     case Op::index_cast: return first->is_constant() ? fold_cast(builder, first, type) : nullptr;
     case Op::bit_cast:
       if (first->is_constant()) return builder.constant(type, first->bits());
-      if (first->op == Op::bit_cast) return builder.bit_cast(first->operands[0], type);
+      if (first->op == Op::bit_cast) return builder.bit_cast(first->operand(), type);
       if (first->dtype() == type) return first;
       return is_integer(first->dtype()) && is_integer(type) ? builder.cast(first, type) : nullptr;
     default: break;
@@ -210,7 +212,7 @@ Value simplify(Builder& builder, Op op, DType type, const Values& operands) {
   if (const Value folded = fold(builder, op, type, operands)) return folded;
   if (operands.size() == 1) {
     const bool involution = op == Op::neg || op == Op::bit_not;
-    if (involution && first->op == op) return first->operands[0];
+    if (involution && first->op == op) return first->operand();
     return op == Op::abs && is_integer(type) && !is_signed_integer(type) ? first : nullptr;
   }
   if (is_float(first->dtype())) return simplify_float(op, first, operands[1]);

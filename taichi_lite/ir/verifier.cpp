@@ -1,7 +1,11 @@
 #include "taichi_lite/ir/verifier.h"
 
+#include "taichi_lite/ir/operands.h"
+
 #include <algorithm>
+#include <array>
 #include <span>
+#include <utility>
 
 namespace taichi_lite::ir {
 namespace {
@@ -21,6 +25,23 @@ bool flow_into(std::span<const Value> values, std::span<const Value> receivers) 
   });
 }
 
+// Whether the value is that of an argument slot, in any integer type.
+bool is_argument(Value value, int slot) {
+  while (value->op == Op::cast) value = value->operand();
+  return value->op == Op::argument && value->immediate == slot;
+}
+
+void check_storage(const Kernel& kernel) {
+  for (int number = 0; number < std::ssize(kernel.buffers); ++number) {
+    const std::optional<int> first = kernel.buffer(number).stored_with;
+    if (!first) continue;
+    expect(*first >= 0 && *first < number && !kernel.buffer(*first).stored_with &&
+               kernel.buffer(*first).kind == Buffer::Kind::field &&
+               kernel.buffer(number).kind == Buffer::Kind::field,
+           "a field is stored with an earlier one that has a storage of its own");
+  }
+}
+
 class Verifier {
  public:
   Verifier(const Kernel& kernel, const Graph& graph)
@@ -35,7 +56,7 @@ class Verifier {
       current_ = node;
       std::ranges::for_each(node->operands, [&](Value value) { check_visible(value); });
       check_node(*node, owner);
-      if (node->op == Op::scope) labels_.push_back(node->target);
+      if (node->op == Op::scope) labels_.push_back(node->label());
       for (const Region& nested : node->regions) check_region(nested, node);
       if (node->op == Op::scope) labels_.pop_back();
       visible_[node] = true;
@@ -47,7 +68,7 @@ class Verifier {
     for (const Node* node : region.body) {
       visible_[node] = false;
       show(node->results, false);
-      if (node->op == Op::declare) declared_[static_cast<std::size_t>(node->target)] = false;
+      if (node->op == Op::declare) declared_[static_cast<std::size_t>(node->variable())] = false;
     }
   }
 
@@ -75,9 +96,9 @@ class Verifier {
   }
 
   template <typename Entry>
-  const Entry& target_in(const std::vector<Entry>& entries) const {
-    require(current_->target >= 0 && current_->target < std::ssize(entries), "targets exist");
-    return entries[static_cast<std::size_t>(current_->target)];
+  const Entry& entry(const std::vector<Entry>& entries, int number) const {
+    require(number >= 0 && number < std::ssize(entries), "what a node refers to exists");
+    return entries[static_cast<std::size_t>(number)];
   }
 
   void require_all(std::span<const Value> values, DType type) const {
@@ -88,123 +109,151 @@ class Verifier {
   void check_arithmetic(const Node& node) const {
     const OpInfo& declared = info(node.op);
     const std::span operands(node.operands);
-    const DType first = operands[0]->dtype();
+    const DType first = operands.front()->dtype();
     require(is_varying(&node) == std::ranges::any_of(operands, is_varying),
             "arithmetic varies with its operands");
     if (declared.rule != TypeRule::special) {
       require_all(operands, first);
       require(node.dtype() == (declared.rule == TypeRule::same ? first : DType::u1),
               "results follow the type rule");
-      require(
-          declared.domain == Domain::any || is_float(first) == (declared.domain == Domain::floats),
-          "operands lie in the op's domain");
+      require(declared.accepts == OperandTypes::any ||
+                  is_float(first) == (declared.accepts == OperandTypes::floats),
+              "operands have a type that the op accepts");
     } else if (node.op == Op::select) {
-      require_all(operands.first(1), DType::u1);
-      require_all(operands.subspan(1), node.dtype());
+      const Select select(node);
+      require_all(std::array{select.condition()}, DType::u1);
+      require_all(std::array{select.if_true(), select.if_false()}, node.dtype());
     } else if (node.op == Op::bit_cast) {
       require(bit_width(first) == bit_width(node.dtype()), "a bit cast keeps the width");
     } else if (node.op == Op::index_cast) {
       require(first == DType::i32 && node.dtype() == DType::i64, "an index cast widens i32");
     } else if (node.op == Op::spectral_value || node.op == Op::spectral_vector) {
-      require(first == node.dtype() && operands[1]->dtype() == DType::f64,
+      require(first == node.dtype() && Hint(node).separated()->dtype() == DType::f64,
               "a factor is separated in f64");
     }
   }
 
-  // Checks the operands that follow an address of `skip` operands.
-  void check_data(const Node& node, std::size_t skip, DType type) const {
-    std::size_t count = node.op == Op::set || node.op == Op::store ? 1 : 0;
-    if (node.op == Op::modify || node.op == Op::atomic || node.op == Op::update) {
-      count = node.atomic == AtomicOp::compare_exchange ? 2 : 1;
-      const bool bitwise = node.atomic >= AtomicOp::bit_and && node.atomic <= AtomicOp::bit_xor;
-      require(!bitwise || is_integer(type), "bitwise atomics work on integers");
-    }
-    const bool is_run = node.op == Op::write ||
-                        (node.op == Op::update && node.atomic == AtomicOp::add && !node.used);
-    require(is_run ? node.operands.size() > skip : node.operands.size() == skip + count,
-            "an access has its address and data");
-    require_all(std::span(node.operands).subspan(skip), type);
+  void require_complete(bool holds) const { require(holds, "an access has its address and data"); }
+
+  void check_data(const Node& node, std::span<const Value> data, DType type) const {
+    const bool is_atomic = node.traits().reads && node.traits().writes;
+    require(!is_atomic || !is_bitwise(node.atomic) || is_integer(type),
+            "bitwise atomics work on integers");
+    require_all(data, type);
     require(node.type.kind == Type::Kind::none || node.dtype() == type, "an access keeps the type");
     require_all(node.results, type);
   }
 
   void check_variable(const Node& node) {
-    const Variable& variable = target_in(kernel_.variables);
-    auto declared = declared_[static_cast<std::size_t>(node.target)];
+    const Variable& variable = entry(kernel_.variables, node.variable());
+    auto declared = declared_[static_cast<std::size_t>(node.variable())];
     if (node.op == Op::declare) declared = true;
     require(declared, "variables are declared before use");
     if (node.op == Op::declare) return;
-    check_data(node, 1, variable.dtype);
-    require(is_scalar(node.operands[0], DType::i32), "a variable's index is i32");
+    const VariableAccess access(node);
+    require_complete(node.operands.size() == 1 + data_size(node));
+    check_data(node, access.data(), variable.dtype);
+    require(is_scalar(access.index(), DType::i32), "a variable's index is i32");
   }
 
   void check_logical_access(const Node& node) const {
-    const Buffer& buffer = target_in(kernel_.buffers);
-    const auto address = static_cast<std::size_t>(buffer.rank) + 1;
-    check_data(node, address, buffer.dtype);
-    require(is_scalar(node.operands[0], DType::i32), "a component is i32");
-    require(std::ranges::all_of(std::span(node.operands).first(address), is_index),
-            "indices are integers");
+    const LogicalAccess access(node);
+    const Buffer& buffer = entry(kernel_.buffers, node.buffer());
+    require_complete(node.operands.size() ==
+                     1 + static_cast<std::size_t>(buffer.rank) + data_size(node));
+    check_data(node, access.data(), buffer.dtype);
+    require(is_scalar(access.component(), DType::i32), "a component is i32");
+    require(std::ranges::all_of(access.indices(), is_index), "indices are integers");
   }
 
   void check_physical_access(const Node& node) const {
+    const PhysicalAccess access(node);
+    const bool may_be_run = node.op == Op::write ||
+                            (node.op == Op::update && node.atomic == AtomicOp::add && !node.used);
+    require_complete(node.operands.size() >= 3);
+    require_complete(may_be_run ? !access.data().empty() : access.data().size() == data_size(node));
     // An update may treat a float as the integer with the same bits.
-    const DType stored = target_in(kernel_.buffers).dtype;
+    const DType stored = entry(kernel_.buffers, node.buffer()).dtype;
     const bool as_integer = node.op == Op::update && bit_width(node.dtype()) == bit_width(stored);
-    check_data(node, node.op == Op::update ? 2 : 3, as_integer ? node.dtype() : stored);
-    require(node.operands[0]->type.kind == Type::Kind::pointer && is_index(node.operands[1]),
+    check_data(node, access.data(), as_integer ? node.dtype() : stored);
+    require(access.pointer()->type.kind == Type::Kind::pointer && is_index(access.offset()),
             "an address is a pointer and an offset");
     if (node.op == Op::update) {
       require(std::ranges::none_of(node.operands, is_varying), "updates run lane by lane");
     } else {
-      require(is_scalar(node.operands[2], DType::u1), "a mask is u1");
-      require(node.lane_stride == 0 || !is_varying(node.operands[1]),
-              "a strided offset is uniform");
+      require(is_scalar(access.mask(), DType::u1), "a mask is u1");
+      require(node.lane_stride == 0 || !is_varying(access.offset()), "a strided offset is uniform");
     }
   }
 
   void check_message(const Node& node) const {
-    std::size_t next = node.op == Op::check ? 1 : 0;
-    for (const MessagePart& part : target_in(kernel_.signature.messages).parts) {
+    if (node.op == Op::check) check_condition<Check>(node);
+    const auto values = node.op == Op::check ? Check(node).values() : std::span(node.operands);
+    std::size_t next = 0;
+    for (const MessagePart& part : entry(kernel_.signature.messages, node.message()).parts) {
       if (!part.value) continue;
-      require(next < node.operands.size() && is_scalar(node.operands[next], *part.value),
+      require(next < values.size() && is_scalar(values[next], *part.value),
               "a message's values have its types");
       ++next;
     }
-    require(next == node.operands.size(), "a message takes all its values");
+    require(next == values.size(), "a message takes all its values");
     require(std::ranges::none_of(node.operands, is_varying), "messages are sent lane by lane");
-    if (node.op == Op::check) check_condition(node);
   }
 
+  template <typename View>
   void check_condition(const Node& node) const {
-    require(!node.operands.empty() && node.operands[0]->type == Type::of(DType::u1),
+    require(!node.operands.empty() && View(node).condition()->type == Type::of(DType::u1),
             "control flow depends on a uniform u1");
+  }
+
+  void check_domain(const Parallel& loop, const Domain& domain) const {
+    const Buffer* buffer = domain.buffer ? &entry(kernel_.buffers, *domain.buffer) : nullptr;
+    const bool is_array = buffer != nullptr && buffer->kind == Buffer::Kind::array;
+    require(buffer == nullptr || is_array ||
+                (buffer->kind == Buffer::Kind::field && buffer->extents == domain.extents &&
+                 buffer->origin == domain.origin),
+            "a domain has the shape of its field");
+    require(is_array ? std::cmp_equal(loop.axes(), buffer->rank)
+                     : loop.axes() == domain.extents.size() && loop.axes() == domain.origin.size(),
+            "a loop has the axes of its domain");
+    for (std::size_t axis = 0; axis < loop.axes(); ++axis) {
+      const std::int64_t first = is_array ? 0 : domain.origin[axis];
+      const bool reaches_end =
+          is_array ? is_argument(
+                         loop.end(axis),
+                         kernel_.parameter(buffer->parameter).extent_slot(static_cast<int>(axis)))
+                   : loop.end(axis)->integer() == first + domain.extents[axis];
+      require(loop.begin(axis)->integer() == first && reaches_end, "a loop covers its domain");
+    }
+  }
+
+  void check_parallel(const Node& node, const Node* owner) const {
+    const Parallel loop(node);
+    require(loop.axes() > 0 && node.operands.size() == 2 * loop.axes(), "each axis has two bounds");
+    for (std::size_t axis = 0; axis < loop.axes(); ++axis) {
+      require_all(std::array{loop.begin(axis), loop.end(axis)}, loop.indices()[axis]->dtype());
+    }
+    require(owner == nullptr || owner->op == Op::scope, "a parallel loop is outermost");
+    if (node.domain != plain_box) check_domain(loop, entry(kernel_.domains, node.domain));
   }
 
   void check_control(const Node& node, const Node* owner) const {
     const std::size_t regions =
         node.op == Op::branch ? 2 : static_cast<std::size_t>(node.op != Op::exit_if);
     require(node.regions.size() == regions, "a node has its regions");
-    const std::span operands(node.operands);
     if (node.op == Op::exit_if) {
-      check_condition(node);
+      check_condition<Exit>(node);
       require(owner != nullptr && owner->op == Op::loop &&
-                  flow_into(operands.subspan(1), owner->results),
+                  flow_into(Exit(node).results(), owner->results),
               "an exit stands directly in its loop and gives its results");
     } else if (node.op == Op::loop) {
-      const Region& body = node.regions[0];
-      require(flow_into(operands, body.arguments) && flow_into(body.yields, body.arguments),
+      const Loop loop(node);
+      require(flow_into(loop.initial(), loop.carried()) && flow_into(loop.next(), loop.carried()),
               "carried values keep their types");
     } else if (node.op == Op::parallel) {
-      const Values& indices = node.regions[0].arguments;
-      require(!indices.empty() && operands.size() == 2 * indices.size(),
-              "each axis has two bounds");
-      for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-        require_all(operands.subspan(2 * axis, 2), indices[axis]->dtype());
-      }
-      require(owner == nullptr || owner->op == Op::scope, "a parallel loop is outermost");
+      check_parallel(node, owner);
     } else {
-      if (node.op == Op::branch) check_condition(node);
+      if (node.op == Op::branch) check_condition<Branch>(node);
       for (const Region& region : node.regions) {
         require(flow_into(region.yields, node.results), "yields match results");
       }
@@ -215,21 +264,24 @@ class Verifier {
     const OpInfo& declared = info(node.op);
     require(declared.arity == variadic || declared.arity == std::ssize(node.operands),
             "ops have their arity");
-    require(declared.category > Category::projection, "leaves stand in no region");
+    require(declared.category != Category::leaf && declared.category != Category::projection,
+            "leaves stand in no region");
+    require(node.domain == plain_box || node.op == Op::parallel,
+            "only a parallel loop has a domain");
     if (declared.category == Category::arithmetic) {
       check_arithmetic(node);
     } else if (declared.category == Category::control) {
       check_control(node, owner);
-    } else if (node.op >= Op::declare && node.op <= Op::modify) {
+    } else if (declared.traits.subject == SubjectKind::variable) {
       check_variable(node);
-    } else if (node.op >= Op::load && node.op <= Op::atomic) {
+    } else if (declared.traits.addressing == Addressing::logical) {
       check_logical_access(node);
-    } else if (node.op >= Op::read && node.op <= Op::update) {
+    } else if (declared.traits.addressing == Addressing::physical) {
       check_physical_access(node);
-    } else if (node.op == Op::print || node.op == Op::check) {
+    } else if (declared.traits.subject == SubjectKind::message) {
       check_message(node);
     } else if (node.op == Op::leave) {
-      require(std::ranges::count(labels_, node.target) > 0, "a leave names an enclosing scope");
+      require(std::ranges::count(labels_, node.label()) > 0, "a leave names an enclosing scope");
     }
   }
 
@@ -244,6 +296,7 @@ class Verifier {
 }  // namespace
 
 void verify(const Kernel& kernel) {
+  check_storage(kernel);
   for (const Task& task : kernel.tasks) {
     for (const Graph* graph : {task.graph.get(), task.setup.get()}) {
       if (graph != nullptr) Verifier(kernel, *graph).check_region(graph->root, nullptr);

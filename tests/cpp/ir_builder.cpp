@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/printer.h"
 #include "taichi_lite/ir/verifier.h"
 #include "testing.h"
@@ -10,19 +10,19 @@ using namespace taichi_lite::ir;
 
 namespace {
 
-Kernel kernel_of(Builder& builder, Values yields) {
+Kernel kernel_of(GraphBuilder& builder, Values yields) {
   Kernel kernel;
   kernel.tasks.push_back({.graph = builder.finish(std::move(yields))});
   return kernel;
 }
 
 // Too costly for a branch around it to become a select.
-Value costly(Builder& b, Value x) { return b.unary(Op::exp, x); }
+Value costly(GraphBuilder& b, Value x) { return b.unary(Op::exp, x); }
 
 }  // namespace
 
 TEST_CASE("constants fold with the wrapping and rounding of their type") {
-  Builder b;
+  GraphBuilder b;
   const auto fold = [&](Op op, DType type, std::int64_t left, std::int64_t right) {
     return b.binary(op, b.integer(type, left), b.integer(type, right))->integer();
   };
@@ -39,7 +39,7 @@ TEST_CASE("constants fold with the wrapping and rounding of their type") {
 }
 
 TEST_CASE("float identities that fail for zeros or NaN are not applied") {
-  Builder b;
+  GraphBuilder b;
   const Value x = b.argument(DType::f32, 0);
   CHECK(b.binary(Op::add, x, b.real(DType::f32, -0.0)) == x);
   CHECK(b.binary(Op::add, x, b.real(DType::f32, 0.0))->op == Op::add);
@@ -48,7 +48,7 @@ TEST_CASE("float identities that fail for zeros or NaN are not applied") {
 }
 
 TEST_CASE("equal computations share a node only where it is visible") {
-  Builder b;
+  GraphBuilder b;
   const Value x = b.argument(DType::i32, 0);
   const Value y = b.argument(DType::i32, 1);
   const Value sum = b.binary(Op::add, x, y);
@@ -61,7 +61,7 @@ TEST_CASE("equal computations share a node only where it is visible") {
 }
 
 TEST_CASE("a cheap branch becomes a select and a costly one stays") {
-  Builder b;
+  GraphBuilder b;
   const Value x = b.argument(DType::f32, 0);
   const Value condition = b.argument(DType::u1, 1);
   const auto keep = [&] { return Values{x}; };
@@ -71,7 +71,7 @@ TEST_CASE("a cheap branch becomes a select and a costly one stays") {
 }
 
 TEST_CASE("a carried value that nothing needs is removed with its code") {
-  Builder b;
+  GraphBuilder b;
   const Values results =
       b.loop({b.integer(DType::i32, 0), b.real(DType::f32, 1)}, [&](const Values& held) -> Values {
         b.exit_if(b.binary(Op::less, b.argument(DType::i32, 0), held[0]), held);
@@ -93,14 +93,14 @@ task {
 }
 
 TEST_CASE("the verifier rejects broken IR") {
-  Builder b;
+  GraphBuilder b;
   const Value x = b.argument(DType::f32, 0);
   const auto keep = [&] { return Values{x}; };
   Value broken = nullptr;
   SECTION("operands of different types") {
     broken = b.binary(Op::add, x, b.argument(DType::f64, 1));
   }
-  SECTION("an op outside its domain") { broken = b.unary(Op::popcount, x); }
+  SECTION("an op on a type that it does not accept") { broken = b.unary(Op::popcount, x); }
   SECTION("a value used outside its region") {
     b.branch(b.argument(DType::u1, 1), [&] { return Values{broken = costly(b, x)}; }, keep);
   }

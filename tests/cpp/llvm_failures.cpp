@@ -6,8 +6,8 @@
 
 #include "taichi_lite/codegen/llvm/machine.h"
 #include "taichi_lite/codegen/nvptx/gpu.h"
+#include "taichi_lite/codegen/x64/instruction_set.h"
 #include "taichi_lite/codegen/x64/linker.h"
-#include "taichi_lite/codegen/x64/processor.h"
 #include "testing.h"
 
 // NOLINTBEGIN(readability-identifier-naming): LeakSanitizer's names. They are null without it.
@@ -25,7 +25,7 @@ class Failing {
  public:
   Failing() {
     // These register the back ends.
-    const x64::Processor processor("x86-64");
+    const x64::InstructionSet instruction_set("x86-64");
     const nvptx::Gpu gpu(75);
     if (__lsan_disable != nullptr) __lsan_disable();
   }

@@ -174,6 +174,19 @@ def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
     return Expr(trace.session.address(component, leaf._index_space()[1], indices))
 
 
+def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int:
+    """Tells the IR whose cells a struct-for runs over. That does not make a field an argument."""
+    if isinstance(space, ArrayValue):
+        return trace.session.add_domain("", space.buffer, (), ())
+    if not isinstance(space, KernelField):
+        name = "a struct field" if isinstance(space, KernelStructField) else "a layout node"
+        return trace.session.add_domain(name, None, *space._index_space())
+    field = space._storage()[0]
+    domain = trace.session.add_domain(field.name or "a field", None, field.extents, field.origin)
+    trace.looped_fields[domain] = field
+    return domain
+
+
 def index_ranges(trace: Trace, space: IndexSpace | ArrayValue) -> list[tuple[Operand, ...]]:
     """The bounds of a struct-for on each axis."""
     if isinstance(space, ArrayValue):

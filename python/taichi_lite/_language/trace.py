@@ -22,7 +22,7 @@ from taichi_lite._base.errors import (
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.native import Operand
-from taichi_lite._storage.description import IndexSpace, KernelField
+from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField
 from taichi_lite._values.matrix import Matrix
 
 # Statements, and rounds of compile-time loops, in one kernel.
@@ -71,6 +71,7 @@ class Trace:
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
         self.shadows: list[ArrayShadow] = []
         self.fields: dict[int, tuple[KernelField, int, int | None]] = {}  # with buffer, component
+        self.looped_fields: dict[int, FieldStorage] = {}  # by the domain of each loop over one
         self._steps = 0
         self._locations: dict[Hashable, int] = {}
         self._spans: dict[int, SourceSpan] = {}
@@ -95,11 +96,21 @@ class Trace:
 
     def finish(self, results: Sequence[Operand]) -> _core.TracedIR:
         """Gives the kernel's IR, and warns of what is doubtful in it."""
+        self._give_domains_their_buffers()
         doubts = self.session.warnings()
         kernel = self.session.finish(results)
         doubts += [(at, _RUNS_IN_ORDER.format(shared)) for at, shared in kernel.ordered_loops()]
         self._warn(doubts)
         return kernel
+
+    def _give_domains_their_buffers(self) -> None:
+        """Only now is it known which of the fields that loops run over the kernel accesses."""
+        for domain, field in self.looped_fields.items():
+            first = field.components[0]
+            use = self.buffers.get((id(first.allocation), first.offset))
+            # An empty field may start where another one does.
+            if use and (use.storage.extents, use.storage.origin) == (field.extents, field.origin):
+                self.session.set_domain_buffer(domain, use.buffer)
 
     def _warn(self, doubts: list[tuple[int, str]]) -> None:
         for location, text in doubts:

@@ -15,7 +15,7 @@ import numpy as np
 from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.number import Number
 from taichi_lite._language import directives, formatting, ops
-from taichi_lite._language.buffers import field_element, index_ranges
+from taichi_lite._language.buffers import domain_of, field_element, index_ranges
 from taichi_lite._language.expr import Expr, binary, unary
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
@@ -85,7 +85,8 @@ def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: objec
     if isinstance(field, KernelStructField):
         value = field._struct_members()[0].cast(value)
     serial = trace.serial_depth > 0
-    indices = trace.session.begin_for(index_ranges(trace, field), serial, False, False, 0, 0)
+    ranges, domain = index_ranges(trace, field), domain_of(trace, field)
+    indices = trace.session.begin_for(ranges, serial, False, False, 0, 0, domain)
     assign(field_element(trace, field, [Expr(index) for index in indices]), value)
     trace.session.end_loop()
 

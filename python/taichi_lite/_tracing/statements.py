@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._language.buffers import ArrayValue, index_ranges
+from taichi_lite._language.buffers import ArrayValue, domain_of, index_ranges
 from taichi_lite._language.directives import Grouped, NdRange, RunTimeRange
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.formatting import phrases_of
@@ -207,7 +207,8 @@ class Walker(Evaluator):
             return self._static_for(node, space)
 
         grouped = isinstance(space, Grouped)
-        ranges = self._ranges(node, space.space if isinstance(space, Grouped) else space)
+        space = space.space if isinstance(space, Grouped) else space
+        ranges = self._ranges(node, space)
         jumps = jumps_in(node.body)
         serial = config.serial or self.trace.serial_depth > 0 or ast.Return in jumps
         self.locate(node)
@@ -218,6 +219,7 @@ class Walker(Evaluator):
             ast.Continue in jumps,
             config.max_threads,
             config.block_size,
+            domain_of(self.trace, space) if isinstance(space, (IndexSpace, ArrayValue)) else None,
         )
         self.blocks.append({})
         self._bind_indices(node.target, [Expr(handle) for handle in handles], grouped)

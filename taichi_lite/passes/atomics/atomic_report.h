@@ -11,7 +11,7 @@ namespace taichi_lite::passes {
 // The components of a vector and the copies of an unrolled statement share one entry.
 inline void report_atomic(const ir::Kernel& kernel, ir::Task& task, const ir::Node& atomic,
                           ir::AtomicLowering lowering, std::string_view reason) {
-  const std::string& target = kernel.buffer(atomic.target).name;
+  const std::string& target = kernel.buffer(atomic.buffer()).name;
   const bool known = std::ranges::any_of(task.atomics, [&](const ir::AtomicReport& report) {
     return report.location == atomic.location && report.target == target &&
            report.lowering == lowering;

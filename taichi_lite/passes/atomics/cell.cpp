@@ -7,22 +7,17 @@ using namespace ir;
 Value Cell::read(bool relaxed) const {
   Attributes attributes = place_;
   attributes.relaxed = relaxed;
-  return builder_
-      .append(Op::read, {}, {pointer_, offset_, builder_.boolean(true)}, attributes, {},
-              {Type::of(type_)})
-      ->results[0];
+  return builder_.read(address_, builder_.boolean(true), attributes, Type::of(type_))[0];
 }
 
 void Cell::write(Value value) const {
-  builder_.append(Op::write, {}, {pointer_, offset_, builder_.boolean(true), value}, place_);
+  builder_.write(address_, builder_.boolean(true), place_, Values{value});
 }
 
-Value Cell::update(AtomicOp op, const Values& operands) const {
+Value Cell::update(AtomicOp op, const Values& data) const {
   Attributes attributes = place_;
   attributes.atomic = op;
-  Values all = {pointer_, offset_};
-  all.insert(all.end(), operands.begin(), operands.end());
-  return builder_.append(Op::update, Type::of(operands[0]->dtype()), std::move(all), attributes);
+  return builder_.update(address_, attributes, data);
 }
 
 Value Cell::update_by_swapping(AtomicOp op, Value operand, Value seen) const {

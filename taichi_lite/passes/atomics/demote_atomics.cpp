@@ -23,20 +23,16 @@ class Demoter : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    if (node.op != Op::atomic || !demoted_[static_cast<std::size_t>(node.target)]) {
+    if (node.op != Op::atomic || !demoted_[static_cast<std::size_t>(node.buffer())]) {
       copy(node);
       return;
     }
     report_atomic(
         kernel_, task_, node, AtomicLowering::plain,
         is_serial(task_) ? "the code is serial" : "no other iteration changes this element");
-    const auto address_size = static_cast<std::size_t>(kernel_.buffer(node.target).rank) + 1;
-    const std::span operands(node.operands);
-    Values address = mapped(operands.first(address_size));
-    const Value old = builder().append(Op::load, node.type, address, {.target = node.target});
-    address.push_back(
-        apply_atomic(builder(), node.atomic, old, mapped(operands.subspan(address_size))));
-    builder().append(Op::store, {}, std::move(address), {.target = node.target});
+    const Element element = mapped_element(node);
+    const Value old = element.load();
+    element.store(apply_atomic(builder(), node.atomic, old, mapped(LogicalAccess(node).data())));
     replace(&node, old);
   }
 
@@ -56,10 +52,9 @@ void demote_atomics(Kernel& kernel, Variant variant) {
     for (int buffer = 0; buffer < std::ssize(demoted); ++buffer) {
       if (std::ranges::count(accesses.to(buffer), Op::atomic, &Node::op) == 0) continue;
       demoted[static_cast<std::size_t>(buffer)] =
-          is_serial(task) ||
-          (!accesses.is_aliased(buffer) &&
-           analysis::changes_are_disjoint(analysis::parallel_loop(graph), accesses.to(buffer),
-                                          kernel.buffer(buffer).rank, invariant));
+          is_serial(task) || (!accesses.is_aliased(buffer) &&
+                              analysis::changes_are_disjoint(analysis::parallel_loop(graph),
+                                                             accesses.to(buffer), invariant));
     }
     if (std::ranges::count(demoted, true) > 0) task.graph = Demoter(kernel, task, demoted).run();
   }

@@ -18,10 +18,10 @@ class Fencer : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    const bool is_fenced = analysis::is_access(node) && locks_.contains(node.target);
-    if (is_fenced && node.op != Op::load) builder().append(Op::fence, {}, {});
+    const bool is_fenced = analysis::is_access(node) && locks_.contains(node.buffer());
+    if (is_fenced && node.traits().writes) builder().fence();
     copy(node);
-    if (is_fenced && node.op != Op::store) builder().append(Op::fence, {}, {});
+    if (is_fenced && node.traits().reads) builder().fence();
   }
 
   const std::set<int>& locks_;
@@ -46,7 +46,7 @@ void fence_atomics(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     std::set<int> locks;
     walk(task.graph->root, [&](const Node& node) {
-      if (node.op == Op::atomic && node.used && !node.relaxed) locks.insert(node.target);
+      if (node.op == Op::atomic && node.used && !node.relaxed) locks.insert(node.buffer());
     });
     if (!locks.empty() &&
         may_pass_data(kernel, analysis::parallel_loop(*task.graph), variant, locks))

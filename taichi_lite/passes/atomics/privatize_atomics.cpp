@@ -56,15 +56,8 @@ class Privatizer : public Rewriter {
     int buffer;
   };
 
-  [[nodiscard]] std::span<const Value> address(const Node& access) const {
-    return std::span(access.operands)
-        .first(static_cast<std::size_t>(kernel_.buffer(access.target).rank) + 1);
-  }
-
-  [[nodiscard]] bool are_apart(const Node& first, const Node& second) const {
-    return !std::ranges::equal(address(first), address(second), [](Value left, Value right) {
-      return !left->is_constant() || !right->is_constant() || left->integer() == right->integer();
-    });
+  static std::span<const Value> address(const Node& access) {
+    return LogicalAccess(access).address();
   }
 
   // A copy or an accumulator adds up an iteration's updates before it meets the element's old
@@ -83,20 +76,22 @@ class Privatizer : public Rewriter {
   // Considers the accesses to the whole buffer, or only those that may touch the same element.
   [[nodiscard]] std::string_view obstacle(const Node& atomic, bool whole_buffer) const {
     if (const auto own = conflict(atomic, atomic); !own.empty()) return own;
-    if (accesses_.is_aliased(atomic.target)) return "the arguments overlap in memory";
-    for (const Value access : accesses_.to(atomic.target)) {
+    if (accesses_.is_aliased(atomic.buffer())) return "the arguments overlap in memory";
+    for (const Value access : accesses_.to(atomic.buffer())) {
       const auto found = conflict(atomic, *access);
-      if (!found.empty() && (whole_buffer || !are_apart(atomic, *access))) return found;
+      if (!found.empty() &&
+          (whole_buffer || !differ_in_a_constant(address(atomic), address(*access))))
+        return found;
     }
     const bool multiplies = atomic.atomic == AtomicOp::mul && is_float(atomic.dtype());
     if (whole_buffer && multiplies && kernel_.iterations != Iterations::independent)
       return "a copy's product could overflow where the element's does not";
     const auto keeps_order = [&](Value access) { return must_keep_order(*access); };
-    if (whole_buffer ? std::ranges::any_of(accesses_.to(atomic.target), keeps_order)
+    if (whole_buffer ? std::ranges::any_of(accesses_.to(atomic.buffer()), keeps_order)
                      : must_keep_order(atomic))
       return "fast_math is off, and an iteration may update one element several times";
     const bool strided =
-        variant_.strided && kernel_.buffer(atomic.target).kind == Buffer::Kind::array;
+        variant_.strided && kernel_.buffer(atomic.buffer()).kind == Buffer::Kind::array;
     return whole_buffer && strided ? "an array argument is not contiguous" : "";
   }
 
@@ -105,7 +100,7 @@ class Privatizer : public Rewriter {
       return false;
     if (!obstacle(atomic, false).empty()) return false;
     auto found = std::ranges::find_if(accumulators_, [&](const Accumulator& held) {
-      return held.atomic->target == atomic.target &&
+      return held.atomic->buffer() == atomic.buffer() &&
              std::ranges::equal(address(*held.atomic), address(atomic));
     });
     if (found == accumulators_.end()) {
@@ -123,7 +118,7 @@ class Privatizer : public Rewriter {
     const auto report = [&](AtomicLowering lowering, std::string_view reason) {
       report_atomic(kernel_, task_, atomic, lowering, reason);
     };
-    double& updates = copied_updates_[static_cast<std::size_t>(atomic.target)];
+    double& updates = copied_updates_[static_cast<std::size_t>(atomic.buffer())];
     if (try_accumulator(atomic)) {
       report(AtomicLowering::register_reduction, "every iteration updates the same element");
       return;
@@ -168,22 +163,22 @@ class Privatizer : public Rewriter {
     }
   }
 
-  void append_atomic(const Node& original, Values operands) {
+  void append_atomic(const Node& original, const Element& element, const Values& data) {
     Attributes attributes = original;
     if (one_thread_) attributes.sharing = Sharing::exclusive;
-    if (copied_updates_[static_cast<std::size_t>(original.target)] > 0)
+    if (copied_updates_[static_cast<std::size_t>(original.buffer())] > 0)
       attributes.sharing = Sharing::copied;
-    replace(&original,
-            builder().append(Op::atomic, original.type, std::move(operands), attributes));
+    replace(&original, element.update(attributes, data));
   }
 
-  Value load_partial(int buffer) {
-    return builder().append(Op::load, Type::of(kernel_.buffer(buffer).dtype),
-                            {builder().integer(DType::i32, 0)}, {.target = buffer});
+  void copy_atomic(const Node& atomic) {
+    const Element element = mapped_element(atomic);
+    append_atomic(atomic, element, mapped(LogicalAccess(atomic).data()));
   }
 
-  void store_partial(int buffer, Value value) {
-    builder().append(Op::store, {}, {builder().integer(DType::i32, 0), value}, {.target = buffer});
+  // The lane's own accumulator in this local buffer.
+  Element partial_in(int buffer) {
+    return {builder(), buffer, kernel_.buffer(buffer).dtype, builder().integer(DType::i32, 0)};
   }
 
   Value identity_of(const Accumulator& accumulator) {
@@ -195,29 +190,28 @@ class Privatizer : public Rewriter {
   // A total that is still the identity is not applied: the loop may never have reached the atomic,
   // and its address need not be valid then.
   void flush(const Accumulator& accumulator) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Node& atomic = *accumulator.atomic;
     b.set_location(atomic.location);
-    const Value partial = load_partial(accumulator.buffer);
-    const Value total =
-        b.append(Op::reduce_lanes, partial->type, {partial}, {.atomic = atomic.atomic});
+    const Value partial = partial_in(accumulator.buffer).load();
+    const Value total = b.reduce_lanes(partial, atomic.atomic);
     Value needed = b.unary(Op::bit_not, same_bits(b, total, identity_of(accumulator)));
     const Value lane = b.leaf(Op::lane_index, Type::of(DType::i32));
     needed = b.binary(Op::bit_and, needed, b.binary(Op::equal, lane, b.integer(DType::i32, 0)));
     b.when(needed, [&] {
-      Values operands;
-      for (const Value value : address(atomic)) operands.push_back(recompute(value));
-      operands.push_back(b.cast(total, atomic.dtype()));
-      append_atomic(atomic, std::move(operands));
+      const LogicalAccess access(atomic);
+      Element element{b, access.buffer(), access.dtype(), recompute(access.component())};
+      for (const Value index : access.indices()) element.indices.push_back(recompute(index));
+      append_atomic(atomic, element, {b.cast(total, atomic.dtype())});
     });
   }
 
   Value has_one_iteration() {
-    Builder& b = builder();
-    const Values bounds = mapped(analysis::parallel_loop(source()).operands);
+    GraphBuilder& b = builder();
+
     Value all = b.boolean(true);
-    for (std::size_t k = 0; k < bounds.size(); k += 2) {
-      const Value extent = axis_extent(b, bounds[k], bounds[k + 1]);
+    for (const Bounds axis : mapped_bounds(analysis::parallel_loop(source()))) {
+      const Value extent = axis_extent(b, axis);
       all = b.binary(Op::bit_and, all, b.binary(Op::equal, extent, b.integer(DType::i64, 1)));
     }
     return all;
@@ -225,22 +219,23 @@ class Privatizer : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel) {
-      for (const Accumulator& each : accumulators_) store_partial(each.buffer, identity_of(each));
+      for (const Accumulator& each : accumulators_)
+        partial_in(each.buffer).store(identity_of(each));
       copy(node);
       for (const Accumulator& each : accumulators_) flush(each);
     } else if (node.op != Op::atomic) {
       copy(node);
     } else if (const int buffer = accumulator_of_[&node]; buffer >= 0) {
-      Builder& b = builder();
+      GraphBuilder& b = builder();
       const Value is_alone = regroups(node) ? has_one_iteration() : b.boolean(false);
-      b.when(is_alone, [&] { append_atomic(node, mapped(node.operands)); });
+      b.when(is_alone, [&] { copy_atomic(node); });
       b.when(b.unary(Op::bit_not, is_alone), [&] {
-        const Value partial = load_partial(buffer);
-        const Values operand = {b.cast(mapped(node.operands.back()), partial->dtype())};
-        store_partial(buffer, apply_atomic(b, node.atomic, partial, operand));
+        const Value partial = partial_in(buffer).load();
+        const Values operand = {b.cast(mapped(LogicalAccess(node).value()), partial->dtype())};
+        partial_in(buffer).store(apply_atomic(b, node.atomic, partial, operand));
       });
     } else {
-      append_atomic(node, mapped(node.operands));
+      copy_atomic(node);
     }
   }
 

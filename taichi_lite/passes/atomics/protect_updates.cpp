@@ -52,7 +52,7 @@ class Plan {
 
  private:
   [[nodiscard]] bool is_variable(const Node& access) const {
-    return kernel_.buffer(access.target).kind == Buffer::Kind::scratch;
+    return kernel_.buffer(access.buffer()).kind == Buffer::Kind::scratch;
   }
 
   // A variable is small, so iterations meet in it at whatever index.
@@ -198,12 +198,13 @@ class UpdateProtector : public Rewriter {
       copy(node);
       return;
     }
-    Builder& b = builder();
-    const Values& read_at = update->second.steps[0]->operands;
+    GraphBuilder& b = builder();
+    const auto read_at = LogicalAccess(*update->second.steps[0]).address();
+    const auto written_at = LogicalAccess(node).address();
     Value is_update = b.boolean(true);
     for (std::size_t k = 0; !update->second.is_certain && k < read_at.size(); ++k) {
       const Value read = b.cast(mapped(read_at[k]), DType::i64);
-      const Value written = b.cast(mapped(node.operands[k]), DType::i64);
+      const Value written = b.cast(mapped(written_at[k]), DType::i64);
       is_update = b.binary(Op::bit_and, is_update, b.binary(Op::equal, read, written));
     }
     b.when(b.unary(Op::bit_not, is_update), [&] { copy(node); });
@@ -218,20 +219,17 @@ class UpdateProtector : public Rewriter {
     }
   }
 
-  Value append_atomic(const Node& store, Attributes attributes, const Values& data) {
-    Values operands = mapped(std::span(store.operands).first(store.operands.size() - 1));
-    operands.insert(operands.end(), data.begin(), data.end());
-    attributes.target = store.target;
-    return builder().append(Op::atomic, data[0]->type, std::move(operands), attributes);
+  Value append_atomic(const Node& store, const Attributes& attributes, const Values& data) {
+    return mapped_element(store).update(attributes, data);
   }
 
   void accumulate(const Node& store, const PlainUpdate& update) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     for (std::size_t k = 1; k < update.steps.size(); ++k) {
       const Node& step = *update.steps[k];
       if (step.op == Op::cast) continue;
       b.set_fast_math(step.fast);
-      const Value other = step.operands[step.operands[0] == update.steps[k - 1] ? 1 : 0];
+      const Value other = step.left() == update.steps[k - 1] ? step.right() : step.left();
       const Value operand = b.cast(mapped(other), update.steps[0]->dtype());
       append_atomic(store, {.atomic = *update.atomic},
                     {step.op == Op::sub ? b.unary(Op::neg, operand) : operand});
@@ -240,7 +238,7 @@ class UpdateProtector : public Rewriter {
 
   // Computes the steps again until no other thread has changed the element meanwhile.
   void swap(const Node& store, const PlainUpdate& update) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     b.loop({mapped(update.steps[0])}, [&](const Values& old) -> Values {
       replace(update.steps[0], old[0]);
       for (const Value step : std::span(update.steps).subspan(1)) visit(*step);
@@ -272,7 +270,7 @@ void protect_updates(Kernel& kernel, Variant variant, Reductions reductions) {
     if (!needs_plan(kernel, task, variant)) continue;
     const Plan plan(kernel, *task.graph, variant, reductions);
     if (const Node* change = plan.ordered_by())
-      task.ordered_by = SharedUpdate{change->location, change->target};
+      task.ordered_by = SharedUpdate{change->location, change->buffer()};
     task.in_order = task.ordered_by || plan.multiplies_floats();
     task.lanes_may_collide = plan.needs_one_lane();
     if (!task.in_order && !plan.updates().empty())

@@ -13,7 +13,7 @@ bool carries_change(Value source, Value dependent) {
   if (dependent->category() != Category::arithmetic) return true;
   const OpInfo& declared = info(dependent->op);
   if (declared.rule == TypeRule::comparison) return false;
-  if (dependent->op == Op::with_derivative) return source == dependent->operands[1];
+  if (dependent->op == Op::with_derivative) return source == Hint(*dependent).stand_in();
   if (dependent->op == Op::cast) return is_float(source->dtype()) == is_float(dependent->dtype());
   return !is_float(dependent->dtype()) || declared.derivative != derivative::zero;
 }
@@ -23,9 +23,9 @@ NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_v
   Values inputs;
   Values outputs;
   walk(graph.root, [&](const Node& node) {
-    if (!analysis::is_access(node) || !shadows.contains(node.target)) return;
-    if (node.op != Op::store) inputs.push_back(&node);
-    if (node.op != Op::load) outputs.push_back(node.operands.back());
+    if (!analysis::is_access(node) || !shadows.contains(node.buffer())) return;
+    if (node.traits().reads) inputs.push_back(&node);
+    if (node.traits().writes) outputs.push_back(LogicalAccess(node).value());
   });
   const analysis::DataFlow flow(kernel, graph);
   const NodeMap<bool> varied = flow.dependents_of(inputs, carries_change);
@@ -41,8 +41,8 @@ NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_v
              "this float is made from the bits of another, by ti.bit_cast or ti.frexp, and so has "
              "no derivative");
     }
-    if (analysis::is_access(node) && !shadows.contains(node.target)) {
-      shadows[node.target] = add_internal_shadow(kernel, node.target, role);
+    if (analysis::is_access(node) && !shadows.contains(node.buffer())) {
+      shadows[node.buffer()] = add_internal_shadow(kernel, node.buffer(), role);
     }
   });
   return active;

@@ -7,7 +7,6 @@
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -26,10 +25,10 @@ class WriteDropper : public Rewriter {
   void rewrite(const Node& node) override {
     if (!analysis::is_access(node)) return copy(node);
     const bool dropped =
-        analysis::is_internal(kernel_.buffer(node.target)) && !read_.contains(node.target);
+        analysis::is_internal(kernel_.buffer(node.buffer())) && !read_.contains(node.buffer());
     if (node.op != Op::load && !dropped) return copy(node);
     if (node.op == Op::store) return;
-    const Element element{builder(), node.target, node.dtype(), mapped(address_of(kernel_, node))};
+    const Element element = mapped_element(node);
     replace(&node, loads_.emplace_back(&node, element.load()).second);
   }
 
@@ -49,8 +48,8 @@ Remainder drop_unread_writes(const Kernel& kernel, const Graph& graph) {
     const std::size_t before = read.size();
     for (const auto& [original, load] : dropper.loads()) {
       remainder.loaded[original] = load->used;
-      if (load->used && analysis::is_internal(kernel.buffer(load->target)))
-        read.insert(load->target);
+      if (load->used && analysis::is_internal(kernel.buffer(load->buffer())))
+        read.insert(load->buffer());
     }
     if (read.size() == before) return remainder;
   }

@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/autodiff/extrema.h"
 
 #include "taichi_lite/analysis/data_flow.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -14,7 +15,9 @@ bool is_float_extremum(const Node& node) {
 NodeMap<bool> sources_of_extrema(const Kernel& kernel, const Graph& graph) {
   Values operands;
   walk(graph.root, [&](const Node& node) {
-    if (is_float_extremum(node)) operands.push_back(node.operands.back());
+    if (!is_float_extremum(node)) return;
+    operands.push_back(node.op == Op::atomic ? LogicalAccess(node).value()
+                                             : VariableAccess(node).value());
   });
   // Fast math changes no integer.
   const auto is_inexact = [](Value source, Value /*dependent*/) {

@@ -6,8 +6,8 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/activity.h"
+#include "taichi_lite/passes/autodiff/contention.h"
 #include "taichi_lite/passes/autodiff/drop_unread_writes.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
@@ -25,10 +25,10 @@ using namespace ir;
 // A value and its derivative cannot be updated by one atomic. So a loop whose iterations contend
 // for a minimum or maximum runs twice: first a preview that only finds the extrema, then the loop
 // itself, in which an operand that equals the extremum stores its derivative.
-class TangentBuilder : public Rewriter {
+class TangentPropagator : public Rewriter {
  public:
-  TangentBuilder(const Kernel& kernel, const Graph& graph, const Shadows& duals,
-                 const NodeMap<bool>& active)
+  TangentPropagator(const Kernel& kernel, const Graph& graph, const Shadows& duals,
+                    const NodeMap<bool>& active)
       : Rewriter(graph),
         kernel_(kernel),
         duals_(duals),
@@ -60,7 +60,7 @@ class TangentBuilder : public Rewriter {
 
   // The tangent of an arithmetic op. A null tangent is zero.
   Value chain(Op op, const Values& operands, Value result, const Values& tangents) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     Value sum = nullptr;
     for (int k = 0; k < std::ssize(operands); ++k) {
       if (tangents[k] == nullptr) continue;
@@ -72,15 +72,14 @@ class TangentBuilder : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (previewed_ != nullptr) return preview(node);
-    if (analysis::is_access(node) && duals_.contains(node.target)) return rewrite_access(node);
+    if (analysis::is_access(node) && duals_.contains(node.buffer())) return rewrite_access(node);
     switch (node.op) {
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
       case Op::parallel: return rewrite_parallel(node);
       case Op::exit_if:
-        return builder().exit_if(
-            mapped(node.operands[0]),
-            with_tangents(std::span(node.operands).subspan(1), loop_->results));
+        return builder().exit_if(mapped(Exit(node).condition()),
+                                 with_tangents(Exit(node).results(), loop_->results));
       default: copy(node);
     }
     if (!active_[&node]) return;
@@ -94,15 +93,15 @@ class TangentBuilder : public Rewriter {
       rewrite_body(node.regions[k]);
       return with_tangents(node.regions[k].yields, node.results);
     };
-    receive(node.results,
-            builder().branch(
-                mapped(node.operands[0]), [&] { return side(0); }, [&] { return side(1); }));
+    receive(node.results, builder().branch(
+                              mapped(Branch(node).condition()), [&] { return side(0); },
+                              [&] { return side(1); }));
   }
 
   void rewrite_loop(const Node& node) {
     const Region& body = node.regions[0];
     const Node* outer = std::exchange(loop_, &node);
-    receive(node.results, builder().loop(with_tangents(node.operands, body.arguments),
+    receive(node.results, builder().loop(with_tangents(Loop(node).initial(), body.arguments),
                                          [&](const Values& carried) {
                                            receive(body.arguments, carried);
                                            rewrite_body(body);
@@ -112,14 +111,15 @@ class TangentBuilder : public Rewriter {
   }
 
   [[nodiscard]] bool is_contest(const Node& node) const {
-    return is_float_extremum(node) && duals_.contains(node.target) &&
-           contended_.contains(node.target);
+    return is_float_extremum(node) && duals_.contains(node.buffer()) &&
+           contended_.contains(node.buffer());
   }
 
   void check_contest(const Node& contest, const analysis::Accesses& accesses) const {
-    for (const Value other : accesses.to(contest.target)) {
+    for (const Value other : accesses.to(contest.buffer())) {
       if (is_float_extremum(*other) && !other->used) continue;
-      if (are_apart(address_of(kernel_, contest), address_of(kernel_, *other))) continue;
+      if (differ_in_a_constant(LogicalAccess(contest).address(), LogicalAccess(*other).address()))
+        continue;
       refuse(kernel_, *other,
              "this uses an element while the loop's iterations contend for its minimum or maximum");
     }
@@ -141,8 +141,8 @@ class TangentBuilder : public Rewriter {
 
   void preview(const Node& node) {
     if (node.op == Op::print || node.op == Op::check) return;
-    if (!analysis::is_access(node) || is_contest(node) || previewed_->is_read_only(node.target) ||
-        kernel_.buffer(node.target).kind == Buffer::Kind::local) {
+    if (!analysis::is_access(node) || is_contest(node) || previewed_->is_read_only(node.buffer()) ||
+        kernel_.buffer(node.buffer()).kind == Buffer::Kind::local) {
       return copy(node);
     }
     if (node.op == Op::store) return;
@@ -152,12 +152,12 @@ class TangentBuilder : public Rewriter {
   }
 
   void rewrite_access(const Node& node) {
-    Builder& b = builder();
-    const DType type = kernel_.buffer(node.target).dtype;
-    const Element dual{b, duals_.at(node.target), type, mapped(address_of(kernel_, node))};
-    const Value data = node.operands.back();
+    GraphBuilder& b = builder();
+    const Element element = mapped_element(node);
+    const Element dual = element.in(duals_.at(node.buffer()));
     if (is_contest(node)) {
-      const Value extremum = Element{b, node.target, type, dual.address}.load();
+      const Value data = LogicalAccess(node).value();
+      const Value extremum = element.load();
       return b.when(b.binary(Op::equal, mapped(data), extremum),
                     [&] { dual.store(tangent(data)); });
     }
@@ -165,16 +165,16 @@ class TangentBuilder : public Rewriter {
     if (node.op == Op::load) {
       tangents_[&node] = dual.load();
     } else if (node.op == Op::store) {
-      dual.store(tangent(data));
+      dual.store(tangent(LogicalAccess(node).value()));
     } else {
       update_dual(node, dual);
     }
   }
 
   void update_dual(const Node& atomic, const Element& dual) {
-    const Value data = atomic.operands.back();
+    const Value data = LogicalAccess(atomic).value();
     const bool is_read = atomic.used && active_[&atomic];
-    const bool contended = contended_.contains(atomic.target);
+    const bool contended = contended_.contains(atomic.buffer());
     if (atomic.atomic == AtomicOp::compare_exchange) {
       refuse(kernel_, atomic, "ti.atomic_cas has no derivative");
     }
@@ -189,7 +189,7 @@ class TangentBuilder : public Rewriter {
       const Op op = combining_op(*reduction);
       const Values operands = {mapped(&atomic), mapped(data)};
       tangents_[&atomic] = dual.load();
-      dual.store(chain(op, operands, builder().binary(op, operands[0], operands[1]),
+      dual.store(chain(op, operands, builder().binary(op, mapped(&atomic), mapped(data)),
                        {tangents_[&atomic], tangents_[data]}));
     } else {
       tangents_[&atomic] = dual.update(AtomicOp::exchange, tangent(data));
@@ -216,7 +216,7 @@ Kernel forward_mode(Kernel traced, Shadows duals) {
   separate_spectra(traced, duals, Differentiation::forward);
   const NodeMap<bool> active = find_active_values(traced, duals, "dual");
   Task& task = traced.tasks[0];
-  TangentBuilder tangents(traced, *task.graph, duals, active);
+  TangentPropagator tangents(traced, *task.graph, duals, active);
   const std::shared_ptr<const Graph> whole = tangents.run();
   task.graph = drop_unread_writes(traced, *whole).graph;
   tangents.obstacles().check(traced, *task.graph);

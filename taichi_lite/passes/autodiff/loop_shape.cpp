@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "taichi_lite/ir/operands.h"
+
 namespace taichi_lite::passes::autodiff {
 
 using namespace ir;
@@ -29,9 +31,9 @@ bool LoopShape::exits_between_iterations() const {
   if (exits_.size() != 1) return false;
   bool has_effects = false;
   walk(Region{.body = {body_.body.begin(), std::ranges::find(body_.body, exit())}},
-       [&](const Node& node) { has_effects = has_effects || node.category() == Category::effect; });
-  return !has_effects && std::all_of(exit()->operands.begin() + 1, exit()->operands.end(),
-                                     [&](Value v) { return is_outside(v) || position(v); });
+       [&](const Node& node) { has_effects = has_effects || info(node.op).must_run(); });
+  return !has_effects && std::ranges::all_of(Exit(*exit()).results(),
+                                             [&](Value v) { return is_outside(v) || position(v); });
 }
 
 Value LoopShape::step(std::size_t argument) const {
@@ -45,11 +47,11 @@ Value LoopShape::step(std::size_t argument) const {
 }
 
 std::optional<UnitRange> LoopShape::unit_range() const {
-  const Value done = exit()->operands[0];
+  const Value done = Exit(*exit()).condition();
   if (done->op != Op::less_equal) return std::nullopt;
   for (const bool rises : {true, false}) {
-    const auto counter = position(done->operands[rises ? 1 : 0]);
-    const Value end = done->operands[rises ? 0 : 1];
+    const auto counter = position(rises ? done->right() : done->left());
+    const Value end = rises ? done->left() : done->right();
     if (!counter || !is_outside(end) || bit_width(end->dtype()) < 32) continue;
     const Value stride = step(*counter);
     if (stride != nullptr && stride->integer() == (rises ? 1 : -1)) {

@@ -12,10 +12,10 @@ void refuse(const Kernel& kernel, const Node& node, const std::string& reason) {
               kernel.locations[node.location]);
 }
 
-Value Obstacles::add(Builder& builder, const Node& node, std::string reason) {
+Value Obstacles::add(GraphBuilder& builder, const Node& node, std::string reason) {
   const int number = static_cast<int>(reasons_.size());
   reasons_.push_back(std::move(reason));
-  return builder.append(Op::get, node.type, {builder.integer(DType::i32, 0)}, {.target = number});
+  return builder.get(number, node.dtype(), builder.integer(DType::i32, 0));
 }
 
 bool Obstacles::are_absent(const Graph& graph) {
@@ -26,7 +26,7 @@ bool Obstacles::are_absent(const Graph& graph) {
 
 void Obstacles::check(const Kernel& kernel, const Graph& graph) const {
   walk(graph.root, [&](const Node& node) {
-    if (node.op == Op::get) refuse(kernel, node, reasons_[node.target]);
+    if (node.op == Op::get) refuse(kernel, node, reasons_[node.variable()]);
   });
 }
 

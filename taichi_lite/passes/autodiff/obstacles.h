@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -16,7 +16,7 @@ namespace taichi_lite::passes::autodiff {
 class Obstacles {
  public:
   // Builds a placeholder for the node's value: a `get` of no variable.
-  ir::Value add(ir::Builder& builder, const ir::Node& node, std::string reason);
+  ir::Value add(ir::GraphBuilder& builder, const ir::Node& node, std::string reason);
   // Refuses the first placeholder that is left in the finished graph.
   void check(const ir::Kernel& kernel, const ir::Graph& graph) const;
   static bool are_absent(const ir::Graph& graph);

@@ -21,6 +21,7 @@ int add_parameter(Kernel& kernel, Parameter parameter) {
 Buffer& add_copy(Kernel& kernel, int buffer, std::string_view role) {
   Buffer shadow = kernel.buffers.at(buffer);
   shadow.name = concatenate(shadow.name, ".", role);
+  shadow.stored_with.reset();
   return kernel.buffers.emplace_back(std::move(shadow));
 }
 
@@ -73,7 +74,7 @@ void mark_written_parameters(Kernel& kernel) {
   for (Parameter& parameter : parameters) parameter.written = false;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
     if (!analysis::changes_memory(node)) return;
-    const Buffer& buffer = kernel.buffer(node.target);
+    const Buffer& buffer = kernel.buffer(node.buffer());
     if (buffer.kind == Buffer::Kind::array) parameters[buffer.parameter].written = true;
     if (buffer.kind != Buffer::Kind::field) return;
     for (const Buffer::Component& each : buffer.components)

@@ -44,12 +44,12 @@ class UpdateCoalescer : public Rewriter {
 
   void add(const Node& update) {
     auto group = std::ranges::find_if(groups_, [&](const Group& held) {
-      return held.first->target == update.target && held.first->operands[0] == update.operands[0] &&
-             held.first->operands[1] == update.operands[1];
+      return held.first->buffer() == update.buffer() &&
+             PhysicalAccess(*held.first).address() == PhysicalAccess(update).address();
     });
     if (group == groups_.end()) group = groups_.insert(group, {&update});
     Value& addend = group->addends[update.immediate];
-    const Value value = mapped(update.operands[2]);
+    const Value value = mapped(PhysicalAccess(update).value());
     addend = addend == nullptr ? value : builder().binary(Op::add, addend, value);
     if (++waiting_ == waiting_limit) flush();
   }
@@ -64,10 +64,10 @@ class UpdateCoalescer : public Rewriter {
       while (length < run_bytes / byte_size(model.dtype()) &&
              group.addends.contains(next->first + length))
         ++length;
-      Values operands = {mapped(model.operands[0]), mapped(model.operands[1])};
+      Values run;
       for (unsigned left = std::bit_floor(static_cast<unsigned>(length)); left > 0; --left)
-        operands.push_back((next++)->second);
-      builder().append(Op::update, model.type, std::move(operands), attributes);
+        run.push_back((next++)->second);
+      builder().update(mapped_address(model), attributes, run);
     }
   }
 

@@ -18,12 +18,10 @@ constexpr std::int64_t small_target = 8192;
 
 bool has_hardware_atomic(AtomicOp op, DType type) {
   if (op == AtomicOp::add) return !is_half(type) && type != DType::u1;
-  return op >= AtomicOp::bit_and;
+  return is_bitwise(op) || is_exchange(op);
 }
 
-bool is_run(const Node& update) {
-  return update.atomic == AtomicOp::add && update.operands.size() > 3;
-}
+bool is_run(const Node& update) { return PhysicalAccess(update).run_length() > 1; }
 
 class AtomicExpander : public Rewriter {
  public:
@@ -62,7 +60,7 @@ class AtomicExpander : public Rewriter {
     } else if (node.op != Op::update) {
       copy(node);
     } else if (node.sharing == Sharing::exclusive) {
-      replace(&node, emit_plain(node, mapped(node.operands[0])));
+      replace(&node, emit_plain(node, mapped(PhysicalAccess(node).pointer())));
     } else {
       replace(&node, emit_shared(node));
     }
@@ -89,24 +87,25 @@ class AtomicExpander : public Rewriter {
 
   Value is_private(int target) {
     if (known_private_ != nullptr) return known_private_;
-    return builder().leaf(Op::is_private, Type::of(DType::u1), {.target = target});
+    return builder().leaf(Op::is_private, Type::of(DType::u1),
+                          {.subject = Subject::copied_target(target)});
   }
 
   Value reduce_lanes(const Node& node) {
-    Builder& b = builder();
-    Value value = mapped(node.operands[0]);
+    GraphBuilder& b = builder();
+    Value value = mapped(node.operand());
     for (int distance = task_.lanes / 2; distance > 0; distance /= 2) {
-      const Values other = {
-          b.append(Op::swap_lanes, value->type, {value}, {.immediate = distance})};
+      const Values other = {b.swap_lanes(value, distance)};
       value = apply_atomic(b, node.atomic, value, other);
     }
-    return b.append(Op::first_lane, node.type, {value, b.boolean(true)});
+    return b.first_lane(value, b.boolean(true));
   }
 
   void emit_copied(int target, const Values& updates) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     b.set_location(updates[0]->location);
-    const Value base = b.leaf(Op::private_base, Type::pointer(), {.target = target});
+    const Value base =
+        b.leaf(Op::private_base, Type::pointer(), {.subject = Subject::copied_target(target)});
     b.branch(
         is_private(target),
         [&] {
@@ -122,7 +121,7 @@ class AtomicExpander : public Rewriter {
   // Whether to test a running extreme before updating it. In a large target it changes more often,
   // and each mispredicted test waits for a slower cache.
   Value seldom_changes(const Node& update) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (!is_copied(&update)) return b.boolean(true);
     const auto target = static_cast<std::size_t>(analysis::copied_target_of(task_, update));
     return b.binary(Op::less_equal, span_count(b, kernel_, task_.copied[target]),
@@ -130,16 +129,15 @@ class AtomicExpander : public Rewriter {
   }
 
   Value emit_plain(const Node& update, Value pointer) {
-    Builder& b = builder();
-    const Values data = mapped(std::span(update.operands).subspan(2));
+    GraphBuilder& b = builder();
+    const Values data = mapped(PhysicalAccess(update).data());
+    const Address address{pointer, mapped(PhysicalAccess(update).offset())};
     if (is_run(update)) {
-      Values operands = mapped(update.operands);
-      operands[0] = pointer;
       Attributes attributes = update;
       attributes.sharing = Sharing::exclusive;
-      return b.append(Op::update, update.type, std::move(operands), attributes);
+      return b.update(address, attributes, data);
     }
-    const Cell cell(b, update, pointer, mapped(update.operands[1]));
+    const Cell cell(b, update, address);
     const Value old = cell.read();
     const auto apply = [&] {
       cell.write(apply_atomic(b, update.atomic, old, data));
@@ -157,18 +155,17 @@ class AtomicExpander : public Rewriter {
   }
 
   Value emit_shared(const Node& update) {
-    const Values data = mapped(std::span(update.operands).subspan(2));
-    const Value pointer = mapped(update.operands[0]);
-    const Value offset = mapped(update.operands[1]);
+    const Values data = mapped(PhysicalAccess(update).data());
+    const Address address = mapped_address(update);
     if (is_run(update)) {
       std::int64_t displacement = update.immediate;
       for (const Value addend : data) {
-        Cell(builder(), update.target, update.dtype(), pointer, offset, displacement++)
+        Cell(builder(), update.buffer(), update.dtype(), address, displacement++)
             .update(AtomicOp::add, {addend});
       }
       return nullptr;
     }
-    const Cell cell(builder(), update, pointer, offset);
+    const Cell cell(builder(), update, address);
     if (has_hardware_atomic(update.atomic, update.dtype())) return cell.update(update.atomic, data);
     return cell.update_by_swapping(update.atomic, data[0], cell.read_relaxed());
   }

@@ -25,12 +25,12 @@ std::set<int> elementwise_arrays(const Kernel& kernel, const Node& loop) {
   walk(loop.regions[0], [&](const Node& node) {
     std::span<const Value> others = node.operands;
     if (analysis::is_access(node)) {
-      const Buffer& buffer = kernel.buffer(node.target);
-      if (buffer.kind == Buffer::Kind::array &&
-          std::ranges::equal(others.subspan(1, static_cast<std::size_t>(buffer.rank)), indices)) {
+      const LogicalAccess access(node);
+      const Buffer& buffer = kernel.buffer(access.buffer());
+      if (buffer.kind == Buffer::Kind::array && std::ranges::equal(access.indices(), indices)) {
         arrays.insert(buffer.parameter);
-        has_other_use = has_other_use || uses_index(others.first(1));
-        others = others.subspan(1 + indices.size());
+        has_other_use = has_other_use || uses_index(Values{access.component()});
+        others = access.data();
       }
     }
     has_other_use = has_other_use || uses_index(others) ||
@@ -50,13 +50,13 @@ class RowJoiner : public Rewriter {
       copy(node);
       return;
     }
-    Builder& b = builder();
-    Values bounds = mapped(node.operands);
-    const std::size_t axes = bounds.size() / 2;
+    GraphBuilder& b = builder();
+    std::vector<Bounds> bounds = mapped_bounds(node);
+    const std::size_t axes = bounds.size();
     Value matches = b.boolean(true);
     Value total = b.integer(DType::i64, 1);
     for (std::size_t axis = 0; axis < axes; ++axis) {
-      const Value end = b.cast(bounds[(2 * axis) + 1], DType::i64);
+      const Value end = b.cast(bounds[axis].end, DType::i64);
       total = b.binary(Op::mul, total, end);
       for (const int array : arrays_) {
         const int slot = kernel_.parameter(array).extent_slot(static_cast<int>(axis));
@@ -65,13 +65,11 @@ class RowJoiner : public Rewriter {
       }
     }
     for (std::size_t axis = 0; axis < axes; ++axis) {
-      Value& end = bounds[(2 * axis) + 1];
+      Value& end = bounds[axis].end;
       const Value joined = axis + 1 == axes ? total : b.integer(DType::i64, 1);
       end = b.select(matches, b.cast(joined, end->dtype()), end);
     }
-    std::vector<Region> regions;
-    regions.push_back(copy_region(node.regions[0]));
-    b.append(Op::parallel, {}, std::move(bounds), node, std::move(regions));
+    b.parallel(bounds, copy_region(node.regions[0]), over_plain_box(node));
   }
 
   const Kernel& kernel_;
@@ -82,7 +80,7 @@ class RowJoiner : public Rewriter {
 bool has_rows_to_join(const Node& loop) {
   const std::size_t axes = loop.regions[0].arguments.size();
   for (std::size_t axis = 0; axis < axes; ++axis) {
-    if (loop.operands[2 * axis]->integer() != 0) return false;
+    if (Parallel(loop).begin(axis)->integer() != 0) return false;
   }
   return axes > 1 && !analysis::static_extent(loop, axes - 1);
 }

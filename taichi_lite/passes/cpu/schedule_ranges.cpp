@@ -20,9 +20,9 @@ using namespace ir;
 constexpr int duplication_limit = 300;
 
 // Positions along the innermost axis are called columns. They are i64 and count from zero.
-class Scheduler : public Rewriter {
+class RangeLoopWriter : public Rewriter {
  public:
-  Scheduler(const Kernel& kernel, const Task& task)
+  RangeLoopWriter(const Kernel& kernel, const Task& task)
       : Rewriter(*task.graph),
         kernel_(kernel),
         loop_(analysis::parallel_loop(source())),
@@ -39,7 +39,7 @@ class Scheduler : public Rewriter {
   Value add(Value left, Value right) { return builder().binary(Op::add, left, right); }
   Value subtract(Value left, Value right) { return builder().binary(Op::sub, left, right); }
   Value at_least(Value left, Value right) { return builder().binary(Op::less_equal, right, left); }
-  Value begin(std::size_t axis) { return mapped(loop_.operands[2 * axis]); }
+  Value begin(std::size_t axis) { return mapped(Parallel(loop_).begin(axis)); }
   [[nodiscard]] std::size_t row_axis() const { return body_.arguments.size() - 1; }
 
   Value lane() {
@@ -55,15 +55,17 @@ class Scheduler : public Rewriter {
     } else if (outcome != interior_.outcomes.end()) {
       const auto [operand, truth] = outcome->second;
       replace(&node, operand != nullptr ? mapped(operand) : builder().boolean(truth));
-    } else if (node.op == Op::branch && mapped(node.operands[0])->is_constant()) {
-      const Region& taken = node.regions[mapped(node.operands[0])->bits() != 0 ? 0 : 1];
+    } else if (node.op == Op::branch && mapped(Branch(node).condition())->is_constant()) {
+      const Branch branch(node);
+      const Region& taken =
+          mapped(branch.condition())->bits() != 0 ? branch.if_true() : branch.if_false();
       rewrite_body(taken);
       replace(node.results, mapped(taken.yields));
     } else if (node.op == Op::cast && node.dtype() == DType::i64 &&
-               node.operands[0] == body_.arguments.back()) {
-      replace(&node, widen(mapped(node.operands[0])));
+               node.operand() == body_.arguments.back()) {
+      replace(&node, widen(mapped(node.operand())));
     } else if (analysis::is_access(node) &&
-               kernel_.buffer(node.target).kind == Buffer::Kind::local) {
+               kernel_.buffer(node.buffer()).kind == Buffer::Kind::local) {
       interleave_lanes(node);
     } else {
       copy(node);
@@ -72,19 +74,19 @@ class Scheduler : public Rewriter {
 
   // The lanes' copies of each local element lie side by side, so that they load as one vector.
   void interleave_lanes(const Node& access) {
-    Builder& b = builder();
-    Values operands = mapped(access.operands);
-    operands[1] = add(b.binary(Op::mul, operands[1], b.integer(DType::i32, lanes_)), lane());
+    GraphBuilder& b = builder();
+    Address address = mapped_address(access);
+    const Values data = mapped(PhysicalAccess(access).data());
+    const Value mask = mapped(PhysicalAccess(access).mask());
+    address.offset = add(b.binary(Op::mul, address.offset, b.integer(DType::i32, lanes_)), lane());
     Attributes attributes = access;
     attributes.immediate *= lanes_;
-    std::vector<Type> types;
-    if (access.op == Op::read) types.push_back(access.results[0]->type);
-    replace(access.results,
-            b.append(access.op, {}, std::move(operands), attributes, {}, types)->results);
+    if (access.op == Op::write) return b.write(address, mask, attributes, data);
+    replace(access.results, b.read(address, mask, attributes, access.results[0]->type));
   }
 
   void emit_range() {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value first = b.leaf(Op::range_begin, Type::of(DType::i64));
     const Value last = b.leaf(Op::range_end, Type::of(DType::i64));
     if (row_axis() == 0) {
@@ -92,9 +94,7 @@ class Scheduler : public Rewriter {
       return;
     }
     Values extents;
-    for (std::size_t axis = 0; axis <= row_axis(); ++axis) {
-      extents.push_back(axis_extent(b, begin(axis), mapped(loop_.operands[(2 * axis) + 1])));
-    }
+    for (const Bounds axis : mapped_bounds(loop_)) extents.push_back(axis_extent(b, axis));
     // The loop carries the position on each axis, then the number of iterations left.
     Values start(extents.size());
     Value rest = b.cast(first, DType::u64);
@@ -108,7 +108,7 @@ class Scheduler : public Rewriter {
   }
 
   Values emit_next_row(Values state, const Values& extents) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     for (std::size_t axis = 0; axis < row_axis(); ++axis) {
       replace(body_.arguments[axis], add(begin(axis), b.cast(state[axis], begin(axis)->dtype())));
     }
@@ -130,7 +130,7 @@ class Scheduler : public Rewriter {
 
   // The first column of the interior, and the one after its last.
   std::pair<Value, Value> interior_columns(Value stop) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     Value low = number(0);
     Value high = stop;
     for (const analysis::Interior::Bound& bound : interior_.bounds) {
@@ -154,7 +154,7 @@ class Scheduler : public Rewriter {
   }
 
   void emit_body(Value column, bool in_interior) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value origin = begin(row_axis());
     const Value lane_offset = origin->dtype() == DType::i64 ? widen(lane()) : lane();
     replace(body_.arguments.back(), add(add(origin, b.cast(column, origin->dtype())), lane_offset));
@@ -181,7 +181,7 @@ class Scheduler : public Rewriter {
   }
 
   void emit_masked_vector(Value column, Value stop) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value left =
         b.cast(b.binary(Op::min, subtract(stop, column), number(lanes_)), DType::i32);
     const Value active = is_whole_vectors() ? b.boolean(true) : b.binary(Op::less, lane(), left);
@@ -190,7 +190,7 @@ class Scheduler : public Rewriter {
 
   // Full vectors cover the interior. One masked body serves both borders and the tail.
   void emit_row(Value start, Value stop) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (lanes_ == 1) {
       emit_full_vectors(start, stop);
       return;
@@ -230,7 +230,7 @@ void schedule_ranges(Kernel& kernel) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel) continue;
     task.setup = build_task_setup(kernel, task);
-    task.graph = Scheduler(kernel, task).run();
+    task.graph = RangeLoopWriter(kernel, task).run();
   }
 }
 

@@ -31,12 +31,12 @@ Values find_streams(const Kernel& kernel, const Graph& graph, Variant variant) {
   const NodeMap<analysis::Variation> variation = analysis::find_variation(kernel, graph);
   Values streams;
   for (const Node* node : body.body) {
-    if (node->op != Op::write || accesses.to(node->target).size() != 1 ||
-        accesses.is_aliased(node->target)) {
+    if (node->op != Op::write || accesses.to(node->buffer()).size() != 1 ||
+        accesses.is_aliased(node->buffer())) {
       continue;
     }
-    const analysis::Variation dense{.stride = std::ssize(node->operands) - 3};
-    if (variation[node->operands[1]] == dense) streams.push_back(node);
+    const analysis::Variation dense{.stride = std::ssize(PhysicalAccess(*node).data())};
+    if (variation[PhysicalAccess(*node).offset()] == dense) streams.push_back(node);
   }
   return streams.size() <= most_streams ? streams : Values{};
 }
@@ -47,11 +47,11 @@ class Streamer : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (node.op == Op::parallel) {
       iterations_ = b.integer(DType::i64, 1);
-      for (std::size_t bound = 0; bound < node.operands.size(); bound += 2) {
-        row_ = axis_extent(b, mapped(node.operands[bound]), mapped(node.operands[bound + 1]));
+      for (const Bounds axis : mapped_bounds(node)) {
+        row_ = axis_extent(b, axis);
         iterations_ = b.binary(Op::mul, iterations_, row_);
       }
     }
@@ -59,15 +59,16 @@ class Streamer : public Rewriter {
       copy(node);
       return;
     }
-    const std::int64_t bytes =
-        (std::ssize(node.operands) - 3) * byte_size(node.operands.back()->dtype());
+    const PhysicalAccess access(node);
+    const std::int64_t bytes = std::ssize(access.data()) * byte_size(access.value()->dtype());
     const auto fills = [&](Value count, std::int64_t wanted) {
       return b.binary(Op::less_equal, b.integer(DType::i64, wanted / bytes), count);
     };
     const auto write = [&](bool streaming) {
       Attributes attributes = node;
       attributes.streaming = streaming;
-      b.append(Op::write, {}, mapped(node.operands), attributes);
+      const Address address = mapped_address(node);
+      b.write(address, mapped(access.mask()), attributes, mapped(access.data()));
       return Values{};
     };
     b.branch(

@@ -26,7 +26,8 @@ Value BlockCopies::global_base(int number) {
 }
 
 Value BlockCopies::copy_base(int number) {
-  return builder_.leaf(Op::private_base, Type::pointer(), {.target = number});
+  return builder_.leaf(Op::private_base, Type::pointer(),
+                       {.subject = Subject::copied_target(number)});
 }
 
 // Of the two signs of NaN, this is the one that an integer atomic replaces by itself.
@@ -41,7 +42,7 @@ Value BlockCopies::empty_value(int number) {
 
 // The threads of the block share out the elements of each copy in use.
 void BlockCopies::for_each_element(const std::function<void(int, Value)>& visit) {
-  Builder& b = builder_;
+  GraphBuilder& b = builder_;
   for (int number = 0; number < std::ssize(in_use_); ++number) {
     b.when(in_use_[static_cast<std::size_t>(number)], [&] {
       const Value count = b.cast(span_count(b, kernel_, target(number)), DType::i32);
@@ -56,7 +57,7 @@ void BlockCopies::for_each_element(const std::function<void(int, Value)>& visit)
 }
 
 void BlockCopies::open(Value iterations) {
-  Builder& b = builder_;
+  GraphBuilder& b = builder_;
   const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), DType::i64);
   for (int number = 0; number < std::ssize(task_.copied); ++number) {
     // A copy pays once a block makes more updates than merging it takes.
@@ -64,29 +65,30 @@ void BlockCopies::open(Value iterations) {
     const Value pays = b.binary(
         Op::less_equal, b.binary(Op::div, merges, b.integer(DType::i64, target(number).updates)),
         iterations);
-    const Value fits = b.leaf(Op::is_private, Type::of(DType::u1), {.target = number});
+    const Value fits =
+        b.leaf(Op::is_private, Type::of(DType::u1), {.subject = Subject::copied_target(number)});
     in_use_.push_back(may_fit_in_block(kernel_, target(number)) ? b.binary(Op::bit_and, fits, pays)
                                                                 : b.boolean(false));
   }
   if (std::ranges::all_of(in_use_, &Node::is_constant)) return;
   for_each_element([&](int number, Value offset) {
     const Value empty = empty_value(number);
-    Cell(b, target(number).buffer, empty->dtype(), copy_base(number), offset).write(empty);
+    Cell(b, target(number).buffer, empty->dtype(), {copy_base(number), offset}).write(empty);
   });
-  b.append(Op::barrier, {}, {});
+  b.barrier();
 }
 
 // An element that is still empty may belong to another field, so it is left alone.
 void BlockCopies::merge() {
-  Builder& b = builder_;
+  GraphBuilder& b = builder_;
   if (std::ranges::all_of(in_use_, &Node::is_constant)) return;
-  b.append(Op::barrier, {}, {});
+  b.barrier();
   for_each_element([&](int number, Value offset) {
     const Value empty = empty_value(number);
     const int buffer = target(number).buffer;
-    const Value total = Cell(b, buffer, empty->dtype(), copy_base(number), offset).read();
+    const Value total = Cell(b, buffer, empty->dtype(), {copy_base(number), offset}).read();
     b.when(b.unary(Op::bit_not, same_bits(b, total, empty)), [&] {
-      Cell(b, buffer, empty->dtype(), global_base(number), offset)
+      Cell(b, buffer, empty->dtype(), {global_base(number), offset})
           .update(static_cast<AtomicOp>(target(number).reduction), {total});
     });
   });
@@ -108,11 +110,11 @@ void BlockCopies::flush() {
 }
 
 void BlockCopies::emit(Group& group) {
-  Builder& b = builder_;
+  GraphBuilder& b = builder_;
   const AtomicOp op = group.updates[0]->atomic;
   const auto apply = [&](Value base) {
     for (std::size_t k = 0; k < group.updates.size(); ++k) {
-      Cell(b, *group.updates[k], base, group.offset).update(op, {group.operands[k]});
+      Cell(b, *group.updates[k], {base, group.offset}).update(op, {group.operands[k]});
     }
   };
   b.branch(

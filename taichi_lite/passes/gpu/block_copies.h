@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/passes/atomics/cell.h"
 
@@ -14,7 +14,7 @@ bool may_fit_in_block(const ir::Kernel& kernel, const ir::CopiedTarget& target);
 
 class BlockCopies {
  public:
-  BlockCopies(ir::Builder& builder, const ir::Kernel& kernel, const ir::Task& task)
+  BlockCopies(ir::GraphBuilder& builder, const ir::Kernel& kernel, const ir::Task& task)
       : builder_(builder), kernel_(kernel), task_(task) {}
 
   // Decides which targets this launch copies, and fills the copies with the identity. Every thread
@@ -44,7 +44,7 @@ class BlockCopies {
   void for_each_element(const std::function<void(int, ir::Value)>& visit);
   void emit(Group& group);
 
-  ir::Builder& builder_;
+  ir::GraphBuilder& builder_;
   const ir::Kernel& kernel_;
   const ir::Task& task_;
   ir::Values in_use_;

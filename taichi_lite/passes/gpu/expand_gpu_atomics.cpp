@@ -20,7 +20,7 @@ class GpuAtomicExpander : public Rewriter {
   void rewrite(const Node& node) override {
     if (node.op == Op::reduce_lanes) {
       replace(&node, reduce_in_block(builder(), kernel_, block_size_, node.atomic,
-                                     mapped(node.operands[0])));
+                                     mapped(node.operand())));
     } else if (node.op == Op::update) {
       replace(&node, expand(node));
     } else {
@@ -31,13 +31,13 @@ class GpuAtomicExpander : public Rewriter {
   Value expand(const Node& update) {
     const AtomicOp op = update.atomic;
     const DType type = update.dtype();
-    const Values data = mapped(std::span(update.operands).subspan(2));
-    const Cell cell(builder(), update, mapped(update.operands[0]), mapped(update.operands[1]));
-    if (op >= AtomicOp::bit_and) return cell.update(op, data);
+    const Values data = mapped(PhysicalAccess(update).data());
+    const Cell cell(builder(), update, mapped_address(update));
+    if (is_bitwise(op) || is_exchange(op)) return cell.update(op, data);
     if (op == AtomicOp::mul || bit_width(type) < 32)
       return cell.update_by_swapping(op, data[0], cell.read_relaxed());
     if (is_float(type) && op != AtomicOp::add) return float_extreme(cell, op, data[0]);
-    const bool in_global_memory = update.operands[0]->op != Op::private_base;
+    const bool in_global_memory = PhysicalAccess(update).pointer()->op != Op::private_base;
     return type == DType::f32 && in_global_memory ? add_keeping_subnormals(cell, data[0])
                                                   : cell.update(op, data);
   }
@@ -51,7 +51,7 @@ class GpuAtomicExpander : public Rewriter {
   // The hardware's f32 add flushes subnormals to zero. With an operand of 2^-100 or more, a
   // subnormal in memory is lost in rounding anyway, and the sum cannot be one.
   Value add_keeping_subnormals(const Cell& cell, Value operand) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value is_tiny =
         b.binary(Op::less, b.unary(Op::abs, operand), b.real(DType::f32, 0x1p-100));
     return choose(
@@ -63,7 +63,7 @@ class GpuAtomicExpander : public Rewriter {
   // Against an operand whose sign bit is clear, floats order as signed integers do. Against one
   // whose sign bit is set they order as unsigned integers, in reverse.
   Value as_integer_extreme(const Cell& cell, AtomicOp op, Value operand) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const int bits = bit_width(operand->dtype());
     const auto update_as = [&](DType integer, AtomicOp integer_op) {
       return b.bit_cast(cell.update(integer_op, {b.bit_cast(operand, integer)}), operand->dtype());
@@ -80,7 +80,7 @@ class GpuAtomicExpander : public Rewriter {
   // In that order a positive NaN is above every number and a negative one below. The one that wins
   // has to be swapped out.
   Value float_extreme(const Cell& cell, AtomicOp op, Value operand) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     return choose(
         is_nan(operand), [&] { return cell.read_relaxed(); },
         [&] {

@@ -24,9 +24,9 @@ constexpr std::int64_t local_memory_limit = std::int64_t{1} << 18;
 constexpr int short_body = 24;
 constexpr int unroll_factor = 4;
 
-class GridScheduler : public Rewriter {
+class GridLoopWriter : public Rewriter {
  public:
-  GridScheduler(const Kernel& kernel, Task& task, bool can_fail)
+  GridLoopWriter(const Kernel& kernel, Task& task, bool can_fail)
       : Rewriter(*task.graph), task_(task), can_fail_(can_fail), copies_(builder(), kernel, task) {}
 
  private:
@@ -42,7 +42,8 @@ class GridScheduler : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (node.op == Op::update && node.sharing == Sharing::copied) {
-      copies_.add(node, mapped(node.operands[1]), mapped(node.operands[2]));
+      copies_.add(node, mapped(PhysicalAccess(node).offset()),
+                  mapped(PhysicalAccess(node).value()));
       return;
     }
     if (node.category() == Category::control) copies_.flush();
@@ -51,27 +52,25 @@ class GridScheduler : public Rewriter {
 
   // A thread that fails a check leaves the scope, and so still joins its block's reductions.
   void unless_stopped(const std::function<void()>& body) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (!can_fail_) {
       body();
       return;
     }
     b.open_region();
     b.when(b.unary(Op::bit_not, b.leaf(Op::stopped, Type::of(DType::u1))), body);
-    std::vector<Region> regions;
-    regions.push_back(b.close_region());
-    b.append(Op::scope, {}, {}, {}, std::move(regions));
+    b.scope(0, b.close_region());
   }
 
   void emit_iteration(const Node& loop, Value position) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Region& body = loop.regions[0];
     for (std::size_t axis = extents_.size(); axis-- > 0;) {
       const Value extent = b.cast(extents_[axis], position->dtype());
       const Value outer = b.binary(Op::div, position, extent);
       const Value index =
           axis == 0 ? position : b.binary(Op::sub, position, b.binary(Op::mul, outer, extent));
-      const Value begin = mapped(loop.operands[2 * axis]);
+      const Value begin = mapped(Parallel(loop).begin(axis));
       replace(body.arguments[axis], b.binary(Op::add, begin, b.cast(index, begin->dtype())));
       position = outer;
     }
@@ -81,7 +80,7 @@ class GridScheduler : public Rewriter {
 
   // Takes `factor` iterations at a time while all of them exist, and returns the next position.
   Value emit_strides(const Node& loop, Value start, Value count, int factor) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const DType type = start->dtype();
     const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), type);
     const Value stride = task_.in_order
@@ -98,10 +97,10 @@ class GridScheduler : public Rewriter {
   }
 
   void emit_grid(const Node& loop) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     Value count = b.integer(DType::i64, 1);
-    for (std::size_t k = 0; k < loop.operands.size(); k += 2) {
-      extents_.push_back(axis_extent(b, mapped(loop.operands[k]), mapped(loop.operands[k + 1])));
+    for (const Bounds axis : mapped_bounds(loop)) {
+      extents_.push_back(axis_extent(b, axis));
       count = b.binary(Op::mul, count, extents_.back());
     }
     task_.iterations = count->integer().value_or(-1);
@@ -150,7 +149,7 @@ void schedule_grid(Kernel& kernel) {
               ? "its iterations may depend on one another, so one GPU thread runs them"
               : concatenate("each iteration is a GPU thread, in blocks of ", task.block_size);
     }
-    task.graph = GridScheduler(kernel, task, can_fail).run();
+    task.graph = GridLoopWriter(kernel, task, can_fail).run();
   }
 }
 

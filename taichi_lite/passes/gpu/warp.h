@@ -1,7 +1,7 @@
 // Combines values between the threads of a GPU without going through global memory.
 #pragma once
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::passes {
@@ -10,12 +10,12 @@ inline constexpr int warp_size = 32;
 
 // Combines one value from every thread of the block, all of which must get here. Thread 0 has the
 // total. Threads that ran no iteration hold the identity, so a partial warp needs no care.
-ir::Value reduce_in_block(ir::Builder& builder, ir::Kernel& kernel, int block_size, ir::AtomicOp op,
-                          ir::Value value);
+ir::Value reduce_in_block(ir::GraphBuilder& builder, ir::Kernel& kernel, int block_size,
+                          ir::AtomicOp op, ir::Value value);
 
 // Among the threads of a warp that are here together, combines the values of those with equal keys.
 // Returns whether this thread is the one of its kind that is left with the totals.
-ir::Value combine_equal_keys(ir::Builder& builder, ir::Value key, ir::AtomicOp op,
+ir::Value combine_equal_keys(ir::GraphBuilder& builder, ir::Value key, ir::AtomicOp op,
                              ir::Values& values);
 
 }  // namespace taichi_lite::passes

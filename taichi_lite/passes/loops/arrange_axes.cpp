@@ -44,9 +44,10 @@ Axes order_by_locality(const Kernel& kernel, const Node& loop) {
   walk(body, [&](const Node& node) {
     prints = prints || node.op == Op::print;
     if (!analysis::is_access(node)) return;
-    const Axes axes = axes_by_stride(kernel.buffer(node.target));
+    const Axes axes = axes_by_stride(kernel.buffer(node.buffer()));
     for (std::size_t level = 0; level < axes.size(); ++level) {
-      analysis::LinearForm index = analysis::linear_form(node.operands[1 + axes[level]], 32);
+      analysis::LinearForm index =
+          analysis::linear_form(LogicalAccess(node).index(axes[level]), 32);
       for (std::size_t axis = 0; axis < distance.size(); ++axis) {
         const std::int64_t step = index.take(body.arguments[axis]);
         if (step != 0)
@@ -96,20 +97,17 @@ class AxisArranger : public Rewriter {
       copy(node);
       return;
     }
-    Builder& b = builder();
-    Values bounds;
+    GraphBuilder& b = builder();
+    std::vector<Bounds> bounds;
     b.open_region();
     for (const std::size_t axis : std::span(order_).first(parallel_)) {
       const Value index = node.regions[0].arguments[axis];
       replace(index, b.add_region_argument(index->type));
-      bounds.push_back(mapped(node.operands[2 * axis]));
-      bounds.push_back(mapped(node.operands[(2 * axis) + 1]));
+      bounds.push_back({mapped(Parallel(node).begin(axis)), mapped(Parallel(node).end(axis))});
     }
     unroll(node, parallel_);
-    std::vector<Region> regions;
-    regions.push_back(b.close_region());
     b.set_location(node.location);
-    b.append(Op::parallel, {}, std::move(bounds), node, std::move(regions));
+    b.parallel(bounds, b.close_region(), over_plain_box(node));
   }
 
   void unroll(const Node& loop, std::size_t position) {
@@ -120,7 +118,7 @@ class AxisArranger : public Rewriter {
     const std::size_t axis = order_[position];
     const Value index = loop.regions[0].arguments[axis];
     for (std::int64_t k = 0; k < analysis::static_extent(loop, axis); ++k) {
-      replace(index, builder().binary(Op::add, mapped(loop.operands[2 * axis]),
+      replace(index, builder().binary(Op::add, mapped(Parallel(loop).begin(axis)),
                                       builder().integer(index->dtype(), k)));
       unroll(loop, position + 1);
     }

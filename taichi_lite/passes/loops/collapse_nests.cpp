@@ -31,7 +31,7 @@ std::optional<InnerLoop> find_inner_loop(const Graph& graph) {
   const Values& outer = analysis::parallel_loop(graph).regions[0].body;
   if (outer.empty() || outer.back()->op != Op::loop) return std::nullopt;
   const auto can_repeat = [](const Node* node) {
-    return is_arithmetic(node) || node->op == Op::load;
+    return node->is_movable() || node->op == Op::load;
   };
   if (!std::all_of(outer.begin(), outer.end() - 1, can_repeat)) return std::nullopt;
 
@@ -65,19 +65,16 @@ class Collapser : public Rewriter {
   }
 
   void rewrite_parallel(const Node& node) {
-    Builder& b = builder();
-    Values bounds = mapped(node.operands);
-    bounds.push_back(recompute(inner_.loop->operands[0]));
-    bounds.push_back(recompute(inner_.end));
+    GraphBuilder& b = builder();
+    std::vector<Bounds> bounds = mapped_bounds(node);
+    bounds.push_back({recompute(Loop(*inner_.loop).initial().front()), recompute(inner_.end)});
     Values indices = node.regions[0].arguments;
     indices.push_back(inner_.loop->regions[0].arguments[0]);
     b.open_region();
     for (const Value index : indices) replace(index, b.add_region_argument(index->type));
     rewrite_body(node.regions[0]);
-    std::vector<Region> regions;
-    regions.push_back(b.close_region());
     b.set_location(node.location);
-    b.append(Op::parallel, {}, std::move(bounds), node, std::move(regions));
+    b.parallel(bounds, b.close_region(), over_plain_box(node));
   }
 
   InnerLoop inner_;
@@ -85,14 +82,11 @@ class Collapser : public Rewriter {
 
 // Updates that the outer iterations already make to one another's elements, in no fixed order.
 bool is_shared_reduction(const Kernel& kernel, const Graph& nest, const Values& accesses) {
-  const Node& first = *accesses[0];
-  const auto agrees = [&](Value access) {
-    return access->op == Op::atomic && !access->used && access->atomic == first.atomic &&
-           !analysis::rounds_as_written(kernel, *access);
+  const auto needs_order = [&](Value access) {
+    return analysis::rounds_as_written(kernel, *access);
   };
-  return std::ranges::all_of(accesses, agrees) && reduction_of(first.atomic) &&
+  return analysis::is_one_reduction(accesses) && std::ranges::none_of(accesses, needs_order) &&
          !analysis::changes_are_disjoint(analysis::parallel_loop(nest), accesses,
-                                         kernel.buffer(first.target).rank,
                                          analysis::invariant_values(nest));
 }
 
@@ -107,8 +101,7 @@ bool is_order_free(const Kernel& kernel, Variant variant, const Graph& nest,
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
     if (after.to(buffer).empty() || after.is_read_only(buffer)) continue;
     if (after.is_aliased(buffer) || kernel.buffer(buffer).kind == Buffer::Kind::local) return false;
-    if (!analysis::axis_separates(loop, axis, after.to(buffer), kernel.buffer(buffer).rank,
-                                  fixed_in_row) &&
+    if (!analysis::axis_separates(loop, axis, after.to(buffer), fixed_in_row) &&
         !is_shared_reduction(kernel, nest, before.to(buffer))) {
       return false;
     }
@@ -117,17 +110,17 @@ bool is_order_free(const Kernel& kernel, Variant variant, const Graph& nest,
 }
 
 // Whether more accesses move along their buffer's last axis with the new index than across it.
-bool follows_memory(const Kernel& kernel, const Node& loop) {
+bool follows_memory(const Node& loop) {
   const Region& body = loop.regions[0];
   const std::size_t axis = body.arguments.size() - 1;
   if (analysis::static_extent(loop, axis).value_or(shortest_row) < shortest_row) return false;
   int balance = 0;
   walk(body, [&](const Node& node) {
     if (!analysis::is_access(node)) return;
-    const auto rank = static_cast<std::size_t>(kernel.buffer(node.target).rank);
-    for (std::size_t position = 1; position <= rank; ++position) {
-      if (analysis::linear_form(node.operands[position], 32).take(body.arguments[axis]) != 0) {
-        balance += position == rank ? 1 : -1;
+    const auto indices = LogicalAccess(node).indices();
+    for (std::size_t position = 0; position < indices.size(); ++position) {
+      if (analysis::linear_form(indices[position], 32).take(body.arguments[axis]) != 0) {
+        balance += position + 1 == indices.size() ? 1 : -1;
       }
     }
   });
@@ -150,7 +143,7 @@ void collapse_nests(Kernel& kernel, Variant variant) {
       if (!analysis::has_parallel_loop(*collapsed)) break;
       if (!is_order_free(kernel, variant, *nest, *collapsed)) break;
       nest = std::move(collapsed);
-      if (follows_memory(kernel, analysis::parallel_loop(*nest))) task.graph = nest;
+      if (follows_memory(analysis::parallel_loop(*nest))) task.graph = nest;
     }
   }
 }

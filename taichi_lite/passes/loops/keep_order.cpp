@@ -14,11 +14,7 @@ using namespace ir;
 
 // Whether they are atomics that leave the same bits in any order.
 bool commute(const Values& accesses) {
-  const Node& first = *accesses[0];
-  return !analysis::rounds_by_order(first) && reduction_of(first.atomic) &&
-         std::ranges::all_of(accesses, [&](Value access) {
-           return access->op == Op::atomic && !access->used && access->atomic == first.atomic;
-         });
+  return analysis::is_one_reduction(accesses) && !analysis::rounds_by_order(*accesses[0]);
 }
 
 bool iterations_may_interact(const Kernel& kernel, const Graph& graph, Variant variant) {
@@ -33,15 +29,14 @@ bool iterations_may_interact(const Kernel& kernel, const Graph& graph, Variant v
     if (accesses.is_aliased(buffer)) return true;
     if (commute(all)) continue;
     for (std::size_t axis = 0; axis < loop.regions[0].arguments.size(); ++axis) {
-      if (!analysis::axis_separates(loop, axis, all, kernel.buffer(buffer).rank, invariant))
-        return true;
+      if (!analysis::axis_separates(loop, axis, all, invariant)) return true;
     }
   }
   return false;
 }
 
 // Mirrors the indices of the axes that count down, since a range of iterations always counts up.
-class Reverser : public Rewriter {
+class AxisMirrorer : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
@@ -51,21 +46,22 @@ class Reverser : public Rewriter {
       copy(node);
       return;
     }
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Region& body = node.regions[0];
-    const Values bounds = mapped(node.operands);
+    const std::vector<Bounds> bounds = mapped_bounds(node);
     b.open_region();
     for (std::size_t axis = 0; axis < body.arguments.size(); ++axis) {
       Value index = b.add_region_argument(body.arguments[axis]->type);
-      if (analysis::counts_down(node, axis)) {
-        const Value last = b.binary(Op::sub, bounds[(2 * axis) + 1], b.integer(index->dtype(), 1));
-        index = b.binary(Op::sub, b.binary(Op::add, bounds[2 * axis], last), index);
+      if (Parallel(node).counts_down(axis)) {
+        const Value last = b.binary(Op::sub, bounds[axis].end, b.integer(index->dtype(), 1));
+        index = b.binary(Op::sub, b.binary(Op::add, bounds[axis].begin, last), index);
       }
       replace(body.arguments[axis], index);
     }
     rewrite_body(body);
     b.set_location(node.location);
-    b.append(Op::parallel, {}, bounds, {.target = node.target}, {b.close_region()});
+    // The loop's index no longer names the cell that its iteration works on.
+    b.parallel(bounds, b.close_region(), {.subject = node.subject, .domain = plain_box});
   }
 };
 
@@ -79,7 +75,7 @@ void keep_order(Kernel& kernel, Variant variant, const Target& target) {
                     (one_thread && iterations_may_interact(kernel, *task.graph, variant));
     if (task.in_order || one_thread) task.hints.max_threads = 1;
     if (task.in_order && analysis::parallel_loop(*task.graph).immediate != 0)
-      task.graph = Reverser(*task.graph).run();
+      task.graph = AxisMirrorer(*task.graph).run();
   }
 }
 

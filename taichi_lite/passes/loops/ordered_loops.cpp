@@ -3,11 +3,7 @@
 #include <algorithm>
 
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/normalize/drop_hints.h"
-#include "taichi_lite/passes/normalize/privatize_variables.h"
-#include "taichi_lite/passes/normalize/promote_variables.h"
-#include "taichi_lite/passes/normalize/split_tasks.h"
-#include "taichi_lite/passes/normalize/structure_exits.h"
+#include "taichi_lite/passes/pipeline.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -15,7 +11,8 @@ namespace {
 // Whether an inner loop uses an atomic's result, other than to count with it.
 bool takes_locks(const ir::Region& body) {
   return std::ranges::any_of(analysis::awaited_atomics(body), [](ir::Value atomic) {
-    return atomic->atomic != ir::AtomicOp::add || atomic->operands.back()->integer() == 0;
+    return atomic->atomic != ir::AtomicOp::add ||
+           ir::LogicalAccess(*atomic).value()->integer() == 0;
   });
 }
 
@@ -23,17 +20,17 @@ bool takes_locks(const ir::Region& body) {
 
 std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reductions) {
   if (traced.hints.empty()) return {};
-  drop_hints(traced);
-  structure_exits(traced);
-  privatize_variables(traced);
-  promote_variables(traced);
-  split_tasks(traced);
+  // The pipeline's own `protect_updates` has one way with reductions, and does not always run.
+  for (const Pass& pass : pipeline(traced, {}, {}, {})) {
+    if (pass.name == "protect_updates") break;
+    if (pass.condition.holds) pass.apply(traced);
+  }
   protect_updates(traced, {}, reductions);
   std::vector<OrderedLoop> loops;
   for (const ir::Task& task : traced.tasks) {
     if (!task.ordered_by) continue;
     const ir::Node& loop = analysis::parallel_loop(*task.graph);
-    loops.push_back({loop.target, task.ordered_by->location,
+    loops.push_back({loop.hints(), task.ordered_by->location,
                      traced.buffer(task.ordered_by->buffer).name, takes_locks(loop.regions[0])});
   }
   return loops;

@@ -15,13 +15,13 @@ using namespace ir;
 // Rows up to this long are handed out whole, which spares a masked tail in mid-row.
 constexpr std::int64_t whole_row_limit = 64;
 
-class SetupBuilder : public Rewriter {
+class SetupExtractor : public Rewriter {
  public:
-  SetupBuilder(const Kernel& kernel, const Task& task)
+  SetupExtractor(const Kernel& kernel, const Task& task)
       : Rewriter(*task.graph), kernel_(kernel), task_(task) {}
 
   std::shared_ptr<const Graph> build() {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Node& loop = analysis::parallel_loop(source());
     for (const Node* node : source().root.body) {
       if (node == &loop) break;
@@ -29,13 +29,13 @@ class SetupBuilder : public Rewriter {
     }
     Value count = b.integer(DType::i64, 1);
     Value row = count;
-    for (std::size_t k = 0; k < loop.operands.size(); k += 2) {
-      row = axis_extent(b, mapped(loop.operands[k]), mapped(loop.operands[k + 1]));
+    for (const Bounds axis : mapped_bounds(loop)) {
+      row = axis_extent(b, axis);
       count = b.binary(Op::mul, count, row);
     }
     // Whole rows also do when there are enough of them to share out evenly.
     Value step = b.integer(DType::i64, task_.lanes);
-    if (loop.operands.size() > 2 && task_.lanes > 1) {
+    if (Parallel(loop).axes() > 1 && task_.lanes > 1) {
       const Value many = b.binary(Op::mul, row, b.integer(DType::i64, 4 * whole_row_limit));
       const Value whole =
           b.binary(Op::bit_or, b.binary(Op::less_equal, many, count),
@@ -54,7 +54,7 @@ class SetupBuilder : public Rewriter {
 };
 
 // The scalars of a contiguous array.
-Value array_count(Builder& b, const Kernel& kernel, const Buffer& buffer) {
+Value array_count(GraphBuilder& b, const Kernel& kernel, const Buffer& buffer) {
   Value count = b.integer(DType::i64, buffer.element.count());
   for (int axis = 0; axis < buffer.rank; ++axis) {
     count = b.binary(Op::mul, count,
@@ -65,20 +65,21 @@ Value array_count(Builder& b, const Kernel& kernel, const Buffer& buffer) {
 
 }  // namespace
 
-Value axis_extent(Builder& b, Value begin, Value end) {
+Value axis_extent(GraphBuilder& b, Bounds bounds) {
+  const auto [begin, end] = bounds;
   const Value length = b.binary(Op::sub, b.cast(end, DType::i64), b.cast(begin, DType::i64));
   return b.select(b.binary(Op::less, begin, end), length, b.integer(DType::i64, 0));
 }
 
-Value span_count(Builder& b, const Kernel& kernel, const CopiedTarget& target) {
+Value span_count(GraphBuilder& b, const Kernel& kernel, const CopiedTarget& target) {
   const Buffer& buffer = kernel.buffer(target.buffer);
   if (buffer.kind == Buffer::Kind::array) return array_count(b, kernel, buffer);
   return b.integer(DType::i64, analysis::span_of(kernel, target).count);
 }
 
-Value readable_count(Builder& b, const Kernel& kernel, Variant variant, const Node& access) {
-  const Buffer& buffer = kernel.buffer(access.target);
-  const Value pointer = access.operands[0];
+Value readable_count(GraphBuilder& b, const Kernel& kernel, Variant variant, const Node& access) {
+  const Buffer& buffer = kernel.buffer(access.buffer());
+  const Value pointer = PhysicalAccess(access).pointer();
   if (pointer->op != Op::argument) return nullptr;
   if (buffer.kind == Buffer::Kind::array) {
     return variant.strided ? nullptr : array_count(b, kernel, buffer);
@@ -89,7 +90,7 @@ Value readable_count(Builder& b, const Kernel& kernel, Variant variant, const No
 }
 
 std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task) {
-  return SetupBuilder(kernel, task).build();
+  return SetupExtractor(kernel, task).build();
 }
 
 }  // namespace taichi_lite::passes

@@ -3,21 +3,21 @@
 
 #include <memory>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::passes {
 
-// The i64 number of indices from `begin` up to `end`; zero if there are none.
-ir::Value axis_extent(ir::Builder& builder, ir::Value begin, ir::Value end);
+// The i64 number of indices within the bounds; zero if there are none.
+ir::Value axis_extent(ir::GraphBuilder& builder, ir::Bounds bounds);
 
 // The i64 number of scalars that a target spans.
-ir::Value span_count(ir::Builder& builder, const ir::Kernel& kernel,
+ir::Value span_count(ir::GraphBuilder& builder, const ir::Kernel& kernel,
                      const ir::CopiedTarget& target);
 
 // The i64 number of scalars from a physical access's pointer on that can all be read, or null if
 // that is not known.
-ir::Value readable_count(ir::Builder& builder, const ir::Kernel& kernel, Variant variant,
+ir::Value readable_count(ir::GraphBuilder& builder, const ir::Kernel& kernel, Variant variant,
                          const ir::Node& access);
 
 // The graph for `Task::setup`, of a task that still has its `parallel` node.

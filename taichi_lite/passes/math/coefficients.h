@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "taichi_lite/passes/math/term.h"
+#include "taichi_lite/passes/math/quantity.h"
 
 namespace taichi_lite::passes::math::coefficients {
 // clang-format off

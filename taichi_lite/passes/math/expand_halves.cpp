@@ -12,7 +12,7 @@ using namespace ir;
 bool involves_half(const Node& node) {
   if (node.category() != Category::arithmetic || node.op == Op::select || node.op == Op::bit_cast)
     return false;
-  return is_half(node.dtype()) || is_half(node.operands[0]->dtype());
+  return is_half(node.dtype()) || is_half(node.operand_type());
 }
 
 class HalfExpander : public Rewriter {
@@ -25,7 +25,7 @@ class HalfExpander : public Rewriter {
       copy(node);
       return;
     }
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     // The conversions depend on exact rounding.
     b.set_fast_math(false);
     Values operands = mapped(node.operands);
@@ -33,7 +33,7 @@ class HalfExpander : public Rewriter {
     if (!is_half(node.dtype())) {
       replace(&node, b.arithmetic(node.op, node.dtype(), std::move(operands)));
     } else if (node.op == Op::cast) {
-      replace(&node, narrow(to_single(operands[0]), node.dtype()));
+      replace(&node, narrow(to_single(operands.front()), node.dtype()));
     } else {
       replace(&node, narrow(b.arithmetic(node.op, DType::f32, std::move(operands)), node.dtype()));
     }
@@ -46,7 +46,7 @@ class HalfExpander : public Rewriter {
 
   // The 11 bits that a double cannot hold of a large integer become one bit, set if any of them is.
   Value to_double(Value value) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const DType type = value->dtype();
     const Value nearest = b.cast(value, DType::f64);
     if (is_float(type) || bit_width(type) < 64) return nearest;
@@ -60,7 +60,7 @@ class HalfExpander : public Rewriter {
 
   // Rounds to odd, so that rounding again to a half gives what rounding once would.
   Value to_single(Value value) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (value->dtype() == DType::f32 || bit_width(value->dtype()) <= 16)
       return b.cast(value, DType::f32);
     const Value exact = to_double(value);
@@ -74,7 +74,7 @@ class HalfExpander : public Rewriter {
   }
 
   Value widen(Value half) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (half->is_constant() || (half->dtype() == DType::f16 && target_.converts_f16))
       return b.cast(half, DType::f32);
     const Value bits = b.cast(b.bit_cast(half, DType::u16), DType::u32);
@@ -100,7 +100,7 @@ class HalfExpander : public Rewriter {
   }
 
   Value narrow(Value single, DType type) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (type == DType::f16 && target_.converts_f16) return b.cast(single, type);
     const Value magnitude = apply(Op::bit_and, as_word(single), 0x7fffffff);
     Value size = round_off(magnitude, 16);

@@ -15,11 +15,10 @@ namespace taichi_lite::passes {
 namespace {
 
 using ir::Op;
-using math::Term;
+using math::Quantity;
 
 bool is_math_function(const ir::Node& node) {
-  const bool divides = node.op == Op::rem || node.op == Op::floor_div || node.op == Op::floor_mod;
-  return (divides || (node.op >= Op::exp && node.op <= Op::pow)) && is_float(node.dtype());
+  return node.traits().math_function && is_float(node.dtype());
 }
 
 class MathExpander : public ir::Rewriter {
@@ -34,16 +33,17 @@ class MathExpander : public ir::Rewriter {
     }
     // The formulas rely on each operation rounding as written.
     builder().set_fast_math(false);
-    math::Terms operands;
+    math::Quantities operands;
     for (const ir::Value operand : node.operands) {
-      const Term term(builder(), mapped(operand), fused_);
-      operands.push_back(is_half(node.dtype()) ? cast(term, DType::f32) : term);
+      const Quantity quantity(builder(), mapped(operand), fused_);
+      operands.push_back(is_half(node.dtype()) ? cast(quantity, DType::f32) : quantity);
     }
     replace(&node, cast(expand(node.op, operands), node.dtype()).value());
   }
 
-  Term expand(Op op, const math::Terms& operands) {
-    const Term x = operands.front();
+  Quantity expand(Op op, const math::Quantities& operands) {
+    const Quantity x = operands.front();
+    const Quantity y = operands.back();
     switch (op) {
       case Op::exp: return math::exp(x);
       case Op::log: return math::log(x);
@@ -54,17 +54,17 @@ class MathExpander : public ir::Rewriter {
       case Op::asin: return math::asin(x);
       case Op::acos: return math::acos(x);
       case Op::tanh: return math::tanh(x);
-      case Op::atan2: return math::atan2(x, operands[1]);
-      case Op::pow: return math::pow(x, operands[1]);
-      case Op::rem: return math::fmod(x, operands[1]);
-      case Op::floor_mod: return math::floor_mod(x, operands[1]);
-      case Op::floor_div: return math::floor_div(x, operands[1]);
+      case Op::atan2: return math::atan2(x, y);
+      case Op::pow: return math::pow(x, y);
+      case Op::rem: return math::fmod(x, y);
+      case Op::floor_mod: return math::floor_mod(x, y);
+      case Op::floor_div: return math::floor_div(x, y);
       default: throw InternalError("a math function has no expansion");
     }
   }
 
   // A reduction holds a branch, which the builder does not number, so it is shared here.
-  math::ReducedAngle reduced(Term angle) {
+  math::ReducedAngle reduced(Quantity angle) {
     const auto known = angles_.find(angle.value());
     if (known != angles_.end() && builder().is_visible(known->second.rest.value()) &&
         builder().is_visible(known->second.quadrant.value())) {

@@ -5,10 +5,10 @@
 
 namespace taichi_lite::passes::math {
 
-Term exp(Term x);
+Quantity exp(Quantity x);
 // The error before the last rounding is far below half a unit, so an exact result comes out exact.
 // `x.low` is ignored where `x.high` overflows, underflows or is not finite.
-Term exp(Pair x);
-Term tanh(Term x);
+Quantity exp(Pair x);
+Quantity tanh(Quantity x);
 
 }  // namespace taichi_lite::passes::math

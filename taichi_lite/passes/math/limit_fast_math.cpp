@@ -34,7 +34,7 @@ class Needs {
         of_buffers_(of_buffers),
         never_negative_(analysis::never_negative(graph)),
         long_sums_(analysis::find_long_sums(graph)),
-        of_(graph, nothing) {
+        of_values_(graph, nothing) {
     visit(graph.root, nullptr);
   }
 
@@ -44,7 +44,7 @@ class Needs {
 
  private:
   [[nodiscard]] Need own_need(const Node& node) const {
-    return long_sums_[&node] ? of_[&node] & ~repeatable : of_[&node];
+    return long_sums_[&node] ? of_values_[&node] & ~repeatable : of_values_[&node];
   }
 
   void raise(Need& held, Need need) {
@@ -53,15 +53,15 @@ class Needs {
     ++changes_;
   }
 
-  void require(Value value, Need need) { raise(of_[value], need); }
+  void require(Value value, Need need) { raise(of_values_[value], need); }
 
   void pass_back(std::span<const Value> values, const Values& receivers) {
-    for (std::size_t k = 0; k < values.size(); ++k) require(values[k], of_[receivers[k]]);
+    for (std::size_t k = 0; k < values.size(); ++k) require(values[k], of_values_[receivers[k]]);
   }
 
   [[nodiscard]] bool may_cancel(const Node& sum) const {
     if (std::ranges::any_of(sum.operands, analysis::is_negated)) return true;
-    return (of_[&sum] & sign) != 0 &&
+    return (of_values_[&sum] & sign) != 0 &&
            !std::ranges::all_of(sum.operands, [&](Value term) { return never_negative_[term]; });
   }
 
@@ -82,13 +82,15 @@ class Needs {
   }
 
   void visit_access(const Node& node) {
-    if (node.op != Op::store) {
-      for (int buffer = 0; of_[&node] != nothing && buffer < std::ssize(of_buffers_); ++buffer) {
-        if (analysis::may_alias(kernel_, variant_, node.target, buffer))
-          raise(of_buffers_[buffer], of_[&node]);
+    if (node.traits().reads) {
+      for (int buffer = 0; of_values_[&node] != nothing && buffer < std::ssize(of_buffers_);
+           ++buffer) {
+        if (analysis::may_alias(kernel_, variant_, node.buffer(), buffer))
+          raise(of_buffers_[buffer], of_values_[&node]);
       }
     }
-    if (node.op == Op::store) require(node.operands.back(), of_buffers_[node.target] | repeatable);
+    if (node.op == Op::store)
+      require(LogicalAccess(node).value(), of_buffers_[node.buffer()] | repeatable);
     if (node.op != Op::atomic) return;
     for (const Value operand : node.operands) require(operand, bits);
   }
@@ -101,7 +103,7 @@ class Needs {
       pass_back(body.yields, body.arguments);
       visit(body, &loop);
     } while (seen != changes_);
-    pass_back(loop.operands, body.arguments);
+    pass_back(Loop(loop).initial(), body.arguments);
   }
 
   void visit(const Region& region, const Node* owner) {
@@ -116,7 +118,7 @@ class Needs {
       } else if (node->op == Op::loop) {
         visit_loop(*node);
       } else if (node->op == Op::exit_if) {
-        pass_back(std::span(node->operands).subspan(1), owner->results);
+        pass_back(Exit(*node).results(), owner->results);
       } else {
         for (const Value operand : node->operands) require(operand, repeatable);
         for (const Region& nested : node->regions) {
@@ -132,7 +134,7 @@ class Needs {
   std::vector<Need>& of_buffers_;
   NodeMap<bool> never_negative_;
   NodeMap<bool> long_sums_;
-  NodeMap<Need> of_;
+  NodeMap<Need> of_values_;
   std::int64_t changes_ = 0;
 };
 

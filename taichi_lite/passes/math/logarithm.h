@@ -5,12 +5,12 @@
 
 namespace taichi_lite::passes::math {
 
-Term log(Term x);
+Quantity log(Quantity x);
 // Exact at every power of two.
-Term log2(Term x);
+Quantity log2(Quantity x);
 
 // Has enough extra bits that exp of any multiple of it keeps full precision. It means something
 // only for a positive finite x.
-Pair precise_log(Term x);
+Pair precise_log(Quantity x);
 
 }  // namespace taichi_lite::passes::math

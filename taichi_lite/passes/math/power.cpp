@@ -9,7 +9,7 @@ namespace taichi_lite::passes::math {
 namespace {
 
 // Each formula has pow's special values, and no step overflows unless the result does.
-std::optional<Term> shortcut(Term x, double y) {
+std::optional<Quantity> shortcut(Quantity x, double y) {
   const auto root = [&] { return abs(select(equal(x, -infinity), x, sqrt(x))); };
   if (y == 0) return x.real(1);
   if (y == 1) return x;
@@ -26,13 +26,13 @@ std::optional<Term> shortcut(Term x, double y) {
 }
 
 // pow(x, y) from `magnitude`, which is pow(|x|, y) wherever x is finite and not zero.
-Term apply_special_cases(Term x, Term y, Term magnitude) {
-  const Term size = abs(x);
-  const Term finite = (size > 0.0) & (size < infinity);
-  const Term limit = select(equal(size, 0.0) ^ (y < 0.0), x.real(0), infinity);
-  const Term whole = equal(trunc(y), y);
-  const Term odd = whole & differs(trunc(y * 0.5), y * 0.5);
-  Term result = select(finite, magnitude, limit);
+Quantity apply_special_cases(Quantity x, Quantity y, Quantity magnitude) {
+  const Quantity size = abs(x);
+  const Quantity finite = (size > 0.0) & (size < infinity);
+  const Quantity limit = select(equal(size, 0.0) ^ (y < 0.0), x.real(0), infinity);
+  const Quantity whole = equal(trunc(y), y);
+  const Quantity odd = whole & differs(trunc(y * 0.5), y * 0.5);
+  Quantity result = select(finite, magnitude, limit);
   result = select(odd & has_sign(x), -result, result);
   result = select(is_nan(x) | is_nan(y) | (finite & (x < 0.0) & !whole), not_a_number, result);
   return select(equal(x, 1.0) | equal(y, 0.0), 1.0, result);
@@ -40,19 +40,19 @@ Term apply_special_cases(Term x, Term y, Term magnitude) {
 
 }  // namespace
 
-Term pow(Term x, Term y) {
+Quantity pow(Quantity x, Quantity y) {
   if (y.value()->is_constant()) {
     if (const auto result = shortcut(x, decode_float(y.dtype(), y.value()->bits()))) return *result;
   }
   const Pair logarithm = precise_log(abs(x));
   // Any larger exponent gives the same result, and this one keeps the product finite.
   const double saturating = power_of_two(x.fraction_bits() + 12);
-  const Term exponent = at_most(at_least(y, -saturating), saturating);
+  const Quantity exponent = at_most(at_least(y, -saturating), saturating);
   const Pair product = exact_product(logarithm.high, exponent);
-  const Term magnitude = exp(Pair{product.high, mul_add(logarithm.low, exponent, product.low)});
-  const Term usual = (x > 0.0) & (x < infinity) & !is_nan(y);
+  const Quantity magnitude = exp(Pair{product.high, mul_add(logarithm.low, exponent, product.low)});
+  const Quantity usual = (x > 0.0) & (x < infinity) & !is_nan(y);
   return unless(!usual, {magnitude},
-                [&]() -> Terms { return {apply_special_cases(x, y, magnitude)}; })[0];
+                [&]() -> Quantities { return {apply_special_cases(x, y, magnitude)}; })[0];
 }
 
 }  // namespace taichi_lite::passes::math

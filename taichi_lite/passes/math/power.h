@@ -1,10 +1,10 @@
 // pow, for f32 and f64.
 #pragma once
 
-#include "taichi_lite/passes/math/term.h"
+#include "taichi_lite/passes/math/quantity.h"
 
 namespace taichi_lite::passes::math {
 
-Term pow(Term x, Term y);
+Quantity pow(Quantity x, Quantity y);
 
 }  // namespace taichi_lite::passes::math

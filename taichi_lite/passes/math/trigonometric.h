@@ -6,12 +6,12 @@
 namespace taichi_lite::passes::math {
 
 // sin and cos of one reduced angle share all but their last few operations.
-Term sin(const ReducedAngle& angle);
-Term cos(const ReducedAngle& angle);
-Term tan(const ReducedAngle& angle);
+Quantity sin(const ReducedAngle& angle);
+Quantity cos(const ReducedAngle& angle);
+Quantity tan(const ReducedAngle& angle);
 
-Term asin(Term x);
-Term acos(Term x);
-Term atan2(Term y, Term x);
+Quantity asin(Quantity x);
+Quantity acos(Quantity x);
+Quantity atan2(Quantity y, Quantity x);
 
 }  // namespace taichi_lite::passes::math

@@ -28,8 +28,8 @@ struct Group {
 };
 
 bool shares_offset(const Node& left, const Node& right) {
-  return left.target == right.target && left.operands[0] == right.operands[0] &&
-         left.operands[1] == right.operands[1];
+  return left.buffer() == right.buffer() &&
+         PhysicalAccess(left).address() == PhysicalAccess(right).address();
 }
 
 class Coalescer : public Rewriter {
@@ -42,7 +42,8 @@ class Coalescer : public Rewriter {
   bool survives(Group& group, const Node& access) const {
     const bool of_reads = group.first->op == Op::read;
     if (of_reads && access.op == Op::read) return true;
-    if (!analysis::may_alias(kernel_, variant_, group.first->target, access.target)) return true;
+    if (!analysis::may_alias(kernel_, variant_, group.first->buffer(), access.buffer()))
+      return true;
     if (!shares_offset(*group.first, access)) return false;
     if (!of_reads) return !group.members.contains(access.immediate);
     if (group_of_[&access] == nullptr) return false;
@@ -61,7 +62,7 @@ class Coalescer : public Rewriter {
 
   void admit(const Node& access, std::vector<Group*>& open) {
     Group* joined = nullptr;
-    if (access.op != Op::update && kernel_.buffer(access.target).kind != Buffer::Kind::local) {
+    if (access.op != Op::update && kernel_.buffer(access.buffer()).kind != Buffer::Kind::local) {
       const auto found =
           std::ranges::find_if(open, [&](const Group* group) { return accepts(*group, access); });
       joined =
@@ -79,7 +80,7 @@ class Coalescer : public Rewriter {
     for (const Node* node : region.body) {
       if (analysis::is_access(*node)) {
         admit(*node, open);
-      } else if (node->category() != Category::arithmetic && !is_pure_branch(*node)) {
+      } else if (!node->is_movable() && !is_pure_branch(*node)) {
         open.clear();
       }
     }
@@ -89,8 +90,7 @@ class Coalescer : public Rewriter {
   static bool is_pure_branch(const Node& node) {
     if (node.op != Op::branch) return false;
     return std::ranges::all_of(node.regions, [](const Region& side) {
-      return std::ranges::all_of(side.body,
-                                 [](Value v) { return v->category() == Category::arithmetic; });
+      return std::ranges::all_of(side.body, &Node::is_movable);
     });
   }
 
@@ -98,16 +98,19 @@ class Coalescer : public Rewriter {
                 const std::vector<const Values*>& run) {
     Attributes attributes = model;
     attributes.immediate = displacement;
-    Values operands = mapped(std::span(model.operands).first(3));
+    const Address address = mapped_address(model);
+    const Value mask = mapped(PhysicalAccess(model).mask());
     if (model.op == Op::write) {
-      for (const Values* writes : run) operands.push_back(mapped(writes->back()->operands[3]));
-      builder().append(Op::write, {}, std::move(operands), attributes);
+      Values values;
+      for (const Values* writes : run)
+        values.push_back(mapped(PhysicalAccess(*writes->back()).value()));
+      builder().write(address, mask, attributes, values);
       return;
     }
-    const std::vector<Type> types(run.size(), model.results[0]->type);
-    const Node* joined = builder().append(Op::read, {}, std::move(operands), attributes, {}, types);
+    const Values joined =
+        builder().read(address, mask, attributes, model.results[0]->type, run.size());
     for (std::size_t k = 0; k < run.size(); ++k) {
-      for (const Value read : *run[k]) replace(read->results[0], joined->results[k]);
+      for (const Value read : *run[k]) replace(read->results[0], joined[k]);
     }
   }
 

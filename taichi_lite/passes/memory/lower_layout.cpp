@@ -20,7 +20,8 @@ constexpr std::int64_t displacement_limit = narrow_offset_limit / 2;
 // Sums multiples of indices, and keeps their constant parts apart.
 class Offset {
  public:
-  Offset(Builder& builder, DType type) : b_(builder), type_(type), sum_(builder.integer(type, 0)) {}
+  Offset(GraphBuilder& builder, DType type)
+      : b_(builder), type_(type), sum_(builder.integer(type, 0)) {}
 
   // Indices are widened before anything multiplies them.
   Value convert(Value index) {
@@ -57,7 +58,7 @@ class Offset {
   }
 
  private:
-  Builder& b_;
+  GraphBuilder& b_;
   DType type_;
   Value sum_;
   Bits displacement_ = 0;
@@ -73,7 +74,7 @@ class PlacedOffset {
     std::optional<std::int64_t> origin;
   };
 
-  PlacedOffset(Builder& builder, Offset& offset, const Buffer& buffer, const Values& indices)
+  PlacedOffset(GraphBuilder& builder, Offset& offset, const Buffer& buffer, const Values& indices)
       : b_(builder), offset_(offset), buffer_(buffer), indices_(indices) {}
 
   [[nodiscard]] Cell index(int axis) const {
@@ -103,7 +104,7 @@ class PlacedOffset {
     return {b_.binary(op, b_.cast(value, type), b_.integer(type, divisor))};
   }
 
-  Builder& b_;
+  GraphBuilder& b_;
   Offset& offset_;
   const Buffer& buffer_;
   const Values& indices_;
@@ -120,7 +121,7 @@ class LayoutLowerer : public Rewriter {
       copy(node);
       return;
     }
-    const Values old = access(node, mapped(node.operands[0]));
+    const Values old = access(node, mapped(LogicalAccess(node).component()));
     if (!old.empty()) replace(&node, old[0]);
   }
 
@@ -130,9 +131,8 @@ class LayoutLowerer : public Rewriter {
   }
 
   Values access(const Node& node, Value component) {
-    const Buffer& buffer = kernel_.buffer(node.target);
-    const Values indices =
-        mapped(std::span(node.operands).subspan(1, static_cast<std::size_t>(buffer.rank)));
+    const Buffer& buffer = kernel_.buffer(node.buffer());
+    const Values indices = mapped(LogicalAccess(node).indices());
     if (buffer.kind == Buffer::Kind::array) {
       Offset offset(builder(), variant_.wide ? DType::i64 : DType::i32);
       variant_.strided ? add_strided(offset, buffer, indices, component)
@@ -156,14 +156,14 @@ class LayoutLowerer : public Rewriter {
     if (is_field) return emit(node, pointer_argument(parameter), offset);
     if (buffer.kind == Buffer::Kind::scratch)
       return emit(node, builder().leaf(Op::scratch_base, Type::pointer()), offset);
-    return emit(node, builder().leaf(Op::local_base, Type::pointer(), {.target = node.target}),
+    return emit(node, builder().leaf(Op::local_base, Type::pointer(), {.subject = node.subject}),
                 offset);
   }
 
   // Picks a component at run time where they are laid out apart from one another.
   Values access_by_cases(const Node& node, Value component, int first) {
     const Value number = builder().integer(DType::i32, first);
-    if (first + 1 == kernel_.buffer(node.target).element.count()) return access(node, number);
+    if (first + 1 == kernel_.buffer(node.buffer()).element.count()) return access(node, number);
     return builder().branch(
         builder().binary(Op::equal, component, number), [&] { return access(node, number); },
         [&] { return access_by_cases(node, component, first + 1); });
@@ -171,7 +171,7 @@ class LayoutLowerer : public Rewriter {
 
   void add_contiguous(Offset& offset, const Buffer& buffer, const Values& indices,
                       Value component) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Parameter& parameter = kernel_.parameter(buffer.parameter);
     Values strides(indices.size(), offset.constant(buffer.element.count()));
     for (int axis = buffer.rank - 1; axis > 0; --axis) {
@@ -187,7 +187,7 @@ class LayoutLowerer : public Rewriter {
   }
 
   void add_strided(Offset& offset, const Buffer& buffer, Values indices, Value component) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value columns = b.integer(DType::i32, buffer.element.columns);
     if (buffer.element.rank > 0) indices.push_back(b.binary(Op::div, component, columns));
     if (buffer.element.rank > 1) indices.push_back(b.binary(Op::rem, component, columns));
@@ -199,19 +199,15 @@ class LayoutLowerer : public Rewriter {
 
   // Returns the value that the access gives, if any.
   Values emit(const Node& node, Value pointer, Offset& offset) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const auto [variable, displacement] = offset.finish();
     Attributes attributes = node;
     attributes.immediate = displacement;
-    Values operands = {pointer, variable};
-    if (node.op != Op::atomic) operands.push_back(b.boolean(true));
-    const auto data = std::span(node.operands)
-                          .subspan(static_cast<std::size_t>(kernel_.buffer(node.target).rank) + 1);
-    for (const Value value : data) operands.push_back(mapped(value));
-    if (node.op == Op::load)
-      return b.append(Op::read, {}, operands, attributes, {}, {node.type})->results;
-    if (node.op == Op::atomic) return {b.append(Op::update, node.type, operands, attributes)};
-    b.append(Op::write, {}, operands, attributes);
+    const Address address{pointer, variable};
+    const Values data = mapped(LogicalAccess(node).data());
+    if (node.op == Op::load) return b.read(address, b.boolean(true), attributes, node.type);
+    if (node.op == Op::atomic) return {b.update(address, attributes, data)};
+    b.write(address, b.boolean(true), attributes, data);
     return {};
   }
 

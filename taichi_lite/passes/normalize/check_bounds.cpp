@@ -16,14 +16,15 @@ class BoundsChecker : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    if (analysis::is_access(node) && kernel_.buffer(node.target).rank > 0) check(node);
+    if (analysis::is_access(node) && kernel_.buffer(node.buffer()).rank > 0) check(node);
     copy(node);
   }
 
   void check(const Node& node) {
-    const Buffer& buffer = kernel_.buffer(node.target);
-    Builder& b = builder();
-    Values operands = {b.boolean(true)};
+    const Buffer& buffer = kernel_.buffer(node.buffer());
+    GraphBuilder& b = builder();
+    Value all_inside = b.boolean(true);
+    Values shown;
     Values extents;
     for (int axis = 0; axis < buffer.rank; ++axis) {
       const auto k = static_cast<std::size_t>(axis);
@@ -31,20 +32,20 @@ class BoundsChecker : public Rewriter {
       const Value extent =
           is_array ? b.argument(DType::i64, kernel_.parameter(buffer.parameter).extent_slot(axis))
                    : b.integer(DType::i64, buffer.extents[k]);
-      const Value index = b.cast(mapped(node.operands[k + 1]), DType::i64);
+      const Value index = b.cast(mapped(LogicalAccess(node).index(k)), DType::i64);
       const Value distance =
           b.binary(Op::sub, index, b.integer(DType::i64, is_array ? 0 : buffer.origin[k]));
       const Value inside =
           b.binary(Op::less, b.cast(distance, DType::u64), b.cast(extent, DType::u64));
-      operands[0] = b.binary(Op::bit_and, operands[0], inside);
-      operands.push_back(index);
+      all_inside = b.binary(Op::bit_and, all_inside, inside);
+      shown.push_back(index);
       extents.push_back(extent);
     }
     // The components of one element follow one another with the same indices.
-    if (operands[0] == checked_ && b.is_visible(last_check_)) return;
-    checked_ = operands[0];
-    operands.insert(operands.end(), extents.begin(), extents.end());
-    last_check_ = b.append(Op::check, {}, operands, {.target = add_message(buffer, node.location)});
+    if (all_inside == checked_ && b.is_visible(last_check_)) return;
+    checked_ = all_inside;
+    shown.insert(shown.end(), extents.begin(), extents.end());
+    last_check_ = b.check(all_inside, add_message(buffer, node.location), shown);
   }
 
   int add_message(const Buffer& buffer, int location) {

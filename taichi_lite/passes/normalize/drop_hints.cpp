@@ -9,9 +9,7 @@ namespace {
 
 using namespace ir;
 
-bool is_hint(const Node& node) {
-  return node.op >= Op::with_derivative && node.op <= Op::stop_gradient;
-}
+bool is_hint(const Node& node) { return node.traits().hint; }
 
 class HintDropper : public Rewriter {
  public:
@@ -22,7 +20,7 @@ class HintDropper : public Rewriter {
     if (!is_hint(node)) {
       copy(node);
     } else if (node.op != Op::stop_gradient) {
-      replace(&node, mapped(node.operands[0]));
+      replace(&node, mapped(Hint(node).value()));
     }
   }
 };

@@ -29,17 +29,19 @@ class LoopSurvey {
  public:
   LoopSurvey(const Kernel& kernel, const Node& loop, const std::set<int>& outer) : kernel_(kernel) {
     walk(loop.regions[0], [&](const Node& node) {
-      if (node.op == Op::set && outer.contains(node.target)) private_.insert(node.target);
-      if (node.op != Op::set && node.op != Op::modify) return;
-      const auto [entry, is_first] = only_values_.emplace(node.target, node.operands[1]);
-      if (!is_first || node.op == Op::modify || outer.contains(node.target) ||
-          kernel.variables[node.target].size > 1)
+      if (node.op == Op::set && outer.contains(node.variable())) private_.insert(node.variable());
+      if (!analysis::changes_variable(node)) return;
+      const auto [entry, is_first] =
+          only_values_.emplace(node.variable(), VariableAccess(node).data().front());
+      if (!is_first || node.op == Op::modify || outer.contains(node.variable()) ||
+          kernel.variables[node.variable()].size > 1)
         entry->second = nullptr;
     });
     if (!private_.empty()) follow(loop.regions[0], always_assigned_);
     walk(loop.regions[0], [&](const Node& node) {
-      if (node.op == Op::set && private_.contains(node.target) && !covers(always_assigned_, node))
-        seldom_assigned_.insert(node.target);
+      if (node.op == Op::set && private_.contains(node.variable()) &&
+          !covers(always_assigned_, node))
+        seldom_assigned_.insert(node.variable());
     });
   }
 
@@ -58,13 +60,13 @@ class LoopSurvey {
     if (trips_.empty() || depth == depth_limit) return value->integer();
     if (value->op == Op::get) {
       // A loop's variable is a copy of its counter.
-      const auto only = only_values_.find(value->target);
+      const auto only = only_values_.find(value->variable());
       if (only != only_values_.end() && trips_.contains(only->second))
         return trips_.at(only->second);
     }
     if (value->op != Op::add && value->op != Op::mul) return value->integer();
-    const auto left = evaluate(value->operands[0], depth + 1);
-    const auto right = evaluate(value->operands[1], depth + 1);
+    const auto left = evaluate(value->left(), depth + 1);
+    const auto right = evaluate(value->right(), depth + 1);
     if (!left || !right || std::max(std::abs(*left), std::abs(*right)) > most_trips)
       return std::nullopt;
     return value->op == Op::add ? *left + *right : *left * *right;
@@ -90,19 +92,19 @@ class LoopSurvey {
   }
 
   [[nodiscard]] bool covers(const Elements& assigned, const Node& access) const {
-    if (const auto index = evaluate(access.operands[0]))
-      return assigned.contains({access.target, *index});
-    return std::distance(assigned.lower_bound({access.target, 0}),
-                         assigned.lower_bound({access.target + 1, 0})) ==
-           kernel_.variables[access.target].size;
+    if (const auto index = evaluate(VariableAccess(access).index()))
+      return assigned.contains({access.variable(), *index});
+    return std::distance(assigned.lower_bound({access.variable(), 0}),
+                         assigned.lower_bound({access.variable() + 1, 0})) ==
+           kernel_.variables[access.variable()].size;
   }
 
   void follow_access(const Node& node, Elements& assigned) {
-    const auto index = evaluate(node.operands[0]);
+    const auto index = evaluate(VariableAccess(node).index());
     if (node.op != Op::set) {
-      if (!covers(assigned, node)) private_.erase(node.target);
-    } else if (index && *index >= 0 && *index < kernel_.variables[node.target].size) {
-      assigned.emplace(node.target, *index);
+      if (!covers(assigned, node)) private_.erase(node.variable());
+    } else if (index && *index >= 0 && *index < kernel_.variables[node.variable()].size) {
+      assigned.emplace(node.variable(), *index);
     }
   }
 
@@ -111,7 +113,7 @@ class LoopSurvey {
   void follow(const Region& region, Elements& assigned, bool may_exit = true) {
     std::optional<Elements> at_exit;
     for (const Node* node : region.body) {
-      if (is_variable_access(*node) && private_.contains(node->target)) {
+      if (is_variable_access(*node) && private_.contains(node->variable())) {
         follow_access(*node, assigned);
       } else if (node->op == Op::exit_if && may_exit && !at_exit) {
         at_exit = assigned;
@@ -119,8 +121,8 @@ class LoopSurvey {
         follow_loop(*node, assigned);
       } else if (node->op == Op::branch) {
         Elements otherwise = assigned;
-        follow(node->regions[0], assigned);
-        follow(node->regions[1], otherwise);
+        follow(Branch(*node).if_true(), assigned);
+        follow(Branch(*node).if_false(), otherwise);
         std::erase_if(assigned, [&](const auto& element) { return !otherwise.contains(element); });
       }
     }
@@ -141,7 +143,7 @@ class VariablePrivatizer : public Rewriter {
   VariablePrivatizer(Kernel& kernel, const Graph& graph) : Rewriter(graph), kernel_(kernel) {
     std::set<int> outer;
     for (const Node* top : graph.root.body) {
-      if (top->op == Op::declare) outer.insert(top->target);
+      if (top->op == Op::declare) outer.insert(top->variable());
       if (top->op != Op::parallel) continue;
       LoopSurvey survey(kernel, *top, outer);
       if (!survey.private_variables().empty()) surveys_.emplace(top, std::move(survey));
@@ -149,9 +151,10 @@ class VariablePrivatizer : public Rewriter {
     for (const Node* top : graph.root.body) {
       const auto survey = surveys_.find(top);
       walk(Region{.body = {top}}, [&](const Node& node) {
-        if (node.op != Op::get && node.op != Op::modify) return;
-        if (survey == surveys_.end() || !survey->second.private_variables().contains(node.target))
-          last_read_[node.target] = node.id;
+        if (!is_variable_access(node) || !node.traits().reads) return;
+        if (survey == surveys_.end() ||
+            !survey->second.private_variables().contains(node.variable()))
+          last_read_[node.variable()] = node.id;
       });
     }
   }
@@ -168,40 +171,34 @@ class VariablePrivatizer : public Rewriter {
   void rewrite(const Node& node) override {
     if (const auto survey = surveys_.find(&node); survey != surveys_.end()) {
       rewrite_parallel(node, survey->second);
-    } else if (is_variable_access(node) && copies_.contains(node.target)) {
-      rewrite_access(node, copies_.at(node.target));
+    } else if (is_variable_access(node) && copies_.contains(node.variable())) {
+      rewrite_access(node, copies_.at(node.variable()));
     } else {
       copy(node);
     }
   }
 
-  Value get(int variable, Value index) {
-    return builder().append(Op::get, Type::of(kernel_.variables[variable].dtype), {index},
-                            {.target = variable});
-  }
-
   void write_back(int original, Value index) {
-    builder().append(Op::set, {}, {index, get(copies_.at(original).variable, index)},
-                     {.target = original});
+    GraphBuilder& b = builder();
+    b.set(original, index,
+          b.get(copies_.at(original).variable, kernel_.variables[original].dtype, index));
   }
 
   void rewrite_access(const Node& node, const Copy& own) {
-    Attributes attributes = node;
-    attributes.target = own.variable;
-    replace(&node, builder().append(node.op, node.type, mapped(node.operands), attributes));
+    copy_with_variable(node, own.variable);
     // The last iteration may assign nothing, so each has to pass its value on.
     if (node.op != Op::get && own.is_read_later && !own.is_always_assigned)
-      write_back(node.target, mapped(node.operands[0]));
+      write_back(node.variable(), mapped(VariableAccess(node).index()));
   }
 
-  Value is_last_iteration(const Node& loop) {
-    Builder& b = builder();
+  Value is_last_iteration(Parallel loop) {
+    GraphBuilder& b = builder();
     Value all = b.boolean(true);
-    const Values& indices = loop.regions[0].arguments;
+    const Values& indices = loop.indices();
     for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-      const Value end = mapped(loop.operands[(2 * axis) + 1]);
-      const Value last = analysis::counts_down(loop, axis)
-                             ? mapped(loop.operands[2 * axis])
+      const Value end = mapped(loop.end(axis));
+      const Value last = loop.counts_down(axis)
+                             ? mapped(loop.begin(axis))
                              : b.binary(Op::sub, end, b.integer(end->dtype(), 1));
       all = b.binary(Op::bit_and, all, b.binary(Op::equal, mapped(indices[axis]), last));
     }
@@ -209,7 +206,7 @@ class VariablePrivatizer : public Rewriter {
   }
 
   void rewrite_parallel(const Node& loop, const LoopSurvey& survey) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Region& body = loop.regions[0];
     b.open_region();
     for (const Value index : body.arguments) replace(index, b.add_region_argument(index->type));
@@ -219,18 +216,18 @@ class VariablePrivatizer : public Rewriter {
       // Nodes are numbered in order of definition, and a loop after all that it holds.
       copies_[original] = {own, last_read_[original] > loop.id,
                            survey.is_always_assigned(original)};
-      b.append(Op::declare, {}, {}, {.target = own});
+      b.declare(own);
     }
     rewrite_body(body);
     b.set_location(loop.location);
-    b.when(is_last_iteration(loop), [&] {
+    b.when(is_last_iteration(Parallel(loop)), [&] {
       for (const auto& [original, index] : survey.always_assigned()) {
         const auto own = copies_.find(original);
         if (own != copies_.end() && own->second.is_read_later && own->second.is_always_assigned)
           write_back(original, b.integer(DType::i32, index));
       }
     });
-    b.append(Op::parallel, {}, mapped(loop.operands), loop, {b.close_region()});
+    b.parallel(mapped_bounds(loop), b.close_region(), loop);
     copies_.clear();
   }
 

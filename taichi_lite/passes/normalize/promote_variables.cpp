@@ -38,14 +38,15 @@ class Promoter : public Rewriter {
   // Positions in `values_`, with what they hold.
   using Changes = std::map<std::size_t, Value>;
 
-  Home& home(const Node& node) { return homes_[static_cast<std::size_t>(node.target)]; }
+  Home& home(const Node& node) { return homes_[static_cast<std::size_t>(node.variable())]; }
   const Variable& variable(const Node& node) {
-    return kernel_.variables[static_cast<std::size_t>(node.target)];
+    return kernel_.variables[static_cast<std::size_t>(node.variable())];
   }
 
   void choose_homes(int select_chain_limit) {
     walk(source().root, [&](const Node& node) {
-      if (is_variable_access(node) && !node.operands[0]->is_constant()) home(node).indexed = true;
+      if (is_variable_access(node) && !VariableAccess(node).index()->is_constant())
+        home(node).indexed = true;
     });
     bool has_tasks = false;
     for (const Node* top : source().root.body) {
@@ -53,8 +54,7 @@ class Promoter : public Rewriter {
       if (top->op != Op::parallel) continue;
       has_tasks = true;
       walk(top->regions[0], [&](const Node& node) {
-        if ((node.op == Op::set || node.op == Op::modify) && home(node).outermost)
-          home(node).shared = true;
+        if (analysis::changes_variable(node) && home(node).outermost) home(node).shared = true;
       });
     }
     for (std::size_t k = 0; k < homes_.size(); ++k) {
@@ -80,9 +80,9 @@ class Promoter : public Rewriter {
     } else if (node.op == Op::loop) {
       rewrite_loop(node);
     } else if (node.op == Op::exit_if) {
-      Values results = mapped(std::span(node.operands).subspan(1));
+      Values results = mapped(Exit(node).results());
       for (const std::size_t position : carried_) results.push_back(values_[position]);
-      builder().exit_if(mapped(node.operands[0]), std::move(results));
+      builder().exit_if(mapped(Exit(node).condition()), std::move(results));
     } else if (node.op == Op::parallel) {
       const std::size_t mark = journal_.size();
       copy(node);
@@ -93,9 +93,9 @@ class Promoter : public Rewriter {
   }
 
   void clear(int buffer, const Variable& cleared) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     b.loop({b.integer(DType::i32, 0)}, [&](const Values& index) -> Values {
-      b.append(Op::store, {}, {index[0], b.constant(cleared.dtype, 0)}, {.target = buffer});
+      Element{b, buffer, cleared.dtype, index[0]}.store(b.constant(cleared.dtype, 0));
       const Value next = b.binary(Op::add, index[0], b.integer(DType::i32, 1));
       b.exit_if(b.binary(Op::equal, next, b.integer(DType::i32, cleared.size)), {});
       return {next};
@@ -103,29 +103,30 @@ class Promoter : public Rewriter {
   }
 
   void rewrite_in_memory(const Node& node) {
-    Builder& b = builder();
-    Attributes access = node;
-    access.target = home(node).buffer;
-    const bool is_local = kernel_.buffer(access.target).kind == Buffer::Kind::local;
+    GraphBuilder& b = builder();
+    const int buffer = home(node).buffer;
+    const bool is_local = kernel_.buffer(buffer).kind == Buffer::Kind::local;
     if (node.op == Op::declare) {
       // Scratch starts every launch at zero.
-      if (is_local) clear(access.target, variable(node));
+      if (is_local) clear(buffer, variable(node));
       return;
     }
-    Values operands = mapped(node.operands);
+    const Value index = mapped(VariableAccess(node).index());
+    const Values data = mapped(VariableAccess(node).data());
     // A stray index must not reach the stack or another variable.
     const Value last = b.integer(DType::u32, variable(node).size - 1);
-    operands[0] = b.cast(b.binary(Op::min, b.cast(operands[0], DType::u32), last), DType::i32);
-    if (node.op == Op::modify && is_local) {
-      const Value old = b.append(Op::load, node.type, {operands[0]}, {.target = access.target});
-      const Value next = apply_atomic(b, node.atomic, old, std::span(operands).subspan(1));
-      b.append(Op::store, {}, {operands[0], next}, {.target = access.target});
-      replace(&node, old);
-      return;
+    const Value clamped = b.cast(b.binary(Op::min, b.cast(index, DType::u32), last), DType::i32);
+    const Element element{b, buffer, variable(node).dtype, clamped};
+    if (node.op == Op::get) {
+      replace(&node, element.load());
+    } else if (node.op == Op::set) {
+      element.store(data.back());
+    } else if (is_local) {
+      replace(&node, element.load());
+      element.store(apply_atomic(b, node.atomic, mapped(&node), data));
+    } else {
+      replace(&node, element.update(node, data));
     }
-    constexpr std::array accesses = {Op::load, Op::store, Op::atomic};
-    const Op op = accesses[static_cast<std::size_t>(node.op) - static_cast<std::size_t>(Op::get)];
-    replace(&node, b.append(op, node.type, std::move(operands), access));
   }
 
   void assign(std::size_t position, Value value) {
@@ -148,26 +149,25 @@ class Promoter : public Rewriter {
   }
 
   void rewrite_in_values(const Node& node) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (node.op == Op::declare) {
       for (int k = 0; k < variable(node).size; ++k) {
         assign(home(node).first + static_cast<std::size_t>(k), b.constant(variable(node).dtype, 0));
       }
       return;
     }
-    const Values operands = mapped(node.operands);
+    const Value index = mapped(VariableAccess(node).index());
+    const Values data = mapped(VariableAccess(node).data());
     Value old = nullptr;
     if (node.op != Op::set) {
-      for_each_candidate(node, operands[0], [&](std::size_t position, Value picked) {
+      for_each_candidate(node, index, [&](std::size_t position, Value picked) {
         old = old == nullptr ? values_[position] : b.select(picked, values_[position], old);
       });
       replace(&node, old);
     }
     if (node.op == Op::get) return;
-    const Value next = node.op == Op::set
-                           ? operands[1]
-                           : apply_atomic(b, node.atomic, old, std::span(operands).subspan(1));
-    for_each_candidate(node, operands[0], [&](std::size_t position, Value picked) {
+    const Value next = node.op == Op::set ? data.back() : apply_atomic(b, node.atomic, old, data);
+    for_each_candidate(node, index, [&](std::size_t position, Value picked) {
       assign(position, b.select(picked, next, values_[position]));
     });
   }
@@ -206,19 +206,20 @@ class Promoter : public Rewriter {
             changes[side].emplace(position, values_[position]).first->second);
       }
     }
-    take_results(
-        node, builder().branch(mapped(node.operands[0]), std::move(sides[0]), std::move(sides[1])),
-        changed);
+    take_results(node,
+                 builder().branch(mapped(Branch(node).condition()), std::move(sides[0]),
+                                  std::move(sides[1])),
+                 changed);
   }
 
   // The elements of variables from outside a loop that it may assign.
   std::set<std::size_t> assigned_in(const Region& body) {
     std::set<std::size_t> positions;
     walk(body, [&](const Node& node) {
-      if (node.op != Op::set && node.op != Op::modify) return;
+      if (!analysis::changes_variable(node)) return;
       if (home(node).buffer >= 0 || values_[home(node).first] == nullptr) return;
       const int size = variable(node).size;
-      const auto known = node.operands[0]->integer();
+      const auto known = VariableAccess(node).index()->integer();
       for (int k = known ? static_cast<int>(std::clamp<std::int64_t>(*known, 0, size - 1)) : 0;
            k < size; ++k) {
         positions.insert(home(node).first + static_cast<std::size_t>(k));
@@ -232,7 +233,7 @@ class Promoter : public Rewriter {
     const Region& body = node.regions[0];
     const std::size_t mark = journal_.size();
     auto outer = std::exchange(carried_, assigned_in(body));
-    Values initial = mapped(node.operands);
+    Values initial = mapped(Loop(node).initial());
     for (const std::size_t position : carried_) initial.push_back(values_[position]);
     Values results = builder().loop(std::move(initial), [&](const Values& arguments) {
       replace(body.arguments, arguments);

@@ -28,22 +28,22 @@ struct Origin {
   int buffer = -1;   // the scratch that carries it
 };
 
-class TaskBuilder : public Rewriter {
+class SegmentCopier : public Rewriter {
  public:
-  TaskBuilder(Kernel& kernel, const Graph& graph, const NodeMap<Origin>& origins)
+  SegmentCopier(Kernel& kernel, const Graph& graph, const NodeMap<Origin>& origins)
       : Rewriter(graph), kernel_(kernel), origins_(origins) {}
 
   std::shared_ptr<const Graph> build(const Segment& segment, bool is_last) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value zero = b.integer(DType::i32, 0);
     for (const Value value : segment.imports) {
       const int buffer = origins_[value].buffer;
-      replace(value, buffer < 0 ? recompute(value)
-                                : b.append(Op::load, value->type, {zero}, {.target = buffer}));
+      replace(value,
+              buffer < 0 ? recompute(value) : Element{b, buffer, value->dtype(), zero}.load());
     }
     for (const Node* node : segment.nodes) visit(*node);
     for (const Value value : segment.exports) {
-      b.append(Op::store, {}, {zero, mapped(value)}, {.target = origins_[value].buffer});
+      Element{b, origins_[value].buffer, value->dtype(), zero}.store(mapped(value));
     }
     if (is_last) store_results();
     return b.finish();
@@ -56,8 +56,7 @@ class TaskBuilder : public Rewriter {
       const int buffer = add_result_buffer(kernel_, result, slot);
       for (int k = 0; k < result.shape.count(); ++k) {
         const Value value = mapped(source().root.yields[static_cast<std::size_t>(slot++)]);
-        builder().append(Op::store, {}, {builder().integer(DType::i32, k), value},
-                         {.target = buffer});
+        Element{builder(), buffer, result.dtype, builder().integer(DType::i32, k)}.store(value);
       }
     }
   }
@@ -80,7 +79,7 @@ std::vector<Segment> find_segments(const Graph& graph, NodeMap<Origin>& origins)
     }
     Origin origin{static_cast<int>(segments.size()), recompute_limit + 1};
     for (const Value result : node->results) origins[result] = origin;
-    if (node->category() == Category::arithmetic) {
+    if (node->is_movable()) {
       int cost = info(node->op).cost;
       for (const Value operand : node->operands) cost += origins[operand].cost;
       origin.cost = std::min(cost, origin.cost);
@@ -126,12 +125,12 @@ void split_tasks(Kernel& kernel) {
   for (const Segment& segment : segments) {
     const bool is_last = &segment == &segments.back();
     if (segment.nodes.empty() && !is_last) continue;
-    Task task{.graph = TaskBuilder(kernel, *whole, origins).build(segment, is_last)};
+    Task task{.graph = SegmentCopier(kernel, *whole, origins).build(segment, is_last)};
     if (task.graph->root.body.empty()) continue;
     const Node& last = *task.graph->root.body.back();
     task.parallel = last.op == Op::parallel;
     task.location = last.location;
-    if (task.parallel) task.hints = kernel.hints[static_cast<std::size_t>(last.target)];
+    if (task.parallel) task.hints = kernel.hints[static_cast<std::size_t>(last.hints())];
     kernel.tasks.push_back(std::move(task));
   }
 }

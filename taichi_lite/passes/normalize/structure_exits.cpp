@@ -29,10 +29,10 @@ class ExitStructurer : public Rewriter {
     Labels all;
     for (const Node* node : region.body) {
       Labels& own = escapes_[node];
-      if (node->op == Op::leave) own.insert(node->target);
+      if (node->op == Op::leave) own.insert(node->label());
       for (const Region& nested : node->regions) own.merge(survey(nested));
-      if (node->op == Op::scope && own.erase(node->target) > 0) {
-        flags_[node->target] = static_cast<int>(kernel_.variables.size());
+      if (node->op == Op::scope && own.erase(node->label()) > 0) {
+        flags_[node->label()] = static_cast<int>(kernel_.variables.size());
         kernel_.variables.push_back({"left", DType::u1, 1});
       }
       all.insert(own.begin(), own.end());
@@ -42,8 +42,7 @@ class ExitStructurer : public Rewriter {
 
   void set_flags(const Labels& labels, bool value) {
     for (const int label : labels) {
-      builder().append(Op::set, {}, {builder().integer(DType::i32, 0), builder().boolean(value)},
-                       {.target = flags_.at(label)});
+      builder().set(flags_.at(label), builder().integer(DType::i32, 0), builder().boolean(value));
     }
   }
 
@@ -51,8 +50,7 @@ class ExitStructurer : public Rewriter {
     Value any = builder().boolean(false);
     for (const int label : labels) {
       const Value flag =
-          builder().append(Op::get, Type::of(DType::u1), {builder().integer(DType::i32, 0)},
-                           {.target = flags_.at(label)});
+          builder().get(flags_.at(label), DType::u1, builder().integer(DType::i32, 0));
       any = builder().binary(Op::bit_or, any, flag);
     }
     return any;
@@ -115,15 +113,15 @@ class ExitStructurer : public Rewriter {
 
   Labels rewrite_node(const Node& node) {
     if (node.op == Op::leave) {
-      set_flags({node.target}, true);
+      set_flags({node.label()}, true);
     } else if (node.op == Op::scope) {
-      if (const auto flag = flags_.find(node.target); flag != flags_.end()) {
-        builder().append(Op::declare, {}, {}, {.target = flag->second});
+      if (const auto flag = flags_.find(node.label()); flag != flags_.end()) {
+        builder().declare(flag->second);
       }
       const Region& body = node.regions[0];
       Labels pending = rewrite_sequence(body.body, body.yields);
       replace(node.results, mapped(body.yields));
-      pending.erase(node.target);
+      pending.erase(node.label());
       return pending;
     } else {
       const Node* loop = std::exchange(loop_, node.op == Op::loop ? &node : nullptr);

@@ -107,6 +107,40 @@ class TestPasses:
         assert "atomic.add @values" not in after
         assert "store @values" in after
 
+    def test_a_pass_that_only_decides_shows_its_decision(self):
+        x = ti.field(ti.f32, 4096, name="x")
+        bins = ti.field(ti.f32, 4, name="bins")
+
+        @ti.kernel
+        def run():
+            for i in x:
+                x[i] = x[i] * 3 - 1
+            for i in x:
+                bins[i % 4] += 1
+
+        inspection = ti.inspect(run)
+        before, after = ir_around(inspection, "limit_fast_math")
+        assert "mul.fast" in before
+        assert "mul.fast" not in after
+        before, after = ir_around(inspection, "privatize_atomics")
+        assert "copying @bins" not in before
+        assert "copying @bins" in after
+
+    @pytest.mark.backend("cpu")
+    @pytest.mark.init(cpu_max_num_threads=1)
+    def test_an_ordered_loop_shows_its_order(self):
+        x = ti.field(ti.i32, 64)
+
+        @ti.kernel
+        def run():
+            for i in range(62, -1, -1):
+                x[i] = x[i + 1] + 1
+
+        before, after = ir_around(ti.inspect(run), "keep_order")
+        assert "parallel.down0" in before
+        assert "in order" not in before
+        assert "parallel task, in order" in after
+
     @pytest.mark.backend("cpu")  # a GPU gets a contiguous copy of a NumPy array
     def test_the_ir_is_that_of_the_variant_which_the_arguments_need(self):
         strided = np.zeros(16, np.int32)[::2]

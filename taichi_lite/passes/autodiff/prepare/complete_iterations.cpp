@@ -40,10 +40,10 @@ class IterationCompleter : public Rewriter {
         visit(*nodes[k]);
         continue;
       }
-      const std::span operands(nodes[k]->operands);
+      const Exit exit(*nodes[k]);
       return builder().branch(
-          mapped(operands[0]),
-          [&] { return state(zeros(body.arguments), true, mapped(operands.subspan(1))); },
+          mapped(exit.condition()),
+          [&] { return state(zeros(body.arguments), true, mapped(exit.results())); },
           [&] { return rewrite_rest(loop, nodes.subspan(k + 1)); });
     }
     return state(mapped(body.yields), false, zeros(loop.results));
@@ -57,7 +57,7 @@ class IterationCompleter : public Rewriter {
     if (std::ranges::count(body.body, Op::exit_if, &Node::op) > exit_limit) {
       refuse(kernel_, node, concatenate("this loop has more than ", exit_limit, " exits"));
     }
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const std::size_t count = body.arguments.size();
     const auto iterate = [&](const Values& carried) {
       replace(body.arguments, carried);
@@ -70,7 +70,7 @@ class IterationCompleter : public Rewriter {
       return next;
     };
     replace(node.results,
-            b.loop(state(mapped(node.operands), false, zeros(node.results)), iterate));
+            b.loop(state(mapped(Loop(node).initial()), false, zeros(node.results)), iterate));
   }
 
   const Kernel& kernel_;

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/shadows.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -17,7 +16,7 @@ class ScalarExposer : public Rewriter {
 
   // `positions` has the element for each argument slot.
   std::shared_ptr<const Graph> build(const std::map<std::int64_t, int>& positions) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     for (const Node& node : source().nodes) {
       if (node.op != Op::argument || !is_float(node.dtype()) || !positions.contains(node.immediate))
         continue;
@@ -34,8 +33,8 @@ class ScalarExposer : public Rewriter {
 
  private:
   Element element(int position) {
-    Builder& b = builder();
-    return {b, buffer_, DType::f64, {b.integer(DType::i32, 0), b.integer(DType::i32, position)}};
+    GraphBuilder& b = builder();
+    return {b, buffer_, DType::f64, b.integer(DType::i32, 0), {b.integer(DType::i32, position)}};
   }
 
   int buffer_;

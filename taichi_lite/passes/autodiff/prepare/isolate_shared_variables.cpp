@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -14,8 +15,8 @@ class Isolator : public Rewriter {
  public:
   Isolator(Kernel& kernel, const Graph& graph, int size_limit) : Rewriter(graph), kernel_(kernel) {
     for (const Node* node : graph.root.body) {
-      if (node->op == Op::declare && kernel.variables[node->target].size <= size_limit) {
-        outermost_.insert(node->target);
+      if (node->op == Op::declare && kernel.variables[node->variable()].size <= size_limit) {
+        outermost_.insert(node->variable());
       }
     }
   }
@@ -24,34 +25,31 @@ class Isolator : public Rewriter {
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel) {
       rewrite_parallel(node);
-    } else if (node.op >= Op::get && node.op <= Op::modify && copies_.contains(node.target)) {
-      Attributes attributes = node;
-      attributes.target = copies_.at(node.target);
-      replace(&node, builder().append(node.op, node.type, mapped(node.operands), attributes));
+    } else if (analysis::is_variable_access(node) && copies_.contains(node.variable())) {
+      copy_with_variable(node, copies_.at(node.variable()));
     } else {
       copy(node);
     }
   }
 
   void assign(int to, int from) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Variable& variable = kernel_.variables[from];
     for (int k = 0; k < variable.size; ++k) {
       const Value index = b.integer(DType::i32, k);
-      const Value value = b.append(Op::get, Type::of(variable.dtype), {index}, {.target = from});
-      b.append(Op::set, {}, {index, value}, {.target = to});
+      b.set(to, index, b.get(from, variable.dtype, index));
     }
   }
 
   void rewrite_parallel(const Node& loop) {
     walk(loop.regions[0], [&](const Node& node) {
-      if ((node.op != Op::set && node.op != Op::modify) || !outermost_.contains(node.target))
+      if (!analysis::changes_variable(node) || !outermost_.contains(node.variable())) return;
+      if (!copies_.emplace(node.variable(), static_cast<int>(kernel_.variables.size())).second)
         return;
-      if (!copies_.emplace(node.target, static_cast<int>(kernel_.variables.size())).second) return;
-      kernel_.variables.push_back(kernel_.variables[node.target]);
+      kernel_.variables.push_back(kernel_.variables[node.variable()]);
     });
     for (const auto& [original, own] : copies_) {
-      builder().append(Op::declare, {}, {}, {.target = own});
+      builder().declare(own);
       assign(own, original);
     }
     copy(loop);

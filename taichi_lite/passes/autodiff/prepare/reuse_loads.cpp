@@ -4,7 +4,6 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -30,22 +29,22 @@ class LoadReuser : public Rewriter {
     if (node.op == Op::load) return rewrite_load(node);
     if (node.op == Op::loop || node.op == Op::parallel) {
       walk(node.regions[0], [&](const Node& inner) {
-        if (analysis::changes_memory(inner)) forget(inner.target, nullptr);
+        if (analysis::changes_memory(inner)) forget(inner.buffer(), nullptr);
       });
     }
     copy(node);
     if (!analysis::changes_memory(node)) return;
-    const Values address = mapped(address_of(kernel_, node));
-    forget(node.target, &address);
+    const Values address = mapped(LogicalAccess(node).address());
+    forget(node.buffer(), &address);
     if (node.op == Op::store)
-      remember(node, address, {mapped(&node), mapped(node.operands.back())});
+      remember(node, address, {mapped(&node), mapped(LogicalAccess(node).value())});
   }
 
   void rewrite_load(const Node& node) {
-    const Values address = mapped(node.operands);
-    const auto found = known_[node.target].find(address);
+    const Values address = mapped(LogicalAccess(node).address());
+    const auto found = known_[node.buffer()].find(address);
     const bool is_known =
-        found != known_[node.target].end() && builder().is_visible(found->second.access);
+        found != known_[node.buffer()].end() && builder().is_visible(found->second.access);
     if (is_known && found->second.access->op == Op::load && !pinned_[&node]) {
       return replace(&node, found->second.value);
     }
@@ -61,7 +60,7 @@ class LoadReuser : public Rewriter {
   }
 
   void remember(const Node& access, const Values& address, Known known) {
-    auto& elements = known_[access.target];
+    auto& elements = known_[access.buffer()];
     if (elements.size() == known_limit) elements.clear();
     elements[address] = known;
   }
@@ -73,7 +72,7 @@ class LoadReuser : public Rewriter {
       const bool comparable = address != nullptr && buffer == written &&
                               kernel_.buffer(buffer).kind != Buffer::Kind::array;
       std::erase_if(elements, [&](const auto& element) {
-        return !comparable || !are_apart(element.first, *address);
+        return !comparable || !differ_in_a_constant(element.first, *address);
       });
     }
   }

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -13,7 +14,7 @@ using namespace ir;
 // As in Taichi, the whole block is covered, and a function's body is part of its caller's block.
 void find_stopped(const Region& region, std::set<int>& buffers) {
   for (const Node* node : region.body) {
-    if (node->op == Op::stop_gradient) buffers.insert(node->target);
+    if (node->op == Op::stop_gradient) buffers.insert(node->buffer());
     if (node->op == Op::scope) find_stopped(node->regions[0], buffers);
   }
 }
@@ -33,9 +34,10 @@ class GradientStopper : public Rewriter {
   void rewrite(const Node& node) override {
     if (node.op == Op::stop_gradient) return;
     copy(node);
-    const bool reads = node.op == Op::load || node.op == Op::atomic;
-    if (!reads || !stopped_.contains(node.target) || !is_float(node.dtype())) return;
-    Builder& b = builder();
+    if (!analysis::reads_memory(node) || !stopped_.contains(node.buffer()) ||
+        !is_float(node.dtype()))
+      return;
+    GraphBuilder& b = builder();
     replace(&node, b.binary(Op::with_derivative, mapped(&node), b.real(node.dtype(), 0)));
   }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/ir/element.h"
 #include "taichi_lite/passes/memory/internal_buffers.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -22,7 +22,7 @@ int digit_bits_for(const std::vector<DType>& types) {
   return bytes <= 512 ? 3 : 2;
 }
 
-Value with(Builder& b, Op op, Value left, std::int64_t right) {
+Value with(GraphBuilder& b, Op op, Value left, std::int64_t right) {
   return b.binary(op, left, b.integer(left->dtype(), right));
 }
 
@@ -43,7 +43,7 @@ LoopHistory::LoopHistory(Kernel& kernel, std::vector<DType> types,
 }
 
 // The place of the lowest digit that is not zero, or `places_` if that is higher.
-Value LoopHistory::place_of(Builder& b, Value iteration) const {
+Value LoopHistory::place_of(GraphBuilder& b, Value iteration) const {
   const Value below =
       b.binary(Op::bit_and, b.unary(Op::bit_not, iteration), with(b, Op::sub, iteration, 1));
   const Value zeros = b.cast(b.unary(Op::popcount, below), DType::u32);
@@ -51,7 +51,7 @@ Value LoopHistory::place_of(Builder& b, Value iteration) const {
                 iteration->dtype());
 }
 
-Value LoopHistory::slot_of(Builder& b, Value iteration) const {
+Value LoopHistory::slot_of(GraphBuilder& b, Value iteration) const {
   if (holds_all_) return b.cast(iteration, DType::i32);
   const int largest_digit = (1 << digit_bits_) - 1;
   const Value place = place_of(b, iteration);
@@ -62,23 +62,23 @@ Value LoopHistory::slot_of(Builder& b, Value iteration) const {
   return b.cast(b.select(with(b, Op::equal, iteration, 0), iteration, slot), DType::i32);
 }
 
-void LoopHistory::save(Builder& b, Value iteration, const Values& state) const {
+void LoopHistory::save(GraphBuilder& b, Value iteration, const Values& state) const {
   const Value slot = slot_of(b, iteration);
   for (std::size_t k = 0; k < types_.size(); ++k) {
-    Element{b, buffers_[k], types_[k], {slot}}.store(state[k]);
+    Element{b, buffers_[k], types_[k], slot}.store(state[k]);
   }
 }
 
-Values LoopHistory::load(Builder& b, Value iteration) const {
+Values LoopHistory::load(GraphBuilder& b, Value iteration) const {
   const Value slot = slot_of(b, iteration);
   Values state;
   for (std::size_t k = 0; k < types_.size(); ++k) {
-    state.push_back(Element{b, buffers_[k], types_[k], {slot}}.load());
+    state.push_back(Element{b, buffers_[k], types_[k], slot}.load());
   }
   return state;
 }
 
-void LoopHistory::refill(Builder& b, Value iteration, const Advance& advance) const {
+void LoopHistory::refill(GraphBuilder& b, Value iteration, const Advance& advance) const {
   const DType type = iteration->dtype();
   const Value later = with(b, Op::add, iteration, 1);
   const Value place = place_of(b, later);
@@ -98,7 +98,8 @@ void LoopHistory::refill(Builder& b, Value iteration, const Advance& advance) co
   });
 }
 
-Values LoopHistory::recall(Builder& b, Value iteration, Value count, const Advance& advance) const {
+Values LoopHistory::recall(GraphBuilder& b, Value iteration, Value count,
+                           const Advance& advance) const {
   if (types_.empty()) return {};
   if (!holds_all_) {
     const Value later = with(b, Op::add, iteration, 1);

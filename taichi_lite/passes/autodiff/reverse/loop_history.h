@@ -12,7 +12,7 @@
 #include <optional>
 #include <vector>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -26,17 +26,17 @@ class LoopHistory {
   LoopHistory(ir::Kernel& kernel, std::vector<DType> types, std::optional<std::int64_t> count);
 
   // The forward pass calls this for every iteration in turn.
-  void save(ir::Builder& b, ir::Value iteration, const ir::Values& state) const;
+  void save(ir::GraphBuilder& b, ir::Value iteration, const ir::Values& state) const;
   // The backward pass calls this for each of the `count` iterations in reverse. `advance` builds
   // one iteration without its effects.
-  ir::Values recall(ir::Builder& b, ir::Value iteration, ir::Value count,
+  ir::Values recall(ir::GraphBuilder& b, ir::Value iteration, ir::Value count,
                     const Advance& advance) const;
 
  private:
-  ir::Value place_of(ir::Builder& b, ir::Value iteration) const;
-  ir::Value slot_of(ir::Builder& b, ir::Value iteration) const;
-  ir::Values load(ir::Builder& b, ir::Value iteration) const;
-  void refill(ir::Builder& b, ir::Value iteration, const Advance& advance) const;
+  ir::Value place_of(ir::GraphBuilder& b, ir::Value iteration) const;
+  ir::Value slot_of(ir::GraphBuilder& b, ir::Value iteration) const;
+  ir::Values load(ir::GraphBuilder& b, ir::Value iteration) const;
+  void refill(ir::GraphBuilder& b, ir::Value iteration, const Advance& advance) const;
 
   std::vector<DType> types_;
   std::vector<int> buffers_;

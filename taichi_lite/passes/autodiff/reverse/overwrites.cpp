@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
@@ -29,7 +28,7 @@ class OverwriteFinder {
 
   void run() const {
     for (const Access& read : reads_) {
-      const auto found = writes_.find(read.node->target);
+      const auto found = writes_.find(read.node->buffer());
       if (found == writes_.end()) continue;
       const std::vector<Access>& writes = found->second;
       // Reading an extremum makes its winner matter, and that is found by the value.
@@ -63,10 +62,10 @@ class OverwriteFinder {
     for (const Value argument : arguments) owners_[argument] = &node;
     if (node.op == Op::parallel) {
       for (std::size_t axis = 0; axis < arguments.size(); ++axis) {
-        counters_[arguments[axis]] = {node.operands[2 * axis], node.operands[(2 * axis) + 1]};
+        counters_[arguments[axis]] = {Parallel(node).begin(axis), Parallel(node).end(axis)};
       }
     } else if (const auto range = LoopShape(node).unit_range(); range && range->rises) {
-      counters_[arguments[range->counter]] = {node.operands[range->counter], range->end};
+      counters_[arguments[range->counter]] = {Loop(node).initial()[range->counter], range->end};
     }
   }
 
@@ -78,7 +77,8 @@ class OverwriteFinder {
       for (const Value result : node->results) levels_[result] = level;
       if (backward_.needed[node] || (node->op == Op::load && backward_.active[node]))
         reads_.push_back({node, order_++, path_});
-      if (analysis::changes_memory(*node)) writes_[node->target].push_back({node, order_++, path_});
+      if (analysis::changes_memory(*node))
+        writes_[node->buffer()].push_back({node, order_++, path_});
       if (node->op == Op::loop || node->op == Op::parallel) survey_counters(*node);
       for (const Region& nested : node->regions) {
         path_.push_back({node, &nested});
@@ -113,8 +113,8 @@ class OverwriteFinder {
 
   // Whether they touch one element in this order, and one of them runs whenever the other does.
   [[nodiscard]] bool comes_after(const Access& later, const Access& earlier) const {
-    const auto address = address_of(kernel_, *later.node);
-    if (!same(address, address_of(kernel_, *earlier.node), 0)) return false;
+    const auto address = LogicalAccess(*later.node).address();
+    if (!same(address, LogicalAccess(*earlier.node).address(), 0)) return false;
     const auto [of_later, of_earlier] = std::ranges::mismatch(later.path, earlier.path);
     const auto is_branch = [](const Enclosure& each) { return each.owner->op == Op::branch; };
     if (earlier.order < later.order) {
@@ -128,7 +128,7 @@ class OverwriteFinder {
 
   [[noreturn]] void report(const Node& write, const Node& read) const {
     refuse(kernel_, write,
-           concatenate("this overwrites an element of '", kernel_.buffer(write.target).name,
+           concatenate("this overwrites an element of '", kernel_.buffer(write.buffer()).name,
                        "' whose value at line ", kernel_.locations[read.location].line,
                        " the backward pass needs; use a ti.ad.Tape, which keeps that value"));
   }

@@ -4,7 +4,7 @@
 
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/contention.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -12,7 +12,7 @@ using namespace ir;
 
 std::set<int> racing_buffers(const Kernel& kernel, const Graph& graph, const Node& loop,
                              const Shadows& gradients) {
-  if (kernel.hints[loop.target].in_order) return {};
+  if (kernel.hints[loop.hints()].in_order) return {};
   const analysis::Accesses accesses(kernel, loop.regions[0], {});
   for (const auto& [buffer, gradient] : gradients) {
     const bool is_read = std::ranges::any_of(accesses.to(buffer), &Node::used);
@@ -26,7 +26,7 @@ std::set<int> racing_buffers(const Kernel& kernel, const Graph& graph, const Nod
   return racing;
 }
 
-Value is_same_but_for_rounding(Builder& b, Value computed, Value stored) {
+Value is_same_but_for_rounding(GraphBuilder& b, Value computed, Value stored) {
   const DType type = stored->dtype();
   const Value allowed =
       b.binary(Op::mul, b.unary(Op::abs, stored), b.real(type, type == DType::f64 ? 1e-12 : 1e-5));

@@ -17,7 +17,7 @@
 
 #include <set>
 
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/passes/autodiff/shadows.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -29,6 +29,6 @@ std::set<int> racing_buffers(const ir::Kernel& kernel, const ir::Graph& graph, c
                              const Shadows& gradients);
 
 // Whether a value that was computed again equals the stored one, but for rounding.
-ir::Value is_same_but_for_rounding(ir::Builder& b, ir::Value computed, ir::Value stored);
+ir::Value is_same_but_for_rounding(ir::GraphBuilder& b, ir::Value computed, ir::Value stored);
 
 }  // namespace taichi_lite::passes::autodiff

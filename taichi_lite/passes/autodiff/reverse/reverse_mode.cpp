@@ -21,9 +21,9 @@ void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Shad
   Values extrema;
   walk(graph.root, [&](const Node& node) {
     if (node.op != Op::atomic || !is_float(node.dtype())) return;
-    const bool internal = analysis::is_internal(kernel.buffer(node.target));
+    const bool internal = analysis::is_internal(kernel.buffer(node.buffer()));
     if (internal && !is_float_extremum(node)) sums.push_back(&node);
-    if (!internal && is_float_extremum(node) && gradients.contains(node.target))
+    if (!internal && is_float_extremum(node) && gradients.contains(node.buffer()))
       extrema.push_back(&node);
   });
   if (sums.empty() || extrema.empty()) return;
@@ -32,7 +32,7 @@ void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Shad
         return dependent->type.kind == Type::Kind::none || is_float(dependent->dtype());
       });
   for (const Value extremum : extrema) {
-    if (!inexact[extremum->operands.back()]) continue;
+    if (!inexact[LogicalAccess(*extremum).value()]) continue;
     refuse(kernel, *extremum,
            "the winner cannot be found again, since the operand depends on a variable that a "
            "parallel loop sums; keep that sum in a field");

@@ -4,7 +4,6 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/reverse/backward_pass.h"
@@ -42,29 +41,29 @@ class Validator : public Rewriter {
   }
 
   void check_write(const Node& write, const Element& target, const Element& mark) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (write.op == Op::store) resolve_contest(mark, Mark::free);
     Value harmless = b.binary(Op::not_equal, mark.load(), constant(mark, Mark::needed));
     if (write.op == Op::store) {
-      const Value unchanged = same_bits(b, target.load(), mapped(write.operands.back()));
+      const Value unchanged = same_bits(b, target.load(), mapped(LogicalAccess(write).value()));
       harmless = b.binary(Op::bit_or, harmless, unchanged);
     } else if (!is_float_extremum(write)) {
       harmless = holds(mark, Mark::free);
     }
     std::vector<Message>& messages = kernel_.signature.messages;
     const std::string text = concatenate(
-        kernel_.signature.name, "() overwrites an element of '", kernel_.buffer(write.target).name,
+        kernel_.signature.name, "() overwrites an element of '",
+        kernel_.buffer(write.buffer()).name,
         "' whose value the backward pass needs; write the result to another element or field");
     messages.push_back({{{text}}, kernel_.locations[write.location]});
-    b.append(Op::check, {}, {harmless}, {.target = static_cast<int>(messages.size()) - 1});
+    b.check(harmless, static_cast<int>(messages.size()) - 1);
   }
 
   void rewrite(const Node& node) override {
-    if (!analysis::is_access(node) || !marks_.contains(node.target)) return copy(node);
-    const DType type = kernel_.buffer(node.target).dtype;
-    const Element target{builder(), node.target, type, mapped(address_of(kernel_, node))};
-    const Element mark{builder(), marks_.at(node.target), type, target.address};
-    if (node.op != Op::load) check_write(node, target, mark);
+    if (!analysis::is_access(node) || !marks_.contains(node.buffer())) return copy(node);
+    const Element target = mapped_element(node);
+    const Element mark = target.in(marks_.at(node.buffer()));
+    if (node.traits().writes) check_write(node, target, mark);
     copy(node);
     if (backward_.needed[&node]) {
       mark.store(constant(mark, node.op == Op::load ? Mark::needed : Mark::contested));

@@ -8,7 +8,6 @@
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/spectra/factor_flow.h"
 
@@ -35,7 +34,7 @@ NodeMap<bool> sources_of_factors(const Kernel& kernel, const Graph& graph) {
 std::string refusal(const Kernel& kernel, const Holdings& holdings) {
   std::set<int> loaded;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
-    if (node.op == Op::load) loaded.insert(node.target);
+    if (node.op == Op::load) loaded.insert(node.buffer());
   });
   std::string names;
   for (const auto& [buffer, contents] : holdings) {
@@ -66,63 +65,67 @@ class Accompanier : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     // At equal values rounding picks the vectors, and the backward pass must find the stored ones.
     if (factorised_[&node]) b.set_fast_math(false);
     if (mismatches_[&node]) refuse_ties(node);
-    if (analysis::is_access(node) && companions_.contains(node.target)) return rewrite_access(node);
+    if (analysis::is_access(node) && companions_.contains(node.buffer()))
+      return rewrite_access(node);
     copy(node);
-    if (node.op != Op::spectral_value || noted_ == mapped(node.operands[2])) return;
-    noted_ = mapped(node.operands[2]);
+    if (node.op != Op::spectral_value || noted_ == mapped(Hint(node).has_ties())) return;
+    noted_ = mapped(Hint(node).has_ties());
     b.when(noted_, [&] { ties().update(AtomicOp::bit_or, b.integer(DType::i32, 1)); });
   }
 
   Element ties() {
     const Value zero = builder().integer(DType::i32, 0);
-    return {builder(), ties_, DType::i32, {zero, zero}};
+    return {builder(), ties_, DType::i32, zero, {zero}};
   }
 
   void refuse_ties(const Node& node) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     if (checked_ != nullptr && b.is_visible(checked_)) return;
     std::vector<Message>& messages = kernel_.signature.messages;
     messages.push_back({{{refusal(kernel_, holdings_), {}}}, kernel_.locations[node.location]});
     checked_ = ties().load();
-    b.append(Op::check, {}, {b.binary(Op::equal, checked_, b.integer(DType::i32, 0))},
-             {.target = static_cast<int>(messages.size()) - 1});
+    b.check(b.binary(Op::equal, checked_, b.integer(DType::i32, 0)),
+            static_cast<int>(messages.size()) - 1);
   }
 
   Element companion(const Node& access, Version version) {
-    Builder& b = builder();
-    const Buffer& buffer = kernel_.buffer(access.target);
-    Values address = mapped(address_of(kernel_, access));
+    GraphBuilder& b = builder();
+    const Buffer& buffer = kernel_.buffer(access.buffer());
+    Element element = mapped_element(access);
     for (std::size_t axis = 0; axis < buffer.origin.size(); ++axis) {
-      Value& index = address[axis + 1];
+      Value& index = element.indices[axis];
       if (buffer.origin[axis] == 0) continue;
       index =
           b.binary(Op::sub, b.cast(index, DType::i64), b.integer(DType::i64, buffer.origin[axis]));
     }
-    const Value first = b.binary(Op::mul, address[0], b.integer(DType::i32, companion_width));
-    address.push_back(b.binary(Op::add, first, b.integer(DType::i32, static_cast<int>(version))));
-    address[0] = b.integer(DType::i32, 0);
-    return {b, companions_.at(access.target), DType::f64, std::move(address)};
+    const Value first =
+        b.binary(Op::mul, element.component, b.integer(DType::i32, companion_width));
+    element.indices.push_back(
+        b.binary(Op::add, first, b.integer(DType::i32, static_cast<int>(version))));
+
+    return {b, companions_.at(access.buffer()), DType::f64, b.integer(DType::i32, 0),
+            std::move(element.indices)};
   }
 
   Value as_factor(const Node& access, Value plain) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value wide = b.cast(plain, DType::f64);
     const Value separated = companion(access, Version::separated).load();
     const Value is_current =
         b.binary(Op::bit_and, b.binary(Op::equal, companion(access, Version::plain).load(), wide),
                  b.binary(Op::not_equal, separated, b.real(DType::f64, 0)));
     const Value best = b.select(is_current, separated, wide);
-    if (holdings_.at(access.target) == holds_values)
+    if (holdings_.at(access.buffer()) == holds_values)
       return b.arithmetic(Op::spectral_value, plain->dtype(), {plain, best, b.boolean(false)});
     return b.arithmetic(Op::spectral_vector, plain->dtype(), {plain, best});
   }
 
   void accompany(const Node& write, Value plain, Value factor) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Value constant = b.binary(Op::with_derivative, plain, b.real(plain->dtype(), 0));
     companion(write, Version::plain).store(b.cast(constant, DType::f64));
     companion(write, Version::separated)
@@ -133,15 +136,15 @@ class Accompanier : public Rewriter {
     if (node.op != Op::atomic) {
       copy(node);
       if (node.op == Op::load) return replace(&node, as_factor(node, mapped(&node)));
-      return accompany(node, mapped(node.operands.back()), mapped(node.operands.back()));
+      const Value stored = mapped(LogicalAccess(node).value());
+      return accompany(node, stored, stored);
     }
-    const std::span address = address_of(kernel_, node);
-    const Element element{builder(), node.target, node.dtype(), mapped(address)};
+    const Element element = mapped_element(node);
     const Value old = as_factor(node, element.load());
     copy(node);
     replace(&node, old);
-    const Values operands = mapped(std::span(node.operands).subspan(address.size()));
-    accompany(node, element.load(), apply_atomic(builder(), node.atomic, old, operands));
+    const Values data = mapped(LogicalAccess(node).data());
+    accompany(node, element.load(), apply_atomic(builder(), node.atomic, old, data));
   }
 
   Kernel& kernel_;

@@ -19,8 +19,8 @@ bool is_nonlinear(const Node& node, const NodeMap<bool>& marked) {
     case Op::cast:
     case Op::with_derivative: return false;
     case Op::mul:
-    case Op::mul_add: return marked[node.operands[0]] && marked[node.operands[1]];
-    case Op::div: return marked[node.operands[1]];
+    case Op::mul_add: return marked[node.left()] && marked[node.right()];
+    case Op::div: return marked[node.right()];
     default: return true;
   }
 }
@@ -34,14 +34,16 @@ FactorFlow::FactorFlow(const Kernel& kernel, autodiff::Shadows shadows)
 NodeMap<bool> FactorFlow::dependents(const std::function<bool(const Node&)>& is_source) const {
   // `reuse_loads` gives a value that is stored and read back the derivative of the load.
   const auto is_read_back = [&](Value value) {
-    return value->op == Op::load && (shadows_.contains(value->target) ||
-                                     analysis::is_internal(kernel_.buffer(value->target)));
+    return value->op == Op::load && (shadows_.contains(value->buffer()) ||
+                                     analysis::is_internal(kernel_.buffer(value->buffer())));
   };
   const auto carries_change = [&](Value source, Value dependent) {
     if (!is_float(dependent->dtype()) || analysis::is_access(*dependent)) return false;
     if (is_factor(*dependent)) return false;
-    if (dependent->op == Op::with_derivative)
-      return source == dependent->operands[is_read_back(dependent->operands[1]) ? 0 : 1];
+    if (dependent->op == Op::with_derivative) {
+      const Hint hint(*dependent);
+      return source == (is_read_back(hint.stand_in()) ? hint.value() : hint.stand_in());
+    }
     return info(dependent->op).derivative != derivative::zero;
   };
   Values sources;

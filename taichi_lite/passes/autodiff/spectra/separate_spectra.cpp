@@ -5,9 +5,9 @@
 #include <span>
 #include <utility>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/derivatives.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/prepare/reuse_loads.h"
 #include "taichi_lite/passes/autodiff/spectra/factor_flow.h"
 
@@ -18,9 +18,9 @@ using namespace ir;
 
 using Place = std::pair<int, Values>;  // a buffer and an address
 
-Place place_of(const Kernel& kernel, const Node& access) {
-  const std::span address = autodiff::address_of(kernel, access);
-  return {access.target, Values(address.begin(), address.end())};
+Place place_of(const Node& access) {
+  const std::span address = LogicalAccess(access).address();
+  return {access.buffer(), Values(address.begin(), address.end())};
 }
 
 struct Dependence {
@@ -38,9 +38,9 @@ Dependence find_dependence(const Kernel& kernel, const Graph& graph,
   // Memory holds only the first version, and separated vectors do not fit those values.
   std::set<Place> stored;
   const NodeMap<bool> through_memory = flow.dependents([&](const Node& node) {
-    if (node.op == Op::store && node.operands.back()->op == Op::spectral_value)
-      stored.insert(place_of(kernel, node));
-    return node.op == Op::load && stored.contains(place_of(kernel, node));
+    if (node.op == Op::store && LogicalAccess(node).value()->op == Op::spectral_value)
+      stored.insert(place_of(node));
+    return node.op == Op::load && stored.contains(place_of(node));
   });
   for (const Node& node : graph.nodes)
     has_limit[&node] = has_limit[&node] && !through_memory[&node];
@@ -48,20 +48,19 @@ Dependence find_dependence(const Kernel& kernel, const Graph& graph,
 }
 
 bool writes_limit(const Node& node, const Dependence& dependence) {
-  return (node.op == Op::store || node.op == Op::atomic) &&
-         dependence.has_limit[node.operands.back()];
+  return analysis::changes_memory(node) && dependence.has_limit[LogicalAccess(node).value()];
 }
 
 // Whether an element narrower than f64 may be built up term by term, as by `stress[p] += ...` for
 // each eigenvector. In forward mode the turns then cancel in that element's precision.
-bool sums_terms_in_memory(const Kernel& kernel, const Graph& graph, const Dependence& dependence) {
+bool sums_terms_in_memory(const Graph& graph, const Dependence& dependence) {
   const auto is_term = [&](const Node& node) {
-    return writes_limit(node, dependence) && node.operands.back()->dtype() != DType::f64;
+    return writes_limit(node, dependence) && LogicalAccess(node).value()->dtype() != DType::f64;
   };
   bool found = false;
   std::set<Place> written;
   walk(graph.root, [&](const Node& node) {
-    if (is_term(node) && !written.insert(place_of(kernel, node)).second) found = true;
+    if (is_term(node) && !written.insert(place_of(node)).second) found = true;
     if (node.op != Op::loop) return;
     bool has_term = false;
     bool has_factor = false;
@@ -115,29 +114,23 @@ class Separator : public Rewriter {
   }
 
   void rewrite(const Node& node) override {
-    if (node.op == Op::store && receivers_.contains(node.target))
-      return rewrite_write(node, separated(node.operands.back()));
+    if (node.op == Op::store && receivers_.contains(node.buffer()))
+      return copy_with_value(node, separated(LogicalAccess(node).value()));
     if (writes_limit(node, dependence_))
-      return rewrite_write(node, with_limit(node.operands.back()));
+      return copy_with_value(node, with_limit(LogicalAccess(node).value()));
     switch (node.op) {
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
       case Op::exit_if:
-        return builder().exit_if(
-            mapped(node.operands[0]),
-            both_versions(std::span(node.operands).subspan(1), loop_->results));
-      case Op::least_gap: return replace(&node, mapped(node.operands[coarse_ ? 1 : 0]));
+        return builder().exit_if(mapped(Exit(node).condition()),
+                                 both_versions(Exit(node).results(), loop_->results));
+      case Op::least_gap:
+        return replace(&node, mapped(coarse_ ? Hint(node).coarse() : Hint(node).value()));
       case Op::spectral_value:
-      case Op::spectral_vector: replace(&node, with_limit(node.operands[0])); break;
+      case Op::spectral_vector: replace(&node, with_limit(Hint(node).value())); break;
       default: copy(node);
     }
     if (dependence_.on_factors[&node]) separated_[&node] = repeat(node);
-  }
-
-  void rewrite_write(const Node& node, Value data) {
-    Values operands = mapped(node.operands);
-    operands.back() = data;
-    replace(&node, builder().append(node.op, node.type, std::move(operands), node));
   }
 
   void rewrite_branch(const Node& node) {
@@ -147,8 +140,9 @@ class Separator : public Rewriter {
         return both_versions(region.yields, node.results);
       };
     };
-    receive(node.results, builder().branch(mapped(node.operands[0]), side(node.regions[0]),
-                                           side(node.regions[1])));
+    const Branch branch(node);
+    receive(node.results, builder().branch(mapped(branch.condition()), side(branch.if_true()),
+                                           side(branch.if_false())));
   }
 
   void rewrite_loop(const Node& node) {
@@ -162,27 +156,29 @@ class Separator : public Rewriter {
       return both_versions(body.yields, body.arguments);
     };
     receive(node.results,
-            builder().loop(both_versions(node.operands, body.arguments), iterate, node));
+            builder().loop(both_versions(Loop(node).initial(), body.arguments), iterate, node));
   }
 
   // The separated version of an arithmetic op. It stays on the kernel's own side of each kink.
   Value repeat(const Node& node) {
-    Builder& b = builder();
-    const Values& operands = node.operands;
-    if (is_factor(node)) return separated(operands[1]);
-    if (node.op == Op::cast) return separated(operands[0]);
-    if (node.op == Op::with_derivative && operands[1]->op == Op::load)
-      return separated(operands[0]);
-    if (node.op == Op::select)
-      return b.select(mapped(operands[0]), separated(operands[1]), separated(operands[2]));
+    GraphBuilder& b = builder();
+    if (is_factor(node)) return separated(Hint(node).separated());
+    if (node.op == Op::cast) return separated(node.operand());
+    if (node.op == Op::with_derivative && Hint(node).stand_in()->op == Op::load)
+      return separated(Hint(node).value());
+    if (node.op == Op::select) {
+      const Select select(node);
+      return b.select(mapped(select.condition()), separated(select.if_true()),
+                      separated(select.if_false()));
+    }
     if (info(node.op).derivative == derivative::extremum) {
-      const Value second_wins = b.binary(Op::equal, mapped(&node), mapped(operands[1]));
-      return b.select(second_wins, separated(operands[1]), separated(operands[0]));
+      const Value second_wins = b.binary(Op::equal, mapped(&node), mapped(node.right()));
+      return b.select(second_wins, separated(node.right()), separated(node.left()));
     }
     Values wide;
-    for (const Value operand : operands) wide.push_back(separated(operand));
+    for (const Value operand : node.operands) wide.push_back(separated(operand));
     if (node.op == Op::abs) {
-      const Value first = widened(operands[0]);
+      const Value first = widened(node.operand());
       return derivative::abs(b, {std::span(&first, 1), nullptr, 0}, wide[0]);
     }
     wide[0] = within_domain(node, wide[0]);
@@ -192,7 +188,7 @@ class Separator : public Rewriter {
   // The kernel's own guard, as in `sqrt(max(x, 0))`, has only seen the first version of the
   // operand. That takes the place of a separated one which has left the op's domain.
   Value within_domain(const Node& node, Value operand) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const bool is_arc = node.op == Op::asin || node.op == Op::acos;
     const bool needs_positive =
         node.op == Op::sqrt || node.op == Op::log || node.op == Op::log2 || node.op == Op::pow;
@@ -201,7 +197,7 @@ class Separator : public Rewriter {
       return is_arc ? b.binary(Op::less, b.unary(Op::abs, x), b.real(DType::f64, 1))
                     : b.binary(Op::less, b.real(DType::f64, 0), x);
     };
-    const Value first = widened(node.operands[0]);
+    const Value first = widened(node.left());
     const Value has_left =
         b.binary(Op::bit_and, is_inside(first), b.unary(Op::bit_not, is_inside(operand)));
     return b.binary(Op::with_derivative, b.select(has_left, first, operand), operand);
@@ -222,7 +218,7 @@ void separate_spectra(Kernel& kernel, const autodiff::Shadows& shadows, Differen
   if (forward) autodiff::reuse_loads(kernel);
   const Graph& graph = *kernel.tasks[0].graph;
   const Dependence dependence = find_dependence(kernel, graph, shadows);
-  const bool coarse = forward && sums_terms_in_memory(kernel, graph, dependence);
+  const bool coarse = forward && sums_terms_in_memory(graph, dependence);
   kernel.tasks[0].graph = Separator(graph, dependence, coarse).run();
 }
 
@@ -231,7 +227,7 @@ void separate_spectra_into(Kernel& kernel, std::set<int> receivers, Differentiat
   const Graph& graph = *kernel.tasks[0].graph;
   const Dependence dependence = find_dependence(kernel, graph, {});
   const bool coarse = mode == Differentiation::forward &&
-                      (stores_narrow || sums_terms_in_memory(kernel, graph, dependence));
+                      (stores_narrow || sums_terms_in_memory(graph, dependence));
   kernel.tasks[0].graph = Separator(graph, dependence, coarse, std::move(receivers)).run();
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
+#include "taichi_lite/passes/autodiff/contention.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/spectra/factor_flow.h"
 
@@ -16,8 +16,9 @@ constexpr Contents holds_both = holds_values | holds_vectors;
 
 Contents contents_of(const Node& node, const Holdings& holdings) {
   if (is_factor(node)) return node.op == Op::spectral_value ? holds_values : holds_vectors;
-  const bool reads = node.op == Op::load || node.op == Op::atomic;
-  return reads && holdings.contains(node.target) ? holdings.at(node.target) : 0;
+  return analysis::reads_memory(node) && holdings.contains(node.buffer())
+             ? holdings.at(node.buffer())
+             : 0;
 }
 
 // Marks what changes with the factors that have all these bits.
@@ -44,7 +45,7 @@ class Classifier {
         is_combined_(flow.dependents([&](const Node& node) { return combines_values(node); })) {}
 
   [[nodiscard]] Contents of(const Node& write, bool counts_combinations) const {
-    const Value data = write.operands.back();
+    const Value data = LogicalAccess(write).value();
     if (has_limit_[data]) {
       // One vector's outer product still turns without bound. A later kernel takes it for linear.
       // So does a matrix in the vectors' frame, such as U^T W V.
@@ -77,9 +78,9 @@ class Classifier {
   }
 
   [[nodiscard]] bool combines_values(const Node& node) const {
-    const Values& operands = node.operands;
-    return node.category() == Category::arithmetic && !is_factor(node) && operands.size() >= 2 &&
-           operands[0] != operands[1] && on_values_[operands[0]] && on_values_[operands[1]];
+    return node.category() == Category::arithmetic && !is_factor(node) &&
+           node.operands.size() >= 2 && node.left() != node.right() && on_values_[node.left()] &&
+           on_values_[node.right()];
   }
 
   NodeMap<bool> on_values_;
@@ -98,10 +99,10 @@ NodeMap<bool> find_contended(const Kernel& kernel) {
   const Graph& graph = *kernel.tasks[0].graph;
   NodeMap<bool> contended(graph);
   walk(graph.root, [&](const Node& loop) {
-    if (loop.op != Op::parallel || kernel.hints[loop.target].in_order) return;
+    if (loop.op != Op::parallel || kernel.hints[loop.hints()].in_order) return;
     const std::set<int> buffers = contended_buffers(kernel, graph, loop);
     walk(loop.regions[0], [&](const Node& node) {
-      contended[&node] = node.op == Op::atomic && buffers.contains(node.target);
+      contended[&node] = node.op == Op::atomic && buffers.contains(node.buffer());
     });
   });
   return contended;
@@ -119,14 +120,15 @@ Holdings follow_factors(Kernel traced, Holdings before, const std::set<int>& dif
     const Classifier classifier(flow, before);
     Holdings after = before;
     walk(traced.tasks[0].graph->root, [&](const Node& node) {
-      if (!analysis::changes_memory(node) || !differentiated.contains(node.target)) return;
+      if (!analysis::changes_memory(node) || !differentiated.contains(node.buffer())) return;
       Contents added = classifier.of(node, any_are_stored || !before.empty());
       if (contended[&node]) {
         // A sum of values over many matrices, such as an energy, is no factor any more.
-        const bool is_lost = before.contains(node.target) || (added & holds_both) == holds_vectors;
+        const bool is_lost =
+            before.contains(node.buffer()) || (added & holds_both) == holds_vectors;
         added = is_lost ? added | unfollowed : 0;
       }
-      if (added != 0) after[node.target] |= added;
+      if (added != 0) after[node.buffer()] |= added;
     });
     if (after == before) return after;
     before = std::move(after);
@@ -147,8 +149,7 @@ NodeMap<bool> find_mismatches(const Kernel& kernel, const Holdings& holdings) {
   NodeMap<bool> found(*kernel.tasks[0].graph);
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
     if (node.op != Op::mul && node.op != Op::mul_add && node.op != Op::div) return;
-    found[&node] = is_mismatch(node.operands[0], node.operands[1]) ||
-                   is_mismatch(node.operands[1], node.operands[0]);
+    found[&node] = is_mismatch(node.left(), node.right()) || is_mismatch(node.right(), node.left());
   });
   return found;
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "taichi_lite/analysis/data_flow.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -15,7 +16,7 @@ AccessBounds::AccessBounds(const Kernel& kernel, const AccessOrder& order, const
 
 Values AccessBounds::list_indices(const Kernel& kernel, const Values& accesses) {
   std::map<int, Values> by_buffer;
-  for (const Value access : accesses) by_buffer[access->target].push_back(access);
+  for (const Value access : accesses) by_buffer[access->buffer()].push_back(access);
   Values indices;
   for (const auto& [number, own] : by_buffer) {
     const Buffer& buffer = kernel.buffer(number);
@@ -27,7 +28,8 @@ Values AccessBounds::list_indices(const Kernel& kernel, const Values& accesses) 
                       : Axis{.extent_slot = kernel.parameter(buffer.parameter).extent_slot(k)};
       std::set<Value> seen;
       for (const Value access : own) {
-        if (seen.insert(access->operands[1 + k]).second) indices.push_back(access->operands[1 + k]);
+        const Value index = LogicalAccess(*access).index(k);
+        if (seen.insert(index).second) indices.push_back(index);
       }
       axis.indices = seen.size();
       target.axes.push_back(axis);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -21,22 +20,22 @@ AccessOrder::AccessOrder(const Kernel& kernel, Variant variant)
 void AccessOrder::survey(const Region& region, const Place& outer) {
   for (const Node* node : region.body) {
     const bool is_root = outer.statement == nullptr;
-    const bool is_arithmetic = node->category() == Category::arithmetic;
+    const bool is_movable = node->is_movable();
     const auto all_operands = [&](auto test) {
       return std::ranges::all_of(node->operands, [&](Value v) { return (this->*test)(v); });
     };
     const auto may_change_it = [&](Value write) {
-      return analysis::may_alias(kernel_, variant_, write->target, node->target);
+      return analysis::may_alias(kernel_, variant_, write->buffer(), node->buffer());
     };
     const bool repeats =
-        is_arithmetic || (node->op == Op::load && std::ranges::none_of(writes_, may_change_it));
+        is_movable || (node->op == Op::load && std::ranges::none_of(writes_, may_change_it));
     Place place{order_++, outer.depth, is_root ? node : outer.statement, outer.outermost_loop};
     place.is_known_at_root =
-        is_root || (is_arithmetic && all_operands(&AccessOrder::is_known_at_root));
+        is_root || (is_movable && all_operands(&AccessOrder::is_known_at_root));
     place.is_invariant = outer.depth == 0 || (repeats && all_operands(&AccessOrder::is_invariant));
     for (const Value result : node->results) places_[result] = place;
     if (analysis::is_access(*node)) {
-      for (const Value index : address_of(kernel_, *node))
+      for (const Value index : LogicalAccess(*node).address())
         place.address.push_back(analysis::linear_form(index, 32));
     }
     places_[node] = place;
@@ -56,10 +55,10 @@ bool AccessOrder::is_invariant(Value value) const {
 }
 
 bool AccessOrder::may_meet(const Node& first, const Node& second) const {
-  if (!analysis::may_alias(kernel_, variant_, first.target, second.target)) return false;
+  if (!analysis::may_alias(kernel_, variant_, first.buffer(), second.buffer())) return false;
   // An array with a stride of zero has one element at many indices.
-  if (first.target != second.target ||
-      (variant_.aliased && kernel_.buffer(first.target).kind == Buffer::Kind::array)) {
+  if (first.buffer() != second.buffer() ||
+      (variant_.aliased && kernel_.buffer(first.buffer()).kind == Buffer::Kind::array)) {
     return true;
   }
   const auto may_be_equal = [&](const analysis::LinearForm& a, const analysis::LinearForm& b) {

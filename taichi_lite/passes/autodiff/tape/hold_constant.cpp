@@ -6,7 +6,6 @@
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/tape/access_order.h"
 
@@ -20,24 +19,24 @@ class Holder : public Rewriter {
   Holder(HeldConstant& held, const Graph& graph, Variant variant)
       : Rewriter(graph), held_(held), order_(held.kernel, variant), flow_(held.kernel, graph) {
     walk(graph.root, [&](const Node& node) {
-      if (is_external(node) && node.op != Op::store) reads_.push_back(&node);
+      if (is_external(node) && node.traits().reads) reads_.push_back(&node);
     });
   }
 
  private:
   [[nodiscard]] bool is_external(const Node& node) const {
-    return analysis::is_access(node) && !analysis::is_internal(held_.kernel.buffer(node.target));
+    return analysis::is_access(node) && !analysis::is_internal(held_.kernel.buffer(node.buffer()));
   }
 
   // Notes the write's sources, and tells whether its own element may be among them.
   bool trace_back(const Node& write) {
     const NodeMap<bool> is_source =
-        flow_.sources_of({write.operands.back()}, [](Value, Value) { return true; });
+        flow_.sources_of({LogicalAccess(write).value()}, [](Value, Value) { return true; });
     bool updates = false;
     for (const Value read : reads_) {
       if (!is_source[read]) continue;
-      held_.sources[write.target].insert(read->target);
-      updates = updates || (read->target == write.target && order_.may_meet(*read, write));
+      held_.sources[write.buffer()].insert(read->buffer());
+      updates = updates || (read->buffer() == write.buffer() && order_.may_meet(*read, write));
     }
     return updates;
   }
@@ -45,18 +44,17 @@ class Holder : public Rewriter {
   void rewrite(const Node& node) override {
     if (!is_external(node) || node.op == Op::load) return copy(node);
     const bool updates = trace_back(node);
-    const DType type = node.operands.back()->dtype();
+    const DType type = LogicalAccess(node).dtype();
     if (!is_float(type)) return copy(node);
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     Value stand_in = b.real(type, 0);
     if (node.op == Op::store && updates) {
-      stand_in = Element{b, node.target, type, mapped(address_of(held_.kernel, node))}.load();
+      stand_in = mapped_element(node).load();
     } else if (node.op == Op::store) {
-      held_.reset.insert(node.target);
+      held_.reset.insert(node.buffer());
     }
-    Values operands = mapped(node.operands);
-    operands.back() = b.binary(Op::with_derivative, operands.back(), stand_in);
-    replace(&node, b.append(node.op, node.type, std::move(operands), node));
+    copy_with_value(node,
+                    b.binary(Op::with_derivative, mapped(LogicalAccess(node).value()), stand_in));
   }
 
   HeldConstant& held_;

@@ -52,7 +52,7 @@ Range at_corners(Range a, Range b, const Function& function) {
 std::optional<Range> folded(const Node& node, std::span<const Range> operands) {
   const Folder fold = info(node.op).fold;
   if (fold == nullptr || !std::ranges::all_of(operands, &Range::is_exact)) return std::nullopt;
-  const DType type = node.operands[0]->dtype();
+  const DType type = node.operand_type();
   std::vector<Bits> bits;
   for (const Range& operand : operands)
     bits.push_back(static_cast<Bits>(static_cast<std::int64_t>(operand.low)) & bit_mask(type));
@@ -118,7 +118,7 @@ std::optional<Range> of_arithmetic(const Node& node, std::span<const Range> oper
   const Range b = operands.back();
   if (node.op == Op::select)
     return a.is_exact() ? operands[a.low != 0 ? 1 : 2] : hull(operands[1], b);
-  if (is_float(node.dtype()) || is_float(node.operands[0]->dtype())) return of_floats(node, a, b);
+  if (is_float(node.dtype()) || is_float(node.operand_type())) return of_floats(node, a, b);
   if (node.op == Op::cast || node.op == Op::index_cast) return a;
   if (const auto exact = folded(node, operands)) return exact;
   switch (node.op) {
@@ -135,7 +135,7 @@ std::optional<Range> of_load(const Node& load, std::span<const Range> operands,
   if (!std::ranges::all_of(operands, &Range::is_exact)) return std::nullopt;
   std::vector<std::int64_t> address;
   for (const Range& index : operands) address.push_back(static_cast<std::int64_t>(index.low));
-  const std::optional<double> value = inputs.read(load.target, address);
+  const std::optional<double> value = inputs.read(load.buffer(), address);
   return value ? std::optional(Range{*value, *value}) : std::nullopt;
 }
 
@@ -163,20 +163,20 @@ class LaunchRanges::Planner {
 
   void note_projections(const Node& node) {
     if (node.op == Op::parallel) {
-      for (std::size_t k = 0; const Value index : node.regions[0].arguments) {
-        projections_[index] = {Rule::index, {node.operands[k], node.operands[k + 1]}};
-        k += 2;
+      const Parallel loop(node);
+      for (std::size_t axis = 0; axis < loop.axes(); ++axis) {
+        projections_[loop.indices()[axis]] = {Rule::index, {loop.begin(axis), loop.end(axis)}};
       }
     } else if (node.op == Op::branch) {
       for (std::size_t k = 0; k < node.results.size(); ++k) {
-        projections_[node.results[k]] = {Rule::between,
-                                         {node.regions[0].yields[k], node.regions[1].yields[k]}};
+        projections_[node.results[k]] = {
+            Rule::between, {Branch(node).if_true().yields[k], Branch(node).if_false().yields[k]}};
       }
     } else if (node.op == Op::loop) {
       const LoopShape shape(node);
       if (const auto range = shape.exit() != nullptr ? shape.unit_range() : std::nullopt) {
         projections_[node.regions[0].arguments[range->counter]] = {
-            Rule::between, {node.operands[range->counter], range->end}};
+            Rule::between, {Loop(node).initial()[range->counter], range->end}};
       } else if (const auto counter = analysis::find_counter(node)) {
         projections_[counter->index] = {Rule::between, {counter->begin, counter->end}};
       }
@@ -187,7 +187,7 @@ class LaunchRanges::Planner {
     if (const auto found = projections_.find(value); found != projections_.end())
       return found->second;
     if (value->op == Op::constant || value->op == Op::argument) return {Rule::leaf, {}};
-    if (value->op == Op::load && !analysis::is_internal(kernel_.buffer(value->target)) &&
+    if (value->op == Op::load && !analysis::is_internal(kernel_.buffer(value->buffer())) &&
         order_.writes_before(*value).empty()) {
       return {Rule::load, value->operands};
     }

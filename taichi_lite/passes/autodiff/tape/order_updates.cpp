@@ -8,8 +8,8 @@
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/reach.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/activity.h"
+#include "taichi_lite/passes/autodiff/contention.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/reverse/racing_stores.h"
 #include "taichi_lite/passes/autodiff/tape/access_order.h"
@@ -34,7 +34,7 @@ std::set<std::pair<int, int>> find_shared_changes(Kernel kernel, Variant variant
       Values changes = reach.accesses().to(buffer);
       std::erase_if(changes, [](Value access) { return !analysis::changes_memory(*access); });
       if (!changes.empty() && !reach.are_own(changes))
-        shared.emplace(analysis::parallel_loop(*task.graph).target, buffer);
+        shared.emplace(analysis::parallel_loop(*task.graph).hints(), buffer);
     }
   }
   return shared;
@@ -52,22 +52,22 @@ class UpdatePlan {
     const Region& root = kernel_.tasks[0].graph->root;
     walk(root, [&](const Node& node) { note_lost_extrema(node); });
     walk(root, [&](const Node& node) {
-      if (node.op == Op::parallel && !kernel_.hints[node.target].in_order) plan_loop(node);
+      if (node.op == Op::parallel && !kernel_.hints[node.hints()].in_order) plan_loop(node);
     });
   }
 
   // Whether the derivative of an atomic needs its old value.
   [[nodiscard]] bool needs_old_value(const Node& node) const {
-    if (node.op != Op::atomic || !gradients_.contains(node.target)) return false;
+    if (node.op != Op::atomic || !gradients_.contains(node.buffer())) return false;
     if (active_[&node] && node.used) return true;
-    if (is_float_extremum(node)) return lost_extrema_.contains(node.target);
+    if (is_float_extremum(node)) return lost_extrema_.contains(node.buffer());
     return node.atomic != AtomicOp::add && has_active_data(node);
   }
   [[nodiscard]] const std::set<int>& ordered_loops() const { return ordered_; }
 
  private:
   [[nodiscard]] bool has_active_data(const Node& write) const {
-    return active_[write.operands.back()] ||
+    return active_[LogicalAccess(write).value()] ||
            (write.op == Op::atomic && write.atomic == AtomicOp::compare_exchange);
   }
 
@@ -78,7 +78,7 @@ class UpdatePlan {
     const bool is_lost = std::ranges::any_of(order_.writes_after(node), [&](Value write) {
       return is_float_extremum(*write) != contends;
     });
-    if (is_lost || unstable_.contains(node.target)) lost_extrema_.insert(node.target);
+    if (is_lost || unstable_.contains(node.buffer())) lost_extrema_.insert(node.buffer());
   }
 
   [[nodiscard]] bool needs_order(const Node& write, const analysis::Accesses& accesses,
@@ -88,8 +88,8 @@ class UpdatePlan {
     const auto is_later = [&](Value other) {
       return order_.statement_of(*other) != order_.statement_of(write);
     };
-    return !racing.contains(write.target) || unstable_.contains(write.target) ||
-           accesses.is_aliased(write.target) ||
+    return !racing.contains(write.buffer()) || unstable_.contains(write.buffer()) ||
+           accesses.is_aliased(write.buffer()) ||
            std::ranges::any_of(order_.writes_after(write), is_later);
   }
 
@@ -102,7 +102,7 @@ class UpdatePlan {
       if (!gradients_.contains(buffer) || std::ranges::none_of(accesses.to(buffer), needs))
         continue;
       if (!shared_) shared_ = find_shared_changes(kernel_, variant_);
-      if (shared_->contains({loop.target, buffer})) ordered_.insert(loop.target);
+      if (shared_->contains({loop.hints(), buffer})) ordered_.insert(loop.hints());
     }
   }
 
@@ -120,7 +120,7 @@ class UpdatePlan {
 class AtomicExpander : public Rewriter {
  public:
   AtomicExpander(const Kernel& kernel, const UpdatePlan& plan)
-      : Rewriter(*kernel.tasks[0].graph), kernel_(kernel), plan_(plan) {}
+      : Rewriter(*kernel.tasks[0].graph), plan_(plan) {}
 
   [[nodiscard]] bool has_expanded() const { return has_expanded_; }
 
@@ -128,13 +128,12 @@ class AtomicExpander : public Rewriter {
   void rewrite(const Node& node) override {
     if (!plan_.needs_old_value(node)) return copy(node);
     has_expanded_ = true;
-    const Element element{builder(), node.target, node.dtype(), mapped(address_of(kernel_, node))};
-    const Values data = mapped(std::span(node.operands).subspan(element.address.size()));
+    const Element element = mapped_element(node);
+    const Values data = mapped(LogicalAccess(node).data());
     replace(&node, element.load());
     element.store(apply_atomic(builder(), node.atomic, mapped(&node), data));
   }
 
-  const Kernel& kernel_;
   const UpdatePlan& plan_;
   bool has_expanded_ = false;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "taichi_lite/analysis/data_flow.h"
+#include "taichi_lite/ir/operands.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/reverse/backward_pass.h"
 #include "taichi_lite/passes/autodiff/tape/order_updates.h"
@@ -23,9 +24,10 @@ NodeMap<bool> find_fleeting(const Kernel& kernel, const AccessOrder& order,
                             const std::set<int>& unstable) {
   NodeMap<bool> fleeting(*kernel.tasks[0].graph);
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
-    const bool is_lost_load = node.op == Op::load &&
-                              (analysis::is_internal(kernel.buffer(node.target)) ||
-                               unstable.contains(node.target) || !order.writes_after(node).empty());
+    const bool is_lost_load =
+        node.op == Op::load &&
+        (analysis::is_internal(kernel.buffer(node.buffer())) || unstable.contains(node.buffer()) ||
+         !order.writes_after(node).empty());
     fleeting[&node] =
         node.used && (is_lost_load || node.op == Op::atomic || node.op == Op::random_bits);
   });
@@ -37,13 +39,13 @@ void plan_slices(const Kernel& kernel, const AccessOrder& order, LogPlan& plan) 
   std::vector<LoggedSlice> slices;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
     if (!plan.logged[&node] || node.op != Op::load || order.loops_around(node) == 0 ||
-        analysis::is_internal(kernel.buffer(node.target))) {
+        analysis::is_internal(kernel.buffer(node.buffer()))) {
       return;
     }
-    LoggedSlice own{order.statement_of(node), node.target, {}, {&node}};
+    LoggedSlice own{order.statement_of(node), node.buffer(), {}, {&node}};
     const auto is_within = [&](Value write) { return order.statement_of(*write) == own.statement; };
     if (std::ranges::any_of(order.writes_before(node), is_within)) return;
-    for (const Value index : std::span(node.operands).subspan(1))
+    for (const Value index : LogicalAccess(node).indices())
       own.indices.push_back(order.is_known_at_root(index) ? index : nullptr);
     const auto same = std::ranges::find_if(slices, [&](const LoggedSlice& slice) {
       return std::tie(slice.statement, slice.buffer, slice.indices) ==

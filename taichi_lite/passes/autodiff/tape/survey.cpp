@@ -18,11 +18,11 @@ Survey survey(Kernel traced, Variant variant) {
   Values writes;
   std::map<int, Values> reads_of;
   walk(graph.root, [&](const Node& node) {
-    if (!analysis::is_access(node) || analysis::is_internal(traced.buffer(node.target))) return;
-    if (node.op != Op::load) writes.push_back(&node);
-    if (node.op == Op::store || !node.used) return;
+    if (!analysis::is_access(node) || analysis::is_internal(traced.buffer(node.buffer()))) return;
+    if (node.traits().writes) writes.push_back(&node);
+    if (!node.traits().reads || !node.used) return;
     reads.push_back(&node);
-    reads_of[node.target].push_back(&node);
+    reads_of[node.buffer()].push_back(&node);
   });
   const AccessOrder order(traced, variant);
   Survey found{{traced, order, reads}, {traced, order, writes}, {}, {}};
@@ -31,7 +31,7 @@ Survey survey(Kernel traced, Variant variant) {
     const NodeMap<bool> varied = flow.dependents_of(loads, carries_change);
     const auto is_varied = [&](Value value) { return varied[value] && is_float(value->dtype()); };
     for (const Value write : writes) {
-      if (varied[write->operands.back()]) found.flows[buffer].insert(write->target);
+      if (varied[LogicalAccess(*write).value()]) found.flows[buffer].insert(write->buffer());
     }
     if (std::ranges::any_of(graph.root.yields, is_varied)) found.returned.insert(buffer);
   }

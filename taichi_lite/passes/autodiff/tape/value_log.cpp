@@ -5,7 +5,6 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/autodiff/accesses.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/memory/internal_buffers.h"
 
@@ -53,7 +52,7 @@ class LogRewriter : public Rewriter {
   Value mul(Value a, Value b) { return builder().binary(Op::mul, a, b); }
 
   Element word(Value address) {
-    return {builder(), plan_.buffer, DType::u32, {builder().integer(DType::i32, 0), address}};
+    return {builder(), plan_.buffer, DType::u32, builder().integer(DType::i32, 0), {address}};
   }
   Element next_word(Frame& frame) {
     return word(add(frame.base, mul(number(frame.used++), frame.stride)));
@@ -107,7 +106,7 @@ class LogRewriter : public Rewriter {
     if (!node.regions.empty()) rewrite_slices(node);
     if (plan_.logged[&node]) return log_value(node);
     if (const auto found = slice_of_.find(&node); found != slice_of_.end()) {
-      const Values indices = mapped(std::span(node.operands).subspan(1));
+      const Values indices = mapped(LogicalAccess(node).indices());
       return rewrite_slice_load(
           node, frame_in_slice(*found->second, slice_frames_.at(found->second), indices));
     }
@@ -150,19 +149,19 @@ class LogRewriter : public Rewriter {
   }
 
   void rewrite_parallel(const Node& loop, int words) {
-    Builder& b = builder();
-    const Values bounds = mapped(loop.operands);
+    GraphBuilder& b = builder();
+    const std::vector<Bounds> bounds = mapped_bounds(loop);
     Values lengths;
     Value count = number(1);
-    for (std::size_t k = 0; k < bounds.size(); k += 2)
-      count = mul(count, lengths.emplace_back(length(bounds[k], bounds[k + 1])));
+    for (const auto& [begin, end] : bounds)
+      count = mul(count, lengths.emplace_back(length(begin, end)));
     Frame inner = allocate_frames(count, words);
     b.open_region();
     Value flat = number(0);
     for (std::size_t axis = 0; const Value index : loop.regions[0].arguments) {
       replace(index, b.add_region_argument(index->type));
       flat = add(mul(flat, lengths[axis]),
-                 b.binary(Op::sub, wide(mapped(index)), wide(bounds[2 * axis])));
+                 b.binary(Op::sub, wide(mapped(index)), wide(bounds[axis].begin)));
       ++axis;
     }
     inner.base = add(inner.base, flat);
@@ -170,8 +169,7 @@ class LogRewriter : public Rewriter {
     rewrite_body(loop.regions[0]);
     std::swap(frame_, inner);
     b.set_location(loop.location);
-    std::vector<Region> regions = {b.close_region()};
-    b.append(Op::parallel, {}, bounds, loop, std::move(regions));
+    b.parallel(bounds, b.close_region(), loop);
   }
 
   // The number of times that a loop's region is entered, or null. The last time, it only exits.
@@ -179,7 +177,7 @@ class LogRewriter : public Rewriter {
     const LoopShape shape(loop);
     const auto range = shape.exit() != nullptr ? shape.unit_range() : std::nullopt;
     if (!range) return nullptr;
-    const Value first = mapped(loop.operands[range->counter]);
+    const Value first = mapped(Loop(loop).initial()[range->counter]);
     const Value end = mapped(range->end);
     return add(range->rises ? length(first, end) : length(end, first), number(1));
   }
@@ -190,7 +188,7 @@ class LogRewriter : public Rewriter {
     const Value linked_size = number(words + address_words);
     Frame inner = count != nullptr ? allocate_frames(count, words)
                                    : Frame{allocate(linked_size), number(1), nullptr, {nullptr}};
-    Values initial = mapped(loop.operands);
+    Values initial = mapped(Loop(loop).initial());
     initial.push_back(inner.base);
     const auto iterate = [&](const Values& carried) {
       replace(body.arguments, carried);
@@ -217,13 +215,11 @@ class LogWriter : public LogRewriter {
  public:
   LogWriter(Kernel& kernel, const LogPlan& plan)
       : LogRewriter(kernel, plan),
-        end_{builder(),
-             add_scratch_buffer(kernel, "the end of the log", DType::i64, 1),
-             DType::i64,
-             {builder().integer(DType::i32, 0)}} {}
+        end_{builder(), add_scratch_buffer(kernel, "the end of the log", DType::i64, 1), DType::i64,
+             builder().integer(DType::i32, 0)} {}
 
   LogWriting build(Variant variant) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     open_root();
     end_.store(number(root_words()));
     is_loud_ = b.binary(Op::equal, word(number(log_silence_word)).load(), b.integer(DType::u32, 0));
@@ -238,7 +234,7 @@ class LogWriter : public LogRewriter {
 
  private:
   void put(Frame& frame, Value value) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const int bits = bit_width(value->dtype());
     if (bits > 1) value = b.bit_cast(value, unsigned_integer(bits));
     b.when(frame.fits, [&] {
@@ -263,16 +259,16 @@ class LogWriter : public LogRewriter {
   }
 
   void log_slice(const LoggedSlice& slice, const Frame& frames) override {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const Buffer& buffer = kernel().buffer(slice.buffer);
     Values indices;
-    Values bounds;
+    std::vector<Bounds> bounds;
     for (int axis = 0; axis < buffer.rank; ++axis) {
       const Value first = origin(slice.buffer, axis);
       const Value end = add(first, extent(slice.buffer, axis));
       if (slice.indices[axis] == nullptr) {
         indices.push_back(nullptr);
-        bounds.insert(bounds.end(), {first, end});
+        bounds.push_back({first, end});
         continue;
       }
       // The statement may test the index before it loads.
@@ -284,9 +280,8 @@ class LogWriter : public LogRewriter {
       b.when(b.binary(Op::less, number(0), frames.stride), [&] {
         Frame own = frame_in_slice(slice, frames, indices);
         for (int k = 0; k < buffer.element.count(); ++k) {
-          Element element{b, slice.buffer, buffer.dtype, {b.integer(DType::i32, k)}};
-          element.address.insert(element.address.end(), indices.begin(), indices.end());
-          put(own, element.load());
+          put(own,
+              Element{b, slice.buffer, buffer.dtype, b.integer(DType::i32, k), indices}.load());
         }
       });
     };
@@ -296,10 +291,10 @@ class LogWriter : public LogRewriter {
       if (index == nullptr) index = b.add_region_argument(Type::of(DType::i64));
     }
     copy_element();
-    std::vector<Region> regions = {b.close_region()};
+
     kernel().hints.emplace_back();
     const int hints = static_cast<int>(kernel().hints.size()) - 1;
-    b.append(Op::parallel, {}, bounds, {.target = hints}, std::move(regions));
+    b.parallel(bounds, b.close_region(), {.subject = Subject::hints(hints)});
   }
 
   void rewrite_slice_load(const Node& load, Frame /*frame*/) override { copy(load); }
@@ -328,7 +323,7 @@ class LogReader : public LogRewriter {
  private:
   // `owner` is null for an address.
   Value get(Frame& frame, DType type, const Node* owner) {
-    Builder& b = builder();
+    GraphBuilder& b = builder();
     const auto next = [&] {
       const Value load = next_word(frame).load();
       if (owner != nullptr) reading_.log_loads.emplace_back(owner, load);
@@ -358,7 +353,8 @@ class LogReader : public LogRewriter {
   void log_slice(const LoggedSlice& /*slice*/, const Frame& /*frames*/) override {}
 
   void rewrite_slice_load(const Node& load, Frame frame) override {
-    const Value word = mul(wide(mapped(load.operands[0])), number(words_of(load.dtype())));
+    const Value word =
+        mul(wide(mapped(LogicalAccess(load).component())), number(words_of(load.dtype())));
     frame.base = add(frame.base, mul(word, frame.stride));
     substitute(load, frame);
   }

@@ -1,4 +1,4 @@
-#include "taichi_lite/codegen/x64/processor.h"
+#include "taichi_lite/codegen/x64/instruction_set.h"
 
 #include <llvm-c/Target.h>
 #include <llvm/IR/Module.h>
@@ -31,9 +31,10 @@ std::unique_ptr<Machine> machine_for(const std::string& level, std::optional<Dis
 
 }  // namespace
 
-Processor::Processor(const std::string& name, std::optional<DiskCache> cache) : level_(name) {
+InstructionSet::InstructionSet(const std::string& name, std::optional<DiskCache> cache)
+    : level_(name) {
   if (name == "native") {
-    *this = Processor(CpuModel::of_host(), std::move(cache));
+    *this = InstructionSet(CpuModel::of_host(), std::move(cache));
     return;
   }
   if (std::ranges::find(levels, name) == levels.end()) {
@@ -44,19 +45,19 @@ Processor::Processor(const std::string& name, std::optional<DiskCache> cache) : 
   machine_ = machine_for(level_, std::move(cache));
 }
 
-Processor::Processor(const CpuModel& model, std::optional<DiskCache> cache)
+InstructionSet::InstructionSet(const CpuModel& model, std::optional<DiskCache> cache)
     : level_(model.highest_level()),
       tuning_(model.name),
       machine_(machine_for(level_, std::move(cache))) {}
 
-void Processor::require_on_host() const {
+void InstructionSet::require_on_host() const {
   if (const std::string feature = CpuModel::of_host().lacks(level_); !feature.empty()) {
     throw Error(ErrorKind::device,
                 concatenate("this CPU cannot run ", level_, " code: it lacks ", feature));
   }
 }
 
-Target Processor::target(int threads) const {
+Target InstructionSet::target(int threads) const {
   Target target{.threads = threads,
                 .fused = machine_->has_features("+fma"),
                 .converts_f16 = machine_->has_features("+f16c")};
@@ -70,8 +71,8 @@ Target Processor::target(int threads) const {
   return target;
 }
 
-std::string Processor::compile(const ir::Kernel& lowered, Variant variant, Output output,
-                               const std::string& symbol) {
+std::string InstructionSet::compile(const ir::Kernel& lowered, Variant variant, Output output,
+                                    const std::string& symbol) {
   const bool mask_registers = machine_->has_features(avx512);
   return machine_->compile(
       [&](llvm::Module& module) {

@@ -1,4 +1,4 @@
-#include "taichi_lite/ir/builder.h"
+#include "taichi_lite/ir/graph_builder.h"
 
 #include <algorithm>
 #include <utility>
@@ -16,7 +16,7 @@ constexpr int speculation_budget = 8;
 int speculation_cost(const Region& region) {
   int cost = 0;
   for (const Node* node : region.body) {
-    if (node->category() != Category::arithmetic) return speculation_budget + 1;
+    if (!node->is_movable()) return speculation_budget + 1;
     cost += info(node->op).cost;
   }
   return cost;
@@ -26,7 +26,7 @@ bool is_never(Value condition) { return condition->is_constant() && condition->b
 
 }  // namespace
 
-std::size_t Builder::Hash::operator()(Value node) const {
+std::size_t GraphBuilder::Hash::operator()(Value node) const {
   auto hash =
       static_cast<std::uint64_t>(node->op) | (static_cast<std::uint64_t>(node->dtype()) << 8);
   const auto mix = [&](std::uint64_t word) {
@@ -38,20 +38,21 @@ std::size_t Builder::Hash::operator()(Value node) const {
   return hash;
 }
 
-bool Builder::Equal::operator()(Value left, Value right) const {
+bool GraphBuilder::Equal::operator()(Value left, Value right) const {
   return left->op == right->op && left->type == right->type && left->operands == right->operands &&
          static_cast<const Attributes&>(*left) == static_cast<const Attributes&>(*right);
 }
 
-Builder::Builder() : graph_(std::make_shared<Graph>()), open_(1) {}
+GraphBuilder::GraphBuilder() : graph_(std::make_shared<Graph>()), open_(1) {}
 
-Node& Builder::create(Op op, Type type, Values operands, Attributes attributes) {
+Node& GraphBuilder::create(Op op, Type type, Values operands, Attributes attributes) {
   constexpr std::size_t most_nodes = 2'000'000;
   if (visible_.size() == most_nodes) {
     throw Error(ErrorKind::limit, concatenate("the kernel unrolls to more than ", most_nodes,
                                               " scalar operations; use plain loops over fields in "
                                               "place of large matrices or ti.static loops"));
   }
+  expect(attributes.subject.kind == info(op).traits.subject, "a node has its op's kind of subject");
   Node& node = graph_->nodes.emplace_back();
   static_cast<Attributes&>(node) = attributes;
   node.op = op;
@@ -63,7 +64,7 @@ Node& Builder::create(Op op, Type type, Values operands, Attributes attributes) 
   return node;
 }
 
-Value Builder::number(Op op, Type type, Values operands, Attributes attributes) {
+Value GraphBuilder::number(Op op, Type type, Values operands, Attributes attributes) {
   const Node& node = create(op, type, std::move(operands), attributes);
   const auto [entry, is_new] = numbered_.insert(&node);
   if (!is_new) {
@@ -76,53 +77,58 @@ Value Builder::number(Op op, Type type, Values operands, Attributes attributes) 
 }
 
 // Moves a node of a closed region into the open one.
-void Builder::place(const Node& node) {
+void GraphBuilder::place(const Node& node) {
   open_.back().body.push_back(&node);
   visible_[static_cast<std::size_t>(node.id)] = true;
   for (const Value result : node.results) visible_[static_cast<std::size_t>(result->id)] = true;
-  if (node.category() == Category::arithmetic) numbered_.insert(&node);
+  if (node.is_movable()) numbered_.insert(&node);
 }
 
-Value Builder::constant(DType type, Bits bits) {
+Value GraphBuilder::constant(DType type, Bits bits) {
   return leaf(Op::constant, Type::of(type),
-              {.immediate = static_cast<std::int64_t>(bits & bit_mask(type))});
+              {.immediate = static_cast<std::int64_t>(bits & bit_mask(type)),
+               .subject = Subject::literal(0)});
 }
 
-Value Builder::integer(DType type, std::int64_t value) {
+Value GraphBuilder::integer(DType type, std::int64_t value) {
   const auto bits = static_cast<Bits>(value);
   return constant(type, is_float(type) ? integer_to_float(DType::i64, bits, type) : bits);
 }
 
-Value Builder::argument(DType type, int slot) {
+Value GraphBuilder::argument(DType type, int slot) {
   return leaf(Op::argument, Type::of(type), {.immediate = slot});
 }
 
-Value Builder::leaf(Op op, Type type, Attributes attributes) {
+Value GraphBuilder::leaf(Op op, Type type, Attributes attributes) {
   return number(op, type, {}, attributes);
 }
 
-Value Builder::unary(Op op, Value operand) { return arithmetic(op, operand->dtype(), {operand}); }
+Value GraphBuilder::unary(Op op, Value operand) {
+  return arithmetic(op, operand->dtype(), {operand});
+}
 
-Value Builder::binary(Op op, Value left, Value right) {
+Value GraphBuilder::binary(Op op, Value left, Value right) {
   const bool compares = info(op).rule == TypeRule::comparison;
   return arithmetic(op, compares ? DType::u1 : left->dtype(), {left, right});
 }
 
-Value Builder::select(Value condition, Value if_true, Value if_false) {
+Value GraphBuilder::select(Value condition, Value if_true, Value if_false) {
   return arithmetic(Op::select, if_true->dtype(), {condition, if_true, if_false});
 }
 
-Value Builder::mul_add(Value a, Value b, Value c) {
+Value GraphBuilder::mul_add(Value a, Value b, Value c) {
   return arithmetic(Op::mul_add, a->dtype(), {a, b, c});
 }
 
-Value Builder::cast(Value operand, DType type) { return arithmetic(Op::cast, type, {operand}); }
+Value GraphBuilder::cast(Value operand, DType type) {
+  return arithmetic(Op::cast, type, {operand});
+}
 
-Value Builder::bit_cast(Value operand, DType type) {
+Value GraphBuilder::bit_cast(Value operand, DType type) {
   return arithmetic(Op::bit_cast, type, {operand});
 }
 
-Value Builder::arithmetic(Op op, DType type, Values operands) {
+Value GraphBuilder::arithmetic(Op op, DType type, Values operands) {
   const OpInfo& declared = info(op);
   expect(declared.category == Category::arithmetic && std::ssize(operands) == declared.arity,
          "an arithmetic op has its declared operands");
@@ -136,14 +142,18 @@ Value Builder::arithmetic(Op op, DType type, Values operands) {
   return number(op, Type::of(type, varying), std::move(operands), {.fast = fast});
 }
 
-const Node* Builder::append(Op op, Type type, Values operands, Attributes attributes,
-                            std::vector<Region> regions, const std::vector<Type>& result_types) {
-  if (info(op).category == Category::cross_lane) {
-    if (!operands[0]->type.varying) return operands[0];
-    return number(op, type, std::move(operands), attributes);
-  }
+const Node* GraphBuilder::append(Op op, Type type, Values operands, Attributes attributes,
+                                 std::vector<Region> regions,
+                                 const std::vector<Type>& result_types) {
+  const OpInfo& declared = info(op);
+  // Where all lanes hold the same, looking across them finds that.
+  if (declared.category == Category::cross_lane && !operands.front()->type.varying)
+    return operands.front();
+  if (declared.is_pure()) return number(op, type, std::move(operands), attributes);
   // An atomic passes its float rules on to the arithmetic that replaces it.
-  if (op == Op::modify || op == Op::atomic) attributes.fast = fast_math_ && is_float(type.dtype);
+  const Traits& traits = declared.traits;
+  if (traits.reads && traits.writes && traits.addressing != Addressing::physical)
+    attributes.fast = fast_math_ && is_float(type.dtype);
   Node& node = create(op, type, std::move(operands), attributes);
   node.regions = std::move(regions);
   for (const Type result : result_types)
@@ -152,13 +162,13 @@ const Node* Builder::append(Op op, Type type, Values operands, Attributes attrib
   return &node;
 }
 
-void Builder::open_region() { open_.emplace_back(); }
+void GraphBuilder::open_region() { open_.emplace_back(); }
 
-Value Builder::add_region_argument(Type type) {
+Value GraphBuilder::add_region_argument(Type type) {
   return open_.back().arguments.emplace_back(&create(Op::region_argument, type, {}, {}));
 }
 
-Region Builder::close_region(Values yields) {
+Region GraphBuilder::close_region(Values yields) {
   expect(open_.size() > 1, "a region is open");
   Region region = std::move(open_.back());
   open_.pop_back();
@@ -175,12 +185,12 @@ Region Builder::close_region(Values yields) {
   return region;
 }
 
-bool Builder::is_visible(Value value) const {
+bool GraphBuilder::is_visible(Value value) const {
   const auto id = static_cast<std::size_t>(value->id);
   return id < visible_.size() && &graph_->nodes[id] == value && visible_[id];
 }
 
-Values Builder::branch(Value condition, Region if_true, Region if_false) {
+Values GraphBuilder::branch(Value condition, Region if_true, Region if_false) {
   expect(if_true.yields.size() == if_false.yields.size(), "both sides yield as many values");
   if (condition->is_constant()) {
     Region& taken = is_never(condition) ? if_false : if_true;
@@ -220,8 +230,8 @@ Values Builder::branch(Value condition, Region if_true, Region if_false) {
   return results;
 }
 
-Values Builder::branch(Value condition, const std::function<Values()>& if_true,
-                       const std::function<Values()>& if_false) {
+Values GraphBuilder::branch(Value condition, const std::function<Values()>& if_true,
+                            const std::function<Values()>& if_false) {
   if (condition->is_constant()) return is_never(condition) ? if_false() : if_true();
   const int location = location_;
   open_region();
@@ -232,7 +242,7 @@ Values Builder::branch(Value condition, const std::function<Values()>& if_true,
   return branch(condition, std::move(first), std::move(second));
 }
 
-void Builder::when(Value condition, const std::function<void()>& body) {
+void GraphBuilder::when(Value condition, const std::function<void()>& body) {
   const auto run = [&] {
     body();
     return Values{};
@@ -240,29 +250,30 @@ void Builder::when(Value condition, const std::function<void()>& body) {
   branch(condition, run, [] { return Values{}; });
 }
 
-Values Builder::loop(Values initial, Region body, Attributes attributes) {
+Values GraphBuilder::loop(Values initial, Region body, Attributes attributes) {
   std::vector<Type> types;
   bool can_exit = false;
   for (const Node* node : body.body) {
     if (node->op != Op::exit_if) continue;
-    can_exit = can_exit || !is_never(node->operands[0]);
-    types.resize(node->operands.size() - 1);
+    const Exit exit(*node);
+    can_exit = can_exit || !is_never(exit.condition());
+    types.resize(exit.results().size());
     for (std::size_t k = 0; k < types.size(); ++k) {
-      const Value value = node->operands[k + 1];
+      const Value value = exit.results()[k];
       types[k] = Type::of(value->dtype(), types[k].varying || value->type.varying);
     }
   }
   if (can_exit) {
     std::erase_if(body.body,
-                  [](Value v) { return v->op == Op::exit_if && is_never(v->operands[0]); });
+                  [](Value v) { return v->op == Op::exit_if && is_never(Exit(*v).condition()); });
   }
   std::vector<Region> regions;
   regions.push_back(std::move(body));
   return append(Op::loop, {}, std::move(initial), attributes, std::move(regions), types)->results;
 }
 
-Values Builder::loop(Values initial, const std::function<Values(const Values&)>& body,
-                     Attributes attributes) {
+Values GraphBuilder::loop(Values initial, const std::function<Values(const Values&)>& body,
+                          Attributes attributes) {
   const int location = location_;
   open_region();
   Values arguments;
@@ -272,12 +283,7 @@ Values Builder::loop(Values initial, const std::function<Values(const Values&)>&
   return loop(std::move(initial), std::move(region), attributes);
 }
 
-void Builder::exit_if(Value condition, Values results) {
-  results.insert(results.begin(), condition);
-  append(Op::exit_if, {}, std::move(results));
-}
-
-std::shared_ptr<const Graph> Builder::finish(Values yields) {
+std::shared_ptr<const Graph> GraphBuilder::finish(Values yields) {
   expect(open_.size() == 1, "every region is closed");
   graph_->root = std::move(open_.back());
   graph_->root.yields = std::move(yields);
@@ -285,21 +291,23 @@ std::shared_ptr<const Graph> Builder::finish(Values yields) {
   return std::move(graph_);
 }
 
-Value same_bits(Builder& builder, Value left, Value right) {
+Value same_bits(GraphBuilder& builder, Value left, Value right) {
   const DType type = left->dtype();
   const DType raw = is_float(type) ? unsigned_integer(bit_width(type)) : type;
   return builder.binary(Op::equal, builder.bit_cast(left, raw), builder.bit_cast(right, raw));
 }
 
-Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands) {
+Value apply_atomic(GraphBuilder& builder, AtomicOp op, Value old, std::span<const Value> data) {
   const DType type = old->dtype();
+  const Value value = data.back();
   if (const auto reduction = reduction_of(op)) {
-    if (!is_float(type) && op == AtomicOp::min) return builder.binary(Op::min, old, operands[0]);
-    if (!is_float(type) && op == AtomicOp::max) return builder.binary(Op::max, old, operands[0]);
-    return builder.binary(combining_op(*reduction), old, operands[0]);
+    if (!is_float(type) && op == AtomicOp::min) return builder.binary(Op::min, old, value);
+    if (!is_float(type) && op == AtomicOp::max) return builder.binary(Op::max, old, value);
+    return builder.binary(combining_op(*reduction), old, value);
   }
-  if (op == AtomicOp::exchange) return operands[0];
-  return builder.select(same_bits(builder, old, operands[0]), operands[1], old);
+  if (op == AtomicOp::exchange) return value;
+  const Value expected = data.front();
+  return builder.select(same_bits(builder, old, expected), value, old);
 }
 
 }  // namespace taichi_lite::ir

@@ -7,13 +7,13 @@
 #include <unordered_set>
 #include <vector>
 
-#include "taichi_lite/ir/node.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::ir {
 
-class Builder {
+class GraphBuilder {
  public:
-  Builder();
+  GraphBuilder();
 
   // Both apply to the nodes made from now on.
   void set_location(int location) { location_ = location; }
@@ -38,9 +38,40 @@ class Builder {
   // Any arithmetic op. The result varies if an operand does.
   Value arithmetic(Op op, DType type, Values operands);
 
-  // Appends a node as it is, with a `result` value for each of `result_types`.
+  // Appends a node as it is, with a `result` value for each of `result_types`. This is for copying
+  // nodes; the functions below and `Element` know the order of each op's operands.
   const Node* append(Op op, Type type, Values operands, Attributes attributes = {},
                      std::vector<Region> regions = {}, const std::vector<Type>& result_types = {});
+
+  // Variables. In all that follows, an atomic's `data` is (value) or (expected, value).
+  const Node* declare(int variable);
+  Value get(int variable, DType type, Value index);
+  void set(int variable, Value index, Value value);
+  Value modify(int variable, Value index, AtomicOp op, std::span<const Value> data);
+
+  // Physical accesses. The attributes have the buffer, the displacement and the lane stride.
+  Values read(Address address, Value mask, const Attributes& attributes, Type type,
+              std::size_t count = 1);
+  void write(Address address, Value mask, const Attributes& attributes,
+             std::span<const Value> values);
+  Value update(Address address, const Attributes& attributes, std::span<const Value> data);
+  void fence() { append(Op::fence, {}, {}); }
+
+  void print(int message, Values values);
+  const Node* check(Value condition, int message, std::span<const Value> values = {});
+
+  // Between the threads of a GPU.
+  Value active_threads();
+  Value matching_threads(Value members, Value value);
+  Value ballot(Value members, Value condition);
+  Value shuffle(Value members, Value value, Value source);
+  void barrier() { append(Op::barrier, {}, {}); }
+
+  // Across lanes.
+  Value any_lane(Value mask);
+  Value first_lane(Value value, Value mask);
+  Value swap_lanes(Value value, int distance);
+  Value reduce_lanes(Value value, AtomicOp op);
 
   // Nodes go into the innermost open region.
   void open_region();
@@ -61,6 +92,13 @@ class Builder {
   Values loop(Values initial, const std::function<Values(const Values&)>& body,
               Attributes attributes = {});
   void exit_if(Value condition, Values results);
+
+  // The attributes have the hints, the domain and the axes that count down.
+  void parallel(std::span<const Bounds> axes, Region body, const Attributes& attributes);
+  void scope(int label, Region body);
+  void leave(int label);
+  // The region has an argument for each vector. Gives a vector for each of its yields.
+  Values per_lane(Value mask, std::span<const Value> vectors, Region body);
 
   // Removes what nothing needs and hands the graph over. The builder is then spent.
   std::shared_ptr<const Graph> finish(Values yields = {});
@@ -86,9 +124,9 @@ class Builder {
 };
 
 // Equality that tells -0.0 from +0.0 and holds for a NaN and itself.
-Value same_bits(Builder& builder, Value left, Value right);
+Value same_bits(GraphBuilder& builder, Value left, Value right);
 
-// The value that an atomic leaves in memory. `operands` is (value) or (expected, value).
-Value apply_atomic(Builder& builder, AtomicOp op, Value old, std::span<const Value> operands);
+// The value that an atomic leaves in memory. `data` is (value) or (expected, value).
+Value apply_atomic(GraphBuilder& builder, AtomicOp op, Value old, std::span<const Value> data);
 
 }  // namespace taichi_lite::ir

@@ -11,13 +11,13 @@
 
 namespace taichi_lite::codegen::x64 {
 
-class Processor {
+class InstructionSet {
  public:
   // Takes the names that CompileOptions::cpu does.
-  explicit Processor(const std::string& name, std::optional<DiskCache> cache = {});
+  explicit InstructionSet(const std::string& name, std::optional<DiskCache> cache = {});
   // What "native" means on such a CPU: its highest level, with instructions chosen and ordered
   // for its timings.
-  explicit Processor(const CpuModel& model, std::optional<DiskCache> cache = {});
+  explicit InstructionSet(const CpuModel& model, std::optional<DiskCache> cache = {});
 
   // Throws an Error of kind `device` if this machine lacks some of its instructions.
   void require_on_host() const;

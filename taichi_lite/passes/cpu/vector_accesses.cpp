@@ -1,0 +1,247 @@
+#include "taichi_lite/passes/cpu/vector_accesses.h"
+
+#include <utility>
+
+#include "taichi_lite/analysis/usual_stride.h"
+#include "taichi_lite/passes/loops/task_setup.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// A short cut to memory is a branch, and thousands of those take the back end long to compile.
+constexpr int most_short_cuts = 400;
+
+Attributes with_lane_stride(Attributes access, std::int64_t stride) {
+  access.lane_stride = static_cast<int>(stride);
+  return access;
+}
+
+}  // namespace
+
+AccessVectorizer::AccessVectorizer(const Kernel& kernel, const Graph& graph, int lanes,
+                                   Variant variant, const Target& target)
+    : Rewriter(graph),
+      kernel_(kernel),
+      target_(target),
+      variant_(variant),
+      lanes_(lanes),
+      variation_(analysis::find_variation(kernel, graph)),
+      usual_stride_(analysis::guess_strides(graph, variation_, lanes)),
+      mask_(builder().boolean(true)),
+      batch_(builder(), kernel, variant) {
+  for (const Node& node : graph.nodes) {
+    if (node.op == Op::lane_index) replace(&node, builder().integer(DType::i32, 0));
+  }
+}
+
+Value AccessVectorizer::both(Value left, Value right) {
+  return builder().binary(Op::bit_and, left, right);
+}
+
+Value AccessVectorizer::negated(Value condition) { return builder().unary(Op::bit_not, condition); }
+
+Value AccessVectorizer::lane_numbers(DType type) {
+  return builder().cast(builder().leaf(Op::lane_index, Type::of(DType::i32, true)), type);
+}
+
+Value AccessVectorizer::spread(Value value) {
+  GraphBuilder& b = builder();
+  const std::int64_t stride = variation_[value].stride;
+  if (stride == 0) return mapped(value);
+  const Value lane = lane_numbers(value->dtype());
+  return b.binary(Op::add, mapped(value),
+                  b.binary(Op::mul, lane, b.integer(value->dtype(), stride)));
+}
+
+Values AccessVectorizer::spread(std::span<const Value> values) {
+  Values vectors;
+  for (const Value value : values) vectors.push_back(spread(value));
+  return vectors;
+}
+
+analysis::Variation AccessVectorizer::offsets_of(const Node& access) const {
+  return variation_[PhysicalAccess(access).offset()];
+}
+
+bool AccessVectorizer::is_local(const Node& access) const {
+  return kernel_.buffer(access.buffer()).kind == Buffer::Kind::local;
+}
+
+// Whether the lanes' runs together make one unbroken stretch of memory.
+bool AccessVectorizer::is_dense(const Node& access) const {
+  const std::size_t length = PhysicalAccess(access).run_length();
+  const std::int64_t stride = offsets_of(access).stride;
+  return std::cmp_equal(stride, length) || (stride == 1 && access.op == Op::read) ||
+         (stride == -1 && length == 1);
+}
+
+bool AccessVectorizer::takes_mask(const Node& access) const {
+  return is_dense(access) &&
+         (is_local(access) || target_.masks_access(kernel_.buffer(access.buffer()).dtype));
+}
+
+// A local buffer's index is clamped. Other reads touch nothing under an empty mask.
+bool AccessVectorizer::is_safe_without_lanes(const Node& access) const {
+  const bool is_harmless = access.op == Op::read || (access.op == Op::write && is_local(access));
+  return is_harmless && takes_mask(access);
+}
+
+bool AccessVectorizer::may_take_short_cut() { return ++short_cuts_ <= most_short_cuts; }
+
+// The stride of a varying offset, if it usually makes the access dense.
+std::optional<int> AccessVectorizer::usual_dense_stride(const Node& access) {
+  const PhysicalAccess view(access);
+  const std::optional<std::int64_t> stride = usual_stride_[view.offset()];
+  if (!offsets_of(access).varying || !stride || is_local(access)) return std::nullopt;
+  const bool is_short_read = access.op == Op::read && (*stride == 0 || *stride == 1);
+  if (!is_short_read && std::cmp_not_equal(*stride, view.run_length())) return std::nullopt;
+  return may_take_short_cut() ? std::optional<int>(*stride) : std::nullopt;
+}
+
+// Calls `in_step` with lane 0's offset if all lanes are active and lie this stride apart.
+Values AccessVectorizer::test_stride(const Node& access, int stride,
+                                     const std::function<Values(Value first)>& in_step,
+                                     const Side& otherwise) {
+  GraphBuilder& b = builder();
+  const Value offsets = spread(PhysicalAccess(access).offset());
+  const DType type = offsets->dtype();
+  const Value first = b.first_lane(offsets, all_lanes());
+  const Value lane = lane_numbers(type);
+  const Value expected = b.binary(Op::add, first, b.binary(Op::mul, lane, b.integer(type, stride)));
+  const Value is_in_step = both(mask_, b.binary(Op::equal, offsets, expected));
+  return b.branch(b.any_lane(negated(is_in_step)), otherwise, [&] { return in_step(first); });
+}
+
+// Whether the runs of all the lanes, active or not, lie within the array or allocation.
+Value AccessVectorizer::is_inside(const Node& access) {
+  GraphBuilder& b = builder();
+  const std::int64_t stride = offsets_of(access).stride;
+  const Value size = readable_count(b, kernel_, variant_, access);
+  if (size == nullptr || stride <= 0 || !may_take_short_cut()) return b.boolean(false);
+  const std::int64_t length = ((lanes_ - 1) * stride) + std::ssize(access.results);
+  const Value starts = b.binary(Op::max, b.binary(Op::sub, size, b.integer(DType::i64, length - 1)),
+                                b.integer(DType::i64, 0));
+  const Value first = b.binary(Op::add, b.cast(mapped(PhysicalAccess(access).offset()), DType::i64),
+                               b.integer(DType::i64, access.immediate));
+  return b.binary(Op::less, b.cast(first, DType::u64), b.cast(starts, DType::u64));
+}
+
+Values AccessVectorizer::read_at(const Node& access, Value offset, std::int64_t stride,
+                                 Value mask) {
+  const PhysicalAccess view(access);
+  const Type type =
+      Type::of(kernel_.buffer(access.buffer()).dtype, offset->type.varying || stride != 0);
+  return builder().read({mapped(view.pointer()), offset}, mask, with_lane_stride(access, stride),
+                        type, view.run_length());
+}
+
+void AccessVectorizer::write_at(const Node& access, Value offset, std::int64_t stride, Value mask,
+                                const Values& values) {
+  builder().write({mapped(PhysicalAccess(access).pointer()), offset}, mask,
+                  with_lane_stride(access, stride), values);
+}
+
+// Inactive lanes borrow the address of an active one, so the gather itself needs no mask.
+Values AccessVectorizer::gather(const Node& access) {
+  GraphBuilder& b = builder();
+  Value offsets = spread(PhysicalAccess(access).offset());
+  if (mask_->type.varying) offsets = b.select(mask_, offsets, b.first_lane(offsets, mask_));
+  return read_at(access, offsets, 0, all_lanes());
+}
+
+void AccessVectorizer::scatter(const Node& access, const Values& values) {
+  const PhysicalAccess view(access);
+  batch_.add(access, {mapped(view.pointer()), spread(view.offset())}, values, mask_);
+}
+
+Values AccessVectorizer::vectorize_read(const Node& access) {
+  GraphBuilder& b = builder();
+  if (batch_.touches(access.buffer())) batch_.flush();
+  const auto gathered = [&] { return gather(access); };
+  if (const auto stride = usual_dense_stride(access)) {
+    const auto together = [&](Value first) { return read_at(access, first, *stride, all_lanes()); };
+    return test_stride(access, *stride, together, gathered);
+  }
+  const analysis::Variation offsets = offsets_of(access);
+  if (offsets.varying) return gathered();
+
+  const auto in_step = [&](Value mask) {
+    return read_at(access, mapped(PhysicalAccess(access).offset()), offsets.stride, mask);
+  };
+  const auto whole = [&] { return in_step(all_lanes()); };
+  if (offsets.is_uniform() || is_local(access) || !mask_->type.varying) return whole();
+  // A masked load does not train the prefetcher, which halves the speed of a stream.
+  const auto at_the_edge = [&] {
+    if (takes_mask(access)) return in_step(mask_);
+    return b.branch(b.any_lane(negated(mask_)), gathered, whole);
+  };
+  return b.branch(is_inside(access), whole, at_the_edge);
+}
+
+void AccessVectorizer::vectorize_write(const Node& access) {
+  GraphBuilder& b = builder();
+  Values values = spread(PhysicalAccess(access).data());
+  const auto scatter_now = [&] {
+    scatter(access, values);
+    batch_.flush();
+    return Values{};
+  };
+  if (const auto stride = usual_dense_stride(access)) {
+    const auto together = [&](Value first) {
+      write_at(access, first, *stride, all_lanes(), values);
+      return Values{};
+    };
+    batch_.flush();
+    test_stride(access, *stride, together, scatter_now);
+    return;
+  }
+  if (!is_dense(access)) return scatter(access, values);
+
+  if (batch_.touches(access.buffer())) batch_.flush();
+  const Value offset = mapped(PhysicalAccess(access).offset());
+  const std::int64_t stride = offsets_of(access).stride;
+  const auto in_step = [&](Value mask) {
+    write_at(access, offset, stride, mask, values);
+    return Values{};
+  };
+  if (is_local(access)) {
+    // No other thread sees it, so the inactive lanes can store what they find there.
+    values[0] = b.select(mask_, values[0], read_at(access, offset, stride, all_lanes())[0]);
+    in_step(all_lanes());
+    return;
+  }
+  if (mask_->type.varying) batch_.flush();
+  // A masked store takes many times as long as a plain one on some processors.
+  const auto partly = [&] { return takes_mask(access) ? in_step(mask_) : scatter_now(); };
+  b.branch(b.any_lane(negated(mask_)), partly, [&] { return in_step(all_lanes()); });
+}
+
+void AccessVectorizer::vectorize_update(const Node& access) {
+  GraphBuilder& b = builder();
+  const PhysicalAccess view(access);
+  const Address address{mapped(view.pointer()), spread(view.offset())};
+  Values data = spread(view.data());
+  const DType type = access.dtype();
+  const auto reduction = reduction_of(access.atomic);
+  // Lanes that update one element combine first. Halves would lose accuracy that way.
+  if (reduction && !access.used && offsets_of(access).is_uniform() && !is_half(type)) {
+    batch_.flush();
+    for (Value& value : data) {
+      value = b.select(mask_, value, b.constant(type, identity(*reduction, type)));
+      value = b.reduce_lanes(value, access.atomic);
+    }
+    b.update(address, access, data);
+    return;
+  }
+  batch_.add(access, address, std::move(data), mask_);
+  if (access.used) replace(&access, batch_.flush());
+}
+
+void AccessVectorizer::rewrite_access(const Node& access) {
+  if (access.op == Op::read) return replace(access.results, vectorize_read(access));
+  access.op == Op::write ? vectorize_write(access) : vectorize_update(access);
+}
+
+}  // namespace taichi_lite::passes
