@@ -1,14 +1,30 @@
-"""The Python blocks of a page, joined in order, are a program that runs."""
+"""The docs agree with the product: their programs run, and the files that they name exist."""
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).resolve().parents[3] / "docs"
+import taichi_lite as ti
+
+ROOT = Path(__file__).resolve().parents[3]
+DOCS = ROOT / "docs"
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.M | re.S)
+
+
+def write_program(page, folder):
+    """The Python blocks of a page, joined in order."""
+    blocks = blocks_of(page, "python")
+    assert blocks
+    (folder / "page.py").write_text("\n".join(["import taichi_lite as ti", *blocks]))
+    return folder / "page.py"
 
 
 @pytest.mark.large
@@ -26,11 +42,8 @@ DOCS = Path(__file__).resolve().parents[3] / "docs"
     ],
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
-    blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{page}.md").read_text(), re.M | re.S)
-    assert blocks
-    (tmp_path / "page.py").write_text("\n".join(["import taichi_lite as ti", *blocks]))
     done = subprocess.run(
-        [sys.executable, "-W", "error", "page.py"],
+        [sys.executable, "-W", "error", write_program(page, tmp_path)],
         cwd=tmp_path,
         env=os.environ | {"TI_GUI_SHOW": "0"},
         capture_output=True,
@@ -38,3 +51,23 @@ def test_the_examples_of_a_page_run(page, tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", (DOCS / "architecture.md").read_text())
+    assert "codegen/jit.cpp" in paths
+    starts = ["", "python/taichi_lite", "taichi_lite", "taichi_lite/passes", "codegen"]
+    assert [path for path in paths if not any((ROOT / s / path).exists() for s in starts)] == []
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.skipif("avx2" not in Path("/proc/cpuinfo").read_text(), reason="needs x86-64-v3")
+def test_the_architecture_shows_the_real_ir_of_its_kernel(tmp_path):
+    def words(listing):
+        return " ".join(re.sub("#.*", "", listing).split())
+
+    program = runpy.run_path(write_program("architecture", tmp_path))
+    inspection = ti.inspect(program["axpy"], 2.0)
+    passes = ["promote_variables", "lower_layout", "mask_lanes"]
+    for name, shown in zip(passes, blocks_of("architecture", "text"), strict=True):
+        assert words(shown) in words(inspection.ir_after(name))
