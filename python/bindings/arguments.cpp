@@ -252,13 +252,16 @@ void Arguments::read_own_array(std::size_t index) {
       owners_.emplace_back(stored_attribute(entry.object, convention_.view_name));
   if (!owner || owner.is_none()) refuse(index, "was made before the last ti.init() or ti.reset()");
   const auto& view = owner.cast<const FieldView&>();
-  entry.array = {view.dtype, view.element, static_cast<int>(view.extents.size())};
+  // Member by member: a copy of the whole struct stalls on the narrow stores that have built it.
+  entry.array.dtype = view.dtype;
+  entry.array.element = view.element;
+  entry.array.rank = static_cast<int>(view.extents.size());
   pack(view, [this](Slot slot) { words_.push_back(slot); });
 }
 
 void Arguments::read_foreign_array(std::size_t index) {
   Entry& entry = entries_[index];
-  const ForeignArray foreign(convention_.tensors, entry.object, [&] {
+  ForeignArray foreign(convention_.tensors, entry.object, ForeignArray::Gradients::ignored, [&] {
     has_unusual_tensor_ = true;
     // A capsule cannot always say whether its array is read-only, so Python does.
     auto [imported, read_only, owner] = kernel_.attr("import_argument")(entry.formal, entry.object)
@@ -268,6 +271,7 @@ void Arguments::read_foreign_array(std::size_t index) {
     return imported;
   });
   has_plain_tensor_ |= foreign.form() == ForeignArray::Form::tensor;
+  has_unusual_tensor_ |= foreign.form() == ForeignArray::Form::tensor_with_gradient;
   entry.may_be_tensor = foreign.form() != ForeignArray::Form::numpy;
   switch (foreign.fault()) {
     case ForeignArray::Fault::none: return add_foreign_array(index, foreign.for_kernel());
@@ -300,7 +304,9 @@ void Arguments::add_foreign_array(std::size_t index, const ArrayArgument& array)
                               "-byte elements; pass a copy"));
   }
   Entry& entry = entries_[index];
-  entry.array = {array.dtype, {element_rank, size_at(0), size_at(1)}, rank};
+  entry.array.dtype = array.dtype;
+  entry.array.element = {element_rank, size_at(0), size_at(1)};
+  entry.array.rank = rank;
   entry.read_only |= array.read_only;
   entry.has_host_address = array.has_host_address();
   pack(array, rank, [this](Slot slot) { words_.emplace_back(slot); });

@@ -26,13 +26,13 @@ void ForeignArray::read_imported(py::object imported) {
 const ImportedArray& ForeignArray::for_op() {
   if (array_) return *array_;
   ImportedArray& imported = array_.emplace();
-  imported.read_only = numpy_.read_only;
+  imported.read_only = argument_.read_only;
   ops::Array& array = imported.array;
-  array.address = static_cast<std::byte*>(const_cast<void*>(numpy_.address));
-  array.dtype = numpy_.dtype;
-  array.extents.append(numpy_.extents);
-  numpy_.for_each_stride([&](std::int64_t stride) { array.strides.push_back(stride); });
-  if (!numpy_.is_aligned()) throw Error(ErrorKind::argument, misaligned_problem);
+  array.address = static_cast<std::byte*>(const_cast<void*>(argument_.address));
+  array.dtype = argument_.dtype;
+  array.extents.append(argument_.extents);
+  argument_.for_each_stride([&](std::int64_t stride) { array.strides.push_back(stride); });
+  if (!argument_.is_aligned()) throw Error(ErrorKind::argument, misaligned_problem);
   return imported;
 }
 

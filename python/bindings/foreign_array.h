@@ -18,25 +18,32 @@ class ForeignArray {
  public:
   enum class Form : std::uint8_t {
     numpy,
-    tensor,   // one that TensorReader accepts
-    capsule,  // of DLPack
-    view,     // a FieldView that strides describe
-    other,    // no array
+    tensor,                // one that TensorReader accepts
+    tensor_with_gradient,  // likewise, but autograd may be following it
+    capsule,               // of DLPack
+    view,                  // a FieldView that strides describe
+    other,                 // no array
   };
   // Why a NumPy array cannot be used. The caller words the error.
   enum class Fault : std::uint8_t { none, dtype, byte_order, masked };
 
+  // Whether a tensor that requires a gradient is left to Python, as an op's is.
+  enum class Gradients : std::uint8_t { to_python, ignored };
+
   // A NumPy array or an ordinary tensor is read with no Python code. For anything else it calls
   // `import_in_python()`, and reads the NumPy array, capsule or FieldView which that gives. Throws
   // as `read_capsule` does.
-  ForeignArray(TensorReader& tensors, py::handle object, const auto& import_in_python)
+  ForeignArray(TensorReader& tensors, py::handle object, Gradients gradients,
+               const auto& import_in_python)
       : object_(object),
         form_(py::isinstance<py::array>(object) ? Form::numpy : Form::tensor),
         array_(form_ == Form::tensor ? tensors.read(object) : std::nullopt) {
     if (form_ == Form::numpy) {
       read_numpy();
     } else if (!array_) {
-      read_imported(import_in_python());
+      form_ = Form::tensor_with_gradient;
+      if (gradients == Gradients::ignored) array_ = tensors.read_ignoring_gradient(object);
+      if (!array_) read_imported(import_in_python());
     }
   }
   ForeignArray(const ForeignArray&) = delete;
@@ -53,15 +60,15 @@ class ForeignArray {
   // The two forms in which it is passed on. It is an array, and has no fault.
 
   // It may be misaligned.
-  [[nodiscard]] ArrayArgument for_kernel() const {
-    if (form_ == Form::numpy) return numpy_;
+  const ArrayArgument& for_kernel() {
+    if (form_ == Form::numpy) return argument_;
     const auto& [array, gpu, read_only] = *array_;
-    return {.address = array.address,
-            .dtype = array.dtype,
-            .extents = array.extents,
-            .strides = array.strides,
-            .read_only = read_only,
-            .on_host = !gpu && form_ != Form::view};
+    return argument_ = {.address = array.address,
+                        .dtype = array.dtype,
+                        .extents = array.extents,
+                        .strides = array.strides,
+                        .read_only = read_only,
+                        .on_host = !gpu && form_ != Form::view};
   }
   // Throws as `read_capsule` does. A view names no GPU, since it lies on the runtime's own device.
   const ImportedArray& for_op();
@@ -76,7 +83,7 @@ class ForeignArray {
   Form form_;
   Fault fault_ = Fault::none;
   // NumPy's own extents and strides serve a kernel as they are, so only an op copies them.
-  ArrayArgument numpy_;
+  ArrayArgument argument_;
   std::optional<ImportedArray> array_;
 };
 
@@ -93,12 +100,12 @@ inline void ForeignArray::read_numpy() {
     fault_ = Fault::masked;
   } else {
     const auto rank = static_cast<std::size_t>(array.ndim());
-    numpy_ = {.address = array.data(),
-              .dtype = *dtype,
-              .extents = {array.shape(), rank},
-              .strides = {array.strides(), rank},
-              .strides_in_bytes = true,
-              .read_only = !array.writeable()};
+    argument_ = {.address = array.data(),
+                 .dtype = *dtype,
+                 .extents = {array.shape(), rank},
+                 .strides = {array.strides(), rank},
+                 .strides_in_bytes = true,
+                 .read_only = !array.writeable()};
   }
 }
 

@@ -82,7 +82,8 @@ class Operand {
  public:
   Operand(Library& library, py::handle object, std::string_view what,
           std::optional<DType> number_type = {}) try
-      : foreign_(library.tensors, object, [&] { return library.native_operand(object, what); }) {
+      : foreign_(library.tensors, object, ForeignArray::Gradients::to_python,
+                 [&] { return library.native_operand(object, what); }) {
     if (form() == Form::other) {
       array_ = &number_.emplace(read_number(foreign_.object(), number_type));
       gpu_ = library.gpu;

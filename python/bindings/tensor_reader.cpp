@@ -26,49 +26,67 @@ bool read_sizes(const py::object& tuple, ops::Sizes& sizes) {
 
 }  // namespace
 
-bool TensorReader::is_tensor(py::handle object) {
-  if (!tensor_class_ && Py_TYPE(object.ptr())->tp_name == std::string_view("Tensor")) {
-    const py::module_ package = py::module_::import("taichi_lite._interop.pytorch");
-    if (!package.attr("is_tensor")(object).cast<bool>()) return false;
-    const py::module_ torch = py::module_::import("torch");
-    for (const py::handle pair : package.attr("dtype_codes")(torch)) {
-      auto [dtype, code] = pair.cast<std::pair<py::object, int>>();
-      dtypes_.emplace_back(std::move(dtype), static_cast<DType>(code));
-    }
-    const py::object intern = py::module_::import("sys").attr("intern");
-    is_cpu_ = intern("is_cpu");
-    requires_grad_ = intern("requires_grad");
-    is_neg_ = intern("is_neg");
-    dtype_ = intern("dtype");
-    data_ptr_ = intern("data_ptr");
-    shape_ = intern("shape");
-    stride_ = intern("stride");
-    current_level_ = intern("_current_level");
-    forward_ad_ = torch.attr("autograd").attr("forward_ad");
-    mode_tests_.clear();
-    for (const py::handle test :
-         py::module_::import("taichi_lite._interop.torch_modes").attr("mode_tests")()) {
-      mode_tests_.push_back(py::reinterpret_borrow<py::object>(test));
-    }
-    // The public function spends as long again on deciding that it was given a capsule.
-    from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
-    increment_version_ = package.attr("version_incrementer")(torch);
-    tensor_class_ = torch.attr("Tensor");
-    exchange_ = Exchange::of(tensor_class_);
+void TensorReader::meet(py::handle object) {
+  const std::string_view type_name = Py_TYPE(object.ptr())->tp_name;
+  if (type_name != "Tensor" && type_name != "Parameter") return;
+  const py::module_ package = py::module_::import("taichi_lite._interop.pytorch");
+  if (!package.attr("is_tensor")(object).cast<bool>()) return;
+  const py::module_ torch = py::module_::import("torch");
+  for (const py::handle pair : package.attr("dtype_codes")(torch)) {
+    auto [dtype, code] = pair.cast<std::pair<py::object, int>>();
+    dtypes_.emplace_back(std::move(dtype), static_cast<DType>(code));
   }
+  const py::object intern = py::module_::import("sys").attr("intern");
+  is_cpu_ = intern("is_cpu");
+  requires_grad_ = intern("requires_grad");
+  is_neg_ = intern("is_neg");
+  dtype_ = intern("dtype");
+  data_ptr_ = intern("data_ptr");
+  shape_ = intern("shape");
+  stride_ = intern("stride");
+  current_level_ = intern("_current_level");
+  forward_ad_ = torch.attr("autograd").attr("forward_ad");
+  mode_tests_.clear();
+  for (const py::handle test :
+       py::module_::import("taichi_lite._interop.torch_modes").attr("mode_tests")()) {
+    mode_tests_.push_back(py::reinterpret_borrow<py::object>(test));
+  }
+  // The public function spends as long again on deciding that it was given a capsule.
+  from_capsule_ = py::getattr(torch.attr("_C"), "_from_dlpack", torch.attr("from_dlpack"));
+  increment_version_ = package.attr("version_incrementer")(torch);
+  parameter_class_ = torch.attr("nn").attr("Parameter");
+  tensor_class_ = torch.attr("Tensor");
+  exchange_ = Exchange::of(tensor_class_);
+}
+
+bool TensorReader::is_tensor(py::handle object) {
+  if (!tensor_class_) meet(object);
   return py::type::handle_of(object).is(tensor_class_);
 }
 
 std::optional<ImportedArray> TensorReader::read(py::handle object) {
-  if (!is_tensor(object)) return std::nullopt;
+  if (!is_tensor(object) ||
+      or_nothing(PyObject_GetAttr(object.ptr(), requires_grad_.ptr())).ptr() != Py_False) {
+    return std::nullopt;
+  }
+  return read_memory(object);
+}
+
+std::optional<ImportedArray> TensorReader::read_ignoring_gradient(py::handle object) {
+  if (!is_tensor(object) && !py::type::handle_of(object).is(parameter_class_)) return std::nullopt;
+  // Under a transform or a tracer, such a tensor may only stand for its values.
+  return is_mode_active() ? std::nullopt : read_memory(object);
+}
+
+std::optional<ImportedArray> TensorReader::read_memory(py::handle tensor) const {
   const auto get = [&](const py::str& name) {
-    return or_nothing(PyObject_GetAttr(object.ptr(), name.ptr()));
+    return or_nothing(PyObject_GetAttr(tensor.ptr(), name.ptr()));
   };
   const auto call = [&](const py::str& name) {
-    return or_nothing(PyObject_CallMethodNoArgs(object.ptr(), name.ptr()));
+    return or_nothing(PyObject_CallMethodNoArgs(tensor.ptr(), name.ptr()));
   };
-  if (get(requires_grad_).ptr() != Py_False || call(is_neg_).ptr() != Py_False) return std::nullopt;
-  if (exchange_) return exchange_->read(object);
+  if (call(is_neg_).ptr() != Py_False) return std::nullopt;
+  if (exchange_) return exchange_->read(tensor);
 
   if (get(is_cpu_).ptr() != Py_True) return std::nullopt;
   const py::object dtype = get(dtype_);

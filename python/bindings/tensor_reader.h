@@ -14,6 +14,9 @@ class TensorReader {
   // Nothing for any other object, and for a tensor that is not dense, aligned and in the host's
   // memory, or that requires a gradient. Those are imported in Python, which also words the errors.
   std::optional<ImportedArray> read(py::handle object);
+  // The same for a tensor or a `Parameter` that may require a gradient. The caller sees to it that
+  // autograd is not misled.
+  std::optional<ImportedArray> read_ignoring_gradient(py::handle object);
 
   // A tensor on the memory of this host array. `read` has accepted a tensor before.
   [[nodiscard]] py::object wrap(const ops::Array& array) const;
@@ -25,9 +28,13 @@ class TensorReader {
   void note_write(py::handle object);
 
  private:
+  // Looks PyTorch's classes and functions up, if this object is the first of its tensors.
+  void meet(py::handle object);
   bool is_tensor(py::handle object);
+  [[nodiscard]] std::optional<ImportedArray> read_memory(py::handle tensor) const;
 
-  py::object tensor_class_;           // empty until the program passes a tensor
+  py::object tensor_class_;  // empty until the program passes a tensor
+  py::object parameter_class_;
   std::optional<Exchange> exchange_;  // an older PyTorch has none, and is asked for each attribute
   py::object from_capsule_;
   py::object increment_version_;

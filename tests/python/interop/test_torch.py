@@ -33,6 +33,23 @@ def test_tensors_without_plain_memory_are_refused():
             label(tensor)
 
 
+@pytest.mark.parametrize("wrap", [torch.Tensor.requires_grad_, torch.nn.Parameter])
+def test_a_tensor_that_requires_a_gradient_is_read_like_any_other(wrap):
+    @ti.kernel
+    def corner(a: ti.types.ndarray()) -> ti.f32:
+        return a[0, 1]
+
+    with torch.no_grad():
+        assert corner(wrap(torch.arange(6.0).reshape(2, 3).T)) == 3
+        for tensor, text in [
+            (torch.zeros(2, 2, device="meta"), "meta"),
+            (torch.eye(2).to_sparse(), "sparse"),
+            (torch.ones(2, 2, dtype=torch.complex64).conj().imag, "resolve_neg"),
+        ]:
+            with pytest.raises(ti.TaichiRuntimeTypeError, match=text):
+                corner(wrap(tensor))
+
+
 @pytest.mark.parametrize(("dtype", "name"), [(ti.f32, "float32"), (ti.bf16, "bfloat16")])
 def test_fields_copy_to_and_from_tensors(dtype, name):
     tensor = torch.arange(6.0, requires_grad=True).reshape(2, 3).T.to(getattr(torch, name))
