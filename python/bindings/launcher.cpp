@@ -70,7 +70,7 @@ ValueType value_type_from(const py::handle& description) {
   return type;
 }
 
-// Each of `formals` is a `_parameters.Formal`.
+// Each of `formals` is a `Formal` of _kernels/parameters.py.
 void configure(Launcher& launcher, const py::list& formals, py::object ndarray_class,
                py::object matrix_class, py::object struct_class) {
   CallingConvention convention{.ndarray_class = std::move(ndarray_class),
