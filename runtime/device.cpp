@@ -14,6 +14,21 @@ PrintSink DeviceOptions::print_sink() const {
   };
 }
 
+std::shared_ptr<Reservation> Device::reserve(std::int64_t bytes, std::int64_t /*item_bytes*/) {
+  class Whole final : public Reservation {
+   public:
+    explicit Whole(std::shared_ptr<Allocation> memory)
+        : Reservation(memory->address(), memory->bytes()), memory_(std::move(memory)) {}
+    void commit(std::int64_t /*bytes*/) override {}
+
+   private:
+    std::shared_ptr<Allocation> memory_;
+  };
+  return std::make_shared<Whole>(allocate(bytes));
+}
+
+std::int64_t Device::reservable_bytes() const { return std::int64_t{64} << 20; }
+
 void Device::copy_within(std::byte* to, const std::byte* from, std::int64_t bytes) {
   std::vector<std::byte> staged(static_cast<std::size_t>(bytes));
   copy_to_host(staged.data(), from, bytes);

@@ -35,6 +35,17 @@ class Allocation {
   std::int64_t bytes_;
 };
 
+// Addresses that get memory only as it is needed, from the first one on. It starts with none.
+class Reservation : public Allocation {
+ public:
+  using Allocation::Allocation;
+
+  // Makes the first `bytes` usable, and on to the next multiple of 32 KiB or to the end. What is
+  // new among them holds zeros. A smaller number than before gives the rest back. Throws an Error
+  // of kind `out_of_memory`, and then changes nothing.
+  virtual void commit(std::int64_t bytes) = 0;
+};
+
 // Machine code for one variant of a kernel, loaded on a device.
 class Executable {
  public:
@@ -82,6 +93,15 @@ class Device {
   [[nodiscard]] virtual Arch arch() const = 0;
   // The memory is zeroed. Throws an Error of kind `out_of_memory`.
   virtual std::shared_ptr<Allocation> allocate(std::int64_t bytes) = 0;
+  // For the columns of sparse trees. `item_bytes` is how much of it is likely to be used at a time.
+  // Unless a device overrides these, it allocates the whole at once, and offers 64 MiB.
+  virtual std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes);
+  // The most that is worth reserving for one purpose.
+  [[nodiscard]] virtual std::int64_t reservable_bytes() const;
+  // Calls `work` after every earlier launch, and lets no other begin meanwhile. On the CPU, `work`
+  // may call only `reserve` and `allocate` of this device.
+  virtual void exclusively(const std::function<void()>& work) { work(); }
+
   // Copies are ordered with launches, and have finished with the host's memory when they return.
   virtual void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) = 0;
   virtual void copy_from_host(std::byte* device, const void* host, std::int64_t bytes) = 0;

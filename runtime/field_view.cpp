@@ -11,6 +11,7 @@
 
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/layout.h"
+#include "taichi_lite/runtime/sparse/field_access.h"
 #include "taichi_lite/runtime/strided_copy.h"
 
 namespace taichi_lite {
@@ -26,7 +27,7 @@ std::string as_tuple(std::span<const std::int64_t> values) {
   return text + (values.size() == 1 ? ",)" : ")");
 }
 
-void check_indices(const FieldView& view, std::span<const std::int64_t> indices) {
+void check_range(const FieldView& view, std::span<const std::int64_t> indices) {
   if (indices.size() != view.extents.size()) {
     throw Error(ErrorKind::index,
                 concatenate("the shape ", as_tuple(view.extents), " takes ", view.extents.size(),
@@ -52,7 +53,8 @@ bool is_packed(const FieldView& view) {
 
 bool is_contiguous(const FieldView& view) {
   const std::int64_t element_bytes = std::int64_t{view.element.count()} * byte_size(view.dtype);
-  return view.components.front().placement.is_contiguous(element_bytes) && is_packed(view);
+  return !view.is_sparse() && view.components.front().placement.is_contiguous(element_bytes) &&
+         is_packed(view);
 }
 
 std::int64_t total_bytes(const FieldView& view) {
@@ -121,6 +123,35 @@ void transfer(const FieldView& view, HostArray host, Direction direction) {
   }
 }
 
+sparse::ComponentAccess sparse_access(const FieldView& view, std::size_t component) {
+  const auto& [tree, column] = view.sparse[component];
+  return {*tree, column, view.components[component].placement.offset, byte_size(view.dtype),
+          view.extents};
+}
+
+std::vector<std::int64_t> from_origin(const FieldView& view,
+                                      std::span<const std::int64_t> indices) {
+  std::vector<std::int64_t> counted(indices.size());
+  std::ranges::transform(indices, view.origin, counted.begin(), std::minus{});
+  return counted;
+}
+
+enum class Activation : std::uint8_t { nonzero_elements, all_elements };
+
+void load_sparse(const FieldView& view, const std::byte* host, Activation activation) {
+  const std::int64_t size = byte_size(view.dtype);
+  const std::int64_t stride = view.element.count() * size;
+  const auto chosen = [&](std::int64_t element) {
+    const std::byte* const start = host + (element * stride);
+    return activation == Activation::all_elements ||
+           std::any_of(start, start + stride, [](std::byte each) { return each != std::byte{0}; });
+  };
+  for (std::size_t k = 0; k < view.sparse.size(); ++k) {
+    sparse_access(view, k).copy_from_host(host + (static_cast<std::int64_t>(k) * size), stride,
+                                          chosen);
+  }
+}
+
 // The transfers from the host share their code with those to it, and never write through this.
 std::byte* as_source(const void* host) { return static_cast<std::byte*>(const_cast<void*>(host)); }
 
@@ -154,7 +185,7 @@ std::int64_t FieldView::element_count() const {
 }
 
 FieldView FieldView::around(const Box& box) const {
-  expect(box.size() == extents.size(), "a box has a range for each axis");
+  expect(box.size() == extents.size() && !is_sparse(), "a box has a range for each dense axis");
   FieldView part = *this;
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
     std::int64_t block = 1;
@@ -173,23 +204,39 @@ FieldView FieldView::around(const Box& box) const {
   return part;
 }
 
-std::byte* FieldView::address(std::span<const std::int64_t> indices, int component) const {
-  check_indices(*this, indices);
+void FieldView::check_indices(std::span<const std::int64_t> indices, int component) const {
+  check_range(*this, indices);
   if (component < 0 || component >= element.count()) {
     throw Error(ErrorKind::index,
                 concatenate("a ", describe(dtype, element), " has no component ", component));
   }
+}
+
+std::byte* FieldView::address(std::span<const std::int64_t> indices, int component) const {
+  check_indices(indices, component);
+  if (is_sparse())
+    throw Error(ErrorKind::argument, "a sparse field's elements have no fixed address");
   const auto& [memory, placement] = components[static_cast<std::size_t>(component)];
   return memory->address() + placement.offset_of(indices, origin);
 }
 
 Bits FieldView::read(std::span<const std::int64_t> indices, int component) const {
+  if (is_sparse()) {
+    check_indices(indices, component);
+    return sparse_access(*this, static_cast<std::size_t>(component))
+        .read(from_origin(*this, indices));
+  }
   Bits value = 0;
   device->copy_to_host(&value, address(indices, component), byte_size(dtype));
   return value;
 }
 
 void FieldView::write(std::span<const std::int64_t> indices, int component, Bits value) const {
+  if (is_sparse()) {
+    check_indices(indices, component);
+    return sparse_access(*this, static_cast<std::size_t>(component))
+        .write(from_origin(*this, indices), value);
+  }
   device->copy_from_host(address(indices, component), &value, byte_size(dtype));
 }
 
@@ -198,11 +245,21 @@ void FieldView::copy_to_host(void* host) const {
     return device->copy_to_host(host, block, total_bytes(*this));
   }
   const std::int64_t size = byte_size(dtype);
+  if (is_sparse()) {
+    std::memset(host, 0, static_cast<std::size_t>(total_bytes(*this)));
+    for (std::size_t k = 0; k < sparse.size(); ++k) {
+      sparse_access(*this, k).copy_to_host(
+          static_cast<std::byte*>(host) + (static_cast<std::int64_t>(k) * size),
+          element.count() * size);
+    }
+    return;
+  }
   transfer(*this, {static_cast<std::byte*>(host), element.count() * size, size},
            Direction::to_host);
 }
 
 void FieldView::copy_from_host(const void* host) const {
+  if (is_sparse()) return load_sparse(*this, as_source(host), Activation::nonzero_elements);
   if (std::byte* block = gpu_block(*this)) {
     return device->copy_from_host(block, host, total_bytes(*this));
   }
@@ -215,7 +272,8 @@ void FieldView::copy_from(const FieldView& source) const {
          "a copy is between views of one type and shape");
   const Component& first = source.components.front();
   const bool shares_memory = std::ranges::count(components, first.memory, &Component::memory) > 0;
-  if (source.device->arch() == Arch::x64 && is_contiguous(source) && !shares_memory) {
+  if (source.device->arch() == Arch::x64 && is_contiguous(source) && !shares_memory &&
+      !is_sparse()) {
     copy_from_host(first.memory->address() + first.placement.offset);
     return;
   }
@@ -229,11 +287,16 @@ void FieldView::copy_from(const FieldView& source) const {
   const auto bytes = static_cast<std::size_t>(total_bytes(*this));
   const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
   source.copy_to_host(staged.get());
+  if (is_sparse()) return load_sparse(*this, staged.get(), Activation::all_elements);
   copy_from_host(staged.get());
 }
 
 void FieldView::fill(std::span<const Bits> value) const {
   expect(value.size() == components.size(), "a fill is given a word for each component");
+  if (is_sparse()) {
+    for (std::size_t k = 0; k < sparse.size(); ++k) sparse_access(*this, k).fill(value[k]);
+    return;
+  }
   if (std::byte* block = gpu_block(*this)) {
     std::vector<std::byte> pattern;
     for (const Bits& scalar : value) {

@@ -63,6 +63,7 @@ struct Footprint {
 inline Footprint footprint_of(const Parameter& parameter, std::span<const Slot> arguments) {
   const Slot address = arguments[static_cast<std::size_t>(parameter.slot)];
   if (parameter.kind == Parameter::Kind::memory) {
+    if (parameter.grows) return {};  // no array can view it
     return {address, address + static_cast<Slot>(parameter.bytes)};
   }
   const ArrayAxes axes(parameter, arguments);

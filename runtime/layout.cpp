@@ -40,8 +40,11 @@ Layout::NodeId Layout::add(Node node) {
   return id;
 }
 
-Layout::NodeId Layout::add_dense(NodeId parent, std::span<const Axis> axes) {
+Layout::NodeId Layout::add_grid(Kind kind, NodeId parent, std::span<const Axis> axes) {
   for (const Axis& axis : axes) {
+    if (axis.extent == 0 && (kind != Kind::dense || is_sparse(parent))) {
+      throw Error(ErrorKind::argument, "every extent of a sparse tree must be positive");
+    }
     if (axis.number < 0 || axis.number >= max_axes) {
       throw Error(ErrorKind::argument, concatenate("there is no axis ", axis.number, "; at most ",
                                                    max_axes, " dimensions are supported"));
@@ -54,7 +57,43 @@ Layout::NodeId Layout::add_dense(NodeId parent, std::span<const Axis> axes) {
       throw Error(ErrorKind::argument, concatenate("axis ", axis.number, " is named twice"));
     }
   }
-  return add({.kind = Kind::dense, .parent = parent, .axes = {axes.begin(), axes.end()}});
+  return add({.kind = kind, .parent = parent, .axes = {axes.begin(), axes.end()}});
+}
+
+Layout::NodeId Layout::add_dense(NodeId parent, std::span<const Axis> axes) {
+  return add_grid(Kind::dense, parent, axes);
+}
+
+Layout::NodeId Layout::add_pointer(NodeId parent, std::span<const Axis> axes) {
+  return add_grid(Kind::pointer, parent, axes);
+}
+
+Layout::NodeId Layout::add_bitmasked(NodeId parent, std::span<const Axis> axes) {
+  return add_grid(Kind::bitmasked, parent, axes);
+}
+
+Layout::NodeId Layout::add_dynamic(NodeId parent, Axis axis, std::int64_t chunk_size) {
+  for (NodeId above = parent; above != root; above = at(above).parent) {
+    if (std::ranges::count(at(above).axes, axis.number, &Axis::number) > 0) {
+      throw Error(ErrorKind::argument, "a dynamic node needs an axis that no node above it has");
+    }
+  }
+  // Appends that find a list full count past its end for a moment.
+  if (axis.extent > max_list_length || chunk_size <= 0) {
+    throw Error(ErrorKind::argument,
+                concatenate("a dynamic node needs a positive chunk size and a length of at most ",
+                            max_list_length, ", not ", chunk_size, " and ", axis.extent));
+  }
+  const NodeId id = add_grid(Kind::dynamic, parent, std::span(&axis, 1));
+  nodes_.back().chunk_size = chunk_size;
+  return id;
+}
+
+bool Layout::is_sparse(NodeId node) const {
+  for (; node != root; node = at(node).parent) {
+    if (at(node).kind != Kind::dense && at(node).kind != Kind::leaf) return true;
+  }
+  return false;
 }
 
 Layout::NodeId Layout::add_leaf(NodeId parent, DType dtype) {
@@ -80,6 +119,7 @@ std::vector<Layout::Measure> Layout::measure() const {
   for (std::size_t index = nodes_.size(); index-- > 0;) {
     const Node& node = nodes_[index];
     Measure& own = measures[index];
+    if (is_sparse(static_cast<NodeId>(index))) continue;
     if (node.kind == Kind::leaf) own.cell = own.alignment = byte_size(node.dtype);
     for (const NodeId id : node.children) {
       Measure& child = measures[static_cast<std::size_t>(id)];
@@ -98,7 +138,7 @@ std::vector<Layout::Measure> Layout::measure() const {
 std::int64_t Layout::bytes() const { return measure().front().total; }
 
 Placement Layout::placement(NodeId leaf) const {
-  expect(at(leaf).kind == Kind::leaf, "only a leaf has a placement");
+  expect(at(leaf).kind == Kind::leaf && !is_sparse(leaf), "only a dense leaf has a placement");
   const std::vector<Measure> measures = measure();
   Placement placement;
   std::map<int, std::int64_t> divisors;

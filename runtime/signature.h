@@ -29,6 +29,7 @@ struct Parameter {
   std::int64_t bytes = 0;  // memory
   int slot = 0;            // the first of its slots
   bool written = false;    // array and memory: the kernel may change it
+  bool grows = false;      // memory: it is a Reservation, and `bytes` is only an upper bound
 
   [[nodiscard]] int extent_slot(int axis) const { return slot + 1 + axis; }
   [[nodiscard]] int stride_slot(int axis) const { return slot + 1 + rank + axis; }
@@ -44,6 +45,14 @@ struct Result {
   Shape shape;
 };
 
+// What a kernel does to the pools of a sparse tree that it takes.
+struct TreeUse {
+  int parameter = 0;  // the memory parameter that takes `sparse::Tree::handle()`
+  bool claims_blocks = false;
+  bool releases_blocks = false;
+  bool may_write_released_blocks = false;  // by a race, so that they need zeroing again
+};
+
 struct Signature {
   std::string name;
   std::vector<Parameter> parameters;
@@ -54,6 +63,7 @@ struct Signature {
   // Working memory for one launch: the results, then the values that pass between tasks.
   int scratch_slots = 0;
   bool uses_random = false;
+  std::vector<TreeUse> trees;  // known once the kernel is lowered
 };
 
 // Memory that spans fewer scalars than this is addressed with 32-bit offsets. The spare bit lets

@@ -37,6 +37,8 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::fence:
       builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, options.atomic_scope);
       break;
+    case Op::claim_block:
+    case Op::release_block: define(&node, platform.emit_block_change(*this, node)); break;
     case Op::print: emit_print(*this, node); break;
     case Op::check: emit_check(*this, node); break;
     case Op::branch: emit_branch(*this, node); break;

@@ -29,6 +29,10 @@ class Platform {
   virtual llvm::Value* emit_cooperation(Emitter& /*emitter*/, const ir::Node& node) {
     throw InternalError(concatenate("this target has no '", info(node.op).name, "'"));
   }
+  // A `claim_block` or `release_block`.
+  virtual llvm::Value* emit_block_change(Emitter& /*emitter*/, const ir::Node& node) {
+    throw InternalError(concatenate("this target has no '", info(node.op).name, "'"));
+  }
   // Hands the message of a `print` or of a failed `check` to the runtime. Each word is an i64.
   virtual void emit_message(Emitter& emitter, const ir::Node& node,
                             const std::vector<llvm::Value*>& words) = 0;

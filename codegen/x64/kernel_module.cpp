@@ -58,14 +58,16 @@ class CpuFunction : public Platform {
     return b_.CreateLoad(b_.getPtrTy(), field(record, offset));
   }
 
-  void call_service(std::size_t offset, std::vector<Value*> arguments) {
+  Value* call_service(std::size_t offset, std::vector<Value*> arguments,
+                      llvm::Type* result = nullptr) {
     arguments.insert(arguments.begin(), context());
     std::vector<llvm::Type*> types;
     types.reserve(arguments.size());
     for (const Value* argument : arguments) types.push_back(argument->getType());
     Value* service =
         load_pointer(load_pointer(context(), offsetof(KernelContext, services)), offset);
-    b_.CreateCall(llvm::FunctionType::get(b_.getVoidTy(), types, false), service, arguments);
+    if (result == nullptr) result = b_.getVoidTy();
+    return b_.CreateCall(llvm::FunctionType::get(result, types, false), service, arguments);
   }
 
   Value* argument_slot(std::int64_t slot) {
@@ -95,6 +97,22 @@ class CpuFunction : public Platform {
       case Op::is_private: return b_.CreateIsNotNull(private_base());
       default: throw InternalError(concatenate("the CPU has no '", info(leaf.op).name, "'"));
     }
+  }
+
+  Value* emit_block_change(Emitter& emitter, const ir::Node& node) override {
+    const auto [tree, pointer] = emitter.kernel.tree_node_of(node);
+    const int slot = emitter.kernel.parameter(emitter.kernel.tree(tree).parameter).slot;
+    std::vector<Value*> arguments = {b_.CreateLoad(b_.getInt64Ty(), argument_slot(slot)),
+                                     b_.getInt64(static_cast<std::uint64_t>(pointer)),
+                                     b_.CreateSExt(emitter.value(node.operand()), b_.getInt64Ty())};
+    if (node.op == Op::release_block) {
+      return call_service(offsetof(KernelServices, release_block), std::move(arguments));
+    }
+    Value* block =
+        call_service(offsetof(KernelServices, claim_block), std::move(arguments), b_.getInt32Ty());
+    // The registers of the loop around it then need not survive a call.
+    llvm::cast<llvm::CallInst>(block)->addFnAttr(llvm::Attribute::Cold);
+    return block;
   }
 
   void emit_message(Emitter& emitter, const ir::Node& node,

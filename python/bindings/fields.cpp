@@ -1,4 +1,4 @@
-// Layout trees, and the host's access to fields and ndarrays.
+// The host's access to fields and ndarrays.
 
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
@@ -16,23 +16,26 @@
 #include "runtime.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
-#include "taichi_lite/runtime/layout.h"
+#include "taichi_lite/runtime/sparse/tree.h"
 
 namespace taichi_lite::python {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-// Mirrors Python's `Component`: the allocation, its size, the offset and the levels.
-using ComponentTuple =
-    std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t, std::vector<Level>>;
+// Mirrors Python's `Component`: the allocation, its size, the offset, the levels and, if it is
+// sparse, its tree, its column and its node.
+using SparseTuple = std::tuple<std::shared_ptr<sparse::Tree>, int, int>;
+using ComponentTuple = std::tuple<std::shared_ptr<Allocation>, std::int64_t, std::int64_t,
+                                  std::vector<Level>, std::optional<SparseTuple>>;
 
 FieldView make_view(const Runtime& runtime, int dtype, const std::vector<int>& element,
                     Indices extents, Indices origin,
                     const std::vector<ComponentTuple>& components) {
   FieldView view{runtime.device, dtype_from_code(dtype), shape_from(element), std::move(extents),
                  std::move(origin)};
-  for (const auto& [memory, bytes, offset, levels] : components) {
+  for (const auto& [memory, bytes, offset, levels, column] : components) {
     view.components.push_back({memory, {offset, levels}});
+    if (column) view.sparse.push_back({std::get<0>(*column), std::get<1>(*column)});
   }
   return view;
 }
@@ -61,7 +64,7 @@ Indices indices_from(py::handle key) {
 
 Indices checked_indices(const FieldView& view, py::handle key) {
   Indices indices = indices_from(key);
-  std::ignore = view.address(indices, 0);
+  view.check_indices(indices, 0);
   return indices;
 }
 
@@ -103,30 +106,9 @@ void expect_fitting(const FieldView& view, const py::array& array) {
          "the host's side of a copy is contiguous and of the view's size");
 }
 
-void bind_layout(py::module_& module) {
-  py::class_<Layout>(module, "Layout")
-      .def(py::init<>())
-      .def("add_dense",
-           [](Layout& layout, int parent, const std::vector<std::pair<int, std::int64_t>>& pairs) {
-             std::vector<Layout::Axis> axes;
-             axes.reserve(pairs.size());
-             for (const auto& [number, extent] : pairs) axes.push_back({number, extent});
-             return layout.add_dense(parent, axes);
-           })
-      .def("add_leaf", [](Layout& layout, int parent,
-                          int dtype) { return layout.add_leaf(parent, dtype_from_code(dtype)); })
-      .def("extents", &Layout::extents)
-      .def("bytes", &Layout::bytes)
-      .def("placement", [](const Layout& layout, int leaf) {
-        const Placement placement = layout.placement(leaf);
-        return std::pair(placement.offset, placement.levels);
-      });
-}
-
 }  // namespace
 
 void bind_fields(py::module_& module) {
-  bind_layout(module);
   module.def("narrow_integers", narrow_integers);
   py::class_<FieldView>(module, "FieldView")
       .def(py::init(&make_view))
@@ -136,6 +118,7 @@ void bind_fields(py::module_& module) {
             return FieldView::allocate(runtime.device, dtype_from_code(dtype), shape_from(element),
                                        std::move(extents));
           })
+      .def_property_readonly("is_sparse", &FieldView::is_sparse)
       .def("locate", checked_indices)
       .def("read", read)
       .def("write", write)

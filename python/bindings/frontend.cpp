@@ -74,12 +74,13 @@ void bind_handle(py::module_& module) {
 }
 
 int add_field(Session& s, std::string name, int dtype, const Sizes& element, Extents extents,
-              Extents origin, handle components) {
+              Extents origin, handle components, const std::vector<NodePair>& holders) {
   ir::Buffer field{.name = std::move(name), .dtype = dtype_of(dtype), .element = shape_of(element)};
   field.rank = static_cast<int>(extents.size());
   field.extents = std::move(extents);
   field.origin = std::move(origin);
   for (const handle each : components) field.components.push_back(component_of(each));
+  for (const NodePair& holder : holders) field.holders.push_back(tree_node_of(holder));
   return s.tracer().add_field(std::move(field));
 }
 
@@ -127,9 +128,10 @@ void bind_interface(Class& session) {
       .def("add_field", &add_field)
       .def("add_domain",
            [](Session& s, std::string name, std::optional<int> buffer, Extents extents,
-              Extents origin) {
+              Extents origin, std::optional<NodePair> sparse) {
              return s.tracer().add_domain(
-                 {std::move(name), buffer, std::move(extents), std::move(origin)});
+                 {std::move(name), buffer, std::move(extents), std::move(origin),
+                  sparse ? std::optional(tree_node_of(*sparse)) : std::nullopt});
            })
       .def("set_domain_buffer",
            [](Session& s, int domain, int buffer) { s.tracer().set_domain_buffer(domain, buffer); })
@@ -389,6 +391,7 @@ void bind_frontend(py::module_& module) {
   bind_matrices(session);
   bind_places(session);
   bind_control(session);
+  bind_sparse_ops(session);
 }
 
 }  // namespace taichi_lite::python

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -15,6 +16,10 @@ namespace taichi_lite::python {
 
 // From a memory parameter, an offset and the levels.
 ir::Buffer::Component component_of(pybind11::handle triple);
+
+// A tree's number in the kernel, and a node's in that tree.
+using NodePair = std::pair<int, int>;
+inline ir::TreeNode tree_node_of(NodePair pair) { return {pair.first, pair.second}; }
 
 // A value or a place that Python holds. It may outlive its region, or even its kernel, so its
 // nodes are touched only after a session has vouched for them.
@@ -49,5 +54,7 @@ class Session {
   frontend::ControlFlow control_;
   bool finished_ = false;
 };
+
+void bind_sparse_ops(pybind11::class_<Session>& session);
 
 }  // namespace taichi_lite::python

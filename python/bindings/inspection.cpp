@@ -80,14 +80,15 @@ py::list loops(const Compilation& compilation) {
   };
   py::list loops;
   for (const ir::Task& task : lowered.tasks) {
-    if (!task.parallel) continue;
+    if (!task.parallel || task.is_bookkeeping) continue;
     py::list atomics;
     for (const ir::AtomicReport& atomic : task.atomics) {
       atomics.append(py::make_tuple(place(atomic.location).line, atomic.target, ir::name(atomic.op),
                                     name(atomic.lowering), atomic.reason));
     }
     const SourceLocation& at = place(task.location);
-    loops.append(py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics));
+    loops.append(
+        py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics, task.sparse_plan));
   }
   return loops;
 }

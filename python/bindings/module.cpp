@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
   bind_numbers(module);
   bind_frontend(module);
   bind_runtime(module);
+  bind_trees(module);
   bind_fields(module);
   bind_launcher(module);
   bind_autodiff(module);

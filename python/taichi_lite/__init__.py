@@ -1,6 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, tools, types
+from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, sparse, tools, types
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
 from taichi_lite._base import unsupported as _unsupported
@@ -28,7 +28,7 @@ from taichi_lite._language.directives import (
     block_local,
     cache_read_only,
     loop_config,
-    no_activate,
+    loop_unique,
     rescale_index,
     static,
     static_assert,
@@ -76,6 +76,14 @@ from taichi_lite._language.ops import (
     tanh,
     zero,
 )
+from taichi_lite._language.sparse import (
+    activate,
+    append,
+    deactivate,
+    is_active,
+    length,
+    no_activate,
+)
 from taichi_lite._ops import (
     gather,
     gather_csr,
@@ -122,7 +130,7 @@ from taichi_lite._storage.ndarray import (
     VectorNdarray,
     ndarray,
 )
-from taichi_lite._storage.snode import Axis, SNode, axes, root
+from taichi_lite._storage.snode import Axis, SNode, axes, deactivate_all_snodes, root
 from taichi_lite._storage.struct_field import StructField
 from taichi_lite._values.annotations import Reference as ref
 from taichi_lite._values.annotations import Template as template
@@ -207,10 +215,12 @@ __all__ = [
     "VectorNdarray",
     "abs",
     "acos",
+    "activate",
     "ad",
     "algorithms",
     "amdgpu",
     "aot",
+    "append",
     "arm64",
     "asin",
     "assume_in_range",
@@ -238,6 +248,8 @@ __all__ = [
     "cuda",
     "data_oriented",
     "dataclass",
+    "deactivate",
+    "deactivate_all_snodes",
     "distributed",
     "dx11",
     "dx12",
@@ -280,6 +292,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_active",
     "j",
     "jk",
     "jkl",
@@ -288,9 +301,11 @@ __all__ = [
     "kernel",
     "kl",
     "l",
+    "length",
     "linalg",
     "log",
     "loop_config",
+    "loop_unique",
     "math",
     "max",
     "metal",
@@ -325,6 +340,7 @@ __all__ = [
     "set_logging_level",
     "sin",
     "solve",
+    "sparse",
     "sparse_matrix_builder",
     "sqrt",
     "static",

@@ -1,4 +1,7 @@
-"""How long kernels take, after `ti.init(kernel_profiler=True)`. Compilation is not counted."""
+"""What fields hold, and how long kernels take after `ti.init(kernel_profiler=True)`.
+
+Compilation is not counted.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,13 @@ from typing import NamedTuple
 
 from taichi_lite import _runtime
 from taichi_lite._base import unsupported as _unsupported
+from taichi_lite._storage.memory_report import node_memory as _node_memory
 
 __all__ = [
     "clear_kernel_profiler_info",
     "get_kernel_profiler_total_time",
     "print_kernel_profiler_info",
+    "print_memory_profiler_info",
     "query_kernel_profiler_info",
 ]
 
@@ -76,6 +81,17 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
             columns = "".join(f"{milliseconds:10.3f}" for milliseconds in spread)
             print(f"{sum(times) / total:7.1%}{sum(times):10.3f}{count:9}{columns}  {name}")
     print(f"Total: {total:.3f} s in {len(launches)} launches")
+
+
+def print_memory_profiler_info() -> None:
+    """Prints each node of each layout tree, with its active cells and the memory that it holds."""
+    nodes = list(_node_memory())
+    print(f"{'MiB':>10} {'active cells':>14} {'of':>20}  node")
+    for node in nodes:
+        name = f"{'  ' * node.depth}{node.kind} {' x '.join(map(str, node.extents))}"
+        fields = f" ({', '.join(node.fields)})" if node.fields else ""
+        print(f"{node.bytes / 2**20:10.3f} {node.active_cells:14} {node.cells:20}  {name}{fields}")
+    print(f"{sum(node.bytes for node in nodes) / 2**20:10.3f} in all")
 
 
 def __getattr__(name: str) -> object:

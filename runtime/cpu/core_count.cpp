@@ -7,8 +7,9 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <string>
 #include <thread>
+
+#include "taichi_lite/runtime/cpu/control_groups.h"
 
 namespace taichi_lite::cpu {
 namespace {
@@ -31,18 +32,6 @@ int quota_of_group(const fs::path& directory) {
   return static_cast<int>(std::min<std::int64_t>(((quota - 1) / period) + 1, unlimited));
 }
 
-// A container may see its own group at the mount point under the host's name for it, so every
-// level counts, whether or not the deeper ones exist.
-int quota_along(fs::path directory, const fs::path& group) {
-  int cores = quota_of_group(directory);
-  for (const fs::path& level : group.relative_path()) {
-    if (level == "..") break;
-    directory /= level;
-    cores = std::min(cores, quota_of_group(directory));
-  }
-  return cores;
-}
-
 int affinity_cores() {
   std::array<cpu_set_t, 8> mask{};  // Linux supports at most 8192 processors
   if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) {
@@ -54,20 +43,9 @@ int affinity_cores() {
 }  // namespace
 
 std::optional<int> quota_cores(const fs::path& root) {
-  const fs::path mounts = root / "sys/fs/cgroup";
-  std::ifstream groups(root / "proc/self/cgroup");
   int cores = unlimited;
-  std::string number;
-  std::string controllers;
-  std::string group;
-  while (std::getline(groups, number, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, group)) {
-    if (controllers.empty()) {
-      cores = std::min(cores, quota_along(mounts, group));
-    } else if ((',' + controllers + ',').find(",cpu,") != std::string::npos) {
-      cores = std::min(
-          {cores, quota_along(mounts / controllers, group), quota_along(mounts / "cpu", group)});
-    }
+  for (const fs::path& group : control_groups(root, "cpu")) {
+    cores = std::min(cores, quota_of_group(group));
   }
   return cores == unlimited ? std::nullopt : std::optional(cores);
 }

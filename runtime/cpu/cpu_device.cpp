@@ -12,10 +12,13 @@
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/cpu/core_count.h"
 #include "taichi_lite/runtime/cpu/interruption.h"
+#include "taichi_lite/runtime/cpu/reservation.h"
 #include "taichi_lite/runtime/cpu/scheduler.h"
+#include "taichi_lite/runtime/cpu/spare_memory.h"
 #include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
 #include "taichi_lite/runtime/launch_seeds.h"
+#include "taichi_lite/runtime/sparse/block_editor.h"
 
 namespace taichi_lite::cpu {
 namespace {
@@ -29,6 +32,15 @@ class Launch : public KernelContext {
  public:
   Launch(const Signature& signature, Scheduler& scheduler, const PrintSink& sink)
       : KernelContext{&table}, signature_(signature), scheduler_(scheduler), sink_(sink) {}
+
+  // Frees the blocks that the kernel has released, even if it stopped early.
+  void collect_blocks() const {
+    for (const TreeUse& use : signature_.trees) {
+      if (!use.releases_blocks) continue;
+      sparse::HostColumns columns(tree_of(use), true);
+      sparse::BlockEditor(columns).collect(use.may_write_released_blocks);
+    }
+  }
 
   // Hands over what is left of the output, then throws the first failure.
   void finish() {
@@ -52,7 +64,52 @@ class Launch : public KernelContext {
   }
 
   static void parallel_for(KernelContext* context, const ParallelLoop* loop) {
-    serve(context, [&](Launch& launch) { launch.scheduler_.run(launch, *loop); });
+    serve(context, [&](Launch& launch) {
+      launch.scheduler_.run(launch, *loop, launch.growing_targets(*loop));
+    });
+  }
+
+  static std::int32_t claim_block(KernelContext* context, Slot tree, std::int64_t node,
+                                  std::int64_t position) {
+    std::int32_t block = sparse::discard_block;
+    serve(context, [&](Launch& launch) {
+      if (is_stopped(launch)) return;
+      sparse::HostColumns columns(sparse::Tree::of_handle(tree), true);
+      block = sparse::BlockEditor(columns).claim(static_cast<int>(node), position);
+    });
+    return block;
+  }
+
+  static void release_block(KernelContext* context, Slot tree, std::int64_t node,
+                            std::int64_t position) {
+    serve(context, [&](Launch& /*launch*/) {
+      sparse::HostColumns columns(sparse::Tree::of_handle(tree), true);
+      sparse::BlockEditor(columns).release(static_cast<int>(node), position);
+    });
+  }
+
+  [[nodiscard]] sparse::Tree& tree_of(const TreeUse& use) const {
+    const Parameter& handle = signature_.parameters[static_cast<std::size_t>(use.parameter)];
+    return sparse::Tree::of_handle(arguments[handle.slot]);
+  }
+
+  // For each of the loop's targets, the column of a pool that it lies in, or null. Empty if the
+  // kernel has no sparse tree.
+  [[nodiscard]] std::vector<PageReservation*> growing_targets(const ParallelLoop& loop) const {
+    std::vector<PageReservation*> found;
+    for (const TreeUse& use : signature_.trees) {
+      found.resize(static_cast<std::size_t>(loop.target_count));
+      const sparse::Tree& tree = tree_of(use);
+      for (int number = 0; number < std::ssize(tree.layout().columns()); ++number) {
+        if (tree.layout().column(number).pool == sparse::none) continue;
+        auto& column = static_cast<PageReservation&>(tree.column(number));
+        for (std::size_t k = 0; k < found.size(); ++k) {
+          if (loop.targets[k].base == column.address() && loop.targets[k].count > 0)
+            found[k] = &column;
+        }
+      }
+    }
+    return found;
   }
 
   static void print(KernelContext* context, std::int64_t number, const Bits* values) {
@@ -80,7 +137,7 @@ class Launch : public KernelContext {
     return signature_.messages.at(static_cast<std::size_t>(number));
   }
 
-  static constexpr KernelServices table = {parallel_for, print, fail};
+  static constexpr KernelServices table = {parallel_for, print, fail, claim_block, release_block};
 
   const Signature& signature_;
   Scheduler& scheduler_;
@@ -111,6 +168,20 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocator_.allocate(bytes);
+  }
+
+  std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes) override {
+    return PageReservation::create(budget_, bytes, item_bytes);
+  }
+
+  // Under a limit on address space, other pools and the threads' copies need a share of it too.
+  [[nodiscard]] std::int64_t reservable_bytes() const override {
+    return std::min(memory_limits().total, spare_address_space() / 4);
+  }
+
+  void exclusively(const std::function<void()>& work) override {
+    const std::scoped_lock lock(mutex_);
+    work();
   }
 
   void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) override {
@@ -155,6 +226,7 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
       Interruptible::watch(&launch);
       stack_.call<KernelContext>(kernel.function, &launch);
       Interruptible::watch(nullptr);
+      launch.collect_blocks();
       std::copy_n(kernel.scratch.begin(), signature.result_slots, results.begin());
     }
     launch.finish();
@@ -168,6 +240,7 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
 
   PrintSink sink_;
   Allocator allocator_;
+  std::shared_ptr<MemoryBudget> budget_ = std::make_shared<MemoryBudget>();
   ForkSafeMutex mutex_;  // guards what follows
   LaunchSeeds seeds_;
   Scheduler scheduler_;

@@ -48,6 +48,12 @@ struct KernelServices {
   void (*print)(KernelContext* context, std::int64_t message, const Bits* values);
   // Records the first failure and sets `stopped`. The caller then returns.
   void (*fail)(KernelContext* context, std::int64_t message, const Bits* values);
+  // As those of sparse::BlockEditor. `tree` is the address of the tree's handle. Once the kernel
+  // has stopped, as it does when memory runs out, `claim_block` gives the discarded block.
+  std::int32_t (*claim_block)(KernelContext* context, Slot tree, std::int64_t node,
+                              std::int64_t position);
+  void (*release_block)(KernelContext* context, Slot tree, std::int64_t node,
+                        std::int64_t position);
 };
 
 struct KernelContext {

@@ -40,16 +40,34 @@ std::int64_t size_class(std::int64_t bytes) {
   return std::max(page_bytes, (bytes + step - 1) / step * step);
 }
 
+Pages map_anonymous(std::int64_t bytes, PageAccess access, int flags) {
+  const auto length = static_cast<std::size_t>(bytes);
+  void* const start =
+      mmap(nullptr, length, protection_of(access), MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  if (start == MAP_FAILED) refuse(bytes);
+  return {static_cast<std::byte*>(start), [length](std::byte* pages) { munmap(pages, length); }};
+}
+
 }  // namespace
 
 Pages map_pages(std::int64_t bytes, PageAccess access) {
-  const auto length = static_cast<std::size_t>(bytes);
   // Pages that were once writable would count as reserved, and so never rejoin their neighbours.
-  const int reserve = access == PageAccess::read_write ? 0 : MAP_NORESERVE;
-  void* const start =
-      mmap(nullptr, length, protection_of(access), MAP_PRIVATE | MAP_ANONYMOUS | reserve, -1, 0);
-  if (start == MAP_FAILED) refuse(bytes);
-  return {static_cast<std::byte*>(start), [length](std::byte* pages) { munmap(pages, length); }};
+  return map_anonymous(bytes, access, access == PageAccess::read_write ? 0 : MAP_NORESERVE);
+}
+
+Pages reserve_pages(std::int64_t bytes) {
+  return map_anonymous(bytes, PageAccess::read_write, MAP_NORESERVE);
+}
+
+void discard_pages(std::byte* start, std::int64_t bytes) {
+  const auto to_boundary =
+      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(start) % page_bytes);
+  const std::int64_t head = std::min(bytes, to_boundary);
+  std::int64_t whole = (bytes - head) / page_bytes * page_bytes;
+  // The system keeps the pages of a process that has called mlockall.
+  if (madvise(start + head, static_cast<std::size_t>(whole), MADV_DONTNEED) != 0) whole = 0;
+  std::memset(start, 0, static_cast<std::size_t>(head));
+  std::memset(start + head + whole, 0, static_cast<std::size_t>(bytes - head - whole));
 }
 
 void set_access(std::byte* start, std::int64_t bytes, PageAccess access) {

@@ -18,9 +18,14 @@ using Pages = std::shared_ptr<std::byte>;
 
 enum class PageAccess : std::uint8_t { none, read_write, read_execute };
 
-// These two throw an Error of kind `out_of_memory`.
+// These three throw an Error of kind `out_of_memory`.
 Pages map_pages(std::int64_t bytes, PageAccess access);
+// Writable pages of which only some will be touched, so they may exceed the machine's memory.
+Pages reserve_pages(std::int64_t bytes);
 void set_access(std::byte* start, std::int64_t bytes, PageAccess access);
+
+// Sets writable memory to zero, and gives the whole pages within it back to the system.
+void discard_pages(std::byte* start, std::int64_t bytes);
 
 // Linux allows a process some 65,000 memory maps, and blocks that are mapped one by one take a map
 // each once their neighbours are freed. A pool serves up to 64 blocks from one map.

@@ -35,14 +35,15 @@ int Scheduler::width_for(double cycles, std::int64_t most) const {
       std::min({worthwhile, static_cast<double>(threads()), static_cast<double>(most)}));
 }
 
-void Scheduler::run(KernelContext& context, const ParallelLoop& loop) {
+void Scheduler::run(KernelContext& context, const ParallelLoop& loop,
+                    std::span<PageReservation* const> growing) {
   const double cycles = cycles_of(loop);
   if (cycles >= 2 * cycles_per_thread) {
     const std::int64_t steps = ((loop.count - 1) / std::max<std::int64_t>(loop.step, 1)) + 1;
     const int width =
         width_for(cycles, loop.max_threads > 0 ? std::min(loop.max_threads, steps) : steps);
     // One thread needs neither copies nor atomics, which can outweigh all the others' help.
-    if (width > 1 && copies_.plan(loop, width) < cycles * (width - 1)) {
+    if (width > 1 && copies_.plan(loop, width, growing) < cycles * (width - 1)) {
       run_together(context, loop, width);
       return;
     }
@@ -82,7 +83,7 @@ void Scheduler::merge_copies(const ParallelLoop& loop, int width) {
   constexpr std::int64_t block = 4096;  // elements; the target's part stays cached across copies
   for (std::size_t target = 0; target < static_cast<std::size_t>(loop.target_count); ++target) {
     if (!copies_.needs_merge(target)) continue;
-    const std::int64_t count = loop.targets[target].count;
+    const std::int64_t count = copies_.merged_count(target);
     const int merging = width_for(static_cast<double>(count) * (width - 1),
                                   std::min<std::int64_t>(width, count / block));
     if (merging <= 1) {

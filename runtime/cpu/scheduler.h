@@ -23,7 +23,9 @@ class Scheduler {
   [[nodiscard]] int threads() const { return pool_.threads(); }
 
   // Does what `KernelServices::parallel_for` promises. It throws only before the first iteration.
-  void run(KernelContext& context, const ParallelLoop& loop);
+  // `ThreadCopies::plan` describes `growing`.
+  void run(KernelContext& context, const ParallelLoop& loop,
+           std::span<PageReservation* const> growing = {});
 
  private:
   [[nodiscard]] int width_for(double cycles, std::int64_t most) const;

@@ -34,19 +34,42 @@ void fill_with_identity(const ReductionTarget& target, std::byte* start) {
   }
 }
 
+std::int64_t committed_count(const ReductionTarget& target, const PageReservation& column) {
+  return (column.committed() / byte_size(target.dtype)) - target.first;
+}
+
+// Gives the identity to the elements of a copy that started as zeros and still are, since the span
+// may hold other data there. Gives false, and touches nothing, if that is all of them.
+bool neutralize_zeros(const ReductionTarget& target, std::byte* start, std::int64_t count) {
+  const std::int64_t size = byte_size(target.dtype);
+  const auto are_zeros = [](std::span<const std::byte> bytes) {
+    return std::ranges::all_of(bytes, [](std::byte each) { return each == std::byte{0}; });
+  };
+  if (are_zeros({start, start + (count * size)})) return false;
+  const Bits neutral = identity(target.reduction, target.dtype);
+  for (std::byte* at = start; at < start + (count * size); at += size) {
+    if (are_zeros({at, at + size})) std::memcpy(at, &neutral, static_cast<std::size_t>(size));
+  }
+  return true;
+}
+
 }  // namespace
 
 ThreadCopies::ThreadCopies(int threads) : threads_(static_cast<std::size_t>(threads)) {}
 
-double ThreadCopies::plan(const ParallelLoop& loop, int width) {
-  targets_ = {loop.targets, static_cast<std::size_t>(loop.target_count)};
+double ThreadCopies::plan(const ParallelLoop& loop, int width,
+                          std::span<PageReservation* const> growing) {
+  targets_.assign(loop.targets, loop.targets + loop.target_count);
+  growing_.assign(growing.begin(), growing.end());
+  growing_.resize(targets_.size());
   width_ = static_cast<std::size_t>(width);
   offsets_.assign(targets_.size(), not_copied);
   bytes_ = 0;
   const std::int64_t allowance = memory_limit / (width - 1);
   double cycles = 0;
   for (std::size_t index = 0; index < targets_.size(); ++index) {
-    const ReductionTarget& target = targets_[index];
+    ReductionTarget& target = targets_[index];
+    if (growing_[index] != nullptr) target.count = committed_count(target, *growing_[index]);
     const std::int64_t size = byte_size(target.dtype);
     const double with_atomics =
         atomic_cycles * static_cast<double>(loop.count) * static_cast<double>(target.updates);
@@ -63,7 +86,7 @@ double ThreadCopies::plan(const ParallelLoop& loop, int width) {
     }
     cycles += with_copies;
     offsets_[index] = offset;
-    bytes_ = offset + (target.count * size);
+    if (growing_[index] == nullptr) bytes_ = offset + (target.count * size);
   }
   return cycles;
 }
@@ -87,14 +110,28 @@ void ThreadCopies::provide_memory() {
 
 void ThreadCopies::reserve() {
   if (targets_.empty()) return;
-  try {
-    provide_memory();
-  } catch (const Error&) {
-    std::ranges::fill(offsets_, not_copied);
-  }
   for (Thread& thread : std::span(threads_).first(width_)) {
     if (thread.bases.size() < targets_.size()) thread.bases.resize(targets_.size());
     thread.entered = false;
+  }
+  try {
+    provide_memory();
+    provide_spares();
+  } catch (const Error&) {
+    std::ranges::fill(offsets_, not_copied);
+  }
+}
+
+// Targets of different types or reductions may lie in one column, and each needs its own copies.
+void ThreadCopies::provide_spares() {
+  for (std::size_t index = 0; index < targets_.size(); ++index) {
+    PageReservation* const column = growing_[index];
+    if (column == nullptr || offsets_[index] == not_copied) continue;
+    const auto earlier =
+        static_cast<std::size_t>(std::ranges::count(std::span(growing_).first(index), column));
+    for (std::size_t thread = 1; thread < width_; ++thread) {
+      threads_[thread].bases[index] = column->spare((earlier * threads_.size()) + thread);
+    }
   }
 }
 
@@ -108,6 +145,8 @@ std::byte* const* ThreadCopies::enter(int thread) {
       self.bases[index] = nullptr;
     } else if (thread == 0) {
       self.bases[index] = target.base;
+    } else if (growing_[index] != nullptr) {
+      fill_with_identity(target, first_element(target, self.bases[index]));
     } else {
       std::byte* const start = self.memory->address() + offsets_[index];
       fill_with_identity(target, start);
@@ -129,13 +168,24 @@ bool ThreadCopies::needs_merge(std::size_t target) const {
   return offsets_[target] != not_copied && std::ranges::any_of(workers(), &Thread::entered);
 }
 
+std::int64_t ThreadCopies::merged_count(std::size_t target) const {
+  const PageReservation* const column = growing_[target];
+  return column == nullptr ? targets_[target].count : committed_count(targets_[target], *column);
+}
+
 void ThreadCopies::merge(std::size_t target, std::int64_t begin, std::int64_t end) const {
   const ReductionTarget& into = targets_[target];
-  const std::int64_t skipped = begin * byte_size(into.dtype);
+  const auto element = [&](std::byte* base, std::int64_t number) {
+    return first_element(into, base) + (number * byte_size(into.dtype));
+  };
+  const std::int64_t gained = std::clamp(into.count, begin, end);
   for (const Thread& worker : workers()) {
     if (!worker.entered) continue;
-    combine_into(into.reduction, into.dtype, first_element(into, into.base) + skipped,
-                 first_element(into, worker.bases[target]) + skipped, end - begin, into.dense);
+    std::byte* const copy = worker.bases[target];
+    const std::int64_t last =
+        neutralize_zeros(into, element(copy, gained), end - gained) ? end : gained;
+    combine_into(into.reduction, into.dtype, element(into.base, begin), element(copy, begin),
+                 last - begin, into.dense);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
+#include "taichi_lite/runtime/cpu/reservation.h"
 
 namespace taichi_lite::cpu {
 
@@ -22,7 +23,11 @@ class ThreadCopies {
 
   // Decides which of the loop's targets to copy when `width` threads run it. Returns an estimate
   // of the cycles, summed over the threads, that the copies and the remaining atomics add.
-  double plan(const ParallelLoop& loop, int width);
+  //
+  // `growing` may name, for each target, the column of a sparse tree that it lies in. Such a target
+  // spans only what is committed. The blocks that it gains during the loop start as zeros, and so
+  // do their copies, which serves every reduction: a maximum, say, is then at least zero in both.
+  double plan(const ParallelLoop& loop, int width, std::span<PageReservation* const> growing = {});
   // Provides the planned memory. Where there is none to be had, every target is left to atomics.
   void reserve();
 
@@ -33,6 +38,8 @@ class ThreadCopies {
 
   // Whether any worker has a copy of this target.
   [[nodiscard]] bool needs_merge(std::size_t target) const;
+  // How many elements the target spans after the loop.
+  [[nodiscard]] std::int64_t merged_count(std::size_t target) const;
   // Combines elements [begin, end) of the target's span from every copy, in thread order.
   void merge(std::size_t target, std::int64_t begin, std::int64_t end) const;
 
@@ -49,12 +56,14 @@ class ThreadCopies {
     return std::span(threads_).subspan(1, width_ - 1);
   }
   void provide_memory();
+  void provide_spares();
 
   Allocator allocator_;
   std::vector<Thread> threads_;
-  std::span<const ReductionTarget> targets_;
-  std::vector<std::int64_t> offsets_;  // of each target's copy in a thread's memory
-  std::int64_t bytes_ = 0;             // for each worker
+  std::vector<ReductionTarget> targets_;
+  std::vector<PageReservation*> growing_;  // for each target, or null
+  std::vector<std::int64_t> offsets_;      // of each target's copy in a thread's memory
+  std::int64_t bytes_ = 0;                 // for each worker
   std::size_t width_ = 1;
 };
 

@@ -11,6 +11,7 @@
 #include "taichi_lite/runtime/cuda/module.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/launch_seeds.h"
+#include "taichi_lite/runtime/sparse/host_columns.h"
 
 namespace taichi_lite::cuda {
 namespace {
@@ -105,6 +106,11 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     Device::run_on_host(pass);
   }
 
+  void exclusively(const std::function<void()>& work) override {
+    const Turn turn(*this);
+    work();
+  }
+
   void synchronize() override {
     const Turn turn(*this);
     driver_.check(driver_.synchronize_stream(legacy_stream), "finish the work on the GPU");
@@ -120,6 +126,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     Mail mail;
     {
       const Turn turn(*this);
+      make_room(signature, arguments);
       const LaunchHeader header = prepare(kernel, arguments);
       kernel.module.launch(signature, header, arguments);
       if (header.mailbox != 0) mail = Mail::collect(driver_, header.mailbox);
@@ -144,6 +151,20 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     Context::Scope scope_;
     std::scoped_lock<std::recursive_mutex> lock_;
   };
+
+  // A pool cannot grow during a launch, so each gets all the room that it may need before.
+  static void make_room(const Signature& signature, std::span<const Slot> arguments) {
+    for (const TreeUse& use : signature.trees) {
+      if (!use.claims_blocks) continue;
+      const int slot = signature.parameters[static_cast<std::size_t>(use.parameter)].slot;
+      sparse::Tree& tree = sparse::Tree::of_handle(arguments[static_cast<std::size_t>(slot)]);
+      sparse::with_columns(tree, [&](sparse::HostColumns& columns) {
+        for (int pool = 0; pool < std::ssize(tree.layout().nodes()); ++pool) {
+          columns.count(pool, sparse::Counter::room) = tree.make_room(pool, tree.capacity(pool));
+        }
+      });
+    }
+  }
 
   LaunchHeader prepare(const LoadedKernel& kernel, std::span<const Slot> arguments) {
     const Signature& signature = kernel.signature;

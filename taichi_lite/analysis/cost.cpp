@@ -13,13 +13,19 @@ namespace {
 using ir::Op;
 
 constexpr double assumed_trips = 32;
-constexpr double misprediction = 6;  // the average share of one data-dependent scalar branch
+constexpr std::int64_t assumed_cells = 32;  // in the chunk of a list
+constexpr double misprediction = 6;         // the average share of one data-dependent scalar branch
 // A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
 constexpr double inner_vector_gain = 4;
 
 bool is_exit(const ir::Node* node) { return node->op == Op::exit_if; }
+
+// Such a branch is seldom taken.
+bool claims_block(const ir::Node& branch) {
+  return std::ranges::count(ir::Branch(branch).if_true().body, Op::claim_block, &ir::Node::op) > 0;
+}
 
 // Nodes are numbered in order of definition, so those before the loop's arguments are outside it.
 bool is_fixed_in(const ir::Region& body, ir::Value value, int depth) {
@@ -128,6 +134,14 @@ class Estimator {
         add_arithmetic(*node, weight);
       } else if (is_access(*node)) {
         add_access(*node, weight);
+      } else if (node->op == Op::lane_loop) {
+        const double count =
+            static_cast<double>(ir::LaneLoop(*node).count()->integer().value_or(assumed_cells));
+        add_region(node->regions[0], weight * std::ceil(count / lanes_));
+      } else if (node->op == Op::release_block) {
+        add_lane_wise(info(node->op).cost, weight);
+      } else if (node->op == Op::branch && claims_block(*node)) {
+        cost_.total += 2 * weight;
       } else if (node->op == Op::branch) {
         const bool together = variation_[ir::Branch(*node).condition()].is_uniform();
         cost_.total += weight * (!together && lanes_ == 1 ? misprediction : 2);

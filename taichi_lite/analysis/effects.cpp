@@ -21,9 +21,22 @@ bool sends_messages(const ir::Region& region) {
   return sends;
 }
 
+bool has_tree_ops(const ir::Region& region) {
+  bool found = false;
+  walk(region, [&](const ir::Node& node) { found = found || is_tree_op(node); });
+  return found;
+}
+
+bool lies_in_tree(const ir::Buffer& buffer, int tree) {
+  return buffer.column_of == tree ||
+         std::ranges::count(buffer.holders, tree, &ir::TreeNode::tree) > 0;
+}
+
 int alias_class(const ir::Kernel& kernel, Variant variant, int buffer) {
-  const Kind kind = kernel.buffer(buffer).kind;
-  const bool is_external = kind == Kind::array || kind == Kind::field;
+  const ir::Buffer& held = kernel.buffer(buffer);
+  // No array can view the memory of a sparse tree.
+  const bool is_external = held.kind == Kind::array ||
+                           (held.kind == Kind::field && !held.is_sparse() && !held.column_of);
   return variant.aliased && is_external ? external_memory : kernel.storage_of(buffer);
 }
 
@@ -38,8 +51,18 @@ Accesses::Accesses(const ir::Kernel& kernel, const ir::Region& region, Variant v
     : kernel_(kernel),
       variant_(variant),
       accesses_(kernel.buffers.size()),
-      changed_(kernel.buffers.size()) {
+      changed_(kernel.buffers.size()),
+      deactivated_(kernel.buffers.size()) {
+  const auto note_tree_change = [&](const ir::Node& node) {
+    for (std::size_t number = 0; number < changed_.size(); ++number) {
+      const ir::Buffer& buffer = kernel.buffers[number];
+      if (!lies_in_tree(buffer, kernel.tree_node_of(node).tree)) continue;
+      if (deactivates(node)) deactivated_[number] = true;
+      if (deactivates(node) || buffer.is_bookkeeping) changed_[number] = true;
+    }
+  };
   walk(region, [&](const ir::Node& node) {
+    if (is_tree_op(node) && node.traits().side_effect) note_tree_change(node);
     if (!is_access(node)) return;
     accesses_[static_cast<std::size_t>(node.buffer())].push_back(&node);
     if (changes_memory(node)) changed_[static_cast<std::size_t>(node.buffer())] = true;

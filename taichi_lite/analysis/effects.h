@@ -26,6 +26,19 @@ inline bool changes_variable(const ir::Node& node) {
   return is_variable_access(node) && node.traits().writes;
 }
 
+// Whether the node asks or changes which cells of a sparse tree are active. Writes do that too, but
+// are accesses.
+inline bool is_tree_op(const ir::Node& node) {
+  return node.subject.kind == ir::SubjectKind::tree_node;
+}
+
+inline bool deactivates(const ir::Node& node) {
+  return node.op == ir::Op::deactivate || node.op == ir::Op::release_block;
+}
+
+// Whether the buffer has a scalar in that tree.
+bool lies_in_tree(const ir::Buffer& buffer, int tree);
+
 // Whether the access is an atomic whose rounding depends on the order of the updates.
 inline bool rounds_by_order(const ir::Node& node) {
   return node.op == ir::Op::atomic && is_float(node.dtype()) &&
@@ -43,6 +56,8 @@ bool is_one_reduction(const ir::Values& accesses);
 
 // Whether the region prints or may fail a check, and so shows the order in which it runs.
 bool sends_messages(const ir::Region& region);
+
+bool has_tree_ops(const ir::Region& region);
 
 // Whether two buffers, or one with itself, may share a scalar.
 bool may_alias(const ir::Kernel& kernel, Variant variant, int first, int second);
@@ -62,6 +77,10 @@ class Accesses {
   }
   // Whether the region can reach one of the buffer's scalars by another name or index.
   [[nodiscard]] bool is_aliased(int buffer) const;
+  // Whether the region deactivates cells of the buffer's tree, which sets them to zero.
+  [[nodiscard]] bool is_deactivated(int buffer) const {
+    return deactivated_[static_cast<std::size_t>(buffer)];
+  }
   // Whether nothing in the region can change the buffer.
   [[nodiscard]] bool is_read_only(int buffer) const;
 
@@ -70,6 +89,7 @@ class Accesses {
   Variant variant_;
   std::vector<ir::Values> accesses_;
   std::vector<bool> changed_;
+  std::vector<bool> deactivated_;
 };
 
 }  // namespace taichi_lite::analysis

@@ -23,7 +23,7 @@ class InteriorFinder {
         border_(std::max<std::int64_t>(static_extent(loop_, axis_).value_or(64) / 8, 2)) {}
 
   Interior run() {
-    if (index_->dtype() != DType::i32) return {};
+    if (index_->dtype() != DType::i32 || lane_loop(loop_) != nullptr) return {};
     walk(loop_.regions[0], [&](const ir::Node& node) {
       if (node.category() != ir::Category::arithmetic || node.operands.size() != 2) return;
       if (node.left()->dtype() != DType::i32) return;

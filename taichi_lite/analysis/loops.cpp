@@ -62,6 +62,14 @@ const ir::Node& parallel_loop(const ir::Graph& graph) {
   return **loop;
 }
 
+const ir::Node* lane_loop(const ir::Node& parallel) {
+  const ir::Node* found = nullptr;
+  walk(parallel.regions[0], [&](const ir::Node& node) {
+    if (node.op == Op::lane_loop) found = &node;
+  });
+  return found;
+}
+
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis) {
   const auto begin = ir::Parallel(loop).begin(axis)->integer();
   const auto end = ir::Parallel(loop).end(axis)->integer();

@@ -13,6 +13,9 @@ bool has_parallel_loop(const ir::Graph& graph);
 // The `parallel` node of a parallel task's graph.
 const ir::Node& parallel_loop(const ir::Graph& graph);
 
+// The `lane_loop` within it, or null.
+const ir::Node* lane_loop(const ir::Node& parallel);
+
 // The length of one axis of a parallel loop, if both bounds are constant.
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis);
 

@@ -75,7 +75,7 @@ void PlainUpdateFinder::survey(const Region& region) {
   for (const Node* node : region.body) {
     regions_[node] = &region;
     positions_[node] = changes_.size();
-    if (changes_memory(*node)) changes_.push_back(node);
+    if (changes_memory(*node) || deactivates(*node)) changes_.push_back(node);
     for (const Value operand : node->operands) ++uses_[operand];
     for (const Region& nested : node->regions) survey(nested);
   }
@@ -86,6 +86,9 @@ bool PlainUpdateFinder::is_undisturbed(const Node& load, const Node& store) cons
   const auto between =
       std::span(changes_).subspan(positions_[&load], positions_[&store] - positions_[&load]);
   return std::ranges::none_of(between, [&](Value change) {
+    if (deactivates(*change)) {
+      return lies_in_tree(kernel_.buffer(store.buffer()), kernel_.tree_node_of(*change).tree);
+    }
     if (!may_alias(kernel_, variant_, change->buffer(), store.buffer())) return false;
     return change->buffer() != store.buffer() || !reach_.are_apart(*change, store);
   });

@@ -68,7 +68,7 @@ void Reach::number_values() {
   std::map<std::tuple<Op, DType, int, int, Values>, Value> first;
   int stretch = 0;  // of code in which the iteration changes no memory
   walk(loop_.regions[0], [&](const Node& node) {
-    if (changes_memory(node) || node.op == Op::loop) ++stretch;
+    if (changes_memory(node) || deactivates(node) || node.op == Op::loop) ++stretch;
     if (node.category() != Category::arithmetic && node.op != Op::load) return;
     if (node.op == Op::floor_mod || node.op == Op::rem || node.op == Op::bit_and)
       dividends_.insert(node.left());
@@ -121,7 +121,8 @@ void Reach::find_axes(const Region& region) {
       find_axes_of_loop(*node);
       continue;
     }
-    const bool is_unknown = is_access(*node) && !accesses_.is_read_only(node->buffer());
+    const bool is_unknown =
+        is_tree_op(*node) || (is_access(*node) && !accesses_.is_read_only(node->buffer()));
     axes_[node] = is_unknown ? all_axes_ : axes_of(node->operands);
     counted_[node] = is_unknown || std::ranges::any_of(node->operands, is_counted);
     for (const Region& side : node->regions) {

@@ -1,5 +1,7 @@
 #include "taichi_lite/analysis/uniformity.h"
 
+#include "taichi_lite/analysis/loops.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -127,8 +129,10 @@ class Analysis {
       visit_branch(node);
     } else if (node.op == Op::loop) {
       visit_loop(node);
-    } else if (node.op == Op::parallel) {
-      variation_[node.regions[0].arguments.back()] = affine(1);
+    } else if (node.op == Op::claim_block) {
+      variation_[&node] = variation_[node.operand()].is_uniform() ? Variation{} : varying;
+    } else if (node.op == Op::parallel || node.op == Op::lane_loop) {
+      if (lane_loop(node) == nullptr) variation_[node.regions[0].arguments.back()] = affine(1);
       visit(node.regions[0]);
     }
   }

@@ -17,9 +17,9 @@ struct Variation {
   bool operator==(const Variation&) const = default;
 };
 
-// Lanes differ by `lane_index`, by the innermost index of a `parallel` node, by their local
-// buffers and by what their atomics return. Only active lanes count, so the counter of a loop
-// that lanes leave at different times stays uniform inside it.
+// Lanes differ by `lane_index`, by the innermost index of a `parallel` or `lane_loop` node, by
+// their local buffers and by what their atomics return. Only active lanes count, so the counter of
+// a loop that lanes leave at different times stays uniform inside it.
 ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
                                       const Interior& assumed = {});
 

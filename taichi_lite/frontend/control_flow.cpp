@@ -3,17 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <map>
 #include <ranges>
 #include <utility>
 
 #include "taichi_lite/frontend/arithmetic.h"
 #include "taichi_lite/frontend/message.h"
-#include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
 namespace {
 
 using ir::Op;
+using ir::Scalar;
 using ir::Value;
 
 // The range with every part in the type of its index, and with a step.
@@ -245,6 +247,57 @@ Tensor ControlFlow::begin_level(Loop& loop, const Range& range) {
   return Tensor::of(index.value);
 }
 
+// Serial loops over the cells of each node on the way down, which skip what is inactive.
+std::vector<Tensor> ControlFlow::begin_tree_walk(Loop& loop, ir::TreeNode domain,
+                                                 std::span<const Range> ranges) {
+  ir::GraphBuilder& builder = tracer_.builder();
+  const sparse::SparseLayout& layout = *tracer_.kernel().tree(domain.tree).layout;
+  std::map<int, Scalar> indices;  // by the number of their axis
+  const auto indices_so_far = [&] {
+    ir::Values all;
+    for (const auto& [axis, index] : indices) all.push_back(index.value);
+    return all;
+  };
+  const auto begin_axis = [&](int axis, Value count) {
+    const Scalar zero{
+        &builder, builder.integer(ranges[layout.node(domain.node).index_of(axis)].begin.dtype, 0)};
+    const Scalar end = Scalar{&builder, count}.as(zero.value->dtype());
+    const Tensor cell = begin_level(
+        loop, {Tensor::of(zero.value), Tensor::of(end.value), Tensor::of(zero.constant(1).value)});
+    Scalar& index = indices.try_emplace(axis, zero).first->second;
+    index = (index * end) + Scalar{&builder, cell[0]};
+  };
+  std::vector<int> path;  // without the pointers within a dynamic node
+  for (int number = domain.node; number != sparse::SparseLayout::root;
+       number = layout.node(layout.top_of(number)).parent) {
+    path.push_back(number);
+  }
+  for (const int number : std::views::reverse(path)) {
+    const sparse::Node& node = layout.node(number);
+    if (node.kind == sparse::Kind::list) {
+      begin_axis(node.axes.front().number,
+                 tracer_.add_tree_op(Op::length, {domain.tree, number}, indices_so_far()));
+      continue;
+    }
+    for (const auto [axis, extent] : node.axes)
+      begin_axis(axis, builder.integer(DType::i64, extent));
+    if (node.kind == sparse::Kind::dense) continue;
+    // A node with no axes has no level of its own, and a loop of one trip gives it one.
+    if (node.axes.empty()) {
+      const Tensor one = Tensor::of(builder.integer(DType::i32, 1));
+      begin_level(loop, {Tensor::of(builder.integer(DType::i32, 0)), one, one});
+    }
+    loop.levels.back().is_active =
+        tracer_.add_tree_op(Op::is_active, {domain.tree, number}, indices_so_far());
+    tracer_.open_region();
+  }
+  std::vector<Tensor> shifted;
+  for (const Value index : indices_so_far()) {
+    shifted.push_back(Tensor::of(builder.binary(Op::add, index, ranges[shifted.size()].begin[0])));
+  }
+  return shifted;
+}
+
 std::vector<Tensor> ControlFlow::begin_for(std::span<const Range> ranges,
                                            const LoopOptions& options) {
   const bool parallel = !ranges.empty() && !options.serial && may_run_in_parallel();
@@ -259,6 +312,10 @@ std::vector<Tensor> ControlFlow::begin_for(std::span<const Range> ranges,
     loop.hints = tracer_.add_hints(options.hints);
     loop.domain = options.domain;
     indices = begin_parallel(loop, axes);
+  } else if (const auto sparse = options.domain == ir::plain_box
+                                     ? std::nullopt
+                                     : tracer_.kernel().domains.at(options.domain).sparse) {
+    indices = begin_tree_walk(loop, *sparse, axes);
   } else {
     for (const Range& axis : axes) indices.push_back(begin_level(loop, axis));
   }
@@ -306,6 +363,7 @@ void ControlFlow::end_loop() {
                       .domain = loop.domain});
   }
   for (Level& level : std::views::reverse(loop.levels)) {
+    if (level.is_active != nullptr) builder.branch(level.is_active, tracer_.close_region(), {});
     builder.loop(std::move(level.initial), tracer_.close_region(std::move(level.next)));
   }
   close_scope(loop.break_label);

@@ -67,6 +67,7 @@ class ControlFlow {
   struct Level {
     ir::Values initial;
     ir::Values next;
+    ir::Value is_active = nullptr;  // if set, the inner levels stand in a branch on this
   };
   struct Loop {
     int location = 0;
@@ -98,6 +99,8 @@ class ControlFlow {
   void leave(std::optional<int> label);
   std::vector<Tensor> begin_parallel(Loop& loop, std::span<const Range> ranges);
   Tensor begin_level(Loop& loop, const Range& range);
+  std::vector<Tensor> begin_tree_walk(Loop& loop, ir::TreeNode domain,
+                                      std::span<const Range> ranges);
 
   Tracer& tracer_;
   RandomStream serial_random_;

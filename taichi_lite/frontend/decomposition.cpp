@@ -8,13 +8,14 @@
 
 #include "taichi_lite/frontend/decomposition_derivatives.h"
 #include "taichi_lite/frontend/matrix.h"
-#include "taichi_lite/frontend/scalar.h"
 #include "taichi_lite/frontend/square.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
 namespace {
 
 using ir::Op;
+using ir::Scalar;
 
 void swap_if(Scalar condition, Scalar& a, Scalar& b) {
   std::tie(a, b) = std::pair{select(condition, b, a), select(condition, a, b)};

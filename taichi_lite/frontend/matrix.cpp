@@ -3,9 +3,11 @@
 #include <bit>
 #include <limits>
 
-#include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
+
+using ir::Scalar;
 namespace {
 
 [[noreturn]] void reject(std::string_view need, const Tensor& left, const Tensor& right) {

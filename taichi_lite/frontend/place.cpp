@@ -7,13 +7,14 @@
 
 #include "taichi_lite/frontend/arithmetic.h"
 #include "taichi_lite/frontend/message.h"
-#include "taichi_lite/frontend/scalar.h"
 #include "taichi_lite/ir/element.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
 namespace {
 
 using ir::Op;
+using ir::Scalar;
 using ir::Value;
 
 constexpr std::array<std::string_view, 9> atomic_names = {"add", "sub", "mul", "min",     "max",
@@ -28,23 +29,6 @@ void require_integer_index(const Tensor& index, int most_axes) {
 
 std::string count_indices(std::int64_t count) {
   return concatenate(count, count == 1 ? " index" : " indices");
-}
-
-// One scalar for each axis of a field or an array.
-ir::Values flatten(Tracer& tracer, std::span<const Tensor> indices, std::string_view kind,
-                   int rank) {
-  ir::Values flat;
-  for (const Tensor& index : indices) {
-    require_integer_index(index, 1);
-    const Tensor numbers = index.dtype == DType::u1 ? cast(tracer, index, DType::i32) : index;
-    flat.insert(flat.end(), numbers.elements.begin(), numbers.elements.end());
-  }
-  if (std::ssize(flat) != rank) {
-    throw Error(ErrorKind::index, concatenate("a ", rank, "-D ", kind, " takes ",
-                                              rank == 0 ? "the index None" : count_indices(rank),
-                                              ", not ", count_indices(std::ssize(flat))));
-  }
-  return flat;
 }
 
 Value clamped(Tracer& tracer, Value index, Value extent) {
@@ -251,6 +235,22 @@ struct AbsoluteAddress {
 
 }  // namespace
 
+ir::Values flatten_indices(Tracer& tracer, std::span<const Tensor> indices, std::string_view kind,
+                           int rank) {
+  ir::Values flat;
+  for (const Tensor& index : indices) {
+    require_integer_index(index, 1);
+    const Tensor numbers = index.dtype == DType::u1 ? cast(tracer, index, DType::i32) : index;
+    flat.insert(flat.end(), numbers.elements.begin(), numbers.elements.end());
+  }
+  if (std::ssize(flat) != rank) {
+    throw Error(ErrorKind::index, concatenate("a ", rank, "-D ", kind, " takes ",
+                                              rank == 0 ? "the index None" : count_indices(rank),
+                                              ", not ", count_indices(std::ssize(flat))));
+  }
+  return flat;
+}
+
 Place declare(Tracer& tracer, std::string name, const Tensor& initial) {
   ir::GraphBuilder& builder = tracer.builder();
   Place place{.dtype = initial.dtype, .shape = initial.shape};
@@ -279,7 +279,7 @@ Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices) {
   place.location = builder.location();
   place.components = all_components(builder, target.element);
   const bool is_array = target.kind == ir::Buffer::Kind::array;
-  place.indices = flatten(tracer, indices, is_array ? "array" : "field", target.rank);
+  place.indices = flatten_indices(tracer, indices, is_array ? "array" : "field", target.rank);
   for (int axis = 0; axis < target.rank && tracer.traits(buffer).clamp; ++axis) {
     place.indices[axis] = clamped(tracer, place.indices[axis], tracer.array_extent(buffer, axis));
   }
@@ -309,7 +309,8 @@ Tensor subscript(Tracer& tracer, const Tensor& value, std::span<const Selector> 
 
 Tensor address(Tracer& tracer, const ir::Buffer::Component& component,
                std::span<const std::int64_t> origin, std::span<const Tensor> indices) {
-  const ir::Values flat = flatten(tracer, indices, "field", static_cast<int>(origin.size()));
+  const ir::Values flat =
+      flatten_indices(tracer, indices, "field", static_cast<int>(origin.size()));
   ir::GraphBuilder& builder = tracer.builder();
   const int slot = tracer.kernel().signature.parameters.at(component.parameter).slot;
   AbsoluteAddress sum{{&builder, builder.argument(DType::u64, slot)}, flat, origin};

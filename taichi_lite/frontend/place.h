@@ -30,6 +30,10 @@ Place declare(Tracer& tracer, std::string name, const Tensor& initial);
 // The same for an inlined function's parameter, in which a literal keeps its digits.
 Place declare_parameter(Tracer& tracer, std::string name, const Tensor& argument);
 
+// One scalar for each of `rank` axes. `kind` names what is indexed, as in "a 2-D field takes...".
+ir::Values flatten_indices(Tracer& tracer, std::span<const Tensor> indices, std::string_view kind,
+                           int rank);
+
 // One element of a buffer. A vector among the indices stands for its entries.
 Place element(Tracer& tracer, int buffer, std::span<const Tensor> indices);
 

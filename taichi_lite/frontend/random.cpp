@@ -2,9 +2,11 @@
 
 #include <cmath>
 
-#include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
+
+using ir::Scalar;
 namespace {
 
 // 2^64 over the golden ratio. It is odd, so adding it visits every 64-bit value.

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "taichi_lite/frontend/matrix.h"
-#include "taichi_lite/frontend/scalar.h"
+#include "taichi_lite/ir/scalar.h"
 
 namespace taichi_lite::frontend {
+
+using ir::Scalar;
 
 struct Rotation {
   Scalar cosine;

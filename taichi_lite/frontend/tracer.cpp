@@ -54,7 +54,44 @@ int Tracer::add_memory_parameter(std::int64_t bytes) {
   return parameter;
 }
 
+int Tracer::add_tree(std::shared_ptr<const sparse::SparseLayout> layout) {
+  const int handle = add_memory_parameter(0);
+  for (const sparse::Column& column : layout->columns()) {
+    add_memory_parameter(layout->most_items(column) * column.item_bytes);
+    kernel_.signature.parameters.back().grows = column.pool != sparse::none;
+  }
+  kernel_.trees.push_back({std::move(layout), handle});
+  return static_cast<int>(kernel_.trees.size()) - 1;
+}
+
+void Tracer::keep_inactive(ir::TreeNode node) {
+  ir::Tree& tree = kernel_.trees.at(node.tree);
+  const int top = tree.layout->top_of(node.node);
+  for (int each = node.node; each >= top; each = tree.layout->node(each).parent) {
+    if (tree.layout->node(each).kind != sparse::Kind::dense) tree.kept_inactive.insert(each);
+  }
+}
+
+const ir::Node* Tracer::add_tree_op(ir::Op op, ir::TreeNode node, ir::Values indices) {
+  ir::Type type;
+  if (op == ir::Op::is_active) type = ir::Type::of(DType::u1);
+  if (op == ir::Op::append || op == ir::Op::length) type = ir::Type::of(DType::i32);
+  // The handle stands for what is active, and a deactivation zeroes fields too.
+  const ir::Tree& tree = kernel_.tree(node.tree);
+  std::vector<Parameter>& parameters = kernel_.signature.parameters;
+  if (info(op).must_run()) parameters[tree.parameter].written = true;
+  for (int column = 0; op == ir::Op::deactivate && column < std::ssize(tree.layout->columns());
+       ++column) {
+    if (tree.layout->is_at_or_below(tree.layout->column(column).node, node.node)) {
+      parameters[tree.parameter_of(column)].written = true;
+    }
+  }
+  return builder_.append(op, type, std::move(indices), {.subject = kernel_.subject_for(node)});
+}
+
 int Tracer::add_field(ir::Buffer field) {
+  expect(!field.is_sparse() || field.holders.size() == field.components.size(),
+         "every component of a sparse field has a holder");
   expect(std::ssize(field.components) == field.element.count(), "a field places every component");
   expect(std::ssize(field.extents) == field.rank && std::ssize(field.origin) == field.rank,
          "a field has an extent and an origin for each axis");
@@ -74,6 +111,9 @@ ir::Value Tracer::array_extent(int buffer, int axis) {
 void Tracer::mark_written(int buffer, ir::Value component) {
   const ir::Buffer& target = kernel_.buffers.at(buffer);
   std::vector<Parameter>& parameters = kernel_.signature.parameters;
+  for (const ir::TreeNode holder : target.holders) {
+    parameters[kernel_.tree(holder.tree).parameter].written = true;
+  }
   if (target.kind == ir::Buffer::Kind::array) {
     parameters[target.parameter].written = true;
   } else if (const auto known = component->integer()) {

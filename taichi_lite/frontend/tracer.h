@@ -56,6 +56,12 @@ class Tracer {
                           ArrayTraits traits = {});
   // Gives the parameter's number, which the components of fields refer to.
   int add_memory_parameter(std::int64_t bytes);
+  // Adds the memory parameters that `sparse::Tree::allocations` fills, and gives the tree's number.
+  int add_tree(std::shared_ptr<const sparse::SparseLayout> layout);
+  // Keeps the kernel's writes from activating the node's cells.
+  void keep_inactive(ir::TreeNode node);
+  // An op on a sparse tree, with no check of its operands.
+  const ir::Node* add_tree_op(ir::Op op, ir::TreeNode node, ir::Values indices);
   // Gives the field's buffer. It shares no scalar with another field, unless it is `stored_with`
   // that.
   int add_field(ir::Buffer field);

@@ -14,9 +14,12 @@ struct Element {
   DType dtype;
   Value component;
   Values indices = {};
+  bool keeps_inactive = false;  // for its writes; see Attributes
 
   // The same place in a buffer of the same shape and type.
-  [[nodiscard]] Element in(int other) const { return {builder, other, dtype, component, indices}; }
+  [[nodiscard]] Element in(int other) const {
+    return {builder, other, dtype, component, indices, keeps_inactive};
+  }
 
   [[nodiscard]] Value load() const;
   void store(Value value) const;

@@ -1,17 +1,36 @@
 // A kernel: its interface, the memory it names, and the tasks that it runs in order.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "taichi_lite/ir/node.h"
 #include "taichi_lite/runtime/placement.h"
 #include "taichi_lite/runtime/signature.h"
+#include "taichi_lite/runtime/sparse/sparse_layout.h"
 
 namespace taichi_lite::ir {
+
+// A sparse tree. It takes a memory parameter for its handle, and then one for each column.
+struct Tree {
+  std::shared_ptr<const sparse::SparseLayout> layout;
+  int parameter = 0;
+  std::set<int> kept_inactive = {};  // the nodes whose cells no write of this kernel activates
+
+  [[nodiscard]] int parameter_of(int column) const { return parameter + 1 + column; }
+};
+
+struct TreeNode {
+  int tree = 0;  // in Kernel::trees
+  int node = 0;  // in its layout
+
+  bool operator==(const TreeNode&) const = default;
+};
 
 // A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for one
 // launch. Each lane has a local buffer to itself, and each GPU block a shared one. Two buffers of
@@ -36,6 +55,14 @@ struct Buffer {
   std::vector<Component> components;  // all but arrays: one for each scalar of the element
   // An earlier field, with a storage of its own, that this field may have scalars in common with.
   std::optional<int> stored_with;
+  // A sparse field: for each component, the node whose cells hold it. The component's placement
+  // then has one index, which is a cell's position.
+  std::vector<TreeNode> holders = {};
+  // After `lower_sparse`, a buffer of one axis in a column of this tree.
+  std::optional<int> column_of = {};
+  bool is_bookkeeping = false;  // such a column says what is active, and holds no field
+
+  [[nodiscard]] bool is_sparse() const { return !holders.empty(); }
 };
 
 // The cells that a struct-for runs over. Axis k of the loop is axis k of the domain, from its first
@@ -49,6 +76,8 @@ struct Domain {
   std::optional<int> buffer;
   std::vector<std::int64_t> extents;  // all but arrays
   std::vector<std::int64_t> origin;   // likewise
+  // If there is one, the loop runs over its cells that are active when the loop begins.
+  std::optional<TreeNode> sparse = {};
 };
 
 struct Variable {
@@ -71,6 +100,8 @@ struct CopiedTarget {
   int slot = 0;  // of its address, or -1 for scratch; components may lie in several allocations
   Reduction reduction = Reduction::add;
   std::int64_t updates = 1;  // an estimate for one iteration
+  // The updates' results are used, so no copy is made. One thread alone still needs no atomics.
+  bool only_in_place = false;
 };
 
 enum class AtomicLowering : std::uint8_t { plain, register_reduction, thread_copy, hardware };
@@ -98,7 +129,10 @@ struct Task {
   LoopHints hints;
   bool in_order = false;  // one lane of one thread runs the loop, from its first iteration
   std::optional<SharedUpdate> ordered_by;  // the reason, if the user may not expect it
-  bool lanes_may_collide = false;          // it reads and assigns an element that the data picks
+  // `lower_sparse` has added it. On a GPU it runs even after a failed check, so that the tree is
+  // valid.
+  bool is_bookkeeping = false;
+  bool lanes_may_collide = false;  // it reads and assigns an element that the data picks
   std::vector<CopiedTarget> copied;
 
   int lanes = 1;
@@ -111,6 +145,7 @@ struct Task {
 
   // The decisions taken, for the user to read.
   std::string lanes_reason;
+  std::string sparse_plan;  // of a loop over a sparse field
   std::vector<AtomicReport> atomics;
 };
 
@@ -129,6 +164,8 @@ struct Kernel {
   std::vector<Variable> variables;
   std::vector<LoopHints> hints;  // one for each parallel loop
   std::vector<Domain> domains;
+  std::vector<Tree> trees;
+  std::vector<TreeNode> tree_nodes;                         // those that ops name
   std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
   std::vector<Task> tasks;
   Iterations iterations = Iterations::unordered;
@@ -139,6 +176,24 @@ struct Kernel {
   // Equal for buffers that may have scalars in common whatever the arguments are.
   [[nodiscard]] int storage_of(int number) const {
     return buffer(number).stored_with.value_or(number);
+  }
+  [[nodiscard]] const Tree& tree(int number) const {
+    return trees[static_cast<std::size_t>(number)];
+  }
+  // What an op on a sparse tree works on.
+  [[nodiscard]] TreeNode tree_node_of(const Node& op) const {
+    return tree_nodes.at(static_cast<std::size_t>(op.tree_node()));
+  }
+  // The subject for such an op.
+  Subject subject_for(TreeNode node) {
+    const auto number = std::ranges::find(tree_nodes, node) - tree_nodes.begin();
+    if (number == std::ssize(tree_nodes)) tree_nodes.push_back(node);
+    return Subject::tree_node(static_cast<int>(number));
+  }
+  // The node whose active cells a parallel loop runs over, if it does.
+  [[nodiscard]] std::optional<TreeNode> sparse_domain(const Node& loop) const {
+    if (loop.domain == plain_box) return std::nullopt;
+    return domains[static_cast<std::size_t>(loop.domain)].sparse;
   }
   [[nodiscard]] const Parameter& parameter(int number) const {
     return signature.parameters[static_cast<std::size_t>(number)];

@@ -56,6 +56,7 @@ struct Subject {
   static constexpr Subject copied_target(int number) {
     return {SubjectKind::copied_target, number};
   }
+  static constexpr Subject tree_node(int number) { return {SubjectKind::tree_node, number}; }
   static constexpr Subject literal(int number) { return {SubjectKind::literal, number}; }
   bool operator==(const Subject&) const = default;
 };
@@ -75,6 +76,7 @@ struct Attributes {
   bool fast = false;       // a product may fuse with its sum, and a loop's sum be reordered
   bool streaming = false;  // a write that should go past the cache
   bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
+  bool keeps_inactive = false;  // a write to a sparse field that is dropped if the cell is inactive
   bool operator==(const Attributes&) const = default;
 };
 
@@ -121,6 +123,9 @@ struct Node : Attributes {
   }
   [[nodiscard]] int label() const { return number_of(SubjectKind::label, "an op with a label"); }
   [[nodiscard]] int hints() const { return number_of(SubjectKind::hints, "an op with hints"); }
+  [[nodiscard]] int tree_node() const {
+    return number_of(SubjectKind::tree_node, "an op on a sparse tree");
+  }
   [[nodiscard]] int copied_target() const {
     return number_of(SubjectKind::copied_target, "an op on a copied target");
   }

@@ -143,6 +143,7 @@ constexpr Traits side_effect(SubjectKind subject = SubjectKind::none) {
   return {.subject = subject, .side_effect = true};
 }
 
+constexpr Traits tree_query = {.subject = SubjectKind::tree_node, .reads = true};
 constexpr Traits convergent = {.convergent = true};
 constexpr Traits division = {.divides = true};
 constexpr Traits expanded_division = {.divides = true, .math_function = true};
@@ -237,6 +238,14 @@ constexpr std::array table = {
     other(Op::store, "store", statement, variadic, 2, writing(Addressing::logical)),
     other(Op::atomic, "atomic", statement, variadic, 4, updating(Addressing::logical)),
 
+    other(Op::activate, "activate", statement, variadic, 4, side_effect(SubjectKind::tree_node)),
+    other(Op::deactivate, "deactivate", statement, variadic, 20, side_effect(SubjectKind::tree_node)),
+    other(Op::is_active, "is_active", statement, variadic, 4, tree_query),
+    other(Op::append, "append", statement, variadic, 8, side_effect(SubjectKind::tree_node)),
+    other(Op::length, "length", statement, variadic, 2, tree_query),
+    other(Op::claim_block, "claim_block", statement, 1, 1, side_effect(SubjectKind::tree_node)),
+    other(Op::release_block, "release_block", statement, 1, 200, side_effect(SubjectKind::tree_node)),
+
     other(Op::read, "read", statement, 3, 1, reading(Addressing::physical)),
     other(Op::write, "write", statement, variadic, 2, writing(Addressing::physical)),
     other(Op::update, "update", statement, variadic, 4, updating(Addressing::physical)),
@@ -249,6 +258,7 @@ constexpr std::array table = {
     other(Op::loop, "loop", control, variadic),
     other(Op::exit_if, "exit_if", control, variadic, 2),
     other(Op::parallel, "parallel", control, variadic, 1, {.subject = SubjectKind::hints}),
+    other(Op::lane_loop, "lane_loop", control, 1),
     other(Op::scope, "scope", control, 0, 0, {.subject = SubjectKind::label}),
     other(Op::leave, "leave", statement, 0, 1, side_effect(SubjectKind::label)),
 

@@ -105,6 +105,18 @@ enum class Op : std::uint8_t {
   store,   // (component, indices..., value)
   atomic,  // (component, indices..., value) or (..., expected, value): gives the old value
 
+  // On a cell of sparse `tree_node`, whose indices count from 0. Those of `append` and `length`
+  // leave out the list's own axis.
+  activate,    // (indices...): the cell and those above it
+  deactivate,  // (indices...): the cell and those below it. Of a list, all its cells, by the head
+  is_active,   // (indices...)
+  append,      // (indices...): lengthens the list, and gives the i32 index of its new cell. A full
+               // list stays as it is, and gives its length
+  length,      // (indices...)
+  // What `lower_sparse` leaves of those on the CPU; see sparse::BlockEditor.
+  claim_block,    // (position): gives the i32 number of the block
+  release_block,  // (position)
+
   // Physical access to a run of neighbouring scalars of `buffer`. Lane k starts at element
   // `offset + immediate + k * lane_stride` from the pointer.
   read,    // (pointer, offset, mask): one result for each scalar
@@ -118,14 +130,16 @@ enum class Op : std::uint8_t {
   check,  // (u1, values...): stops the kernel with `message` unless it holds
 
   // Control flow.
-  branch,    // (u1): runs the first or the second region, whose yields become the results
-  loop,      // (initial values...): repeats its region, whose yields are the next arguments
-  exit_if,   // (u1, values...): directly in a loop's region; ends it with these results
-  parallel,  // (begin, end for each axis): its region runs once for each index, in any order.
-             // `immediate` has a bit for each axis that the program counts down. It has `hints`,
-             // and a `domain` if the indices are those of a field or an array
-  scope,     // runs its region, which has a `label`. A failed check leaves a scope, or the task
-  leave,     // jumps past the end of the enclosing scope with this `label`
+  branch,     // (u1): runs the first or the second region, whose yields become the results
+  loop,       // (initial values...): repeats its region, whose yields are the next arguments
+  exit_if,    // (u1, values...): directly in a loop's region; ends it with these results
+  parallel,   // (begin, end for each axis): its region runs once for each index, in any order.
+              // `immediate` has a bit for each axis that the program counts down. It has `hints`,
+              // and a `domain` if the indices are those of a field or an array
+  lane_loop,  // (i32 count): in a parallel loop, whose index is then the same in all lanes. Its
+              // region runs once for each index below the count, and those take the lanes
+  scope,      // runs its region, which has a `label`. A failed check leaves a scope, or the task
+  leave,      // jumps past the end of the enclosing scope with this `label`
 
   // Between the threads of a GPU. `members` is a u32 with a bit for each thread of the warp that
   // takes part, and all of those must.
@@ -169,6 +183,7 @@ enum class SubjectKind : std::uint8_t {
   label,          // of a scope
   hints,          // in Kernel::hints
   copied_target,  // in Task::copied
+  tree_node,      // in Kernel::tree_nodes
   literal,        // tells apart constants with equal bits; see frontend/literals.h
 };
 

@@ -61,7 +61,7 @@ Value Element::load() const {
 
 void Element::store(Value value) const {
   builder.append(Op::store, {}, joined({component}, indices, std::array{value}),
-                 {.subject = Subject::buffer(buffer)});
+                 {.subject = Subject::buffer(buffer), .keeps_inactive = keeps_inactive});
 }
 
 Value Element::update(AtomicOp op, Value value) const {
@@ -70,6 +70,7 @@ Value Element::update(AtomicOp op, Value value) const {
 
 Value Element::update(Attributes attributes, std::span<const Value> data) const {
   attributes.subject = Subject::buffer(buffer);
+  attributes.keeps_inactive = keeps_inactive;
   return builder.append(Op::atomic, Type::of(dtype), joined({component}, indices, data),
                         attributes);
 }

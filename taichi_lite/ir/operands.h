@@ -202,6 +202,16 @@ class Parallel : OperandView {
   }
 };
 
+class LaneLoop : OperandView {
+ public:
+  explicit LaneLoop(const Node& node)
+      : OperandView(node, node.op == Op::lane_loop, "a lane loop") {}
+
+  [[nodiscard]] const Region& body() const { return node().regions[0]; }
+  [[nodiscard]] Value index() const { return body().arguments[0]; }
+  [[nodiscard]] Value count() const { return at(0); }
+};
+
 // The attributes for a loop that takes this one's place with other axes or bounds.
 inline Attributes over_plain_box(Attributes loop) {
   loop.domain = plain_box;

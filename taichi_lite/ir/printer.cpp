@@ -105,7 +105,8 @@ class Printer {
     }
     if (loop.domain == plain_box) return;
     const Domain& domain = kernel_.domains[static_cast<std::size_t>(loop.domain)];
-    out_ << " over " << (domain.buffer ? "@" + kernel_.buffer(*domain.buffer).name : domain.name);
+    out_ << (domain.sparse ? " over active " : " over ")
+         << (domain.buffer ? "@" + kernel_.buffer(*domain.buffer).name : domain.name);
   }
 
   void print_attributes(const Node& node) {
@@ -118,6 +119,7 @@ class Printer {
     if (node.fast) out_ << ".fast";
     if (node.relaxed) out_ << ".relaxed";
     if (node.streaming) out_ << ".streaming";
+    if (node.keeps_inactive) out_ << ".keeps_inactive";
     if (node.rolled) out_ << ".rolled";
     if (node.sharing != Sharing::shared) {
       out_ << (node.sharing == Sharing::copied ? ".copied" : ".exclusive");
@@ -137,6 +139,9 @@ class Printer {
       }
       std::erase(text, '\n');
       out_ << ' ' << std::quoted(text);
+    } else if (subject == SubjectKind::tree_node) {
+      const TreeNode named = kernel_.tree_node_of(node);
+      out_ << " tree" << named.tree << ".node" << named.node;
     } else if (subject == SubjectKind::label) {
       out_ << " ^" << number;
     } else if (op == Op::parallel) {
@@ -183,6 +188,7 @@ void print_graph(const Kernel& kernel, const Graph& graph, std::ostream& out) {
 void print_buffer(const Kernel& kernel, const Buffer& buffer, std::ostream& out) {
   constexpr std::array<std::string_view, 5> kinds = {"field", "array", "scratch", "local",
                                                      "shared"};
+  if (buffer.is_sparse()) out << "sparse ";
   out << kinds[static_cast<std::size_t>(buffer.kind)] << " buffer @" << buffer.name << ": "
       << describe(buffer.dtype, buffer.element) << " [";
   for (std::size_t axis = 0; axis < static_cast<std::size_t>(buffer.rank); ++axis) {

@@ -114,7 +114,8 @@ class Pruner {
       for (Region& region : node.regions) filter(region.yields, results);
       if (node.op == Op::per_lane) filter(node.operands, arguments);
     }
-    if (node.op != Op::parallel) filter(node.regions[0].arguments, arguments);
+    if (node.op != Op::parallel && node.op != Op::lane_loop)
+      filter(node.regions[0].arguments, arguments);
     for (Region& region : node.regions) sweep(region);
   }
 

@@ -92,7 +92,12 @@ Values Rewriter::mapped(std::span<const Value> values) {
 
 Element Rewriter::mapped_element(const Node& access) {
   const LogicalAccess view(access);
-  return {builder_, view.buffer(), view.dtype(), mapped(view.component()), mapped(view.indices())};
+  return {builder_,
+          view.buffer(),
+          view.dtype(),
+          mapped(view.component()),
+          mapped(view.indices()),
+          access.keeps_inactive};
 }
 
 Address Rewriter::mapped_address(const Node& access) {

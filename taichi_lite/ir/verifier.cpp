@@ -186,6 +186,22 @@ class Verifier {
     }
   }
 
+  void check_tree_op(const Node& node) const {
+    const TreeNode named = entry(kernel_.tree_nodes, node.tree_node());
+    const sparse::Node& cells = entry(entry(kernel_.trees, named.tree).layout->nodes(), named.node);
+    require(std::ranges::all_of(node.operands, is_index), "indices are integers");
+    if (node.op == Op::claim_block || node.op == Op::release_block) {
+      require(cells.kind == sparse::Kind::pointer && !is_varying(node.operand()),
+              "a pointer's blocks change lane by lane");
+      return;
+    }
+    const bool is_list = cells.kind == sparse::Kind::list;
+    const bool needs_list = node.op == Op::append || node.op == Op::length;
+    const bool by_head = is_list && (needs_list || node.op == Op::deactivate);
+    require((is_list || !needs_list) && node.operands.size() + (by_head ? 1 : 0) == cells.rank(),
+            "an op on a sparse tree has the indices of its node");
+  }
+
   void check_message(const Node& node) const {
     if (node.op == Op::check) check_condition<Check>(node);
     const auto values = node.op == Op::check ? Check(node).values() : std::span(node.operands);
@@ -280,6 +296,8 @@ class Verifier {
       check_physical_access(node);
     } else if (declared.traits.subject == SubjectKind::message) {
       check_message(node);
+    } else if (declared.traits.subject == SubjectKind::tree_node) {
+      check_tree_op(node);
     } else if (node.op == Op::leave) {
       require(std::ranges::count(labels_, node.label()) > 0, "a leave names an enclosing scope");
     }

@@ -31,6 +31,7 @@
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
 #include "taichi_lite/passes/normalize/structure_exits.h"
+#include "taichi_lite/passes/sparse/lower_sparse.h"
 
 // Gives a pass's name and its function, so that the two cannot differ.
 #define NAMED(pass) #pass, pass
@@ -86,6 +87,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(join_rows), cpu, variant),
 
       // From indices to addresses.
+      on_loops(NAMED(lower_sparse), always, target),
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), always, variant),
       on_loops(NAMED(coalesce_updates), cpu),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 _FEATURES = {
-    "sparse fields": "activate deactivate deactivate_all_snodes is_active append length sparse",
     "quantised types": "quant BitpackedFields",
     "textures": "Texture Format texture rw_texture",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
@@ -13,8 +12,7 @@ _FEATURES = {
     "VTK files": "write_vtk",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",
-    "the scoped and memory profilers": "print_scoped_profiler_info clear_scoped_profiler_info "
-    "print_memory_profiler_info",
+    "the scoped profiler": "print_scoped_profiler_info clear_scoped_profiler_info",
     "SIMT intrinsics": "simt global_thread_idx",
 }
 _FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}

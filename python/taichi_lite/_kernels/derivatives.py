@@ -28,7 +28,7 @@ class Derivation:
 
     def add_field_shadow(self, use: FieldUse, components: Iterable[Component]) -> None:
         parts = []
-        for allocation, size, offset, levels in components:
+        for allocation, size, offset, levels, _ in components:
             if id(allocation) not in self._memories:
                 self._memories[id(allocation)] = self.native.add_memory(size), allocation
             parts.append((self._memories[id(allocation)][0], offset, levels))

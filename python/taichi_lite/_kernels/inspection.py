@@ -35,13 +35,15 @@ class Loop:
     lanes: int
     reason: str
     atomics: tuple[Atomic, ...]
+    sparse: str = ""  # how a loop over a sparse field finds the active cells
 
     def __str__(self) -> str:
         lanes = "1 lane" if self.lanes == 1 else f"{self.lanes} lanes"
         heading = f"loop at {self.file}:{self.line}: {lanes}"
         if self.reason:
             heading += f" ({self.reason})"
-        return "\n".join([heading, *(f"  {atomic}" for atomic in self.atomics)])
+        notes = [f"sparse: {self.sparse}"] if self.sparse else []
+        return "\n  ".join([heading, *notes, *map(str, self.atomics)])
 
 
 class Inspection:
@@ -94,8 +96,8 @@ class Inspection:
     def loops(self) -> list[Loop]:
         """The parallel loops, in the order that they run."""
         return [
-            Loop(file, line, lanes, reason, tuple(Atomic(*atomic) for atomic in atomics))
-            for file, line, lanes, reason, atomics in self._compilation.loops()
+            Loop(file, line, lanes, reason, tuple(Atomic(*atomic) for atomic in atomics), sparse)
+            for file, line, lanes, reason, atomics, sparse in self._compilation.loops()
         ]
 
     def __str__(self) -> str:

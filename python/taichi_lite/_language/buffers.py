@@ -10,18 +10,24 @@ from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.scope import RunTimeValue, require_trace
 from taichi_lite._language.contract import ArrayArgument, ArrayShadow, FieldUse
 from taichi_lite._language.expr import Expr, current
-from taichi_lite._language.native import BoundComponent, Operand
+from taichi_lite._language.native import BoundComponent, Operand, TreeNode
 from taichi_lite._language.trace import Trace
-from taichi_lite._storage.description import Component, IndexSpace, KernelField, KernelStructField
+from taichi_lite._storage.description import (
+    Component,
+    IndexSpace,
+    KernelField,
+    KernelStructField,
+    SparseNode,
+)
 from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.struct import Struct, struct_of
 
 
-def _indices(key: object) -> Iterator[object]:
+def flat_indices(key: object) -> Iterator[object]:
     if isinstance(key, (tuple, list, Matrix)):
         for index in key:
-            yield from _indices(index)
+            yield from flat_indices(index)
     elif isinstance(key, slice):
         raise TaichiSyntaxError("a field or an array cannot be sliced in a kernel")
     elif key is not None:
@@ -84,7 +90,7 @@ class ArrayValue(RunTimeValue):
 
     def __getitem__(self, key: object) -> Expr:
         trace = current()
-        indices = list(_indices(key))
+        indices = list(flat_indices(key))
         if not self.argument.clamp and any(type(i) is int and i < 0 for i in indices):
             raise TaichiSyntaxError("negative indices are not supported in kernels")
         return Expr(trace.session.element(self.buffer, [trace.index(i) for i in indices]))
@@ -96,15 +102,25 @@ class ArrayValue(RunTimeValue):
         return f"<{self.argument.rank}-D array of {self.argument.dtype}>"
 
 
+def tree_node(trace: Trace, node: SparseNode) -> TreeNode:
+    """The node as the frontend names it. Its whole tree becomes an argument of the kernel."""
+    if node.tree not in trace.trees:
+        first = trace.session.parameter_count()
+        trace.trees[node.tree] = trace.session.add_tree(node.tree)
+        for parameter, allocation in enumerate(node.tree.allocations(), first):
+            trace.memories[id(allocation)] = parameter, allocation
+    return trace.trees[node.tree], node.number
+
+
 def _bound(trace: Trace, component: Component) -> BoundComponent:
     """The component with a memory parameter in place of its allocation."""
-    allocation, size, offset, levels = component
+    allocation, size, offset, levels, _ = component
     if id(allocation) not in trace.memories:
         trace.memories[id(allocation)] = (trace.session.add_memory(size), allocation)
     return trace.memories[id(allocation)][0], offset, levels
 
 
-def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
+def buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
     """The buffer of the whole field, and the component that this object shows."""
     if id(field) in trace.fields:
         return trace.fields[id(field)][1:]
@@ -112,6 +128,7 @@ def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | 
     first = storage.components[0]
     key = (id(first.allocation), first.offset)
     if key not in trace.buffers:
+        holders = [tree_node(trace, holder) for holder in storage.holders()]
         buffer = trace.session.add_field(
             storage.name or name,
             storage.dtype.code,
@@ -119,6 +136,7 @@ def _buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | 
             storage.extents,
             storage.origin,
             [_bound(trace, component) for component in storage.components],
+            holders,
         )
         named = storage._replace(name=storage.name or name)
         trace.buffers[key] = FieldUse(buffer, named, field._whole_scalars())
@@ -138,7 +156,7 @@ def stop_grad(x: object) -> None:
     elif not isinstance(x, KernelField) or x._storage()[1] is not None:
         raise TaichiTypeError(f"ti.stop_grad takes a whole field or an array, not {x!r}")
     else:
-        trace.session.stop_gradient(_buffer_of(trace, x, "")[0])
+        trace.session.stop_gradient(buffer_of(trace, x, "")[0])
 
 
 def _element(
@@ -150,7 +168,7 @@ def _element(
             {k: _element(trace, f, indices, name and f"{name}.{k}") for k, f in members.items()},
             struct_type,
         )
-    buffer, component = _buffer_of(trace, field, name)
+    buffer, component = buffer_of(trace, field, name)
     element = Expr(trace.session.element(buffer, indices))
     if component is None or not element.ndim:
         return element
@@ -164,12 +182,16 @@ def field_element(
 
     Messages call a field that has no name of its own by the `name` of its first use.
     """
-    return _element(trace, field, [trace.index(index) for index in _indices(key)], name)
+    return _element(trace, field, [trace.index(index) for index in flat_indices(key)], name)
 
 
 def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
     """The address of one scalar under a leaf of a layout tree."""
-    indices = [trace.index(index) for index in _indices(key)]
+    if leaf._is_sparse:
+        raise TaichiTypeError(
+            "ti.get_addr needs a dense field: a sparse one's cells may have no memory"
+        )
+    indices = [trace.index(index) for index in flat_indices(key)]
     component = _bound(trace, leaf._component())
     return Expr(trace.session.address(component, leaf._index_space()[1], indices))
 
@@ -177,12 +199,15 @@ def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
 def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int:
     """Tells the IR whose cells a struct-for runs over. That does not make a field an argument."""
     if isinstance(space, ArrayValue):
-        return trace.session.add_domain("", space.buffer, (), ())
+        return trace.session.add_domain("", space.buffer, (), (), None)
+    node = space._sparse_node()
+    sparse = None if node is None else tree_node(trace, node)
     if not isinstance(space, KernelField):
         name = "a struct field" if isinstance(space, KernelStructField) else "a layout node"
-        return trace.session.add_domain(name, None, *space._index_space())
+        return trace.session.add_domain(name, None, *space._index_space(), sparse)
     field = space._storage()[0]
-    domain = trace.session.add_domain(field.name or "a field", None, field.extents, field.origin)
+    name = field.name or "a field"
+    domain = trace.session.add_domain(name, None, field.extents, field.origin, sparse)
     trace.looped_fields[domain] = field
     return domain
 

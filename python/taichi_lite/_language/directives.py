@@ -131,12 +131,13 @@ def cache_read_only(*fields: object) -> None:
     """A hint that fields are only read. It changes no result, and is ignored."""
 
 
-def no_activate(*fields: object) -> None:
-    """Concerns sparse fields only; dense ones are always active."""
-
-
 def assume_in_range(val: _Value, base: Numeric, low: Numeric, high: Numeric) -> _Value:
     """Gives `val`, with the hint that it lies in `[base + low, base + high)`."""
+    return val
+
+
+def loop_unique(val: _Value, covers: object = None) -> _Value:
+    """Gives `val`, with the hint that no two iterations have the same. It changes no result."""
     return val
 
 

@@ -314,7 +314,7 @@ def get_addr(f: Field | SNode, indices: object) -> Expr:
     """The u64 address of a field's element, for looking at its layout."""
     trace = scope.require_trace("ti.get_addr")
     leaf = getattr(f, "snode", f)
-    if not isinstance(leaf, SNode) or not leaf._is_leaf:
+    if not isinstance(leaf, SNode) or leaf._kind != "place":
         raise TaichiTypeError(f"ti.get_addr takes a field or its snode, not {f!r}")
     return element_address(trace, leaf, indices)
 

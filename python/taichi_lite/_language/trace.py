@@ -67,6 +67,7 @@ class Trace:
         self.serial_depth = 0
         self.calls: list[object] = []  # the functions being inlined, outermost first
         self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
+        self.trees: dict[_core.SparseTree, int] = {}  # with its number
         self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
         self.shadows: list[ArrayShadow] = []

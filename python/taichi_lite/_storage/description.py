@@ -13,6 +13,21 @@ from taichi_lite._values.struct import StructType
 Levels = tuple[tuple[int, int, int, int], ...]  # of each: axis, divisor, extent, stride in bytes
 
 
+class SparseNode(NamedTuple):
+    """A node that is, or lies below, a pointer, bitmasked or dynamic one."""
+
+    tree: _core.SparseTree
+    number: int  # as the tree counts its nodes
+
+
+class SparseColumn(NamedTuple):
+    """The array in which a sparse tree keeps what is placed at one node."""
+
+    tree: _core.SparseTree
+    column: int
+    node: int
+
+
 class Component(NamedTuple):
     """Where one scalar of a field's elements lies. It mirrors the C++ `Placement`."""
 
@@ -20,6 +35,7 @@ class Component(NamedTuple):
     allocation_bytes: int
     offset: int
     levels: Levels
+    sparse: SparseColumn | None = None  # if set, the one level counts the column's items
 
 
 class FieldStorage(NamedTuple):
@@ -35,14 +51,23 @@ class FieldStorage(NamedTuple):
     origin: tuple[int, ...]
     components: tuple[Component, ...]  # row-major
 
+    def holders(self) -> list[SparseNode]:
+        """The node whose cells hold each component. A dense field has none."""
+        columns = (component.sparse for component in self.components)
+        return [SparseNode(each.tree, each.node) for each in columns if each is not None]
+
 
 class IndexSpace:
-    """The base of what a struct-for runs over: fields and dense nodes of a layout tree."""
+    """The base of what a struct-for runs over: fields and the nodes of a layout tree."""
 
     __slots__ = ()
 
     def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The extent and the first index of each axis."""
+        raise NotImplementedError
+
+    def _sparse_node(self) -> SparseNode | None:
+        """The node that says which of the cells are active, unless all are."""
         raise NotImplementedError
 
 
@@ -70,6 +95,11 @@ class KernelField(IndexSpace):
         storage, _ = self._storage()
         return storage.extents, storage.origin
 
+    def _sparse_node(self) -> SparseNode | None:
+        storage, shown = self._storage()
+        holders = storage.holders()
+        return holders[shown or 0] if holders else None
+
 
 class KernelStructField(IndexSpace):
     """The base of struct fields. A subscript gives a struct of its members' elements."""
@@ -82,3 +112,6 @@ class KernelStructField(IndexSpace):
 
     def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return next(iter(self._struct_members()[1].values()))._index_space()
+
+    def _sparse_node(self) -> SparseNode | None:
+        return next(iter(self._struct_members()[1].values()))._sparse_node()

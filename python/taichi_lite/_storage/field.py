@@ -17,7 +17,7 @@ from taichi_lite._base.scope import require_python_scope
 from taichi_lite._interop import pytorch
 from taichi_lite._storage.description import FieldStorage, KernelField
 from taichi_lite._storage.grid import Grid
-from taichi_lite._storage.scalar import Placed, Scalar
+from taichi_lite._storage.scalar import Element, Placed, Scalar
 from taichi_lite._storage.snode import Container, SNode
 
 if TYPE_CHECKING:
@@ -81,7 +81,8 @@ class GridField(Field, Grid, KernelField):
         self.dtype = dtype
         self._element_shape = element_shape
         self._name = name
-        self._components = [Scalar(dtype) for _ in range(math.prod(element_shape))]
+        scalars = (Scalar(dtype) for _ in range(math.prod(element_shape)))
+        self._components: list[Scalar] = Element(scalars, element_shape, name)
         self._view: _core.FieldView | None = None
 
     def _scalars(self) -> Iterator[Scalar]:
@@ -95,6 +96,11 @@ class GridField(Field, Grid, KernelField):
             raise TaichiRuntimeError(
                 "the components of a field are placed with different shapes or offsets: "
                 + ", ".join(str(leaf.shape) for leaf in leaves)
+            )
+        if len({leaf._is_sparse for leaf in leaves}) > 1:
+            raise TaichiRuntimeError(
+                "some components of a field are placed below a sparse node and others are not; "
+                "make separate fields of them"
             )
         return leaves
 
@@ -120,7 +126,8 @@ class GridField(Field, Grid, KernelField):
         if not scalars:
             return None
         made = grid_field(self.dtype, self._element_shape, self._name and f"{self._name}.{role}")
-        made._components = scalars
+        # Every field on these scalars shares one list, which lives as long as any of them.
+        made._components = scalars[0].element() or Element(scalars, made._element_shape, made._name)
         return made
 
     def _host_view(self) -> _core.FieldView:
@@ -214,3 +221,10 @@ class MatrixField(GridField):
 
 def grid_field(dtype: DataType, element_shape: tuple[int, ...], name: str) -> GridField:
     return MatrixField(dtype, element_shape, name) if element_shape else ScalarField(dtype, name)
+
+
+def field_of(element: Element) -> GridField:
+    """Another object for the field that has these components."""
+    made = grid_field(element[0].dtype, element.shape, element.name)
+    made._components = element
+    return made

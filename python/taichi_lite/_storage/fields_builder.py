@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.registry import Registry
 from taichi_lite._storage.scalar import Scalar
 from taichi_lite._storage.snode import Container, root
 from taichi_lite._storage.tree import Tree
@@ -28,6 +29,7 @@ class FieldsBuilder(Container):
 
     def __init__(self) -> None:
         self._trees: list[Tree] = []
+        self._every_tree: Registry[Tree] = Registry()  # after `finalize` too
         self.finalized = False
 
     def _check_not_finalized(self) -> None:
@@ -38,11 +40,16 @@ class FieldsBuilder(Container):
         self._check_not_finalized()
         tree, number = root._open()
         self._trees.append(tree)
+        self._every_tree.add(tree)
         return tree, number
 
     def _scalars_below(self) -> list[Scalar]:
         self._check_not_finalized()
         return [scalar for tree in self._trees for scalar in tree.scalars.members()]
+
+    def deactivate_all(self) -> None:
+        for tree in self._every_tree.members():
+            tree.deactivate_all()
 
     def finalize(self, raise_warning: bool = True) -> SNodeTree:
         """Fixes the layout and allocates it."""

@@ -7,6 +7,7 @@ import math
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._storage.description import Component
 from taichi_lite._storage.ndarray import Ndarray, ndarray_of_view
 
 
@@ -29,6 +30,9 @@ def array_on(
         (axis, 1, extent, math.prod(shape[axis + 1 :]) * components * size)
         for axis, extent in enumerate(shape)
     ]
-    places = [(memory, memory.bytes, (first + k) * size, levels) for k in range(components)]
+    places = [
+        Component(memory, memory.bytes, (first + k) * size, tuple(levels))
+        for k in range(components)
+    ]
     core, origin = _runtime.current().core, [0] * len(shape)
     return ndarray_of_view(_core.FieldView(core, dtype.code, element_shape, shape, origin, places))

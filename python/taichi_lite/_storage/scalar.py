@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from taichi_lite._base.dtypes import DataType
@@ -30,6 +31,8 @@ class Scalar(Placed):
         # Kernels that were derived while it had no place, and are out of date once it has one.
         self.waiting: Registry[Resource] | None = None
         self.constant_in: frozenset[str] = frozenset()  # see `declared_roles`
+        # It and the other components of its field, for as long as the field exists.
+        self.element: Callable[[], Element | None] = lambda: None
         self._shadows: dict[str, Scalar] = {}
 
     def _scalars(self) -> Iterator[Scalar]:
@@ -44,3 +47,14 @@ class Scalar(Placed):
     def may_borrow(self, role: str) -> bool:
         """Whether a tape or forward mode gives it a derivative, if one flows into it."""
         return self.role is None and self.dtype.is_float and role not in self.constant_in
+
+
+class Element(list[Scalar]):
+    """The components of a scalar, vector or matrix field, in row-major order."""
+
+    def __init__(self, scalars: Iterable[Scalar], shape: tuple[int, ...], name: str) -> None:
+        super().__init__(scalars)
+        self.shape = shape
+        self.name = name
+        for scalar in self:
+            scalar.element = weakref.ref(self)

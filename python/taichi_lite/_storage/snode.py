@@ -1,17 +1,22 @@
-"""The nodes of layout trees: `ti.root`, and what `dense` and `place` add under it."""
+"""The nodes of layout trees: `ti.root`, and the grids and fields that are added under it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import operator
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
+from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
-from taichi_lite._storage.description import Component, IndexSpace
+from taichi_lite._storage.description import Component, IndexSpace, SparseColumn, SparseNode
 from taichi_lite._storage.grid import Integers, as_integers
 from taichi_lite._storage.scalar import Placed, Scalar
-from taichi_lite._storage.tree import Tree, live_trees
+from taichi_lite._storage.tree import NodeRecord, Tree, live_trees
+
+_USUAL_CHUNK = 64  # cells of a list
 
 
 @public("taichi_lite.Axis")
@@ -39,14 +44,58 @@ def _copy_of(node: Container, tree: Tree, copies: dict[object, Container]) -> Co
     return copies[key]
 
 
+def _place_sparse_shadows(pairs: list[tuple[SNode, Scalar]]) -> None:
+    """They share their fields' tree, and so are active where those are, in columns of their own."""
+    holders: dict[tuple[Tree, int], int] = {}
+    for leaf, shadow in pairs:
+        parent = leaf._parent
+        assert isinstance(parent, SNode)
+        tree = parent._tree
+        if (tree, parent._number) not in holders:
+            holders[tree, parent._number] = tree.layout.add_dense(parent._number, [])
+        _add_leaf(shadow, tree, holders[tree, parent._number], parent, leaf._origin)
+    for tree in {tree for tree, _ in holders}:
+        tree.extend_sparse()
+
+
 def place_shadows(scalars: Iterable[Scalar], role: str) -> None:
-    """Places the gradients or duals that have no place yet, in copies of the scalars' layouts."""
+    """Places the gradients or duals that have no place yet, in the layouts of the scalars."""
     require_python_scope(f"lazy_{role}()")
     copies: dict[object, Container] = {}
     placed = [(scalar.leaf, scalar.shadow(role)) for scalar in scalars if scalar.leaf is not None]
-    for leaf, shadow in sorted(placed, key=lambda pair: pair[0]._number):
-        if shadow is not None and shadow.leaf is None:
+    pairs = [
+        (leaf, shadow) for leaf, shadow in placed if shadow is not None and shadow.leaf is None
+    ]
+    pairs.sort(key=lambda pair: pair[0]._number)
+    for leaf, shadow in pairs:
+        if not leaf._is_sparse:
             _copy_of(leaf._parent, leaf._tree, copies).place(shadow, offset=leaf._origin)
+    _place_sparse_shadows([pair for pair in pairs if pair[0]._is_sparse])
+
+
+def _add_leaf(
+    scalar: Scalar, tree: Tree, holder: int, parent: Container, origin: tuple[int, ...]
+) -> None:
+    number = tree.layout.add_leaf(holder, scalar.dtype.code)
+    scalar.leaf = SNode(tree, number, parent, "place", origin)
+    tree.scalars.add(scalar)
+    tree.roles.add(scalar.role)
+    for kernel in scalar.waiting.members() if scalar.waiting else ():
+        kernel._release()
+
+
+def _axis_extents(kind: str, axes: Sequence[Axis], dimensions: Integers) -> list[tuple[int, int]]:
+    """The number and the extent of each axis, in order of the numbers."""
+    if not isinstance(axes, (list, tuple)) or not all(isinstance(a, Axis) for a in axes):
+        raise TypeError(f"{kind}() takes axes such as ti.i or ti.ij, not {axes!r}")
+    extents = as_integers(dimensions, "the shape")
+    if len(extents) == 1:
+        extents *= len(axes)
+    if len(extents) != len(axes):
+        raise TaichiRuntimeError(f"{kind}() got {len(axes)} axes but the shape {extents}")
+    if any(extent <= 0 for extent in extents):
+        raise TaichiRuntimeError(f"every extent of a field must be positive, got {extents}")
+    return sorted(zip((axis.number for axis in axes), extents, strict=True))
 
 
 def _scalars_to_place(fields: Sequence[object]) -> Iterator[Scalar]:
@@ -66,22 +115,42 @@ class Container:
         """The tree and the node that a new child goes under."""
         raise NotImplementedError
 
+    def _add(
+        self, kind: str, pairs: list[tuple[int, int]], add: Callable[[_core.Layout, int], int]
+    ) -> SNode:
+        tree, parent = self._open()
+        node = SNode(tree, add(tree.layout, parent), self, kind)
+        node._axes = pairs
+        tree.nodes.append(NodeRecord(node._number, parent, kind, tuple(n for _, n in pairs)))
+        return node
+
     def dense(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
         """Adds a grid along these axes. One number serves as the extent of each."""
-        if not isinstance(axes, (list, tuple)) or not all(isinstance(a, Axis) for a in axes):
-            raise TypeError(f"dense() takes axes such as ti.i or ti.ij, not {axes!r}")
-        extents = as_integers(dimensions, "the shape")
-        if len(extents) == 1:
-            extents *= len(axes)
-        if len(extents) != len(axes):
-            raise TaichiRuntimeError(f"dense() got {len(axes)} axes but the shape {extents}")
-        if any(extent <= 0 for extent in extents):
-            raise TaichiRuntimeError(f"every extent of a field must be positive, got {extents}")
-        tree, parent = self._open()
-        pairs = sorted(zip((axis.number for axis in axes), extents, strict=True))
-        node = SNode(tree, tree.layout.add_dense(parent, pairs), self)
-        node._axes = pairs
-        return node
+        pairs = _axis_extents("dense", axes, dimensions)
+        return self._add("dense", pairs, lambda layout, at: layout.add_dense(at, pairs))
+
+    def pointer(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
+        """Adds a grid whose cells get memory for their contents only while they are active."""
+        pairs = _axis_extents("pointer", axes, dimensions)
+        return self._add("pointer", pairs, lambda layout, at: layout.add_pointer(at, pairs))
+
+    def bitmasked(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
+        """Adds a grid whose cells all have memory, and are each active or not."""
+        pairs = _axis_extents("bitmasked", axes, dimensions)
+        return self._add("bitmasked", pairs, lambda layout, at: layout.add_bitmasked(at, pairs))
+
+    def dynamic(self, axis: Sequence[Axis], dimension: int, chunk_size: int | None = None) -> SNode:
+        """Adds a list of at most `dimension` cells along an axis that no node above has.
+
+        It gains memory for about `chunk_size` cells at a time.
+        """
+        pairs = _axis_extents("dynamic", axis, dimension)
+        if len(pairs) != 1:
+            raise TaichiRuntimeError(f"dynamic() takes one axis, not {len(pairs)}")
+        chunk = _USUAL_CHUNK if chunk_size is None else operator.index(chunk_size)
+        return self._add(
+            "dynamic", pairs, lambda layout, at: layout.add_dynamic(at, *pairs[0], chunk)
+        )
 
     def place(self, *args: Placed | Sequence[Placed], offset: Integers | None = None) -> Container:
         """Stores one element of each field, side by side, in every cell of this node.
@@ -97,23 +166,12 @@ class Container:
         if len(origin) != rank:
             raise TaichiCompilationError(f"the offset {origin} does not have {rank} dimensions")
         for scalar in scalars:
-            scalar.leaf = SNode(tree, tree.layout.add_leaf(parent, scalar.dtype.code), self, origin)
-            tree.scalars.add(scalar)
-            tree.roles.add(scalar.role)
-            for kernel in scalar.waiting.members() if scalar.waiting else ():
-                kernel._release()
+            _add_leaf(scalar, tree, parent, self, origin)
         if isinstance(self, SNode) and scalars:
-            self._origin = origin  # a loop over this node yields the indices of its fields
+            self._placed += map(weakref.ref, scalars)
+            if not self._is_sparse:
+                self._origin = origin  # a loop over this node yields the indices of its fields
         return self
-
-    def pointer(self, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError("pointer(): sparse SNodes are not supported")
-
-    def bitmasked(self, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError("bitmasked(): sparse SNodes are not supported")
-
-    def dynamic(self, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError("dynamic(): sparse SNodes are not supported")
 
     def quant_array(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("quant_array(): quantised types are not supported")
@@ -130,25 +188,28 @@ class Container:
         place_shadows(self._scalars_below(), "dual")
 
     def deactivate_all(self) -> None:
-        """Does nothing, since the cells of a dense node are always active."""
+        """Deactivates every cell of the sparse nodes here and below."""
+        raise NotImplementedError
 
 
 class SNode(Container, IndexSpace):
-    """A dense node of a layout tree, or the leaf that holds one component of a field."""
+    """A grid in a layout tree, or the leaf that holds one component of a field."""
 
     def __init__(
-        self, tree: Tree, number: int, parent: Container, origin: tuple[int, ...] | None = None
+        self, tree: Tree, number: int, parent: Container, kind: str, origin: tuple[int, ...] = ()
     ) -> None:
         self._tree = tree
         self._number = number
         self._parent = parent
-        self._is_leaf = origin is not None
-        self._axes: list[tuple[int, int]] = []  # the number and extent of each, for a dense node
+        self._kind = kind  # the method that made it
+        self._is_sparse = tree.layout.is_sparse(number)  # it or a node above it
+        self._placed: list[weakref.ref[Scalar]] = []  # in its own cells, in order
+        self._axes: list[tuple[int, int]] = []  # the number and extent of each
         self.shape = tuple(tree.layout.extents(number))
         self._origin = origin or (0,) * len(self.shape)
 
     def _open(self) -> tuple[Tree, int]:
-        if self._is_leaf:
+        if self._kind == "place":
             raise TaichiRuntimeError("nothing can go under a field's own node; use its parent()")
         self._tree.check_open()
         return self._tree, self._number
@@ -164,7 +225,21 @@ class SNode(Container, IndexSpace):
     def _is_above(self, node: Container | None) -> bool:
         return node is self or (isinstance(node, SNode) and self._is_above(node._parent))
 
+    def _sparse_node(self) -> SparseNode | None:
+        if not self._is_sparse:
+            return None
+        sparse = self._tree.sparse()
+        return SparseNode(sparse, sparse.node_of(self._number))
+
+    def deactivate_all(self) -> None:
+        self._tree.deactivate_all(self._number)
+
     def _component(self) -> Component:
+        if self._is_sparse:
+            sparse = self._tree.sparse()
+            column, node, size, offset, levels = sparse.describe_leaf(self._number)
+            place = SparseColumn(sparse, column, node)
+            return Component(self._tree.column(column), size, offset, tuple(levels), place)
         allocation = self._tree.allocation()
         offset, levels = self._tree.layout.placement(self._number)
         return Component(allocation, allocation.bytes, offset, tuple(levels))
@@ -178,7 +253,7 @@ class SNode(Container, IndexSpace):
         return root if n == 1 else None
 
     def __repr__(self) -> str:
-        return f"<ti.SNode {'place' if self._is_leaf else 'dense'}, shape={self.shape}>"
+        return f"<ti.SNode {self._kind}, shape={self.shape}>"
 
 
 class TreeRoot(Container):
@@ -203,6 +278,10 @@ class _Root(Container):
     def _scalars_below(self) -> list[Scalar]:
         return [scalar for tree in live_trees() for scalar in tree.scalars.members()]
 
+    def deactivate_all(self) -> None:
+        for tree in live_trees():
+            tree.deactivate_all()
+
     def parent(self, n: int = 1) -> Container | None:
         return self if n <= 0 else None
 
@@ -211,3 +290,8 @@ class _Root(Container):
 
 
 root = _Root()
+
+
+def deactivate_all_snodes() -> None:
+    """Deactivates every cell of every sparse node."""
+    root.deactivate_all()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
@@ -9,6 +11,15 @@ from taichi_lite._base.registry import Registry
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._runtime.runtime import Resource
 from taichi_lite._storage.scalar import Scalar
+
+
+class NodeRecord(NamedTuple):
+    """What the memory profiler shows of a node. The node itself would keep its tree alive."""
+
+    number: int
+    parent: int
+    kind: str
+    extents: tuple[int, ...]  # of one container
 
 
 class Tree:
@@ -24,10 +35,13 @@ class Tree:
         self.scalars: Registry[Scalar] = Registry()
         self.roles: set[str | None] = set()  # of all the scalars ever placed here
         self.mirrors: list[Tree] = []  # hold the derivatives that were placed automatically
+        self.nodes: list[NodeRecord] = []
         self.is_sealed = False
         self._end: str | None = None
         # At most one entry. `setdefault` lets threads race to allocate without a lock.
         self._memory: dict[None, _core.Allocation] = {}
+        # Likewise, with its handle and its columns, which stay the same objects while it lives.
+        self._sparse: dict[None, tuple[_core.SparseTree, list[_core.Allocation]]] = {}
         self.runtime.storage.add(self)
 
     def check_alive(self) -> None:
@@ -37,7 +51,7 @@ class Tree:
             raise _runtime.stale("field")
 
     def check_open(self) -> None:
-        require_python_scope("dense() or place()")
+        require_python_scope("adding to a layout")
         self.check_alive()
         if self.is_sealed:
             raise TaichiRuntimeError(
@@ -48,6 +62,9 @@ class Tree:
     def allocation(self) -> _core.Allocation:
         self.check_alive()
         if not self._memory:
+            if any(node.kind != "dense" for node in self.nodes):
+                sparse = _core.SparseTree(self.runtime.core, self.layout)
+                self._sparse.setdefault(None, (sparse, sparse.allocations()))
             self._memory.setdefault(None, self.runtime.core.allocate(self.layout.bytes()))
             self.is_sealed = True
         return self._memory[None]
@@ -55,17 +72,47 @@ class Tree:
     def allocated(self) -> _core.Allocation | None:
         return self._memory.get(None)
 
+    def sparse(self) -> _core.SparseTree:
+        """The memory of the pointer, bitmasked and dynamic nodes, of which it has at least one."""
+        self.allocation()
+        return self._sparse[None][0]
+
+    def allocated_sparse(self) -> _core.SparseTree | None:
+        return self._sparse[None][0] if self._sparse else None
+
+    def column(self, number: int) -> _core.Allocation:
+        return self._sparse[None][1][1 + number]
+
+    def extend_sparse(self) -> None:
+        """Gives memory to leaves that were added below sparse nodes after the tree's first use."""
+        for sparse, allocations in list(self._sparse.values()):
+            sparse.extend(self.layout)
+            self._sparse[None] = sparse, sparse.allocations()
+            self._forget(allocations[0])  # such kernels would not zero the new leaves
+
+    def deactivate_all(self, number: int = 0) -> None:
+        """Deactivates the cells of the sparse nodes at and below one node of the layout."""
+        require_python_scope("deactivate_all() of a root")
+        self.check_alive()
+        if (sparse := self.allocated_sparse()) is not None:
+            sparse.deactivate_all(sparse.node_of(number))
+
+    def _forget(self, allocation: _core.Allocation) -> None:
+        for kernel in self.runtime.kernels.members():
+            kernel._forget(allocation)
+
     def destroy(self) -> None:
         for mirror in self.mirrors:
             mirror.destroy()
-        for allocation in list(self._memory.values()):
-            for kernel in self.runtime.kernels.members():
-                kernel._forget(allocation)
+        handles = [allocations[0] for _, allocations in self._sparse.values()]
+        for allocation in [*self._memory.values(), *handles]:
+            self._forget(allocation)
         self._release("destroyed")
 
     def _release(self, end: str = "reset") -> None:
         self._end = self._end or end
         self._memory.clear()
+        self._sparse.clear()
         for field in self.fields.members():
             field._release()
 

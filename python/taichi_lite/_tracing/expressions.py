@@ -14,7 +14,7 @@ import numpy as np
 
 from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.number import Number
-from taichi_lite._language import directives, formatting, ops
+from taichi_lite._language import directives, formatting, ops, sparse
 from taichi_lite._language.buffers import domain_of, field_element, index_ranges
 from taichi_lite._language.expr import Expr, binary, unary
 from taichi_lite._language.trace import Trace
@@ -27,6 +27,7 @@ from taichi_lite._language.variables import (
     unpack,
 )
 from taichi_lite._storage.description import KernelField, KernelStructField
+from taichi_lite._storage.snode import SNode
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.source import free_variables, may_write, source_of
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
@@ -251,8 +252,9 @@ class Evaluator:
         return slice(*(None if part is None else self.evaluate(part) for part in parts))
 
     def _subscript(self, node: ast.Subscript) -> object:
-        whole = self.evaluate(node.value)
-        key = self.evaluate(node.slice)
+        return self._element_of(self.evaluate(node.value), self.evaluate(node.slice), node)
+
+    def _element_of(self, whole: Any, key: Any, node: ast.Subscript) -> object:
         self.locate(node)
         if isinstance(whole, _FIELDS):
             name = getattr(node.value, "id", "") or getattr(node.value, "attr", "")
@@ -263,9 +265,18 @@ class Evaluator:
         return whole[key]
 
     def _attribute(self, node: ast.Attribute) -> object:
-        owner = self.evaluate(node.value)
-        if node.attr == "fill" and isinstance(owner, _FIELDS):
-            return functools.partial(_fill_field, self.trace, owner)
+        if isinstance(node.value, ast.Subscript) and node.attr in sparse.LIST_METHODS:
+            whole, key = self.evaluate(node.value.value), self.evaluate(node.value.slice)
+            owner = sparse.list_at(whole, key) or self._element_of(whole, key, node.value)
+        else:
+            owner = self.evaluate(node.value)
+        if isinstance(owner, _FIELDS):
+            if node.attr == "fill":
+                return functools.partial(_fill_field, self.trace, owner)
+            if node.attr in sparse.LIST_METHODS and not hasattr(owner, node.attr):
+                owner = sparse.list_at(owner, None) or owner
+        elif node.attr == "deactivate_all" and isinstance(owner, SNode):
+            return functools.partial(sparse.deactivate_all, self.trace, owner)
         return getattr(owner, node.attr)
 
     def _call(self, node: ast.Call) -> object:

@@ -6,13 +6,14 @@ from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import u8
 from taichi_lite._base.scope import require_python_scope
+from taichi_lite._storage.description import Component
 from taichi_lite._storage.grid import watchers
 from taichi_lite._storage.tree import live_trees
 
 
 def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
     size = allocation.bytes
-    whole = (allocation, size, 0, [(0, 1, size, 1)])
+    whole = Component(allocation, size, 0, ((0, 1, size, 1),))
     return _core.FieldView(_runtime.current().core, u8.code, (), (size,), (0,), [whole])
 
 

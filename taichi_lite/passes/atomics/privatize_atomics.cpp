@@ -77,6 +77,7 @@ class Privatizer : public Rewriter {
   [[nodiscard]] std::string_view obstacle(const Node& atomic, bool whole_buffer) const {
     if (const auto own = conflict(atomic, atomic); !own.empty()) return own;
     if (accesses_.is_aliased(atomic.buffer())) return "the arguments overlap in memory";
+    if (accesses_.is_deactivated(atomic.buffer())) return "the loop also deactivates cells";
     for (const Value access : accesses_.to(atomic.buffer())) {
       const auto found = conflict(atomic, *access);
       if (!found.empty() &&
@@ -96,6 +97,8 @@ class Privatizer : public Rewriter {
   }
 
   bool try_accumulator(const Node& atomic) {
+    // An update that changes nothing still activates its cell.
+    if (kernel_.buffer(atomic.buffer()).is_sparse()) return false;
     if (!std::ranges::all_of(address(atomic), [&](Value value) { return invariant_[value]; }))
       return false;
     if (!obstacle(atomic, false).empty()) return false;

@@ -188,8 +188,8 @@ class Plan {
 
 class UpdateProtector : public Rewriter {
  public:
-  UpdateProtector(const Graph& graph, const PlainUpdates& updates)
-      : Rewriter(graph), updates_(updates) {}
+  UpdateProtector(const Kernel& kernel, const Graph& graph, const PlainUpdates& updates)
+      : Rewriter(graph), kernel_(kernel), updates_(updates) {}
 
  private:
   void rewrite(const Node& node) override {
@@ -214,8 +214,8 @@ class UpdateProtector : public Rewriter {
   void protect(const Node& store, const PlainUpdate& update) {
     if (update.atomic && update.is_exact) {
       accumulate(store, update);
-    } else if (!update.changes_nothing()) {
-      swap(store, update);
+    } else if (!update.changes_nothing() || kernel_.buffer(store.buffer()).is_sparse()) {
+      swap(store, update);  // even `x[i] = x[i]` activates a cell
     }
   }
 
@@ -250,6 +250,7 @@ class UpdateProtector : public Rewriter {
     });
   }
 
+  const Kernel& kernel_;
   const PlainUpdates& updates_;
 };
 
@@ -274,7 +275,7 @@ void protect_updates(Kernel& kernel, Variant variant, Reductions reductions) {
     task.in_order = task.ordered_by || plan.multiplies_floats();
     task.lanes_may_collide = plan.needs_one_lane();
     if (!task.in_order && !plan.updates().empty())
-      task.graph = UpdateProtector(*task.graph, plan.updates()).run();
+      task.graph = UpdateProtector(kernel, *task.graph, plan.updates()).run();
   }
 }
 

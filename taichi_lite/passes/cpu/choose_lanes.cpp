@@ -48,11 +48,19 @@ class LaneChooser {
         task_(task),
         target_(target),
         loop_(analysis::parallel_loop(*task.graph)),
+        cells_(analysis::lane_loop(loop_)),
         variation_(
             analysis::find_variation(kernel, *task.graph, analysis::find_interior(*task.graph))) {}
 
   [[nodiscard]] analysis::Cost cost(int lanes) const {
-    return analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_);
+    analysis::Cost cost =
+        analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_);
+    // The estimate is for `lanes` iterations, and with a lane loop one pass of the body is only
+    // one.
+    if (cells_ != nullptr) {
+      for (double* part : {&cost.total, &cost.lane_wise, &cost.wide}) *part *= lanes;
+    }
+    return cost;
   }
 
   [[nodiscard]] Choice choose(int requested) const {
@@ -69,6 +77,11 @@ class LaneChooser {
  private:
   // The most lanes that the loop's shape can keep busy.
   [[nodiscard]] Choice widest_useful(const analysis::Cost& scalar) const {
+    if (cells_ != nullptr) {
+      const auto count = static_cast<unsigned>(LaneLoop(*cells_).count()->integer().value_or(1024));
+      return {static_cast<int>(std::bit_ceil(count)),
+              concatenate("a strip of a block has ", count, " cells")};
+    }
     const std::size_t axes = loop_.regions[0].arguments.size();
     const auto row = analysis::static_extent(loop_, axes - 1);
     if (!row || *row >= 1024) return {1024, ""};
@@ -84,6 +97,7 @@ class LaneChooser {
 
   // A loop over one axis that turns out short costs little at any width.
   [[nodiscard]] bool has_long_rows() const {
+    if (cells_ != nullptr) return false;
     const std::size_t axes = loop_.regions[0].arguments.size();
     const auto row = analysis::static_extent(loop_, axes - 1);
     return row ? *row >= long_row : axes == 1;
@@ -106,7 +120,8 @@ class LaneChooser {
     });
     const bool accumulates =
         std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
-    const bool has_loop = std::ranges::count(loop_.regions[0].body, Op::loop, &Node::op) > 0;
+    const Region& body = (cells_ != nullptr ? *cells_ : loop_).regions[0];
+    const bool has_loop = std::ranges::count(body.body, Op::loop, &Node::op) > 0;
     const bool waits = vector.has_divergent_loop || has_loop || accumulates;
     if (widest.lanes > native && vector.lane_wise + vector.wide < 0.1 * vector.total) {
       if (waits && size <= short_body)
@@ -121,6 +136,7 @@ class LaneChooser {
   const Task& task_;
   const Target& target_;
   const Node& loop_;
+  const Node* cells_;  // its lane loop, if any
   NodeMap<analysis::Variation> variation_;
 };
 

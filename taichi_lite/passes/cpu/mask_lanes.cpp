@@ -52,6 +52,8 @@ class Masker : public AccessVectorizer {
     flush_accesses();
     switch (node.op) {
       case Op::fence: return copy(node);
+      case Op::claim_block:
+      case Op::release_block: return rewrite_block_change(node);
       case Op::check: return rewrite_check(node);
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
@@ -60,6 +62,19 @@ class Masker : public AccessVectorizer {
         return replace(&node, builder().reduce_lanes(spread(node.operand()), node.atomic));
       default: throw InternalError(concatenate("cannot vectorise '", info(node.op).name, "'"));
     }
+  }
+
+  // Each lane finishes before the next begins, so none waits for a cell that another has locked.
+  void rewrite_block_change(const Node& node) {
+    GraphBuilder& b = builder();
+    const Value positions = spread(node.operand());
+    if (!positions->type.varying) return copy(node);
+    b.open_region();
+    const Value position = b.add_region_argument(Type::of(positions->dtype()));
+    const Value block = b.append(node.op, node.type, {position}, node);
+    const Values blocks =
+        b.per_lane(mask(), Values{positions}, b.close_region(node.used ? Values{block} : Values{}));
+    if (node.used) replace(&node, blocks[0]);
   }
 
   // The message shows the values of the first lane that fails.

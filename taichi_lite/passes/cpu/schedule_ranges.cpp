@@ -26,7 +26,8 @@ class RangeLoopWriter : public Rewriter {
       : Rewriter(*task.graph),
         kernel_(kernel),
         loop_(analysis::parallel_loop(source())),
-        body_(loop_.regions[0]),
+        cells_(analysis::lane_loop(loop_)),
+        body_((cells_ != nullptr ? *cells_ : loop_).regions[0]),
         lanes_(task.lanes),
         interior_(lanes_ > 1 ? analysis::find_interior(source()) : analysis::Interior{}) {
     for (const Node& node : source().nodes) {
@@ -39,7 +40,10 @@ class RangeLoopWriter : public Rewriter {
   Value add(Value left, Value right) { return builder().binary(Op::add, left, right); }
   Value subtract(Value left, Value right) { return builder().binary(Op::sub, left, right); }
   Value at_least(Value left, Value right) { return builder().binary(Op::less_equal, right, left); }
-  Value begin(std::size_t axis) { return mapped(Parallel(loop_).begin(axis)); }
+  Value begin(std::size_t axis) {
+    return cells_ != nullptr ? builder().integer(DType::i32, 0)
+                             : mapped(Parallel(loop_).begin(axis));
+  }
   [[nodiscard]] std::size_t row_axis() const { return body_.arguments.size() - 1; }
 
   Value lane() {
@@ -52,6 +56,8 @@ class RangeLoopWriter : public Rewriter {
     const auto outcome = in_interior_ ? interior_.outcomes.find(&node) : interior_.outcomes.end();
     if (&node == &loop_) {
       emit_range();
+    } else if (&node == cells_) {
+      emit_cells();
     } else if (outcome != interior_.outcomes.end()) {
       const auto [operand, truth] = outcome->second;
       replace(&node, operand != nullptr ? mapped(operand) : builder().boolean(truth));
@@ -89,6 +95,10 @@ class RangeLoopWriter : public Rewriter {
     GraphBuilder& b = builder();
     const Value first = b.leaf(Op::range_begin, Type::of(DType::i64));
     const Value last = b.leaf(Op::range_end, Type::of(DType::i64));
+    if (cells_ != nullptr) {
+      emit_tiles(first, last);
+      return;
+    }
     if (row_axis() == 0) {
       emit_row(first, last);
       return;
@@ -105,6 +115,24 @@ class RangeLoopWriter : public Rewriter {
     start[0] = b.cast(rest, DType::i64);
     start.push_back(subtract(last, first));
     b.loop(start, [&](const Values& state) { return emit_next_row(state, extents); });
+  }
+
+  // The lanes run the parallel loop's iterations together, and part only in its lane loop.
+  void emit_tiles(Value first, Value last) {
+    GraphBuilder& b = builder();
+    const Parallel loop(loop_);
+    b.loop({first}, [&](const Values& at) -> Values {
+      b.exit_if(at_least(at[0], last), {});
+      const Value origin = mapped(loop.begin(0));
+      replace(loop.indices()[0], add(origin, b.cast(at[0], origin->dtype())));
+      rewrite_body(loop.body());
+      return {add(at[0], number(1))};
+    });
+  }
+
+  void emit_cells() {
+    const Value count = builder().cast(mapped(LaneLoop(*cells_).count()), DType::i64);
+    count->integer() == lanes_ ? emit_body(number(0), false) : emit_row(number(0), count);
   }
 
   Values emit_next_row(Values state, const Values& extents) {
@@ -176,7 +204,8 @@ class RangeLoopWriter : public Rewriter {
 
   // Ranges start at multiples of the lane count, so rows of such a length have no tail.
   [[nodiscard]] bool is_whole_vectors() const {
-    const auto extent = analysis::static_extent(loop_, row_axis());
+    const auto extent = cells_ != nullptr ? LaneLoop(*cells_).count()->integer()
+                                          : analysis::static_extent(loop_, row_axis());
     return extent && *extent % lanes_ == 0;
   }
 
@@ -218,7 +247,8 @@ class RangeLoopWriter : public Rewriter {
 
   const Kernel& kernel_;
   const Node& loop_;
-  const Region& body_;
+  const Node* cells_;   // the lane loop, if there is one
+  const Region& body_;  // of the loop whose index takes the lanes
   int lanes_;
   analysis::Interior interior_;
   bool in_interior_ = false;

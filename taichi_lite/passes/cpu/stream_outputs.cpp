@@ -85,7 +85,8 @@ class Streamer : public Rewriter {
 
 void stream_outputs(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
-    if (task.lanes == 1) continue;
+    if (task.lanes == 1 || analysis::lane_loop(analysis::parallel_loop(*task.graph)) != nullptr)
+      continue;
     Values streams = find_streams(kernel, *task.graph, variant);
     if (!streams.empty()) task.graph = Streamer(*task.graph, std::move(streams)).run();
   }

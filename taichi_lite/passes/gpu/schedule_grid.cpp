@@ -149,7 +149,7 @@ void schedule_grid(Kernel& kernel) {
               ? "its iterations may depend on one another, so one GPU thread runs them"
               : concatenate("each iteration is a GPU thread, in blocks of ", task.block_size);
     }
-    task.graph = GridLoopWriter(kernel, task, can_fail).run();
+    task.graph = GridLoopWriter(kernel, task, can_fail && !task.is_bookkeeping).run();
   }
 }
 

@@ -27,7 +27,7 @@ constexpr std::int64_t unrolled_size_limit = 600;
 Axes axes_by_stride(const Buffer& buffer) {
   Axes axes(static_cast<std::size_t>(buffer.rank));
   std::iota(axes.rbegin(), axes.rend(), 0);
-  if (buffer.kind != Buffer::Kind::field) return axes;
+  if (buffer.kind != Buffer::Kind::field || buffer.is_sparse()) return axes;
   const Placement& placement = buffer.components[0].placement;
   std::ranges::stable_sort(axes, {}, [&](std::size_t axis) {
     return placement.innermost_stride(static_cast<int>(axis))
@@ -134,7 +134,7 @@ void arrange_axes(Kernel& kernel, const Target& target) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel || task.in_order) continue;
     const Node& loop = analysis::parallel_loop(*task.graph);
-    if (loop.regions[0].arguments.size() == 1) continue;
+    if (loop.regions[0].arguments.size() == 1 || kernel.sparse_domain(loop)) continue;
     Axes order = order_by_locality(kernel, loop);
     const std::size_t parallel = target.is_gpu ? order.size() : count_parallel(loop, order);
     if (parallel == order.size() && std::ranges::is_sorted(order)) continue;

@@ -133,7 +133,10 @@ void collapse_nests(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     // A block size or a lane count was chosen for the loop as it is written.
     if (!task.parallel || task.hints.block_size != 0 || task.hints.lanes != 0) continue;
-    if (task.in_order) continue;
+    if (task.in_order || kernel.sparse_domain(analysis::parallel_loop(*task.graph)) ||
+        analysis::has_tree_ops(task.graph->root)) {
+      continue;
+    }
     // A middle loop follows memory only together with the one inside it.
     std::shared_ptr<const Graph> nest = task.graph;
     while (analysis::parallel_loop(*nest).regions[0].arguments.size() < most_axes) {

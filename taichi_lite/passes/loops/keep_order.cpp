@@ -19,7 +19,8 @@ bool commute(const Values& accesses) {
 
 bool iterations_may_interact(const Kernel& kernel, const Graph& graph, Variant variant) {
   const Node& loop = analysis::parallel_loop(graph);
-  if (analysis::sends_messages(loop.regions[0])) return true;
+  if (analysis::sends_messages(loop.regions[0]) || analysis::has_tree_ops(loop.regions[0]))
+    return true;
   const analysis::Accesses accesses(kernel, loop.regions[0], variant);
   const NodeMap<bool> invariant = analysis::invariant_values(graph);
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {

@@ -34,7 +34,7 @@ class SetupExtractor : public Rewriter {
       count = b.binary(Op::mul, count, row);
     }
     // Whole rows also do when there are enough of them to share out evenly.
-    Value step = b.integer(DType::i64, task_.lanes);
+    Value step = b.integer(DType::i64, analysis::lane_loop(loop) != nullptr ? 1 : task_.lanes);
     if (Parallel(loop).axes() > 1 && task_.lanes > 1) {
       const Value many = b.binary(Op::mul, row, b.integer(DType::i64, 4 * whole_row_limit));
       const Value whole =
@@ -72,6 +72,7 @@ Value axis_extent(GraphBuilder& b, Bounds bounds) {
 }
 
 Value span_count(GraphBuilder& b, const Kernel& kernel, const CopiedTarget& target) {
+  if (target.only_in_place) return b.integer(DType::i64, 0);
   const Buffer& buffer = kernel.buffer(target.buffer);
   if (buffer.kind == Buffer::Kind::array) return array_count(b, kernel, buffer);
   return b.integer(DType::i64, analysis::span_of(kernel, target).count);
@@ -86,6 +87,7 @@ Value readable_count(GraphBuilder& b, const Kernel& kernel, Variant variant, con
   }
   const auto memory =
       std::ranges::find(kernel.signature.parameters, pointer->immediate, &Parameter::slot);
+  // A pool's size is not known, but a vector that has an active lane ends within the margin.
   return b.integer(DType::i64, memory->bytes / byte_size(buffer.dtype));
 }
 

@@ -216,5 +216,5 @@ def test_memory_is_freed_with_the_last_reference(make):
 
 
 def test_what_is_unsupported_is_named():
-    with pytest.raises(NotImplementedError, match="pointer"):
-        ti.root.pointer(ti.i, 4)
+    with pytest.raises(NotImplementedError, match="quantised"):
+        ti.root.quant_array(ti.i, 4, 32)
