@@ -1,6 +1,9 @@
 #include <span>
 #include <utility>
 
+#include <llvm/IR/MDBuilder.h>
+
+#include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 
 namespace taichi_lite::codegen {
@@ -54,7 +57,12 @@ void emit_branch(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* if_false = emitter.add_block("else");
   llvm::BasicBlock* after = emitter.add_block("endif");
   add_phis(emitter, after, node.results);
-  emitter.builder.CreateCondBr(emitter.value(ir::Branch(node).condition()), if_true, if_false);
+  const ir::Value condition = ir::Branch(node).condition();
+  llvm::MDNode* weights = nullptr;
+  if (analysis::is_range_test(emitter.kernel, condition)) {
+    weights = llvm::MDBuilder(emitter.builder.getContext()).createBranchWeights(16, 1);
+  }
+  emitter.builder.CreateCondBr(emitter.value(condition), if_true, if_false, weights);
   for (std::size_t side = 0; side < 2; ++side) {
     continue_in(emitter, side == 0 ? if_true : if_false);
     emitter.emit_region(node.regions[side]);

@@ -256,6 +256,8 @@ class Access {
   }
 
   Vectors read_block(const Vectors& rows, int first, int width, int side) {
+    // One load beats two, and a sparse tree's column can be read past its end.
+    if (emitter_.kernel.buffer(node_.buffer()).column_of) width = side;
     Vectors block;
     for (int row = 0; row < side; ++row) {
       Vectors pieces;

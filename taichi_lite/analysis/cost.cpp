@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/analysis/loops.h"
 
 namespace taichi_lite::analysis {
@@ -14,7 +16,12 @@ using ir::Op;
 
 constexpr double assumed_trips = 32;
 constexpr std::int64_t assumed_cells = 32;  // in the chunk of a list
-constexpr double misprediction = 6;         // the average share of one data-dependent scalar branch
+// A gather from a sparse tree's table, which the gather or scatter that follows has to wait for.
+// A gather from a list costs as much, since one lane alone would read its chunk in order.
+constexpr double table_lookup = 12;
+// The vector of a list's old lengths cannot be loaded before all earlier stores have left the core.
+constexpr double append_in_lanes = 30;
+constexpr double misprediction = 6;  // the average share of one data-dependent scalar branch
 // A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
@@ -116,9 +123,16 @@ class Estimator {
     const auto stride = static_cast<double>(std::abs(offset.stride));
     if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
       cost_.total += scalar * weight;
+    } else if (is_blended_write(node, offset)) {
+      cost_.total += 4 * stride * registers(buffer.dtype) * weight;
     } else if (node.op != Op::update && !offset.varying &&
                (is_local || stride == 1 || stride == count)) {
       cost_.total += count * registers(buffer.dtype) * (stride > 1 ? 3 : 1) * weight;
+    } else if (node.op == Op::read && offset.varying &&
+               (buffer.is_bookkeeping || (buffer.column_of && in_divergent_loop_))) {
+      add_lane_wise(table_lookup, weight);
+    } else if (node.op == Op::update && node.used && buffer.is_bookkeeping) {
+      add_lane_wise(append_in_lanes, weight);
     } else if (node.op == Op::read) {
       add_lane_wise((offset.varying ? 1.5 : 0) + (1.5 * std::ceil(count / 4)), weight);
     } else if (node.op == Op::update && node.atomic == ir::AtomicOp::add && count > 1) {
@@ -142,6 +156,9 @@ class Estimator {
         add_lane_wise(info(node->op).cost, weight);
       } else if (node->op == Op::branch && claims_block(*node)) {
         cost_.total += 2 * weight;
+      } else if (node->op == Op::branch && is_range_test(kernel_, ir::Branch(*node).condition())) {
+        cost_.total += weight;
+        add_region(ir::Branch(*node).if_true(), weight);
       } else if (node->op == Op::branch) {
         const bool together = variation_[ir::Branch(*node).condition()].is_uniform();
         cost_.total += weight * (!together && lanes_ == 1 ? misprediction : 2);
@@ -160,7 +177,9 @@ class Estimator {
         } else if (lanes_ == 1 && repeats >= assumed_trips && is_contiguous_sum(*node)) {
           repeats /= inner_vector_gain;
         }
+        const bool outer = std::exchange(in_divergent_loop_, in_divergent_loop_ || divergent);
         add_region(node->regions[0], std::min(weight * repeats, 1e12));
+        in_divergent_loop_ = outer;
       } else {
         cost_.total += info(node->op).cost * weight;
       }
@@ -172,6 +191,7 @@ class Estimator {
   int lanes_;
   const Target& target_;
   Cost cost_;
+  bool in_divergent_loop_ = false;
 };
 
 }  // namespace

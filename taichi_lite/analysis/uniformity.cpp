@@ -150,6 +150,15 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
   return Analysis(kernel, graph, assumed).take();
 }
 
+bool is_blended_write(const ir::Node& write, Variation offsets) {
+  constexpr std::int64_t largest_cell = 4;  // scalars; a larger one takes too many shuffles
+  if (write.op != Op::write || write.sharing != ir::Sharing::exclusive || offsets.stride <= 0)
+    return false;
+  const std::int64_t first = ((write.immediate % offsets.stride) + offsets.stride) % offsets.stride;
+  return offsets.stride <= largest_cell &&
+         first + std::ssize(ir::PhysicalAccess(write).data()) <= offsets.stride;
+}
+
 bool is_divergent(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
   return std::ranges::any_of(loop.regions[0].body, [&](const ir::Node* node) {
     return node->op == Op::exit_if && !variation[ir::Exit(*node).condition()].is_uniform();

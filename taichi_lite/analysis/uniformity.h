@@ -23,6 +23,10 @@ struct Variation {
 ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
                                       const Interior& assumed = {});
 
+// Whether a write with such offsets is best made by reading the lanes' cells whole, changing their
+// scalars in registers, and writing them back. That takes cells which no other thread changes.
+bool is_blended_write(const ir::Node& write, Variation offsets);
+
 // Whether lanes may leave a serial loop at different times.
 bool is_divergent(const ir::Node& loop, const ir::NodeMap<Variation>& variation);
 

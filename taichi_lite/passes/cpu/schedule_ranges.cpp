@@ -73,6 +73,12 @@ class RangeLoopWriter : public Rewriter {
     } else if (analysis::is_access(node) &&
                kernel_.buffer(node.buffer()).kind == Buffer::Kind::local) {
       interleave_lanes(node);
+    } else if (node.op == Op::write && node.sharing == Sharing::exclusive && !is_whole_vectors()) {
+      // A strip's last vector reaches into cells that another thread may have.
+      Attributes shared = node;
+      shared.sharing = Sharing::shared;
+      const PhysicalAccess access(node);
+      builder().write(mapped_address(node), mapped(access.mask()), shared, mapped(access.data()));
     } else {
       copy(node);
     }

@@ -180,9 +180,30 @@ Values AccessVectorizer::vectorize_read(const Node& access) {
   return b.branch(is_inside(access), whole, at_the_edge);
 }
 
+// No other thread changes the cells that the lanes come to, so whole cells can be written back.
+void AccessVectorizer::blend_into_cells(const Node& access, const Values& values) {
+  GraphBuilder& b = builder();
+  const std::int64_t stride = offsets_of(access).stride;
+  const std::int64_t first = ((access.immediate % stride) + stride) % stride;
+  const Address address = mapped_address(access);
+  Attributes cells = with_lane_stride(access, stride);
+  cells.immediate -= first;
+  batch_.flush();
+  Values blended =
+      b.read(address, all_lanes(), cells, Type::of(kernel_.buffer(access.buffer()).dtype, true),
+             static_cast<std::size_t>(stride));
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    Value& scalar = blended[static_cast<std::size_t>(first) + k];
+    scalar = b.select(mask_, values[k], scalar);
+  }
+  b.write(address, all_lanes(), cells, blended);
+}
+
 void AccessVectorizer::vectorize_write(const Node& access) {
   GraphBuilder& b = builder();
   Values values = spread(PhysicalAccess(access).data());
+  if (analysis::is_blended_write(access, offsets_of(access)))
+    return blend_into_cells(access, values);
   const auto scatter_now = [&] {
     scatter(access, values);
     batch_.flush();

@@ -72,6 +72,7 @@ class AccessVectorizer : public ir::Rewriter {
   void scatter(const ir::Node& access, const ir::Values& values);
 
   ir::Values vectorize_read(const ir::Node& access);
+  void blend_into_cells(const ir::Node& access, const ir::Values& values);
   void vectorize_write(const ir::Node& access);
   void vectorize_update(const ir::Node& access);
 

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <ranges>
-#include <tuple>
 
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/analysis/linear_form.h"
-#include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/sparse/lowered_fields.h"
 #include "taichi_lite/passes/sparse/stencils.h"
 #include "taichi_lite/passes/sparse/tree_changes.h"
 #include "taichi_lite/runtime/cpu/reservation.h"
@@ -31,12 +30,6 @@ struct TreeLowering {
   TreeWalker walker;
 };
 
-// The buffer that stands for a sparse field, and where the field's components start in it.
-struct LoweredField {
-  int buffer;
-  int first_component;
-};
-
 class TaskLowerer : public Rewriter {
  public:
   TaskLowerer(Kernel& kernel, const Task& task, const Target& target,
@@ -47,6 +40,7 @@ class TaskLowerer : public Rewriter {
         target_(target),
         plan_(loop),
         known_(known),
+        ranges_(kernel, source()),
         stencil_of_(source(), nullptr) {
     effects_.trees.resize(kernel.trees.size());
     for (int tree = 0; tree < std::ssize(kernel.trees); ++tree) {
@@ -60,7 +54,11 @@ class TaskLowerer : public Rewriter {
                                !known->trees[static_cast<std::size_t>(tree)].activated.empty();
       trees_.emplace_back(kernel, builder(), tree, described);
     }
-    lower_copied_targets();
+    std::vector<TreeColumns*> columns;
+    for (TreeLowering& tree : trees_) columns.push_back(&tree.columns);
+    fields_ = std::make_unique<LoweredFields>(
+        kernel, task, std::move(columns),
+        known == nullptr ? std::set<int>{} : known->exclusive_columns());
   }
 
   LoweredTask lower() {
@@ -68,7 +66,7 @@ class TaskLowerer : public Rewriter {
     for (std::size_t tree = 0; tree < trees_.size(); ++tree) {
       effects_.trees[tree].activated = trees_[tree].walker.activated();
     }
-    return {std::move(graph), std::move(copied_), std::move(effects_)};
+    return {std::move(graph), std::move(fields_->copied()), std::move(effects_)};
   }
 
  private:
@@ -84,55 +82,6 @@ class TaskLowerer : public Rewriter {
 
   [[nodiscard]] bool is_sparse_access(const Node& node) const {
     return analysis::is_access(node) && kernel_.buffer(node.buffer()).is_sparse();
-  }
-
-  // Fields that lie side by side and are reduced alike become one buffer. A particle's momentum and
-  // mass then reach a grid node in one vector addition.
-  void lower_copied_targets() {
-    std::map<std::tuple<int, DType, Reduction>, std::vector<int>> alike;
-    for (const CopiedTarget& target : task_.copied) {
-      const Buffer& buffer = kernel_.buffer(target.buffer);
-      if (buffer.is_sparse() &&
-          std::ranges::count(task_.copied, target.buffer, &CopiedTarget::buffer) == 1) {
-        alike[{target.slot, buffer.dtype, target.reduction}].push_back(target.buffer);
-      }
-    }
-    for (const auto& [kind, fields] : alike) add_fields(fields, tree_of_slot(std::get<0>(kind)));
-    for (CopiedTarget target : task_.copied) {
-      if (kernel_.buffer(target.buffer).is_sparse())
-        target.buffer = lowered(target.buffer, tree_of_slot(target.slot)).buffer;
-      const auto same = std::ranges::find_if(copied_, [&](const CopiedTarget& other) {
-        return other.buffer == target.buffer && other.slot == target.slot;
-      });
-      if (same == copied_.end()) {
-        copied_.push_back(target);
-      } else {
-        same->updates += target.updates;
-      }
-    }
-  }
-
-  // A tree's columns follow its handle among the arguments.
-  [[nodiscard]] int tree_of_slot(int slot) const {
-    const auto before = [&](const Tree& tree) {
-      return kernel_.parameter(tree.parameter).slot < slot;
-    };
-    return static_cast<int>(std::ranges::count_if(kernel_.trees, before)) - 1;
-  }
-
-  void add_fields(const std::vector<int>& fields, int tree) {
-    const int buffer = trees_[static_cast<std::size_t>(tree)].columns.add_fields(fields);
-    int first = 0;
-    for (const int field : fields) {
-      fields_[{field, tree}] = {buffer, first};
-      first += kernel_.buffer(field).element.count();
-    }
-  }
-
-  // A field whose components lie in several trees has a buffer in each.
-  LoweredField lowered(int field, int tree) {
-    if (!fields_.contains({field, tree})) add_fields({field}, tree);
-    return fields_.at({field, tree});
   }
 
   // Nothing where the component is chosen at run time among several nodes.
@@ -188,6 +137,8 @@ class TaskLowerer : public Rewriter {
     for (std::size_t k = 0; k < indices.size(); ++k) {
       cell.indices[k] = builder().binary(Op::sub, builder().cast(mapped(indices[k]), math.type),
                                          math.constant(origin[k]));
+      if (const auto end = ranges_.end_of(indices[k], origin[k]))
+        walker_of(node).assume_below(cell.indices[k], *end);
     }
     return cell;
   }
@@ -321,15 +272,41 @@ class TaskLowerer : public Rewriter {
                             [&] { return access_by_cases(node, component, number + 1); });
   }
 
+  // Whether the lanes of a strip come to the cells with the loop's own indices, in any tree.
+  bool is_in_own_tile(TreeNode holder, const TreeCell& cell) {
+    const DType type = walker_of(holder).columns().math().type;
+    const std::size_t rank = layout_of(holder).node(holder.node).rank();
+    return cell.within != nullptr && cell.within == place_.cell &&
+           rank == Parallel(*loop_).axes() &&
+           std::ranges::equal(std::span(cell.indices).first(rank),
+                              std::span(place_.first).first(rank), {}, {},
+                              [&](Value first) { return builder().cast(first, type); });
+  }
+
+  void note_write(const Node& node, TreeNode holder, const TreeCell& cell) {
+    TreeWalker& walker = walker_of(holder);
+    effects_on(holder).writes = true;
+    const int pool = layout_of(holder).node(holder.node).pool;
+    if (pool != sparse::none &&
+        !walker.is_own(pool, walker.ancestor_cell(holder.node, cell, pool))) {
+      effects_.unsettled_fields.insert(node.buffer());
+    }
+    const bool is_exclusive =
+        node.op == Op::store && !walker.task().deactivates && is_in_own_tile(holder, cell);
+    for (const Buffer::Component& component : kernel_.buffer(node.buffer()).components) {
+      effects_.written_columns.try_emplace(component.parameter, true).first->second &= is_exclusive;
+    }
+  }
+
   // Gives the value that the access gives, if any.
   Values access(const Node& node, TreeNode holder, Value component) {
     GraphBuilder& b = builder();
     TreeWalker& walker = walker_of(holder);
     const LogicalAccess view(node);
-    const auto [buffer, first_component] = lowered(node.buffer(), holder.tree);
-    component = b.binary(Op::add, component, b.integer(DType::i32, first_component));
+    const LoweredField field = fields_->of(node.buffer(), holder.tree);
+    component = b.binary(Op::add, component, b.integer(DType::i32, field.first_component));
     const auto element_at = [&](Value position) {
-      return Element{b, buffer, view.dtype(), component, {position}};
+      return Element{b, field.buffer, view.dtype(), component, {position}};
     };
     const Value zero = b.constant(view.dtype(), 0);
     const auto read = [&](Found found) {
@@ -346,18 +323,17 @@ class TaskLowerer : public Rewriter {
       cell = stencil->adopt(walker, {&node, holder, intent}, cell);
     if (node.op == Op::load) return {read(walker.find(holder.node, cell, intent))};
 
-    effects_on(holder).writes = true;
+    note_write(node, holder, cell);
     const int pool = layout_of(holder).node(holder.node).pool;
-    if (pool != sparse::none &&
-        !walker.is_own(pool, walker.ancestor_cell(holder.node, cell, pool))) {
-      effects_.unsettled_fields.insert(node.buffer());
-    }
     cell.was_appended = follows_append(node, holder);
     const Found found = walker.find(holder.node, cell, intent);
     const auto write = [&]() -> Values {
       if (node.op == Op::atomic)
         return {element_at(found.position).update(node, mapped(view.data()))};
-      element_at(found.position).store(mapped(view.value()));
+      b.append(Op::store, {}, {component, found.position, mapped(view.value())},
+               {.subject = Subject::buffer(field.buffer),
+                .sharing = field.is_exclusive && component->is_constant() ? Sharing::exclusive
+                                                                          : Sharing::shared});
       return {};
     };
     Value exists = found.exists;
@@ -378,15 +354,16 @@ class TaskLowerer : public Rewriter {
     if (target_.is_gpu || walker_of(list).task().is_serial) return std::nullopt;
     const int buffer =
         walker_of(list).columns().item(list.node, sparse::Role::lengths, nullptr).buffer;
-    auto target = std::ranges::find(copied_, buffer, &CopiedTarget::buffer);
-    if (target == copied_.end()) {
+    std::vector<CopiedTarget>& copied = fields_->copied();
+    auto target = std::ranges::find(copied, buffer, &CopiedTarget::buffer);
+    if (target == copied.end()) {
       const int slot = kernel_.parameter(kernel_.buffer(buffer).components.front().parameter).slot;
-      target = copied_.insert(target, {buffer, slot, Reduction::add, 0, true});
+      target = copied.insert(target, {buffer, slot, Reduction::add, 0, true});
     }
     target->updates += updates_per_append;
     return builder().leaf(
         Op::is_private, Type::of(DType::u1),
-        {.subject = Subject::copied_target(static_cast<int>(target - copied_.begin()))});
+        {.subject = Subject::copied_target(static_cast<int>(target - copied.begin()))});
   }
 
   void rewrite_deactivation(TreeNode named, const TreeCell& cell) {
@@ -431,11 +408,11 @@ class TaskLowerer : public Rewriter {
   const Target& target_;
   const std::optional<ActiveCells>& plan_;
   const TaskEffects* known_;
+  analysis::IndexRanges ranges_;
   bool has_queries_ = false;  // so an activation must not come early
 
   std::deque<TreeLowering> trees_;
-  std::map<std::pair<int, int>, LoweredField> fields_;  // by field and tree
-  std::vector<CopiedTarget> copied_;
+  std::unique_ptr<LoweredFields> fields_;
   TaskEffects effects_;
   std::deque<Stencil> stencils_;
   NodeMap<Stencil*> stencil_of_;
@@ -444,6 +421,14 @@ class TaskLowerer : public Rewriter {
 };
 
 }  // namespace
+
+std::set<int> TaskEffects::exclusive_columns() const {
+  std::set<int> columns;
+  for (const auto& [column, is_exclusive] : written_columns) {
+    if (is_exclusive) columns.insert(column);
+  }
+  return columns;
+}
 
 bool TaskEffects::disturbs(const Kernel& kernel, TreeNode domain) const {
   const TreeEffects& tree = trees[static_cast<std::size_t>(domain.tree)];

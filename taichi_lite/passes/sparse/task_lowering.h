@@ -1,6 +1,7 @@
 // The part of `lower_sparse` that rewrites one task.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -25,6 +26,11 @@ struct TaskEffects {
   std::vector<TreeEffects> trees;
   // The fields that are written in a block that may have been inactive when the iteration began.
   std::set<int> unsettled_fields;
+  // For each memory parameter that is written: whether that is only by stores to the loop's own
+  // tile.
+  std::map<int, bool> written_columns;
+
+  [[nodiscard]] std::set<int> exclusive_columns() const;
 
   // Whether a loop over the node's active cells would meet these changes.
   [[nodiscard]] bool disturbs(const ir::Kernel& kernel, ir::TreeNode domain) const;

@@ -1,5 +1,6 @@
 #include "taichi_lite/passes/sparse/tree_changes.h"
 
+#include <algorithm>
 #include <array>
 
 #include "taichi_lite/passes/sparse/gpu_blocks.h"
@@ -11,6 +12,9 @@ using namespace ir;
 using sparse::Kind;
 using sparse::Role;
 
+constexpr std::int64_t most_kept_chunks = 4;
+constexpr std::int64_t most_kept_bytes = 1024;
+
 void release(TreeWalker& walker, int pointer, Value position) {
   TreeColumns& columns = walker.columns();
   GraphBuilder& b = columns.builder();
@@ -21,6 +25,44 @@ void release(TreeWalker& walker, int pointer, Value position) {
   });
 }
 
+// How many chunks a list keeps when it is emptied. It keeps none that has a tree below it.
+std::int64_t kept_chunks(const sparse::SparseLayout& layout, int list) {
+  const int pool = layout.node(list).parent;
+  std::int64_t bytes = 0;
+  for (const sparse::Column& column : layout.columns()) {
+    if (column.pool != pool || !column.is_contents()) continue;
+    if (column.role != Role::data) return 0;
+    bytes += column.block_bytes();
+  }
+  return bytes == 0 ? 0 : std::min(most_kept_chunks, most_kept_bytes / bytes);
+}
+
+void zero_chunks(TreeWalker& walker, int list, const TreeCell& head_cell, Scalar length) {
+  TreeColumns& columns = walker.columns();
+  GraphBuilder& b = columns.builder();
+  const sparse::SparseLayout& layout = columns.layout();
+  const sparse::Node& node = layout.node(list);
+  const std::size_t own_axis = node.index_of(node.axes.front().number);
+  TreeCell chunk = head_cell;
+  std::shift_right(chunk.indices.begin() + static_cast<std::ptrdiff_t>(own_axis),
+                   chunk.indices.end(), 1);
+  repeat(position_quotient(length - 1, node.container_cells) + 1, [&](Scalar number) {
+    chunk.indices[own_axis] = number.as(columns.math().type).value;
+    walker.open_scope();
+    const Value block = walker.find(node.parent, chunk, Intent::keep_inactive).position;
+    walker.close_scope();
+    for (int each = 0; each < std::ssize(layout.columns()); ++each) {
+      const sparse::Column& column = layout.column(each);
+      if (column.pool != node.parent || !column.is_contents()) continue;
+      const Scalar start = as_position(b, block, layout.position_type(column.node));
+      const Scalar count = start.with_bits(static_cast<Bits>(column.items));
+      repeat(count, [&](Scalar item) { columns.zero_item(each, ((start * count) + item).value); });
+    }
+  });
+}
+
+// A short list is likely to be filled again at once, as a cell's list of particles is at each step.
+// So it keeps its chunks, and gives them up when it is emptied while empty or long.
 void empty_list(TreeWalker& walker, int list, const TreeCell& head_cell) {
   TreeColumns& columns = walker.columns();
   GraphBuilder& b = columns.builder();
@@ -32,13 +74,30 @@ void empty_list(TreeWalker& walker, int list, const TreeCell& head_cell) {
 
   const Found head = walker.find(node.head, head_cell, Intent::read);
   const Scalar length{&b, walker.length(list, head.position)};
-  b.when((Scalar{&b, head.exists} & (0 < length)).value, [&] {
+  const Scalar kept = length.with_bits(static_cast<Bits>(
+      std::min(kept_chunks(layout, list) * node.container_cells, node.max_length)));
+  const auto keep_chunks = [&] {
+    zero_chunks(walker, list, head_cell, length);
+    return Values{};
+  };
+  const auto release_chunks = [&] {
     const DType type = layout.position_type(top);
     const Scalar container = as_position(b, head.position, type);
     const Scalar first = container * container.with_bits(static_cast<Bits>(entries));
-    repeat(position_quotient(as_position(b, (length - 1).value, DType::i64), covered).as(type) + 1,
+    const Scalar last_cell = max(max(length, kept), length.constant(1)) - 1;
+    repeat(position_quotient(as_position(b, last_cell.value, DType::i64), covered).as(type) + 1,
            [&](Scalar entry) { release(walker, top, (first + entry).value); });
-    columns.item(list, Role::lengths, head.position).store(length.constant(0).value);
+    return Values{};
+  };
+  b.when(head.exists, [&] {
+    const Value is_short = kept.value->integer() == 0
+                               ? b.boolean(false)
+                               : ((0 < length) & length.apply(Op::less_equal, kept)).value;
+    b.branch(is_short, keep_chunks, release_chunks);
+    // The list of an inactive cell lies in the block of zeros, which nothing may write.
+    b.when((0 < length).value, [&] {
+      columns.item(list, Role::lengths, head.position).store(length.constant(0).value);
+    });
   });
 }
 
@@ -104,9 +163,11 @@ Value append(TreeWalker& walker, int list, const TreeCell& head_cell,
   const auto lengthen = [&] {
     const Scalar old{&b,
                      b.branch(is_alone.value_or(b.boolean(false)), count_alone, count_together)[0]};
-    b.when(full.apply(Op::less_equal, old).value,
-           [&] { walker.update_length(list, head.position, AtomicOp::min, full); });
-    return Values{old.apply(Op::min, full).value};
+    const auto undo = [&] {
+      walker.update_length(list, head.position, AtomicOp::exchange, full);
+      return Values{full.value};
+    };
+    return b.branch((old < full).value, [&] { return Values{old.value}; }, undo);
   };
   const Value index = b.branch(head.exists, lengthen, [&] { return Values{full.value}; })[0];
   walker.note_activation(list);

@@ -112,8 +112,8 @@ int TreeColumns::buffer_of(int number) {
   return buffers_[number] = add(std::move(buffer));
 }
 
-int TreeColumns::add_fields(std::span<const int> fields) {
-  Buffer joined{.dtype = kernel_.buffer(fields.front()).dtype};
+int TreeColumns::add_fields(std::span<const int> fields, std::optional<int> stored_with) {
+  Buffer joined{.dtype = kernel_.buffer(fields.front()).dtype, .stored_with = stored_with};
   for (const int number : fields) {
     const Buffer& field = kernel_.buffer(number);
     joined.name += concatenate(joined.name.empty() ? "" : "+", field.name);

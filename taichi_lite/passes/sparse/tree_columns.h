@@ -51,7 +51,7 @@ class TreeColumns {
   void zero_item(int column, ir::Value index);
 
   // A buffer with the components of all these fields, in order, whose one index is a position.
-  int add_fields(std::span<const int> fields);
+  int add_fields(std::span<const int> fields, std::optional<int> stored_with);
 
  private:
   int buffer_of(int column);

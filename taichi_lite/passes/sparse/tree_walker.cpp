@@ -25,6 +25,19 @@ const Found* TreeWalker::recall(const Key& key) const {
   return nullptr;
 }
 
+// It sees through the divisions that lead from a cell's index to its ancestors'.
+bool TreeWalker::is_below(Value index, std::int64_t end) const {
+  if (const auto known = ends_.find(index); known != ends_.end() && known->second <= end)
+    return true;
+  if (index->op != Op::div && index->op != Op::shift_right) return false;
+  const std::int64_t by = index->right()->integer().value_or(0);
+  if (by <= 0 || is_signed_integer(index->dtype()) || (index->op == Op::shift_right && by > 62))
+    return false;
+  const std::int64_t divisor = index->op == Op::div ? by : std::int64_t{1} << by;
+  std::int64_t scaled = 0;
+  return !__builtin_mul_overflow(end, divisor, &scaled) && is_below(index->left(), scaled);
+}
+
 void TreeWalker::forget(std::initializer_list<Intent> intents) {
   for (auto& scope : scopes_) {
     std::erase_if(scope, [&](const auto& entry) {
@@ -130,9 +143,10 @@ Found TreeWalker::locate(int number, const TreeCell& cell, Intent intent) {
   // An index is tested at the first node that has its axis.
   Value inside = b.boolean(true);
   for (const auto [axis, extent] : node.axes) {
-    if (parent.index_of(axis) < parent.rank()) continue;
-    inside = b.binary(Op::bit_and, inside,
-                      b.binary(Op::less, cell.indices[node.index_of(axis)], math.constant(extent)));
+    const Value index = cell.indices[node.index_of(axis)];
+    if (parent.index_of(axis) < parent.rank() || cell.was_appended || is_below(index, extent))
+      continue;
+    inside = b.binary(Op::bit_and, inside, b.binary(Op::less, index, math.constant(extent)));
   }
   local = select({&b, inside}, local, local.constant(0));
   const Scalar cells = local.with_bits(static_cast<Bits>(node.container_cells));
@@ -140,7 +154,9 @@ Found TreeWalker::locate(int number, const TreeCell& cell, Intent intent) {
   if (cell.within != nullptr && node.container_cells > 1) {
     position = position + as_position(b, cell.within, type);
   }
-  return {position.value, b.binary(Op::bit_and, container.exists, inside)};
+  // An append that found no list has not come this far.
+  return {position.value,
+          cell.was_appended ? inside : b.binary(Op::bit_and, container.exists, inside)};
 }
 
 Found TreeWalker::enter_pointer(int node, Found cell, Intent intent) {

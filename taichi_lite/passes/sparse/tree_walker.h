@@ -74,6 +74,9 @@ class TreeWalker {
   // Declares what `find` would give for a cell of a pointer.
   void set_block(int pointer, const TreeCell& cell, Intent intent, ir::Value block);
 
+  // Declares that an index is in [0, end), which may spare it the test of its range.
+  void assume_below(ir::Value index, std::int64_t end) { ends_[index] = end; }
+
   // What is found within a region is forgotten at its end.
   void open_scope() { scopes_.emplace_back(); }
   void close_scope() { scopes_.pop_back(); }
@@ -93,6 +96,7 @@ class TreeWalker {
   };
 
   [[nodiscard]] const Found* recall(const Key& key) const;
+  [[nodiscard]] bool is_below(ir::Value index, std::int64_t end) const;
   void forget(std::initializer_list<Intent> intents);
   TreeCell parent_cell(int node, const TreeCell& cell);
 
@@ -105,6 +109,7 @@ class TreeWalker {
   TreeColumns& columns_;
   TreeTask task_;
   std::vector<std::map<Key, Found>> scopes_;
+  std::map<ir::Value, std::int64_t> ends_;
   std::set<int> activated_;
   bool is_explicit_ = false;  // during `activate`
 };
