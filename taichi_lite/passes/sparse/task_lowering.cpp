@@ -179,11 +179,13 @@ class TaskLowerer : public Rewriter {
     const auto holder = holder_of(node);
     if (!holder || layout_of(*holder).node(holder->node).pool == sparse::none) return std::nullopt;
     const Intent intent = intent_of(node);
-    const TreeTask& tree_task = trees_[static_cast<std::size_t>(holder->tree)].walker.task();
-    const bool may_be_early = intent == Intent::settled_read ||
-                              (intent == Intent::keep_inactive && !tree_task.changes_tree) ||
-                              (intent == Intent::activate && !tree_task.deactivates &&
-                               !has_queries_ && kernel_.tree(holder->tree).kept_inactive.empty());
+    const TreeWalker& walker = trees_[static_cast<std::size_t>(holder->tree)].walker;
+    const TreeTask& tree_task = walker.task();
+    const bool may_be_early =
+        intent == Intent::settled_read ||
+        (intent == Intent::keep_inactive && !tree_task.changes_tree) ||
+        (intent == Intent::activate && !tree_task.deactivates && !has_queries_ &&
+         !walker.has_late_axes(holder->node) && kernel_.tree(holder->tree).kept_inactive.empty());
     if (!may_be_early || is_blended(node, *holder)) return std::nullopt;
     if (const auto nearby = match(node, *holder);
         nearby && nearby->stays_together() && !plan_->tile.axes.empty()) {
@@ -326,6 +328,7 @@ class TaskLowerer : public Rewriter {
     note_write(node, holder, cell);
     const int pool = layout_of(holder).node(holder.node).pool;
     cell.was_appended = follows_append(node, holder);
+    if (intent == Intent::activate) cell = walker.for_activation(holder.node, cell);
     const Found found = walker.find(holder.node, cell, intent);
     const auto write = [&]() -> Values {
       if (node.op == Op::atomic)

@@ -150,7 +150,8 @@ Value append(TreeWalker& walker, int list, const TreeCell& head_cell,
   TreeColumns& columns = walker.columns();
   GraphBuilder& b = columns.builder();
   const sparse::Node& node = columns.layout().node(list);
-  const Found head = walker.find(node.head, head_cell, Intent::activate);
+  const Found head =
+      walker.find(node.head, walker.for_activation(node.head, head_cell), Intent::activate);
   const Scalar full{&b, b.integer(DType::i32, node.max_length)};
   const auto count_alone = [&] {
     return Values{columns.item(list, Role::lengths, head.position)

@@ -51,12 +51,44 @@ void TreeWalker::note_activation(int node) {
   forget({Intent::read, Intent::keep_inactive});
 }
 
+bool TreeWalker::has_late_axes(int node) const {
+  const SparseLayout& layout = columns_.layout();
+  const std::vector<int> path = layout.path_to(node);
+  const auto first =
+      std::ranges::find_if(path, [&](int each) { return layout.node(each).kind != Kind::dense; });
+  const bool has_list =
+      std::ranges::any_of(path, [&](int each) { return layout.node(each).kind == Kind::list; });
+  return has_list || (first != path.end() && layout.node(*first).rank() < layout.node(node).rank());
+}
+
+TreeCell TreeWalker::for_activation(int number, TreeCell cell) {
+  if (cell.was_appended || !has_late_axes(number) || is_own(number, cell)) return cell;
+  GraphBuilder& b = columns_.builder();
+  const SparseLayout& layout = columns_.layout();
+  Value inside = b.boolean(true);
+  const auto require_below = [&](Value index, std::int64_t end) {
+    if (is_below(index, end)) return;
+    inside =
+        b.binary(Op::bit_and, inside, b.binary(Op::less, index, columns_.math().constant(end)));
+  };
+  const std::vector<Layout::Axis>& shape = layout.node(number).shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    require_below(cell.indices[axis], shape[axis].extent);
+  for (const int list : layout.path_to(number)) {
+    if (layout.node(list).kind != Kind::list) continue;
+    require_below(list_index(list, ancestor_cell(number, cell, list)).value,
+                  layout.node(list).max_length);
+  }
+  if (inside != b.boolean(true)) cell.wanted = inside;
+  return cell;
+}
+
 void TreeWalker::activate(int node, const TreeCell& cell) {
   // Writes that were kept from activating have to look again, before and after.
   const bool is_any_kept = !columns_.tree().kept_inactive.empty();
   if (is_any_kept) forget({Intent::activate});
   is_explicit_ = true;
-  find(node, cell, Intent::activate);
+  find(node, for_activation(node, cell), Intent::activate);
   is_explicit_ = false;
   if (is_any_kept) forget({Intent::activate});
 }
@@ -85,7 +117,8 @@ TreeCell TreeWalker::parent_cell(int node, const TreeCell& cell) {
   // The nodes of a dynamic one are those that have the list's axis.
   const bool stays_in_list = layout.node(child.parent).rank() == child.rank();
   return {layout.split(columns_.math(), node, cell.indices).parent,
-          child.container_cells == 1 ? cell.within : nullptr, cell.was_appended && stays_in_list};
+          child.container_cells == 1 ? cell.within : nullptr, cell.was_appended && stays_in_list,
+          cell.wanted};
 }
 
 TreeCell TreeWalker::ancestor_cell(int node, TreeCell cell, int ancestor) {
@@ -99,7 +132,7 @@ void TreeWalker::set_own(int node, const TreeCell& cell, Value contents) {
 }
 
 bool TreeWalker::is_own(int node, const TreeCell& cell) const {
-  return recall({node, cell, std::nullopt}) != nullptr;
+  return recall({node, {cell.indices, cell.within}, std::nullopt}) != nullptr;
 }
 
 void TreeWalker::set_block(int pointer, const TreeCell& cell, Intent intent, Value block) {
@@ -246,9 +279,10 @@ Found TreeWalker::enter_list(int list, const TreeCell& cell, Found found, Intent
 
 Found TreeWalker::find(int number, const TreeCell& cell, Intent intent) {
   GraphBuilder& b = columns_.builder();
-  if (number == SparseLayout::root) return {b.integer(DType::i32, 0), b.boolean(true)};
-  if (const Found* own = recall({number, cell, std::nullopt})) {
-    if (is_read(intent) || !task_.deactivates) return *own;
+  const Value wanted = cell.wanted != nullptr ? cell.wanted : b.boolean(true);
+  if (number == SparseLayout::root) return {b.integer(DType::i32, 0), wanted};
+  if (const Found* own = recall({number, {cell.indices, cell.within}, std::nullopt})) {
+    if (is_read(intent) || !task_.deactivates) return {own->position, wanted};
     if (!is_explicit_) intent = Intent::keep_inactive;
   }
   if (const Found* known = recall({number, cell, intent})) return *known;

@@ -19,7 +19,8 @@ struct TreeCell {
   // An i32, or null. The cell is this many positions after the one that the indices name, within
   // the same tile; see tiles.h. Lanes then share the whole walk.
   ir::Value within = nullptr;
-  bool was_appended = false;  // its list has just been lengthened for it
+  bool was_appended = false;   // its list has just been lengthened for it
+  ir::Value wanted = nullptr;  // a u1, or null. Where it is false, the walk activates nothing
 
   auto operator<=>(const TreeCell&) const = default;
 };
@@ -57,6 +58,11 @@ class TreeWalker {
   Found find(int node, const TreeCell& cell, Intent intent);
   // Its position, for a pointer too. The intent applies only to the nodes above.
   Found locate(int node, const TreeCell& cell, Intent intent);
+  // Whether an axis of the node first appears below a sparse node. An index on it may then turn out
+  // to be out of range only after the walk has activated a cell.
+  [[nodiscard]] bool has_late_axes(int node) const;
+  // The cell, with `wanted` set if that is so.
+  TreeCell for_activation(int node, TreeCell cell);
   // As `ti.activate`, which neither `ti.no_activate` nor a struct-for's own cell holds back.
   void activate(int node, const TreeCell& cell);
   ir::Value is_active(int node, const TreeCell& cell);
