@@ -1,0 +1,32 @@
+"""Random sparse trees, kernels and operations from Python, against dictionaries of cells."""
+
+import os
+
+import pytest
+
+import taichi_lite as ti
+
+from ..support.fuzzing import targets
+from ..support.fuzzing.sparse_compare import check
+from ..support.fuzzing.sparse_programs import Program
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*may lose precision")
+
+SEEDS = targets.SEEDS if "FUZZ_SEEDS" in os.environ else range(12)
+
+
+def cpu_choices(seed):
+    """`./run fuzz` takes every target, and any other run takes them in turn."""
+    choices = [*targets.vector_choices(seed), {"cpu_lanes": 1, "cpu_max_num_threads": 1 + seed % 3}]
+    return choices if os.environ.get("FUZZ_EVERYWHERE") else [choices[seed % len(choices)]]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_sparse_program_agrees_with_dictionaries(seed, init, arch):
+    """On the CPU, every fifth program relies on the order that one thread gives."""
+    program = Program(seed, in_order=arch == ti.cpu and seed % 5 == 4)
+    choices = [{"cpu_max_num_threads": 1}] if program.in_order else cpu_choices(seed)
+    for choice in choices if arch == ti.cpu else [{}]:
+        options = choice | {"debug": program.debug, "fast_math": seed % 3 > 0}
+        init(**options)
+        check(program, options, shrinks=len(SEEDS) == 1)
