@@ -8,6 +8,7 @@
 #include "taichi_lite/codegen/aot/directory.h"
 #include "taichi_lite/codegen/aot/field_contents.h"
 #include "taichi_lite/codegen/aot/header.h"
+#include "taichi_lite/codegen/aot/saved_trees.h"
 #include "taichi_lite/codegen/aot/system_linker.h"
 #include "taichi_lite/codegen/nvptx/gpu.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
@@ -42,6 +43,13 @@ struct CompiledKernel {
   std::vector<std::string> outputs;  // an object file or PTX for each of `record.code`
 };
 
+bool is_in_tree(const ir::Kernel& traced, int parameter) {
+  return std::ranges::any_of(traced.trees, [&](const ir::Tree& tree) {
+    return parameter >= tree.parameter &&
+           parameter <= tree.parameter + std::ssize(tree.layout->columns());
+  });
+}
+
 // By parameter.
 std::map<int, FieldContents::Memory> number_memories(const KernelSource& source,
                                                      Memories& memories) {
@@ -49,7 +57,7 @@ std::map<int, FieldContents::Memory> number_memories(const KernelSource& source,
   const Signature& signature = source.traced.signature;
   for (int index = 0; index < std::ssize(signature.parameters); ++index) {
     const Parameter& parameter = source.traced.parameter(index);
-    if (parameter.kind != Parameter::Kind::memory) continue;
+    if (parameter.kind != Parameter::Kind::memory || is_in_tree(source.traced, index)) continue;
     const auto given =
         std::ranges::find_if(source.memory, [&](const auto& each) { return each.first == index; });
     if (given == source.memory.end() || !given->second ||
@@ -107,7 +115,8 @@ struct Exporter::State {
                                                         .coverage = coverage,
                                                         .messages = lowered.messages,
                                                         .scratch_slots = lowered.scratch_slots,
-                                                        .uses_random = lowered.uses_random});
+                                                        .uses_random = lowered.uses_random,
+                                                        .trees = lowered.trees});
     };
     for (std::size_t target = 0; target < instruction_sets.size(); ++target) {
       // The number of threads is unknown until the module is loaded.
@@ -139,6 +148,7 @@ struct Exporter::State {
   std::vector<CompiledKernel> kernels;
   std::vector<FieldRecord> fields;
   FieldContents contents;
+  SavedTrees trees;
 };
 
 Exporter::Exporter(Arch arch, CompileOptions options)
@@ -168,6 +178,9 @@ void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
   CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
   for (const auto& [parameter, memory] : numbered) kernel.record.memories.push_back(memory.number);
   kernel.record.signature.name = name;
+  SavedTrees trees = state_->trees;
+  kernel.record.trees = trees.add_kernel(source.traced, source);
+  if (source.wide) trees.add_kernel(*source.wide, source);
   cpu::run_on_large_stack([&] {
     state_->compile(source.traced, Coverage::fast, kernel);
     const std::vector<Parameter>& parameters = source.traced.signature.parameters;
@@ -179,6 +192,7 @@ void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
   state_->contents.add_kernel(source.traced, numbered, source.device);
   if (source.wide) state_->contents.add_kernel(*source.wide, numbered, source.device);
   state_->kernels.push_back(std::move(kernel));
+  state_->trees = std::move(trees);
   state_->memories = std::move(memories);
   state_->names.insert(name);
 }
@@ -187,8 +201,14 @@ void Exporter::add_field(const std::string& name, const FieldView& field) {
   state_->check_name(name);
   Memories memories = state_->memories;
   FieldRecord record{name, field.dtype, field.element, field.extents, field.origin};
-  for (const auto& [memory, placement] : field.components) {
-    record.components.push_back({memories.number_of(memory), placement});
+  if (field.is_sparse()) {
+    SavedTrees trees = state_->trees;
+    record.sparse = trees.add_field(field);
+    state_->trees = std::move(trees);
+  } else {
+    for (const auto& [memory, placement] : field.components) {
+      record.components.push_back({memories.number_of(memory), placement});
+    }
   }
   state_->fields.push_back(std::move(record));
   state_->memories = std::move(memories);
@@ -223,6 +243,8 @@ void Exporter::save(const std::filesystem::path& directory) const {
   for (auto& [field, bytes] : state_->contents.read()) {
     manifest.contents.push_back({std::move(field), add_file(std::move(bytes), contents_file)});
   }
+  manifest.trees = state_->trees.read(
+      [&](std::string bytes) { return add_file(std::move(bytes), contents_file); });
   files.manifest = to_text(manifest);
   // A module that would not load must not replace one that does.
   parse_manifest(files.manifest, directory / manifest_file);

@@ -28,6 +28,8 @@ struct KernelSource {
   std::string metadata = {};
   // Where the allocations lie, if there are any. It may be of another kind than the module's.
   std::shared_ptr<Device> device = {};
+  // Sparse fields whose active cells it loops over. They count as read, even with no access.
+  std::vector<FieldView> looped = {};
 };
 
 // Kernels and fields share one set of names. A call that throws changes nothing.
@@ -44,7 +46,8 @@ class Exporter {
   // Gives the field a name in the module. It may lie on any device.
   void add_field(const std::string& name, const FieldView& field);
   // Creates the directory, or replaces the module in it. Other files there are left alone.
-  // The fields that the kernels use and none of them writes are saved with what they now hold.
+  // The fields that the kernels use and none of them writes are saved with what they now hold,
+  // which for a sparse field includes what is active.
   void save(const std::filesystem::path& directory) const;
 
  private:

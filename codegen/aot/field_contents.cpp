@@ -5,9 +5,7 @@
 #include "taichi_lite/analysis/effects.h"
 
 namespace taichi_lite::aot {
-namespace {
 
-// Pairs of a buffer and one of its components. A component that is chosen at run time may be any.
 std::set<std::pair<int, std::int64_t>> written_components(const ir::Kernel& traced) {
   std::set<std::pair<int, std::int64_t>> written;
   for (const ir::Task& task : traced.tasks) {
@@ -23,15 +21,14 @@ std::set<std::pair<int, std::int64_t>> written_components(const ir::Kernel& trac
   return written;
 }
 
-}  // namespace
-
 void FieldContents::add_kernel(const ir::Kernel& traced, const std::map<int, Memory>& memories,
                                const std::shared_ptr<Device>& device) {
   const auto written = written_components(traced);
   for (int number = 0; number < std::ssize(traced.buffers); ++number) {
     const ir::Buffer& buffer = traced.buffer(number);
     // An empty field may start where another one does.
-    if (buffer.kind != ir::Buffer::Kind::field || std::ranges::count(buffer.extents, 0) > 0) {
+    if (buffer.kind != ir::Buffer::Kind::field || buffer.is_sparse() ||
+        std::ranges::count(buffer.extents, 0) > 0) {
       continue;
     }
     Field field{{"", buffer.dtype, buffer.element, buffer.extents, buffer.origin},

@@ -15,7 +15,10 @@
 
 namespace taichi_lite::aot {
 
-// Each scalar component of a field counts by itself, since an allocation may interleave those
+// Pairs of a buffer and one of its components. A component that is chosen at run time may be any.
+std::set<std::pair<int, std::int64_t>> written_components(const ir::Kernel& traced);
+
+// Each scalar component of a dense field counts by itself, since an allocation may interleave those
 // that are written with those that are not. It keeps the memory of the latter alive.
 class FieldContents {
  public:
@@ -29,7 +32,8 @@ class FieldContents {
     std::string bytes;
   };
 
-  // `memories` has an entry for each memory parameter. `device` can read them all.
+  // `memories` has an entry for each memory parameter outside a sparse tree. `device` can read them
+  // all.
   void add_kernel(const ir::Kernel& traced, const std::map<int, Memory>& memories,
                   const std::shared_ptr<Device>& device);
   // What they hold now. Those that hold only zeros are left out.

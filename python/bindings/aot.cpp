@@ -101,8 +101,16 @@ py::list fields_of(const aot::LoadedModule& module) {
   for (const FieldView& field : module.fields) {
     py::list components;
     for (const auto& [memory, placement] : field.components) {
-      components.append(py::make_tuple(memory, memory->bytes(), placement.offset,
-                                       py::tuple(py::cast(placement.levels))));
+      std::int64_t bytes = memory->bytes();
+      py::object sparse_column = py::none();
+      if (field.is_sparse()) {
+        const auto& [tree, number] = field.sparse[components.size()];
+        const sparse::Column& column = tree->layout().column(number);
+        bytes = tree->layout().most_items(column) * column.item_bytes;
+        sparse_column = py::make_tuple(tree, number, column.node);
+      }
+      components.append(py::make_tuple(memory, bytes, placement.offset,
+                                       py::tuple(py::cast(placement.levels)), sparse_column));
     }
     fields.append(py::make_tuple(module.field_names[fields.size()], static_cast<int>(field.dtype),
                                  sizes_of(field.element), field.extents, field.origin, components));
@@ -122,9 +130,10 @@ void bind_aot(py::module_& module) {
       .def("add_kernel",
            [](aot::Exporter& exporter, const Runtime& runtime, const std::string& name,
               const ir::Kernel& traced, const ir::Kernel* wide, BoundMemory memory,
-              std::string metadata) {
-             exporter.add_kernel(name, {traced, wide ? std::optional(*wide) : std::nullopt,
-                                        std::move(memory), std::move(metadata), runtime.device});
+              std::string metadata, std::vector<FieldView> looped) {
+             exporter.add_kernel(
+                 name, {traced, wide ? std::optional(*wide) : std::nullopt, std::move(memory),
+                        std::move(metadata), runtime.device, std::move(looped)});
            })
       .def("add_field", &aot::Exporter::add_field)
       .def("save", [](const aot::Exporter& exporter, const std::string& path) {
@@ -147,7 +156,9 @@ void bind_aot(py::module_& module) {
       }))
       .def_readonly("target", &aot::LoadedModule::target)
       .def("kernels", [](const aot::LoadedModule& loaded) { return loaded.kernels; })
-      .def("fields", fields_of);
+      .def("fields", fields_of)
+      .def_readonly("trees", &aot::LoadedModule::trees)
+      .def_static("deactivate_all", &aot::deactivate_all, py::call_guard<GilReleased>());
 }
 
 }  // namespace taichi_lite::python

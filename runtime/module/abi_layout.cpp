@@ -5,6 +5,7 @@
 
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
+#include "taichi_lite/runtime/sparse/sparse_layout.h"
 
 namespace taichi_lite {
 namespace {
@@ -33,6 +34,8 @@ static_assert(offsetof(cpu::KernelContext, stopped) == 32);
 static_assert(offsetof(cpu::KernelServices, parallel_for) == 0);
 static_assert(offsetof(cpu::KernelServices, print) == 8);
 static_assert(offsetof(cpu::KernelServices, fail) == 16);
+static_assert(offsetof(cpu::KernelServices, claim_block) == 24);
+static_assert(offsetof(cpu::KernelServices, release_block) == 32);
 
 static_assert(offsetof(cpu::ParallelLoop, body) == 0);
 static_assert(offsetof(cpu::ParallelLoop, count) == 8);
@@ -66,6 +69,14 @@ static_assert(offsetof(cuda::Mailbox, prints) == 8192);
 
 static_assert(cuda::Mailbox::print_capacity == std::size_t{1} << 21);
 static_assert(cuda::inline_slot_limit == 500 && cuda::shared_memory_limit == 32768);
+
+// A manifest lists the columns of a sparse tree, and these say what is in them.
+static_assert(sparse::zero_block == 0 && sparse::discard_block == 1 && sparse::first_block == 2);
+static_assert(sparse::locked == -2147483648);
+static_assert(sparse::block_is_active == 1 && sparse::block_is_listed == 2);
+static_assert(sparse::cell_is_active == 1 && sparse::cell_was_active == 2);
+static_assert(count_from_zero(sparse::Counter::used, sparse::Counter::room, sparse::Counter::free,
+                              sparse::Counter::released, sparse::Counter::exhausted));
 
 }  // namespace
 }  // namespace taichi_lite

@@ -163,3 +163,10 @@ taichi_lite_status taichi_lite_write_field(const taichi_lite_module* loaded, con
                                   convert(*given(source, "the source")));
   });
 }
+
+taichi_lite_status taichi_lite_deactivate_all(const taichi_lite_module* loaded, const char* field) {
+  return guarded([&] {
+    if (field == nullptr) return module_of(loaded).deactivate_all();
+    module_of(loaded).deactivate_all(field);
+  });
+}

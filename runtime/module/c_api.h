@@ -76,10 +76,14 @@ taichi_lite_status taichi_lite_synchronize(const taichi_lite_module* loaded);
 taichi_lite_status taichi_lite_describe_field(const taichi_lite_module* loaded, const char* field,
                                               taichi_lite_view* description);
 // The view is contiguous. It has the field's shape, or one axis that holds all the scalars.
+// Inactive cells of a sparse field read as zero, and a write activates those that are not zero.
 taichi_lite_status taichi_lite_read_field(const taichi_lite_module* loaded, const char* field,
                                           const taichi_lite_view* destination);
 taichi_lite_status taichi_lite_write_field(const taichi_lite_module* loaded, const char* field,
                                            const taichi_lite_view* source);
+// Deactivates every cell of the highest sparse node above the field, and so all below that. With a
+// null `field`, it deactivates every cell of the module.
+taichi_lite_status taichi_lite_deactivate_all(const taichi_lite_module* loaded, const char* field);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,5 +1,6 @@
 #include "taichi_lite/runtime/module/loaded_module.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -13,6 +14,7 @@ namespace taichi_lite::aot {
 namespace {
 
 using Allocations = std::vector<std::shared_ptr<Allocation>>;
+using Trees = std::vector<std::shared_ptr<sparse::Tree>>;
 
 std::string_view describe(Arch arch) { return arch == Arch::x64 ? "the CPU" : "CUDA"; }
 
@@ -45,6 +47,7 @@ class Files {
     signature.messages = code.messages;
     signature.scratch_slots = code.scratch_slots;
     signature.uses_random = code.uses_random;
+    signature.trees = code.trees;
     const std::string& contents = contents_of(code.file);
     if (device->arch() == Arch::cuda) {
       return
@@ -65,24 +68,49 @@ class Files {
   std::map<std::string, std::shared_ptr<SharedLibrary>> libraries_;
 };
 
-BoundMemory memory_of(const KernelRecord& kernel, const Allocations& allocations) {
-  BoundMemory memory;
+std::shared_ptr<sparse::Tree> load_tree(const TreeRecord& record,
+                                        const std::shared_ptr<Device>& device, const Files& files,
+                                        const std::filesystem::path& directory) {
+  auto tree = sparse::Tree::create(device, layout_of(record));
+  for (const auto& [node, scalars, file] : record.contents) {
+    if (sparse::restore_cells(*tree, node, scalars, files.contents_of(file))) continue;
+    throw ModuleError(
+        concatenate(directory / file, " does not hold cells of the sparse node that names it"));
+  }
+  return tree;
+}
+
+BoundMemory memory_of(const KernelRecord& kernel, const Allocations& allocations,
+                      const Trees& trees) {
+  std::map<int, std::shared_ptr<Allocation>> by_parameter;
+  for (const auto [tree, handle, columns] : kernel.trees) {
+    const Allocations parts = trees[static_cast<std::size_t>(tree)]->allocations();
+    for (int k = 0; k <= columns; ++k)
+      by_parameter[handle + k] = parts[static_cast<std::size_t>(k)];
+  }
+  auto memory = kernel.memories.begin();
   int number = 0;
   for (const Parameter& parameter : kernel.signature.parameters) {
-    if (parameter.kind == Parameter::Kind::memory) {
-      const auto index = static_cast<std::size_t>(kernel.memories[memory.size()]);
-      memory.emplace_back(number, allocations[index]);
+    if (parameter.kind == Parameter::Kind::memory && !by_parameter.contains(number)) {
+      by_parameter[number] = allocations[static_cast<std::size_t>(*memory++)];
     }
     ++number;
   }
-  return memory;
+  return {by_parameter.begin(), by_parameter.end()};
 }
 
 FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& device,
-                  const Allocations& allocations) {
+                  const Allocations& allocations, const Trees& trees) {
   FieldView view{device, field.dtype, field.element, field.extents, field.origin};
   for (const auto& [memory, placement] : field.components) {
     view.components.push_back({allocations[static_cast<std::size_t>(memory)], placement});
+  }
+  for (const auto [number, column, offset] : field.sparse) {
+    const std::shared_ptr<sparse::Tree>& tree = trees[static_cast<std::size_t>(number)];
+    const sparse::Column& data = tree->layout().column(column);
+    const Level items{.extent = tree->layout().most_items(data), .stride = data.item_bytes};
+    view.components.push_back({{tree, &tree->column(column)}, {offset, {items}}});
+    view.sparse.push_back({tree, column});
   }
   return view;
 }
@@ -105,12 +133,15 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
 
   Allocations allocations;
   for (const std::int64_t bytes : manifest.memories) allocations.push_back(device->allocate(bytes));
+  for (const TreeRecord& tree : manifest.trees) {
+    trees.push_back(load_tree(tree, device, files, directory));
+  }
   for (const auto& [field, file] : manifest.contents) {
-    view_of(field, device, allocations).copy_from_host(files.contents_of(file).data());
+    view_of(field, device, allocations, trees).copy_from_host(files.contents_of(file).data());
   }
   for (const FieldRecord& field : manifest.fields) {
     field_names.push_back(field.name);
-    fields.push_back(view_of(field, device, allocations));
+    fields.push_back(view_of(field, device, allocations, trees));
   }
   for (const KernelRecord& kernel : manifest.kernels) {
     LoadedKernel::Loaders loaders;
@@ -123,8 +154,21 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
       throw ModuleError(concatenate(path, " has no ", target, " code for ", kernel.signature.name));
     }
     kernel_names.push_back(kernel.signature.name);
-    kernels.push_back(std::make_shared<LoadedKernel>(kernel, std::move(loaders),
-                                                     memory_of(kernel, allocations), stager));
+    kernels.push_back(std::make_shared<LoadedKernel>(
+        kernel, std::move(loaders), memory_of(kernel, allocations, trees), stager));
+  }
+}
+
+void LoadedModule::deactivate_all() const {
+  for (const auto& tree : trees) tree->deactivate_all(sparse::SparseLayout::root);
+}
+
+void deactivate_all(const FieldView& field) {
+  for (const auto& [tree, column] : field.sparse) {
+    const sparse::SparseLayout& layout = tree->layout();
+    const std::vector<int> path = layout.path_to(layout.column(column).node);
+    tree->deactivate_all(*std::ranges::find_if(
+        path, [&](int node) { return layout.node(node).kind != sparse::Kind::dense; }));
   }
 }
 

@@ -25,6 +25,11 @@ constexpr std::array<std::string_view, 3> coverage_names = {"fast", "general", "
 constexpr std::array<std::string_view, 13> dtype_names = {
     "u1", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"};
 static_assert(dtype_names.size() == all_dtypes.size());
+constexpr std::array<std::string_view, 4> node_names = {"dense", "pointer", "bitmasked", "list"};
+constexpr auto role_names = std::to_array<std::string_view>(
+    {"counters", "data", "table", "mask", "mask_snapshot", "lengths", "owner", "state",
+     "block_snapshot", "free_blocks", "released_blocks"});
+static_assert(role_names.size() == sparse::role_count);
 
 constexpr std::int64_t int_limit = std::numeric_limits<int>::max();
 constexpr int max_depth = 32;
@@ -56,6 +61,15 @@ void describe(auto& entry, cuda::TaskLaunch& task) {
   entry("shared_targets", task.shared_targets);
 }
 
+void describe(auto& entry, TreeUse& use) {
+  // A member that is added and not saved fails to compile here.
+  auto& [parameter, claims, releases, may_write_released] = use;
+  entry("parameter", parameter);
+  entry("claims_blocks", claims);
+  entry("releases_blocks", releases);
+  entry("may_write_released_blocks", may_write_released);
+}
+
 void describe(auto& entry, CodeRecord& code) {
   entry("target", code.target);
   entry("coverage", code.coverage);
@@ -65,6 +79,7 @@ void describe(auto& entry, CodeRecord& code) {
   entry("messages", code.messages);
   entry("scratch_slots", code.scratch_slots);
   entry("uses_random", code.uses_random);
+  entry.unless_empty("trees", code.trees);
 }
 
 void describe(auto& entry, Parameter& parameter) {
@@ -82,6 +97,12 @@ void describe(auto& entry, Result& result) {
   entry("shape", result.shape);
 }
 
+void describe(auto& entry, KernelRecord::Tree& tree) {
+  entry("tree", tree.tree);
+  entry("parameter", tree.parameter);
+  entry("columns", tree.columns);
+}
+
 void describe(auto& entry, KernelRecord& kernel) {
   entry("name", kernel.signature.name);
   entry("parameters", kernel.signature.parameters);
@@ -89,6 +110,7 @@ void describe(auto& entry, KernelRecord& kernel) {
   entry("memories", kernel.memories);
   entry("metadata", kernel.metadata);
   entry("code", kernel.code);
+  entry.unless_empty("trees", kernel.trees);
 }
 
 void describe(auto& entry, Level& level) {
@@ -104,6 +126,12 @@ void describe(auto& entry, FieldRecord::Component& component) {
   entry("digits", component.placement.levels);
 }
 
+void describe(auto& entry, FieldRecord::SparseComponent& component) {
+  entry("tree", component.tree);
+  entry("column", component.column);
+  entry("offset", component.offset);
+}
+
 void describe(auto& entry, FieldRecord& field) {
   entry("name", field.name);
   entry("dtype", field.dtype);
@@ -111,11 +139,51 @@ void describe(auto& entry, FieldRecord& field) {
   entry("extents", field.extents);
   entry("origin", field.origin);
   entry("components", field.components);
+  entry.unless_empty("sparse", field.sparse);
 }
 
 void describe(auto& entry, ContentsRecord& contents) {
   entry("field", contents.field);
   entry("file", contents.file);
+}
+
+void describe(auto& entry, Layout::Axis& axis) {
+  entry("axis", axis.number);
+  entry("extent", axis.extent);
+}
+
+void describe(auto& entry, sparse::Node& node) {
+  entry("kind", node.kind);
+  entry("parent", node.parent);
+  entry("axes", node.axes);
+  if (node.kind != sparse::Kind::list) return;
+  entry("head", node.head);
+  entry("max_length", node.max_length);
+}
+
+void describe(auto& entry, sparse::Column& column) {
+  entry("role", column.role);
+  entry("node", column.node);
+  entry("items", column.items);
+  entry("item_bytes", column.item_bytes);
+}
+
+void describe(auto& entry, sparse::ColumnScalar& scalar) {
+  entry("column", scalar.column);
+  entry("offset", scalar.offset);
+  entry("dtype", scalar.dtype);
+}
+
+void describe(auto& entry, TreeRecord::Contents& contents) {
+  entry("node", contents.node);
+  entry("scalars", contents.scalars);
+  entry("file", contents.file);
+}
+
+void describe(auto& entry, TreeRecord& tree) {
+  entry("nodes", tree.nodes);
+  entry("columns", tree.columns);
+  entry("contents", tree.contents);
 }
 
 void describe(auto& entry, FileRecord& file) {
@@ -131,12 +199,15 @@ void describe(auto& entry, Manifest& manifest) {
   entry("fields", manifest.fields);
   entry("kernels", manifest.kernels);
   entry.unless_empty("contents", manifest.contents);
+  entry.unless_empty("trees", manifest.trees);
 }
 
 Names names_of(Arch /*value*/) { return arch_names; }
 Names names_of(Parameter::Kind /*value*/) { return kind_names; }
 Names names_of(Coverage /*value*/) { return coverage_names; }
 Names names_of(DType /*value*/) { return dtype_names; }
+Names names_of(sparse::Kind /*value*/) { return node_names; }
+Names names_of(sparse::Role /*value*/) { return role_names; }
 
 template <typename T>
 concept Plain = std::is_arithmetic_v<T> || std::is_same_v<T, std::string>;
@@ -285,8 +356,9 @@ std::string to_text(const Manifest& manifest) {
   Manifest walked = manifest;
   Json root;
   root["format"] = format_name;
-  root["format_version"] = manifest.contents.empty() ? 1 : format_version;
-  root["abi_version"] = abi_version;
+  const int dense_version = manifest.contents.empty() ? 1 : 2;
+  root["format_version"] = manifest.trees.empty() ? dense_version : format_version;
+  root["abi_version"] = manifest.trees.empty() ? 1 : abi_version;
   root["module"] = Writer::write(walked);
   root["checksum"] = checksum_of(root["module"]);
   return dump(root, 1) + "\n";

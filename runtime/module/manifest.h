@@ -10,6 +10,7 @@
 
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
 #include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/module/tree_record.h"
 #include "taichi_lite/runtime/placement.h"
 #include "taichi_lite/runtime/signature.h"
 
@@ -17,8 +18,8 @@ namespace taichi_lite::aot {
 
 // A release reads every version up to its own. The first rises when an older reader would misread
 // a manifest, and the second when an older runtime could not serve the code.
-inline constexpr int format_version = 2;
-inline constexpr int abi_version = 1;
+inline constexpr int format_version = 3;
+inline constexpr int abi_version = 2;
 
 inline constexpr const char* format_name = "taichi_lite module";
 inline constexpr const char* manifest_file = "manifest.json";
@@ -39,19 +40,33 @@ struct CodeRecord {
   std::vector<Message> messages;
   int scratch_slots = 0;
   bool uses_random = false;
+  std::vector<TreeUse> trees;  // one for each of the kernel's
 };
 
 struct KernelRecord {
+  // Its handle and its columns fill consecutive memory parameters.
+  struct Tree {
+    int tree = 0;
+    int parameter = 0;
+    int columns = 0;  // the tree may have gained more since the kernel was compiled
+  };
+
   Signature signature;        // without what a CodeRecord holds
-  std::vector<int> memories;  // for each memory parameter in turn
+  std::vector<int> memories;  // for each memory parameter in turn, less those of trees
   std::string metadata;
   std::vector<CodeRecord> code;
+  std::vector<Tree> trees;
 };
 
 struct FieldRecord {
   struct Component {
     int memory = 0;
     Placement placement;
+  };
+  struct SparseComponent {
+    int tree = 0;
+    int column = 0;
+    std::int64_t offset = 0;  // within an item
   };
 
   std::string name;
@@ -60,6 +75,7 @@ struct FieldRecord {
   std::vector<std::int64_t> extents;
   std::vector<std::int64_t> origin;
   std::vector<Component> components;
+  std::vector<SparseComponent> sparse;  // in place of `components`
 };
 
 // What a load copies into some or all of the components of a field.
@@ -81,9 +97,11 @@ struct Manifest {
   std::vector<FieldRecord> fields;
   std::vector<KernelRecord> kernels;
   std::vector<ContentsRecord> contents;  // from format version 2
+  std::vector<TreeRecord> trees;         // from format version 3 and ABI version 2
 };
 
-// In the oldest version of the format that can hold it, so that older runtimes load all they can.
+// In the oldest versions of the format and the ABI that can hold it, so that older runtimes load
+// all they can.
 std::string to_text(const Manifest& manifest);
 // Both throw a ModuleError that names `path`, where the text is from.
 Manifest parse_manifest(std::string_view text, const std::filesystem::path& path);

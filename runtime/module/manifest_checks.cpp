@@ -17,6 +17,8 @@ constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 constexpr int most_slots = 1 << 22;
 constexpr int largest_block = 1024;
 
+using Layouts = std::vector<sparse::SparseLayout>;
+
 bool is_index(std::int64_t index, const auto& items) {
   return index >= 0 && index < std::ssize(items);
 }
@@ -44,14 +46,54 @@ void check(const cuda::TaskLaunch& task, const Signature& signature) {
   }
 }
 
-void complete(KernelRecord& kernel, const Manifest& manifest) {
+const sparse::SparseLayout& layout_at(int tree, const Layouts& layouts) {
+  require(is_index(tree, layouts), "a sparse tree is not listed");
+  return layouts[static_cast<std::size_t>(tree)];
+}
+
+// Gives whether each parameter belongs to a tree.
+std::vector<bool> complete_trees(KernelRecord& kernel, const Layouts& layouts) {
+  constexpr std::string_view mismatch = "a kernel's parameters do not match its sparse trees";
+  std::vector<Parameter>& parameters = kernel.signature.parameters;
+  std::vector<bool> is_taken(parameters.size());
+  const auto take = [&](std::int64_t number) -> Parameter& {
+    const auto index = static_cast<std::size_t>(number);
+    require(is_index(number, parameters) && !is_taken[index] &&
+                parameters[index].kind == Parameter::Kind::memory,
+            mismatch);
+    is_taken[index] = true;
+    return parameters[index];
+  };
+  for (const auto [tree, handle, columns] : kernel.trees) {
+    const sparse::SparseLayout& layout = layout_at(tree, layouts);
+    require(columns > 0 && columns <= std::ssize(layout.columns()), mismatch);
+    take(handle);
+    for (int number = 0; number < columns; ++number) {
+      const sparse::Column& column = layout.column(number);
+      Parameter& parameter = take(std::int64_t{handle} + 1 + number);
+      parameter.bytes = layout.most_items(column) * column.item_bytes;
+      parameter.grows = column.pool != sparse::none;
+    }
+  }
+  // The runtime takes the slot of each of these parameters for a tree's address.
+  for (const CodeRecord& code : kernel.code) {
+    require(std::ranges::equal(code.trees, kernel.trees, {}, &TreeUse::parameter,
+                               &KernelRecord::Tree::parameter),
+            mismatch);
+  }
+  return is_taken;
+}
+
+void complete(KernelRecord& kernel, const Manifest& manifest, const Layouts& layouts) {
   Signature& signature = kernel.signature;
+  const std::vector<bool> is_in_tree = complete_trees(kernel, layouts);
   auto memory = kernel.memories.begin();
-  for (Parameter& parameter : signature.parameters) {
+  for (std::size_t number = 0; number < signature.parameters.size(); ++number) {
+    Parameter& parameter = signature.parameters[number];
     require(parameter.rank >= 0 && parameter.rank <= most_slots, "an array has no such rank");
     parameter.slot = signature.argument_slots;
     add_slots(signature.argument_slots, parameter.slot_count());
-    if (parameter.kind != Parameter::Kind::memory) continue;
+    if (parameter.kind != Parameter::Kind::memory || is_in_tree[number]) continue;
     require(memory != kernel.memories.end() && is_index(*memory, manifest.memories),
             "a kernel uses a memory that is not listed");
     parameter.bytes = manifest.memories[static_cast<std::size_t>(*memory++)];
@@ -68,9 +110,35 @@ void complete(KernelRecord& kernel, const Manifest& manifest) {
   }
 }
 
-void check(const FieldRecord& field, const Manifest& manifest) {
+// Gives the node that holds the scalar.
+int check(const sparse::ColumnScalar& scalar, const sparse::SparseLayout& layout) {
+  require(is_index(scalar.column, layout.columns()) &&
+              layout.column(scalar.column).role == sparse::Role::data,
+          "a sparse field is not in a column of data");
+  const sparse::Column& column = layout.column(scalar.column);
+  const int size = byte_size(scalar.dtype);
+  require(scalar.offset >= 0 && scalar.offset <= column.item_bytes - size,
+          "a sparse field lies outside its cell");
+  require(scalar.offset % size == 0 && column.item_bytes % size == 0, "a field is not aligned");
+  return column.node;
+}
+
+void check(const TreeRecord::Contents& contents, const sparse::SparseLayout& layout,
+           const Manifest& manifest) {
+  require(manifest.files.contains(contents.file),
+          "a field's contents are in a file that is not listed");
+  require(is_index(contents.node, layout.nodes()) &&
+              layout.nearest_sparse(contents.node) != sparse::none,
+          "the contents of a sparse tree are not those of a sparse node");
+  for (const sparse::ColumnScalar& scalar : contents.scalars) {
+    require(check(scalar, layout) == contents.node, "a node's contents belong to another node");
+  }
+}
+
+void check(const FieldRecord& field, const Manifest& manifest, const Layouts& layouts) {
   require(field.origin.size() == field.extents.size() &&
-              std::ssize(field.components) == field.element.count(),
+              (field.components.empty() || field.sparse.empty()) &&
+              std::ssize(field.components) + std::ssize(field.sparse) == field.element.count(),
           "a field's sizes disagree");
   require(field.extents.size() <= Layout::max_axes, "a field has too many axes");
   for (std::size_t axis = 0; axis < field.extents.size(); ++axis) {
@@ -84,10 +152,17 @@ void check(const FieldRecord& field, const Manifest& manifest) {
         field.extents, byte_size(field.dtype), manifest.memories[static_cast<std::size_t>(memory)]);
     require(defect.empty(), defect);
   }
+  for (const auto [tree, column, offset] : field.sparse) {
+    const sparse::SparseLayout& layout = layout_at(tree, layouts);
+    const int node = check(sparse::ColumnScalar{column, offset, field.dtype}, layout);
+    require(sparse::index_extents(layout, node) == field.extents,
+            "a field's layout does not match its extents");
+  }
 }
 
 void check(const ContentsRecord& contents, const Manifest& manifest) {
-  check(contents.field, manifest);
+  require(contents.field.sparse.empty(), "a sparse field's contents belong with its tree");
+  check(contents.field, manifest, {});
   const auto file = manifest.files.find(contents.file);
   require(file != manifest.files.end(), "a field's contents are in a file that is not listed");
   constexpr std::string_view mismatch = "a field's contents are not of its size";
@@ -110,9 +185,14 @@ void check_and_complete(Manifest& manifest) {
             "a file lies outside the module");
   }
   for (const std::int64_t bytes : manifest.memories) require(bytes >= 0, "a size is negative");
-  for (const FieldRecord& field : manifest.fields) check(field, manifest);
+  Layouts layouts;
+  for (const TreeRecord& tree : manifest.trees) {
+    const sparse::SparseLayout& layout = layouts.emplace_back(layout_of(tree));
+    for (const TreeRecord::Contents& contents : tree.contents) check(contents, layout, manifest);
+  }
+  for (const FieldRecord& field : manifest.fields) check(field, manifest, layouts);
   for (const ContentsRecord& contents : manifest.contents) check(contents, manifest);
-  for (KernelRecord& kernel : manifest.kernels) complete(kernel, manifest);
+  for (KernelRecord& kernel : manifest.kernels) complete(kernel, manifest, layouts);
 }
 
 }  // namespace taichi_lite::aot

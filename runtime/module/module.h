@@ -67,9 +67,16 @@ class Module {
   [[nodiscard]] const std::vector<std::string>& field_names() const;
   [[nodiscard]] const FieldView& field(std::string_view name) const;
   // The view is contiguous host memory with the field's dtype. It has the field's shape, or one
-  // axis that holds all the scalars.
+  // axis that holds all the scalars. Inactive cells of a sparse field read as zero, and a write
+  // activates those whose elements are not zero.
   void read_field(std::string_view name, const View& destination) const;
   void write_field(std::string_view name, const View& source) const;
+
+  // Deactivates every cell of every sparse node, those whose contents were saved included.
+  void deactivate_all() const;
+  // The same for the highest sparse node above a field, and so for all that lies below that node.
+  // Throws an Error of kind `argument` for a dense field.
+  void deactivate_all(std::string_view field_name) const;
 
  private:
   explicit Module(std::shared_ptr<LoadedModule> loaded) : loaded_(std::move(loaded)) {}

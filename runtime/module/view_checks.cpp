@@ -114,6 +114,13 @@ std::string field_problem(const View& view, const FieldView& field, bool written
       host_problem(view, field.dtype, faults_of(array, {.dtype = field.dtype, .written = written}));
   if (!problem.empty()) return problem;
   const std::vector<std::int64_t> shape = full_shape(field);
+  // The domain of a sparse field may be that large.
+  std::int64_t bytes = byte_size(field.dtype);
+  for (const std::int64_t extent : shape) {
+    if (field.is_sparse() && __builtin_mul_overflow(bytes, extent, &bytes)) {
+      return concatenate("would need the shape ", as_tuple(shape), ", which no memory can hold");
+    }
+  }
   const std::int64_t scalars = field.element_count() * field.element.count();
   const bool is_flat = view.rank == 1 && view.extents[0] == scalars;
   if (!is_flat && !std::ranges::equal(extents_of(view), shape)) {

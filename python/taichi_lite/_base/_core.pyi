@@ -264,6 +264,7 @@ class Exporter:
         wide: TracedIR,
         memory: Sequence[tuple[int, Allocation]],
         metadata: str,
+        looped: Sequence[FieldView],
         /,
     ) -> None: ...
     def add_field(self, name: str, view: FieldView, /) -> None: ...
@@ -296,9 +297,13 @@ class SavedModule:
             tuple[int, ...],
             list[int],
             list[int],
-            list[tuple[Allocation, int, int, Levels]],
+            list[tuple[Allocation, int, int, Levels, tuple[SparseTree, int, int] | None]],
         ]
     ]: ...
+    @property
+    def trees(self) -> list[SparseTree]: ...
+    @staticmethod
+    def deactivate_all(field: FieldView, /) -> None: ...
 
 class Ops:
     def __init__(self, runtime: Runtime, gpu: int | None, /) -> None: ...

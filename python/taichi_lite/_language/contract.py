@@ -85,6 +85,7 @@ class TracedKernel(NamedTuple):
     fields: tuple[FieldUse, ...]
     arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position
     shadows: tuple[ArrayShadow, ...]
+    looped: tuple[FieldStorage, ...] = ()  # the sparse fields whose active cells it loops over
 
 
 @dataclass(frozen=True)

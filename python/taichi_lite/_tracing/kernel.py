@@ -171,4 +171,5 @@ def trace_kernel(
         tuple(trace.buffers.values()),
         trace.arrays,
         tuple(trace.shadows),
+        tuple(field for field in trace.looped_fields.values() if field.holders()),
     )

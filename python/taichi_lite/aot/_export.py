@@ -30,7 +30,7 @@ from taichi_lite._tracing.kernel import trace_kernel
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
-from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
+from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path, view_of
 
 
 def _checked_name(name: Any) -> str:
@@ -217,8 +217,11 @@ class Module:
         wide = _core.with_stack_room(lambda: _trace_wide(kernel, arguments, is_gradient, traced))
         metadata = _metadata.write(kernel._parameters, traced)
         core = _runtime.current().core
+        looped = [view_of(storage, core) for storage in traced.looped]
         with self._lock:
-            self._exporter.add_kernel(core, name, traced.kernel, wide, traced.allocations, metadata)
+            self._exporter.add_kernel(
+                core, name, traced.kernel, wide, traced.allocations, metadata, looped
+            )
         self._names.add(name)
 
     def add_field(self, name: str, field: Any) -> None:
@@ -238,7 +241,8 @@ class Module:
     def save(self, filepath: str | os.PathLike[str]) -> None:
         """Creates the directory, or replaces the module in it. Other files there are left alone.
 
-        The fields that the kernels use and none of them writes are saved with what they now hold.
+        The fields that the kernels use and none of them writes are saved with what they now hold,
+        which for a sparse field includes what is active.
         """
         with self._lock:
             self._exporter.save(encode_path(filepath))

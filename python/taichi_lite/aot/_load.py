@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
+from taichi_lite._base.errors import TaichiRuntimeTypeError
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.parameters import ArrayType
 from taichi_lite._kernels.results import rebuild_results
 from taichi_lite._runtime.runtime import Runtime
-from taichi_lite._storage.description import Component, FieldStorage, KernelField
+from taichi_lite._storage.description import Component, FieldStorage, KernelField, SparseColumn
 from taichi_lite._storage.grid import Grid
 from taichi_lite.aot import _metadata
 
@@ -24,6 +25,10 @@ def encode_path(path: str | os.PathLike[str]) -> bytes:
     if b"\0" in encoded:
         raise ValueError(f"the path {path!r} holds a NUL")
     return encoded
+
+
+def view_of(storage: FieldStorage, core: _core.Runtime) -> _core.FieldView:
+    return _core.FieldView(core, storage.dtype.code, *storage[2:])
 
 
 class SavedKernel(Kernel):
@@ -80,9 +85,8 @@ class LoadedField(Grid, KernelField):
             self.ndim = len(storage.element_shape)
             self.n, self.m = (*storage.element_shape, 1)[:2]
         component = None if whole is storage else whole.components.index(storage.components[0])
-        view = _core.FieldView(runtime.core, storage.dtype.code, *storage[2:])
         self._parts: tuple[_core.FieldView, FieldStorage, int | None] | None
-        self._parts = view, whole, component
+        self._parts = view_of(storage, runtime.core), whole, component
         runtime.storage.add(self)
 
     @property
@@ -100,11 +104,36 @@ class LoadedField(Grid, KernelField):
             raise _runtime.stale("loaded module")
         return self._parts[1:]
 
+    def deactivate_all(self) -> None:
+        """Deactivates every cell of the highest sparse node above the field, and all below that."""
+        view = self._host_view()
+        if not view.is_sparse:
+            raise TaichiRuntimeTypeError("this field is dense, so its cells are always active")
+        _core.SavedModule.deactivate_all(view)
+
     def _release(self) -> None:
         self._parts = None
 
     def __repr__(self) -> str:
         return f"<field of a loaded module, shape={self._shape}>"
+
+
+class _LoadedTrees:
+    """All the sparse trees of a module, whether or not a field in them has a name."""
+
+    def __init__(self, saved: _core.SavedModule, runtime: Runtime) -> None:
+        self._trees: list[_core.SparseTree] | None = saved.trees
+        runtime.storage.add(self)
+
+    def deactivate_all(self) -> None:
+        require_python_scope("deactivate_all() of a module")
+        if self._trees is None:
+            raise _runtime.stale("loaded module")
+        for tree in self._trees:
+            tree.deactivate_all(0)
+
+    def _release(self) -> None:
+        self._trees = None
 
 
 def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, Any]]:
@@ -115,7 +144,10 @@ def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, A
             element,
             tuple(extents),
             tuple(origin),
-            tuple(Component(*each) for each in components),
+            tuple(
+                Component(memory, size, offset, levels, SparseColumn(*column) if column else None)
+                for memory, size, offset, levels, column in components
+            ),
         )
         for name, code, element, extents, origin, components in saved.fields()
     ]
@@ -132,11 +164,24 @@ class LoadedModule:
     `module[name]` reaches any name, and iterating gives the names.
     """
 
-    def __init__(self, members: dict[str, Any], description: str) -> None:
+    def __init__(
+        self, members: dict[str, Any], description: str, trees: _LoadedTrees | None = None
+    ) -> None:
+        """A struct field is a module of its members, with no `trees`."""
         self.__members = members
+        self.__trees = trees
         self.__description = description
         # As real attributes, they cost a call nothing to look up.
         vars(self).update({k: v for k, v in members.items() if not k.startswith("_")})
+
+    def deactivate_all(self) -> None:
+        """Deactivates every cell of the module's sparse nodes, or of those above a struct field."""
+        if self.__trees is not None:
+            self.__trees.deactivate_all()
+            return
+        for member in self.__members.values():
+            if isinstance(member, LoadedField):
+                member.deactivate_all()
 
     def __getitem__(self, name: str) -> Any:
         if name in self.__members:
@@ -180,4 +225,5 @@ def load(directory: str | os.PathLike[str]) -> LoadedModule:
         for kernel in saved.kernels()
     }
     members.update(_fields(saved, runtime))
-    return LoadedModule(members, f"module {os.fsdecode(directory)!r} on {saved.target}")
+    description = f"module {os.fsdecode(directory)!r} on {saved.target}"
+    return LoadedModule(members, description, _LoadedTrees(saved, runtime))

@@ -29,13 +29,18 @@ def contents(directory):
     return {path.name: path.read_bytes() for path in directory.iterdir() if path.is_file()}
 
 
-def documented_checksum(module):
-    """As docs/aot.md defines it, with the reference implementation of XXH64."""
-    text = json.dumps(module, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+def xxh64(data):
+    """From the reference implementation."""
     function = ctypes.CDLL("libxxhash.so.0").XXH64
     function.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
     function.restype = ctypes.c_uint64
-    return f"{function(text, len(text), 0):016x}"
+    return f"{function(data, len(data), 0):016x}"
+
+
+def documented_checksum(module):
+    """As docs/aot.md defines it."""
+    text = json.dumps(module, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return xxh64(text.encode())
 
 
 def edit_manifest(directory, edit, seal=False):

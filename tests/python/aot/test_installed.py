@@ -61,6 +61,14 @@ def clients(prefix, tmp_path_factory):
     ti.init(arch=ti.cpu)
     grid, factor = ti.field(ti.i32, (2, 3)), ti.field(ti.i32, ())
     factor[None] = 2
+    marks = ti.field(ti.i32)
+    ti.root.pointer(ti.i, 3).bitmasked(ti.i, 2).place(marks)
+    marks[5] = 9
+    vast = ti.field(ti.i32)
+    node = ti.root
+    for _ in range(5):
+        node = node.pointer(ti.ijk, 16)
+    node.dense(ti.ijk, 4).place(vast)  # its number of cells is 0, modulo 2^64
     point, matrix = ti.types.vector(2, ti.f64), ti.types.matrix(2, 2, ti.f64)
 
     @ti.kernel
@@ -84,13 +92,21 @@ def clients(prefix, tmp_path_factory):
     def add(double: ti.i8, kernels_: ti.i64) -> ti.i64:
         return double + kernels_
 
+    @ti.kernel
+    def count_marks() -> ti.i32:
+        count = 0
+        for _ in marks:
+            count += 1
+        return count
+
     for backend in BACKENDS:
         module = ti.aot.Module(getattr(ti, backend))
-        for kernel in (saxpy, transformed_sum, double_grid):
+        for kernel in (saxpy, transformed_sum, double_grid, count_marks):
             module.add_kernel(kernel)
         for name in ODD_NAMES:
             module.add_kernel(add, name=name)
-        module.add_field("grid", grid)
+        for name, field in {"grid": grid, "marks": marks, "vast": vast}.items():
+            module.add_field(name, field)
         module.save(folder / backend / "class")
     build_project(Path(__file__).with_name("clients"), prefix, folder)
     return folder
@@ -153,6 +169,11 @@ def test_from_c(clients, backend):
         "12 26",
         "42",
         "2x3 ends with 12",
+        "1 active, ending with 9",
+        "0 active, ending with 0",
+        "2 active, ending with 4",
+        "1: the field 'grid' is dense, so its cells are always active",
+        "0 active, ending with 0",
     ]
 
 

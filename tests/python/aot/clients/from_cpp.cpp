@@ -112,7 +112,7 @@ void call_by_name(const aot::Module& module) {
 
 void use_fields(const aot::Module& module) {
   using Grid = std::array<std::array<std::int32_t, 3>, 2>;
-  check(module.field_names() == std::vector<std::string>{"grid"});
+  check(module.field_names() == std::vector<std::string>{"grid", "marks", "vast"});
   module.write_field("grid", Grid{{{1, 2, 3}, {4, 5, 6}}});
   Kernels(module).double_grid();
   std::vector<std::int32_t> flat(6);
@@ -125,6 +125,24 @@ void use_fields(const aot::Module& module) {
   refused("dtype i32, not f32", [&] { module.write_field("grid", Floats(6)); });
 }
 
+void use_sparse_fields(const aot::Module& module) {
+  const Kernels kernels(module);
+  check(kernels.count_marks() == 1);
+  module.field("marks").write(std::array<std::int64_t, 1>{2}, 0, 7);
+  std::vector<std::int32_t> marks(6, -1);
+  module.read_field("marks", marks);
+  check(kernels.count_marks() == 2 && marks == std::vector<std::int32_t>{0, 0, 7, 0, 0, 9});
+
+  const std::array<std::int64_t, 3> far = {4'000'000, 0, 3'000'000};
+  module.field("vast").write(far, 0, 5);
+  std::vector<std::int32_t> none;
+  refused("no memory can hold", [&] { module.read_field("vast", none); });
+  module.deactivate_all("marks");
+  check(kernels.count_marks() == 0 && module.field("vast").read(far, 0) == 5);
+  module.deactivate_all();
+  check(module.field("vast").read(far, 0) == 0);
+}
+
 }  // namespace
 
 int main(int /*count*/, char** arguments) {
@@ -132,5 +150,6 @@ int main(int /*count*/, char** arguments) {
   call_through_the_header(module);
   call_by_name(module);
   use_fields(module);
+  use_sparse_fields(module);
   std::cout << module.target() << '\n';
 }

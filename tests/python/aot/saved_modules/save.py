@@ -15,6 +15,11 @@ ti.init(arch=ti.cpu)
 bins = ti.Vector.field(2, ti.i64, 4, offset=-1)
 squares = ti.field(ti.i16, 4)
 squares.from_numpy([0, 1, 4, 9])
+heights, peaks = ti.field(ti.i16), ti.field(ti.i32)
+blocks = ti.root.pointer(ti.i, 8)
+blocks.bitmasked(ti.i, 4).place(heights, offset=-16)
+ti.root.dynamic(ti.i, 6).place(peaks)
+heights[-16], heights[3], heights[15] = 5, 0, 7
 pair = ti.types.struct(count=ti.i32, weight=ti.i16)
 
 
@@ -36,11 +41,23 @@ def square(i: ti.i32) -> ti.i32:
     return squares[i]
 
 
+@ti.kernel
+def remove_peaks(above: ti.i32) -> tuple[ti.i32, ti.i32]:
+    cells = 0
+    for i in heights:
+        cells += 1
+        if heights[i] > above:
+            peaks.append(i)
+            ti.deactivate(blocks, (i + 16) // 4)
+    return cells, peaks.length()
+
+
 for name, kernels in {"cpu": [scatter, corner, square], "cuda": [scatter, square]}.items():
     module = ti.aot.Module(getattr(ti, name))
-    for kernel in kernels:
+    for kernel in [*kernels, remove_peaks]:
         module.add_kernel(kernel)
     module.add_field("bins", bins)
+    module.add_field("peaks", peaks)
     directory = Path(sys.argv[1], name)
     directory.mkdir(parents=True)
     module.save(directory)
