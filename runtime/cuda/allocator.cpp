@@ -29,21 +29,10 @@ std::size_t padded_size(std::int64_t bytes) {
   return (size + step - 1) / step * step;
 }
 
-struct MemoryInfo {
-  std::size_t free = 0;
-  std::size_t total = 0;
-};
+}  // namespace
 
-MemoryInfo memory_info(const Context& context) {
-  const Context::Scope scope(context);
-  const Driver& driver = context.driver();
-  MemoryInfo info;
-  driver.check(driver.get_memory_info(&info.free, &info.total), "query the GPU's memory");
-  return info;
-}
-
-[[noreturn]] void refuse(const Context& context, std::int64_t bytes) {
-  const MemoryInfo info = memory_info(context);
+void refuse_allocation(const Context& context, std::int64_t bytes) {
+  const MemoryInfo info = context.memory_info();
   const auto gibibytes = [](auto count) { return static_cast<double>(count) * 0x1p-30; };
   throw Error(ErrorKind::out_of_memory,
               concatenate(std::fixed, std::setprecision(1), "cannot allocate ", bytes, " bytes (",
@@ -51,13 +40,11 @@ MemoryInfo memory_info(const Context& context) {
                           gibibytes(info.free), " GiB free of ", gibibytes(info.total), " GiB"));
 }
 
-}  // namespace
-
 class Allocator::Pool {
  public:
   explicit Pool(std::shared_ptr<const Context> context)
       : context_(std::move(context)),
-        total_(memory_info(*context_).total),
+        total_(static_cast<std::size_t>(context_->memory_info().total)),
         capacity_(total_ / cache_share) {}
 
   [[nodiscard]] const Context& context() const { return *context_; }
@@ -164,7 +151,7 @@ std::shared_ptr<Allocation> Allocator::allocate(std::int64_t bytes, Contents con
   const Context& context = pool_->context();
   const Context::Scope scope(context);
   const std::optional<Extent> extent = pool_->take(padded_size(bytes));
-  if (!extent) refuse(context, bytes);
+  if (!extent) refuse_allocation(context, bytes);
   auto block = std::make_shared<Block>(pool_, *extent, bytes);
   if (contents == Contents::zeroed) {
     const Driver& driver = context.driver();

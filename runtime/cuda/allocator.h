@@ -9,6 +9,9 @@
 
 namespace taichi_lite::cuda {
 
+// Throws an Error of kind `out_of_memory` that says how much the GPU has.
+[[noreturn]] void refuse_allocation(const Context& context, std::int64_t bytes);
+
 // Any thread may use it, and its blocks may outlive it. A block is reused without waiting for the
 // GPU, which is safe because all work goes to one stream.
 class Allocator {

@@ -32,7 +32,8 @@ DeviceHandle find_device(const Driver& driver, int ordinal) {
 
 }  // namespace
 
-Context::Context(int ordinal) : driver_(Driver::load()), fork_generation_(cpu::fork_generation()) {
+Context::Context(int ordinal)
+    : driver_(Driver::load()), fork_generation_(cpu::fork_generation()), ordinal_(ordinal) {
   const DeviceHandle device = find_device(driver_, ordinal);
   const auto read = [&](DeviceAttribute attribute) {
     int value = 0;
@@ -58,6 +59,22 @@ Context::Context(int ordinal) : driver_(Driver::load()), fork_generation_(cpu::f
                             " needs ", version_text(needed), " or later; update it"));
   }
   driver_.check(driver_.retain_primary_context(&handle_, device), "create a context on the GPU");
+  if (driver_.has_mapping_functions &&
+      read(DeviceAttribute::virtual_memory_management_supported) != 0) {
+    const MemoryProperties properties = memory_properties();
+    std::size_t bytes = 0;
+    driver_.check(driver_.get_granularity(&bytes, &properties, Granularity::minimum),
+                  "query the GPU");
+    page_bytes_ = static_cast<std::int64_t>(bytes);
+  }
+}
+
+MemoryInfo Context::memory_info() const {
+  const Scope scope(*this);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  driver_.check(driver_.get_memory_info(&free, &total), "query the GPU's memory");
+  return {static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
 }
 
 bool Context::is_inherited() const { return cpu::fork_generation() != fork_generation_; }

@@ -8,6 +8,11 @@
 
 namespace taichi_lite::cuda {
 
+struct MemoryInfo {
+  std::int64_t free = 0;
+  std::int64_t total = 0;
+};
+
 // A plain value: the context is retained until the process ends, as the CUDA runtime does it.
 // Releasing it would make every new device build it again, which takes hundreds of milliseconds.
 class Context {
@@ -19,6 +24,12 @@ class Context {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] int compute_capability() const { return compute_capability_; }
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
+  [[nodiscard]] MemoryInfo memory_info() const;
+  // The unit in which memory is mapped to addresses, or 0 if the driver or the GPU cannot do that.
+  [[nodiscard]] std::int64_t page_bytes() const { return page_bytes_; }
+  [[nodiscard]] MemoryProperties memory_properties() const {
+    return {.location = {.id = ordinal_}};
+  }
 
   // Whether this is a forked child, where the driver is unusable and locks may be held for ever.
   [[nodiscard]] bool is_inherited() const;
@@ -27,8 +38,11 @@ class Context {
   // so it gives up in a forked child, after a fault and at exit, when the resource is lost anyway.
   template <typename Handle>
   void dispose(Status (*release)(Handle), Handle handle) const noexcept {
+    when_idle([&] { release(handle); });
+  }
+  void when_idle(const auto& release) const noexcept {
     if (is_inherited() || driver_.push_context(handle_) != Status::success) return;
-    if (driver_.synchronize_stream(legacy_stream) == Status::success) release(handle);
+    if (driver_.synchronize_stream(legacy_stream) == Status::success) release();
     pop();
   }
 
@@ -49,10 +63,12 @@ class Context {
 
   Driver driver_;
   std::uint32_t fork_generation_;
+  int ordinal_;
   ContextHandle handle_ = nullptr;
   std::string name_;
   int compute_capability_ = 0;
   int multiprocessors_ = 0;
+  std::int64_t page_bytes_ = 0;
 };
 
 inline DeviceAddress device_address(const std::byte* pointer) {

@@ -1,23 +1,34 @@
 #include "taichi_lite/runtime/cuda/cuda_device.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "taichi_lite/runtime/cuda/allocator.h"
 #include "taichi_lite/runtime/cuda/context.h"
 #include "taichi_lite/runtime/cuda/mailbox.h"
 #include "taichi_lite/runtime/cuda/module.h"
+#include "taichi_lite/runtime/cuda/pool_keeper.h"
+#include "taichi_lite/runtime/cuda/reservation.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/launch_seeds.h"
-#include "taichi_lite/runtime/sparse/host_columns.h"
 
 namespace taichi_lite::cuda {
 namespace {
 
 // A fill uploads about this much, and then doubles it on the device.
 constexpr std::int64_t fill_seed_bytes = std::int64_t{64} << 10;
+// A Taichi program can count on this much for its sparse fields without asking.
+constexpr std::int64_t usual_spare_room = std::int64_t{1} << 30;
+
+std::int64_t least_spare_room(SpareRoom asked, std::int64_t total) {
+  const auto all = static_cast<double>(total);
+  const double bytes = std::min(std::max(asked.gibibytes * 0x1p30, asked.fraction * all), all);
+  return std::max(std::min(usual_spare_room, total / 4), static_cast<std::int64_t>(bytes));
+}
 
 std::size_t bytes_of_slots(int count) { return static_cast<std::size_t>(count) * sizeof(Slot); }
 
@@ -33,28 +44,49 @@ struct LoadedKernel {
   LaunchHeader header;  // all but the seed
   std::shared_ptr<Allocation> scratch;
   std::shared_ptr<Allocation> arguments;
+  std::uint64_t number = 0;          // among those that the device has loaded
+  std::vector<sparse::Tree*> trees;  // whose blocks the current launch may claim
 };
 
 class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
  public:
-  Gpu(const DeviceOptions& options, int ordinal)
+  Gpu(const DeviceOptions& options, int ordinal, SpareRoom spare)
       : context_(std::make_shared<Context>(ordinal)),
         driver_(context_->driver()),
         sink_(options.print_sink()),
         allocator_(context_),
-        seeds_(options.random_seed) {}
+        total_bytes_(context_->memory_info().total),
+        spare_room_(least_spare_room(spare, total_bytes_)),
+        seeds_(options.random_seed),
+        pools_(*context_, allocator_, spare_room_) {}
 
   [[nodiscard]] Arch arch() const override { return Arch::cuda; }
   [[nodiscard]] const std::string& name() const override { return context_->name(); }
   [[nodiscard]] int compute_capability() const override { return context_->compute_capability(); }
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
-    return allocator_.allocate(bytes, Allocator::Contents::zeroed);
+    return allocate(bytes, Allocator::Contents::zeroed);
+  }
+
+  std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes) override {
+    if (context_->page_bytes() == 0 || bytes <= context_->page_bytes()) {
+      return Device::reserve(bytes, item_bytes);
+    }
+    return std::make_shared<MappedReservation>(context_, bytes, [device = weak_from_this()] {
+      if (const std::shared_ptr<Gpu> gpu = device.lock()) gpu->make_way();
+    });
+  }
+
+  // Without virtual memory, a pool takes all that it reserves.
+  [[nodiscard]] std::int64_t reservable_bytes() const override {
+    return context_->page_bytes() > 0 ? total_bytes_
+                                      : std::min(spare_room_, context_->memory_info().free / 2);
   }
 
   void copy_to_host(void* host, const std::byte* device, std::int64_t bytes) override {
     const Turn turn(*this);
     if (bytes <= 0) return;
+    pools_.report();
     driver_.check(
         driver_.copy_to_host(host, device_address(device), static_cast<std::size_t>(bytes)),
         "copy from the GPU");
@@ -108,12 +140,15 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
 
   void exclusively(const std::function<void()>& work) override {
     const Turn turn(*this);
+    pools_.report();
+    pools_.note_host_access();
     work();
   }
 
   void synchronize() override {
     const Turn turn(*this);
     driver_.check(driver_.synchronize_stream(legacy_stream), "finish the work on the GPU");
+    pools_.report();
   }
 
   std::unique_ptr<Executable> load(Signature signature, const Program& program) override;
@@ -124,11 +159,13 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
                std::cmp_greater_equal(results.size(), signature.result_slots),
            "a launch is given all the slots of its signature");
     Mail mail;
+    bool has_news = false;
     {
       const Turn turn(*this);
-      make_room(signature, arguments);
       const LaunchHeader header = prepare(kernel, arguments);
-      kernel.module.launch(signature, header, arguments);
+      const bool has_waited = launch_with_room(kernel, header, arguments) || header.mailbox != 0 ||
+                              signature.result_slots > 0;
+      has_news = has_waited && pools_.has_news();
       if (header.mailbox != 0) mail = Mail::collect(driver_, header.mailbox);
       if (signature.result_slots > 0) {
         driver_.check(driver_.copy_to_host(results.data(), header.scratch,
@@ -138,6 +175,10 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     }
     // The sink may wait for a thread that is itself waiting for its turn.
     mail.deliver(signature, sink_);
+    if (has_news) {
+      const Turn turn(*this);
+      pools_.report();
+    }
   }
 
  private:
@@ -152,18 +193,20 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     std::scoped_lock<std::recursive_mutex> lock_;
   };
 
-  // A pool cannot grow during a launch, so each gets all the room that it may need before.
-  static void make_room(const Signature& signature, std::span<const Slot> arguments) {
+  // Gives whether it has waited for the launch.
+  bool launch_with_room(LoadedKernel& kernel, const LaunchHeader& header,
+                        std::span<const Slot> arguments) {
+    const Signature& signature = kernel.signature;
+    kernel.trees.clear();
     for (const TreeUse& use : signature.trees) {
       if (!use.claims_blocks) continue;
       const int slot = signature.parameters[static_cast<std::size_t>(use.parameter)].slot;
-      sparse::Tree& tree = sparse::Tree::of_handle(arguments[static_cast<std::size_t>(slot)]);
-      sparse::with_columns(tree, [&](sparse::HostColumns& columns) {
-        for (int pool = 0; pool < std::ssize(tree.layout().nodes()); ++pool) {
-          columns.count(pool, sparse::Counter::room) = tree.make_room(pool, tree.capacity(pool));
-        }
-      });
+      kernel.trees.push_back(&sparse::Tree::of_handle(arguments[static_cast<std::size_t>(slot)]));
     }
+    const bool is_trial = pools_.before_launch(kernel.number, kernel.trees);
+    kernel.module.launch(signature, header, arguments);
+    if (is_trial) pools_.after_trial(kernel.number, kernel.trees);
+    return is_trial;
   }
 
   LaunchHeader prepare(const LoadedKernel& kernel, std::span<const Slot> arguments) {
@@ -187,8 +230,25 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     return header;
   }
 
+  // Frees all that is kept only for the future.
+  void make_way() {
+    const Turn turn(*this);
+    pools_.give_back_spare();
+    allocator_.release_cache();
+  }
+
+  std::shared_ptr<Allocation> allocate(std::int64_t bytes, Allocator::Contents contents) {
+    try {
+      return allocator_.allocate(bytes, contents);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::out_of_memory || bytes > total_bytes_) throw;
+    }
+    make_way();
+    return allocator_.allocate(bytes, contents);
+  }
+
   std::shared_ptr<Allocation> allocate_uncleared(std::size_t bytes) {
-    return allocator_.allocate(static_cast<std::int64_t>(bytes), Allocator::Contents::unspecified);
+    return allocate(static_cast<std::int64_t>(bytes), Allocator::Contents::unspecified);
   }
 
   Module compile(const Signature& signature, const Program& program) {
@@ -197,7 +257,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::out_of_memory) throw;
     }
-    allocator_.release_cache();
+    make_way();
     return {*context_, signature, program};
   }
 
@@ -205,8 +265,12 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
   const Driver& driver_;
   PrintSink sink_;
   Allocator allocator_;
+  std::int64_t total_bytes_;
+  std::int64_t spare_room_;
+  std::atomic<std::uint64_t> loaded_kernels_ = 0;
   std::recursive_mutex mutex_;  // guards what follows, and every loaded kernel
   LaunchSeeds seeds_;
+  PoolKeeper pools_;
   std::shared_ptr<Allocation> mailbox_;  // made for the first kernel that has messages
 };
 
@@ -228,6 +292,7 @@ std::unique_ptr<Executable> Gpu::load(Signature signature, const Program& progra
   const Context::Scope scope(*context_);
   Module module = compile(signature, program);
   LoadedKernel kernel{std::move(signature), std::move(module), {}};
+  kernel.number = loaded_kernels_++;
   if (const int slots = std::max(kernel.signature.scratch_slots, kernel.signature.result_slots);
       slots > 0) {
     kernel.scratch = allocate_uncleared(bytes_of_slots(slots));
@@ -242,8 +307,9 @@ std::unique_ptr<Executable> Gpu::load(Signature signature, const Program& progra
 
 }  // namespace
 
-std::shared_ptr<CudaDevice> CudaDevice::create(const DeviceOptions& options, int ordinal) {
-  auto gpu = std::make_shared<Gpu>(options, ordinal);
+std::shared_ptr<CudaDevice> CudaDevice::create(const DeviceOptions& options, int ordinal,
+                                               SpareRoom spare) {
+  auto gpu = std::make_shared<Gpu>(options, ordinal, spare);
   // The context is shared and long-lived, so an earlier fault may already have ruined it.
   gpu->synchronize();
   return gpu;

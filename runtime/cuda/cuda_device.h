@@ -9,10 +9,17 @@
 
 namespace taichi_lite::cuda {
 
+// Raises the room that each pool of a sparse tree has ahead of a launch, to the larger of these.
+struct SpareRoom {
+  double gibibytes = 0;
+  double fraction = 0;  // of the GPU's memory
+};
+
 class CudaDevice : public Device {
  public:
   // Throws an Error of kind `device` that says why there is no usable GPU with this number.
-  static std::shared_ptr<CudaDevice> create(const DeviceOptions& options = {}, int ordinal = 0);
+  static std::shared_ptr<CudaDevice> create(const DeviceOptions& options = {}, int ordinal = 0,
+                                            SpareRoom spare = {});
 
   // As the driver gives it, such as "NVIDIA H100 PCIe".
   [[nodiscard]] virtual const std::string& name() const = 0;

@@ -7,6 +7,8 @@
 namespace taichi_lite::cuda {
 namespace {
 
+constexpr int first_version_with_mapping = 10020;
+
 template <typename Function>
 void resolve(void* library, const char* symbol, Function*& function) {
   function = reinterpret_cast<Function*>(dlsym(library, symbol));
@@ -62,9 +64,13 @@ Driver Driver::load() {
   Driver driver;
 #define TAICHI_LITE_CUDA_RESOLVE(member, symbol, ...) resolve(library, #symbol, driver.member);
   TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_RESOLVE)
-#undef TAICHI_LITE_CUDA_RESOLVE
   driver.check(driver.initialize(0), "start the NVIDIA driver");
   driver.check(driver.get_version(&driver.version), "read the NVIDIA driver's version");
+  driver.has_mapping_functions = driver.version >= first_version_with_mapping;
+  if (driver.has_mapping_functions) {
+    TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(TAICHI_LITE_CUDA_RESOLVE)
+  }
+#undef TAICHI_LITE_CUDA_RESOLVE
   return driver;
 }
 

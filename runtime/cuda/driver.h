@@ -35,12 +35,37 @@ enum class DeviceAttribute : std::uint32_t {
   multiprocessor_count = 16,
   compute_capability_major = 75,
   compute_capability_minor = 76,
+  virtual_memory_management_supported = 102,
 };
 
 enum class JitOption : std::uint32_t { error_log_buffer = 5, error_log_buffer_size_bytes = 6 };
 
+enum class MemoryType : std::uint32_t { pinned = 1 };
+enum class LocationType : std::uint32_t { device = 1 };
+enum class Protection : std::uint32_t { readwrite = 3 };
+enum class Granularity : std::uint32_t { minimum = 0 };
+
+struct MemoryLocation {
+  LocationType type = LocationType::device;
+  int id = 0;
+};
+
+struct MemoryProperties {
+  MemoryType type = MemoryType::pinned;
+  std::uint32_t shareable_as = 0;
+  MemoryLocation location;
+  void* windows_attributes = nullptr;
+  std::uint64_t flags = 0;
+};
+
+struct MemoryAccess {
+  MemoryLocation location;
+  Protection protection = Protection::readwrite;
+};
+
 using DeviceAddress = unsigned long long;
 using DeviceHandle = int;
+using MemoryHandle = unsigned long long;
 using ContextHandle = struct OpaqueContext*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
@@ -81,6 +106,20 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,  \
       unsigned, unsigned, StreamHandle, void**, void**)
 
+// Virtual memory came with CUDA 10.2, so these may be missing.
+#define TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(ROW)                                                 \
+  ROW(get_granularity, cuMemGetAllocationGranularity, std::size_t*, const MemoryProperties*,    \
+      Granularity)                                                                              \
+  ROW(reserve_addresses, cuMemAddressReserve, DeviceAddress*, std::size_t, std::size_t,         \
+      DeviceAddress, unsigned long long)                                                        \
+  ROW(free_addresses, cuMemAddressFree, DeviceAddress, std::size_t)                             \
+  ROW(create_memory, cuMemCreate, MemoryHandle*, std::size_t, const MemoryProperties*,          \
+      unsigned long long)                                                                       \
+  ROW(release_memory, cuMemRelease, MemoryHandle)                                               \
+  ROW(map, cuMemMap, DeviceAddress, std::size_t, std::size_t, MemoryHandle, unsigned long long) \
+  ROW(unmap, cuMemUnmap, DeviceAddress, std::size_t)                                            \
+  ROW(set_access, cuMemSetAccess, DeviceAddress, std::size_t, const MemoryAccess*, std::size_t)
+
 struct Driver {
   // Opens libcuda.so.1, which then stays loaded, and initialises it. Throws an Error of kind
   // `device` that says what is missing.
@@ -94,9 +133,11 @@ struct Driver {
                          std::string_view details = {}) const;
 
   int version = 0;  // the newest CUDA that the driver supports, as 12040 for 12.4
+  bool has_mapping_functions = false;
 
 #define TAICHI_LITE_CUDA_MEMBER(member, symbol, ...) Status (*member)(__VA_ARGS__) = nullptr;
   TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
+  TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
 #undef TAICHI_LITE_CUDA_MEMBER
 };
 

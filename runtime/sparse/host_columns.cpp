@@ -72,7 +72,7 @@ void HostColumns::zero(int column, std::int64_t first, std::int64_t count) {
 }
 
 void with_columns(Tree& tree, const std::function<void(HostColumns&)>& work) {
-  tree.device().exclusively([&] {
+  tree.exclusively([&] {
     HostColumns columns(tree, tree.device().arch() == Arch::x64);
     try {
       work(columns);

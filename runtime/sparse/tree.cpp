@@ -70,8 +70,21 @@ void Tree::reserve_columns(const SparseLayout& layout) {
   columns_ = std::move(columns);
 }
 
-void Tree::extend(const Layout& layout) {
+void Tree::exclusively(const std::function<void()>& work) {
   device_->exclusively([&] {
+    const bool was_open = std::exchange(is_open_, true);
+    try {
+      work();
+    } catch (...) {
+      is_open_ = was_open;
+      throw;
+    }
+    is_open_ = was_open;
+  });
+}
+
+void Tree::extend(const Layout& layout) {
+  exclusively([&] {
     auto extended = std::make_shared<SparseLayout>(*layout_);
     extended->extend(layout);
     reserve_columns(*extended);
@@ -100,33 +113,52 @@ void Tree::commit(int pool, std::int64_t blocks) {
   }
 }
 
+// Changes nothing if it throws.
+void Tree::set_room(int pool, std::int64_t blocks) {
+  std::int64_t& room = pools_[static_cast<std::size_t>(pool)].room;
+  try {
+    commit(pool, blocks);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::out_of_memory) commit(pool, room);
+    throw;
+  }
+  room = blocks;
+}
+
 std::int32_t Tree::make_room(int pool, std::int64_t blocks) {
   const std::scoped_lock lock(mutex_);
-  auto& [capacity, room] = pools_[static_cast<std::size_t>(pool)];
+  const auto& [capacity, room, held] = pools_[static_cast<std::size_t>(pool)];
   if (blocks <= room) return static_cast<std::int32_t>(room);
   const std::int64_t bytes = block_bytes(pool);
   if (blocks > capacity) refuse(room, bytes, "more would exceed what this process may use");
   const std::int64_t growth = std::clamp(room * bytes / 4, smallest_growth, largest_growth);
   blocks = std::clamp(room + (growth / bytes), blocks, capacity);
   try {
-    commit(pool, blocks);
+    set_room(pool, blocks);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::out_of_memory) throw;
-    commit(pool, room);
     refuse(room, bytes, error.what());
   }
-  room = blocks;
   return static_cast<std::int32_t>(room);
 }
 
 std::int32_t Tree::trim(int pool, std::int64_t blocks) {
   const std::scoped_lock lock(mutex_);
-  std::int64_t& room = pools_[static_cast<std::size_t>(pool)].room;
-  if (blocks < room) {
-    commit(pool, blocks);
-    room = blocks;
-  }
+  const auto& [capacity, room, held] = pools_[static_cast<std::size_t>(pool)];
+  blocks = std::max(blocks, held);
+  if (blocks < room) set_room(pool, blocks);
   return static_cast<std::int32_t>(room);
+}
+
+void Tree::hold_room(int pool, std::int64_t blocks) {
+  const std::scoped_lock lock(mutex_);
+  set_room(pool, blocks);
+  pools_[static_cast<std::size_t>(pool)].held = blocks;
+}
+
+std::int64_t Tree::room(int pool) const {
+  const std::scoped_lock lock(mutex_);
+  return pools_[static_cast<std::size_t>(pool)].room;
 }
 
 void Tree::deactivate_all(int node) {

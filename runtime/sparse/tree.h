@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -46,6 +47,14 @@ class Tree : public std::enable_shared_from_this<Tree> {
   [[nodiscard]] Reservation& column(int number) const {
     return *columns_[static_cast<std::size_t>(number)];
   }
+  // It does not keep the tree alive.
+  [[nodiscard]] const std::shared_ptr<Reservation>& shared_column(int number) const {
+    return columns_[static_cast<std::size_t>(number)];
+  }
+
+  // Calls `work` between launches. Meanwhile `is_open` tells the device to leave the pools alone.
+  void exclusively(const std::function<void()>& work);
+  [[nodiscard]] bool is_open() const { return is_open_; }
 
   // Deactivates every cell of the sparse nodes at and below this one.
   void deactivate_all(int node);
@@ -58,6 +67,10 @@ class Tree : public std::enable_shared_from_this<Tree> {
   std::int32_t make_room(int pool, std::int64_t blocks);
   // Takes it from those after the first `blocks`, which hold zeros.
   std::int32_t trim(int pool, std::int64_t blocks);
+  // For a device whose pools cannot grow during a launch. Gives memory to exactly that many blocks,
+  // which `trim` then leaves. Throws an Error of kind `out_of_memory`, and then changes nothing.
+  void hold_room(int pool, std::int64_t blocks);
+  [[nodiscard]] std::int64_t room(int pool) const;
   // How many blocks the pool can ever have, not counting the first two.
   [[nodiscard]] std::int64_t capacity(int pool) const {
     return pools_[static_cast<std::size_t>(pool)].capacity;
@@ -69,17 +82,20 @@ class Tree : public std::enable_shared_from_this<Tree> {
   struct Pool {
     std::int64_t capacity = 0;
     std::int64_t room = 0;
+    std::int64_t held = 0;
   };
 
   void reserve_columns(const SparseLayout& layout);
   void commit(int pool, std::int64_t blocks);
+  void set_room(int pool, std::int64_t blocks);
 
   std::shared_ptr<Device> device_;
   std::shared_ptr<const SparseLayout> layout_;
   Allocation handle_;
   std::vector<std::shared_ptr<Reservation>> columns_;
-  std::mutex mutex_;         // guards the pools' room
-  std::vector<Pool> pools_;  // for each node
+  bool is_open_ = false;
+  mutable std::mutex mutex_;  // guards the pools' room
+  std::vector<Pool> pools_;   // for each node
 };
 
 }  // namespace taichi_lite::sparse

@@ -47,7 +47,12 @@ class Runtime:
     ) -> Runtime: ...
     @staticmethod
     def cuda(
-        random_seed: int, ordinal: int, check_bounds: bool, cache: CacheOptions
+        random_seed: int,
+        ordinal: int,
+        check_bounds: bool,
+        cache: CacheOptions,
+        spare_gibibytes: float,
+        spare_fraction: float,
     ) -> Runtime: ...
     @staticmethod
     def cuda_unusable_because(ordinal: int, /) -> str | None: ...

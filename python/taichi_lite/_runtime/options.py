@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import numbers
 import operator
 import os
 import warnings
@@ -30,7 +32,7 @@ _WITHOUT_EFFECT = """
     ad_stack_size advanced_optimization allow_nv_shader_extension auto_mesh_local_default_occupacy
     cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive cuda_stack_limit
     default_cpu_block_dim default_gpu_block_dim default_up demote_dense_struct_fors
-    demote_no_access_mesh_fors detect_read_only device_memory_GB device_memory_fraction
+    demote_no_access_mesh_fors detect_read_only
     experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
     half2_vectorization log_level lower_access make_block_local
     make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
@@ -57,6 +59,8 @@ class Options:
     fast_math: bool = True
     random_seed: int = 0
     visible_device: int = 0
+    device_memory_GB: float = 0.0
+    device_memory_fraction: float = 0.0
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"
@@ -84,9 +88,10 @@ def _choices(name: str) -> Mapping[str, object]:
 def _parse_variable(name: str, text: str) -> object:
     kind = type(getattr(Options, name))
     try:
-        return kind(text) if kind in (int, str) else _choices(name)[text.lower()]
+        return kind(text) if kind in (int, float, str) else _choices(name)[text.lower()]
     except (KeyError, ValueError):
-        expected = "an integer" if kind is int else f"one of {', '.join(_choices(name))}"
+        number = {int: "an integer", float: "a number"}.get(kind)
+        expected = number or f"one of {', '.join(_choices(name))}"
         raise ValueError(f"TI_{name.upper()} must be {expected}, not {text!r}") from None
 
 
@@ -106,6 +111,10 @@ def _checked(name: str, value: Any) -> Any:
         if name != "random_seed" and not 0 <= value < limit:
             raise ValueError(f"{name} cannot be {value}")
         return operator.index(value)
+    if kind is float and isinstance(value, numbers.Real):
+        if not 0 <= float(value) <= (1 if name == "device_memory_fraction" else math.inf):
+            raise ValueError(f"{name} cannot be {value}")
+        return float(value)
     raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
 
 

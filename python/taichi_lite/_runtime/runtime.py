@@ -35,7 +35,14 @@ def _start_core(options: Options) -> _core.Runtime:
         options.offline_cache, directory, options.offline_cache_max_size_of_files
     )
     if options.arch is archs.cuda:
-        return _core.Runtime.cuda(seed, options.visible_device, check_bounds, cache)
+        return _core.Runtime.cuda(
+            seed,
+            options.visible_device,
+            check_bounds,
+            cache,
+            options.device_memory_GB,
+            options.device_memory_fraction,
+        )
     return _core.Runtime.cpu(
         seed,
         options.cpu_max_num_threads,

@@ -33,6 +33,30 @@ SAME_TYPE(ContextHandle, CUcontext);
 SAME_TYPE(ModuleHandle, CUmodule);
 SAME_TYPE(FunctionHandle, CUfunction);
 SAME_TYPE(StreamHandle, CUstream);
+SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
+SAME_TYPE(MemoryLocation, CUmemLocation);
+SAME_TYPE(MemoryProperties, CUmemAllocationProp);
+SAME_TYPE(MemoryAccess, CUmemAccessDesc);
+
+#define SAME_MEMBER(record, ours, theirs)                                     \
+  static_assert(offsetof(record, ours) == offsetof(Theirs<record>, theirs) && \
+                    sizeof(record::ours) == sizeof(Theirs<record>::theirs),   \
+                #ours " is not where " #theirs " is")
+
+SAME_MEMBER(MemoryLocation, type, type);
+SAME_MEMBER(MemoryLocation, id, id);
+SAME_MEMBER(MemoryProperties, type, type);
+SAME_MEMBER(MemoryProperties, shareable_as, requestedHandleTypes);
+SAME_MEMBER(MemoryProperties, location, location);
+SAME_MEMBER(MemoryProperties, windows_attributes, win32HandleMetaData);
+SAME_MEMBER(MemoryProperties, flags, allocFlags);
+SAME_MEMBER(MemoryAccess, location, location);
+SAME_MEMBER(MemoryAccess, protection, flags);
+
+template <typename Ours>
+struct Translate<const Ours> {
+  using type = const Theirs<Ours>;
+};
 
 template <typename Pointee>
 struct Translate<Pointee*> {
@@ -55,5 +79,6 @@ struct Translate<Returned(Parameters...)> {
                 #symbol " has another signature");
 
 TAICHI_LITE_CUDA_FUNCTIONS(CHECK_FUNCTION)
+TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(CHECK_FUNCTION)
 
 }  // namespace taichi_lite::cuda

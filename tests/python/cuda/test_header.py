@@ -13,6 +13,10 @@ PREFIXES = {
     "Status": "CUDA_ERROR_",
     "DeviceAttribute": "CU_DEVICE_ATTRIBUTE_",
     "JitOption": "CU_JIT_",
+    "MemoryType": "CU_MEM_ALLOCATION_TYPE_",
+    "LocationType": "CU_MEM_LOCATION_TYPE_",
+    "Protection": "CU_MEM_ACCESS_FLAGS_PROT_",
+    "Granularity": "CU_MEM_ALLOC_GRANULARITY_",
 }
 
 

@@ -48,6 +48,11 @@ void Context::check_stream(const Stream* stream) {
   if (reinterpret_cast<std::uintptr_t>(stream) > 2) find_handle(streams, stream);
 }
 
+std::uint64_t Context::free_bytes() const {
+  const std::uint64_t total = settings::memory_bytes();
+  return total - std::min(total, memory.bytes_in_use());
+}
+
 void Context::reset() {
   while (!queue_.empty()) run_next();
   modules.clear();

@@ -42,6 +42,7 @@ class Context {
   // Once a kernel has faulted, this throws for as long as the process lives.
   void check_for_fault() const;
   void check_stream(const Stream* stream);
+  std::uint64_t free_bytes() const;
   // Frees all that the context owns.
   void reset();
 

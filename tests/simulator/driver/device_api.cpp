@@ -36,6 +36,7 @@ int device_attribute(int attribute) {
     case 81:  // MAX_SHARED_MEMORY_PER_MULTIPROCESSOR
     case 97:  // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
       return settings::shared_bytes_per_multiprocessor;
+    case 102: return settings::has_virtual_memory() ? 1 : 0;
     case 106: return settings::blocks_per_multiprocessor;
     default: fail(Status::invalid_value, "device attribute ", attribute, " is not simulated");
   }

@@ -9,18 +9,37 @@ namespace {
 
 using Kind = Allocation::Kind;
 
-std::uint64_t free_bytes(const Context& context) {
-  const std::uint64_t total = settings::memory_bytes();
-  return total - std::min(total, context.memory.bytes_in_use());
+enum class Use : std::uint8_t { read, write };
+
+// Calls `visit(allocation, offset in it, length, bytes before)` for each part of a range, which has
+// several only where it runs over mappings.
+void for_each_part(Context& context, DeviceAddress address, std::size_t size, Use use,
+                   Status failure, const auto& visit) {
+  for (std::size_t done = 0; done < size;) {
+    const DeviceAddress at = address + done;
+    Allocation* allocation = context.memory.find(at, 1);
+    if (!allocation || (use == Use::write && !allocation->is_writable)) {
+      fail(failure, "in the range of ", size, " bytes at ", Hexadecimal{address}, ", ",
+           Hexadecimal{at}, " ",
+           allocation ? "is in read-only memory" : context.memory.describe_stray(at));
+    }
+    const std::size_t offset = at - allocation->address;
+    const std::size_t length = std::min<std::size_t>(size - done, allocation->size - offset);
+    visit(*allocation, offset, length, done);
+    done += length;
+  }
 }
 
-std::byte* device_bytes(Context& context, DeviceAddress address, std::size_t size) {
-  const Allocation* allocation = context.memory.find(address, size);
-  if (!allocation) {
-    fail(Status::invalid_value, "the range of ", size, " bytes at ", Hexadecimal{address}, " ",
-         context.memory.describe_stray(address));
-  }
-  return allocation->bytes.get() + (address - allocation->address);
+void check_range(Context& context, DeviceAddress address, std::size_t size, Use use) {
+  for_each_part(context, address, size, use, Status::invalid_value, [](const auto&...) {});
+}
+
+// The range is looked up again when the work runs, since it may have been unmapped meanwhile.
+void enqueue_on(Context& context, DeviceAddress address, std::size_t size, Use use, auto visit) {
+  check_range(context, address, size, use);
+  context.enqueue([=, &context] {
+    for_each_part(context, address, size, use, Status::illegal_address, visit);
+  });
 }
 
 bool is_page_locked(Context& context, const void* pointer, std::size_t size) {
@@ -33,7 +52,7 @@ bool is_page_locked(Context& context, const void* pointer, std::size_t size) {
 
 DeviceAddress allocate(Context& context, Kind kind, std::size_t size) {
   if (size == 0) fail(Status::invalid_value, "the size is zero");
-  if (kind == Kind::device && size > free_bytes(context)) throw Failure(Status::out_of_memory, "");
+  if (kind == Kind::device && size > context.free_bytes()) throw Failure(Status::out_of_memory, "");
   return context.memory.allocate(kind, size, context.random).address;
 }
 
@@ -48,22 +67,29 @@ void release(Context& context, Kind kind, DeviceAddress address) {
 }
 
 // A copy that touches pageable memory has finished with it when the call returns.
-void copy_with_host(Context& context, void* to, const void* from, std::size_t size, bool wait) {
-  context.enqueue([=] { std::memcpy(to, from, size); });
-  if (wait) context.synchronize();
-}
-
 void copy_to_device(Context& context, DeviceAddress to, const void* from, std::size_t size,
                     bool wait) {
   if (size == 0) return;
   const bool pageable = !is_page_locked(context, from, size);
-  copy_with_host(context, device_bytes(context, to, size), from, size, wait || pageable);
+  enqueue_on(context, to, size, Use::write,
+             [from](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
+               std::memcpy(part.touch() + offset, static_cast<const std::byte*>(from) + done,
+                           length);
+             });
+  if (wait || pageable) context.synchronize();
+}
+
+auto reader_into(void* to) {
+  return [to](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
+    std::memcpy(static_cast<std::byte*>(to) + done, part.touch() + offset, length);
+  };
 }
 
 void copy_to_host(Context& context, void* to, DeviceAddress from, std::size_t size, bool wait) {
   if (size == 0) return;
   const bool pageable = !is_page_locked(context, to, size);
-  copy_with_host(context, to, device_bytes(context, from, size), size, wait || pageable);
+  enqueue_on(context, from, size, Use::read, reader_into(to));
+  if (wait || pageable) context.synchronize();
 }
 
 void copy_on_device(Context& context, DeviceAddress to, DeviceAddress from, std::size_t size) {
@@ -71,8 +97,13 @@ void copy_on_device(Context& context, DeviceAddress to, DeviceAddress from, std:
   if (std::max(to, from) - std::min(to, from) < size) {
     fail(Status::invalid_value, "the ranges overlap, which leaves the result undefined");
   }
-  context.enqueue([to = device_bytes(context, to, size), from = device_bytes(context, from, size),
-                   size] { std::memcpy(to, from, size); });
+  check_range(context, from, size, Use::read);
+  enqueue_on(
+      context, to, size, Use::write,
+      [from, &context](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
+        for_each_part(context, from + done, length, Use::read, Status::illegal_address,
+                      reader_into(part.touch() + offset));
+      });
 }
 
 template <class T>
@@ -83,8 +114,10 @@ Status fill(DeviceAddress address, T value, std::size_t count, Stream* stream,
     if (address % sizeof(T) != 0) fail(Status::invalid_value, "the address is misaligned");
     if (count > SIZE_MAX / sizeof(T)) fail(Status::invalid_value, "the count is too large");
     if (count == 0) return;
-    T* first = reinterpret_cast<T*>(device_bytes(context, address, count * sizeof(T)));
-    context.enqueue([=] { std::fill_n(first, count, value); });
+    enqueue_on(context, address, count * sizeof(T), Use::write,
+               [value](Allocation& part, std::size_t offset, std::size_t length, std::size_t) {
+                 part.fill(offset, length, std::as_bytes(std::span(&value, 1)));
+               });
   };
   return with_context(body, entry);
 }
@@ -93,7 +126,7 @@ Status fill(DeviceAddress address, T value, std::size_t count, Stream* stream,
 
 CUDA_ENTRY cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return with_context([&](Context& context) {
-    if (free) *free = free_bytes(context);
+    if (free) *free = context.free_bytes();
     if (total) *total = settings::memory_bytes();
   });
 }

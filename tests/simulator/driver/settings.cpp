@@ -36,6 +36,9 @@ int compute_capability() { return number("PTX_SIMULATOR_CAPABILITY", 90); }
 int multiprocessors() { return number("PTX_SIMULATOR_MULTIPROCESSORS", 2, 1); }
 int driver_version() { return number("PTX_SIMULATOR_DRIVER_VERSION", 13000); }
 std::uint64_t memory_bytes() { return number("PTX_SIMULATOR_MEMORY", std::uint64_t{4} << 30); }
+bool has_virtual_memory() {
+  return number("PTX_SIMULATOR_VIRTUAL_MEMORY", 1) != 0 && driver_version() >= 10020;
+}
 std::optional<std::string> forced_compile_error() { return text("PTX_SIMULATOR_COMPILE_ERROR"); }
 std::optional<std::string> dump_folder() { return text("PTX_SIMULATOR_DUMP"); }
 

@@ -14,6 +14,7 @@ int compute_capability();  // as 90 for sm_90
 int multiprocessors();
 int driver_version();  // as 12040 for 12.4
 std::uint64_t memory_bytes();
+bool has_virtual_memory();
 std::optional<std::string> forced_compile_error();
 std::optional<std::string> dump_folder();
 

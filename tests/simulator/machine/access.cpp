@@ -70,11 +70,12 @@ Region locate(Warp& warp, int lane, Space space, std::uint64_t address, std::uin
   Allocation* allocation = launch.memory->find(address, size);
   if (!allocation) request.refuse(Status::illegal_address, launch.memory->describe_stray(address));
   const bool constant = allocation->kind == Allocation::Kind::constant;
-  if (constant && writes) request.refuse(Status::illegal_address, "is in read-only memory");
+  if (writes && (constant || !allocation->is_writable))
+    request.refuse(Status::illegal_address, "is in read-only memory");
   if (space != Space::generic && constant != (space == Space::constant)) {
     request.refuse(Status::illegal_address, "is in another state space");
   }
-  return {allocation->address, allocation->size, allocation->bytes.get(), allocation};
+  return {allocation->address, allocation->size, allocation->touch(), allocation};
 }
 
 void fail_read_only_conflict(std::uint64_t address) {
