@@ -201,6 +201,11 @@ class Access {
     b_.SetInsertPoint(after);
   }
 
+  // A whole vector loads faster than its pieces, and a sparse tree's column has a margin.
+  [[nodiscard]] bool may_read_past_end() const {
+    return emitter_.kernel.buffer(node_.buffer()).column_of.has_value();
+  }
+
   [[nodiscard]] llvm::Type* vector_of(int size) const {
     return llvm::FixedVectorType::get(scalar_, static_cast<unsigned>(size));
   }
@@ -225,7 +230,8 @@ class Access {
                        [&](int lane) { return advance(start, std::int64_t{lane} * stride); });
     }
     // The load ends with the last scalar that is asked for, since the array may end there too.
-    Value* all = load(vector_of(((lanes_ - 1) * stride) + count), start, active);
+    const int last_run = may_read_past_end() && active == nullptr ? stride : count;
+    Value* all = load(vector_of(((lanes_ - 1) * stride) + last_run), start, active);
     for (int k = 0; k < count; ++k)
       values.push_back(shuffle(b_, all, lanes_, [&](int lane) { return (lane * stride) + k; }));
     return values;
@@ -256,8 +262,7 @@ class Access {
   }
 
   Vectors read_block(const Vectors& rows, int first, int width, int side) {
-    // One load beats two, and a sparse tree's column can be read past its end.
-    if (emitter_.kernel.buffer(node_.buffer()).column_of) width = side;
+    if (may_read_past_end()) width = side;
     Vectors block;
     for (int row = 0; row < side; ++row) {
       Vectors pieces;

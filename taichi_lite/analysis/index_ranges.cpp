@@ -55,6 +55,7 @@ bool is_range_test(const Kernel& kernel, Value condition) {
   if (condition->op == Op::bit_and) {
     return is_range_test(kernel, condition->left()) && is_range_test(kernel, condition->right());
   }
+  if (condition->op == Op::less_equal) return condition->left()->integer().value_or(0) > 1;
   // A table's cell is compared with 1, to see whether it needs a block.
   return condition->op == Op::less && condition->right()->integer().value_or(0) > 1;
 }

@@ -90,6 +90,8 @@ Tensor append(Tracer& tracer, ir::TreeNode list, std::span<const Tensor> indices
   flat.insert(flat.begin() + static_cast<std::ptrdiff_t>(node.index_of(node.axes.front().number)),
               slot);
   builder.when(fits, [&] {
+    // The new cell gets its chunk from a write to it.
+    if (scalars.empty()) tracer.add_tree_op(Op::activate, list, flat);
     for (const auto& [buffer, component, value] : scalars) {
       const std::vector<std::int64_t> origin = tracer.kernel().buffer(buffer).origin;
       expect(origin.size() == flat.size(), "an appended field is placed in the list itself");

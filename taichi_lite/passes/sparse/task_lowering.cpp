@@ -326,7 +326,6 @@ class TaskLowerer : public Rewriter {
     if (node.op == Op::load) return {read(walker.find(holder.node, cell, intent))};
 
     note_write(node, holder, cell);
-    const int pool = layout_of(holder).node(holder.node).pool;
     cell.was_appended = follows_append(node, holder);
     if (intent == Intent::activate) cell = walker.for_activation(holder.node, cell);
     const Found found = walker.find(holder.node, cell, intent);
@@ -339,15 +338,9 @@ class TaskLowerer : public Rewriter {
                                                                           : Sharing::shared});
       return {};
     };
-    Value exists = found.exists;
     // What the discarded block holds must not become an atomic's result.
-    if (node.op == Op::atomic && node.used && pool != sparse::none) {
-      const std::int64_t first_real =
-          sparse::first_block * layout_of(holder).node(holder.node).block_cells;
-      exists = b.binary(
-          Op::bit_and, exists,
-          b.binary(Op::less_equal, b.integer(found.position->dtype(), first_real), found.position));
-    }
+    const Value exists =
+        node.op == Op::atomic && node.used ? walker.is_kept(holder.node, found) : found.exists;
     return b.branch(exists, write, [&] { return node.op == Op::atomic ? Values{zero} : Values{}; });
   }
 

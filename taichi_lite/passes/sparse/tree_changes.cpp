@@ -170,7 +170,8 @@ Value append(TreeWalker& walker, int list, const TreeCell& head_cell,
     };
     return b.branch((old < full).value, [&] { return Values{old.value}; }, undo);
   };
-  const Value index = b.branch(head.exists, lengthen, [&] { return Values{full.value}; })[0];
+  const Value index =
+      b.branch(walker.is_kept(node.head, head), lengthen, [&] { return Values{full.value}; })[0];
   walker.note_activation(list);
   return index;
 }

@@ -296,14 +296,23 @@ Found TreeWalker::find(int number, const TreeCell& cell, Intent intent) {
   }
 
   Found found = locate(number, cell, intent);
-  const bool is_kept =
+  const bool stays_inactive =
       !is_explicit_ && !cell.was_appended && columns_.tree().kept_inactive.contains(number);
-  const Intent here = intent == Intent::activate && is_kept ? Intent::keep_inactive : intent;
+  const Intent here = intent == Intent::activate && stays_inactive ? Intent::keep_inactive : intent;
   if (kind == Kind::pointer) found = enter_pointer(number, found, here);
   if (kind == Kind::bitmasked) found = enter_mask(number, found, here);
   if (kind == Kind::list) found = enter_list(number, cell, found, here);
   scopes_.back()[{number, cell, intent}] = found;
   return found;
+}
+
+Value TreeWalker::is_kept(int number, Found found) const {
+  const sparse::Node& node = columns_.layout().node(number);
+  if (node.pool == sparse::none) return found.exists;
+  GraphBuilder& b = columns_.builder();
+  const Value first_real =
+      b.integer(found.position->dtype(), sparse::first_block * node.block_cells);
+  return b.binary(Op::bit_and, found.exists, b.binary(Op::less_equal, first_real, found.position));
 }
 
 Value TreeWalker::is_active(int node, const TreeCell& cell) {

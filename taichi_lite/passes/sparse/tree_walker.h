@@ -65,6 +65,8 @@ class TreeWalker {
   TreeCell for_activation(int node, TreeCell cell);
   // As `ti.activate`, which neither `ti.no_activate` nor a struct-for's own cell holds back.
   void activate(int node, const TreeCell& cell);
+  // Whether a write to what `find` gave for a node that is no pointer will be kept.
+  [[nodiscard]] ir::Value is_kept(int node, Found found) const;
   ir::Value is_active(int node, const TreeCell& cell);
   ir::Value length(int list, ir::Value head_position);
   // A load from a table or of a list's length, which other threads may be changing.
