@@ -5,17 +5,26 @@
 namespace taichi_lite::dsl {
 
 void add_kernel(Exporter& exporter, const DynamicKernel& kernel, detail::Where where) {
-  const auto& parameters = detail::Access::handle(kernel)->parameters;
+  const detail::Definition& definition = *detail::Access::handle(kernel);
   const auto has_index = [&](DType index) {
-    return std::ranges::any_of(parameters,
+    return std::ranges::any_of(definition.parameters,
                                [&](const auto& type) { return type && type->index == index; });
   };
-  aot::KernelSource source{kernel.traced()};
+  aot::KernelSource source{
+      .traced = kernel.traced(), .memory = definition.memory, .device = definition.device};
   if (has_index(DType::i64) && !has_index(DType::i32)) source.wide = kernel.traced();
   try {
     exporter.add_kernel(kernel.name(), source);
   } catch (const Error& error) {
     throw detail::placed(error, detail::location_of(where));
+  }
+}
+
+void detail::add_field(Exporter& exporter, const FieldHandle& field, Where where) {
+  try {
+    exporter.add_field(field.placed.name, field.view(where));
+  } catch (const Error& error) {
+    throw placed(error, location_of(where));
   }
 }
 

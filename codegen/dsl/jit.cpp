@@ -74,8 +74,12 @@ Jit::Jit(std::shared_ptr<Device> device, CompileOptions options) {
 const std::shared_ptr<Device>& Jit::device() const { return backend_->device; }
 
 DynamicFunction Jit::compile(const DynamicKernel& kernel) const {
-  return DynamicFunction(
-      std::make_shared<DynamicFunction::State>(backend_, detail::Access::handle(kernel)));
+  const auto& definition = detail::Access::handle(kernel);
+  if (definition->device && definition->device != device()) {
+    throw Error(ErrorKind::argument,
+                concatenate("the kernel ", kernel.name(), " uses a tree on another device"));
+  }
+  return DynamicFunction(std::make_shared<DynamicFunction::State>(backend_, definition));
 }
 
 }  // namespace taichi_lite::dsl

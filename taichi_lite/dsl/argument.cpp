@@ -109,19 +109,23 @@ void check_array(const BufferType& type, const ArrayView& view, const ArrayFault
 void bind_arguments(ArgumentBinder& binder, const Definition& kernel, const Device& device,
                     std::span<const Argument> arguments) {
   const Signature& signature = kernel.traced.signature;
-  if (arguments.size() != signature.parameters.size()) {
-    refuse(signature.name, " takes ", signature.parameters.size(), " arguments, not ",
+  if (arguments.size() != kernel.parameters.size()) {
+    refuse(signature.name, " takes ", kernel.parameters.size(), " arguments, not ",
            arguments.size());
   }
-  for (int number = 0; number < std::ssize(arguments); ++number) {
+  binder.bind_memory(kernel.memory);
+  std::size_t passed = 0;
+  for (int number = 0; passed < arguments.size(); ++number) {
     const Parameter& parameter = signature.parameters[number];
+    if (parameter.kind == Parameter::Kind::memory) continue;
+    const std::optional<BufferType>& type = kernel.parameters[passed];
+    const Argument& argument = arguments[passed++];
     try {
-      const std::optional<BufferType>& type = kernel.parameters[number];
       if (!type) {
-        read_value(parameter, arguments[number], binder.value_slots(number));
+        read_value(parameter, argument, binder.value_slots(number));
         continue;
       }
-      const auto* view = std::get_if<ArrayView>(&arguments[number]);
+      const auto* view = std::get_if<ArrayView>(&argument);
       if (view == nullptr) refuse("expected an array, not a value");
       const StoredArray stored(*type, *view);
       const ArrayArgument array = stored.argument();

@@ -23,6 +23,35 @@ void require_count(const FieldView& array, std::size_t count, Where where);
 // Throws unless the array is on the CPU.
 void* host_address(const FieldView& array, Where where);
 
+template <typename T, int Rank, typename Source>
+void copy_elements_from(const FieldView& target, const Source& source, Where where) {
+  using Item = std::ranges::range_value_t<Source>;
+  using Traits = HostValue<Item>;
+  require_buffer<T, Rank, typename Traits::Type, Rank>();
+  require_count(target, std::ranges::size(source), where);
+  if constexpr (std::ranges::contiguous_range<Source> && Traits::in_place &&
+                !Traits::column_major) {
+    target.copy_from_host(std::ranges::data(source));
+  } else {
+    const auto staged = std::make_unique<typename Traits::Type[]>(std::ranges::size(source));
+    for (std::size_t k = 0; const Item& item : source) staged[k++] = Traits::read(item);
+    target.copy_from_host(staged.get());
+  }
+}
+
+template <typename T>
+std::vector<T> elements_of(const FieldView& source) {
+  // A std::vector<bool> packs its elements into bits.
+  using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
+  std::vector<Stored> values(static_cast<std::size_t>(source.element_count()));
+  source.copy_to_host(values.data());
+  if constexpr (std::same_as<T, bool>) {
+    return {values.begin(), values.end()};
+  } else {
+    return values;
+  }
+}
+
 }  // namespace detail
 
 // C-contiguous, and zero at first. Copies share the memory, which is freed with the last of them.
@@ -46,31 +75,10 @@ class Array {
   // Takes as many elements as the array has, with the last axis varying fastest.
   template <std::ranges::sized_range Source>
   void copy_from(const Source& source, Where where = Where::current()) {
-    using Item = std::ranges::range_value_t<Source>;
-    using Traits = detail::HostValue<Item>;
-    detail::require_buffer<T, Rank, typename Traits::Type, Rank>();
-    detail::require_count(handle_, std::ranges::size(source), where);
-    if constexpr (std::ranges::contiguous_range<Source> && Traits::in_place &&
-                  !Traits::column_major) {
-      handle_.copy_from_host(std::ranges::data(source));
-    } else {
-      const auto staged = std::make_unique<typename Traits::Type[]>(std::ranges::size(source));
-      for (std::size_t k = 0; const Item& item : source) staged[k++] = Traits::read(item);
-      handle_.copy_from_host(staged.get());
-    }
+    detail::copy_elements_from<T, Rank>(handle_, source, where);
   }
 
-  [[nodiscard]] std::vector<T> to_vector() const {
-    // A std::vector<bool> packs its elements into bits.
-    using Stored = std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>;
-    std::vector<Stored> values(static_cast<std::size_t>(size()));
-    handle_.copy_to_host(values.data());
-    if constexpr (std::same_as<T, bool>) {
-      return {values.begin(), values.end()};
-    } else {
-      return values;
-    }
-  }
+  [[nodiscard]] std::vector<T> to_vector() const { return detail::elements_of<T>(handle_); }
 
   // The elements in place. Throws unless the array is on the CPU.
   std::span<T> host_span(Where where = Where::current()) {

@@ -13,6 +13,11 @@ Term BufferHandle::extent(int axis, Where where) const {
   if (axis < 0 || axis >= type.rank) {
     throw Error(ErrorKind::index, concatenate("a ", type.rank, "-D buffer has no axis ", axis));
   }
+  if (const ir::Buffer& field = trace->tracer().kernel().buffer(number);
+      field.kind == ir::Buffer::Kind::field) {
+    return trace->wrap(
+        Tensor::of(trace->tracer().builder().integer(type.index, field.extents[axis])));
+  }
   const int stored = type.order == Order::column_major ? type.rank - 1 - axis : axis;
   return trace->wrap(Tensor::of(trace->tracer().array_extent(number, stored)));
 }

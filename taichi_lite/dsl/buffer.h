@@ -1,4 +1,4 @@
-// An array as a kernel sees it.
+// An array or a field as a kernel sees it.
 #pragma once
 
 #include <cstdint>

@@ -28,6 +28,13 @@ Tensor bound_of(Trace& trace, const Term& term) {
                                                : bound;
 }
 
+int add_domain(Trace& trace, const detail::Axes& axes) {
+  detail::TreeBindings& trees = trace.trees();
+  if (axes.node) return trees.domain_of(*axes.node);
+  if (axes.field) return trees.domain_of(trees.buffer_of(*axes.field));
+  return axes.buffer ? trees.domain_of(*axes.buffer) : ir::plain_box;
+}
+
 std::vector<Tensor> yields_of(Trace& trace, const std::optional<Term>& value) {
   if (!value) return {};
   return {trace.read(*value)};
@@ -104,7 +111,6 @@ std::vector<Term> Builder::begin_for(const detail::Axes& axes, std::optional<Loo
     }
     options.serial = false;
     options.hints = *hints;
-    if (axes.buffer) options.domain = trace.tracer().add_domain({.buffer = axes.buffer});
   }
   std::vector<frontend::Range> ranges;
   ranges.reserve(axes.list.size());
@@ -112,6 +118,7 @@ std::vector<Term> Builder::begin_for(const detail::Axes& axes, std::optional<Loo
     ranges.push_back(
         {bound_of(trace, axis.begin), bound_of(trace, axis.end), bound_of(trace, axis.step)});
   }
+  if (!ranges.empty() && (hints || axes.only_active)) options.domain = add_domain(trace, axes);
   if (axes.first_fastest) std::ranges::reverse(ranges);
   std::vector<Term> indices;
   for (const Tensor& index : trace.control().begin_for(ranges, options)) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "taichi_lite/dsl/domain.h"
+#include "taichi_lite/dsl/tree_statements.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::dsl {
@@ -96,7 +97,8 @@ class Builder {
   Value<Dynamic> random(DType dtype, Where where = Where::current());
 
   // Runs the body once for each index, in any order, then waits for all of them. `indices` is a
-  // count, a range, a grid, a buffer or a std::vector of counts. It stands in no branch or loop.
+  // count, a range, a grid, a buffer, a std::vector of counts, or a field or node, whose inactive
+  // cells are skipped. It stands in no branch or loop.
   template <typename Indices, typename Body>
   void parallel_for(const Indices& indices, Body&& body, LoopHints hints = {},
                     Where where = Where::current()) {
@@ -169,6 +171,57 @@ class Builder {
   template <detail::Operand Condition, detail::Operand... Values>
   void assert_(const Condition& condition, const detail::Format& format, const Values&... values) {
     assert_terms(detail::condition_of(condition), format, {detail::term_of(values)...});
+  }
+
+  // The field, to read and write. A kernel that uses a tree runs only on that tree's device.
+  template <typename T, int Rank, typename Index>
+  Buffer<T, Rank, Index> buffer(const Field<T, Rank, Index>& field,
+                                Where where = Where::current()) {
+    return detail::Access::make<Buffer<T, Rank, Index>>(
+        detail::buffer_of(*trace_, detail::Access::handle(field), where));
+  }
+
+  // A cell's indices count from 0, whatever the offsets of the fields below it. Those of a list
+  // leave out its own axis, so a list under the root takes `{}`.
+  template <int Rank, typename Index>
+  Value<bool> is_active(const Node<Rank, Index>& node, const detail::Cell& cell) {
+    return detail::Access::make<Value<bool>>(
+        detail::is_active(*trace_, detail::Access::handle(node), cell));
+  }
+  // Activates the cell and those above it.
+  template <int Rank, typename Index>
+  void activate(const Node<Rank, Index>& node, const detail::Cell& cell) {
+    detail::activate(*trace_, detail::Access::handle(node), cell);
+  }
+  // Deactivates the cell and all below it, or empties the list.
+  template <int Rank, typename Index>
+  void deactivate(const Node<Rank, Index>& node, const detail::Cell& cell) {
+    detail::deactivate(*trace_, detail::Access::handle(node), cell);
+  }
+  // Deactivates every cell of the sparse nodes here and below.
+  template <int Rank, typename Index>
+  void deactivate_all(const Node<Rank, Index>& node, Where where = Where::current()) {
+    detail::deactivate_all(*trace_, detail::Access::handle(node), where);
+  }
+  // Throughout the kernel, a write to an inactive cell of the node is dropped.
+  template <int Rank, typename Index>
+  void no_activate(const Node<Rank, Index>& node, Where where = Where::current()) {
+    detail::no_activate(*trace_, detail::Access::handle(node), where);
+  }
+
+  template <int Rank, typename Index>
+  Value<std::int32_t> length(const Node<Rank, Index>& list, const detail::Cell& cell) {
+    return detail::Access::make<Value<std::int32_t>>(
+        detail::length(*trace_, detail::Access::handle(list), cell));
+  }
+  // Takes a value for each field that is placed in the list, in order, and gives the new cell's
+  // index. A full list drops them and gives its length or, with `debug`, makes the launch throw.
+  template <int Rank, typename Index, detail::Operand... Values>
+  Value<std::int32_t> append(const Node<Rank, Index>& list, const detail::Cell& cell,
+                             const Values&... values) {
+    return detail::Access::make<Value<std::int32_t>>(
+        detail::append(*trace_, detail::Access::handle(list), cell,
+                       std::vector<Term>{detail::term_of(values)...}));
   }
 
   // These add parameters to a DynamicKernel, in the order of the calls.

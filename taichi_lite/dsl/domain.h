@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "taichi_lite/dsl/buffer.h"
+#include "taichi_lite/dsl/tree.h"
 
 namespace taichi_lite::dsl {
 
@@ -20,11 +21,19 @@ struct Axis {
 struct Axes {
   std::vector<Axis> list;
   bool first_fastest = false;
-  std::optional<int> buffer;  // whose elements they run over
+  // Whose cells they run over, if they are not plain ranges. One of the three is set at most.
+  std::optional<int> buffer;
+  std::optional<FieldHandle> field;
+  std::optional<NodeHandle> node;
+  bool only_active = false;
 };
 
 Axis axis_up_to(const Term& end);
 Axes axes_of(const BufferHandle& buffer, Where where);
+Axes axes_of(const FieldHandle& field);
+Axes axes_of(const NodeHandle& node);
+// Throws if a loop over these axes skips inactive cells.
+const Axis& plain_axis(const Axes& axes);
 
 // Whether a bound of this type may lie outside i32.
 constexpr bool needs_wide_index(DType bound) {
@@ -68,21 +77,36 @@ auto domain_of(const std::vector<End>& ends, Where where) {
   return domain;
 }
 
+template <int Rank, typename Index>
+auto domain_of_rank(const Axes& axes) {
+  return [&]<int... Number>(std::integer_sequence<int, Number...>) {
+    return Domain<std::conditional_t<(Number >= 0), Index, void>...>{axes};
+  }(std::make_integer_sequence<int, Rank>{});
+}
+
 template <typename T, int Rank, typename Index, Order Storage>
 auto domain_of(const Buffer<T, Rank, Index, Storage>& buffer, Where where) {
   const Axes axes = axes_of(Access::handle(buffer), where);
   if constexpr (Rank == dynamic_rank) {
     return DynamicDomain<Index>{axes};
   } else {
-    return [&]<int... Number>(std::integer_sequence<int, Number...>) {
-      return Domain<std::conditional_t<(Number >= 0), Index, void>...>{axes};
-    }(std::make_integer_sequence<int, Rank>{});
+    return domain_of_rank<Rank, Index>(axes);
   }
+}
+
+template <typename T, int Rank, typename Index>
+auto domain_of(const Field<T, Rank, Index>& field, Where /*where*/) {
+  return domain_of_rank<Rank, Index>(axes_of(Access::handle(field)));
+}
+
+template <int Rank, typename Index>
+auto domain_of(const Node<Rank, Index>& node, Where /*where*/) {
+  return domain_of_rank<Rank, Index>(axes_of(Access::handle(node)));
 }
 
 template <typename... Indices>
 Domain<Indices...> product(const Domain<Indices>&... factors) {
-  return {{{factors.axes.list.front()...}}};
+  return {{{plain_axis(factors.axes)...}}};
 }
 
 }  // namespace detail

@@ -34,7 +34,8 @@ void DynamicKernel::trace(std::string name,
     // The checks become part of the kernel, so that one compiler serves kernels with and without.
     if (options.debug) passes::check_bounds(traced);
     handle_ = std::make_shared<const detail::Definition>(
-        detail::Definition{std::move(traced), std::move(builder.parameters_)});
+        detail::Definition{std::move(traced), std::move(builder.parameters_),
+                           trace->trees().memory(), trace->trees().device()});
   } catch (const Error& error) {
     throw detail::placed(error, trace->location());
   }

@@ -1,4 +1,4 @@
-// Kernels, traced from C++ functions. A kernel belongs to no device.
+// Kernels, traced from C++ functions. A kernel belongs to no device, unless it uses a tree.
 #pragma once
 
 #include <functional>
@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "taichi_lite/dsl/builder.h"
@@ -23,7 +24,10 @@ namespace detail {
 
 struct Definition {
   ir::Kernel traced;
-  std::vector<std::optional<BufferType>> parameters;  // nothing for a value
+  std::vector<std::optional<BufferType>> parameters;  // those that are passed; nothing for a value
+  // The other parameters, which take the memory of trees, and the device of that if there is any.
+  std::vector<std::pair<int, std::shared_ptr<Allocation>>> memory;
+  std::shared_ptr<Device> device;
 };
 
 template <Operand A>

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "taichi_lite/dsl/term.h"
+#include "taichi_lite/dsl/tree_bindings.h"
 #include "taichi_lite/frontend/control_flow.h"
 
 namespace taichi_lite::dsl::detail {
@@ -28,6 +29,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   frontend::Tracer& tracer() { return tracer_; }
   frontend::ControlFlow& control() { return control_; }
+  TreeBindings& trees() { return trees_; }
 
   Term wrap(frontend::Tensor value) { return {shared_from_this(), std::move(value)}; }
   Term wrap(frontend::Place place) { return {shared_from_this(), std::move(place)}; }
@@ -48,6 +50,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   frontend::Tracer tracer_;
   frontend::ControlFlow control_;
+  TreeBindings trees_{tracer_};
   std::map<std::tuple<std::string, int, int>, int> location_numbers_;
   SourceLocation location_;
   bool closed_ = false;

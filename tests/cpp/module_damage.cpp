@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "damage.h"
+#include "taichi_lite/codegen/dsl.h"
 #include "taichi_lite/runtime/cpu/cpu_device.h"
 #include "taichi_lite/runtime/cuda/module.h"
 #include "taichi_lite/runtime/module/files.h"
@@ -35,6 +36,31 @@ std::string sealed(Json root) {
 struct SavedModule {
   explicit SavedModule(const std::string& backend) {
     fs::copy(fs::path(TAICHI_LITE_SAVED_MODULES) / "version_1" / backend, folder.path());
+  }
+
+  // A new one, since its trees are what is of interest. It has every kind of node.
+  SavedModule() {
+    const dsl::Tree tree(device);
+    const auto blocks = tree.dense({2}).pointer({2, 3});
+    const auto masked =
+        blocks.bitmasked({2, 2}).dense({1, 2}).place<dsl::Vector<short, 2>>("masked");
+    const auto list = blocks.dynamic(9, 4);
+    const auto listed = list.place<double>("listed", {-1, 0, 5});
+    const auto below = list.pointer({2}).place<int>("below");
+    for (int k = 0; k < 3; ++k) {
+      masked.write({3 * k, 5 * k}, {1, 2});
+      listed.write({k, k, 7 + (3 * k)}, 3);
+      below.write({k, 1, k}, 4);
+    }
+    dsl::Exporter exporter(Arch::x64);
+    dsl::add_kernel(exporter, dsl::Kernel("look_up", [&](dsl::Builder& k) {
+                      return k.buffer(masked)(0, 0)[0] + k.buffer(listed)(0, 0, 5) +
+                             k.buffer(below)(0, 0, 0);
+                    }));
+    dsl::add_field(exporter, masked);
+    dsl::add_field(exporter, listed);
+    dsl::add_field(exporter, below);
+    exporter.save(folder.path());
   }
 
   [[nodiscard]] fs::path manifest() const { return folder.path() / aot::manifest_file; }
@@ -89,8 +115,25 @@ void mutate(Json& root, Chance& chance) {
   }
 }
 
+// A changed manifest cannot give a sparse field other extents without being refused, so it is
+// small.
+void use_sparse(const FieldView& field) {
+  const auto bytes = static_cast<std::size_t>(field.element_count() * field.element.count() *
+                                              byte_size(field.dtype));
+  const std::string margin(4096, '!');
+  std::string host = margin + std::string(bytes, '?') + margin;
+  field.copy_to_host(&host[margin.size()]);
+  REQUIRE((host.starts_with(margin) && host.ends_with(margin)));
+  field.write(field.origin, 0, 1);
+  REQUIRE(field.read(field.origin, 0) == 1);
+  aot::deactivate_all(field);
+  field.copy_to_host(&host[margin.size()]);
+  REQUIRE((host == margin + std::string(bytes, '\0') + margin));
+}
+
 // A copy to the host must write every byte of the host's array, and none around it.
 void use(const FieldView& field) {
+  if (field.is_sparse()) return use_sparse(field);
   const std::int64_t count = field.element_count();
   REQUIRE(count >= 0);
   REQUIRE(count <= field.components[0].memory->bytes());
@@ -175,6 +218,52 @@ TEST_CASE("a changed manifest with a matching checksum is refused or safe to use
     taken += try_manifest(module, sealed(root)) ? 1 : 0;
   }
   // The changes get past the checksum, and reach the checks behind it.
+  CHECK(taken > seeds / 50);
+  CHECK(taken < seeds / 2);
+}
+
+TEST_CASE("a changed sparse tree with a matching checksum is refused or safe to use", "[damage]") {
+  const SavedModule module;
+  const Json whole = Json::parse(contents_of(module.manifest()));
+  const unsigned seeds = seed_count(500);
+  unsigned taken = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    CAPTURE(seed);
+    Chance chance(seed);
+    Json root = whole;
+    Json& tree = root["module"]["trees"][0];
+    const std::array parts = {&tree, &tree["nodes"], &tree["contents"], &root["module"]["fields"],
+                              &root["module"]["kernels"][0]["trees"]};
+    mutate(*chance.among(parts), chance);
+    taken += try_manifest(module, sealed(root)) ? 1 : 0;
+  }
+  CHECK(taken > seeds / 50);
+  CHECK(taken < seeds / 2);
+}
+
+TEST_CASE("changed active cells with a matching checksum are refused or safe to use", "[damage]") {
+  const SavedModule module;
+  const Json whole = Json::parse(contents_of(module.manifest()));
+  const unsigned seeds = seed_count(300);
+  unsigned taken = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    CAPTURE(seed);
+    Chance chance(seed);
+    Json root = whole;
+    Json& file = chance.among(root["module"]["trees"][0]["contents"])["file"];
+    std::string bytes = contents_of(module.folder.path() / file.get<std::string>());
+    if (chance.below(2) == 0) {
+      bytes = with_damaged_bytes(bytes, chance);
+    } else {
+      // Most damage gives an index or a count that is far too large. These are nearly right.
+      bytes[chance.below(bytes.size() / 8) * 8] = static_cast<char>(chance.below(14));
+    }
+    file = "cells";
+    replace_file(module.folder.path() / "cells", bytes);
+    root["module"]["files"]["cells"] = {{"bytes", bytes.size()},
+                                        {"checksum", aot::checksum(bytes)}};
+    taken += try_manifest(module, sealed(root)) ? 1 : 0;
+  }
   CHECK(taken > seeds / 50);
   CHECK(taken < seeds / 2);
 }

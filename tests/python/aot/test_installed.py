@@ -185,6 +185,9 @@ def test_python_loads_what_the_installed_compiler_saves(clients, tmp_path):
     assert bins.tolist() == [2, 0, 1, 0]
     with pytest.raises(ti.TaichiRuntimeTypeError, match="without code for.*2\\^31 or more"):
         histogram(np.broadcast_to(np.float32(0), 2**31), bins)
+    loaded = ti.aot.load(tmp_path)
+    assert loaded.deposit(np.int32([[-512, 511], [-505, 504], [-512, 511]])) == 64
+    assert (loaded.mass[-512, 511], loaded.mass[-300, 7]) == (2, 0)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

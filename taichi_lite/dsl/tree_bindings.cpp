@@ -1,0 +1,73 @@
+#include "taichi_lite/dsl/tree_bindings.h"
+
+#include "taichi_lite/dsl/tree_storage.h"
+
+namespace taichi_lite::dsl::detail {
+
+TreeBindings::Bound& TreeBindings::bind(const std::shared_ptr<TreeStorage>& tree) {
+  if (device_ && device_ != tree->device()) {
+    throw Error(ErrorKind::argument, "all the trees that a kernel uses must be on one device");
+  }
+  device_ = tree->device();
+  return trees_[tree];
+}
+
+ir::TreeNode TreeBindings::node_of(const NodeHandle& node) {
+  std::optional<int>& number = bind(node.tree).sparse_tree;
+  sparse::Tree& tree = *node.tree->allocated().sparse;
+  if (!number) {
+    number = tracer_.add_tree(tree.shared_layout());
+    int parameter = tracer_.kernel().tree(*number).parameter;
+    for (auto& allocation : tree.allocations()) {
+      memory_.emplace_back(parameter++, std::move(allocation));
+    }
+  }
+  return {*number, tree.layout().node_of(node.id)};
+}
+
+int TreeBindings::buffer_of(const FieldHandle& field) {
+  Bound& bound = bind(field.node.tree);
+  const Layout::NodeId first_leaf = field.placed.first_leaf;
+  if (bound.buffers.contains(first_leaf)) return bound.buffers.at(first_leaf);
+  const FieldView view = field.view({});
+  ir::Buffer buffer{.name = field.placed.name,
+                    .dtype = view.dtype,
+                    .element = view.element,
+                    .rank = static_cast<int>(view.extents.size()),
+                    .extents = view.extents,
+                    .origin = view.origin};
+  for (std::size_t k = 0; k < view.components.size(); ++k) {
+    const auto& [memory, placement] = view.components[k];
+    if (view.is_sparse()) {
+      const int tree = node_of(field.node).tree;
+      const ir::Tree& described = tracer_.kernel().tree(tree);
+      const int column = view.sparse[k].column;
+      buffer.components.push_back({described.parameter_of(column), placement});
+      buffer.holders.push_back({tree, described.layout->column(column).node});
+      continue;
+    }
+    if (!bound.dense_parameter) {
+      bound.dense_parameter = tracer_.add_memory_parameter(memory->bytes());
+      memory_.emplace_back(*bound.dense_parameter, memory);
+    }
+    buffer.components.push_back({*bound.dense_parameter, placement});
+  }
+  return bound.buffers[first_leaf] = tracer_.add_field(std::move(buffer));
+}
+
+int TreeBindings::domain_of(const NodeHandle& node) {
+  ir::Domain domain{"a layout node", std::nullopt, node.extents,
+                    std::vector<std::int64_t>(node.extents.size())};
+  if (node.is_sparse) domain.sparse = node_of(node);
+  return tracer_.add_domain(std::move(domain));
+}
+
+int TreeBindings::domain_of(int number) {
+  const ir::Buffer& buffer = tracer_.kernel().buffer(number);
+  if (buffer.kind == ir::Buffer::Kind::array) return tracer_.add_domain({.buffer = number});
+  ir::Domain domain{buffer.name, number, buffer.extents, buffer.origin};
+  if (buffer.is_sparse()) domain.sparse = buffer.holders.front();
+  return tracer_.add_domain(std::move(domain));
+}
+
+}  // namespace taichi_lite::dsl::detail
