@@ -160,11 +160,13 @@ class Access {
       return tag(b_.CreateMaskedLoad(type, pointer, alignment_, active,
                                      llvm::Constant::getNullValue(type)));
     llvm::LoadInst* loaded = b_.CreateAlignedLoad(type, pointer, alignment_);
-    if (node_.relaxed)
-      loaded->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.options.atomic_scope);
+    // What nothing changes needs no atomic load, and the NVPTX back end crashes on one that is
+    // both.
     if (emitter_.options.is_whole_function && emitter_.accesses.is_read_only(node_.buffer())) {
       loaded->setMetadata(llvm::LLVMContext::MD_invariant_load,
                           llvm::MDNode::get(b_.getContext(), {}));
+    } else if (node_.relaxed) {
+      loaded->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.options.atomic_scope);
     }
     return tag(loaded);
   }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import taichi_lite as ti
-from taichi_lite.examples import cloth, nbody, path_tracer, smoke, wake
+from taichi_lite.examples import cloth, nbody, path_tracer, smoke, splash, wake
 
 
 def test_smoke_rises_in_a_flow_without_divergence():
@@ -37,6 +37,29 @@ def test_the_cloth_stays_on_the_ball():
     distance = np.linalg.norm(simulation.position.to_numpy(), axis=2)
     assert distance.min() == pytest.approx(cloth.BALL_RADIUS, abs=0.015)
     assert simulation.position[0, 0].y < 0 < simulation.position[12, 12].y
+
+
+def test_the_splash_keeps_its_momentum_far_from_where_it_began():
+    simulation = splash.Simulation(8)
+    count = simulation.position.shape[0]
+    start = simulation.position.to_numpy() + (-300, 200, 1000)
+    velocity = np.random.default_rng(0).normal(0, 1, (count, 3))
+    simulation.position.from_numpy(start)
+    simulation.velocity.from_numpy(velocity)
+    for _ in range(3):
+        simulation.step()
+    expected = velocity.mean(axis=0) - (0, splash.GRAVITY * 3 * simulation.dt, 0)
+    np.testing.assert_allclose(simulation.velocity.to_numpy().mean(axis=0), expected, atol=1e-4)
+
+
+def test_the_splash_activates_the_blocks_that_its_particles_touch_and_no_others():
+    simulation = splash.Simulation(8)
+    simulation.step()
+    corners = np.floor(simulation.position.to_numpy() * 8 - 0.5).astype(int)
+    simulation.step()
+    nodes = corners[:, None] + np.array(list(np.ndindex(3, 3, 3)))
+    expected = np.unique(nodes.reshape(-1, 3) // splash.BLOCK * splash.BLOCK, axis=0)
+    assert sorted(simulation.active_blocks().tolist()) == expected.tolist()
 
 
 def test_two_bodies_follow_their_circular_orbit():

@@ -37,6 +37,7 @@ def write_program(page, folder):
         "language",
         "linalg",
         "runtime",
+        "sparse",
         "tutorial",
         "visualization",
     ],

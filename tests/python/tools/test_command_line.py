@@ -7,7 +7,18 @@ import pytest
 import taichi_lite as ti
 from taichi_lite._command_line import main
 
-EXAMPLES = ["beam", "cloth", "coral", "mpm", "nbody", "path_tracer", "smoke", "throw", "wake"]
+EXAMPLES = [
+    "beam",
+    "cloth",
+    "coral",
+    "mpm",
+    "nbody",
+    "path_tracer",
+    "smoke",
+    "splash",
+    "throw",
+    "wake",
+]
 SCRIPT = """
 import sys
 import taichi as ti
