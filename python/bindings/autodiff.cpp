@@ -14,6 +14,7 @@
 #include "taichi_lite/passes/autodiff/reverse/validate.h"
 #include "taichi_lite/passes/autodiff/spectra/companions.h"
 #include "taichi_lite/passes/autodiff/tape/recording.h"
+#include "taichi_lite/runtime/sparse/tree.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -27,11 +28,14 @@ struct Derivation {
   autodiff::Shadows shadows = {};
 };
 
-void add_field_shadow(Derivation& self, int buffer, py::handle parts) {
+void add_field_shadow(Derivation& self, int buffer, py::handle parts,
+                      const std::vector<NodePair>& nodes) {
   std::vector<ir::Buffer::Component> components;
   for (const py::handle each : parts) components.push_back(component_of(each));
-  self.shadows[buffer] =
-      autodiff::add_field_shadow(self.kernel, buffer, self.role, std::move(components));
+  std::vector<ir::TreeNode> holders;
+  for (const NodePair& node : nodes) holders.push_back(tree_node_of(node));
+  self.shadows[buffer] = autodiff::add_field_shadow(self.kernel, buffer, self.role,
+                                                    std::move(components), std::move(holders));
 }
 
 // Gives the shadow's parameter.
@@ -64,6 +68,12 @@ void bind_autodiff(py::module_& module) {
            [](Derivation& self, std::int64_t bytes) {
              return autodiff::add_memory_parameter(self.kernel, bytes);
            })
+      // Gives the parameter of its handle.
+      .def("add_tree",
+           [](Derivation& self, const sparse::Tree& tree) {
+             return self.kernel.tree(autodiff::add_tree(self.kernel, tree.shared_layout()))
+                 .parameter;
+           })
       .def("add_field_shadow", add_field_shadow)
       .def("add_array_shadow", add_array_shadow)
       .def("set_shadow",
@@ -71,9 +81,9 @@ void bind_autodiff(py::module_& module) {
       .def("reverse_mode",
            [](const Derivation& self) { return autodiff::reverse_mode(self.kernel, self.shadows); })
       .def("record",
-           [](const Derivation& self, bool aliased, std::set<int> unstable) {
+           [](const Derivation& self, bool aliased, std::set<int> unstable, bool logs_activity) {
              return autodiff::record(self.kernel, self.shadows, {.aliased = aliased},
-                                     std::move(unstable));
+                                     std::move(unstable), logs_activity);
            })
       .def("backward_kernel",
            [](const Derivation& self, const autodiff::Recording& recording,
@@ -93,6 +103,7 @@ void bind_autodiff(py::module_& module) {
   });
   bind_stored_factors(module);
   bind_tape(module);
+  bind_sparse_tape(module);
 }
 
 }  // namespace taichi_lite::python

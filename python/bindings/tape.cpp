@@ -114,12 +114,17 @@ void bind_tape(py::module_& module) {
       .def("restore", &SavedBox::restore)
       .def("is_current", &SavedBox::is_current);
   bind_bounds(module);
+  py::class_<autodiff::TreeSurvey>(module, "TreeSurvey")
+      .def_readonly("activates", &autodiff::TreeSurvey::activates)
+      .def_readonly("deactivates", &autodiff::TreeSurvey::deactivates)
+      .def_readonly("refills", &autodiff::TreeSurvey::refills);
   py::class_<autodiff::Survey>(module, "Survey")
       .def(py::init([](const ir::Kernel& traced, bool aliased) {
         return autodiff::survey(traced, {.aliased = aliased});
       }))
       .def_readonly("reads", &autodiff::Survey::reads)
       .def_readonly("writes", &autodiff::Survey::writes)
+      .def_readonly("trees", &autodiff::Survey::trees)
       .def_readonly("flows", &autodiff::Survey::flows)
       .def_readonly("returned", &autodiff::Survey::returned);
   py::class_<autodiff::HeldConstant>(module, "HeldConstant")

@@ -13,6 +13,7 @@ from taichi_lite._kernels.parameters import ArrayType
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TracedKernel
 from taichi_lite._storage.description import Component
 from taichi_lite._storage.shadows import shadow_of
+from taichi_lite._storage.snode import SNode, sparse_nodes_above
 from taichi_lite._values.annotations import NdarrayType
 
 
@@ -25,14 +26,24 @@ class Derivation:
         self._role = role
         self._memories = {id(each): (number, each) for number, each in traced.allocations}
         self._shadows = list(traced.shadows)
+        self._trees = list(traced.trees)
+
+    def _tree_number(self, tree: _core.SparseTree) -> int:
+        if tree not in self._trees:
+            self._trees.append(tree)
+            for number, each in enumerate(tree.allocations(), self.native.add_tree(tree)):
+                self._memories[id(each)] = number, each
+        return self._trees.index(tree)
 
     def add_field_shadow(self, use: FieldUse, components: Iterable[Component]) -> None:
-        parts = []
-        for allocation, size, offset, levels, _ in components:
+        parts, holders = [], []
+        for allocation, size, offset, levels, column in components:
+            if column is not None:
+                holders.append((self._tree_number(column.tree), column.node))
             if id(allocation) not in self._memories:
                 self._memories[id(allocation)] = self.native.add_memory(size), allocation
             parts.append((self._memories[id(allocation)][0], offset, levels))
-        self.native.add_field_shadow(use.buffer, parts)
+        self.native.add_field_shadow(use.buffer, parts, holders)
 
     def add_array_shadow(self, argument: int, role: str | None = None) -> None:
         role = role or self._role
@@ -44,10 +55,27 @@ class Derivation:
         self._shadows.append(ArrayShadow(argument, role, self.native.add_array_shadow(buffer)))
 
     def finish(self, kernel: _core.TracedIR) -> TracedKernel:
-        allocations = tuple(self._memories.values())
+        allocations, trees = tuple(self._memories.values()), tuple(self._trees)
         return self._traced._replace(
-            kernel=kernel, allocations=allocations, shadows=tuple(self._shadows)
+            kernel=kernel, allocations=allocations, shadows=tuple(self._shadows), trees=trees
         )
+
+
+def _check_activation(use: FieldUse, role: str, leaves: list[SNode]) -> None:
+    """A derivative with sparse nodes of its own activates their cells, which no field may share."""
+    if len({leaf._is_sparse for leaf in leaves}) > 1:
+        raise TaichiRuntimeError(
+            f"the .{role} of the field '{use.storage.name}' is placed partly below a sparse node"
+        )
+    for scalar, leaf in zip(use.scalars, leaves, strict=False):
+        shared = sparse_nodes_above(scalar.leaf) if scalar.leaf else []
+        for node in sparse_nodes_above(leaf):
+            if node not in shared and any(each.role is None for each in node._scalars_below()):
+                raise TaichiRuntimeError(
+                    f"the .{role} of the field '{use.storage.name}' lies in the sparse cells of "
+                    "another field, and would activate those; place it beside its own field, or "
+                    "in a node of its own"
+                )
 
 
 def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[Component]:
@@ -63,6 +91,8 @@ def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[
             f"the .{role} of the field '{use.storage.name}' must be placed whole, with that "
             f"field's shape {space[0]} and offset {space[1]}"
         )
+    if any(leaf._is_sparse for leaf in leaves):
+        _check_activation(use, role, leaves)
     return [leaf._component() for leaf in leaves]
 
 

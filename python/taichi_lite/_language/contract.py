@@ -86,6 +86,7 @@ class TracedKernel(NamedTuple):
     arrays: Mapping[int, int]  # the buffer of each array argument, by the argument's position
     shadows: tuple[ArrayShadow, ...]
     looped: tuple[FieldStorage, ...] = ()  # the sparse fields whose active cells it loops over
+    trees: tuple[_core.SparseTree, ...] = ()  # in the order of their numbers
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def watchers() -> list[Any]:
     return [watcher for thread, watcher in _core.watchers.copy().items() if thread != own]
 
 
-def _unrecorded(function: Callable[..., _Result], *args: object) -> _Result:
+def unrecorded(function: Callable[..., _Result], *args: object) -> _Result:
     """Calls it with no recorder, so that a recorder does not hear of its own reads and writes."""
     recorder = _core.exchange_interceptor(None)
     try:
@@ -130,10 +130,10 @@ class Grid(Exporter):
         numbers = [view.read(indices, k) for k in range(math.prod(self._element_shape))]
         if (recorder := _core.interceptor()) is None:
             return numbers
-        _unrecorded(recorder.note_read, self, indices)
+        unrecorded(recorder.note_read, self, indices)
         if recorder.python_scope is None:
             return numbers
-        return list(_unrecorded(recorder.python_scope.read_element, self, indices, numbers))
+        return list(unrecorded(recorder.python_scope.read_element, self, indices, numbers))
 
     def _write_recorded(
         self, recorder: Any, indices: tuple[int, ...], component: int | None, numbers: list[float]
@@ -156,7 +156,7 @@ class Grid(Exporter):
         if (recorder := _core.interceptor()) is None:
             self._host_view().write(indices, component, number)
         else:
-            _unrecorded(self._write_recorded, recorder, indices, component, [number])
+            unrecorded(self._write_recorded, recorder, indices, component, [number])
 
     def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
         """Replaces every element. `kind` names the method of `PythonScope` that takes `given`."""
@@ -177,16 +177,16 @@ class Grid(Exporter):
             if recorder.python_scope is not None:
                 getattr(recorder.python_scope, kind)(self, given)
 
-        _unrecorded(record)
+        unrecorded(record)
 
     def _note_array(self, values: NDArray[Any] | None) -> None:
         """Tells the recorder that Python has all the elements, in this copy if there is one."""
         for watcher in watchers():
             watcher.note_read(self)
         if (recorder := _core.interceptor()) is not None:
-            _unrecorded(recorder.note_read, self, None)
+            unrecorded(recorder.note_read, self, None)
             if recorder.python_scope is not None:
-                _unrecorded(recorder.python_scope.read_array, self, values)
+                unrecorded(recorder.python_scope.read_array, self, values)
 
     def _note_export(self) -> None:
         exported[id(self)] = self
@@ -210,7 +210,7 @@ class Grid(Exporter):
         if not self._element_shape:
             return self._read_numbers(indices)[0]
         if (recorder := _core.interceptor()) is not None and recorder.python_scope is not None:
-            _unrecorded(recorder.python_scope.note_link, self, indices)
+            unrecorded(recorder.python_scope.note_link, self, indices)
         return linked_matrix(
             self._element_shape,
             self.dtype,
@@ -226,7 +226,7 @@ class Grid(Exporter):
             if (recorder := _core.interceptor()) is not None:
                 numbers = self._element(value) if self._element_shape else [value]
                 indices = tuple(self._host_view().locate(key))
-                _unrecorded(self._write_recorded, recorder, indices, None, numbers)
+                unrecorded(self._write_recorded, recorder, indices, None, numbers)
             elif self._element_shape:
                 self._host_view().write_element(key, self._element(value))
             else:
@@ -311,7 +311,7 @@ class Grid(Exporter):
     def _prepare_copy(self, other: Grid) -> NDArray[Any] | None:
         """Checks what `copy_from` is given, and casts it if it has another dtype."""
         self._check_source(other)
-        return None if other.dtype is self.dtype else self._prepare(_unrecorded(other.to_numpy))
+        return None if other.dtype is self.dtype else self._prepare(unrecorded(other.to_numpy))
 
     def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
         view = self._host_view()

@@ -73,6 +73,21 @@ def place_shadows(scalars: Iterable[Scalar], role: str) -> None:
     _place_sparse_shadows([pair for pair in pairs if pair[0]._is_sparse])
 
 
+def sparse_nodes_above(node: Container) -> list[SNode]:
+    """The pointer, bitmasked and dynamic ones, the nearest first."""
+    found = []
+    while isinstance(node, SNode) and node._is_sparse:
+        if node._kind not in ("dense", "place"):
+            found.append(node)
+        node = node._parent
+    return found
+
+
+def share_cells(first: SNode, second: SNode) -> bool:
+    """Whether two leaves of one shape are active at the same indices."""
+    return sparse_nodes_above(first) == sparse_nodes_above(second)
+
+
 def _add_leaf(
     scalar: Scalar, tree: Tree, holder: int, parent: Container, origin: tuple[int, ...]
 ) -> None:

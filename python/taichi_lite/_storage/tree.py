@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from taichi_lite import _runtime
@@ -10,6 +11,7 @@ from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.registry import Registry
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._runtime.runtime import Resource
+from taichi_lite._storage.grid import unrecorded, watchers
 from taichi_lite._storage.scalar import Scalar
 
 
@@ -94,8 +96,15 @@ class Tree:
         """Deactivates the cells of the sparse nodes at and below one node of the layout."""
         require_python_scope("deactivate_all() of a root")
         self.check_alive()
-        if (sparse := self.allocated_sparse()) is not None:
-            sparse.deactivate_all(sparse.node_of(number))
+        if (sparse := self.allocated_sparse()) is None:
+            return
+        for watcher in watchers():
+            watcher.before_tree_change(sparse)
+        perform = functools.partial(sparse.deactivate_all, sparse.node_of(number))
+        if (recorder := _core.interceptor()) is None:
+            perform()
+        else:
+            unrecorded(recorder.deactivate, sparse, perform)
 
     def _forget(self, allocation: _core.Allocation) -> None:
         for kernel in self.runtime.kernels.members():

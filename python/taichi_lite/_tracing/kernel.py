@@ -172,4 +172,5 @@ def trace_kernel(
         trace.arrays,
         tuple(trace.shadows),
         tuple(field for field in trace.looped_fields.values() if field.holders()),
+        tuple(trace.trees),
     )

@@ -58,15 +58,20 @@ def _derivation(traced: TracedKernel, mode: str, roles: Roles) -> Derivation:
 class ReversePlan:
     """The forward and the backward kernel, for one choice of the buffers that have gradients."""
 
-    def __init__(self, analysis: Analysis, roles: Roles, unstable: frozenset[int]) -> None:
+    def __init__(
+        self, analysis: Analysis, roles: Roles, unstable: frozenset[int], logs_activity: bool
+    ) -> None:
         self.roles, self.unstable = roles, unstable
         self._primal = analysis.primal._kernel
         self._derivation = _derivation(analysis.traced, "grad", roles)
-        self._recording = self._derivation.native.record(analysis.aliased, set(unstable))
+        self._recording = self._derivation.native.record(
+            analysis.aliased, set(unstable), logs_activity
+        )
         self.flows = analysis.flows
         self.differentiated = frozenset(number for number, _ in roles)
         self.borrowers = [number for number, role in roles if role != "grad"]
         self.outputs = self.differentiated & analysis.written
+        self.refills = any(survey.refills for survey in analysis.trees.values())
         self.last_log_words = 0
         self.needs, self.log_size = self._recording.needs, self._recording.log_size
         code = self._recording.forward
@@ -112,6 +117,7 @@ class Analysis:
         self.written: frozenset[int] = frozenset(self.writes.buffers)
         self.flows: Mapping[int, set[int]] = survey.flows
         self.returned: set[int] = survey.returned
+        self.trees = dict(zip(traced.trees, survey.trees, strict=True))
         self._derived: dict[object, Any] = {}
         stored = self.follow_factors({}, self.written, False).values()
         self.stores_factors = bool(stored)
@@ -128,9 +134,12 @@ class Analysis:
         places = [shadow_components(fields[k], role, None)[0] for k, role in roles if k in fields]
         return roles, *places
 
-    def reverse_plan(self, roles: Roles, unstable: frozenset[int]) -> ReversePlan:
-        build = functools.partial(ReversePlan, self, roles, unstable)
-        plan: ReversePlan = self._once(("grad", self._key(roles), unstable), build)
+    def reverse_plan(
+        self, roles: Roles, unstable: frozenset[int], *, logs_activity: bool = False
+    ) -> ReversePlan:
+        """`logs_activity` is for a caller that does not take sparse trees back as a tape does."""
+        build = functools.partial(ReversePlan, self, roles, unstable, logs_activity)
+        plan: ReversePlan = self._once(("grad", self._key(roles), unstable, logs_activity), build)
         return plan
 
     def forward_kernel(self, roles: Roles) -> Any:

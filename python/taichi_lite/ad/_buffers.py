@@ -19,9 +19,15 @@ from taichi_lite._storage.snode import place_shadows
 from taichi_lite._storage.struct_field import StructField
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._spans import Spans
+from taichi_lite.ad._trees import Trees
 
 # For each axis, the first index and the one after the last.
 Box = Sequence[tuple[int, int]]
+
+
+def saved_box(view: _core.FieldView, box: Box) -> _core.SavedBox | _core.SavedCells:
+    """A copy of at least these elements. That of a sparse field has all its active ones."""
+    return _core.SavedCells(view) if view.is_sparse else _core.SavedBox(view, box)
 
 
 class Buffer:
@@ -30,6 +36,7 @@ class Buffer:
     name: str
     view: Any = None  # our own memory, which a tape can save and put back
     key: tuple[object, int] | None = None  # of that memory: its allocation, and the offset in it
+    trees: frozenset[_core.SparseTree] = frozenset()  # those of a sparse field
     role: str | None = None  # that of its derivative: the mode's own, or the borrowed one
     can_borrow = False
     is_constant = False  # a derivative stops here, because the user has said so
@@ -87,6 +94,7 @@ class FieldBuffer(Buffer):
         self.name, self.key = storage.name, _key_of(storage)
         self._storage, self._scalars = storage, scalars
         self._track(self._view_at(storage.components))
+        self.trees = frozenset(holder.tree for holder in storage.holders())
         if any(scalar.role for scalar in scalars):
             self.needed = self.left = None  # the backward pass changes gradients itself
         if shadow_components(FieldUse(0, storage, scalars), role, None):
@@ -173,12 +181,16 @@ class Buffers:
         self.role = role
         self.changes = 0  # rises when a buffer gains or loses a derivative, or is exported
         self.own: dict[object, Buffer] = {}  # by their keys
+        self.trees = Trees(role)
         self._by_grid: dict[int, tuple[Grid, Buffer]] = {}
         # Foreign memory that a derivative has flowed into, with the loss if that has no gradient.
         self._varied: Spans[tuple[str | None, bool]] = Spans()
 
     def __iter__(self) -> Any:
         return iter(list(self.own.values()))
+
+    def in_tree(self, tree: _core.SparseTree) -> list[Buffer]:
+        return [buffer for buffer in self if tree in buffer.trees]
 
     def of_field(self, storage: FieldStorage, scalars: tuple[Any, ...]) -> Buffer:
         if (key := _key_of(storage)) not in self.own:

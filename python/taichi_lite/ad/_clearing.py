@@ -9,6 +9,7 @@ from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import Component
 from taichi_lite._storage.grid import watchers
 from taichi_lite._storage.tree import live_trees
+from taichi_lite.ad._trees import scalar_view
 
 
 def bytes_of(allocation: _core.Allocation) -> _core.FieldView:
@@ -24,13 +25,12 @@ def clear_fields(role: str) -> None:
         allocation = tree.allocated()
         if allocation is None or role not in tree.roles:
             continue
-        if len(tree.roles) == 1:
+        if len(tree.roles) == 1 and tree.allocated_sparse() is None:
             bytes_of(allocation).fill([0])
             continue
         for scalar in tree.scalars.members():
-            if scalar.role == role and (leaf := scalar.leaf) is not None:
-                parts = scalar.dtype.code, (), *leaf._index_space(), [leaf._component()]
-                _core.FieldView(tree.runtime.core, *parts).fill([0])
+            if scalar.role == role:
+                scalar_view(scalar).fill([0])
 
 
 def clear_all_gradients() -> None:

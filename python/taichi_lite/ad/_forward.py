@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,6 +21,7 @@ from taichi_lite.ad._clearing import clear_fields
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._no_grad import ConstantCall
 from taichi_lite.ad._recorder import Differentiator, recording_with
+from taichi_lite.ad._trees import TreeRecord
 
 
 def _kernel_of(launch: Launch, roles: Roles) -> Any:
@@ -48,9 +50,18 @@ class _Propagation(Differentiator):
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         for position in launch.analysis.traced.arrays:
             self.meet(launch.given[position])
-        if (kernel := launch.derive(_kernel_of)) is None:
-            return run_primal()
-        return kernel(*lasting_values(launch.analysis, launch.given))
+        for tree in launch.refilled_trees():
+            tree.check_refill(launch.analysis.name)
+        run = run_primal
+        if (kernel := launch.derive(_kernel_of)) is not None:
+            run = functools.partial(kernel, *lasting_values(launch.analysis, launch.given))
+        for tree, deactivates in launch.tree_changes():
+            if deactivates:
+                run = functools.partial(tree.deactivate, run)
+        return run()
+
+    def run_deactivation(self, tree: TreeRecord, perform: Callable[[], Any]) -> Any:
+        return tree.deactivate(perform)
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         if custom._is_constant:
@@ -100,7 +111,7 @@ class FwdMode:
                     each.dual.fill(0)
         for value in (*self._losses, self._param):
             propagation.meet(value)
-        _values.write(dual, direction)
+        _values.write(dual, _values.only_at(_values.active_scalars(self._param), direction))
         if pytorch.is_tensor(self._param):
             propagation.foreign.note_seed(self._param)
         for loss in self._losses:

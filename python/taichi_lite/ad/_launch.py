@@ -16,6 +16,7 @@ from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite._values.struct import Struct, struct_of
 from taichi_lite.ad._analysis import Analysis, Roles, analysis_of
 from taichi_lite.ad._buffers import Buffer, Buffers
+from taichi_lite.ad._trees import TreeRecord
 
 _Derived = TypeVar("_Derived")
 
@@ -72,16 +73,32 @@ class _Site:
 
 
 class Launches:
-    def __init__(self, known: Buffers) -> None:
-        self._known = known
+    def __init__(self, known: Buffers, *, lends: bool = False) -> None:
+        self._known, self._lends = known, lends
+        self.validates = False
         self._sites: dict[object, _Site] = {}
+
+    def _place_shadows(self, analysis: Analysis) -> bool:
+        """A kernel is traced for the columns that a tree has, so these come before its launch."""
+        fields = (use for use in analysis.traced.fields if use.buffer in analysis.written)
+        written = {holder.tree for use in fields for holder in use.storage.holders()}
+        has_placed = False
+        for sparse, survey in analysis.trees.items():
+            tree = self._known.trees.of(sparse)
+            if self._lends and (survey.deactivates or sparse in written):
+                has_placed |= tree.place_borrowed()
+            if self.validates:
+                has_placed |= tree.place_marks()
+        return has_placed
 
     def read(self, kernel: Kernel, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Launch:
         """Raises if the arguments are wrong, and runs nothing."""
         call = kernel.launcher.bind(kernel, (*args, *kwargs.values()), tuple(kwargs))
         key = call.specialisation, call.aliased
         if (site := self._sites.get(key)) is None:
-            site = self._sites[key] = _Site(kernel, analysis_of(kernel, call), self._known)
+            if self._place_shadows(analysis := analysis_of(kernel, call)):
+                return self.read(kernel, args, kwargs)
+            site = self._sites[key] = _Site(kernel, analysis, self._known)
         return Launch(site, self._known, call, given_values(site.analysis, args, kwargs))
 
 
@@ -115,6 +132,21 @@ class Launch:
     def note_use(self) -> None:
         for buffer in filter(None, self.buffers):
             buffer.is_used = True
+        for tree in self.trees():
+            tree.is_used = True
+
+    def trees(self) -> Iterator[TreeRecord]:
+        return map(self._known.trees.of, self.analysis.trees)
+
+    def tree_changes(self) -> Iterator[tuple[TreeRecord, bool]]:
+        """Each tree in which it may change what is active, and whether that is by deactivating."""
+        for sparse, survey in self.analysis.trees.items():
+            if survey.activates or survey.deactivates:
+                yield self._known.trees.of(sparse), survey.deactivates
+
+    def refilled_trees(self) -> list[TreeRecord]:
+        """Those in which it deactivates cells, and also activates or accesses some."""
+        return [tree for tree in self.trees() if self.analysis.trees[tree.sparse].refills]
 
     def is_varied(self, number: int) -> bool:
         buffer = self.buffers[number]

@@ -11,15 +11,19 @@ from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._analysis import ReversePlan
+from taichi_lite.ad._buffers import saved_box
 from taichi_lite.ad._launch import Launch
+from taichi_lite.ad._trees import saved_tree
 
 
 def _saved_outputs(launch: Launch) -> list[Any]:
     saved: list[Any] = []
+    for tree, deactivates in launch.tree_changes():
+        saved += saved_tree(tree.sparse, tree.scalars if deactivates else [])
     for number, box in launch.analysis.writes.boxes(launch.call, launch.read):
         buffer = launch.buffers[number]
         if buffer is not None and buffer.view is not None:
-            saved.append(_core.SavedBox(buffer.view, box))
+            saved.append(saved_box(buffer.view, box))
         elif buffer is not None and _foreign.can_copy(buffer.array):
             saved.append(_foreign.Part.of(buffer.array, box))
         else:

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from taichi_lite._base import _core
 from taichi_lite._storage.grid import Grid
-from taichi_lite.ad._buffers import Box, Buffer
+from taichi_lite.ad._buffers import Box, Buffer, saved_box
 from taichi_lite.ad._launch import Launch, lasting_values
 from taichi_lite.ad._observers import Observer
 from taichi_lite.ad._recorder import Differentiator, Recorder, recording_with
@@ -27,10 +26,10 @@ class _Detour:
 
     def __init__(self, recorder: Differentiator, buffer: Buffer, box: Box) -> None:
         self.is_reloaded = False  # the last write may have come from a copy of the buffer
-        self._values = _core.SavedBox(buffer.view, box)
-        self._save = functools.partial(_core.SavedBox, buffer.derivative_view(), box)
+        self._values = saved_box(buffer.view, box)
+        self._save = functools.partial(saved_box, buffer.derivative_view(), box)
         # Reverse mode meets the two ends in the opposite order.
-        self._saved: list[_core.SavedBox] = []
+        self._saved: list[Any] = []
         if recorder.role == "grad":
             recorder.add_step(_nothing, functools.partial(_restore, self._saved))
         else:
@@ -47,7 +46,7 @@ class _Detour:
         return True
 
 
-def _restore(saved: list[_core.SavedBox]) -> None:
+def _restore(saved: list[Any]) -> None:
     while saved:
         saved.pop().restore()
 
@@ -107,7 +106,8 @@ class ConstantCall(Observer):
         return {number for number, buffer in live if buffer not in self._origins[buffer]}
 
     def _run(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
-        if not (reset := self._follow(launch)):
+        reset = self._follow(launch)
+        if not reset and not any(deactivates for _, deactivates in launch.tree_changes()):
             return run_primal()
         function = launch.analysis.resetting()
         values = lasting_values(launch.analysis, launch.given)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from taichi_lite import _runtime
+from taichi_lite._base import _core
 from taichi_lite._kernels.derivatives import DerivedKernel
 from taichi_lite._storage.grid import Grid
 from taichi_lite.ad._buffers import Box, Buffer, box_of, grids_in
 from taichi_lite.ad._launch import Launch
 from taichi_lite.ad._recorder import Differentiator, Recorder
+from taichi_lite.ad._trees import TreeRecord
 from taichi_lite.aot._load import SavedKernel
 
 
@@ -29,10 +31,21 @@ class Observer(Recorder):
     def _write(self, buffer: Buffer, box: Box) -> None:
         self._recording.keep(buffer, box)
 
+    def _change_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        self._recording.keep_activity(tree, deactivates=deactivates)
+
+    def _change_tree(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        for buffer in self._recording.buffers.in_tree(tree.sparse) if deactivates else ():
+            self._write(buffer, buffer.whole())
+        if not tree.holds_only_derivatives:
+            self._change_activity(tree, deactivates=deactivates)
+
     def _observe(self, launch: Launch) -> None:
         for number, box in launch.analysis.writes.boxes(launch.call, launch.read):
             if launch.buffers[number] is not None:
                 self._write(launch.buffers[number], box)
+        for tree, deactivates in launch.tree_changes():
+            self._change_tree(tree, deactivates=deactivates)
         for number, box in launch.analysis.reads.boxes(launch.call, launch.read):
             if launch.buffers[number] is not None:
                 self._read(launch.buffers[number], box)
@@ -70,6 +83,16 @@ class Observer(Recorder):
         self._outer.before_write(grid, indices)
         buffer = self._recording.buffers.of(grid)
         self._write(buffer, box_of(buffer, indices))
+        for tree in map(self._recording.buffers.trees.of, buffer.trees):
+            self._change_tree(tree, deactivates=False)
+
+    def before_deactivation(self, sparse: _core.SparseTree) -> None:
+        self._outer.before_deactivation(sparse)
+        self._change_tree(self._recording.buffers.trees.of(sparse), deactivates=True)
+
+    def deactivate(self, sparse: _core.SparseTree, perform: Callable[[], None]) -> None:
+        self.before_deactivation(sparse)
+        self._recording.run_deactivation(self._recording.buffers.trees.of(sparse), perform)
 
     def note_export(self, grid: Grid) -> None:
         self._recording.buffers.changes += 1

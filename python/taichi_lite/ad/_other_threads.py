@@ -55,8 +55,15 @@ class OtherThreads:
     def before_write(self, grid: Grid, indices: Sequence[int] | None) -> None:
         buffer = Buffers(self._buffers.role).of(grid)
         self._note_write(buffer, box_of(buffer, indices))
+        for sparse in buffer.trees:
+            self.before_tree_change(sparse)
         if threading.get_ident() in self._readers:
             self._note_computed(buffer, "what Python computes")
+
+    def before_tree_change(self, sparse: _core.SparseTree) -> None:
+        tree = self._buffers.trees.known.get(sparse)
+        if tree is not None and (tree.is_used or tree.is_saved):
+            self._conflict = "a change to the active cells of a sparse field"
 
     def before_clearing(self, role: str) -> None:
         self._has_cleared = self._has_cleared or role == self._buffers.role
@@ -73,6 +80,8 @@ class OtherThreads:
         if any(self._is_varied(launch.buffers[number]) for number in analysis.returned):
             self._readers.add(threading.get_ident())
             self._result = cause
+        for tree, _ in launch.tree_changes():
+            self.before_tree_change(tree.sparse)
         for number, box in analysis.writes.boxes(launch.call, launch.read):
             if launch.buffers[number] is not None:
                 self._note_write(launch.buffers[number], box)

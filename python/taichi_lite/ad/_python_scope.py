@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from taichi_lite._base import _core
 from taichi_lite._base.number import Number, constant, factors_in
 from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import Grid
@@ -36,8 +37,25 @@ def _components(grid: Grid) -> Sequence[object]:
     return [(grid, k) for k in range(math.prod(grid._element_shape))]
 
 
-def _add_array(grid: Grid, values: NDArray[Any]) -> None:
-    _values.write(grid, _values.read(grid) + values)
+def _add_array(gradient: Grid, values: NDArray[Any], active: NDArray[Any] | None) -> None:
+    _values.write(gradient, _values.read(gradient) + _values.only_at(active, values))
+
+
+def _fill_duals(dual: Grid, element: list[Any], active: NDArray[Any] | None) -> None:
+    view = dual._host_view()
+    if active is not None:
+        _core.write_scalars(view, active, np.array(element, float)[active % len(element)])
+    elif view.is_sparse and any(element):
+        _values.write(dual, np.resize(element, _values.shape_of(dual)))
+    else:
+        view.fill(element)
+
+
+def _component_sums(gradient: Grid, active: NDArray[Any] | None) -> NDArray[Any]:
+    count = math.prod(gradient._element_shape)
+    if active is None:
+        return np.asarray(_values.read(gradient).reshape(-1, count).sum(0, dtype=float))
+    return np.bincount(active % count, _core.read_scalars(gradient._host_view(), active), count)
 
 
 def _take(gradient: Grid) -> NDArray[Any]:
@@ -134,7 +152,7 @@ class PythonScope:
 
         def backward() -> None:
             if indices is None:
-                matters = bool(_values.read(derivative).any())
+                matters = _values.is_nonzero(derivative)
             else:
                 matters = any(derivative._host_view().read(indices, k) for k in components)
             if matters:
@@ -166,9 +184,11 @@ class PythonScope:
             for k, number in enumerate(numbers):
                 number.deviation = grid._host_view().read(indices, k) - number
 
+        is_active = [_core.is_active(grid._host_view(), indices, k) for k in range(len(values))]
+
         def backward() -> None:
             for k, number in enumerate(numbers):
-                if number.derivative:
+                if number.derivative and is_active[k]:
                     view.write(indices, k, view.read(indices, k) + number.derivative)
 
         self._recorder.add_step(forward, backward)
@@ -285,10 +305,11 @@ class PythonScope:
     def _fill(
         self, grid: Grid, derivative: Grid | None, element: list[Any], tracked: dict[int, Number]
     ) -> None:
+        active = _values.active_scalars(grid) if tracked else None
         if not self._is_reverse:
             if derivative is not None:
                 duals = [tracked[k].derivative if k in tracked else 0 for k in range(len(element))]
-                derivative._host_view().fill(duals)
+                _fill_duals(derivative, duals, active)
             return
         values = [_plain(value) for value in element]
 
@@ -300,7 +321,7 @@ class PythonScope:
             if derivative is None:
                 return
             if tracked:
-                sums = _values.read(derivative).reshape(-1, len(values)).sum(0, dtype=float)
+                sums = _component_sums(derivative, active)
                 for k, number in tracked.items():
                     number.derivative += float(sums[k])
             derivative.fill(0)
@@ -317,10 +338,13 @@ class PythonScope:
             if derivative is not None:
                 derivative.fill(0) if earlier is None else derivative.copy_from(earlier)
             return
+        active = None if earlier is None else _values.active_scalars(source)
 
         def backward() -> None:
-            if derivative is not None:
-                derivative.fill(0) if earlier is None else _add_array(earlier, _take(derivative))
+            if derivative is not None and earlier is not None:
+                _add_array(earlier, _take(derivative), active)
+            elif derivative is not None:
+                derivative.fill(0)
 
         self._recorder.add_step(functools.partial(grid.copy_from, source), backward)
 
@@ -340,13 +364,14 @@ class PythonScope:
         owner = weakref.ref(_owner(values), lambda _: known.pop(key, None))
         saved = known[key] = _SavedArray(owner, _fingerprint(values), tangents)
         saved.factors = self._factors.contents_of(grid)
+        active = _values.active_scalars(grid)
 
         def forward() -> None:
             saved.replayed = _values.read(grid) if saved.is_loaded else None
 
         def backward() -> None:
             if saved.derivative is not None:
-                _add_array(derivative, saved.derivative.reshape(_values.shape_of(grid)))
+                _add_array(derivative, saved.derivative.reshape(_values.shape_of(grid)), active)
                 saved.derivative = None
 
         if self._is_reverse:
@@ -374,14 +399,15 @@ class PythonScope:
         derivative, shape = self._derivative_for(grid, True), _values.shape_of(grid)
         self._factors.note_write(grid, None, saved.factors)
         saved.is_loaded = True
+        active = _values.active_scalars(grid)
         if not self._is_reverse:
             if derivative is not None and saved.derivative is not None:
-                derivative.from_numpy(saved.derivative.reshape(shape))
+                derivative.from_numpy(_values.only_at(active, saved.derivative.reshape(shape)))
             return
 
         def backward() -> None:
             if derivative is not None:
-                adjoints = _take(derivative).ravel()
+                adjoints = _values.only_at(active, _take(derivative)).ravel()
                 saved.derivative = (
                     adjoints if saved.derivative is None else saved.derivative + adjoints
                 )

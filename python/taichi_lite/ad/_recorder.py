@@ -23,6 +23,7 @@ from taichi_lite.ad._other_threads import OtherThreads
 from taichi_lite.ad._python_scope import PythonScope
 from taichi_lite.ad._scalars import Scalars, tracked_arguments
 from taichi_lite.ad._stored_factors import StoredFactors
+from taichi_lite.ad._trees import TreeRecord
 from taichi_lite.ad._views import Views
 from taichi_lite.aot._load import SavedKernel
 
@@ -61,6 +62,14 @@ class Recorder:
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:
         """Python is about to write one element, or all. No recorder is active during this call."""
 
+    def before_deactivation(self, sparse: _core.SparseTree) -> None:
+        """A recorder within this one is about to deactivate cells of the tree."""
+
+    def deactivate(self, sparse: _core.SparseTree, perform: Callable[[], None]) -> None:
+        """Runs Python's `deactivate_all`. No recorder is active during this call."""
+        self.before_deactivation(sparse)
+        perform()
+
     def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         """Python has replaced every element, as the method `kind` of `PythonScope` describes."""
 
@@ -81,7 +90,7 @@ class Differentiator(Recorder):
 
     def __init__(self) -> None:
         self.buffers = Buffers(self.role)
-        self.launches = Launches(self.buffers)
+        self.launches = Launches(self.buffers, lends=True)
         self.outer: Recorder | None = None  # that of an enclosing tape's hand-written function
         self.numbers = Numbers(self)
         self.factors = StoredFactors(self)
@@ -115,6 +124,12 @@ class Differentiator(Recorder):
 
     def keep(self, buffer: Buffer, box: Box) -> None:
         """These elements are about to be overwritten, and not by a kernel that is recorded."""
+
+    def keep_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        """What is active in the tree is about to change."""
+
+    def run_deactivation(self, tree: TreeRecord, perform: Callable[[], Any]) -> Any:
+        return perform()
 
     @property
     def is_replayed(self) -> bool:
@@ -169,6 +184,22 @@ class Differentiator(Recorder):
         self.detours.clear()
         self.views.before_write(buffer := self.buffers.of(grid))
         self.keep(buffer, box_of(buffer, indices))
+        for tree in map(self.buffers.trees.of, buffer.trees):
+            self.keep_activity(tree, deactivates=False)
+
+    def before_tree_change(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        for buffer in self.buffers.in_tree(tree.sparse) if deactivates else ():
+            self.keep(buffer, buffer.whole())
+        self.keep_activity(tree, deactivates=deactivates)
+
+    def deactivate(self, sparse: _core.SparseTree, perform: Callable[[], None]) -> None:
+        if self.outer:
+            self.outer.before_deactivation(sparse)
+        self.detours.clear()
+        self.before_tree_change(tree := self.buffers.trees.of(sparse), deactivates=True)
+        self.run_deactivation(tree, perform)
+        if self.is_replayed:
+            self.add_step(perform, lambda: None)
 
     def note_store(self, grid: Grid) -> None:
         """Python is about to store floats that it has computed."""

@@ -21,13 +21,15 @@ from taichi_lite.ad._no_grad import ConstantCall
 from taichi_lite.ad._recorder import Differentiator, recording_with
 from taichi_lite.ad._replaced import ReplacedCall, ReplacedCalls
 from taichi_lite.ad._scalars import may_hold_floats
+from taichi_lite.ad._trees import TreeRecord
 from taichi_lite.ad._validation import Validator
 
 _LARGE_ARRAY = 2**15  # elements
 
 
 def _plan_of(launch: Launch, roles: Roles) -> ReversePlan | None:
-    if launch.analysis.written.isdisjoint(number for number, _ in roles):
+    ends_gradients = any(tree.has_derivatives for tree in launch.refilled_trees())
+    if launch.analysis.written.isdisjoint(number for number, _ in roles) and not ends_gradients:
         return None
     unstable = [k for k, each in enumerate(launch.buffers) if each is None or each.is_unstable]
     return launch.analysis.reverse_plan(roles, frozenset(unstable))
@@ -53,7 +55,7 @@ def _is_routine(launch: Launch, plan: ReversePlan | None) -> bool:
     analysis = launch.analysis
     if analysis.traced.arrays or analysis.returned or analysis.stores_factors or launch.reset:
         return False
-    if any(each and each.role and each.is_unstable for each in launch.buffers):
+    if analysis.trees or any(each and each.role and each.is_unstable for each in launch.buffers):
         return False
     has_floats = any(may_hold_floats(launch.given[k]) for k in analysis.templates)
     return not has_floats and (plan is None or plan.forward is None)
@@ -79,7 +81,7 @@ class _BackwardLaunch(NamedTuple):
     def run(self) -> None:
         plan, values = self.plan, self.values
         idle = _idle_borrowers(plan, self.buffers) if plan.borrowers else frozenset()
-        if idle >= plan.outputs:
+        if idle >= plan.outputs and not plan.refills:
             return
         for position, part in self.parts.items():
             values[position] = self.copies.stand_in(part)
@@ -146,6 +148,8 @@ class Recording(Differentiator):
 
     def run_launch(self, launch: Launch, run_primal: Callable[[], Any]) -> Any:
         analysis, call, buffers = launch.analysis, launch.call, launch.buffers
+        for tree in launch.refilled_trees():
+            tree.check_refill(analysis.name)
         plan = launch.derive(_plan_of)
         if plan is not None and analysis.traced.arrays:
             plan = _with_short_log(launch, plan)
@@ -159,6 +163,10 @@ class Recording(Differentiator):
             left = [buffer and buffer.left for buffer in buffers]
             for number, box in analysis.writes.take_from(call, launch.read, left):
                 self.history.save(buffers[number], box)
+        for tree, deactivates in launch.tree_changes():
+            self.before_tree_change(tree, deactivates=deactivates)
+        for tree in launch.trees() if plan else ():
+            tree.is_needed = True
         values = lasting_values(analysis, launch.given)
         if self.check and launch.reset is None:
             self._add_replay(launch, values)
@@ -223,7 +231,7 @@ class Recording(Differentiator):
         gradient = self._borrowed(grid, buffer)
 
         def check() -> None:
-            if _values.read(gradient).any():
+            if _values.is_nonzero(gradient):
                 raise self.lost_in_python(buffer)
 
         self.history.steps.append(check)
@@ -250,6 +258,10 @@ class Recording(Differentiator):
     def keep(self, buffer: Buffer, box: Box) -> None:
         self.history.overwrite(buffer, box)
 
+    def keep_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        if not tree.holds_only_derivatives:
+            self.history.change_activity(tree, deactivates=deactivates)
+
     def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         if self.validator:
             self.validator.note_overwrite(grid, kind, given)
@@ -261,7 +273,7 @@ class Recording(Differentiator):
     def run_backward(self) -> None:
         self.check_unseen_changes()
         with recording_with(None):
-            self.history.rewind()
+            self.buffers.trees.rewind(self.history.rewind, has_hand_written=bool(self.replaced))
             if self.check:
                 self.check.run(self._run_again)
         self.other_threads.check()

@@ -15,11 +15,12 @@ from taichi_lite._kernels.derivatives import ReverseKernel
 from taichi_lite._storage.grid import Grid
 from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite.ad import _foreign
-from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer
+from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer, saved_box
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._launch import Launch
 from taichi_lite.ad._observers import Observer
 from taichi_lite.ad._recorder import recording_with
+from taichi_lite.ad._trees import TreeRecord
 
 if TYPE_CHECKING:
     from taichi_lite.ad._recording import Recording
@@ -77,6 +78,9 @@ class ReplacedCall(Observer):
         self.calls, self.custom = calls, custom
         self.dropped: _Boxes = {}  # what it has left, and later calls have overwritten
         self.earlier: _Boxes = {}  # the same, for the last calls that wrote its buffers
+        # What was active before it, in each tree that it changes, and once it had cleared that.
+        self.activity: dict[TreeRecord, list[_core.SavedActivity]] = {}
+        self._has_just_deactivated: dict[TreeRecord, bool] = {}
         self._touched: dict[Buffer, tuple[Any, Any]] = {}  # the boxes read, and those written
         self._foreign_inputs: dict[int, Any] = {}  # by id, the arrays that kernels have only read
         self._own_factors: set[object] = set()
@@ -109,6 +113,14 @@ class ReplacedCall(Observer):
                 if saved is not None:
                     self.earlier[buffer].take(saved)
             self._boxes(buffer)[1].add(box)
+
+    def _change_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        """Cells that it deactivates before any read have no gradient, whatever its own leaves."""
+        is_read = any(read and tree.sparse in b.trees for b, (read, _) in self._touched.items())
+        tree.expect_change(deactivates=deactivates)
+        if tree not in self.activity or (self._has_just_deactivated[tree] and not is_read):
+            self.activity.setdefault(tree, []).append(_core.SavedActivity(tree.sparse))
+        self._has_just_deactivated[tree] = deactivates
 
     def _observe(self, launch: Launch) -> None:
         super()._observe(launch)
@@ -155,6 +167,8 @@ class ReplacedCall(Observer):
             # One that the function reads itself is rather an input, such as an action.
             if buffer.can_borrow and not buffer.is_declared and not self._boxes(buffer)[0]:
                 self._lose(buffer)
+        for tree in recording.buffers.trees.known.values():
+            tree.is_needed = True
         self.calls.touched.update(self._touched)
         self.moment = self.calls.note_needs()
         self.calls.touched.update(self._touched)  # again, for the needs that are added below
@@ -204,8 +218,12 @@ class _HandWrittenGradient(Observer):
         self._call = call
         self._needed: _Boxes = {}
         self._saved: list[Any] = []
+        self._activity = dict(call.activity)
 
     def undo(self) -> None:
+        for tree, moments in self._activity.items():
+            for activity in reversed(moments):
+                tree.go_back_to(activity)
         for saved in reversed(self._saved):
             saved.restore()
 
@@ -215,11 +233,16 @@ class _HandWrittenGradient(Observer):
         if buffer not in self._needed:
             self._needed[buffer] = self._call.calls.needed_at(self._call.moment, buffer)
         if (part := self._needed[buffer].take(box)) is not None:
-            self._saved.append(_core.SavedBox(buffer.view, part))
+            self._saved.append(saved_box(buffer.view, part))
         # A reversible step is undone by its gradient, which serves the call before it too.
         for dropped in (self._call.dropped, self._call.earlier):
             if buffer in dropped:
                 dropped[buffer].take(box)
+
+    def _change_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
+        tree.is_recomputed = tree.is_recomputed or deactivates
+        if tree in self._recording.buffers.trees.rewound and tree not in self._activity:
+            self._activity[tree] = [_core.SavedActivity(tree.sparse)]
 
     def _read(self, buffer: Buffer, box: Box) -> None:
         if buffer in self._call.dropped and self._call.dropped[buffer].take(box) is not None:

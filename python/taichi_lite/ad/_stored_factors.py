@@ -71,7 +71,8 @@ class StoredFactors:
 
     def _add(self, buffer: Buffer, contents: int) -> _Holding:
         holding = self.holdings.setdefault(_key(buffer), _Holding(buffer))
-        holding.contents |= contents
+        # A companion is dense, and would take the memory of a sparse field's whole domain.
+        holding.contents |= contents | (_core.UNFOLLOWED if buffer.trees else 0)
         return holding
 
     def _follow(self, launch: Launch) -> dict[int, int]:

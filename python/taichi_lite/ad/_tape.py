@@ -10,6 +10,7 @@ from typing import Any
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._storage.field import GridField
 from taichi_lite.ad import _values
 from taichi_lite.ad._clearing import clear_fields
 from taichi_lite.ad._grad_check import GradientCheck
@@ -52,8 +53,11 @@ class Tape:
             )
         if self._clear_gradients:
             clear_fields("grad")
-        _values.fill(self._loss, 0)
-        _values.fill(gradient, 1)
+        for value, number in ((self._loss, 0), (gradient, 1)):
+            if isinstance(value, GridField):  # unlike `fill`, this activates a sparse one
+                value[value.snode._origin] = number
+            else:
+                _values.fill(value, number)
 
     def __enter__(self) -> Tape:
         recording = Recording()
@@ -65,7 +69,7 @@ class Tape:
         if self._validation and not _runtime.current().options.debug:
             warnings.warn("validation=True does nothing without ti.init(debug=True)", stacklevel=2)
         elif self._validation:
-            recording.validator = Validator()
+            recording.validator, recording.launches.validates = Validator(), True
         if self._checked:
             recording.check = GradientCheck(self._loss, self._checked)
         self._entered, self._recording = True, recording

@@ -125,7 +125,7 @@ class _Call(Operation):
         guarded = {arrays[k] for k in self.tensors}
         unstable = frozenset(range(len(launch.buffers))) - guarded
         return launch.analysis.reverse_plan(
-            tuple((arrays[k], "grad") for k in self.wanted), unstable
+            tuple((arrays[k], "grad") for k in self.wanted), unstable, logs_activity=True
         )
 
     def _read_launch(self, values: list[Any]) -> Launch:

@@ -21,10 +21,11 @@ from taichi_lite._kernels.derivatives import Derivation, DerivedKernel, shadow_c
 from taichi_lite._language.contract import ArrayShadow, TracedKernel
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import Component, KernelField
+from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.ndarray import Ndarray, zeros_like
 from taichi_lite._values.annotations import SparseBuilderType
-from taichi_lite.ad._clearing import bytes_of
+from taichi_lite.ad._clearing import bytes_of, clear_fields
 from taichi_lite.ad._foreign import identity_of
 from taichi_lite.ad._recorder import Recorder
 
@@ -59,7 +60,10 @@ class _MarkingKernel(DerivedKernel):
         derivation = Derivation(traced, "marks")
         differentiated = {traced.arrays[argument] for argument in self._arrays}
         for use in traced.fields:
-            derivation.add_field_shadow(use, map(_marks_at, use.storage.components))
+            if not use.storage.holders():
+                derivation.add_field_shadow(use, map(_marks_at, use.storage.components))
+            elif marks := shadow_components(use, "marks", None):
+                derivation.add_field_shadow(use, marks)
             if shadow_components(use, "grad", self):
                 differentiated.add(use.buffer)
         for argument in traced.arrays:
@@ -98,6 +102,7 @@ class Validator(Recorder):
         self._array_marks: dict[object, tuple[Any, Any]] = {}
         for marks in list(_marks_by_allocation().values()):
             bytes_of(marks).fill([0])
+        clear_fields("marks")  # those of sparse fields, which lie in their trees
 
     def marks_of(self, array: Any) -> Any:
         key = identity_of(array)
@@ -126,6 +131,9 @@ class Validator(Recorder):
             known = self._array_marks.get(identity_of(grid))
             return known[1]._host_view() if known else None
         storage, shown = grid._storage()
+        if isinstance(grid, GridField) and storage.holders():
+            placed = grid._make_shadow("marks")
+            return placed._host_view() if placed and placed._components[0].leaf else None
         components = storage.components if shown is None else storage.components[shown : shown + 1]
         if not any(each.allocation in _marks_by_allocation() for each in components):
             return None
@@ -136,9 +144,13 @@ class Validator(Recorder):
     def note_overwrite(self, grid: Grid, kind: str, given: Any) -> None:
         if (view := self._view_of_marks(grid)) is None:
             return
-        marks = host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)
-        view.copy_to_host(marks)
-        if (host_arrays.from_stored(marks, grid.dtype) == _NEEDED).any():
+        if view.is_sparse:
+            marks = _core.read_scalars(view, _core.active_scalars(view))
+        else:
+            stored = host_arrays.empty_stored(grid.shape + grid._element_shape, grid.dtype)
+            view.copy_to_host(stored)
+            marks = host_arrays.from_stored(stored, grid.dtype)
+        if (marks == _NEEDED).any():
             raise _overwritten()
 
     def note_element_write(self, grid: Grid, key: Any, component: int | None) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._interop import pytorch
 from taichi_lite._storage.field import GridField
@@ -41,6 +42,28 @@ def fill(value: Any, number: float) -> None:
         value.fill(number)
     else:
         value.detach().fill_(number)
+
+
+def active_scalars(value: Any) -> NDArray[np.int64] | None:
+    """Their places in the flattened array of a sparse field. For anything else, None."""
+    if isinstance(value, Grid) and (view := value._host_view()).is_sparse:
+        return _core.active_scalars(view)
+    return None
+
+
+def is_nonzero(grid: Grid) -> bool:
+    if (active := active_scalars(grid)) is None:
+        return bool(read(grid).any())
+    return bool(_core.read_scalars(grid._host_view(), active).any())
+
+
+def only_at(active: NDArray[np.int64] | None, numbers: NDArray[Any]) -> NDArray[Any]:
+    """Has zeros elsewhere, so that writing it to a derivative activates no cell of the field."""
+    if active is None:
+        return numbers
+    kept = np.zeros(numbers.shape, numbers.dtype)
+    kept.flat[active] = numbers.flat[active]
+    return kept
 
 
 def required_shadow(value: Any, role: str, what: str) -> Any:

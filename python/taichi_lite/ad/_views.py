@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._storage.grid import exported
-from taichi_lite.ad._buffers import Box, Buffer
+from taichi_lite.ad._buffers import Box, Buffer, saved_box
 from taichi_lite.ad._launch import Launch
 
 
@@ -18,10 +20,10 @@ class Views:
 
     def __init__(self, mode: str) -> None:
         self._mode = mode
-        self._copies: dict[object, list[tuple[Buffer, _core.SavedBox]]] = {}  # by allocation
+        self._copies: dict[object, list[tuple[Buffer, Any]]] = {}  # by allocation
 
     def watch(self, buffer: Buffer, box: Box) -> None:
-        copy = _core.SavedBox(buffer.view, box)
+        copy = saved_box(buffer.view, box)
         self._copies.setdefault(_allocation(buffer), []).append((buffer, copy))
 
     def _check(self, allocation: object) -> None:

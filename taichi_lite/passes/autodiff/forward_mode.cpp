@@ -12,6 +12,8 @@
 #include "taichi_lite/passes/autodiff/extrema.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
 #include "taichi_lite/passes/autodiff/prepare/stop_gradients.h"
+#include "taichi_lite/passes/autodiff/sparse/active_cells.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 #include "taichi_lite/passes/autodiff/spectra/separate_spectra.h"
 #include "taichi_lite/passes/normalize/privatize_variables.h"
 #include "taichi_lite/passes/normalize/promote_variables.h"
@@ -27,12 +29,13 @@ using namespace ir;
 // itself, in which an operand that equals the extremum stores its derivative.
 class TangentPropagator : public Rewriter {
  public:
-  TangentPropagator(const Kernel& kernel, const Graph& graph, const Shadows& duals,
+  TangentPropagator(Kernel& kernel, const Graph& graph, const Shadows& duals,
                     const NodeMap<bool>& active)
       : Rewriter(graph),
         kernel_(kernel),
         duals_(duals),
         active_(active),
+        changes_(kernel),
         tangents_(graph, nullptr) {}
 
   [[nodiscard]] const Obstacles& obstacles() const { return obstacles_; }
@@ -125,12 +128,27 @@ class TangentPropagator : public Rewriter {
     }
   }
 
+  // The preview's atomics activate cells, which the loop itself must not notice.
+  void check_preview(const Node& loop, const Node& contest) const {
+    const auto check = [&](const Node& node) {
+      const Node* change =
+          asks_what_is_active(kernel_, node) ? changes_.change_in(loop, node) : nullptr;
+      if (change == nullptr && node.op != Op::deactivate) return;
+      refuse(kernel_, contest,
+             "the loop contends for this minimum or maximum while it changes which sparse cells "
+             "are active; split the loop in two, or use a ti.ad.Tape");
+    };
+    check(loop);
+    walk(loop.regions[0], check);
+  }
+
   void rewrite_parallel(const Node& node) {
     contended_ = contended_buffers(kernel_, source(), node);
     const analysis::Accesses accesses(kernel_, node.regions[0], {});
     walk(node.regions[0], [&](const Node& inner) {
       if (!is_contest(inner)) return;
       check_contest(inner, accesses);
+      check_preview(node, inner);
       previewed_ = &accesses;
     });
     if (previewed_ != nullptr) copy(node);
@@ -140,7 +158,12 @@ class TangentPropagator : public Rewriter {
   }
 
   void preview(const Node& node) {
-    if (node.op == Op::print || node.op == Op::check) return;
+    if (node.op == Op::print || node.op == Op::check || node.op == Op::activate) return;
+    if (node.op == Op::append) {
+      return replace(&node, obstacles_.add(builder(), node,
+                                           "an atomic minimum or maximum depends on this append; "
+                                           "split the loop in two"));
+    }
     if (!analysis::is_access(node) || is_contest(node) || previewed_->is_read_only(node.buffer()) ||
         kernel_.buffer(node.buffer()).kind == Buffer::Kind::local) {
       return copy(node);
@@ -158,8 +181,8 @@ class TangentPropagator : public Rewriter {
     if (is_contest(node)) {
       const Value data = LogicalAccess(node).value();
       const Value extremum = element.load();
-      return b.when(b.binary(Op::equal, mapped(data), extremum),
-                    [&] { dual.store(tangent(data)); });
+      b.when(b.binary(Op::equal, mapped(data), extremum), [&] { dual.store(tangent(data)); });
+      return follow_dropped_write(node, element, dual);
     }
     copy(node);
     if (node.op == Op::load) {
@@ -169,6 +192,15 @@ class TangentPropagator : public Rewriter {
     } else {
       update_dual(node, dual);
     }
+    if (node.op != Op::load) follow_dropped_write(node, element, dual);
+  }
+
+  // A dual with cells of its own has taken the write even where the field has dropped it.
+  void follow_dropped_write(const Node& write, const Element& element, const Element& dual) {
+    if (!changes_.may_drop(write) || share_cells(kernel_, element.buffer, dual.buffer)) return;
+    GraphBuilder& b = builder();
+    b.when(b.unary(Op::bit_not, is_active(kernel_, element)),
+           [&] { dual.store(b.constant(dual.dtype, 0)); });
   }
 
   void update_dual(const Node& atomic, const Element& dual) {
@@ -196,9 +228,10 @@ class TangentPropagator : public Rewriter {
     }
   }
 
-  const Kernel& kernel_;
+  Kernel& kernel_;
   const Shadows& duals_;
   const NodeMap<bool>& active_;
+  TreeChanges changes_;
   NodeMap<Value> tangents_;
   const Node* loop_ = nullptr;                     // the innermost serial one
   std::set<int> contended_;                        // by the open parallel loop

@@ -25,11 +25,34 @@ Buffer& add_copy(Kernel& kernel, int buffer, std::string_view role) {
   return kernel.buffers.emplace_back(std::move(shadow));
 }
 
+// The handle stands for what is active, and a deactivation zeroes fields too.
+void mark_tree_change(Kernel& kernel, const Node& op) {
+  const TreeNode named = kernel.tree_node_of(op);
+  const Tree& tree = kernel.tree(named.tree);
+  std::vector<Parameter>& parameters = kernel.signature.parameters;
+  parameters[tree.parameter].written = true;
+  if (op.op != Op::deactivate) return;
+  for (int column = 0; column < std::ssize(tree.layout->columns()); ++column) {
+    if (tree.layout->is_at_or_below(tree.layout->column(column).node, named.node))
+      parameters[tree.parameter_of(column)].written = true;
+  }
+}
+
 }  // namespace
 
 int add_memory_parameter(Kernel& kernel, std::int64_t bytes) {
   const std::string name = concatenate("memory", kernel.signature.parameters.size());
   return add_parameter(kernel, {.kind = Parameter::Kind::memory, .name = name, .bytes = bytes});
+}
+
+int add_tree(Kernel& kernel, std::shared_ptr<const sparse::SparseLayout> layout) {
+  const int handle = add_memory_parameter(kernel, 0);
+  for (const sparse::Column& column : layout->columns()) {
+    add_memory_parameter(kernel, layout->most_items(column) * column.item_bytes);
+    kernel.signature.parameters.back().grows = column.pool != sparse::none;
+  }
+  kernel.trees.push_back({std::move(layout), handle});
+  return static_cast<int>(kernel.trees.size()) - 1;
 }
 
 int add_array(Kernel& kernel, const std::string& name, DType type, int rank) {
@@ -39,7 +62,7 @@ int add_array(Kernel& kernel, const std::string& name, DType type, int rank) {
 }
 
 int add_field_shadow(Kernel& kernel, int buffer, std::string_view role,
-                     std::vector<Buffer::Component> components) {
+                     std::vector<Buffer::Component> components, std::vector<TreeNode> holders) {
   expect(components.size() == kernel.buffers.at(buffer).components.size(),
          "a shadow places every component");
   for (int known = 0; known < std::ssize(kernel.buffers); ++known) {
@@ -50,7 +73,13 @@ int add_field_shadow(Kernel& kernel, int buffer, std::string_view role,
       return known;
     }
   }
-  add_copy(kernel, buffer, role).components = std::move(components);
+  for (const TreeNode holder : holders) {
+    expect(holder.node < std::ssize(kernel.tree(holder.tree).layout->nodes()),
+           "a kernel is traced after its sparse fields' shadows are placed");
+  }
+  Buffer& shadow = add_copy(kernel, buffer, role);
+  shadow.components = std::move(components);
+  shadow.holders = std::move(holders);
   return static_cast<int>(kernel.buffers.size()) - 1;
 }
 
@@ -73,12 +102,16 @@ void mark_written_parameters(Kernel& kernel) {
   std::vector<Parameter>& parameters = kernel.signature.parameters;
   for (Parameter& parameter : parameters) parameter.written = false;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
+    if (analysis::is_tree_op(node) && node.traits().side_effect) mark_tree_change(kernel, node);
     if (!analysis::changes_memory(node)) return;
     const Buffer& buffer = kernel.buffer(node.buffer());
     if (buffer.kind == Buffer::Kind::array) parameters[buffer.parameter].written = true;
     if (buffer.kind != Buffer::Kind::field) return;
     for (const Buffer::Component& each : buffer.components)
       parameters[each.parameter].written = true;
+    for (const TreeNode holder : buffer.holders) {
+      if (!node.keeps_inactive) parameters[kernel.tree(holder.tree).parameter].written = true;
+    }
   });
 }
 

@@ -4,6 +4,7 @@
 #include "taichi_lite/passes/autodiff/prepare/isolate_shared_variables.h"
 #include "taichi_lite/passes/autodiff/prepare/reuse_loads.h"
 #include "taichi_lite/passes/autodiff/prepare/stop_gradients.h"
+#include "taichi_lite/passes/autodiff/sparse/active_cells.h"
 #include "taichi_lite/passes/autodiff/spectra/separate_spectra.h"
 #include "taichi_lite/passes/loops/ordered_loops.h"
 #include "taichi_lite/passes/normalize/privatize_variables.h"
@@ -35,6 +36,7 @@ void prepare_for_reverse_mode(ir::Kernel& kernel, const Shadows& gradients) {
     kernel.hints[loop.hints].in_order = true;
   prepare(kernel);
   separate_spectra(kernel, gradients, Differentiation::reverse);
+  expose_dropped_writes(kernel, gradients);
 }
 
 }  // namespace taichi_lite::passes::autodiff

@@ -5,6 +5,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/extrema.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 
 namespace taichi_lite::passes::autodiff {
 namespace {
@@ -17,7 +18,10 @@ constexpr std::size_t known_limit = 256;
 class LoadReuser : public Rewriter {
  public:
   LoadReuser(const Kernel& kernel, const Graph& graph)
-      : Rewriter(graph), kernel_(kernel), pinned_(sources_of_extrema(kernel, graph)) {}
+      : Rewriter(graph),
+        kernel_(kernel),
+        changes_(kernel),
+        pinned_(sources_of_extrema(kernel, graph)) {}
 
  private:
   struct Known {
@@ -30,13 +34,15 @@ class LoadReuser : public Rewriter {
     if (node.op == Op::loop || node.op == Op::parallel) {
       walk(node.regions[0], [&](const Node& inner) {
         if (analysis::changes_memory(inner)) forget(inner.buffer(), nullptr);
+        if (inner.op == Op::deactivate) forget_tree(inner);
       });
     }
     copy(node);
+    if (node.op == Op::deactivate) forget_tree(node);
     if (!analysis::changes_memory(node)) return;
     const Values address = mapped(LogicalAccess(node).address());
     forget(node.buffer(), &address);
-    if (node.op == Op::store)
+    if (node.op == Op::store && !changes_.may_drop(node))
       remember(node, address, {mapped(&node), mapped(LogicalAccess(node).value())});
   }
 
@@ -77,7 +83,15 @@ class LoadReuser : public Rewriter {
     }
   }
 
+  void forget_tree(const Node& deactivation) {
+    std::erase_if(known_, [&](const auto& entry) {
+      return analysis::lies_in_tree(kernel_.buffer(entry.first),
+                                    kernel_.tree_node_of(deactivation).tree);
+    });
+  }
+
   const Kernel& kernel_;
+  TreeChanges changes_;
   NodeMap<bool> pinned_;
   std::map<int, std::map<Values, Known>> known_;  // by buffer and address
 };

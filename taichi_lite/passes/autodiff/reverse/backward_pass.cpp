@@ -10,11 +10,11 @@ namespace taichi_lite::passes::autodiff {
 
 using namespace ir;
 
-BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients) {
+BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients, Runner runner) {
   const Graph& graph = *prepared.tasks[0].graph;
   Kernel kernel = prepared;
   NodeMap<bool> active = find_active_values(kernel, gradients, "grad");
-  Reverser plain(kernel, graph, gradients, active, false);
+  Reverser plain(kernel, graph, gradients, active, runner, false);
   const std::shared_ptr<const Graph> whole = plain.build();
   const Remainder remainder = drop_unread_writes(kernel, *whole);
   plain.obstacles().check(kernel, *remainder.graph);
@@ -27,7 +27,7 @@ BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients) {
   // Telling racing stores apart takes more values. It copes if they are stale, so they do not count
   // as needed, and it is left out if they cannot be computed.
   if (plain.met_races()) {
-    Reverser careful(kernel, graph, gradients, active, true);
+    Reverser careful(kernel, graph, gradients, active, runner, true);
     const std::shared_ptr<const Graph> in_rounds = careful.build();
     const Remainder better = drop_unread_writes(kernel, *in_rounds);
     if (Obstacles::are_absent(*better.graph)) {
@@ -37,6 +37,7 @@ BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients) {
       }
     }
   }
+  for (Tree& tree : kernel.trees) tree.kept_inactive.clear();
   Signature& signature = kernel.signature;
   signature.name += "_grad";
   signature.results.clear();

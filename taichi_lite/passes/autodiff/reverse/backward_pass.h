@@ -26,6 +26,10 @@ struct BackwardPass {
   ir::NodeMap<bool> read;  // those, and what else it takes to tell racing stores apart
 };
 
-BackwardPass build_backward_pass(const ir::Kernel& prepared, Shadows gradients);
+// A tape logs what the kernel has asked of its sparse trees, and afterwards puts those back as they
+// were before the launch.
+enum class Runner : bool { user, tape };
+
+BackwardPass build_backward_pass(const ir::Kernel& prepared, Shadows gradients, Runner runner);
 
 }  // namespace taichi_lite::passes::autodiff

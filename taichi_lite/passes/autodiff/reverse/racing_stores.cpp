@@ -13,6 +13,9 @@ using namespace ir;
 std::set<int> racing_buffers(const Kernel& kernel, const Graph& graph, const Node& loop,
                              const Shadows& gradients) {
   if (kernel.hints[loop.hints()].in_order) return {};
+  bool deactivates = false;
+  walk(loop.regions[0], [&](const Node& node) { deactivates |= analysis::deactivates(node); });
+  if (deactivates) return {};
   const analysis::Accesses accesses(kernel, loop.regions[0], {});
   for (const auto& [buffer, gradient] : gradients) {
     const bool is_read = std::ranges::any_of(accesses.to(buffer), &Node::used);

@@ -23,8 +23,8 @@
 namespace taichi_lite::passes::autodiff {
 
 // The contended fields and arrays with gradients that this parallel loop only assigns to. There are
-// none if it both reads and writes a buffer with a gradient, since it cannot then be run twice, or
-// if it runs in order.
+// none if it both reads and writes a buffer with a gradient, or deactivates cells, since it cannot
+// then be run twice, or if it runs in order.
 std::set<int> racing_buffers(const ir::Kernel& kernel, const ir::Graph& graph, const ir::Node& loop,
                              const Shadows& gradients);
 

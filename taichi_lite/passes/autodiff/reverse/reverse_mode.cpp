@@ -44,7 +44,7 @@ void refuse_extrema_of_sums(const Kernel& kernel, const Graph& graph, const Shad
 Kernel reverse_mode(Kernel traced, const Shadows& gradients) {
   prepare_for_reverse_mode(traced, gradients);
   refuse_extrema_of_sums(traced, *traced.tasks[0].graph, gradients);
-  BackwardPass backward = build_backward_pass(traced, gradients);
+  BackwardPass backward = build_backward_pass(traced, gradients, Runner::user);
   refuse_overwrites(traced, backward);
   return std::move(backward.kernel);
 }

@@ -21,6 +21,8 @@ using namespace ir;
 
 void Reverser::reverse_parallel(const Node& loop, Adjoints& adjoints) {
   GraphBuilder& b = builder();
+  const bool is_sparse = kernel_.sparse_domain(loop).has_value();
+  if (is_sparse) check_struct_for(loop);
   if (!kernel_.hints[loop.hints()].in_order)
     contended_ = contended_buffers(kernel_, source(), loop);
   std::set<int> racing = racing_buffers(kernel_, source(), loop, gradients_);
@@ -31,8 +33,11 @@ void Reverser::reverse_parallel(const Node& loop, Adjoints& adjoints) {
   }
   std::vector<Bounds> bounds = mapped_bounds(loop);
   reverse_round(loop, bounds, loop, adjoints);
-  if (races_) {
-    races_->second_round = true;
+  if (races_) races_->second_round = true;
+  if (races_ && is_sparse) {
+    // Its bounds have to stay those of its domain.
+    reverse_round(loop, bounds, loop, adjoints);
+  } else if (races_) {
     // Unless a store has waited for it, this round has no iterations.
     Bounds& outermost = bounds.front();
     outermost.end =
@@ -57,7 +62,7 @@ void Reverser::reverse_round(const Node& loop, const std::vector<Bounds>& bounds
     sums.emplace_back(outer, sum);
   }
   // If the loop turns out to need its order, its gradient needs the opposite one on every axis.
-  attributes.immediate = ~loop.immediate;
+  if (!kernel_.sparse_domain(loop)) attributes.immediate = ~loop.immediate;
   b.parallel(bounds, b.close_region(), attributes);
   for (const auto& [outer, sum] : sums) gather(adjoints, outer, {sum.load(), true});
 }

@@ -15,9 +15,11 @@ namespace taichi_lite::passes::autodiff {
 using namespace ir;
 
 Reverser::Reverser(Kernel& kernel, const Graph& graph, const Shadows& gradients,
-                   const NodeMap<bool>& active, bool settles_races)
+                   const NodeMap<bool>& active, Runner runner, bool settles_races)
     : Rewriter(graph),
       kernel_(kernel),
+      runner_(runner),
+      changes_(kernel),
       gradients_(gradients),
       active_(active),
       involved_(graph, false),
@@ -40,7 +42,7 @@ std::shared_ptr<const Graph> Reverser::build() {
 bool Reverser::find_involved(const Region& region) {
   bool any = false;
   for (const Node* node : region.body) {
-    bool involved = active_[node] ||
+    bool involved = active_[node] || is_reversed_deactivation(*node) ||
                     std::ranges::any_of(node->results, [&](Value v) { return active_[v]; }) ||
                     (analysis::changes_memory(*node) && gradients_.contains(node->buffer()));
     for (const Region& nested : node->regions) involved = find_involved(nested) || involved;
@@ -63,6 +65,7 @@ std::string Reverser::too_large(const Node& access) const {
 
 Value Reverser::reload(const Node& access) {
   if (is_too_large(access)) return obstacles_.add(builder(), access, too_large(access));
+  if (const auto reason = why_lost(access)) return obstacles_.add(builder(), access, *reason);
   if (gradient_buffers_.contains(access.buffer())) {
     return obstacles_.add(builder(), access,
                           "the backward pass needs this gradient's value, but changes it too");
@@ -71,7 +74,13 @@ Value Reverser::reload(const Node& access) {
 }
 
 void Reverser::rewrite(const Node& node) {
+  if (analysis::is_tree_op(node)) return rewrite_tree_op(node);
   switch (node.op) {
+    case Op::parallel:
+      open_loop_ = &node;
+      copy(node);
+      open_loop_ = nullptr;
+      return;
     case Op::print:
     case Op::check: return;
     case Op::with_derivative: return replace(&node, mapped(Hint(node).value()));
@@ -84,7 +93,11 @@ void Reverser::rewrite(const Node& node) {
     case Op::atomic: break;
     default: return copy(node);
   }
-  if (writes_scratch_ && analysis::is_internal(kernel_.buffer(node.buffer()))) copy(node);
+  if (writes_scratch_ && analysis::is_internal(kernel_.buffer(node.buffer()))) {
+    const auto reason = open_loop_ != nullptr ? why_lost(*open_loop_) : std::nullopt;
+    const Node& value = *LogicalAccess(node).value();
+    reason ? copy_with_value(node, obstacles_.add(builder(), value, *reason)) : copy(node);
+  }
   if (node.op == Op::store) return;
   replace(&node, obstacles_.add(builder(), node,
                                 "the backward pass needs the value that this atomic gave, which is "
@@ -121,6 +134,8 @@ void Reverser::reverse_body(const Region& region, Adjoints& adjoints) {
       reverse_loop(node, adjoints);
     } else if (node.op == Op::parallel) {
       reverse_parallel(node, adjoints);
+    } else if (node.op == Op::deactivate) {
+      copy(node);
     } else if (analysis::is_access(node)) {
       reverse_access(node, adjoints);
     } else {
@@ -164,7 +179,8 @@ void Reverser::reverse_arithmetic(const Node& node, Adjoints& adjoints) {
 }
 
 // Of several iterations that write one element, only one gets its gradient.
-Value Reverser::consume(const Node& write, const Element& gradient) {
+Value Reverser::consume(const Node& write, Element gradient) {
+  gradient.keeps_inactive = kernel_.buffer(gradient.buffer).is_sparse();
   const Value nothing = builder().constant(gradient.dtype, 0);
   if (contended_.contains(write.buffer())) return gradient.update(AtomicOp::exchange, nothing);
   const Value value = gradient.load();
@@ -201,16 +217,21 @@ Reverser::Adjoint Reverser::reverse_write(const Node& node, const Element& gradi
 
 void Reverser::reverse_access(const Node& node, Adjoints& adjoints) {
   if (is_too_large(node)) refuse(kernel_, node, too_large(node));
-  Element gradient = mapped_element(node).in(gradients_.at(node.buffer()));
-  gradient.dtype = kernel_.buffer(gradient.buffer).dtype;
-  if (node.traits().writes)
-    gather(adjoints, LogicalAccess(node).value(), reverse_write(node, gradient));
+  const Element gradient = gradient_of(node);
+  if (node.traits().writes) {
+    Adjoint part = reverse_write(node, gradient);
+    if (part.value != nullptr && changes_.may_drop(node))
+      part = {builder().select(has_gradient(node), part.value, zero(part.value)), true};
+    gather(adjoints, LogicalAccess(node).value(), part);
+  }
   const Adjoint of_read = take(adjoints, &node);
   if (of_read.value == nullptr) return;
   if (node.op == Op::atomic && contended_.contains(node.buffer())) {
     refuse(kernel_, node, "the value that this atomic gives depends on the order of iterations");
   }
-  gradient.update(AtomicOp::add, of_read.value);
+  const auto add = [&] { gradient.update(AtomicOp::add, of_read.value); };
+  const Value is_wanted = has_gradient(node);
+  is_wanted->is_constant() ? add() : builder().when(is_wanted, add);
 }
 
 void Reverser::reverse_branch(const Node& node, Adjoints& adjoints) {

@@ -1,5 +1,5 @@
 // Builds the graph of a backward pass. reverser.cpp has straight code and branches, and each kind
-// of loop has a file of its own.
+// of loop has a file of its own, as have sparse trees.
 //
 // The adjoint of a value is the gradient of the loss with respect to it. Going backwards, each node
 // takes the adjoint that its uses have gathered, and hands a part of it to each of its operands.
@@ -16,8 +16,10 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/loop_shape.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
+#include "taichi_lite/passes/autodiff/reverse/backward_pass.h"
 #include "taichi_lite/passes/autodiff/reverse/loop_history.h"
 #include "taichi_lite/passes/autodiff/shadows.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -26,7 +28,7 @@ class Reverser : public ir::Rewriter {
  public:
   // With `settles_races`, loops with racing stores take the two rounds of racing_stores.h.
   Reverser(ir::Kernel& kernel, const ir::Graph& graph, const Shadows& gradients,
-           const ir::NodeMap<bool>& active, bool settles_races);
+           const ir::NodeMap<bool>& active, Runner runner, bool settles_races);
 
   std::shared_ptr<const ir::Graph> build();
 
@@ -81,7 +83,7 @@ class Reverser : public ir::Rewriter {
   Adjoints sweep_and_reverse(const ir::Node& owner, const ir::Region& region,
                              const std::vector<Adjoint>& of_yields);
   void reverse_arithmetic(const ir::Node& node, Adjoints& adjoints);
-  ir::Value consume(const ir::Node& write, const ir::Element& gradient);
+  ir::Value consume(const ir::Node& write, ir::Element gradient);
   ir::Value consume_if(ir::Value condition, const ir::Node& write, const ir::Element& gradient);
   Adjoint reverse_write(const ir::Node& node, const ir::Element& gradient);
   void reverse_access(const ir::Node& node, Adjoints& adjoints);
@@ -101,7 +103,17 @@ class Reverser : public ir::Rewriter {
   void go_back_to(const ir::Node& loop, const LoopShape& shape, ir::Value iteration);
   void reverse_loop(const ir::Node& node, Adjoints& adjoints);
 
+  // In reverse_tree_ops.cpp.
+  [[nodiscard]] std::optional<std::string> why_lost(const ir::Node& node) const;
+  void rewrite_tree_op(const ir::Node& node);
+  [[nodiscard]] bool is_reversed_deactivation(const ir::Node& node) const;
+  void check_struct_for(const ir::Node& loop) const;
+  ir::Element gradient_of(const ir::Node& access);
+  ir::Value has_gradient(const ir::Node& access);
+
   ir::Kernel& kernel_;
+  Runner runner_;
+  TreeChanges changes_;
   const Shadows& gradients_;
   std::set<int> gradient_buffers_;
   const ir::NodeMap<bool>& active_;
@@ -110,7 +122,8 @@ class Reverser : public ir::Rewriter {
   bool settles_races_;
   bool met_races_ = false;
   bool writes_scratch_ = false;
-  std::set<int> contended_;  // by the open parallel loop
+  const ir::Node* open_loop_ = nullptr;  // the parallel one that is being computed again
+  std::set<int> contended_;              // by the open parallel loop
   std::optional<Races> races_;
   std::map<const ir::Node*, RecordedLoop> recorded_;
   Obstacles obstacles_;

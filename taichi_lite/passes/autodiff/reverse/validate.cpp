@@ -62,7 +62,8 @@ class Validator : public Rewriter {
   void rewrite(const Node& node) override {
     if (!analysis::is_access(node) || !marks_.contains(node.buffer())) return copy(node);
     const Element target = mapped_element(node);
-    const Element mark = target.in(marks_.at(node.buffer()));
+    Element mark = target.in(marks_.at(node.buffer()));
+    mark.keeps_inactive = kernel_.buffer(mark.buffer).is_sparse();
     if (node.traits().writes) check_write(node, target, mark);
     copy(node);
     if (backward_.needed[&node]) {
@@ -84,7 +85,7 @@ Kernel validate(Kernel traced, const Shadows& marks, const std::set<int>& differ
   // This backward pass never runs, so the marks can stand in for its gradients.
   Shadows gradients;
   for (const int buffer : differentiated) gradients[buffer] = marks.at(buffer);
-  const BackwardPass backward = build_backward_pass(traced, std::move(gradients));
+  const BackwardPass backward = build_backward_pass(traced, std::move(gradients), Runner::tape);
   Task& task = traced.tasks[0];
   task.graph = Validator(traced, *task.graph, marks, backward).run();
   mark_written_parameters(traced);

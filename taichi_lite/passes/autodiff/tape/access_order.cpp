@@ -9,7 +9,7 @@ namespace taichi_lite::passes::autodiff {
 using namespace ir;
 
 AccessOrder::AccessOrder(const Kernel& kernel, Variant variant)
-    : kernel_(kernel), variant_(variant), places_(*kernel.tasks[0].graph) {
+    : kernel_(kernel), variant_(variant), changes_(kernel), places_(*kernel.tasks[0].graph) {
   const Region& root = kernel.tasks[0].graph->root;
   walk(root, [&](const Node& node) {
     if (analysis::changes_memory(node)) writes_.push_back(&node);
@@ -27,8 +27,8 @@ void AccessOrder::survey(const Region& region, const Place& outer) {
     const auto may_change_it = [&](Value write) {
       return analysis::may_alias(kernel_, variant_, write->buffer(), node->buffer());
     };
-    const bool repeats =
-        is_movable || (node->op == Op::load && std::ranges::none_of(writes_, may_change_it));
+    const bool repeats = is_movable || (node->op == Op::load && !is_deactivated(node->buffer()) &&
+                                        std::ranges::none_of(writes_, may_change_it));
     Place place{order_++, outer.depth, is_root ? node : outer.statement, outer.outermost_loop};
     place.is_known_at_root =
         is_root || (is_movable && all_operands(&AccessOrder::is_known_at_root));

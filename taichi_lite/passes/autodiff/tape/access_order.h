@@ -5,6 +5,7 @@
 
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -19,6 +20,11 @@ class AccessOrder {
   // These include the access itself, if it is a write in a loop.
   [[nodiscard]] ir::Values writes_before(const ir::Node& access) const;
   [[nodiscard]] ir::Values writes_after(const ir::Node& access) const;
+
+  // Whether the launch may deactivate cells of the buffer's tree, which is no write of those above.
+  [[nodiscard]] bool is_deactivated(int buffer) const {
+    return changes_.deactivates(kernel_.buffer(buffer));
+  }
 
   // The node of the root region that holds this one, or is this one.
   [[nodiscard]] const ir::Node* statement_of(const ir::Node& node) const {
@@ -45,6 +51,7 @@ class AccessOrder {
 
   const ir::Kernel& kernel_;
   Variant variant_;
+  TreeChanges changes_;
   ir::NodeMap<Place> places_;
   ir::Values writes_;
   int order_ = 0;

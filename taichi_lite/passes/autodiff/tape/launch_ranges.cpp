@@ -188,7 +188,7 @@ class LaunchRanges::Planner {
       return found->second;
     if (value->op == Op::constant || value->op == Op::argument) return {Rule::leaf, {}};
     if (value->op == Op::load && !analysis::is_internal(kernel_.buffer(value->buffer())) &&
-        order_.writes_before(*value).empty()) {
+        order_.writes_before(*value).empty() && !order_.is_deactivated(value->buffer())) {
       return {Rule::load, value->operands};
     }
     if (value->category() == Category::arithmetic && !value->operands.empty())

@@ -9,6 +9,8 @@
 #include "taichi_lite/ir/operands.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
 #include "taichi_lite/passes/autodiff/reverse/backward_pass.h"
+#include "taichi_lite/passes/autodiff/sparse/active_cells.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 #include "taichi_lite/passes/autodiff/tape/order_updates.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -34,12 +36,27 @@ NodeMap<bool> find_fleeting(const Kernel& kernel, const AccessOrder& order,
   return fleeting;
 }
 
+// Adds the appends, and the questions and struct-fors that a tree would answer otherwise by then.
+void add_fleeting_activity(const Kernel& kernel, const Shadows& gradients, bool logs_activity,
+                           NodeMap<bool>& fleeting) {
+  const TreeChanges changes(kernel);
+  walk(kernel.tasks[0].graph->root, [&](const Node& node) {
+    if (node.op == Op::append) fleeting[&node] = node.used;
+    if (!asks_what_is_active(kernel, node)) return;
+    // The backward pass itself changes a tree that the launch refills.
+    fleeting[&node] = logs_activity || changes.change_after(node) != nullptr ||
+                      changes.refills(changes.asked_by(node).tree) ||
+                      (node.op == Op::parallel && needs_opposite_order(kernel, node, gradients));
+  });
+}
+
 // Moves loads from the frames into slices, where that takes less room.
 void plan_slices(const Kernel& kernel, const AccessOrder& order, LogPlan& plan) {
   std::vector<LoggedSlice> slices;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
     if (!plan.logged[&node] || node.op != Op::load || order.loops_around(node) == 0 ||
-        analysis::is_internal(kernel.buffer(node.buffer()))) {
+        analysis::is_internal(kernel.buffer(node.buffer())) ||
+        kernel.buffer(node.buffer()).is_sparse()) {
       return;
     }
     LoggedSlice own{order.statement_of(node), node.buffer(), {}, {&node}};
@@ -69,18 +86,24 @@ void plan_slices(const Kernel& kernel, const AccessOrder& order, LogPlan& plan) 
 
 }  // namespace
 
-Recording record(Kernel traced, const Shadows& gradients, Variant variant, std::set<int> unstable) {
+Recording record(Kernel traced, const Shadows& gradients, Variant variant, std::set<int> unstable,
+                 bool logs_activity) {
   for (const auto& [buffer, gradient] : gradients) unstable.insert(gradient);
   Kernel kernel = std::move(traced);
   prepare_for_reverse_mode(kernel, gradients);
+  const TreeChanges changes(kernel);
+  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
+    if (changes.deactivates(kernel.buffer(buffer))) unstable.insert(buffer);
+  }
   const bool is_reordered = order_updates(kernel, gradients, variant, unstable);
   const AccessOrder order(kernel, variant);
 
   // A trial with every fleeting value in the log shows which of them the backward pass reads.
   Kernel with_log = kernel;
   LogPlan plan{add_array(with_log, "log", DType::u32), find_fleeting(kernel, order, unstable), {}};
+  add_fleeting_activity(kernel, gradients, logs_activity, plan.logged);
   const LogReading trial = read_log(with_log, plan);
-  const NodeMap<bool> read = build_backward_pass(trial.kernel, gradients).read;
+  const NodeMap<bool> read = build_backward_pass(trial.kernel, gradients, Runner::tape).read;
   Values needs;
   for (const auto& [access, copy] : trial.copies) {
     if (read[copy]) needs.push_back(access);
@@ -106,7 +129,7 @@ Recording record(Kernel traced, const Shadows& gradients, Variant variant, std::
 }
 
 Kernel backward_kernel(const Recording& recording, const Shadows& gradients) {
-  return build_backward_pass(recording.replay, gradients).kernel;
+  return build_backward_pass(recording.replay, gradients, Runner::tape).kernel;
 }
 
 }  // namespace taichi_lite::passes::autodiff

@@ -28,10 +28,11 @@ struct Recording {
   AccessBounds needs;  // the backward pass must find these as the launch left them
 };
 
-// The backward pass does not read the `unstable` buffers, but takes their values from the log.
+// The backward pass does not read the `unstable` buffers, but takes their values from the log. With
+// `logs_activity`, the same goes for what is active in any sparse tree.
 // Throws an Error of kind `syntax` for what it cannot differentiate.
 Recording record(ir::Kernel traced, const Shadows& gradients, Variant variant,
-                 std::set<int> unstable);
+                 std::set<int> unstable, bool logs_activity);
 
 // `gradients` are those that it was recorded with, or some of them.
 ir::Kernel backward_kernel(const Recording& recording, const Shadows& gradients);

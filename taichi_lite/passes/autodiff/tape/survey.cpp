@@ -6,6 +6,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/passes/autodiff/activity.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
+#include "taichi_lite/passes/autodiff/sparse/tree_changes.h"
 
 namespace taichi_lite::passes::autodiff {
 
@@ -35,6 +36,10 @@ Survey survey(Kernel traced, Variant variant) {
     }
     if (std::ranges::any_of(graph.root.yields, is_varied)) found.returned.insert(buffer);
   }
+  const TreeChanges changes(traced);
+  for (int tree = 0; tree < std::ssize(traced.trees); ++tree)
+    found.trees.push_back(
+        {changes.activates(tree), changes.deactivates(tree), changes.refills(tree)});
   return found;
 }
 

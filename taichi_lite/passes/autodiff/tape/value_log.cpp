@@ -1,6 +1,8 @@
 #include "taichi_lite/passes/autodiff/tape/value_log.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <map>
 
 #include "taichi_lite/analysis/effects.h"
@@ -15,6 +17,7 @@ using namespace ir;
 
 constexpr int header_words = log_silence_word + 1;
 constexpr int address_words = 2;
+constexpr int count_words = 2;
 
 int words_of(DType type) { return bit_width(type) > 32 ? 2 : 1; }
 
@@ -45,6 +48,12 @@ class LogRewriter : public Rewriter {
   virtual void log_slice(const LoggedSlice& slice, const Frame& frames) = 0;
   virtual void rewrite_slice_load(const Node& load, Frame frame) = 0;
   virtual void rewrite_other(const Node& node) = 0;
+  // These two are for a struct-for over a sparse field. The first gives the i64 number of its
+  // cells, which has a place in the open frame. The second builds the loop, and calls `iterate`
+  // with the frame of an iteration once that has given its first words to the indices.
+  virtual Value count_cells(const Node& loop) = 0;
+  virtual void rewrite_cells(const Node& loop, Frame frames,
+                             const std::function<void(Frame)>& iterate) = 0;
 
   Value number(std::int64_t value) { return builder().integer(DType::i64, value); }
   Value wide(Value value) { return builder().cast(value, DType::i64); }
@@ -87,12 +96,17 @@ class LogRewriter : public Rewriter {
   }
 
   Kernel& kernel() { return kernel_; }
+  [[nodiscard]] const LogPlan& plan() const { return plan_; }
   Frame& frame() { return frame_; }
 
  private:
   [[nodiscard]] int words_in(const Region& region) const {
     int words = 0;
     for (const Node* node : region.body) {
+      if (has_frames_for_cells(*node)) {
+        words += count_words + address_words;
+        continue;
+      }
       if (plan_.logged[node]) words += words_of(node->dtype());
       for (const Region& nested : node->regions) {
         const int inner = words_in(nested);
@@ -102,8 +116,14 @@ class LogRewriter : public Rewriter {
     return words;
   }
 
+  [[nodiscard]] bool has_frames_for_cells(const Node& node) const {
+    return node.op == Op::parallel && kernel_.sparse_domain(node) &&
+           (plan_.logged[&node] || words_in(node.regions[0]) > 0);
+  }
+
   void rewrite(const Node& node) final {
     if (!node.regions.empty()) rewrite_slices(node);
+    if (has_frames_for_cells(node)) return rewrite_struct_for(node);
     if (plan_.logged[&node]) return log_value(node);
     if (const auto found = slice_of_.find(&node); found != slice_of_.end()) {
       const Values indices = mapped(LogicalAccess(node).indices());
@@ -170,6 +190,18 @@ class LogRewriter : public Rewriter {
     std::swap(frame_, inner);
     b.set_location(loop.location);
     b.parallel(bounds, b.close_region(), loop);
+  }
+
+  void rewrite_struct_for(const Node& loop) {
+    const Region& body = loop.regions[0];
+    int words = words_in(body);
+    for (const Value index : body.arguments) words += words_of(index->dtype());
+    rewrite_cells(loop, allocate_frames(count_cells(loop), words), [&](Frame inner) {
+      std::swap(frame_, inner);
+      rewrite_body(body);
+      std::swap(frame_, inner);
+      builder().set_location(loop.location);
+    });
   }
 
   // The number of times that a loop's region is entered, or null. The last time, it only exits.
@@ -252,6 +284,8 @@ class LogWriter : public LogRewriter {
 
   Value allocate(Value words) override {
     Values& factors = sizes_.emplace_back(frame().repeats);
+    // A walk of a tree enters few of the loops that its bounds allow for.
+    if (walks_trees_ && !factors.empty()) factors.push_back(nullptr);
     factors.push_back(words);
     const Value address = end_.update(AtomicOp::add, words);
     put(frame(), address);
@@ -297,6 +331,39 @@ class LogWriter : public LogRewriter {
     b.parallel(bounds, b.close_region(), {.subject = Subject::hints(hints)});
   }
 
+  Element add_counter() {
+    return {builder(), add_scratch_buffer(kernel(), "a count of cells", DType::i64, 1), DType::i64,
+            builder().integer(DType::i32, 0)};
+  }
+
+  Value count_cells(const Node& loop) override {
+    GraphBuilder& b = builder();
+    const Element cells = add_counter();
+    b.open_region();
+    for (const Value index : Parallel(loop).indices()) b.add_region_argument(index->type);
+    cells.update(AtomicOp::add, number(1));
+    kernel().hints.emplace_back();
+    const int hints = static_cast<int>(kernel().hints.size()) - 1;
+    b.parallel(mapped_bounds(loop), b.close_region(),
+               {.subject = Subject::hints(hints), .domain = loop.domain});
+    const Value count = cells.load();
+    put(frame(), count);
+    return count;
+  }
+
+  void rewrite_cells(const Node& loop, Frame frames,
+                     const std::function<void(Frame)>& iterate) override {
+    GraphBuilder& b = builder();
+    const Element taken = add_counter();
+    b.open_region();
+    for (const Value index : Parallel(loop).indices())
+      replace(index, b.add_region_argument(index->type));
+    frames.base = add(frames.base, taken.update(AtomicOp::add, number(1)));
+    for (const Value index : Parallel(loop).indices()) put(frames, mapped(index));
+    iterate(frames);
+    b.parallel(mapped_bounds(loop), b.close_region(), loop);
+  }
+
   void rewrite_slice_load(const Node& load, Frame /*frame*/) override { copy(load); }
 
   void rewrite_other(const Node& node) override {
@@ -305,6 +372,7 @@ class LogWriter : public LogRewriter {
   }
 
   Element end_;
+  bool walks_trees_ = analysis::has_tree_ops(source().root);
   Value is_loud_ = nullptr;
   std::vector<Values> sizes_;  // a null factor is unknown
 };
@@ -351,6 +419,22 @@ class LogReader : public LogRewriter {
   void log_value(const Node& node) override { substitute(node, frame()); }
   Value allocate(Value /*words*/) override { return get(frame(), DType::i64, nullptr); }
   void log_slice(const LoggedSlice& /*slice*/, const Frame& /*frames*/) override {}
+
+  Value count_cells(const Node& loop) override {
+    return get(frame(), DType::i64, plan().logged[&loop] ? &loop : nullptr);
+  }
+
+  void rewrite_cells(const Node& loop, Frame frames,
+                     const std::function<void(Frame)>& iterate) override {
+    GraphBuilder& b = builder();
+    const std::array bounds = {Bounds{number(0), frames.stride}};
+    b.open_region();
+    frames.base = add(frames.base, b.add_region_argument(Type::of(DType::i64)));
+    for (const Value index : Parallel(loop).indices())
+      replace(index, get(frames, index->dtype(), nullptr));
+    iterate(frames);
+    b.parallel(bounds, b.close_region(), over_plain_box(loop));
+  }
 
   void rewrite_slice_load(const Node& load, Frame frame) override {
     const Value word =

@@ -14,6 +14,9 @@
 // each value, and for the address of each inner loop's frames. A loop that knows its length takes
 // all its frames at once, and interleaves them, so that lanes write side by side. Any other takes
 // one at a time, and each holds the address of the next.
+//
+// A struct-for over a sparse field is run once more beforehand, to count its cells. Each iteration
+// takes the next frame and puts its indices there, and `read_log` makes a loop over the frames.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +43,7 @@ struct LoggedSlice {
 
 struct LogPlan {
   int buffer;                // the log
-  ir::NodeMap<bool> logged;  // the values with a place in a frame
+  ir::NodeMap<bool> logged;  // the values with a place in a frame, and struct-fors that need frames
   std::vector<LoggedSlice> slices;
 };
 
