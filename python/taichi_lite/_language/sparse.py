@@ -113,9 +113,8 @@ def _append(
     """A slot is None where its field no longer exists."""
     numbers = list(_numbers_in(value))
     if len(numbers) != len(slots):
-        raise TaichiTypeError(
-            f"a cell of this list holds {len(slots)} numbers, but the value has {len(numbers)}"
-        )
+        held = "1 number" if len(slots) == 1 else f"{len(slots)} numbers"
+        raise TaichiTypeError(f"a cell of this list holds {held}, but the value has {len(numbers)}")
     dtypes = {use.buffer: use.storage.dtype for use in trace.buffers.values()}
     scalars = [
         (*slot, trace.operand(number, dtypes[slot[0]]))
@@ -133,6 +132,8 @@ def append(node: SNode, indices: object, val: object) -> Expr:
     """
     trace = require_trace("ti.append")
     named = _sparse_node(trace, node, "append", "dynamic")
+    if node._kind != "dynamic":
+        raise TaichiTypeError("ti.append only works on dynamic nodes")
     slots: list[_Slot | None] = []
     for reference in node._placed:
         scalar = reference()
