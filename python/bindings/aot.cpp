@@ -158,7 +158,7 @@ void bind_aot(py::module_& module) {
       .def("kernels", [](const aot::LoadedModule& loaded) { return loaded.kernels; })
       .def("fields", fields_of)
       .def_readonly("trees", &aot::LoadedModule::trees)
-      .def_static("deactivate_all", &aot::deactivate_all, py::call_guard<GilReleased>());
+      .def_static("highest_sparse_nodes", &aot::highest_sparse_nodes);
 }
 
 }  // namespace taichi_lite::python

@@ -159,17 +159,17 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
   }
 }
 
-void LoadedModule::deactivate_all() const {
-  for (const auto& tree : trees) tree->deactivate_all(sparse::SparseLayout::root);
-}
-
-void deactivate_all(const FieldView& field) {
+std::set<std::pair<std::shared_ptr<sparse::Tree>, int>> highest_sparse_nodes(
+    const FieldView& field) {
+  std::set<std::pair<std::shared_ptr<sparse::Tree>, int>> nodes;
   for (const auto& [tree, column] : field.sparse) {
     const sparse::SparseLayout& layout = tree->layout();
     const std::vector<int> path = layout.path_to(layout.column(column).node);
-    tree->deactivate_all(*std::ranges::find_if(
-        path, [&](int node) { return layout.node(node).kind != sparse::Kind::dense; }));
+    nodes.emplace(tree, *std::ranges::find_if(path, [&](int node) {
+                    return layout.node(node).kind != sparse::Kind::dense;
+                  }));
   }
+  return nodes;
 }
 
 }  // namespace taichi_lite::aot

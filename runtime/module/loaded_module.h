@@ -3,7 +3,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "taichi_lite/runtime/module/loaded_kernel.h"
@@ -14,9 +16,6 @@ namespace taichi_lite::aot {
 struct LoadedModule {
   LoadedModule(const std::filesystem::path& directory, const LoadOptions& options);
 
-  // Deactivates every cell of every tree.
-  void deactivate_all() const;
-
   std::shared_ptr<Device> device;
   std::string target;
   std::vector<std::string> kernel_names;
@@ -26,8 +25,9 @@ struct LoadedModule {
   std::vector<std::shared_ptr<sparse::Tree>> trees;
 };
 
-// Deactivates every cell of the highest sparse node above the field, and so all below that. It does
-// nothing to a dense field.
-void deactivate_all(const FieldView& field);
+// The nodes to deactivate so that nothing of the field is left: for each component, the highest
+// sparse one above it. A dense field has none.
+std::set<std::pair<std::shared_ptr<sparse::Tree>, int>> highest_sparse_nodes(
+    const FieldView& field);
 
 }  // namespace taichi_lite::aot

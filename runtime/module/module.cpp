@@ -133,13 +133,15 @@ void Module::write_field(std::string_view name, const View& source) const {
   destination.copy_from_host(source.data);
 }
 
-void Module::deactivate_all() const { loaded_->deactivate_all(); }
+void Module::deactivate_all() const {
+  for (const auto& tree : loaded_->trees) tree->deactivate_all(sparse::SparseLayout::root);
+}
 
 void Module::deactivate_all(std::string_view field_name) const {
   const FieldView& below = field(field_name);
   refuse_if(below.is_sparse() ? "" : "is dense, so its cells are always active", "the field '",
             field_name, "'");
-  aot::deactivate_all(below);
+  for (const auto& [tree, node] : highest_sparse_nodes(below)) tree->deactivate_all(node);
 }
 
 }  // namespace taichi_lite::aot

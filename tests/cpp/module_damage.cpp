@@ -126,7 +126,7 @@ void use_sparse(const FieldView& field) {
   REQUIRE((host.starts_with(margin) && host.ends_with(margin)));
   field.write(field.origin, 0, 1);
   REQUIRE(field.read(field.origin, 0) == 1);
-  aot::deactivate_all(field);
+  for (const auto& [tree, node] : aot::highest_sparse_nodes(field)) tree->deactivate_all(node);
   field.copy_to_host(&host[margin.size()]);
   REQUIRE((host == margin + std::string(bytes, '\0') + margin));
 }

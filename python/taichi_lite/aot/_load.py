@@ -16,7 +16,7 @@ from taichi_lite._kernels.parameters import ArrayType
 from taichi_lite._kernels.results import rebuild_results
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import Component, FieldStorage, KernelField, SparseColumn
-from taichi_lite._storage.grid import Grid
+from taichi_lite._storage.grid import Grid, unrecorded, watchers
 from taichi_lite.aot import _metadata
 
 
@@ -29,6 +29,17 @@ def encode_path(path: str | os.PathLike[str]) -> bytes:
 
 def view_of(storage: FieldStorage, core: _core.Runtime) -> _core.FieldView:
     return _core.FieldView(core, storage.dtype.code, *storage[2:])
+
+
+def _deactivate_all(tree: _core.SparseTree, node: int) -> None:
+    """A tape whose kernels have read the tree hears of it."""
+    for watcher in watchers():
+        watcher.before_tree_change(tree)
+    perform = functools.partial(tree.deactivate_all, node)
+    if (recorder := _core.interceptor()) is None:
+        perform()
+    else:
+        unrecorded(recorder.deactivate, tree, perform)
 
 
 class SavedKernel(Kernel):
@@ -109,7 +120,8 @@ class LoadedField(Grid, KernelField):
         view = self._host_view()
         if not view.is_sparse:
             raise TaichiRuntimeTypeError("this field is dense, so its cells are always active")
-        _core.SavedModule.deactivate_all(view)
+        for tree, node in _core.SavedModule.highest_sparse_nodes(view):
+            _deactivate_all(tree, node)
 
     def _release(self) -> None:
         self._parts = None
@@ -130,7 +142,7 @@ class _LoadedTrees:
         if self._trees is None:
             raise _runtime.stale("loaded module")
         for tree in self._trees:
-            tree.deactivate_all(0)
+            _deactivate_all(tree, 0)
 
     def _release(self) -> None:
         self._trees = None

@@ -307,6 +307,34 @@ def test_deactivating_a_field_a_struct_or_a_module(saved, init):  # noqa: F811
             part.deactivate_all()
 
 
+@pytest.mark.parametrize("clearer", ["module", "field", "kernel"])
+def test_a_tape_sees_a_loaded_field_change(saved, clearer):  # noqa: F811
+    weights, others = ti.field(ti.f32), ti.field(ti.f32)
+    ti.root.pointer(ti.i, 4).dynamic(ti.j, 4).place(weights, others)
+    loaded = saved(weights=weights, others=others)
+    x, loss = (ti.field(ti.f32, (), needs_grad=True) for _ in range(2))
+
+    @ti.kernel
+    def weigh():
+        for i, j in loaded.weights:
+            loss[None] += (loaded.weights[i, j] + 100) * x[None]
+
+    @ti.kernel
+    def empty_lists():
+        for i in range(4):
+            loaded.weights[i].deactivate()
+
+    clear = {"module": loaded.deactivate_all, "field": loaded.weights.deactivate_all}
+    loaded.weights[1, 1], loaded.others[1, 0] = 3, 4
+    with ti.ad.Tape(loss):
+        weigh()
+        clear.get(clearer, empty_lists)()
+        loaded.weights[2, 0], loaded.others[2, 0] = 20, 30
+        weigh()
+    assert x.grad[None] == 203 + 120
+    assert np.argwhere(active_in(loaded.weights)).tolist() == [[2, 0]]
+
+
 def test_only_a_tree_with_contents_to_save_is_kept_alive(tmp_path, init):
     @ti.kernel
     def copy(source: ti.template(), target: ti.template()) -> ti.i32:
