@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -213,3 +214,38 @@ def test_usage_counts_the_cells_of_any_sparse_field():
     x[0] = x[9] = y[1, 2] = 1
     assert (ti.sparse.usage(x), ti.sparse.usage(y)) == (8 / 24, 3 / 30)
     assert ti.sparse.grid({"a": ti.i32}, 7).shape == (7,)
+
+
+def test_the_cache_tells_trees_of_one_shape_apart(init, tmp_path):
+    init(offline_cache=True, offline_cache_file_path=str(tmp_path))
+    for layout in [*LAYOUTS, *LAYOUTS]:
+        x, _ = blocked(layout)
+
+        @ti.kernel
+        def spread(x: ti.template()):
+            x[5] = 1
+            for i in x:
+                x[i] += 1
+
+        spread(x)
+        assert nonzero(x) == ({4: 1, 5: 2, 6: 1, 7: 1} if "dense" in layout else {5: 2})
+
+
+def test_python_threads_share_a_tree():
+    x, top = ti.field(ti.i32), ti.root.pointer(ti.i, 400)
+    top.pointer(ti.i, 2).dense(ti.i, 4).place(x)
+
+    @ti.kernel
+    def move(block: int):
+        x[8 * block + 8] = x[8 * block] + 1
+        ti.deactivate(top, block)
+
+    def travel(first):
+        for block in range(first, first + 40):
+            x[8 * block] += 1
+            move(block)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(travel, range(0, 400, 100)))
+    assert nonzero(x) == {8 * (first + 40): 80 for first in range(0, 400, 100)}
+    assert active(top) == [40, 140, 240, 340]

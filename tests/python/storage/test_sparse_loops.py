@@ -226,3 +226,17 @@ def test_inspect_says_how_each_loop_finds_its_cells():
     assert ["snapshot" in note for note in (tiled, scanned, growing)] == [False, False, True]
     assert dense == ""
     assert f"sparse: {tiled}" in str(report)
+
+
+def test_a_write_beside_the_loops_cell_activates_its_block_again():
+    x, top = blocked()
+    x[4] = 1
+
+    @ti.kernel
+    def renew():
+        for block in top:
+            ti.deactivate(top, block)
+            x[4 * block + 1] = 7
+
+    renew()
+    assert nonzero(x) == {5: 7}

@@ -9,29 +9,48 @@ import numpy as np
 import taichi_lite as ti
 
 from .sparse_cells import UnspecifiedError
+from .sparse_kernels import selected
 from .sparse_programs import speckled
 from .sparse_reference import component_of
 
+MOST_AXES = 4
+
+
+@ti.func
+def stalled(t, n):
+    """Gives `t` for a small `n`. On the CPU it takes long enough for other threads to join in."""
+    mixed = t
+    for _ in range(2000 if ti.static(ti.cfg.arch == ti.cpu) else 0):
+        mixed = (mixed * 1103515245) ^ (mixed >> 7)
+    return t + (mixed & (n >> 10))
+
 
 def census_source(nodes):
-    """A kernel that lists the active cells of each node, in any order."""
-    lines = ["@ti.kernel", "def census(counts: ti.types.ndarray(), cells: ti.types.ndarray()):"]
-    for number, name in enumerate(nodes):
+    """A kernel that gives a row for each active cell: its indices, then these columns' values."""
+    lines = ["@ti.kernel", "def census(counts: ti.types.ndarray(), rows: ti.types.ndarray()):"]
+    for number, (name, columns) in enumerate(nodes.items()):
         lines += [
             f"    for cell in ti.grouped({name}):",
-            f"        row = ti.min(ti.atomic_add(counts[{number}], 1), cells.shape[1] - 1)",
+            f"        row = ti.min(ti.atomic_add(counts[{number}], 1), rows.shape[1] - 1)",
             "        for k in ti.static(range(cell.n)):",
-            f"            cells[{number}, row, k] = cell[k]",
+            f"            rows[{number}, row, k] = cell[k]",
         ]
+        for place, ((field, selector), column) in enumerate(columns, MOST_AXES):
+            element = f"{field}[cell + {list(column.offset)}]{selected(selector)}"
+            lines.append(f"        rows[{number}, row, {place}] = ti.i64({element})")
     return "\n".join(lines) + "\n"
 
 
 class Run:
     def __init__(self, program, folder):
         self.program, self.folder = program, Path(folder)
-        self.names = {"ti": ti, "speckled": speckled, "__name__": "program"}
+        self.names = {"ti": ti, "speckled": speckled, "stalled": stalled, "__name__": "program"}
         self._files = itertools.count()
-        self.counted = [name for name, node in program.forest.nodes.items() if node.kind != "dense"]
+        self.counted = {}  # the nodes of the census, each with its columns that fit no array
+        for name, node in program.forest.nodes.items():
+            vast = [(key, c) for key, c in self.columns() if c.node is node and not c.fits_an_array]
+            if vast or node.kind != "dense":
+                self.counted[name] = vast
         self.execute("\n".join([*program.forest.lines, census_source(self.counted)]))
 
     def execute(self, source):
@@ -52,19 +71,31 @@ class Run:
             for column, selector in zip(made.columns, made.selectors, strict=True):
                 yield (name, selector), column
 
-    def activity_difference(self, state):
+    def census(self, state):
+        """For each node its count of active cells, and the cells with their values."""
         counts = np.zeros(len(self.counted), np.int32)
         most = max(len(state.active[name]) for name in self.counted)
-        cells = np.zeros((len(counts), most + 10, 4), np.int32)
-        self.names["census"](counts, cells)
-        for name, count, rows in zip(self.counted, counts, cells, strict=True):
+        width = MOST_AXES + max(map(len, self.counted.values()))
+        table = np.zeros((len(counts), most + 10, width), np.int64)
+        self.names["census"](counts, table)
+        for name, count, rows in zip(self.counted, counts, table, strict=True):
             rank = len(self.program.forest.nodes[name].shape)
-            found, wanted = set(map(tuple, rows[:count, :rank].tolist())), set(state.active[name])
+            yield name, count, {tuple(row[:rank]): row[MOST_AXES:] for row in rows[:count].tolist()}
+
+    def census_difference(self, state):
+        for name, count, cells in self.census(state):
+            found, wanted = set(cells), set(state.active[name])
             if found != wanted or count != len(wanted):
                 return (
                     f"{name} has {count} active cells, not {len(wanted)}: "
                     f"{sorted(found - wanted)[:5]} too many, {sorted(wanted - found)[:5]} missing"
                 )
+            for place, (key, column) in enumerate(self.counted[name]):
+                values = {cell: row[place] for cell, row in cells.items() if row[place]}
+                if column.dtype == "u64":
+                    values = {cell: value % 2**64 for cell, value in values.items()}
+                if difference := value_difference(key, column, values, state.values[key]):
+                    return difference
         return None
 
     def list_difference(self, state, node, head):
@@ -89,10 +120,11 @@ class Run:
             x[column.indices_of(cell)] = values.get(cell, 0)
         return None
 
-    def value_difference(self, state):
+    def host_difference(self, state):
+        """Compares `to_numpy()`, or a few elements of a vast field."""
         arrays = {}
         for (name, selector), column in self.columns():
-            values = state.values[name, selector]
+            wanted = state.values[name, selector]
             if column.fits_an_array:
                 if name not in arrays:
                     arrays[name] = self.names[name].to_numpy()
@@ -101,21 +133,25 @@ class Run:
                 found = dict(zip(cells, array[array != 0].tolist(), strict=True))
             else:
                 x = self.scalar_field(name, selector)
-                cells = state.active[self.program.forest.name_of(column.node)]
-                found = {cell: value for cell in cells if (value := x[column.indices_of(cell)])}
-            if found != values:
-                cell = min(cell for cell, _ in found.items() ^ values.items())
-                return (
-                    f"{name}{list(column.indices_of(cell))}, part {selector}, "
-                    f"is {found.get(cell, 0)}, not {values.get(cell, 0)}"
-                )
+                wanted = dict(itertools.islice(wanted.items(), 3))
+                found = {cell: x[column.indices_of(cell)] for cell in wanted}
+            if difference := value_difference((name, selector), column, found, wanted):
+                return difference
         return None
 
     def difference(self, state):
-        found = self.activity_difference(state)
         for node, head in state.shuffled:
-            found = found or self.list_difference(state, node, head)
-        return found or self.value_difference(state)
+            if found := self.list_difference(state, node, head):
+                return found
+        return self.census_difference(state) or self.host_difference(state)
+
+
+def value_difference(key, column, found, wanted):
+    if found == wanted:
+        return None
+    cell = min(cell for cell, _ in found.items() ^ wanted.items())
+    element = f"{key[0]}{list(column.indices_of(cell))}{selected(key[1])}"
+    return f"{element} is {found.get(cell, 0)}, not {wanted.get(cell, 0)}"
 
 
 def first_difference(program):

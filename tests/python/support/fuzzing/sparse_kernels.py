@@ -108,6 +108,8 @@ class LoopWriter:
         ]
         if must_grow:
             body[2:] = [Statement(f"if {self.t} % {rng.choice([2, 7, 23])} == 0:", body[2:])]
+        if rng.random() < 0.25:
+            body.insert(2, Statement(f"{self.t} = stalled({self.t}, n)"))
         if rng.random() < 0.8:
             body.append(self._log())
         if is_serial and rng.random() < 0.2 and "ndrange" not in heading:
@@ -376,8 +378,9 @@ class LoopWriter:
         if not actions:
             return None
         point = [self._name("p") for _ in space.offset]
+        form = rng.choice(["{}"] * 7 + ["ti.cast({}, ti.i64)"])
         statements = [
-            Statement(f"{name} = {index}", is_needed=True)
+            Statement(f"{name} = {form.format(index)}", is_needed=True)
             for name, index in zip(point, self._anywhere(space, scope), strict=True)
         ]
         sides = [

@@ -43,7 +43,7 @@ class Program:
         self.debug = rng.random() < 0.15
         self.size = rng.choices(["small", "vast", "large"], [15, 3, 0 if in_order else 2])[0]
         self.reference = Reference(self.debug, in_order)
-        self.names = self.reference.names() | {"speckled": speckled}
+        self.names = self.reference.names() | {"speckled": speckled, "stalled": lambda t, _: t}
         self.forest = Forest(rng, self.names, self.size)
         self.fields = self.forest.fields | {"log": self.names["log"]}
         self.steps, self.states = [], []

@@ -215,8 +215,8 @@ class Reference:
 
         return launch
 
-    def static(self, value):
-        return value
+    def cast(self, value, dtype):
+        return int(value)
 
     def loop_config(self, serialize):
         self._serialize = serialize
