@@ -129,7 +129,7 @@ class Differentiator(Recorder):
         """What is active in the tree is about to change."""
 
     def run_deactivation(self, tree: TreeRecord, perform: Callable[[], Any]) -> Any:
-        return perform()
+        return tree.spare_guests(perform)
 
     @property
     def is_replayed(self) -> bool:

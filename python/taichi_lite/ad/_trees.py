@@ -122,11 +122,21 @@ class TreeRecord:
                 "that beside its field, or deactivate in another kernel"
             )
 
+    def spare_guests(self, perform: Callable[[], Any]) -> Any:
+        """Keeps the derivatives of fields that lie elsewhere from a deactivation of this tree."""
+        guests = [pair for pair in self._separate if not _lies_in(pair.primal, self._tree)]
+        views = [scalar_view(pair.derivative) for pair in guests]
+        kept = [(v, cells := _core.active_scalars(v), _core.read_scalars(v, cells)) for v in views]
+        result = perform()
+        for each in kept:
+            _core.write_scalars(*each)
+        return result
+
     def deactivate(self, perform: Callable[[], Any]) -> Any:
         """Also zeroes the separate derivatives of the cells that `perform` deactivates."""
         pairs = [tuple(map(scalar_view, pair)) for pair in self._separate_of_own_fields()]
         before = [_core.active_scalars(primal) for primal, _ in pairs]
-        result = perform()
+        result = self.spare_guests(perform)
         for (primal, derivative), cells in zip(pairs, before, strict=True):
             _zero(derivative, np.setdiff1d(cells, _core.active_scalars(primal), True))
         return result
@@ -219,5 +229,5 @@ class Trees:
             raise TaichiRuntimeError(
                 f"the loss depends on what {name} held on entry to the ti.ad.Tape, in cells that "
                 "its block has left inactive, where .grad cannot hold the gradient; deactivate "
-                "them before or after the block, or declare the field with needs_grad=False"
+                "them before or after the block, or place .grad in a node of its own"
             )

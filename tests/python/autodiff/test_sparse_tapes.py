@@ -74,6 +74,20 @@ def test_deactivating_some_cells(layout, placement):
     s.check(steps(stepper(s, thin)))
 
 
+def test_a_dense_field_with_sparse_derivatives_outlasts_the_clearing_of_every_tree():
+    s, y = Scene("pointer"), ti.field(float)
+    ti.root.dense(ti.i, CELLS).place(y)
+    ti.root.pointer(ti.i, 8).dense(ti.i, 4).place(y.grad, y.dual)
+
+    def program():
+        y.fill(0)
+        scatter(s.x, y, 0)
+        ti.deactivate_all_snodes()
+        measure(y, s.x, s.loss)
+
+    s.check(program)
+
+
 def test_a_whole_step_in_one_kernel(s):
     @ti.kernel
     def step(shift: int):

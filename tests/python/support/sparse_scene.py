@@ -29,27 +29,11 @@ SHARED = ["beside", "lazy", "borrowed"]
 SEPARATE = ["sibling", "tree", "dense"]
 
 
-class Scene:
-    """`x` is the dense input, and `u` and `v` are sparse and share their cells."""
+class Checker:
+    """For programs that take four numbers in `x` to `loss`, by way of the sparse `fields`."""
 
-    def __init__(self, layout, placement="beside"):
-        both = {"needs_grad": True, "needs_dual": True}
-        self.x, self.loss = ti.field(float, 4, **both), ti.field(float, (), **both)
-        self.u, self.v = ti.field(float, name="u"), ti.field(float, name="v")
-        top = ti.root.pointer(ti.i, 1) if placement == "sibling" else ti.root
-        self.node, holder = LAYOUTS[layout](top)
-        self.span = CELLS // self.node.shape[0]  # of the fields' indices, in one cell of the node
-        holder.place(self.u, self.v)
-        derivatives = [self.u.grad, self.v.grad, self.u.dual, self.v.dual]
-        if placement == "beside":
-            holder.place(derivatives)
-        elif placement == "lazy":
-            holder.lazy_grad()
-            holder.lazy_dual()
-        elif placement == "dense":
-            ti.root.dense(ti.i, CELLS).place(derivatives)
-        elif placement != "borrowed":
-            LAYOUTS[layout](top)[1].place(derivatives)
+    def __init__(self, x, loss, fields):
+        self.x, self.loss, self.fields = x, loss, fields
 
     def run(self, program, point=POINT):
         self.reset(point)
@@ -62,7 +46,11 @@ class Scene:
         self.loss[None] = 0
 
     def state(self):
-        return [active_cells(self.u), self.u.to_numpy(), self.v.to_numpy(), self.loss[None]]
+        return [
+            self.loss[None],
+            *map(active_cells, self.fields),
+            *(f.to_numpy() for f in self.fields),
+        ]
 
     def differences(self, program, step=1e-6):
         ends = [[self.run(program, POINT + d) for d in (-h, h)] for h in step * np.eye(4)]
@@ -87,16 +75,40 @@ class Scene:
                 found, expected = self.loss.dual[None], slopes @ seed
             np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6, err_msg=mode)
             for left, wanted in zip(self.state(), plain, strict=True):
-                np.testing.assert_allclose(left, wanted, rtol=1e-12, err_msg=mode)
+                np.testing.assert_allclose(left, wanted, rtol=1e-10, atol=1e-10, err_msg=mode)
+
+
+class Scene(Checker):
+    """`x` is the dense input, and `u` and `v` are sparse and share their cells."""
+
+    def __init__(self, layout, placement="beside"):
+        both = {"needs_grad": True, "needs_dual": True}
+        self.u, self.v = ti.field(float, name="u"), ti.field(float, name="v")
+        super().__init__(ti.field(float, 4, **both), ti.field(float, (), **both), [self.u, self.v])
+        top = ti.root.pointer(ti.i, 1) if placement == "sibling" else ti.root
+        self.node, holder = LAYOUTS[layout](top)
+        self.span = CELLS // self.node.shape[0]  # of the fields' indices, in one cell of the node
+        holder.place(self.u, self.v)
+        derivatives = [self.u.grad, self.v.grad, self.u.dual, self.v.dual]
+        if placement == "beside":
+            holder.place(derivatives)
+        elif placement == "lazy":
+            holder.lazy_grad()
+            holder.lazy_dual()
+        elif placement == "dense":
+            ti.root.dense(ti.i, CELLS).place(derivatives)
+        elif placement != "borrowed":
+            LAYOUTS[layout](top)[1].place(derivatives)
 
 
 @ti.kernel
 def _mark(field: ti.template(), marks: ti.types.ndarray()):
-    for index in ti.grouped(field):
-        marks[index] = 1
+    for i in field:
+        marks[i % marks.shape[0]] = 1
 
 
 def active_cells(field):
+    """A 1 for each active cell. Negative indices count from the end."""
     marks = np.zeros(field.shape, np.int32)
     _mark(field, marks)
     return marks

@@ -22,7 +22,7 @@ BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients, Runn
   for (const auto& [access, load] : plain.loads()) {
     needed[access] = needed[access] || remainder.loaded[load];
   }
-  kernel.tasks[0].graph = remainder.graph;
+  std::shared_ptr<const Graph> backward = remainder.graph;
   NodeMap<bool> read = needed;
   // Telling racing stores apart takes more values. It copes if they are stale, so they do not count
   // as needed, and it is left out if they cannot be computed.
@@ -31,12 +31,13 @@ BackwardPass build_backward_pass(const Kernel& prepared, Shadows gradients, Runn
     const std::shared_ptr<const Graph> in_rounds = careful.build();
     const Remainder better = drop_unread_writes(kernel, *in_rounds);
     if (Obstacles::are_absent(*better.graph)) {
-      kernel.tasks[0].graph = better.graph;
+      backward = better.graph;
       for (const auto& [access, load] : careful.loads()) {
         read[access] = read[access] || better.loaded[load];
       }
     }
   }
+  kernel.tasks[0].graph = std::move(backward);
   for (Tree& tree : kernel.trees) tree.kept_inactive.clear();
   Signature& signature = kernel.signature;
   signature.name += "_grad";
