@@ -159,6 +159,7 @@ void bind_sparse_tape(py::module_& module) {
         const GilReleased released;
         return sparse::SavedActivity(std::move(tree));
       }))
+      .def("share_with", &sparse::SavedActivity::share_with)
       .def("restore", &sparse::SavedActivity::restore, unlocked);
   module.def("is_active", is_active);
   module.def("active_scalars", [](const FieldView& view) {

@@ -107,24 +107,33 @@ void SavedBlocks::read(HostColumns& columns, int node) {
   for (int pool = 0; pool < std::ssize(pools_); ++pool) {
     const bool is_wanted = node == SparseLayout::root || layout.is_at_or_below(node, pool);
     if (!is_wanted || layout.node(pool).kind != Kind::pointer) continue;
+    std::vector<Block> blocks;
     for_each_block(columns, pool, [&](std::int32_t block) {
-      pools_[pool].push_back({block, columns.owner(pool, block)});
+      blocks.push_back({block, columns.owner(pool, block)});
     });
+    pools_[pool] = SharedChunks<Block>(blocks);
   }
+}
+
+void SavedBlocks::share_with(const SavedBlocks& earlier) {
+  for (std::size_t pool = 0; pool < std::min(pools_.size(), earlier.pools_.size()); ++pool)
+    pools_[pool].share_with(earlier.pools_[pool]);
 }
 
 // Parents come first, since a block's owner lies in one of theirs.
 SavedBlocks::Numbers SavedBlocks::match(HostColumns& columns, bool claims) const {
   Numbers numbers(pools_.size());
   for (int pool = 0; pool < std::ssize(pools_); ++pool) {
-    if (pools_[pool].empty()) continue;
+    const std::vector<Block> blocks = pools_[pool].items();
+    if (blocks.empty()) continue;
     const Node& node = columns.layout().node(pool);
-    numbers[pool].assign(pools_[pool].back().number + 1, zero_block);
-    for (const auto [number, owner] : pools_[pool]) {
+    numbers[pool].assign(blocks.back().number + 1, zero_block);
+    for (const auto [number, owner] : blocks) {
       const std::int64_t cell = moved(numbers, node.pool, node.block_cells, owner);
       if (cell == none) continue;
-      numbers[pool][number] = claims ? BlockEditor(columns).claim(pool, cell)
-                                     : columns.item<std::int32_t>(pool, Role::table, cell);
+      const std::int32_t found = columns.item<std::int32_t>(pool, Role::table, cell);
+      numbers[pool][number] =
+          claims && found == zero_block ? BlockEditor(columns).claim(pool, cell) : found;
     }
   }
   return numbers;
@@ -147,8 +156,9 @@ template <typename Visitor>
 void SavedScalars::for_each_kept(HostColumns& columns, const SavedBlocks::Numbers& numbers,
                                  const Visitor& visit) const {
   const Column column = columns.layout().column(column_);
-  const std::byte* copy = values_.data();
-  for (const auto [first, count] : runs_) {
+  const std::vector<std::byte> values = values_.items();
+  const std::byte* copy = values.data();
+  for (const auto [first, count] : runs_.items()) {
     const std::int64_t start = moved(numbers, column.pool, column.items, first);
     for (std::int64_t k = 0; start != none && k < count; ++k)
       visit(columns.at(column_, offset_ + ((start + k) * column.item_bytes)), copy + (k * bytes_));
@@ -158,17 +168,25 @@ void SavedScalars::for_each_kept(HostColumns& columns, const SavedBlocks::Number
 
 void SavedScalars::read(HostColumns& columns) {
   const std::int64_t block_items = columns.layout().column(column_).items;
+  std::vector<Run> runs;
+  std::vector<std::byte> values;
   std::int64_t block_end = 0;
   for_each_stored(columns, [&](std::int64_t item, const std::byte* address) {
-    if (item >= block_end || item != runs_.back().first + runs_.back().count) {
-      runs_.push_back({item, 0});
+    if (item >= block_end || item != runs.back().first + runs.back().count) {
+      runs.push_back({item, 0});
       block_end = ((item / block_items) + 1) * block_items;
     }
-    ++runs_.back().count;
-    values_.insert(values_.end(), address, address + bytes_);
+    ++runs.back().count;
+    values.insert(values.end(), address, address + bytes_);
   });
-  runs_.shrink_to_fit();
-  values_.shrink_to_fit();
+  count_ = std::ssize(values) / bytes_;
+  runs_ = SharedChunks<Run>(runs);
+  values_ = SharedChunks<std::byte>(values);
+}
+
+void SavedScalars::share_with(const SavedScalars& earlier) {
+  runs_.share_with(earlier.runs_);
+  values_.share_with(earlier.values_);
 }
 
 void SavedScalars::zero(HostColumns& columns) const {
@@ -190,7 +208,7 @@ bool SavedScalars::equal(HostColumns& columns, const SavedBlocks::Numbers& numbe
   for_each_kept(columns, numbers, [&](const std::byte* address, const std::byte* copy) {
     if (bits_at(address, bytes_) == bits_at(copy, bytes_)) ++same;
   });
-  return stored == same && same * bytes_ == std::ssize(values_);
+  return stored == same && same == count_;
 }
 
 SavedActivity::SavedActivity(std::shared_ptr<Tree> tree) : tree_(std::move(tree)) {
@@ -202,6 +220,12 @@ SavedActivity::SavedActivity(std::shared_ptr<Tree> tree) : tree_(std::move(tree)
         marks_.emplace_back(number, 0, static_cast<int>(column.item_bytes)).read(columns);
     }
   });
+}
+
+void SavedActivity::share_with(const SavedActivity& earlier) {
+  blocks_.share_with(earlier.blocks_);
+  for (std::size_t k = 0; k < std::min(marks_.size(), earlier.marks_.size()); ++k)
+    marks_[k].share_with(earlier.marks_[k]);
 }
 
 void SavedActivity::restore() const {

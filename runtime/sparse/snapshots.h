@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "taichi_lite/runtime/sparse/host_columns.h"
+#include "taichi_lite/runtime/sparse/shared_chunks.h"
 
 namespace taichi_lite::sparse {
 
@@ -21,6 +22,7 @@ class SavedBlocks {
 
   // Takes the pools at and above this node, or all of them for the root.
   void read(HostColumns& columns, int node);
+  void share_with(const SavedBlocks& earlier);
   [[nodiscard]] Numbers find(HostColumns& columns) const { return match(columns, false); }
   // Activates those that are missing.
   [[nodiscard]] Numbers claim(HostColumns& columns) const { return match(columns, true); }
@@ -29,11 +31,13 @@ class SavedBlocks {
   struct Block {
     std::int32_t number;
     std::int64_t owner;
+
+    bool operator==(const Block&) const = default;
   };
 
   [[nodiscard]] Numbers match(HostColumns& columns, bool claims) const;
 
-  std::vector<std::vector<Block>> pools_;  // for each node
+  std::vector<SharedChunks<Block>> pools_;  // for each node
 };
 
 // One scalar in each item of a column. Only those that are not zero are kept.
@@ -43,6 +47,7 @@ class SavedScalars {
       : column_(column), offset_(offset), bytes_(bytes) {}
 
   void read(HostColumns& columns);
+  void share_with(const SavedScalars& earlier);
   void zero(HostColumns& columns) const;
   // Writes the kept scalars where the column has a zero.
   void write(HostColumns& columns, const SavedBlocks::Numbers& numbers) const;
@@ -54,6 +59,8 @@ class SavedScalars {
   struct Run {
     std::int64_t first;  // the run lies within one block
     std::int64_t count;
+
+    bool operator==(const Run&) const = default;
   };
 
   template <typename Visitor>
@@ -65,14 +72,19 @@ class SavedScalars {
   int column_;
   std::int64_t offset_;
   int bytes_;
-  std::vector<Run> runs_;
-  std::vector<std::byte> values_;
+  std::int64_t count_ = 0;
+  SharedChunks<Run> runs_;
+  SharedChunks<std::byte> values_;
 };
 
 // Which cells of a tree are active, and how long its lists are.
 class SavedActivity {
  public:
   explicit SavedActivity(std::shared_ptr<Tree> tree);
+
+  // With another of the same tree. Where a field has an axis for time, each step's copy then takes
+  // memory for that step's cells alone.
+  void share_with(const SavedActivity& earlier);
 
   // A cell that is active both now and afterwards keeps its values. Any other holds zeros.
   void restore() const;

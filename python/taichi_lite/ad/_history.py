@@ -50,7 +50,7 @@ class History:
         if tree.is_saved and not is_wanted:
             return
         tree.expect_change(deactivates=deactivates)
-        saved = _core.SavedActivity(tree.sparse)
+        saved = tree.save_activity()
         tree.is_needed = deactivates
 
         def go_back() -> None:

@@ -119,7 +119,7 @@ class ReplacedCall(Observer):
         is_read = any(read and tree.sparse in b.trees for b, (read, _) in self._touched.items())
         tree.expect_change(deactivates=deactivates)
         if tree not in self.activity or (self._has_just_deactivated[tree] and not is_read):
-            self.activity.setdefault(tree, []).append(_core.SavedActivity(tree.sparse))
+            self.activity.setdefault(tree, []).append(tree.save_activity())
         self._has_just_deactivated[tree] = deactivates
 
     def _observe(self, launch: Launch) -> None:
@@ -242,7 +242,7 @@ class _HandWrittenGradient(Observer):
     def _change_activity(self, tree: TreeRecord, *, deactivates: bool) -> None:
         tree.is_recomputed = tree.is_recomputed or deactivates
         if tree in self._recording.buffers.trees.rewound and tree not in self._activity:
-            self._activity[tree] = [_core.SavedActivity(tree.sparse)]
+            self._activity[tree] = [tree.save_activity()]
 
     def _read(self, buffer: Buffer, box: Box) -> None:
         if buffer in self._call.dropped and self._call.dropped[buffer].take(box) is not None:

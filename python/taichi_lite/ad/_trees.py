@@ -69,6 +69,7 @@ class TreeRecord:
         self.is_deactivated = False
         self.is_recomputed = False  # a hand-written gradient has deactivated cells
         self._has_gone_back = False
+        self._last_saved: _core.SavedActivity | None = None
         self._seeds: list[_core.SavedCells] = []
 
     @property
@@ -148,6 +149,13 @@ class TreeRecord:
             self._seeds = [_core.SavedCells(scalar_view(each)) for each in self._gradients()]
         self.is_saved = True
         self.is_deactivated = self.is_deactivated or deactivates
+
+    def save_activity(self) -> _core.SavedActivity:
+        saved = _core.SavedActivity(self.sparse)
+        if self._last_saved is not None:
+            saved.share_with(self._last_saved)
+        self._last_saved = saved
+        return saved
 
     def _gradients(self) -> list[Scalar]:
         return [each for each in self.scalars if each.role == "grad"]

@@ -18,11 +18,13 @@ SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:20").split(":")))
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_both_modes_give_the_slopes_and_leave_the_results(seed, init, tmp_path):
-    init(default_fp=ti.f64, cpu_lanes=[0, 1, 4][seed % 3])
+    schedule = {"cpu_max_num_threads": 1} if seed % 7 == 3 else {"cpu_lanes": [0, 1, 4][seed % 3]}
+    init(default_fp=ti.f64, debug=seed % 8 == 5, **schedule)
     source, path = SparseProgram(seed).source, tmp_path / "program.py"
     path.write_text(source)
     names = runpy.run_path(str(path), {"ti": ti})
+    options = {"grad_check": [names["x"]]} if seed % 5 == 0 else {}
     try:
-        Checker(names["x"], names["loss"], names["fields"]).check(names["run"])
+        Checker(names["x"], names["loss"], names["fields"]).check(names["run"], **options)
     except Exception as error:
         raise AssertionError(f"{error}\n\nSeed {seed}'s program:\n{source}") from error

@@ -223,6 +223,35 @@ def test_a_torch_function_remembers_the_cells_that_it_read():
     np.testing.assert_allclose(a.grad.numpy(), expected)
 
 
+@pytest.mark.parametrize("leaf", ["dense", "bitmasked"])
+def test_state_with_an_axis_for_time(leaf):
+    steps, width = 12, 3000
+    u, loss = ti.field(float), ti.field(float, (), needs_grad=True)
+    getattr(ti.root.pointer(ti.ij, (steps + 1, 2**14)), leaf)(ti.j, 8).place(u)
+    ti.root.lazy_grad()
+
+    @ti.kernel
+    def step(t: int):
+        for i in range(width):
+            u[t + 1, 2 * i] = ti.sin(u[t, 2 * i]) + u[t + 1, 2 * i]
+
+    @ti.kernel
+    def add_last():
+        for t, i in u:
+            if t == steps:
+                loss[None] += u[t, i]
+
+    u[0, 10] = value = 0.5
+    with ti.ad.Tape(loss):
+        for t in range(steps):
+            step(t)
+        add_last()
+    slope = 1
+    for _ in range(steps):
+        value, slope = np.sin(value), slope * np.cos(value)
+    assert (u[steps, 10], u.grad[0, 10]) == pytest.approx((value, slope))
+
+
 def simulate(holder, clear, offset, centre):
     """The gradient of a few steps of a particle-in-cell method, for the initial velocities."""
     count = 12

@@ -373,6 +373,106 @@ def test_lists():
     s.check(steps(lambda shift: (push(shift), add_up(), restart(1), add_up())))
 
 
+def test_a_vector_whose_components_lie_in_different_nodes():
+    s, pairs = Scene("pointer"), ti.Vector.field(2, float)
+    top = ti.root.pointer(ti.ij, (3, 2))
+    first, second = top.bitmasked(ti.ij, (3, 5)), top.pointer(ti.j, 5).dense(ti.i, 3)
+    first.place(pairs.get_scalar_field(0), offset=(-4, 2))
+    second.place(pairs.get_scalar_field(1), offset=(-4, 2))
+
+    @ti.kernel
+    def step(shift: int):
+        for p in s.x:
+            pairs[p * 2 - 4, 2 + shift][p % 2] += s.x[p] ** 2
+        for i, j in pairs:
+            pairs[i, j] = ti.sin(pairs[i, j] + pairs[i, j].yx)
+        for i, j in ti.ndrange((-4, 5), (2, 12)):
+            s.loss[None] += ti.sin(pairs[i, j].sum() + i)
+
+    s.check(steps(lambda shift: (step(shift), first.deactivate_all(), step(0))))
+
+
+def test_struct_fields_and_integers_that_choose_cells():
+    s = Scene("pointer")
+    cells = ti.Struct.field({"weight": float, "next": int, "pair": ti.types.vector(2, float)})
+    top = ti.root.pointer(ti.i, 8)
+    top.bitmasked(ti.i, 4).place(cells)
+
+    @ti.kernel
+    def link(shift: int):
+        for p in s.x:
+            cells[p * 3 + shift].weight = s.x[p]
+            cells[p * 3 + shift].next = (p + 1) % 4 * 3 + shift
+            cells[p * 3 + shift].pair = [s.x[0], s.x[p] ** 2]
+
+    @ti.kernel
+    def follow():
+        for i in cells:
+            s.loss[None] += cells[cells[i].next].weight * cells[i].pair.norm()
+
+    s.check(steps(lambda shift: (top.deactivate_all(), link(shift), follow())))
+
+
+def test_results_and_arguments_of_kernels(s):
+    @ti.kernel
+    def take_total() -> float:
+        total = 0.0
+        for i in s.u:
+            total += s.u[i] ** 2
+        s.node.deactivate_all()
+        return total
+
+    @ti.kernel
+    def put(value: float):
+        s.v[17] += ti.sin(value)
+
+    def step(shift):
+        scatter(s.x, s.u, shift)
+        put(take_total())
+        measure(s.v, s.x, s.loss)
+
+    s.check(steps(step))
+
+
+def test_factors_that_are_stored_in_a_sparse_field():
+    s, left, values = Scene("pointer"), *(ti.Matrix.field(2, 2, float) for _ in range(2))
+    ti.root.pointer(ti.i, 2**20).dense(ti.i, 2**10).place(left, values)
+
+    @ti.kernel
+    def factorise(skew: float):
+        for i in range(1):
+            matrix = ti.Matrix([[s.x[0], skew * s.x[1]], [skew * s.x[2], s.x[0] + skew]])
+            left[i], values[i], _ = ti.svd(matrix)
+
+    @ti.kernel
+    def multiply():
+        for i in range(1):
+            s.loss[None] += (left[i] @ values[i] @ left[i].transpose())[0, 1]
+
+    s.check(lambda: (factorise(1), multiply()))
+    with pytest.raises(ti.TaichiRuntimeError, match="equal"), ti.ad.Tape(s.loss):
+        factorise(0)
+        multiply()
+
+
+def test_forward_mode_refuses_a_contended_maximum_that_adds_to_its_own_loop(s):
+    @ti.kernel
+    def spread():
+        for i in s.u:
+            ti.atomic_max(s.v[i // 2], s.u[i])
+
+    def program():
+        scatter(s.x, s.u, 0)
+        spread()
+        measure(s.v, s.x, s.loss)
+
+    s.check(program, modes=["reverse"])
+    with pytest.raises(
+        (ti.TaichiSyntaxError, ti.TaichiRuntimeError), match="changes which sparse cells"
+    ):
+        s.check(program, modes=["forward"])
+
+
 @pytest.mark.parametrize("mode", ["Tape", "FwdMode"])
 def test_refilling_needs_derivatives_that_share_the_cells(mode):
     s = Scene("pointer", "dense")
