@@ -240,3 +240,20 @@ def test_a_write_beside_the_loops_cell_activates_its_block_again():
 
     renew()
     assert nonzero(x) == {5: 7}
+
+
+@pytest.mark.parametrize("extent", [7, 12])
+def test_the_neighbours_before_a_first_block_of_odd_size_are_out_of_range(extent):
+    x, seen = ti.field(ti.i32), ti.field(ti.i32, extent)
+    ti.root.pointer(ti.i, 3).dense(ti.i, extent).place(x)
+    x[0] = 0
+
+    @ti.kernel
+    def reach_back():
+        for i in x:
+            x[i - extent] = 5
+        for i in x:
+            seen[i] = x[i - 4] + x[i - extent]
+
+    reach_back()
+    assert (nonzero(x), nonzero(seen)) == ({}, {})
