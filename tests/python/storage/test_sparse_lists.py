@@ -234,3 +234,35 @@ def test_threads_that_append_to_the_same_lists_lose_nothing(schedule):
     deal()
     assert lengths(node) == [30_000] * 5
     assert_array_equal(np.sort(x.to_numpy()[:, :30_000]), np.arange(150_000).reshape(-1, 5).T)
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.init(cpu_max_num_threads=1, cpu_lanes=8)
+def test_a_particle_that_is_listed_twice_is_updated_twice():
+    ids, _ = lists(length=64, chunk_size=16)
+    v = ti.field(ti.i32, 10)
+    listed = np.random.default_rng(0).integers(1, 10, (3, 64), np.int32)
+    ids.from_numpy(listed)
+
+    @ti.kernel
+    def advance():
+        for cell in ti.grouped(ids):
+            p = ids[cell]
+            v[p] = (v[p] * 2 + 1) % 1009
+
+    advance()
+    assert v.to_numpy().tolist() == [(2**n - 1) % 1009 for n in np.bincount(listed.flat).tolist()]
+
+
+def test_a_serial_loop_reads_the_length_of_a_list_once():
+    x, node = lists()
+    x[1, 2] = 1
+
+    @ti.kernel
+    def double():
+        ti.loop_config(serialize=True)
+        for i, j in x:
+            x[i].append(j)
+
+    double()
+    assert lengths(node) == [0, 6, 0]

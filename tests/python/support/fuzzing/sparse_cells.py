@@ -129,19 +129,15 @@ class Node:
         return [cell for above in self.parent.active_cells() for cell in self._cells_in(above)]
 
     def walk(self):
-        """Likewise, but each step sees what has changed since the one before."""
+        """Likewise, but each pointer or bitmasked cell is tested when its turn comes. All of a
+        dense container is visited once it is entered, and a list up to the length it has then."""
         if self.parent is None:
             yield ()
             return
         for above in self.parent.walk():
-            yield from itertools.takewhile(self.is_active, self._walk_in(above))
-
-    def _walk_in(self, above):
-        if self.kind == "dense":
-            yield from self._cells_in(above)
-        elif self.kind == "dynamic":
-            yield from (self.cell_of_list(above, k) for k in itertools.count())
-        else:
+            if self.kind in ("dense", "dynamic"):
+                yield from self._cells_in(above)
+                continue
             cell = ()
             while cell := min(filter(cell.__lt__, self.contents.get(above, ())), default=None):
                 yield cell

@@ -75,14 +75,16 @@ def cells_of(node):
 class LoopWriter:
     """Writes one loop. Its variable `t` gathers all that an iteration reads."""
 
-    def __init__(self, rng, forest, names, debug, keeps_inactive):
-        self.rng, self.forest, self.names, self.debug = rng, forest, names, debug
+    def __init__(self, program, names, keeps_inactive):
+        self.rng, self.forest, self.debug = program.rng, program.forest, program.debug
+        self.names, self.has_one_thread = names, program.threads != "many"
         self.keeps_inactive = keeps_inactive  # so an activation changes what other writes do
         self.t = self._name("t")
         self.outer = Scope()
         self.modes, self.roles = {}, {}
         self.private = {}  # for each such tree, the node and the indices of an iteration's cell
         self.may_shuffle = self.is_struct_for = False
+        self.logs_slots = self.rng.random() < 0.5  # only the sum of all is independent of order
         self._guards = []
 
     def _name(self, prefix):
@@ -280,6 +282,7 @@ class LoopWriter:
         statements = []
         for _ in range(10 * count):
             writers = [self._field_access] * 5 + [self._stencil] * 2 + [self._node_operation] * 3
+            writers += [self._own_stores] + [self._plain_updates] * 2 * self.has_one_thread
             if scope.depth < 2:
                 writers += [self._branch, self._inner_loop]
             if written := self.rng.choice(writers)(scope):
@@ -365,6 +368,25 @@ class LoopWriter:
             indices = self.roles[name][1] or self._within_private_cell(space_of(made))
         return [self._guarded(self._access(name, action, indices))]
 
+    def _own_stores(self, scope):
+        """Stores to fields that lie side by side, at each iteration's own element."""
+        return [
+            self._guarded(self._access(name, "store", indices))
+            for name, (role, indices) in self.roles.items()
+            if role == "own" and self.rng.random() < 0.7
+        ]
+
+    def _plain_updates(self, scope):
+        """Lanes that pick the same row must take turns."""
+        row = self._name("p")
+        first, second = f"turns[{row}, 0]", f"turns[{row}, 1]"
+        lines = [
+            f"{row} = {self.t} % {self.rng.choice([2, 7, LOG_BINS])}",
+            f"{first} = (int({first}) * 3 + 1) & 65535",
+            f"{second} = (int({second}) + int({first}) + {self.t}) & 65535",
+        ]
+        return [Statement("\n".join(lines))]
+
     def _stencil(self, scope):
         """Accesses to one or two fields, at constant distances from one point."""
         rng, fields = self.rng, self.forest.fields
@@ -423,7 +445,7 @@ class LoopWriter:
             return None
         call = self._call(operation, name, self._subscript(space, indices), mode)
         if operation == "append" and mode == "appending":
-            return [self._guarded(rng.choice([call, f"log[0] += {call}"]))]
+            return [self._guarded(f"log[0] += {call}" if self.logs_slots else call)]
         if operation == "deactivate" and rng.random() < 0.7:
             return [
                 Statement(f"if {self.t} % {rng.choice([2, 3, 7])} == 0:", [self._guarded(call)])

@@ -34,18 +34,20 @@ def speckled(seed, shape, dtype, components=()):
 class Program:
     """Each step runs on the reference as it is written, and is drawn again if it has no one result.
 
-    `in_order` is for `cpu_max_num_threads=1`, where iterations may depend on each other.
+    `threads` is "many", or "one", where plain updates of one element lose nothing, or "in order",
+    where iterations may depend on each other.
     """
 
-    def __init__(self, seed, in_order=False):
-        self.seed, self.in_order = seed, in_order
-        self.rng = rng = random.Random(f"sparse {seed} {in_order}")
+    def __init__(self, seed, threads):
+        self.seed, self.threads = seed, threads
+        self.in_order = threads == "in order"
+        self.rng = rng = random.Random(f"sparse {seed} {threads}")
         self.debug = rng.random() < 0.15
-        self.size = rng.choices(["small", "vast", "large"], [15, 3, 0 if in_order else 2])[0]
-        self.reference = Reference(self.debug, in_order)
+        self.size = rng.choices(["small", "vast", "large"], [15, 3, 2 * (threads == "many")])[0]
+        self.reference = Reference(self.debug, self.in_order)
         self.names = self.reference.names() | {"speckled": speckled, "stalled": lambda t, _: t}
         self.forest = Forest(rng, self.names, self.size)
-        self.fields = self.forest.fields | {"log": self.names["log"]}
+        self.fields = self.forest.fields | {name: self.names[name] for name in ("log", "turns")}
         self.steps, self.states = [], []
         self._numbers = itertools.count()
         self._restart = self.reference.save()
@@ -108,7 +110,7 @@ class Program:
             body.append(Statement(f"ti.no_activate({rng.choice(sparse)})", is_needed=True))
         count = rng.choice([1, 1, 2, 2, 3])
         for number in range(count):
-            writer = LoopWriter(rng, self.forest, self._numbers, self.debug, keeps_inactive)
+            writer = LoopWriter(self, self._numbers, keeps_inactive)
             must_grow = is_empty and number == 0
             kind = (
                 "parallel" if must_grow else rng.choice(["parallel"] * 8 + ["serial", "straight"])

@@ -263,8 +263,8 @@ class Reference:
         self._spend()
         if node.has(cell):
             return True
-        if self.debug or not node.is_sparse:
-            raise UnspecifiedError("out of range")
+        if self.debug or not node.is_sparse or any(abs(index) >= 2**30 for index in cell):
+            raise UnspecifiedError("out of range, or the index may have wrapped")
         return False
 
     def _is_loop_cell(self, node, cell, indices):

@@ -37,7 +37,7 @@ def random_level(rng, axes, above, kind=None):
             return Level(kind, {axis: length}, chunk, rng.choice([20, 150, 1200]))
         return Level(kind, {axis: rng.choice([1, 5, 16, 33, 64, 100, 300])}, chunk)
     own = axes if rng.random() < 0.65 else sorted(rng.sample(axes, rng.randint(1, len(axes))))
-    sizes = rng.choice([[2, 4, 4, 8], [2, 4, 4, 8], [1, 2, 3, 4, 5, 6, 7]])
+    sizes = rng.choice([[2, 4, 4, 8], [1, 2, 3, 4, 5, 6, 7]])
     if len(own) == 1:
         sizes = [*sizes, 8, 11, 16, 32, 40, 300, 512]
     return Level("pointer" if kind == "dynamic" else kind, {a: rng.choice(sizes) for a in own})
@@ -129,6 +129,8 @@ class Forest:
             self._declare("builder.finalize()")
         self._declare("log = ti.field(ti.i32)")
         self._declare(f"ti.root.dense(ti.axes(0), {LOG_BINS}).place(log)")
+        self._declare("turns = ti.field(ti.i32)")
+        self._declare(f"ti.root.dense(ti.axes(0, 1), ({LOG_BINS}, 2)).place(turns)")
 
     def name_of(self, node):
         return next(name for name, each in self.nodes.items() if each is node)
