@@ -25,7 +25,7 @@ struct ColumnScalar {
 };
 
 // How many indices a node's cells have on each axis. A list's last chunk may reach further.
-std::vector<std::int64_t> index_extents(const SparseLayout& layout, int node);
+std::vector<std::int64_t> index_extents(const SparseLayout& layout, int number);
 
 // The node is at or below a sparse one, and the scalars lie in its own columns.
 std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars);

@@ -62,11 +62,11 @@ int TreeBindings::domain_of(const NodeHandle& node) {
   return tracer_.add_domain(std::move(domain));
 }
 
-int TreeBindings::domain_of(int number) {
-  const ir::Buffer& buffer = tracer_.kernel().buffer(number);
-  if (buffer.kind == ir::Buffer::Kind::array) return tracer_.add_domain({.buffer = number});
-  ir::Domain domain{buffer.name, number, buffer.extents, buffer.origin};
-  if (buffer.is_sparse()) domain.sparse = buffer.holders.front();
+int TreeBindings::domain_of(int buffer) {
+  const ir::Buffer& cells = tracer_.kernel().buffer(buffer);
+  if (cells.kind == ir::Buffer::Kind::array) return tracer_.add_domain({.buffer = buffer});
+  ir::Domain domain{cells.name, buffer, cells.extents, cells.origin};
+  if (cells.is_sparse()) domain.sparse = cells.holders.front();
   return tracer_.add_domain(std::move(domain));
 }
 

@@ -146,6 +146,33 @@ def test_lists_that_are_read_are_kept_and_those_that_grow_start_empty(saved):  #
     assert [loaded.odd[1, j] for j in range(11)] == [*range(1, 21, 2), 0]
 
 
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("level", ["x86-64", "native"])
+def test_threads_of_a_loaded_module_activate_and_append_together(saved, init, level):  # noqa: F811
+    init(cpu_target=level, cpu_max_num_threads=4)
+    counts, members = ti.field(ti.i32), ti.field(ti.i32)
+    blocks = ti.root.pointer(ti.i, 512)
+    blocks.dense(ti.i, 16).place(counts)
+    blocks.dynamic(ti.j, 4096).place(members)
+
+    @ti.kernel
+    def sort(keys: ti.types.ndarray(ti.i32, 1)) -> ti.i64:
+        blocks.deactivate_all()
+        for p in keys:
+            counts[keys[p]] += 1
+            members[keys[p] // 16].append(p)
+        total = ti.i64(0)
+        for block, k in members:
+            total += ti.i64(block) * members[block, k]
+        return total
+
+    loaded = saved(sort, counts=counts)
+    for most in (8192, 4096, 6000):
+        keys = np.random.default_rng(most).integers(0, most, 400_000, np.int32)
+        assert loaded.sort(keys) == (keys // 16) @ np.arange(len(keys))
+        assert_array_equal(loaded.counts.to_numpy(), np.bincount(keys, minlength=8192))
+
+
 def test_nodes_below_a_list_are_kept(saved):  # noqa: F811
     x, y = ti.field(ti.i32), ti.field(ti.i32)
     items = ti.root.dynamic(ti.i, 7, chunk_size=4)
