@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -118,6 +119,28 @@ py::list fields_of(const aot::LoadedModule& module) {
   return fields;
 }
 
+// Fields of unsigned words that together cover the tree's data, since not all of it has a name.
+std::vector<FieldView> words_of(const std::shared_ptr<sparse::Tree>& tree) {
+  const sparse::SparseLayout& layout = tree->layout();
+  std::vector<FieldView> views;
+  for (int number = 0; number < std::ssize(layout.columns()); ++number) {
+    const sparse::Column& column = layout.column(number);
+    if (column.role != sparse::Role::data) continue;
+    const std::int64_t size = std::gcd(column.item_bytes, 8);
+    const std::vector<std::int64_t> extents = sparse::index_extents(layout, column.node);
+    const Level items{.extent = layout.most_items(column), .stride = column.item_bytes};
+    for (std::int64_t offset = 0; offset < column.item_bytes; offset += size) {
+      views.push_back({.device = {tree, &tree->device()},
+                       .dtype = unsigned_integer(static_cast<int>(8 * size)),
+                       .extents = extents,
+                       .origin = std::vector<std::int64_t>(extents.size()),
+                       .components = {{{tree, &tree->column(number)}, {offset, {items}}}},
+                       .sparse = {{tree, number}}});
+    }
+  }
+  return views;
+}
+
 }  // namespace
 
 void bind_aot(py::module_& module) {
@@ -158,6 +181,7 @@ void bind_aot(py::module_& module) {
       .def("kernels", [](const aot::LoadedModule& loaded) { return loaded.kernels; })
       .def("fields", fields_of)
       .def_readonly("trees", &aot::LoadedModule::trees)
+      .def_static("words_of", words_of)
       .def_static("highest_sparse_nodes", &aot::highest_sparse_nodes);
 }
 

@@ -37,8 +37,13 @@ def sparse_scalars(tree: Tree | None) -> list[Scalar]:
 
 
 def saved_tree(sparse: _core.SparseTree, scalars: list[Scalar]) -> list[Any]:
-    """What is active and the scalars' values, in the order in which to restore them."""
-    return [_core.SavedActivity(sparse), *(_core.SavedCells(scalar_view(s)) for s in scalars)]
+    """What is active and the scalars' values, in the order in which to restore them.
+
+    A loaded module's tree has no `Scalar`s, so all its data is saved.
+    """
+    is_loaded = all(tree.allocated_sparse() is not sparse for tree in live_trees())
+    views = _core.SavedModule.words_of(sparse) if is_loaded else map(scalar_view, scalars)
+    return [_core.SavedActivity(sparse), *map(_core.SavedCells, views)]
 
 
 def _zero(view: _core.FieldView, numbers: Any) -> None:

@@ -359,6 +359,8 @@ def test_a_tape_sees_a_loaded_field_change(saved, clearer):  # noqa: F811
         loaded.weights[2, 0], loaded.others[2, 0] = 20, 30
         weigh()
     assert x.grad[None] == 203 + 120
+    for field, value in [(loaded.weights, 20), (loaded.others, 30)]:
+        assert (field[2, 0], field.to_numpy().sum()) == (value, value)
     assert np.argwhere(active_in(loaded.weights)).tolist() == [[2, 0]]
 
 
