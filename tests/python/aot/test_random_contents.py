@@ -32,7 +32,7 @@ def test_a_loaded_module_agrees_with_dictionaries(seed, init, tmp_path):
                 pass
 
     module = ti.aot.Module()
-    examples = {"counts": np.zeros(1, np.int32), "cells": np.zeros((1, 1, 1), np.int32)}
+    examples = {"counts": np.zeros(1, np.int32), "rows": np.zeros((1, 1, 1), np.int64)}
     module.add_kernel(run.names["census"], examples)
     module.add_kernel(loop_over_each)
     for key, field in fields.items():
@@ -41,7 +41,7 @@ def test_a_loaded_module_agrees_with_dictionaries(seed, init, tmp_path):
     loaded = ti.aot.load(tmp_path / "module")
 
     run.names["census"] = loaded.census
-    assert run.activity_difference(state) is None
+    assert run.census_difference(state) is None
     for key, column in columns.items():
         field, cells = loaded[str(key)], state.active[program.forest.name_of(column.node)]
         found = {cell: value for cell in cells if (value := field[column.indices_of(cell)])}
