@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*may lose precision")
 
 @pytest.mark.parametrize("seed", targets.SEEDS if "FUZZ_SEEDS" in os.environ else range(3))
 def test_a_loaded_module_agrees_with_dictionaries(seed, init, tmp_path):
-    program = Program(seed, in_order=False)
+    program = Program(seed, "many")
     init(debug=program.debug, fast_math=False)
     run = Run(program, tmp_path)
     for step, state in zip(program.steps, program.states, strict=True):
