@@ -9,6 +9,7 @@
 
 #include "taichi_lite/runtime/cpu/allocator.h"
 #include "taichi_lite/runtime/cpu/core_count.h"
+#include "taichi_lite/runtime/cpu/spare_memory.h"
 #include "taichi_lite/runtime/error.h"
 #include "testing.h"
 
@@ -84,6 +85,53 @@ TEST_CASE("a version 1 quota is found where a container mounts its own group") {
   CHECK_FALSE(quota_cores(root.path));
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "400000");
   CHECK(quota_cores(root.path) == 4);
+}
+
+TEST_CASE("the tightest version 2 limit on memory counts, and cached files are spare") {
+  const FakeRoot root;
+  const MemoryLimits machine = memory_limits(root.path);
+  CHECK(machine.spare == machine.total);
+  root.write("proc/self/cgroup", "0::/outer/inner");
+  root.write("sys/fs/cgroup/outer/inner/memory.max", "max");
+  CHECK(memory_limits(root.path).total == machine.total);
+  root.write("sys/fs/cgroup/outer/memory.max", "9000000");
+  root.write("sys/fs/cgroup/outer/memory.current", "5000000");
+  root.write("sys/fs/cgroup/outer/memory.stat", "anon 4000000\nfile_mapped 7\nfile 1000000");
+  CHECK(memory_limits(root.path).total == 9'000'000);
+  CHECK(memory_limits(root.path).spare == 5'000'000);
+  root.write("sys/fs/cgroup/outer/inner/memory.max", "2000000");
+  CHECK(memory_limits(root.path).total == 2'000'000);
+  CHECK(memory_limits(root.path).spare == 2'000'000);
+}
+
+TEST_CASE("a parent group that is nearly full bounds the spare memory of a smaller one") {
+  const FakeRoot root;
+  root.write("proc/self/cgroup", "0::/outer/inner");
+  root.write("sys/fs/cgroup/outer/memory.max", "9000000");
+  root.write("sys/fs/cgroup/outer/memory.current", "8500000");
+  root.write("sys/fs/cgroup/outer/inner/memory.max", "2000000");
+  CHECK(memory_limits(root.path).spare == 500'000);
+}
+
+TEST_CASE("a version 1 limit on memory counts unless it exceeds the machine's") {
+  const FakeRoot root;
+  const MemoryLimits machine = memory_limits(root.path);
+  root.write("proc/self/cgroup", "4:memory:/docker/abc\n0::/");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  CHECK(memory_limits(root.path).total == machine.total);
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "8000000");
+  root.write("sys/fs/cgroup/memory/memory.usage_in_bytes", "6000000");
+  root.write("sys/fs/cgroup/memory/memory.stat", "cache 1\ntotal_cache 500000");
+  CHECK(memory_limits(root.path).total == 8'000'000);
+  CHECK(memory_limits(root.path).spare == 2'500'000);
+}
+
+TEST_CASE("spare memory is what the kernel says is available") {
+  const FakeRoot root;
+  root.write("proc/meminfo", "MemFree: 5 kB\nMemAvailable:    1000 kB");
+  const MemoryLimits limits = memory_limits(root.path);
+  CHECK(limits.spare >= 1'024'000);  // free swap adds to it
+  CHECK(limits.spare < limits.total);
 }
 
 }  // namespace taichi_lite::cpu
