@@ -132,6 +132,28 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     }
   }
 
+  // Each word of the scalar, or else each byte, is a rectangle that is one wide.
+  void fill_strided(std::byte* address, std::span<const std::byte> scalar, std::int64_t stride,
+                    std::int64_t count) override {
+    if (stride == std::ssize(scalar)) return fill(address, scalar, count);
+    const Turn turn(*this);
+    if (count <= 0) return;
+    const DeviceAddress start = device_address(address);
+    const auto pitch = static_cast<std::size_t>(stride);
+    const auto rows = static_cast<std::size_t>(count);
+    const std::size_t step =
+        (start | pitch | scalar.size()) % sizeof(unsigned) == 0 ? sizeof(unsigned) : 1;
+    for (std::size_t at = 0; at < scalar.size(); at += step) {
+      unsigned part = 0;
+      std::memcpy(&part, &scalar[at], step);
+      driver_.check(step == 1
+                        ? driver_.set_byte_rows(start + at, pitch, static_cast<unsigned char>(part),
+                                                1, rows, legacy_stream)
+                        : driver_.set_word_rows(start + at, pitch, part, 1, rows, legacy_stream),
+                    "fill GPU memory");
+    }
+  }
+
   // The span may hold other fields, which no launch must change between its two copies.
   void run_on_host(const HostPass& pass) override {
     const Turn turn(*this);

@@ -26,6 +26,10 @@ class CudaDevice : public Device {
   // As 90 for sm_90. At least 75.
   [[nodiscard]] virtual int compute_capability() const = 0;
 
+  // Like `fill`, with the copies of the scalar `stride` bytes apart. What lies between them stays.
+  virtual void fill_strided(std::byte* address, std::span<const std::byte> scalar,
+                            std::int64_t stride, std::int64_t count) = 0;
+
   // The executable keeps the device alive.
   virtual std::unique_ptr<Executable> load(Signature signature, const Program& program) = 0;
 };

@@ -95,6 +95,10 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(free, cuMemFree_v2, DeviceAddress)                                                         \
   ROW(set_bytes, cuMemsetD8Async, DeviceAddress, unsigned char, std::size_t, StreamHandle)       \
   ROW(set_words, cuMemsetD32Async, DeviceAddress, unsigned, std::size_t, StreamHandle)           \
+  ROW(set_byte_rows, cuMemsetD2D8Async, DeviceAddress, std::size_t, unsigned char, std::size_t,  \
+      std::size_t, StreamHandle)                                                                 \
+  ROW(set_word_rows, cuMemsetD2D32Async, DeviceAddress, std::size_t, unsigned, std::size_t,      \
+      std::size_t, StreamHandle)                                                                 \
   ROW(copy_from_host, cuMemcpyHtoD_v2, DeviceAddress, const void*, std::size_t)                  \
   ROW(copy_to_host, cuMemcpyDtoH_v2, void*, DeviceAddress, std::size_t)                          \
   ROW(copy, cuMemcpyDtoDAsync_v2, DeviceAddress, DeviceAddress, std::size_t, StreamHandle)       \

@@ -23,7 +23,7 @@ constexpr std::int64_t growth_divisor = 4;
 constexpr int period = 64;
 // The driver, other libraries and rounding to pages get at least this fraction of what is free.
 constexpr std::int64_t headroom_divisor = 8;
-// Where memory is short, a pool's share goes by the bytes that it uses, plus these.
+// In a trial, a pool's share goes by the bytes that it uses, plus these.
 constexpr double least_weight = 1 << 20;
 
 const std::shared_ptr<Reservation>& counters_of(const Tree& tree) {
@@ -174,8 +174,8 @@ void PoolKeeper::share_out(Trees on_trial) {
     std::int64_t room;
   };
   const std::vector<HeldTree> held = read_all();
-  if (!on_trial.empty()) allocator_.release_cache();
-  std::int64_t available = context_.memory_info().free;
+  std::int64_t available = 0;
+  std::int64_t wanted = 0;
   std::vector<Plan> plans;
   std::vector<Request> requests;
   for (const auto& [tree, kept] : held) {
@@ -185,10 +185,13 @@ void PoolKeeper::share_out(Trees on_trial) {
       if (!on_trial.empty()) room = is_on_trial ? pool.capacity : pool.used;
       available += (tree->room(pool.node) - pool.used) * pool.block_bytes;
       plans.push_back({tree.get(), &pool, room});
-      requests.push_back({(room - pool.used) * pool.block_bytes,
-                          static_cast<double>(pool.peak * pool.block_bytes) + least_weight});
+      const double weight = static_cast<double>(pool.peak * pool.block_bytes) + least_weight;
+      requests.push_back({(room - pool.used) * pool.block_bytes, is_on_trial ? weight : 1});
+      wanted += requests.back().bytes;
     }
   }
+  if (2 * wanted > available + context_.memory_info().free) allocator_.release_cache();
+  available += context_.memory_info().free;
   // Without virtual memory, every pool has had all its memory from the start.
   if (context_.page_bytes() > 0) {
     const std::int64_t most = available - (available / headroom_divisor);
@@ -202,14 +205,20 @@ void PoolKeeper::share_out(Trees on_trial) {
   for (const auto& [tree, pool, planned] : plans) {
     if (planned > tree->room(pool->node)) resize(*tree, *pool, planned);
     const std::int64_t room = tree->room(pool->node);
+    pool->is_short = room < wanted_room(*pool);
     if (room == pool->capacity) {
       pool->served = std::numeric_limits<std::int64_t>::max();
-    } else if (room >= wanted_room(*pool)) {
+    } else if (!pool->is_short) {
       pool->served = std::min(room / 2, room - (least_spare_ / pool->block_bytes));
     } else {
       pool->served = std::max(pool->peak, std::midpoint(pool->used, room));
     }
   }
+  left_free_ = context_.memory_info().free;
+}
+
+bool PoolKeeper::has_memory_come_free() const {
+  return context_.memory_info().free > (2 * left_free_) + context_.page_bytes();
 }
 
 void PoolKeeper::count_launch(KeptTree& kept, Tree& tree) {
@@ -230,6 +239,7 @@ void PoolKeeper::count_launch(KeptTree& kept, Tree& tree) {
 bool PoolKeeper::before_launch(std::uint64_t kernel, Trees trees) {
   bool is_trial = false;
   bool lacks_room = false;
+  bool is_short = false;
   for (Tree* const tree : trees) {
     KeptTree& kept = keep(*tree);
     const auto has_all = [&](const Pool& pool) { return tree->room(pool.node) >= pool.cells; };
@@ -246,9 +256,12 @@ bool PoolKeeper::before_launch(std::uint64_t kernel, Trees trees) {
         pool.expect_use(trial->second[k]);
       }
       lacks_room = lacks_room || pool.peak > pool.served;
+      is_short = is_short || pool.is_short;
     }
   }
-  if (is_trial || lacks_room) share_out(is_trial ? trees : Trees{});
+  if (is_trial || lacks_room || (is_short && has_memory_come_free())) {
+    share_out(is_trial ? trees : Trees{});
+  }
   for (Tree* const tree : trees) count_launch(trees_.at(tree), *tree);
   return is_trial;
 }

@@ -51,6 +51,7 @@ class PoolKeeper {
     std::int64_t peak = 0;         // of `used`, in this period and the one before
     std::int64_t period_peak = 0;  // in this one alone
     std::int64_t served = -1;      // the greatest peak that its room is enough for
+    bool is_short = false;         // it got less room than it wanted
 
     void expect_use(std::int64_t blocks);
   };
@@ -79,6 +80,7 @@ class PoolKeeper {
   void read_counters(KeptTree& kept, const Allocation& counters);
   void count_launch(KeptTree& kept, sparse::Tree& tree);
   [[nodiscard]] std::int64_t wanted_room(const Pool& pool) const;
+  [[nodiscard]] bool has_memory_come_free() const;
   void share_out(Trees on_trial);
   void resize(sparse::Tree& tree, const Pool& pool, std::int64_t blocks);
 
@@ -87,7 +89,8 @@ class PoolKeeper {
   std::int64_t least_spare_;
   // A weak pointer keeps its tree's address from being used again.
   std::map<const sparse::Tree*, KeptTree> trees_;
-  std::string failure_;  // not reported yet
+  std::int64_t left_free_ = 0;  // bytes, after the memory was last shared out
+  std::string failure_;         // not reported yet
   bool is_resizing_ = false;
 };
 

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "taichi_lite/runtime/sparse/cell_walker.h"
 
 namespace taichi_lite::sparse {
 namespace {
+
+// In bytes. Shorter runs cost less to copy to the host and back, many at a time, than a call each.
+constexpr std::int64_t shortest_gpu_fill = 4096;
 
 HostIndices padded(std::span<const std::int64_t> indices) {
   HostIndices all{};
@@ -78,19 +82,41 @@ void ComponentAccess::write(std::span<const std::int64_t> indices, Bits value) c
   });
 }
 
+void ComponentAccess::fill_run(HostColumns& columns, std::int64_t first, std::int64_t count,
+                               Bits value) const {
+  if (!columns.is_in_place() && count * item_bytes_ >= shortest_gpu_fill) {
+    const auto scalar =
+        std::as_bytes(std::span(&value, 1)).first(static_cast<std::size_t>(scalar_bytes_));
+    return columns.fill_on_gpu(column_, offset_of(first), scalar, count);
+  }
+  for (std::int64_t position = first; position < first + count; ++position) {
+    copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
+  }
+}
+
 void ComponentAccess::fill(Bits value) const {
   with_columns(tree_, [&](HostColumns& columns) {
-    const int pool = tree_.layout().node(node_).pool;
-    if (value == 0 && item_bytes_ == scalar_bytes_) {
-      const std::int64_t cells = tree_.layout().node(node_).block_cells;
-      if (pool == none) return columns.zero(column_, 0, cells);
-      return columns.zero(column_, first_block * cells, columns.count(pool, Counter::used) * cells);
-    }
-    CellWalker(columns).for_each_active_run(node_, [&](std::int64_t first, std::int64_t count) {
-      for (std::int64_t position = first; position < first + count; ++position) {
-        copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
+    const Node& node = tree_.layout().node(node_);
+    const bool is_alone = item_bytes_ == scalar_bytes_;
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+    // Inactive cells hold zeros already, so they need not be found and left out.
+    if (value == 0 && (is_alone || !columns.is_in_place())) {
+      count = node.block_cells;
+      if (node.pool != none) {
+        first = first_block * node.block_cells;
+        count *= columns.count(node.pool, Counter::used);
       }
+      return is_alone ? columns.zero(column_, first, count)
+                      : fill_run(columns, first, count, value);
+    }
+    CellWalker(columns).for_each_active_run(node_, [&](std::int64_t start, std::int64_t length) {
+      if (start != first + count) {
+        fill_run(columns, std::exchange(first, start), std::exchange(count, 0), value);
+      }
+      count += length;
     });
+    fill_run(columns, first, count, value);
   });
 }
 

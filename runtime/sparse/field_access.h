@@ -6,7 +6,7 @@
 #include <functional>
 #include <span>
 
-#include "taichi_lite/runtime/sparse/tree.h"
+#include "taichi_lite/runtime/sparse/host_columns.h"
 
 namespace taichi_lite::sparse {
 
@@ -39,6 +39,7 @@ class ComponentAccess {
   };
 
   [[nodiscard]] Row row() const;
+  void fill_run(HostColumns& columns, std::int64_t first, std::int64_t count, Bits value) const;
   [[nodiscard]] std::int64_t offset_of(std::int64_t position) const {
     return offset_ + (position * item_bytes_);
   }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "taichi_lite/runtime/cpu/pages.h"
+#include "taichi_lite/runtime/cuda/cuda_device.h"
 
 namespace taichi_lite::sparse {
 namespace {
@@ -31,12 +32,34 @@ std::byte* HostColumns::staged(int column, std::int64_t offset) {
   return page.bytes.data() + (offset - start);
 }
 
-void HostColumns::flush() {
-  for (const auto& [place, page] : std::exchange(pages_, {})) {
-    if (page.bytes == page.as_read || page.bytes.empty()) continue;
-    tree_.device().copy_from_host(tree_.column(place.first).address() + place.second,
-                                  page.bytes.data(), std::ssize(page.bytes));
+// Copies back only from the first byte that has changed to the last.
+void HostColumns::flush_range(int column, std::int64_t offset, std::int64_t bytes) {
+  const auto end = pages_.lower_bound({column, offset + bytes});
+  for (auto at = pages_.lower_bound({column, offset / page_bytes * page_bytes}); at != end;) {
+    const auto entry = pages_.extract(at++);
+    const auto& [now, as_read] = entry.mapped();
+    if (now.empty() || now == as_read) continue;
+    const auto first = std::ranges::mismatch(now, as_read).in1;
+    const auto last = std::mismatch(now.rbegin(), now.rend(), as_read.rbegin()).first.base();
+    tree_.device().copy_from_host(
+        tree_.column(column).address() + entry.key().second + (first - now.begin()), &*first,
+        last - first);
   }
+}
+
+void HostColumns::flush() {
+  while (!pages_.empty()) {
+    const auto [column, offset] = pages_.begin()->first;
+    flush_range(column, offset, page_bytes);
+  }
+}
+
+void HostColumns::fill_on_gpu(int column, std::int64_t offset, std::span<const std::byte> scalar,
+                              std::int64_t count) {
+  const std::int64_t stride = layout().column(column).item_bytes;
+  flush_range(column, offset, count * stride);
+  dynamic_cast<cuda::CudaDevice&>(tree_.device())
+      .fill_strided(tree_.column(column).address() + offset, scalar, stride, count);
 }
 
 bool HostColumns::has_wide_owners(int pool) const {
@@ -61,7 +84,7 @@ void HostColumns::zero(int column, std::int64_t first, std::int64_t count) {
   std::byte* const start = tree_.column(column).address() + (first * described.item_bytes);
   const std::int64_t bytes = count * described.item_bytes;
   if (!in_place_) {
-    flush();
+    flush_range(column, first * described.item_bytes, bytes);
     tree_.device().fill(start, std::array<std::byte, 1>{}, bytes);
   } else if (std::min(bytes, described.block_bytes()) >=
              (described.pool == none ? large_column : large_block)) {

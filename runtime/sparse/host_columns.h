@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,7 +23,7 @@ class HostColumns {
   [[nodiscard]] const SparseLayout& layout() const { return tree_.layout(); }
   [[nodiscard]] bool is_in_place() const { return in_place_; }
 
-  // A scalar, which stays where it is until the next `zero` or `flush`.
+  // A scalar, which stays where it is until the next `zero`, `fill_on_gpu` or `flush`.
   std::byte* at(int column, std::int64_t offset) {
     return in_place_ ? tree_.column(column).address() + offset : staged(column, offset);
   }
@@ -41,6 +42,9 @@ class HostColumns {
 
   // Sets whole items to zero.
   void zero(int column, std::int64_t first, std::int64_t count);
+  // Sets one scalar of each of `count` items, from the one at this offset on, with no copy.
+  void fill_on_gpu(int column, std::int64_t offset, std::span<const std::byte> scalar,
+                   std::int64_t count);
   // It has to come before a pool is trimmed, too.
   void flush();
 
@@ -51,6 +55,7 @@ class HostColumns {
   };
 
   std::byte* staged(int column, std::int64_t offset);
+  void flush_range(int column, std::int64_t offset, std::int64_t bytes);
   [[nodiscard]] bool has_wide_owners(int pool) const;
 
   Tree& tree_;

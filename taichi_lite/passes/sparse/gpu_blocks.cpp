@@ -15,8 +15,12 @@ Scalar add_to(const Element& counter, int addend) {
 }
 
 // Runs `change` with the pointer's cell locked, unless its value is `settled`, and gives what the
-// cell then holds. The lock is let go within the trip that took it, so no thread of the warp waits
-// for one that cannot run.
+// cell then holds. Nothing that holds a lock waits, except for a cell further down the tree. The
+// lock is let go within the trip that took it, and where LLVM moves that out of the loop, every GPU
+// from sm_70 on still lets the holder run while its warp spins.
+//
+// A thread that finds the cell settled has no fence, and needs none: it reads none of the block's
+// bookkeeping, and the zeros in the block reached memory before the cell was unlocked.
 Scalar with_lock(const Element& cell, const std::function<Scalar(Scalar)>& settled,
                  const std::function<Scalar(Scalar)>& change) {
   GraphBuilder& b = cell.builder;
@@ -45,7 +49,8 @@ Scalar with_lock(const Element& cell, const std::function<Scalar(Scalar)>& settl
   return {&b, results[0]};
 }
 
-// Gives 0 if there is no room. A thread that finds a counter past its end puts it back.
+// Gives 0 if there is no room. A thread that finds a counter past its end puts it back, so for a
+// moment `used` may exceed `room`. No task both takes free blocks and adds to them.
 Value take_block(TreeColumns& columns, int pool) {
   GraphBuilder& b = columns.builder();
   const Element free = columns.counter(pool, Counter::free);

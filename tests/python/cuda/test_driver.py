@@ -1,52 +1,21 @@
 """How a driver fails, and what outlives what. Each test has a process of its own."""
 
 import ctypes
-import functools
 import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import taichi_lite as ti
 
+from .simulation import MIB, ROOT, driver_output, simulated, start, used_memory
+
 pytestmark = pytest.mark.backend("cuda")
 
-ROOT = Path(__file__).resolve().parents[3]
-SIMULATOR = ROOT / "build/tests/simulator"
-MIB = 2**20
-
 kept_until_exit = []
-
-
-def simulated(**settings):
-    """Runs the test in a new process, with these PTX_SIMULATOR_* variables."""
-
-    def decorate(test):
-        @functools.wraps(test)
-        def run(**arguments):
-            if not (SIMULATOR / "libcuda.so.1").exists():
-                pytest.skip("the simulator is not built")
-            variables = {
-                name: value
-                for name, value in os.environ.items()
-                if not name.startswith(("TI_", "PTX_SIMULATOR_"))
-            }
-            variables["LD_LIBRARY_PATH"] = f"{SIMULATOR}:{variables.get('LD_LIBRARY_PATH', '')}"
-            variables |= {f"PTX_SIMULATOR_{key.upper()}": str(v) for key, v in settings.items()}
-            call = f"from {__name__} import *; {test.__name__}.__wrapped__(**{arguments!r})"
-            subprocess.run([sys.executable, "-c", call], cwd=ROOT, env=variables, check=True)
-
-        return run
-
-    return decorate
-
-
-def start(**options):
-    ti.init(arch=ti.cuda, enable_fallback=False, **options)
 
 
 @ti.kernel
@@ -69,23 +38,6 @@ def assert_falls_back(reason):
     with pytest.warns(UserWarning, match=f"falling back to the CPU.*{reason}"):
         ti.init(arch=ti.gpu)
     assert_runs_on(ti.cpu)
-
-
-def driver_output(symbol, kind, *inputs):
-    """Calls the driver as another library would, for a function whose first parameter it fills."""
-    output = kind()
-    assert getattr(ctypes.CDLL("libcuda.so.1"), symbol)(ctypes.byref(output), *inputs) == 0
-    return output.value
-
-
-def used_memory(ordinal=0):
-    driver = ctypes.CDLL("libcuda.so.1")
-    context = ctypes.c_void_p(driver_output("cuDevicePrimaryCtxRetain", ctypes.c_void_p, ordinal))
-    driver.cuCtxPushCurrent_v2(context)
-    capacity = ctypes.c_size_t()
-    free = driver_output("cuMemGetInfo_v2", ctypes.c_size_t, ctypes.byref(capacity))
-    driver_output("cuCtxPopCurrent_v2", ctypes.c_void_p)
-    return capacity.value - free
 
 
 @pytest.mark.parametrize(

@@ -106,20 +106,38 @@ void copy_on_device(Context& context, DeviceAddress to, DeviceAddress from, std:
       });
 }
 
+// Sets `height` rows of `width` values, which start `pitch` bytes apart.
+template <class T>
+Status fill_rows(DeviceAddress address, std::size_t pitch, T value, std::size_t width,
+                 std::size_t height, Stream* stream,
+                 std::source_location entry = std::source_location::current()) {
+  const auto body = [&](Context& context) {
+    context.check_stream(stream);
+    if ((address | pitch) % sizeof(T) != 0)
+      fail(Status::invalid_value, "the address is misaligned");
+    if (width > SIZE_MAX / sizeof(T)) fail(Status::invalid_value, "the count is too large");
+    const std::size_t row = width * sizeof(T);
+    if (width == 0 || height == 0) return;
+    if (height > 1 && (pitch < row || height > SIZE_MAX / pitch)) {
+      fail(Status::invalid_value, "the rows overlap or are too many");
+    }
+    check_range(context, address, (height - 1) * pitch + row, Use::write);
+    context.enqueue([=, &context] {
+      const auto set = [&](Allocation& part, std::size_t offset, std::size_t length, std::size_t) {
+        part.fill(offset, length, std::as_bytes(std::span(&value, 1)));
+      };
+      for (std::size_t k = 0; k < height; ++k) {
+        for_each_part(context, address + k * pitch, row, Use::write, Status::illegal_address, set);
+      }
+    });
+  };
+  return with_context(body, entry);
+}
+
 template <class T>
 Status fill(DeviceAddress address, T value, std::size_t count, Stream* stream,
             std::source_location entry = std::source_location::current()) {
-  const auto body = [&](Context& context) {
-    context.check_stream(stream);
-    if (address % sizeof(T) != 0) fail(Status::invalid_value, "the address is misaligned");
-    if (count > SIZE_MAX / sizeof(T)) fail(Status::invalid_value, "the count is too large");
-    if (count == 0) return;
-    enqueue_on(context, address, count * sizeof(T), Use::write,
-               [value](Allocation& part, std::size_t offset, std::size_t length, std::size_t) {
-                 part.fill(offset, length, std::as_bytes(std::span(&value, 1)));
-               });
-  };
-  return with_context(body, entry);
+  return fill_rows(address, 0, value, count, 1, stream, entry);
 }
 
 }  // namespace
@@ -225,6 +243,16 @@ CUDA_ENTRY cuMemsetD16Async(DeviceAddress address, unsigned short value, std::si
 CUDA_ENTRY cuMemsetD32Async(DeviceAddress address, unsigned value, std::size_t count,
                             Stream* stream) {
   return fill(address, value, count, stream);
+}
+
+CUDA_ENTRY cuMemsetD2D8Async(DeviceAddress address, std::size_t pitch, unsigned char value,
+                             std::size_t width, std::size_t height, Stream* stream) {
+  return fill_rows(address, pitch, value, width, height, stream);
+}
+
+CUDA_ENTRY cuMemsetD2D32Async(DeviceAddress address, std::size_t pitch, unsigned value,
+                              std::size_t width, std::size_t height, Stream* stream) {
+  return fill_rows(address, pitch, value, width, height, stream);
 }
 
 }  // namespace simulator
