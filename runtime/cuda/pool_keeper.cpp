@@ -251,7 +251,7 @@ bool PoolKeeper::before_launch(std::uint64_t kernel, Trees trees) {
     for (std::size_t k = 0; k < kept.pools.size(); ++k) {
       Pool& pool = kept.pools[k];
       if (trial == kept.trials.end()) {
-        is_trial = is_trial || wanted_room(pool) < pool.capacity;
+        is_trial = is_trial || pool.is_short || wanted_room(pool) < pool.capacity;
       } else if (k < trial->second.size()) {
         pool.expect_use(trial->second[k]);
       }

@@ -258,6 +258,35 @@ def test_lists_below_pointers_stay_valid_when_their_chunks_run_out():
 
 
 @simulated(memory=64 * MIB)
+def test_a_struct_for_that_exhausts_its_own_pool_visits_only_blocks_with_memory():
+    start()
+    x, ballast = ti.field(ti.i32), ti.field(ti.i32)
+    node = ti.root.pointer(ti.i, 1024).pointer(ti.i, 64)
+    node.place(x)
+    node.dense(ti.j, 4096).place(ballast)
+
+    @ti.kernel
+    def seed():
+        for i in range(2000):
+            x[32 * i] = 1
+
+    @ti.kernel
+    def spread():
+        for i in x:
+            for k in range(1, 8):
+                x[i + k] = 2
+
+    seed()
+    with pytest.raises(MemoryError):
+        spread()
+    values = x.to_numpy()
+    assert list(np.flatnonzero(values == 1)) == list(range(0, 64000, 32))
+    spread_to = np.flatnonzero(values == 2)
+    assert len(spread_to) > 1000
+    assert (spread_to % 32 < 8).all()
+
+
+@simulated(memory=64 * MIB)
 def test_the_host_runs_out_at_once_and_loses_nothing():
     start()
     grid = Grid()
