@@ -25,11 +25,12 @@ def trial(package: str, name: str, folder: str, cells: int = 1, width: int = 1) 
     """The first package to use the folder leaves its answer there for the others."""
     packages.adopt(package)
     job = getattr(importlib.import_module("sparse_kernels"), name)(cells, width)
-    seconds_for(job.step)
+    first = seconds_for(job.step)
     times: list[float] = []
     while len(times) < 5 or (sum(times) < 0.5 and len(times) < 300):
         times.append(seconds_for(job.step))
-    figures = {"seconds": statistics.median(times), "memory": resident.peak()}
+    seconds = statistics.median(times)
+    figures = {"seconds": seconds, "compile": first - seconds, "memory": resident.peak()}
     result, answer = job.result(), Path(folder, f"{name}-{cells}.npy")
     if not answer.exists():
         np.save(answer, result)
