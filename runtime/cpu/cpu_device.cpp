@@ -36,9 +36,10 @@ class Launch : public KernelContext {
   // Frees the blocks that the kernel has released, even if it stopped early.
   void collect_blocks() const {
     for (const TreeUse& use : signature_.trees) {
-      if (!use.releases_blocks) continue;
       sparse::HostColumns columns(tree_of(use), true);
-      sparse::BlockEditor(columns).collect(use.may_write_released_blocks);
+      sparse::BlockEditor editor(columns);
+      if (stopped != 0 && use.may_write_released_blocks) editor.zero_raced_cells();
+      if (use.releases_blocks) editor.collect(use.may_write_released_blocks);
     }
   }
 

@@ -67,16 +67,43 @@ std::int32_t BlockEditor::claim(int pointer, std::int64_t position) {
   return block;
 }
 
+// Items [first, first + count) of a column that `is_contents`.
+void BlockEditor::zero_items(int number, std::int64_t first, std::int64_t count) {
+  const Column& column = layout_.column(number);
+  if (column.role != Role::table) return columns_.zero(number, first, count);
+  for (std::int64_t cell = first; cell < first + count; ++cell) release(column.node, cell);
+}
+
 void BlockEditor::zero_block_contents(int pool, std::int32_t block) {
   for (int number = 0; number < std::ssize(layout_.columns()); ++number) {
     const Column& column = layout_.column(number);
-    if (column.pool != pool || !column.is_contents()) continue;
-    const std::int64_t first = block * column.items;
-    if (column.role != Role::table) {
-      columns_.zero(number, first, column.items);
+    if (column.pool == pool && column.is_contents())
+      zero_items(number, block * column.items, column.items);
+  }
+}
+
+void BlockEditor::zero_masked_cell(int masked, std::int64_t position) {
+  const Node& node = layout_.node(masked);
+  for (int number = 0; number < std::ssize(layout_.columns()); ++number) {
+    const Column& column = layout_.column(number);
+    if (column.pool != node.pool || !column.is_contents() ||
+        !layout_.is_at_or_below(column.node, masked))
       continue;
+    const std::int64_t count = column.items / node.block_cells;
+    zero_items(number, position * count, count);
+  }
+}
+
+void BlockEditor::zero_raced_cells() {
+  for (int number = 0; number < std::ssize(layout_.nodes()); ++number) {
+    const Node& node = layout_.node(number);
+    if (node.kind != Kind::bitmasked) continue;
+    const std::int64_t blocks =
+        node.pool == none ? 1 : columns_.count(node.pool, Counter::used) + first_block;
+    for (std::int64_t position = 0; position < blocks * node.block_cells; ++position) {
+      if (columns_.item<std::uint8_t>(number, Role::mask, position) == cell_was_active)
+        zero_masked_cell(number, position);
     }
-    for (std::int64_t cell = first; cell < first + column.items; ++cell) release(column.node, cell);
   }
 }
 
@@ -127,7 +154,9 @@ void BlockEditor::zero_table(int pointer) {
       node.pool == none ? 1 : columns_.count(node.pool, Counter::used) + first_block;
   const std::int64_t cells = containers * node.block_cells;
   const std::int64_t blocks = columns_.count(pointer, Counter::used);
-  if (!columns_.is_in_place() || blocks * cells_per_scattered_write > cells) {
+  // Clearing all of the lists' table would commit the part that no list has come to.
+  const std::int64_t break_even = node.starts_lists ? 2 : cells_per_scattered_write;
+  if (!columns_.is_in_place() || blocks * break_even > cells) {
     return columns_.zero(layout_.column_of(pointer, Role::table), 0, cells);
   }
   for (std::int64_t block = first_block; block < blocks + first_block; ++block) {

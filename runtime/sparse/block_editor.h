@@ -23,6 +23,8 @@ class BlockEditor {
   // other threads may still be using it.
   void release(int pointer, std::int64_t position);
 
+  // Zeroes the cells that are marked `cell_was_active`. A kernel does that itself unless it stops.
+  void zero_raced_cells();
   // Frees the blocks that have been released and not claimed again.
   void collect(bool zero_again);
   // Deactivates every cell of the sparse nodes at and below this one. No block awaits `collect`.
@@ -30,6 +32,8 @@ class BlockEditor {
 
  private:
   std::int32_t take_block(int pool);
+  void zero_items(int column, std::int64_t first, std::int64_t count);
+  void zero_masked_cell(int masked, std::int64_t position);
   void zero_block_contents(int pool, std::int32_t block);
   void collect_pool(int pool, bool zero_again);
   void zero_table(int pointer);

@@ -6,18 +6,6 @@
 #include "taichi_lite/runtime/sparse/block_editor.h"
 
 namespace taichi_lite::sparse {
-namespace {
-
-struct HostMath {
-  static std::int64_t constant(std::int64_t value) { return value; }
-  static std::int64_t quotient(std::int64_t value, std::int64_t by) { return value / by; }
-  static std::int64_t remainder(std::int64_t value, std::int64_t by) { return value % by; }
-  static std::int64_t scale_add(std::int64_t value, std::int64_t factor, std::int64_t addend) {
-    return (value * factor) + addend;
-  }
-};
-
-}  // namespace
 
 // The cell's position, or the number of its block if the node is a pointer.
 std::int64_t CellWalker::contents_of(int number, const HostIndices& indices, bool activates) {

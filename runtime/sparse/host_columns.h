@@ -27,8 +27,10 @@ class HostColumns {
   std::byte* at(int column, std::int64_t offset) {
     return in_place_ ? tree_.column(column).address() + offset : staged(column, offset);
   }
+  // A table goes by positions, as the other columns of its node do.
   template <typename Item>
   Item& item(int node, Role role, std::int64_t index) {
+    if (role == Role::table) index = layout().table_item(HostMath{}, node, index);
     return *reinterpret_cast<Item*>(
         at(layout().column_of(node, role), index * std::int64_t{sizeof(Item)}));
   }

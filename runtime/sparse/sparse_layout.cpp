@@ -22,7 +22,8 @@ constexpr std::int64_t shortest_chunk = 4;
 constexpr std::int64_t longest_chunk = 1024;
 // Each list has a table of its chunks, even while it is empty. Where those would together pass
 // `table_budget` entries, a list has a short table of tables instead.
-constexpr std::int64_t table_budget = std::int64_t{1} << 20;
+constexpr std::int64_t table_budget = std::int64_t{1} << 24;
+constexpr std::int64_t long_table = std::int64_t{1} << 20;
 constexpr std::int64_t short_table = 8;
 constexpr std::int64_t inner_table = 16;
 
@@ -85,6 +86,7 @@ int SparseLayout::add_node(Node made) {
   const Node& parent = node(made.parent);
   made.shape = parent.shape;
   made.columns = {};
+  made.starts_lists = false;
   made.container_cells = 1;
   for (const Layout::Axis& axis : made.axes) {
     require(axis.number >= 0 && axis.number < Layout::max_axes && axis.extent > 0 &&
@@ -120,6 +122,7 @@ int SparseLayout::add_node(Node made) {
     add_column(Role::mask_snapshot, number, number, 1);
   } else if (added.kind == Kind::list) {
     add_column(Role::lengths, number, added.head, 4);
+    nodes_[static_cast<std::size_t>(top_of(number))].starts_lists = true;
   }
   return number;
 }
@@ -146,7 +149,8 @@ int SparseLayout::add_dynamic(int parent, Layout::Axis axis, std::int64_t chunk_
   const std::int64_t wanted =
       std::clamp(std::min(chunk_size, axis.extent), shortest_chunk, longest_chunk);
   const auto chunk = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(wanted)));
-  const std::int64_t longest_table = std::max(short_table, table_budget / cell_count(head));
+  const std::int64_t longest_table =
+      std::clamp(table_budget / cell_count(head), short_table, long_table);
   std::int64_t entries = round_up(axis.extent, chunk) / chunk;
   int inner_tables = 0;
   for (; entries > longest_table; ++inner_tables)

@@ -105,6 +105,7 @@ struct Node {
   std::int64_t container_cells = 1;
   int pool = none;               // the nearest pointer above
   std::int64_t block_cells = 1;  // in one block of that pool, or in all if there is none
+  bool starts_lists = false;     // it is the first pointer of a dynamic node
   std::array<int, role_count> columns = {};  // for each role that it has
 
   [[nodiscard]] std::size_t rank() const { return shape.size(); }
@@ -121,6 +122,16 @@ template <typename Index>
 struct Split {
   Indices<Index> parent;
   Index cell;
+};
+
+// What the host computes indices with.
+struct HostMath {
+  static std::int64_t constant(std::int64_t value) { return value; }
+  static std::int64_t quotient(std::int64_t value, std::int64_t by) { return value / by; }
+  static std::int64_t remainder(std::int64_t value, std::int64_t by) { return value % by; }
+  static std::int64_t scale_add(std::int64_t value, std::int64_t factor, std::int64_t addend) {
+    return (value * factor) + addend;
+  }
 };
 
 class SparseLayout {
@@ -213,6 +224,24 @@ class SparseLayout {
       parts.cell = math.quotient(parts.cell, extent);
     }
     return indices;
+  }
+
+  // Which item of a pointer's table is the cell at this position. That is the position itself,
+  // except that the first chunks of all the lists in a block lie together, then the second chunks,
+  // and so on. Most lists are far shorter than they may be, so most of such a table is then never
+  // touched.
+  template <typename Math, typename Index>
+  Index table_item(const Math& math, int pointer, Index position) const {
+    const Node& cells = node(pointer);
+    const std::int64_t lists = cells.block_cells / cells.container_cells;
+    if (!cells.starts_lists || lists == 1) return position;
+    Index list = math.quotient(position, cells.container_cells);
+    Index chunk = math.remainder(position, cells.container_cells);
+    if (cells.pool != none) {
+      chunk = math.scale_add(math.quotient(list, lists), cells.container_cells, chunk);
+      list = math.remainder(list, lists);
+    }
+    return math.scale_add(chunk, lists, list);
   }
 
  private:

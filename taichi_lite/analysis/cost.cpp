@@ -152,6 +152,9 @@ class Estimator {
         const double count =
             static_cast<double>(ir::LaneLoop(*node).count()->integer().value_or(assumed_cells));
         add_region(node->regions[0], weight * std::ceil(count / lanes_));
+      } else if (node->op == Op::in_turns) {
+        if (lanes_ > 1) cost_.total += info(node->op).cost * weight;
+        add_region(node->regions[0], weight);
       } else if (node->op == Op::release_block) {
         add_lane_wise(info(node->op).cost, weight);
       } else if (node->op == Op::branch && claims_block(*node)) {

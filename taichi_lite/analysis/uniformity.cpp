@@ -129,6 +129,8 @@ class Analysis {
       visit_branch(node);
     } else if (node.op == Op::loop) {
       visit_loop(node);
+    } else if (node.op == Op::in_turns) {
+      visit(node.regions[0]);
     } else if (node.op == Op::claim_block) {
       variation_[&node] = variation_[node.operand()].is_uniform() ? Variation{} : varying;
     } else if (node.op == Op::parallel || node.op == Op::lane_loop) {

@@ -259,6 +259,7 @@ constexpr std::array table = {
     other(Op::exit_if, "exit_if", control, variadic, 2),
     other(Op::parallel, "parallel", control, variadic, 1, {.subject = SubjectKind::hints}),
     other(Op::lane_loop, "lane_loop", control, 1),
+    other(Op::in_turns, "in_turns", control, 1, 40),
     other(Op::scope, "scope", control, 0, 0, {.subject = SubjectKind::label}),
     other(Op::leave, "leave", statement, 0, 1, side_effect(SubjectKind::label)),
 

@@ -138,6 +138,7 @@ enum class Op : std::uint8_t {
               // and a `domain` if the indices are those of a field or an array
   lane_loop,  // (i32 count): in a parallel loop, whose index is then the same in all lanes. Its
               // region runs once for each index below the count, and those take the lanes
+  in_turns,   // (integer): runs its region, but never in two lanes at once that have the same value
   scope,      // runs its region, which has a `label`. A failed check leaves a scope, or the task
   leave,      // jumps past the end of the enclosing scope with this `label`
 

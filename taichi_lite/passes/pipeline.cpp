@@ -15,6 +15,7 @@
 #include "taichi_lite/passes/cpu/mask_lanes.h"
 #include "taichi_lite/passes/cpu/schedule_ranges.h"
 #include "taichi_lite/passes/cpu/stream_outputs.h"
+#include "taichi_lite/passes/cpu/take_turns.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
@@ -85,6 +86,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(privatize_atomics), always, variant, target),
       on_loops(NAMED(arrange_axes), always, target),
       on_loops(NAMED(join_rows), cpu, variant),
+      on_loops(NAMED(take_turns), cpu, variant),
 
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),

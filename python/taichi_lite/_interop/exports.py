@@ -41,10 +41,16 @@ class Exporter:
         """Another library is about to share the memory."""
         raise NotImplementedError
 
+    @staticmethod
+    def _new_contiguous(
+        like: _core.FieldView, core: _core.Runtime | None = None
+    ) -> _core.FieldView:
+        code, extents, element = _core.view_shapes(like)
+        return _core.FieldView.allocate(core or _runtime.current().core, code, element, extents)
+
     def _contiguous_copy(self, core: _core.Runtime | None = None) -> _core.FieldView:
         view = self._host_view()
-        code, extents, element = _core.view_shapes(view)
-        copy = _core.FieldView.allocate(core or _runtime.current().core, code, element, extents)
+        copy = self._new_contiguous(view, core)
         copy.copy_from(view)
         return copy
 

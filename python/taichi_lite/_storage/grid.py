@@ -315,7 +315,12 @@ class Grid(Exporter):
 
     def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
         view = self._host_view()
-        if converted is not None:
+        if converted is not None and view.is_sparse:
+            # A copy from a view activates every cell, and one from the host only some.
+            staged = self._new_contiguous(view)
+            staged.copy_from_host(converted)
+            self._overwrite(functools.partial(view.copy_from, staged), "copy", other)
+        elif converted is not None:
             self._overwrite(functools.partial(view.copy_from_host, converted), "copy", other)
         elif other is not self:
             self._overwrite(functools.partial(view.copy_from, other._host_view()), "copy", other)

@@ -95,11 +95,11 @@ class Simulation:
             self.position[p] += self.dt * flow
 
     @ti.kernel
-    def list_blocks(self, out: ti.types.ndarray()) -> int:  # type: ignore[valid-type]
+    def list_blocks(self, out: ti.types.ndarray()) -> int:
         """Writes the first cell of each active block, as far as there is room, and counts them."""
         count = 0
         for block in ti.grouped(self.blocks):
-            row = ti.atomic_add(count, 1)
+            row = ti.atomic_add(count, 1)  # type: ignore[arg-type]
             if row < out.shape[0]:
                 for axis in ti.static(range(3)):
                     out[row, axis] = block[axis] * BLOCK - HALF_WIDTH

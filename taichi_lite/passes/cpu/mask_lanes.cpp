@@ -54,6 +54,7 @@ class Masker : public AccessVectorizer {
       case Op::fence: return copy(node);
       case Op::claim_block:
       case Op::release_block: return rewrite_block_change(node);
+      case Op::in_turns: return rewrite_turns(node);
       case Op::check: return rewrite_check(node);
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
@@ -62,6 +63,35 @@ class Masker : public AccessVectorizer {
         return replace(&node, builder().reduce_lanes(spread(node.operand()), node.atomic));
       default: throw InternalError(concatenate("cannot vectorise '", info(node.op).name, "'"));
     }
+  }
+
+  // The waiting lanes that have no earlier one with the same key.
+  Value first_of_each_key(Value keys, Value waiting) {
+    GraphBuilder& b = builder();
+    const Value lane = lane_numbers(DType::i32);
+    // Lanes that do not wait count as later than all others.
+    const Value rank = b.select(waiting, lane, b.integer(DType::i32, lanes()));
+    for (int distance = 1; distance < lanes(); ++distance) {
+      const Value is_same = b.binary(Op::equal, keys, b.swap_lanes(keys, distance));
+      waiting = both(
+          waiting, negated(both(is_same, b.binary(Op::less, b.swap_lanes(rank, distance), lane))));
+    }
+    return waiting;
+  }
+
+  void rewrite_turns(const Node& node) {
+    GraphBuilder& b = builder();
+    const Value outer = mask();
+    const Value keys = spread(node.operand());
+    b.open_region();
+    const Value waiting = b.add_region_argument(Type::of(DType::u1, true));
+    const Value running = first_of_each_key(keys, waiting);
+    set_mask(running);
+    rewrite_body(node.regions[0]);
+    const Value left = both(waiting, negated(running));
+    b.exit_if(negated(b.any_lane(left)), {});
+    b.loop({outer}, b.close_region({left}));
+    set_mask(outer);
   }
 
   // Each lane finishes before the next begins, so none waits for a cell that another has locked.

@@ -58,6 +58,8 @@ class RangeLoopWriter : public Rewriter {
       emit_range();
     } else if (&node == cells_) {
       emit_cells();
+    } else if (node.op == Op::in_turns && lanes_ == 1) {
+      rewrite_body(node.regions[0]);
     } else if (outcome != interior_.outcomes.end()) {
       const auto [operand, truth] = outcome->second;
       replace(&node, operand != nullptr ? mapped(operand) : builder().boolean(truth));

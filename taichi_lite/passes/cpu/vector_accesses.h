@@ -44,12 +44,13 @@ class AccessVectorizer : public ir::Rewriter {
 
   ir::Value both(ir::Value left, ir::Value right);
   ir::Value negated(ir::Value condition);
+  ir::Value lane_numbers(DType type);
+  [[nodiscard]] int lanes() const { return lanes_; }
 
  private:
   using Side = std::function<ir::Values()>;
 
   ir::Value all_lanes() { return builder().boolean(true); }
-  ir::Value lane_numbers(DType type);
 
   // How the access's offset differs between the lanes.
   [[nodiscard]] analysis::Variation offsets_of(const ir::Node& access) const;

@@ -106,8 +106,8 @@ class SparseLowerer {
           continue;
         released_[static_cast<std::size_t>(tree)].insert(pool);
         use.releases_blocks = true;
-        use.may_write_released_blocks = use.may_write_released_blocks || may_race;
       }
+      use.may_write_released_blocks = use.may_write_released_blocks || may_race;
       if (may_race && layout.node(node).kind == Kind::bitmasked) zero_again(tree, node);
     }
   }

@@ -219,7 +219,7 @@ class TaskLowerer : public Rewriter {
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel && plan_) return rewrite_struct_for(node, *plan_);
     if (analysis::is_tree_op(node)) return rewrite_tree_op(node);
-    if (node.op == Op::loop || node.op == Op::parallel) {
+    if (node.op == Op::loop || node.op == Op::parallel || node.op == Op::in_turns) {
       for (TreeLowering& tree : trees_) tree.walker.before_loop();
     }
     if (!is_sparse_access(node)) return copy(node);

@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/sparse/tiles.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "taichi_lite/analysis/linear_form.h"
@@ -98,6 +99,9 @@ std::optional<NearbyCell> NearbyCell::match(const Node& loop, const Tile& tile,
     }
     const std::int64_t rest = floored_remainder(index.distance, wanted.extent);
     index.distance -= rest;
+    if (index.distance < 0 && !std::has_single_bit(static_cast<std::uint64_t>(wanted.extent))) {
+      index.beyond = layout.node(node).shape[given.index].extent;
+    }
     if (rest != 0) nearby.crossings_.push_back({axis, given.index, rest});
   }
   if (nearby.crossings_.size() > most_crossings) return std::nullopt;
@@ -120,7 +124,7 @@ TreeCell NearbyCell::cell_given(const Values& crossed, const TilePlace& place,
   GraphBuilder& b = math.builder;
   TreeCell cell;
   for (std::size_t k = 0; k < indices_.size(); ++k) {
-    const auto [axis, distance] = indices_[k];
+    const auto [axis, distance, beyond] = indices_[k];
     cell.indices[k] =
         b.binary(Op::add, axis ? b.cast(place.first[*axis], math.type) : math.constant(0),
                  math.constant(distance));
@@ -135,6 +139,10 @@ TreeCell NearbyCell::cell_given(const Values& crossed, const TilePlace& place,
         b.binary(Op::add, cell.within,
                  b.select(crossed[k], b.integer(DType::i32, (rest - along.extent) * along.stride),
                           b.integer(DType::i32, rest * along.stride)));
+  }
+  for (std::size_t k = 0; k < indices_.size(); ++k) {
+    if (const auto beyond = indices_[k].beyond)
+      cell.indices[k] = b.binary(Op::min, cell.indices[k], math.constant(*beyond));
   }
   return cell;
 }

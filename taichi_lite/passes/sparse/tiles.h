@@ -69,6 +69,8 @@ class NearbyCell {
   struct Index {
     std::optional<std::size_t> loop_axis;
     std::int64_t distance = 0;  // on an axis of the tile, a multiple of its extent
+    // Set where a negative index would wrap around to the middle of a tile. It stands in for those.
+    std::optional<std::int64_t> beyond = {};
   };
   // An axis of the tile on which the access lies `rest` cells further on, and so in either of two
   // tiles.

@@ -124,6 +124,12 @@ int TreeColumns::add_fields(std::span<const int> fields, std::optional<int> stor
 }
 
 Element TreeColumns::item(int node, Role role, Value index) {
+  if (role == Role::table) {
+    const DType type = index->dtype();
+    const IndexMath on_positions{builder_, unsigned_integer(bit_width(type))};
+    index = builder_.cast(
+        layout().table_item(on_positions, node, builder_.cast(index, on_positions.type)), type);
+  }
   const int buffer = buffer_of(layout().column_of(node, role));
   return {builder_, buffer, kernel_.buffer(buffer).dtype, builder_.integer(DType::i32, 0), {index}};
 }
