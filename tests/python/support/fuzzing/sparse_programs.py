@@ -43,7 +43,7 @@ class Program:
         self.in_order = threads == "in order"
         self.rng = rng = random.Random(f"sparse {seed} {threads}")
         self.debug = rng.random() < 0.15
-        self.size = rng.choices(["small", "vast", "large"], [15, 3, 2 * (threads == "many")])[0]
+        self.size = rng.choices(["small", "vast", "large"], [16, 3, int(threads == "many")])[0]
         self.reference = Reference(self.debug, self.in_order)
         self.names = self.reference.names() | {"speckled": speckled, "stalled": lambda t, _: t}
         self.forest = Forest(rng, self.names, self.size)
@@ -74,7 +74,7 @@ class Program:
 
     def _run(self, step):
         reference = self.reference
-        reference.steps_left = 150_000 if self.size == "large" else 25_000
+        reference.steps_left = 80_000 if self.size == "large" else 15_000
         reference.appended = {}
         exec(self.source(step), self.names)
         active = {

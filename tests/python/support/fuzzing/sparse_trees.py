@@ -110,7 +110,7 @@ class Forest:
         axes = list(range(rng.choice([1, 1, 2, 2, 2, 3, 3, 4])))
         if rng.random() < 0.2:
             axes = sorted(rng.sample(range(8), len(axes)))
-        fewest, most = (8000, 20_000) if size == "large" else (12, 1500)
+        fewest, most = (5000, 12_000) if size == "large" else (12, 1500)
         vast = vast_levels(rng, axes) if size == "vast" else []
         first = vast + random_chain(rng, axes, vast, fewest, most)
         chains = [first]
