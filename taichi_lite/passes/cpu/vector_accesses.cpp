@@ -4,6 +4,7 @@
 
 #include "taichi_lite/analysis/usual_stride.h"
 #include "taichi_lite/passes/loops/task_setup.h"
+#include "taichi_lite/runtime/cpu/pages.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -118,6 +119,10 @@ Values AccessVectorizer::test_stride(const Node& access, int stride,
 Value AccessVectorizer::is_inside(const Node& access) {
   GraphBuilder& b = builder();
   const std::int64_t stride = offsets_of(access).stride;
+  // A column of a sparse tree is only indexed in range, and has a margin for the rest of a vector.
+  if (const Buffer& buffer = kernel_.buffer(access.buffer()); buffer.column_of) {
+    return b.boolean(std::abs(stride) * lanes_ * byte_size(buffer.dtype) <= cpu::page_bytes);
+  }
   const Value size = readable_count(b, kernel_, variant_, access);
   if (size == nullptr || stride <= 0 || !may_take_short_cut()) return b.boolean(false);
   const std::int64_t length = ((lanes_ - 1) * stride) + std::ssize(access.results);

@@ -87,7 +87,6 @@ Value readable_count(GraphBuilder& b, const Kernel& kernel, Variant variant, con
   }
   const auto memory =
       std::ranges::find(kernel.signature.parameters, pointer->immediate, &Parameter::slot);
-  // A pool's size is not known, but a vector that has an active lane ends within the margin.
   return b.integer(DType::i64, memory->bytes / byte_size(buffer.dtype));
 }
 
