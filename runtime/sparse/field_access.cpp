@@ -29,6 +29,11 @@ void copy_scalar(void* to, const void* from, int bytes) {
   }
 }
 
+// Its arguments are values, which the stores cannot change, so the loop keeps them in registers.
+void fill_strided(std::byte* to, std::int64_t stride, std::int64_t count, Bits value, int bytes) {
+  for (std::int64_t k = 0; k < count; ++k) copy_scalar(to + (k * stride), &value, bytes);
+}
+
 std::int64_t element_number(const HostIndices& indices, std::span<const std::int64_t> extents) {
   std::int64_t number = 0;
   for (std::size_t axis = 0; axis < extents.size(); ++axis) {
@@ -88,6 +93,10 @@ void ComponentAccess::fill_run(HostColumns& columns, std::int64_t first, std::in
     const auto scalar =
         std::as_bytes(std::span(&value, 1)).first(static_cast<std::size_t>(scalar_bytes_));
     return columns.fill_on_gpu(column_, offset_of(first), scalar, count);
+  }
+  if (columns.is_in_place()) {
+    return fill_strided(columns.at(column_, offset_of(first)), item_bytes_, count, value,
+                        scalar_bytes_);
   }
   for (std::int64_t position = first; position < first + count; ++position) {
     copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
