@@ -33,6 +33,7 @@ void add_field_shadow(Derivation& self, int buffer, py::handle parts,
   std::vector<ir::Buffer::Component> components;
   for (const py::handle each : parts) components.push_back(component_of(each));
   std::vector<ir::TreeNode> holders;
+  holders.reserve(nodes.size());
   for (const NodePair& node : nodes) holders.push_back(tree_node_of(node));
   self.shadows[buffer] = autodiff::add_field_shadow(self.kernel, buffer, self.role,
                                                     std::move(components), std::move(holders));
