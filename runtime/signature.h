@@ -50,7 +50,7 @@ struct TreeUse {
   int parameter = 0;  // the memory parameter that takes `sparse::Tree::handle()`
   bool claims_blocks = false;
   bool releases_blocks = false;
-  bool may_write_released_blocks = false;  // by a race, so that they need zeroing again
+  bool may_write_released_blocks = false;  // or masked cells, by a race, so they need zeroing again
 };
 
 struct Signature {

@@ -24,7 +24,7 @@ constexpr std::int64_t stagger_step = 17 * cache_line;
 
 void MemoryBudget::take(std::int64_t bytes) {
   const std::int64_t taken = taken_ += bytes;
-  if ((unchecked_ += bytes) < check_interval) return;
+  if (unchecked_.fetch_add(bytes) + bytes < check_interval) return;
   const MemoryLimits limits = memory_limits();
   const std::int64_t headroom = check_interval + (limits.total / headroom_divisor);
   if (bytes + headroom <= limits.spare && taken + headroom <= limits.total) {
@@ -68,7 +68,10 @@ void PageReservation::commit(std::int64_t bytes) {
   if (bytes < before) {
     budget_->give_back(before - bytes);
     discard_pages(address() + bytes, before - bytes);
-    spares_.clear();
+    // A loop may be using the first part of each, if its pool has just failed to grow.
+    for (const Pages& spare : spares_) {
+      if (spare) discard_pages(spare.get() + bytes, before - bytes);
+    }
   }
   committed_.store(bytes, std::memory_order_release);
 }

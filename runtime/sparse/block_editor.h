@@ -32,7 +32,7 @@ class BlockEditor {
 
  private:
   std::int32_t take_block(int pool);
-  void zero_items(int column, std::int64_t first, std::int64_t count);
+  void zero_items(int number, std::int64_t first, std::int64_t count);
   void zero_masked_cell(int masked, std::int64_t position);
   void zero_block_contents(int pool, std::int32_t block);
   void collect_pool(int pool, bool zero_again);

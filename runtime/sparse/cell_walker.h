@@ -23,17 +23,17 @@ class CellWalker {
   std::int64_t find(int node, const HostIndices& indices);
   // The same, of a cell that is active afterwards. Throws an Error of kind `out_of_memory`.
   std::int64_t activate(int node, const HostIndices& indices);
-  HostIndices indices_at(int node, std::int64_t position);
+  HostIndices indices_at(int number, std::int64_t position);
 
-  void for_each_active_run(int node, const RunVisitor& visit);
+  void for_each_active_run(int number, const RunVisitor& visit);
   // The same with longer runs, which take in the cells that a mask leaves out.
-  void for_each_stored_run(int node, const RunVisitor& visit);
+  void for_each_stored_run(int number, const RunVisitor& visit);
   // The node may be a pointer.
   std::int64_t count_active(int node);
 
  private:
-  std::int64_t contents_of(int node, const HostIndices& indices, bool activates);
-  std::int64_t position_above(int node, std::int64_t position);
+  std::int64_t contents_of(int number, const HostIndices& indices, bool activates);
+  std::int64_t position_above(int number, std::int64_t position);
   void lengthen(int list, HostIndices indices, std::int64_t position);
   void for_each_block(int pool, const std::function<void(std::int64_t block)>& visit);
 

@@ -144,8 +144,8 @@ class SparseLayout {
 
   // For a layout that was stored: these add what `nodes()` and the data columns give, in order.
   // They throw an Error of kind `argument` for what `extend` would not have made.
-  int add_node(Node node);
-  int add_data_column(int node, std::int64_t item_bytes);
+  int add_node(Node made);
+  int add_data_column(int number, std::int64_t item_bytes);
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
   [[nodiscard]] const Node& node(int number) const {
@@ -170,21 +170,23 @@ class SparseLayout {
   [[nodiscard]] int column_of_leaf(Layout::NodeId leaf) const;
   [[nodiscard]] Placement placement_of_leaf(Layout::NodeId leaf) const;
 
+  // These take the number of a node.
+  //
   // From the root's child down to the node.
-  [[nodiscard]] std::vector<int> path_to(int node) const;
-  [[nodiscard]] bool is_at_or_below(int node, int ancestor) const;
+  [[nodiscard]] std::vector<int> path_to(int number) const;
+  [[nodiscard]] bool is_at_or_below(int number, int ancestor) const;
   // The nearest node at or above this one that is not dense, or `none`. A cell is active if its
   // cell of that node is.
-  [[nodiscard]] int nearest_sparse(int node) const;
+  [[nodiscard]] int nearest_sparse(int number) const;
   // The first of the nodes that a dynamic node consists of. Any other node is its own.
-  [[nodiscard]] int top_of(int node) const;
+  [[nodiscard]] int top_of(int number) const;
 
   // Upper bounds, which decide the types in generated code. They count the first two blocks.
   [[nodiscard]] std::int64_t most_blocks(int pool) const;
-  [[nodiscard]] std::int64_t most_items(const Column& column) const;
-  [[nodiscard]] std::int64_t most_positions(int node) const;
+  [[nodiscard]] std::int64_t most_items(const Column& of) const;
+  [[nodiscard]] std::int64_t most_positions(int number) const;
   // i32 or i64.
-  [[nodiscard]] DType position_type(int node) const;
+  [[nodiscard]] DType position_type(int number) const;
 
   // The formula between indices and cells, in both directions. `math` has `constant(k)`,
   // `quotient(a, k)`, `remainder(a, k)` and `scale_add(a, k, b)`, which is `a * k + b`.
@@ -255,11 +257,11 @@ class SparseLayout {
   };
 
   void add_root();
-  void add_column(Role role, int node, int keyed_by, std::int64_t item_bytes);
+  void add_column(Role role, int number, int keyed_by, std::int64_t item_bytes);
   int add_dynamic(int parent, Layout::Axis axis, std::int64_t chunk_size);
-  int contents_of(int node);
+  int contents_of(int number);
   void place_leaves(const Layout& layout, Layout::NodeId first);
-  [[nodiscard]] std::int64_t cell_count(int node) const;
+  [[nodiscard]] std::int64_t cell_count(int number) const;
 
   std::vector<Node> nodes_;  // parents come before their children
   std::vector<Column> columns_;

@@ -55,6 +55,7 @@ class TaskLowerer : public Rewriter {
       trees_.emplace_back(kernel, builder(), tree, described);
     }
     std::vector<TreeColumns*> columns;
+    columns.reserve(trees_.size());
     for (TreeLowering& tree : trees_) columns.push_back(&tree.columns);
     fields_ = std::make_unique<LoweredFields>(
         kernel, task, std::move(columns),

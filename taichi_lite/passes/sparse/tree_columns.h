@@ -54,7 +54,7 @@ class TreeColumns {
   int add_fields(std::span<const int> fields, std::optional<int> stored_with);
 
  private:
-  int buffer_of(int column);
+  int buffer_of(int number);
   int add(ir::Buffer buffer);
 
   ir::Kernel& kernel_;

@@ -55,18 +55,18 @@ class TreeWalker {
   [[nodiscard]] const std::set<int>& activated() const { return activated_; }
 
   // Where the cell's contents are: its position or, for a pointer, its block's number.
-  Found find(int node, const TreeCell& cell, Intent intent);
+  Found find(int number, const TreeCell& cell, Intent intent);
   // Its position, for a pointer too. The intent applies only to the nodes above.
-  Found locate(int node, const TreeCell& cell, Intent intent);
+  Found locate(int number, const TreeCell& cell, Intent intent);
   // Whether an axis of the node first appears below a sparse node. An index on it may then turn out
   // to be out of range only after the walk has activated a cell.
   [[nodiscard]] bool has_late_axes(int node) const;
   // The cell, with `wanted` set if that is so.
-  TreeCell for_activation(int node, TreeCell cell);
+  TreeCell for_activation(int number, TreeCell cell);
   // As `ti.activate`, which neither `ti.no_activate` nor a struct-for's own cell holds back.
   void activate(int node, const TreeCell& cell);
   // Whether a write to what `find` gave for a node that is no pointer will be kept.
-  [[nodiscard]] ir::Value is_kept(int node, Found found) const;
+  [[nodiscard]] ir::Value is_kept(int number, Found found) const;
   ir::Value is_active(int node, const TreeCell& cell);
   ir::Value length(int list, ir::Value head_position);
   // A load from a table or of a list's length, which other threads may be changing.
@@ -110,7 +110,7 @@ class TreeWalker {
 
   Found enter_pointer(int node, Found cell, Intent intent);
   Found enter_mask(int node, Found cell, Intent intent);
-  Found enter_list(int node, const TreeCell& cell, Found found, Intent intent);
+  Found enter_list(int list, const TreeCell& cell, Found found, Intent intent);
   ir::Scalar list_index(int list, const TreeCell& cell);
   ir::Scalar is_marked(int node, ir::Value position);
 
