@@ -21,8 +21,10 @@ constexpr std::int64_t narrow_position_limit = std::int64_t{1} << 30;
 constexpr std::int64_t shortest_chunk = 4;
 constexpr std::int64_t longest_chunk = 1024;
 // Each list has a table of its chunks, even while it is empty. Where those would together pass
-// `table_budget` entries, a list has a short table of tables instead.
-constexpr std::int64_t table_budget = std::int64_t{1} << 24;
+// a budget of entries, a list has a short table of tables instead. Outside any pool, the entries
+// that no list has come to lie in pages that are never touched, so the budget is larger there.
+constexpr std::int64_t budget_in_pool = std::int64_t{1} << 22;
+constexpr std::int64_t budget_outside_pool = std::int64_t{1} << 26;
 constexpr std::int64_t long_table = std::int64_t{1} << 20;
 constexpr std::int64_t short_table = 8;
 constexpr std::int64_t inner_table = 16;
@@ -149,8 +151,8 @@ int SparseLayout::add_dynamic(int parent, Layout::Axis axis, std::int64_t chunk_
   const std::int64_t wanted =
       std::clamp(std::min(chunk_size, axis.extent), shortest_chunk, longest_chunk);
   const auto chunk = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(wanted)));
-  const std::int64_t longest_table =
-      std::clamp(table_budget / cell_count(head), short_table, long_table);
+  const std::int64_t budget = node(head).pool == none ? budget_outside_pool : budget_in_pool;
+  const std::int64_t longest_table = std::clamp(budget / cell_count(head), short_table, long_table);
   std::int64_t entries = round_up(axis.extent, chunk) / chunk;
   int inner_tables = 0;
   for (; entries > longest_table; ++inner_tables)

@@ -60,7 +60,7 @@ TEST_CASE("indices split into a parent's and a cell, and join again") {
 TEST_CASE("a long list has tables of tables, which cover its length and stay short") {
   const std::int64_t length = GENERATE(1, 100, 1 << 30);
   Layout layout;
-  const auto heads = layout.add_dense(Layout::root, Axes{{0, 1 << 16}});
+  const auto heads = layout.add_dense(Layout::root, Axes{{0, 1 << 22}});
   const auto list = layout.add_dynamic(heads, {1, length}, 32);
   const SparseLayout sparse = describe(layout);
   const Node& node = sparse.node(sparse.node_of(list));
