@@ -12,8 +12,15 @@ taichi_lite_library(runtime)
 target_include_directories(taichi_lite_runtime SYSTEM PRIVATE
   ${TAICHI_LITE_JSON_INCLUDE_DIR} ${TAICHI_LITE_XXHASH_INCLUDE_DIR})
 target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
-# Reading a manifest takes no time, and this file would be a third of the library.
-set_source_files_properties(module/manifest.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# The library stays under 1 MB. A section for each function would take a fifth of that in headers,
+# and the code that loads modules, describes layouts or waits for a GPU gains nothing from speed.
+target_compile_options(taichi_lite_runtime PRIVATE -fno-function-sections -fno-data-sections)
+file(GLOB seldom_run CONFIGURE_DEPENDS cuda/*.cpp module/manifest*.cpp)
+set_source_files_properties(${seldom_run}
+  module/files.cpp module/loaded_module.cpp module/shared_library.cpp module/targets.cpp
+  cpu/control_groups.cpp cpu/core_count.cpp cpu/spare_memory.cpp
+  layout.cpp sparse/sparse_layout.cpp sparse/tree.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # The runtime as a shared library for other languages. It exports only the C API.
 add_library(taichi_lite_c SHARED module/c_api.cpp)

@@ -14,7 +14,7 @@
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
 #include "taichi_lite/runtime/sparse/cell_walker.h"
-#include "taichi_lite/runtime/sparse/snapshots.h"
+#include "tree_snapshots.h"
 
 namespace taichi_lite::python {
 namespace {

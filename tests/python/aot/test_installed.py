@@ -148,11 +148,9 @@ def test_the_runtime_is_small_and_needs_no_llvm_or_python(application, prefix, t
     for binary in (program, library, *application.glob("cpu/mpm/*.so")):
         assert not re.search("llvm|python", run("ldd", binary).replace(str(prefix), ""), re.I)
         assert not re.search(r"llvm::|\bPy[A-Z_]", run("nm", "--demangle", binary))
-    # Much of an archive is the headers of its sections, which no program takes in.
-    archive = prefix / "lib/libtaichi_lite_runtime.a"
-    for binary, most_bytes in {library: 1_000_000, program: 1_000_000, archive: 1_500_000}.items():
+    for binary in (library, program, prefix / "lib/libtaichi_lite_runtime.a"):
         run("strip", binary, "-o", tmp_path / "stripped")
-        assert (tmp_path / "stripped").stat().st_size < most_bytes
+        assert (tmp_path / "stripped").stat().st_size < 1_000_000
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -9,8 +9,8 @@
 #include <memory>
 #include <vector>
 
+#include "shared_chunks.h"
 #include "taichi_lite/runtime/sparse/host_columns.h"
-#include "taichi_lite/runtime/sparse/shared_chunks.h"
 
 namespace taichi_lite::sparse {
 

@@ -1,4 +1,4 @@
-#include "taichi_lite/runtime/sparse/snapshots.h"
+#include "tree_snapshots.h"
 
 #include <algorithm>
 #include <cstring>
