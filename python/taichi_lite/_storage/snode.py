@@ -184,8 +184,6 @@ class Container:
             _add_leaf(scalar, tree, parent, self, origin)
         if isinstance(self, SNode) and scalars:
             self._placed += map(weakref.ref, scalars)
-            if not self._is_sparse:
-                self._origin = origin  # a loop over this node yields the indices of its fields
         return self
 
     def quant_array(self, *args: object, **kwargs: object) -> NoReturn:

@@ -155,3 +155,17 @@ def test_a_destroyed_tree_is_refused_and_others_live_on():
             use()
     bump(kept)
     assert kept[0] == 2
+
+
+def test_a_loop_over_a_node_counts_from_zero_whatever_its_field_s_offset():
+    x, seen = ti.field(ti.i32), ti.field(ti.i32, 4)
+    node = ti.root.dense(ti.i, 3)
+    node.place(x, offset=-5)
+
+    @ti.kernel
+    def visit():
+        for i in node:
+            seen[i] += 1
+
+    visit()
+    assert seen.to_numpy().tolist() == [1, 1, 1, 0]
