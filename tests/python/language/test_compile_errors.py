@@ -77,7 +77,8 @@ def load(path, data):
         ("a = lambda: 1", TaichiSyntaxError, "'lambda' is not supported"),
         ("raise ValueError", TaichiSyntaxError, "'raise' is not supported"),
         ("a = 1 / 0", TaichiCompilationError, "ZeroDivisionError"),
-        ("ti.activate(x, [0, 0])", TaichiCompilationError, "does not support sparse fields"),
+        ("ti.activate(x, [0, 0])", TaichiCompilationError, "takes a node of a layout tree"),
+        ("ti.mesh_local(x)", TaichiCompilationError, "does not support meshes"),
     ],
 )  # fmt: skip
 def test_mistake(tmp_path, body, kind, words):
