@@ -26,7 +26,7 @@ template <typename Cells>
 int visited_in(const ti::Jit& jit, const Cells& cells) {
   return run(jit, [&](ti::Builder& k) {
     auto bits = k.variable(0);
-    k.parallel_for(cells, [&](Int i) { bits += 1 << i; });
+    k.parallel_for(cells, [&](const Int& i) { bits += 1 << i; });
     return bits;
   });
 }
@@ -39,7 +39,7 @@ TEST_CASE("a scatter activates blocks, and a loop visits their cells", "[dsl][tr
   const auto sum = cells.place<Pair>("sum", {-6, -4});
   const ti::Kernel deposit("deposit", [&](ti::Builder& k, ti::Buffer<const Pair> points) {
     const auto masses = k.buffer(mass);
-    k.parallel_for(points, [&](Int p) {
+    k.parallel_for(points, [&](const Int& p) {
       ti::scatter(masses, points[p], 0.5, ti::Reduction::add);
       k.buffer(sum)[points[p]] += points[p];
     });
@@ -58,7 +58,7 @@ TEST_CASE("a scatter activates blocks, and a loop visits their cells", "[dsl][tr
     auto count = k.variable(0);
     auto moment = k.variable(0.0F);
     const auto masses = k.buffer(mass);
-    k.parallel_for(masses, [&](Int i, Int j) {
+    k.parallel_for(masses, [&](const Int& i, const Int& j) {
       count += 1;
       moment += masses(i, j) * (i + j);
     });
@@ -91,7 +91,7 @@ TEST_CASE("the host reads, writes, fills and copies a field", "[dsl][trees]") {
   frame.write({}, {1, 2, 3, 4});
   plain.copy_from(Ints{1, 2, 3, 4});
   run(jit, [&](ti::Builder& k) {
-    k.parallel_for(plain, [&](Int i, Int j) {
+    k.parallel_for(plain, [&](const Int& i, const Int& j) {
       k.buffer(plain)(i, j) *= ti::cast<int>(k.buffer(frame)()(j, i));
     });
   });
@@ -116,18 +116,19 @@ TEST_CASE("a kernel activates, asks about and deactivates cells", "[dsl][trees]"
   CHECK(visited_in(jit, blocks) == 0b1011);
   CHECK(visited_in(jit, x) == 0b0110'0000'0100'0000);
   const auto is_active = jit.compile(
-      ti::Kernel("is_active", [&](ti::Builder& k, Int i) { return k.is_active(cells, i); }));
+      ti::Kernel("is_active", [&](ti::Builder& k, const Int& i) { return k.is_active(cells, i); }));
   CHECK(is_active(6));
   CHECK_FALSE(is_active(7));
 
   run(jit, [&](ti::Builder& k) {
     k.no_activate(blocks);
-    k.parallel_for(4, [&](Int block) { k.buffer(x)[4 * block] = 1; });
+    k.parallel_for(4, [&](const Int& block) { k.buffer(x)[4 * block] = 1; });
   });
   CHECK(visited_in(jit, x) == 0b0111'0000'0101'0001);
   run(jit, [&](ti::Builder& k) {
     k.deactivate(blocks, 1);
-    k.parallel_for(x, [&](Int i) { k.if_(k.buffer(x)[i] == 5, [&] { k.deactivate(cells, i); }); });
+    k.parallel_for(
+        x, [&](const Int& i) { k.if_(k.buffer(x)[i] == 5, [&] { k.deactivate(cells, i); }); });
   });
   CHECK(visited_in(jit, x) == 0b0101'0000'0000'0001);
   CHECK(x.read({13}) == 0);
@@ -150,7 +151,7 @@ TEST_CASE("lists take a value for each of their fields", "[dsl][trees]") {
     return make_vector(k.length(bins, 0), k.length(bins, 1), k.length(bins, 2), k.length(log, {}));
   };
   const auto slots = run(jit, [&](ti::Builder& k) {
-    k.parallel_for(100, [&](Int i) { k.append(bins, ti::select(i < 20, 0, 2), i, 0.1); });
+    k.parallel_for(100, [&](const Int& i) { k.append(bins, ti::select(i < 20, 0, 2), i, 0.1); });
     const auto first = k.append(log, {}, 7);
     const auto second = k.append(log, {}, 8);
     return make_vector(first, second, k.append(log, {}, 9));
@@ -182,8 +183,8 @@ TEST_CASE("a serial loop over a sparse field nests, and can be left", "[dsl][tre
   for (const int i : {-3, 0, 1, 6}) x.write({i}, i + 4);
   Ints sums(10);
   jit.compile(ti::Kernel("prefix_sums", [&](ti::Builder& k, ti::Buffer<int> out) {
-    k.parallel_for(x, [&](Int i) {
-      k.serial_for(x, [&](Int j) {
+    k.parallel_for(x, [&](const Int& i) {
+      k.serial_for(x, [&](const Int& j) {
         k.if_(j > i, [&] { k.break_(); });
         out[i + 3] += 100 + k.buffer(x)[j];
       });
@@ -254,7 +255,7 @@ TEST_CASE("mistakes with trees say what is wrong", "[dsl][trees]") {
   refused("1 field(s), not 2", [&](ti::Builder& k) { k.append(list, 0, 1, 2); });
   refused("may lose precision", [&](ti::Builder& k) { k.append(list, 0, k.random()); });
   refused("axis of a grid",
-          [&](ti::Builder& k) { k.parallel_for(ti::grid(x, 2), [](Int, Int) {}); });
+          [&](ti::Builder& k) { k.parallel_for(ti::grid(x, 2), [](const Int&, const Int&) {}); });
   CHECK_THROWS_WITH(cells.place<int>("late"), contains("layout is fixed"));
   CHECK_THROWS_WITH(run(jit, [&](ti::Builder& k) { k.buffer(x)[16] = 1; }, {.debug = true}),
                     contains("out of bounds for 'x'"));
@@ -273,8 +274,8 @@ TEST_CASE("an exported kernel brings its trees and what it only reads", "[dsl][t
   const auto factor = tree.place<int>("factor");
   const auto list = tree.dynamic(4);
   const auto found = list.place<int>("found");
-  const ti::Kernel find("find", [&](ti::Builder& k, Int wanted) {
-    k.parallel_for(table, [&](Int i) {
+  const ti::Kernel find("find", [&](ti::Builder& k, const Int& wanted) {
+    k.parallel_for(table, [&](const Int& i) {
       k.if_(k.buffer(table)[i] == wanted, [&] { k.append(list, {}, i * k.buffer(factor)()); });
     });
     return k.length(list, {});

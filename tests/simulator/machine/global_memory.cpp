@@ -110,10 +110,11 @@ Reservation* GlobalMemory::find_reservation(std::uint64_t address, std::uint64_t
 
 std::uint64_t GlobalMemory::create_physical(std::uint64_t size) {
   bytes_in_use_ += size;
-  handles_[++last_handle_].reset(new PhysicalMemory{size}, [this](PhysicalMemory* memory) {
+  const auto give_back = [this](PhysicalMemory* memory) {
     bytes_in_use_ -= memory->size;
     delete memory;
-  });
+  };
+  handles_[++last_handle_] = std::shared_ptr<PhysicalMemory>(new PhysicalMemory{size}, give_back);
   return last_handle_;
 }
 
