@@ -34,6 +34,7 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::read: emit_read(*this, node); break;
     case Op::write: emit_write(*this, node); break;
     case Op::update: define(&node, emit_update(*this, node)); break;
+    case Op::prefetch: emit_prefetch(*this, node); break;
     case Op::fence:
       builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, options.atomic_scope);
       break;

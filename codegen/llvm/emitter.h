@@ -120,6 +120,7 @@ void emit_check(Emitter& emitter, const ir::Node& node);
 void emit_read(Emitter& emitter, const ir::Node& node);
 void emit_write(Emitter& emitter, const ir::Node& node);
 llvm::Value* emit_update(Emitter& emitter, const ir::Node& node);
+void emit_prefetch(Emitter& emitter, const ir::Node& node);
 
 llvm::Value* emit_cross_lane(Emitter& emitter, const ir::Node& node);
 void emit_per_lane(Emitter& emitter, const ir::Node& node);

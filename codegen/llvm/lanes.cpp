@@ -182,8 +182,21 @@ Value* emit_cross_lane(Emitter& emitter, const ir::Node& node) {
     return extract(emitter, ir::FirstLane(node).value(),
                    mask->is_constant() ? b.getInt32(0) : lowest_lane(b, lane_bits(emitter, mask)));
   }
-  const auto partner = [&](int lane) { return lane ^ static_cast<int>(node.immediate); };
-  return shuffle(b, emitter.value(node.operand()), emitter.options.lanes, partner);
+  if (node.op == Op::count_lanes)
+    return b.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, lane_bits(emitter, node.operand()));
+  if (node.op == Op::pack_lanes) {
+    Value* vector = emitter.value(ir::PackLanes(node).value());
+    Value* active = emitter.to_condition(emitter.value(ir::PackLanes(node).mask(), true));
+    // Some processors wait for the register's old contents unless they are the vector's own.
+    return b.CreateIntrinsic(llvm::Intrinsic::experimental_vector_compress, {vector->getType()},
+                             {vector, active, vector});
+  }
+  const int lanes = emitter.options.lanes;
+  const auto distance = static_cast<int>(node.immediate);
+  const auto partner = [&](int lane) {
+    return node.op == Op::swap_lanes ? lane ^ distance : (lane - distance) & (lanes - 1);
+  };
+  return shuffle(b, emitter.value(node.operand()), lanes, partner);
 }
 
 void emit_per_lane(Emitter& emitter, const ir::Node& node) {

@@ -297,4 +297,16 @@ Value* emit_update(Emitter& emitter, const ir::Node& node) {
   return nullptr;
 }
 
+void emit_prefetch(Emitter& emitter, const ir::Node& node) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  const ir::Prefetch prefetch(node);
+  Value* offset = b.CreateAdd(b.CreateSExt(emitter.value(prefetch.offset()), b.getInt64Ty()),
+                              b.getInt64(static_cast<std::uint64_t>(node.immediate)));
+  Value* address = b.CreateGEP(emitter.stored_type(emitter.kernel.buffer(node.buffer()).dtype),
+                               emitter.value(prefetch.pointer()), offset);
+  // For reading, into every level of the cache, as data.
+  b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
+                    {address, b.getInt32(0), b.getInt32(3), b.getInt32(1)});
+}
+
 }  // namespace taichi_lite::codegen

@@ -147,7 +147,8 @@ const Node* GraphBuilder::append(Op op, Type type, Values operands, Attributes a
                                  const std::vector<Type>& result_types) {
   const OpInfo& declared = info(op);
   // Where all lanes hold the same, looking across them finds that.
-  if (declared.category == Category::cross_lane && !operands.front()->type.varying)
+  if (declared.category == Category::cross_lane && op != Op::count_lanes &&
+      !operands.front()->type.varying)
     return operands.front();
   if (declared.is_pure()) return number(op, type, std::move(operands), attributes);
   // An atomic passes its float rules on to the arithmetic that replaces it.

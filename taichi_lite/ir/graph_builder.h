@@ -55,6 +55,7 @@ class GraphBuilder {
   void write(Address address, Value mask, const Attributes& attributes,
              std::span<const Value> values);
   Value update(Address address, const Attributes& attributes, std::span<const Value> data);
+  void prefetch(Address address, const Attributes& attributes);
   void fence() { append(Op::fence, {}, {}); }
 
   void print(int message, Values values);
@@ -71,6 +72,9 @@ class GraphBuilder {
   Value any_lane(Value mask);
   Value first_lane(Value value, Value mask);
   Value swap_lanes(Value value, int distance);
+  Value rotate_lanes(Value value, int distance);
+  Value pack_lanes(Value value, Value mask);
+  Value count_lanes(Value mask);
   Value reduce_lanes(Value value, AtomicOp op);
 
   // Nodes go into the innermost open region.

@@ -249,6 +249,7 @@ constexpr std::array table = {
     other(Op::read, "read", statement, 3, 1, reading(Addressing::physical)),
     other(Op::write, "write", statement, variadic, 2, writing(Addressing::physical)),
     other(Op::update, "update", statement, variadic, 4, updating(Addressing::physical)),
+    other(Op::prefetch, "prefetch", statement, 2, 1, side_effect(SubjectKind::buffer)),
     other(Op::fence, "fence", statement, 0, 0, side_effect()),
 
     other(Op::print, "print", statement, variadic, 500, side_effect(SubjectKind::message)),
@@ -272,6 +273,9 @@ constexpr std::array table = {
     other(Op::any_lane, "any_lane", cross_lane, 1),
     other(Op::first_lane, "first_lane", cross_lane, 2, 4),
     other(Op::swap_lanes, "swap_lanes", cross_lane, 1),
+    other(Op::rotate_lanes, "rotate_lanes", cross_lane, 1),
+    other(Op::pack_lanes, "pack_lanes", cross_lane, 2, 2),
+    other(Op::count_lanes, "count_lanes", cross_lane, 1, 2),
     other(Op::reduce_lanes, "reduce_lanes", statement, 1, 8, convergent),
     other(Op::per_lane, "per_lane", control, variadic),
 };

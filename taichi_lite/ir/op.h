@@ -124,6 +124,8 @@ enum class Op : std::uint8_t {
   update,  // (pointer, offset, value) or (pointer, offset, expected, value): gives the old value.
   // An add whose result is unused may take one value for each scalar of a run.
 
+  prefetch,  // (pointer, offset): asks the cache for `offset + immediate`, which need not exist
+
   fence,  // other threads see the accesses before it happen before those after it
 
   print,  // (values...) of `message`
@@ -154,6 +156,9 @@ enum class Op : std::uint8_t {
   any_lane,      // (u1)
   first_lane,    // (value, mask): its value in the first active lane, which exists
   swap_lanes,    // (value): each lane takes the value of lane `own number xor immediate`
+  rotate_lanes,  // (value): each lane takes that of the lane `immediate` before it, cyclically
+  pack_lanes,    // (32-bit value, mask): the active lanes' values in order, and then any values
+  count_lanes,   // (mask): the i32 number of active lanes
   reduce_lanes,  // (value): combines the lanes that run a task together, with the node's reduction
   per_lane,      // (mask, values...): runs its region on the scalars of each active lane in turn
 };

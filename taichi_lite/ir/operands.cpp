@@ -99,6 +99,11 @@ Value GraphBuilder::update(Address address, const Attributes& attributes,
                 joined({address.pointer, address.offset}, data), attributes);
 }
 
+void GraphBuilder::prefetch(Address address, const Attributes& attributes) {
+  append(Op::prefetch, {}, {address.pointer, address.offset},
+         {.immediate = attributes.immediate, .subject = attributes.subject});
+}
+
 void GraphBuilder::print(int message, Values values) {
   append(Op::print, {}, std::move(values), {.subject = Subject::message(message)});
 }
@@ -151,6 +156,18 @@ Value GraphBuilder::first_lane(Value value, Value mask) {
 
 Value GraphBuilder::swap_lanes(Value value, int distance) {
   return append(Op::swap_lanes, value->type, {value}, {.immediate = distance});
+}
+
+Value GraphBuilder::rotate_lanes(Value value, int distance) {
+  return append(Op::rotate_lanes, value->type, {value}, {.immediate = distance});
+}
+
+Value GraphBuilder::pack_lanes(Value value, Value mask) {
+  return append(Op::pack_lanes, value->type, {value, mask});
+}
+
+Value GraphBuilder::count_lanes(Value mask) {
+  return append(Op::count_lanes, Type::of(DType::i32), {mask});
 }
 
 Value GraphBuilder::reduce_lanes(Value value, AtomicOp op) {

@@ -139,6 +139,14 @@ class PhysicalAccess : public AccessView {
   }
 };
 
+class Prefetch : OperandView {
+ public:
+  explicit Prefetch(const Node& node) : OperandView(node, node.op == Op::prefetch, "a prefetch") {}
+
+  [[nodiscard]] Value pointer() const { return at(0); }
+  [[nodiscard]] Value offset() const { return at(1); }
+};
+
 class Check : OperandView {
  public:
   explicit Check(const Node& node) : OperandView(node, node.op == Op::check, "a check") {}
@@ -240,6 +248,15 @@ class FirstLane : OperandView {
  public:
   explicit FirstLane(const Node& node)
       : OperandView(node, node.op == Op::first_lane, "a first_lane") {}
+
+  [[nodiscard]] Value value() const { return at(0); }
+  [[nodiscard]] Value mask() const { return at(1); }
+};
+
+class PackLanes : OperandView {
+ public:
+  explicit PackLanes(const Node& node)
+      : OperandView(node, node.op == Op::pack_lanes, "a pack_lanes") {}
 
   [[nodiscard]] Value value() const { return at(0); }
   [[nodiscard]] Value mask() const { return at(1); }

@@ -146,7 +146,7 @@ class Printer {
       out_ << " ^" << number;
     } else if (op == Op::parallel) {
       print_iteration_space(node);
-    } else if (op == Op::swap_lanes) {
+    } else if (op == Op::swap_lanes || op == Op::rotate_lanes) {
       out_ << '.' << node.immediate;
     }
   }
