@@ -149,6 +149,15 @@ struct Task {
   std::vector<AtomicReport> atomics;
 };
 
+// A math function that is compiled once, and called wherever a task still has its op. The graph's
+// `argument` leaves are the operands, and it yields the result.
+struct Routine {
+  Op op = Op::exp;
+  DType dtype = DType::f32;
+  int lanes = 1;
+  std::shared_ptr<const Graph> graph;
+};
+
 // How the iterations of a kernel's parallel loops may depend on one another.
 enum class Iterations : std::uint8_t {
   unordered,    // they may meet at an element, which the compiler then protects
@@ -168,6 +177,7 @@ struct Kernel {
   std::vector<TreeNode> tree_nodes;                         // those that ops name
   std::vector<SourceLocation> locations{SourceLocation{}};  // the first is "unknown"
   std::vector<Task> tasks;
+  std::vector<Routine> routines;
   Iterations iterations = Iterations::unordered;
 
   [[nodiscard]] const Buffer& buffer(int number) const {

@@ -73,6 +73,10 @@ enum class Op : std::uint8_t {
   bit_cast,    // between types of one width
   index_cast,  // i32 to i64, of a value that is a valid index wherever it is used
 
+  // 1 / sqrt(x) for a positive normal number, within 2^-14 with AVX-512 and 1.5 * 2^-12 without.
+  // Only vectors on x64 have it, and those of f64 only with AVX-512.
+  rsqrt_estimate,
+
   // Functions that `expand_math` writes out. Float `rem`, `floor_div` and `floor_mod` go with them.
   exp,
   log,
