@@ -86,9 +86,12 @@ py::list loops(const Compilation& compilation) {
       atomics.append(py::make_tuple(place(atomic.location).line, atomic.target, ir::name(atomic.op),
                                     name(atomic.lowering), atomic.reason));
     }
+    py::list remarks;
+    for (const ir::Remark& remark : task.remarks)
+      remarks.append(concatenate("line ", place(remark.location).line, ": ", remark.text));
     const SourceLocation& at = place(task.location);
-    loops.append(
-        py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics, task.sparse_plan));
+    loops.append(py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics,
+                                task.sparse_plan, remarks));
   }
   return loops;
 }

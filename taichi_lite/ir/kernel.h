@@ -114,6 +114,12 @@ struct AtomicReport {
   std::string reason;
 };
 
+// What a pass has made of the code at one place, and why.
+struct Remark {
+  int location = 0;
+  std::string text;
+};
+
 // A change to an element that other iterations of the loop read or change as well.
 struct SharedUpdate {
   int location = 0;
@@ -136,6 +142,7 @@ struct Task {
   std::vector<CopiedTarget> copied;
 
   int lanes = 1;
+  int rows = 1;                  // that each iteration runs together; see `block_rows`
   int block_size = 1;            // on a GPU
   std::int64_t iterations = -1;  // on a GPU, if it is a constant
   std::int64_t cost = 1;         // an estimate of the cycles that 16 iterations take
@@ -147,6 +154,7 @@ struct Task {
   std::string lanes_reason;
   std::string sparse_plan;  // of a loop over a sparse field
   std::vector<AtomicReport> atomics;
+  std::vector<Remark> remarks;
 };
 
 // A math function that is compiled once, and called wherever a task still has its op. The graph's

@@ -77,6 +77,8 @@ struct Attributes {
   bool streaming = false;  // a write that should go past the cache
   bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
   bool keeps_inactive = false;  // a write to a sparse field that is dropped if the cell is inactive
+  // A counted loop whose iterations touch no element that another of them changes.
+  bool independent = false;
   bool operator==(const Attributes&) const = default;
 };
 

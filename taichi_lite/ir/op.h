@@ -164,7 +164,8 @@ enum class Op : std::uint8_t {
   pack_lanes,    // (32-bit value, mask): the active lanes' values in order, and then any values
   count_lanes,   // (mask): the i32 number of active lanes
   reduce_lanes,  // (value): combines the lanes that run a task together, with the node's reduction
-  per_lane,      // (mask, values...): runs its region on the scalars of each active lane in turn
+  per_lane,      // (mask, values...): runs its region on the scalars of each active lane in turn.
+                 // Before `mask_lanes`, the region has all the lanes to itself
 };
 
 enum class Category : std::uint8_t {

@@ -121,6 +121,7 @@ class Printer {
     if (node.streaming) out_ << ".streaming";
     if (node.keeps_inactive) out_ << ".keeps_inactive";
     if (node.rolled) out_ << ".rolled";
+    if (node.independent) out_ << ".independent";
     if (node.sharing != Sharing::shared) {
       out_ << (node.sharing == Sharing::copied ? ".copied" : ".exclusive");
     }

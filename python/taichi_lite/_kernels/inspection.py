@@ -36,6 +36,7 @@ class Loop:
     reason: str
     atomics: tuple[Atomic, ...]
     sparse: str = ""  # how a loop over a sparse field finds the active cells
+    remarks: tuple[str, ...] = ()  # the compiler's other choices, as for the loops inside it
 
     def __str__(self) -> str:
         lanes = "1 lane" if self.lanes == 1 else f"{self.lanes} lanes"
@@ -43,7 +44,7 @@ class Loop:
         if self.reason:
             heading += f" ({self.reason})"
         notes = [f"sparse: {self.sparse}"] if self.sparse else []
-        return "\n  ".join([heading, *notes, *map(str, self.atomics)])
+        return "\n  ".join([heading, *notes, *self.remarks, *map(str, self.atomics)])
 
 
 class Inspection:
@@ -96,8 +97,8 @@ class Inspection:
     def loops(self) -> list[Loop]:
         """The parallel loops, in the order that they run."""
         return [
-            Loop(file, line, lanes, reason, tuple(Atomic(*atomic) for atomic in atomics), sparse)
-            for file, line, lanes, reason, atomics, sparse in self._compilation.loops()
+            Loop(file, line, lanes, why, tuple(Atomic(*a) for a in atomics), sparse, tuple(remarks))
+            for file, line, lanes, why, atomics, sparse, remarks in self._compilation.loops()
         ]
 
     def __str__(self) -> str:
