@@ -16,14 +16,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import limits
+from everyday.workloads import EVERYDAY, PAIR_FORCES
 from packages import COMPATIBLE, OURS
 from simulations import EXAMPLES, GALLERY
 from tables import Figures, Table, run_script, run_trial, speedups
 from workloads import CALLS, OPS, WORKLOADS
 
 PEERS = ["taichi", "quadrants", "numba", "torch"]
-SECTIONS = ["kernels", "ops", "calls", "gallery", "examples", "startup", "compiles", "threads"]
-CHARTED = ["kernels", "ops", "gallery", "examples"]
+CHARTED = ["everyday", "forces", "kernels", "ops", "gallery", "examples"]
+SECTIONS = [*CHARTED, "calls", "startup", "compiles", "threads"]
 COMPUTE_BOUND = ["mandelbrot", "nbody", "raymarch", "great_circle"]
 
 
@@ -55,6 +56,20 @@ class Comparison:
             shares[f"of {rate * 1e-9:.0f} GB/s"] = traffic / rate
         limit = max(shares, key=lambda label: shares[label])
         return f"{shares[limit] / figures['seconds']:.0%} {limit}"
+
+    def everyday(self) -> Table:
+        table = Table("everyday kernels", self.among([*COMPATIBLE, "numba"]), self.options.rounds)
+        for name in self.chosen(EVERYDAY):
+            table.add(name, functools.partial(self.workload, name))
+        table.summarise()
+        return table
+
+    def forces(self) -> Table:
+        table = Table("pair forces", self.among([*COMPATIBLE, "numba"]), self.options.rounds)
+        for name in self.chosen(PAIR_FORCES):
+            table.add(name, functools.partial(self.workload, name))
+        table.summarise()
+        return table
 
     def kernels(self) -> Table:
         flop_rate = limits.flop_rate()
@@ -161,7 +176,7 @@ class Comparison:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    names = [*WORKLOADS, *OPS, *CALLS, *GALLERY, *EXAMPLES]
+    names = [*EVERYDAY, *PAIR_FORCES, *WORKLOADS, *OPS, *CALLS, *GALLERY, *EXAMPLES]
     parser.add_argument("--only", nargs="+", choices=names, metavar="WORKLOAD")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--rounds", type=int, default=2, help="the best is reported")

@@ -72,8 +72,11 @@ class Table:
     def summarise(self) -> None:
         def show(label: str, ratios: list[float]) -> None:
             if ratios and min(ratios) > 0:
-                mean = statistics.geometric_mean(ratios)
-                print(f"{label}: geometric mean {mean:.2f}x, worst {min(ratios):.2f}x")
+                mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+                print(
+                    f"{label}: geometric mean {mean:.2f}x, median {median:.2f}x, "
+                    f"worst {min(ratios):.2f}x"
+                )
 
         speed = [speedups(row) for row in self.rows.values()]
         show("against the fastest peer", [min(ratios.values()) for ratios in speed if ratios])

@@ -15,6 +15,7 @@ import numpy as np
 
 import packages
 import resident
+from everyday.workloads import EVERYDAY, PAIR_FORCES
 from simulations import EXAMPLES, GALLERY
 from workloads import CALLS, OPS, WORKLOADS, Inputs, Job
 
@@ -34,6 +35,8 @@ def prepare(package: str, name: str, inputs: Inputs, threads: int, tensors: bool
     if package in packages.COMPATIBLE:
         packages.adopt(package, **({"cpu_max_num_threads": threads} if threads else {}))
         modules = ["with_taichi_lite"] + ["with_ops"] * (package == packages.OURS)
+    if name in EVERYDAY | PAIR_FORCES:
+        modules = [] if package == "torch" else [f"everyday.{modules[0]}"]
     if tensors or package == "torch":
         tensor = importlib.import_module("torch").from_numpy
         inputs = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in inputs.items()}
@@ -48,7 +51,7 @@ def workload(
     package: str, name: str, scale: float = 1, threads: int = 0, tensors: bool = False
 ) -> Figures:
     """No figures means that the package has no version of it."""
-    chosen = (WORKLOADS | OPS | CALLS)[name]
+    chosen = (EVERYDAY | PAIR_FORCES | WORKLOADS | OPS | CALLS)[name]
     inputs = chosen.inputs(max(int(chosen.size * scale), 1))
     job = prepare(package, name, inputs, threads, tensors)
     if job is None:

@@ -4,15 +4,11 @@ import numpy as np
 from numba import float32 as f32
 from numba import get_num_threads, njit, prange
 
-from workloads import Job
+from workloads import Job, into
 
 jit = njit(parallel=True, fastmath=True, error_model="numpy")
 inline = njit(fastmath=True, error_model="numpy", inline="always")
 THREADS = get_num_threads()
-
-
-def into(out, kernel, *arguments):
-    return Job(lambda: kernel(out, *arguments), lambda: out)
 
 
 def triad(b, c):

@@ -13,8 +13,8 @@ def field_of(array: Array, dtype=ti.f32):
     return field
 
 
-def vectors_of(array: Array):
-    field = ti.Vector.field(array.shape[-1], ti.f32, shape=array.shape[:-1])
+def vectors_of(array: Array, dtype=ti.f32):
+    field = ti.Vector.field(array.shape[-1], dtype, shape=array.shape[:-1])
     field.from_numpy(array)
     return field
 

@@ -26,6 +26,11 @@ class Job:
     result: Callable[[], Any]
 
 
+def into(out: Array, kernel: Callable[..., object], *arguments: Any) -> Job:
+    """The job of a kernel that leaves its answer in its first argument."""
+    return Job(lambda: kernel(out, *arguments), lambda: out)
+
+
 @dataclass(frozen=True)
 class Workload:
     size: int  # elements, pixels or particles

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import compare
+import everyday.with_taichi_lite
 import measure
 import taichi_lite as ti
 import with_ops
 import with_taichi_lite
-from tables import run_script
+from everyday.workloads import EVERYDAY, PAIR_FORCES
+from tables import Table, run_script
 from workloads import CALLS, OPS, WORKLOADS, Job
 
 QUICK = ["--shrink", "1024", "--samples", "1", "--steps", "1"]
@@ -32,6 +34,38 @@ def test_each_workload_gives_the_right_answer(run_benchmarks, name, capsys):
     assert ("GB/s" in row) == (WORKLOADS[name].flops is None)
 
 
+@pytest.mark.parametrize(
+    "name", [*EVERYDAY, *(pytest.param(name, marks=pytest.mark.large) for name in PAIR_FORCES)]
+)
+def test_each_everyday_workload_gives_the_right_answer_at_every_step(name):
+    workload = (EVERYDAY | PAIR_FORCES)[name]
+    inputs = workload.inputs(workload.size // 1024)
+    job = getattr(everyday.with_taichi_lite, name)(**inputs)
+    for _ in range(2):
+        job.step()
+        assert workload.accepts(job.result(), workload.answer(**inputs))
+
+
+def test_the_reference_for_pair_forces_finds_every_pair():
+    workload = PAIR_FORCES["lennard_jones_cells"]
+    inputs = workload.inputs(1)
+    position, box = inputs["position"].astype(np.float64), inputs["box"]
+    offset = (position[:, None] - position + box / 2) % box - box / 2
+    r = np.linalg.norm(offset, axis=-1, keepdims=True)
+    r[(r == 0) | (r >= 2.5)] = np.inf
+    expected = (4 * (12 / r**13 - 6 / r**7) * offset / r).sum(axis=1)
+    np.testing.assert_allclose(workload.answer(**inputs), expected, atol=1e-8)
+
+
+def test_a_summary_gives_the_mean_the_median_and_the_worst(capsys):
+    table = Table("title", ["taichi_lite", "numba"], rounds=1)
+    for theirs in (0.5, 1, 16):
+        times = {"taichi_lite": 1, "numba": theirs}
+        table.add(str(theirs), lambda package: {"right": True, "seconds": times[package]})
+    table.summarise()
+    assert "geometric mean 2.00x, median 1.00x, worst 0.50x" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("name", [name for name in OPS | CALLS if hasattr(with_ops, name)])
 @pytest.mark.large
 def test_each_op_workload_gives_the_right_answer(name):
@@ -42,10 +76,11 @@ def test_each_op_workload_gives_the_right_answer(name):
 
 @pytest.mark.backend("cpu")
 def test_the_comparison_runs_each_kind_of_trial_with_no_peers(capsys):
-    sections = ["--sections", "calls", "gallery", "startup"]
-    assert compare.main([*sections, "--only", "launch", "cloth", "--rounds", "1", "--peers"]) == 0
+    sections = ["--sections", "everyday", "calls", "gallery", "startup"]
+    only = ["--only", "row_sums", "launch", "cloth"]
+    assert compare.main([*sections, *only, "--rounds", "1", "--peers"]) == 0
     report = capsys.readouterr().out
-    for row in ("launch", "cloth", "warm cache"):
+    for row in ("row_sums", "launch", "cloth", "warm cache"):
         assert re.search(rf"^{row} +\d+\.\d\d", report, re.MULTILINE)
 
 

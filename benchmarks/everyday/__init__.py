@@ -1,0 +1,1 @@
+"""Kernels of the kinds that users write every day, with no thought for this compiler."""
