@@ -12,7 +12,7 @@ import importlib
 import importlib.util
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import limits
@@ -20,9 +20,10 @@ from everyday.workloads import EVERYDAY, PAIR_FORCES
 from packages import COMPATIBLE, OURS
 from simulations import EXAMPLES, GALLERY
 from tables import Figures, Table, run_script, run_trial, speedups
-from workloads import CALLS, OPS, WORKLOADS
+from workloads import CALLS, OPS, WORKLOADS, Workload
 
 PEERS = ["taichi", "quadrants", "numba", "torch"]
+COMPILERS = [*COMPATIBLE, "numba"]
 CHARTED = ["everyday", "forces", "kernels", "ops", "gallery", "examples"]
 SECTIONS = [*CHARTED, "calls", "startup", "compiles", "threads"]
 COMPUTE_BOUND = ["mandelbrot", "nbody", "raymarch", "great_circle"]
@@ -45,41 +46,37 @@ class Comparison:
         scale = 1 if name in CALLS else self.options.scale
         return run_trial("workload", package=package, name=name, scale=scale, threads=threads)
 
-    def share_of_limit(self, name: str, flop_rate: float, figures: Figures) -> str:
-        workload = WORKLOADS[name]
+    def add_kernel(self, table: Table, name: str, workload: Workload) -> None:
         size = max(int(workload.size * self.options.scale), 1)
-        shares = {}
-        if workload.flops:
-            shares["of the FLOP rate"] = workload.flops(**workload.inputs(size)) / flop_rate
-        if traffic := workload.bytes_each * size:
-            rate = limits.bandwidth(max(traffic, 2**20))
-            shares[f"of {rate * 1e-9:.0f} GB/s"] = traffic / rate
-        limit = max(shares, key=lambda label: shares[label])
-        return f"{shares[limit] / figures['seconds']:.0%} {limit}"
+        flops = workload.flops(**workload.inputs(size)) if workload.flops else 0
+        bounds = limits.limits_of(flops, workload.bytes_each * size)
+
+        def measure(package: str) -> Figures:
+            figures = self.workload(name, package)
+            # A shared host changes its pace, so the limits are measured right after each trial.
+            for bound in bounds if package == OURS else []:
+                bound.sample()
+            return figures
+
+        table.add(name, measure, lambda ours: limits.describe_share(bounds, ours["seconds"]))
+
+    def kernel_table(
+        self, title: str, workloads: Mapping[str, Workload], packages: Sequence[str]
+    ) -> Table:
+        table = Table(title, self.among(packages), self.options.rounds)
+        for name in self.chosen(workloads):
+            self.add_kernel(table, name, workloads[name])
+        table.summarise()
+        return table
 
     def everyday(self) -> Table:
-        table = Table("everyday kernels", self.among([*COMPATIBLE, "numba"]), self.options.rounds)
-        for name in self.chosen(EVERYDAY):
-            table.add(name, functools.partial(self.workload, name))
-        table.summarise()
-        return table
+        return self.kernel_table("everyday kernels", EVERYDAY, COMPILERS)
 
     def forces(self) -> Table:
-        table = Table("pair forces", self.among([*COMPATIBLE, "numba"]), self.options.rounds)
-        for name in self.chosen(PAIR_FORCES):
-            table.add(name, functools.partial(self.workload, name))
-        table.summarise()
-        return table
+        return self.kernel_table("pair forces", PAIR_FORCES, COMPILERS)
 
     def kernels(self) -> Table:
-        flop_rate = limits.flop_rate()
-        print(f"\n{limits.CORES} cores, {flop_rate * 1e-9:.0f} GFLOP/s in f32")
-        table = Table("kernels", self.packages, self.options.rounds)
-        for name in self.chosen(WORKLOADS):
-            remark = functools.partial(self.share_of_limit, name, flop_rate)
-            table.add(name, functools.partial(self.workload, name), remark)
-        table.summarise()
-        return table
+        return self.kernel_table("kernels", WORKLOADS, self.packages)
 
     def ops(self) -> Table:
         table = Table("ops", self.among([OURS, "torch"]), self.options.rounds)

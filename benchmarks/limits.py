@@ -1,44 +1,54 @@
-"""What this machine can do at best, measured through NumPy and so without our compiler."""
+"""How near a kernel comes to what this machine can do at best, as `machine_limits` measures it."""
 
 from __future__ import annotations
 
 import os
-import time
-import timeit
+import subprocess
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
+from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
-
-
-def bandwidth(traffic: int) -> float:
-    """Bytes in a second, by all cores, over this much memory: the better of copying and reading."""
-    repeats = max(2**29 // traffic, 1)
-
-    def copy(halves: NDArray[np.int32]) -> None:
-        for _ in range(repeats):
-            np.copyto(halves[0], halves[1])
-
-    def read(halves: NDArray[np.int32]) -> None:
-        for _ in range(repeats):
-            halves.max()
-
-    shares = [np.ones((2, traffic // (8 * CORES)), np.int32) for _ in range(CORES)]
-
-    def seconds(work: Callable[[NDArray[np.int32]], None]) -> float:
-        with ThreadPoolExecutor(CORES) as pool:
-            return min(timeit.repeat(lambda: list(pool.map(work, shares)), number=1, repeat=9))
-
-    return traffic * repeats / min(seconds(copy), seconds(read))
+PROGRAM = Path(__file__).resolve().parents[1] / "build/benchmarks/machine_limits"
 
 
 def flop_rate() -> float:
-    """Of a large f32 matrix product in BLAS."""
-    side = 3072
-    matrix = np.ones((side, side), np.float32)
-    rate = 2 * side**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=4))
-    time.sleep(0.5)  # BLAS threads spin for a while after a call
-    return float(rate)
+    """The f32 operations in a second, by all cores."""
+    return float(subprocess.check_output([PROGRAM]))
+
+
+def bandwidth(footprint: int) -> float:
+    """The bytes read and written in a second, by all cores, over this much memory."""
+    return float(subprocess.check_output([PROGRAM, str(footprint)]))
+
+
+@dataclass
+class Limit:
+    """The least that a kernel needs of a resource, and the best rate seen of that resource."""
+
+    needed: float
+    unit: str
+    measure: Callable[[], float]
+    rate: float = 0
+
+    def sample(self) -> None:
+        self.rate = max(self.rate, self.measure())
+
+
+def limits_of(flops: float, footprint: int) -> list[Limit]:
+    """A count of 0 means that there is no such limit."""
+    limits = [Limit(flops, "GFLOP/s", flop_rate)]
+    limits.append(Limit(footprint, "GB/s", lambda: bandwidth(footprint)))
+    return [limit for limit in limits if limit.needed] if PROGRAM.exists() else []
+
+
+def describe_share(limits: list[Limit], seconds: float) -> str:
+    """The share of the nearest limit. A rate that the kernel beat is no limit, and it says so."""
+    if not limits:
+        return ""
+    limit = max(limits, key=lambda each: each.needed / each.rate)
+    reached = limit.needed / seconds
+    rate = f"{limit.rate * 1e-9:.0f} {limit.unit}"
+    if reached > limit.rate:
+        return f"no limit found: {reached * 1e-9:.0f} {limit.unit}, and bare loops gave {rate}"
+    return f"{reached / limit.rate:.0%} of {rate}"

@@ -94,16 +94,16 @@ def measure(name: str, shrink: int, timer: Timer, torch: Torch | None) -> bool:
         times.append(checked_time(peer, torch.wait))
     cells = ["WRONG" if seconds is None else f"{seconds * 1e3:.4f}" for seconds in times]
     cells += ["-"] * (2 - len(cells))
-    if workload.bytes_each and not workload.flops and times[0]:
+    if workload.bytes_each and times[0]:
         bandwidth = workload.bytes_each * size / times[0]
         copy = copy_bandwidth(timer, size)
-        cells.append(f"{bandwidth / copy:.0%} of {copy * 1e-9:.0f} GB/s")
+        cells.append(f"{bandwidth * 1e-9:.0f} GB/s, and a copy {copy * 1e-9:.0f}")
     print_row(name, *cells)
     return None not in times
 
 
-def print_row(name: str, ours: str, theirs: str, share: str = "") -> None:
-    print(f"{name:16}{ours:>16}{theirs:>14}   {share}".rstrip(), flush=True)
+def print_row(name: str, ours: str, theirs: str, remark: str = "") -> None:
+    print(f"{name:16}{ours:>16}{theirs:>14}   {remark}".rstrip(), flush=True)
 
 
 def positive(text: str) -> int:
@@ -129,7 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     torch = Torch.find(options.arch)
     print(f"device: {runtime.core.device_name}")
     print(f"PyTorch: {torch.module.__version__ if torch else 'not installed for this backend'}")
-    print_row("workload", "taichi_lite ms", "PyTorch ms", "share of copy bandwidth")
+    print_row("workload", "taichi_lite ms", "PyTorch ms", "bandwidth")
     timer = Timer(options.samples, options.steps)
     right = [measure(name, options.shrink, timer, torch) for name in options.only or WORKLOADS]
     return 0 if all(right) else 1

@@ -15,8 +15,6 @@ from answers import Array
 
 Inputs = dict[str, Any]
 
-FUNCTION = 20  # the FLOPs that exp, log or a trigonometric function counts as
-
 
 @dataclass(frozen=True)
 class Job:
@@ -38,8 +36,10 @@ class Workload:
     answer: Callable[..., Any]
     tolerance: float = 1e-5  # on the error's 2-norm over the answer's; 0 means equal
     outliers: float = 0.0  # the share of elements left out, where rounding decides a branch
-    bytes_each: int = 0  # that must be read and written for each element
-    flops: Callable[..., float] | None = None  # from the inputs; an f64 operation counts as two
+    # The least work that any version needs: each byte of input and output once, for each element,
+    bytes_each: int = 0
+    # and the f32 additions and multiplications, from the inputs. None where they are not the work.
+    flops: Callable[..., float] | None = None
 
     def inputs(self, size: int) -> Inputs:
         return self.make_inputs(np.random.default_rng(1), size)
@@ -138,7 +138,7 @@ WORKLOADS = {
         lambda random, n: {"position": uniform(random, 0, 1, math.isqrt(n), 3)},
         answers.nbody,
         tolerance=1e-4,
-        flops=lambda position: 18 * len(position) ** 2,
+        flops=lambda position: 16 * len(position) ** 2,
     ),
     "option_price": Workload(
         1 << 22,
@@ -149,7 +149,6 @@ WORKLOADS = {
         },
         answers.option_price,
         bytes_each=16,
-        flops=lambda spot, **_: (4 * FUNCTION + 19) * spot.size,
     ),
     "raymarch": Workload(
         512**2,
@@ -157,7 +156,7 @@ WORKLOADS = {
         lambda side: answers.marched(side)[0],
         tolerance=1e-4,
         outliers=0.01,
-        flops=lambda side: 23 * answers.marched(side)[1],
+        flops=lambda side: 17 * answers.marched(side)[1],
     ),
     "particle_grid": Workload(
         1 << 18,
@@ -168,8 +167,7 @@ WORKLOADS = {
         },
         answers.particle_grid,
         tolerance=1e-4,
-        bytes_each=32,
-        flops=lambda position, **_: 160 * len(position),
+        bytes_each=24,
     ),
     "stencil_3d": Workload(
         256**3,
@@ -194,7 +192,6 @@ WORKLOADS = {
         answers.great_circle,
         tolerance=1e-13,
         bytes_each=24,
-        flops=lambda latitude, **_: 2 * (4 * FUNCTION + 10) * latitude.size,
     ),
     "mpm_3d": Workload(
         1 << 16,
@@ -207,7 +204,6 @@ WORKLOADS = {
         answers.mpm_3d,
         tolerance=1e-3,
         bytes_each=72,
-        flops=lambda position, **_: 2000 * len(position),
     ),
 }
 

@@ -173,7 +173,8 @@ def subsequence(a, b):
         for i in range(1, len(a) + 1):
             for j in range(1, len(b) + 1):
                 matched = table[i - 1, j - 1] + np.int32(a[i - 1] == b[j - 1])
-                table[i, j] = max(matched, max(table[i - 1, j], table[i, j - 1]))
+                skipped = max(table[i - 1, j], table[i, j - 1])
+                table[i, j] = max(matched, skipped)
 
     return into(np.zeros((len(a) + 1, len(b) + 1), np.int32), run, a, b)
 

@@ -8,6 +8,7 @@ import pytest
 
 import compare
 import everyday.with_taichi_lite
+import limits
 import measure
 import taichi_lite as ti
 import with_ops
@@ -57,11 +58,21 @@ def test_the_reference_for_pair_forces_finds_every_pair():
     np.testing.assert_allclose(workload.answer(**inputs), expected, atol=1e-8)
 
 
+def test_a_share_is_of_the_nearest_limit_at_its_best():
+    rates = iter([20e9, 40e9, 10e9])
+    memory = limits.Limit(1e9, "GB/s", lambda: next(rates))
+    arithmetic = limits.Limit(2e9, "GFLOP/s", lambda: 100e9)
+    for limit in (memory, memory, memory, arithmetic):
+        limit.sample()
+    assert limits.describe_share([arithmetic, memory], seconds=0.05) == "50% of 40 GB/s"
+    assert limits.describe_share([arithmetic, memory], seconds=0.02).startswith("no limit found")
+
+
 def test_a_summary_gives_the_mean_the_median_and_the_worst(capsys):
     table = Table("title", ["taichi_lite", "numba"], rounds=1)
     for theirs in (0.5, 1, 16):
-        times = {"taichi_lite": 1, "numba": theirs}
-        table.add(str(theirs), lambda package: {"right": True, "seconds": times[package]})
+        ours = {"right": True, "seconds": 1, "compile": 1}
+        table.add(str(theirs), {"taichi_lite": ours, "numba": ours | {"seconds": theirs}}.get)
     table.summarise()
     assert "geometric mean 2.00x, median 1.00x, worst 0.50x" in capsys.readouterr().out
 
