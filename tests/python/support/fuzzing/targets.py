@@ -1,6 +1,7 @@
 """Which seeds run, and on what. `./run fuzz` sets FUZZ_SEEDS and FUZZ_EVERYWHERE."""
 
 import os
+import random
 from pathlib import Path
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
@@ -28,3 +29,20 @@ def cpu_choices(seed):
         SIMPLEST,
         *(choices if os.environ.get("FUZZ_EVERYWHERE") else [choices[seed % len(choices)]]),
     ]
+
+
+def nest_choices(seed):
+    """The host's own target, and then another or one lane. Most leave the lanes to the compiler,
+    since only then does it reorder a nest."""
+    rng = random.Random(seed)
+    others = [
+        each | {"cpu_lanes": rng.choice([0, 0, 0, each["cpu_lanes"]])}
+        for each in vector_choices(seed)
+    ]
+    others.append({"cpu_lanes": 1})
+    chosen = (
+        others
+        if os.environ.get("FUZZ_EVERYWHERE")
+        else rng.choices(others, [3] * (len(others) - 1) + [2])
+    )
+    return [each | {"cpu_max_num_threads": rng.choice([1, 2, 3, 7])} for each in [{}, *chosen]]

@@ -1,0 +1,1 @@
+"""Random loop nests of the kinds that the compiler reorders, tiles or gives other lanes."""

@@ -1,0 +1,247 @@
+"""Nests whose inner loops run along rows: reductions, searches, maps and recurrences."""
+
+from contextlib import ExitStack, contextmanager
+
+from .arrays import below, row_starts
+from .writer import INTEGERS, Axis, indices, is_float
+
+
+class Rows:
+    """Writes the body of one iteration of the `outer` axes."""
+
+    def __init__(self, nest, outer):
+        self.nest, self.outer = nest, outer
+        self.dtype = nest.dtype()
+        self.results = []  # of earlier loops, small enough to be terms of later ones
+        self.stored = []  # the elements that earlier loops wrote, with their types
+        self.bounds = nest.pick(*["whole"] * 6, "part", "ragged", "ragged", "csr", "csr", "step")
+        if len(outer) != 1 and self.bounds == "csr":
+            self.bounds = "ragged"
+        self.column = Axis("j", "m")
+        self.element = [*outer, self.column]
+        self.scopes = [self.element, self.element, [self.column], outer]
+        self.range = self.choose_range()
+
+    def choose_range(self):
+        nest, outer = self.nest, self.outer
+        if self.bounds == "csr":
+            starts = nest.array(nest.pick("i32", "i32", "i64"), ["n + 1"], row_starts("m"))
+            self.column = Axis("j", "(n + 1) * m")
+            self.element = [self.column]
+            self.scopes = [self.element, self.element, outer]
+            return f"{starts['i']}, {starts['i + 1']}"
+        if self.bounds == "ragged" and outer:
+            ends = nest.array("i32", [axis.extent for axis in outer], below("m + 1"))[
+                indices(outer)
+            ]
+            return nest.pick(ends, ends, f"{ends}, m", "ti.min(i + 1, m)", "i + 1, m")
+        if self.bounds == "step":
+            return nest.pick("0, m, 2", "m - 1, -1, -1", "1, m, 3", "ti.i64(m)")
+        return nest.pick("1, m", "3, m - 1", "m // 2, m") if self.bounds == "part" else None
+
+    @contextmanager
+    def loop(self):
+        bounds = self.range or self.nest.bound("m")
+        with self.nest.loop_over(["j"], f"range({bounds})", "m", serial=True):
+            yield
+
+    def some_dtype(self):
+        return self.dtype if self.nest.chance(0.7) else self.nest.dtype()
+
+    def term(self, dtype, components=0):
+        nest = self.nest
+        text = nest.term(dtype, *self.scopes, components=components)
+        known = [text for text, each in self.results + self.stored if each == dtype]
+        if known and nest.chance(0.7):
+            return f"({text} {nest.pick('+', '-')} {nest.rng.choice(known)})"
+        return text
+
+    def start(self, operation, dtype, components=0):
+        nest = self.nest
+        if nest.chance(0.25):
+            return nest.read(dtype, self.outer, components)
+        value = {"mul": 1, "and": 127, "min": 100, "max": 0 if dtype[0] == "u" else -100}
+        if is_float(dtype) and nest.chance(0.5):
+            value |= {"min": "INFINITY", "max": "-INFINITY", "add": "-0.0"}
+        return nest.constant(dtype, value.get(operation, 0), components)
+
+    def reduce(self):
+        nest, totals = self.nest, []
+        for _ in range(nest.pick(1, 1, 1, 2, 3)):
+            dtype, width = self.some_dtype(), nest.width()
+            operation = nest.operation(dtype)
+            in_element = self.outer and nest.chance(0.15)
+            if in_element:
+                total = nest.output(dtype, self.outer, width)[indices(self.outer)]
+            else:
+                total = nest.let("total", self.start(operation, dtype, width))
+            totals.append((total, operation, dtype, width, in_element))
+        with ExitStack() as stack:
+            scopes = self.scopes
+            if nest.chance(0.2):
+                stack.enter_context(nest.loop([Axis("k", "p")], serial=True))
+                scopes = [[Axis("k", "p"), self.column], *scopes, [Axis("k", "p")]]
+            stack.enter_context(self.loop())
+            if nest.chance(0.08):
+                nest.write(f"if {nest.condition(*scopes)}:", "    continue")
+            for total, operation, dtype, width, _ in totals * nest.pick(1, 1, 1, 1, 2):
+                with nest.sometimes_masked(0.25, *scopes):
+                    if operation in ("add", "min", "max") and scopes is self.scopes:
+                        value = self.term(dtype, width)
+                    else:
+                        value = nest.operand(operation, dtype, *scopes, components=width)
+                    nest.accumulate(total, operation, value, plain=0.5)
+        for total, operation, dtype, width, in_element in totals:
+            if not in_element:
+                nest.keep(total, dtype, self.outer, width)
+            if not width and (operation in ("min", "max") or not is_float(dtype)):
+                self.results.append((total, dtype))
+
+    def find_best(self):
+        nest, dtype, other = self.nest, self.some_dtype(), self.nest.dtype()
+        operation, comparison = nest.pick(("min", "<"), ("min", "<="), ("max", ">"), ("max", ">="))
+        best, where = nest.let("best", self.start(operation, dtype)), nest.let("where", "-1")
+        payload = nest.let("payload", nest.constant(other, 7))
+        with self.loop(), nest.sometimes_masked(0.2, *self.scopes):
+            value = nest.let("value", self.term(dtype))
+            test = nest.pick(
+                *[f"{value} {comparison} {best}"] * 5, f"not {best} {comparison} {value}"
+            )
+            if nest.chance(0.2):
+                nest.write(f"{where} = ti.select({test}, ti.i32(j), {where})")
+                nest.write(f"{best} = ti.{operation}({best}, {value})")
+            else:
+                with nest.inside(f"if {test}"):
+                    # Without the first assignment, the loop finds the last match.
+                    nest.write(*[f"{best} = {value}"] * nest.chance(0.9), f"{where} = ti.i32(j)")
+                    if nest.chance(0.5):
+                        nest.write(f"{payload} = {nest.term(other, *self.scopes)}")
+        for name, each in [(best, dtype), (where, "i32"), (payload, other)]:
+            nest.keep(name, each, self.outer)
+        self.results.append((best, dtype))
+
+    def search(self):
+        nest, dtype = self.nest, self.some_dtype()
+        found, total = nest.let("found", "-1"), nest.let("total", nest.constant(dtype, 0))
+        with self.loop():
+            conditions = [nest.condition(self.element) for _ in range(nest.pick(1, 2, 3))]
+            if nest.chance(0.3):
+                integer = nest.rng.choice(INTEGERS)
+                conditions = [
+                    f"{nest.read(integer, self.outer)} % ti.cast(j + 2, ti.{integer}) == 0"
+                ]
+            steps = [[f"if {' and '.join(conditions)}:", f"    {found} = ti.i32(j)", "    break"]]
+            if nest.chance(0.4):
+                steps.append([f"{total} += {self.term(dtype)}"])
+            if nest.chance(0.2):
+                steps.append([f"{nest.output('i32', self.element)[indices(self.element)]} = 9"])
+            if nest.chance(0.15):
+                steps.append([f"if {total} > {nest.constant(dtype, 20)}:", "    break"])
+            nest.rng.shuffle(steps)
+            nest.write(*(line for step in steps for line in step))
+        nest.keep(found, "i32", self.outer)
+        nest.keep(total, dtype, self.outer)
+
+    def normalise(self):
+        """A softmax, whose exponentials are of 0 and of minus infinity so as to be exact."""
+        nest, dtype = self.nest, self.some_dtype()
+        element = nest.output(dtype, self.element)[indices(self.element)]
+        total = nest.let("total", nest.constant(dtype, 1))
+        with self.loop(), nest.sometimes_masked(0.15, *self.scopes):
+            value = f"ti.abs({self.term(dtype)})"
+            if is_float(dtype) and nest.chance(0.3):
+                power = f"ti.select({nest.condition(*self.scopes)}, 0.0, -INFINITY)"
+                value = f"ti.exp(ti.cast({power}, ti.{dtype}))"
+            value = nest.let("value", value)
+            nest.write(f"{element} = {value}", f"{total} += {nest.pick(value, element)}")
+        if nest.chance(0.5):
+            with self.loop():
+                nest.write(f"{element} {'/=' if is_float(dtype) else '//='} {total}")
+        else:
+            nest.keep(total, dtype, self.outer)
+            self.stored.append((element, dtype))
+
+    def map(self):
+        nest, dtype, width = self.nest, self.some_dtype(), self.nest.width()
+        element = nest.output(dtype, self.element, width)[indices(self.element)]
+        with self.loop(), nest.sometimes_masked(0.25, *self.scopes):
+            nest.write(f"{element} {nest.pick('=', '=', '+=')} {self.term(dtype, width)}")
+        if not width:
+            self.stored.append((element, dtype))
+
+    def carry(self):
+        """Looks like a reduction, but each trip needs the value so far."""
+        nest, dtype = self.nest, self.some_dtype()
+        total, other = (nest.let("total", self.start("add", dtype)) for _ in range(2))
+        element = nest.output(dtype, self.element)[indices(self.element)]
+        with self.loop():
+            term, three = self.term(dtype), nest.constant(dtype, 3)
+            forms = [
+                [f"{total} += {term}", f"{element} = {total}"],
+                [f"{element} = {total}", f"{total} = ti.max({total}, {term})"],
+                [f"{total} = {term} - {total}"],
+                [f"{total} = ti.max({total} + {term}, {three})"],
+                [f"{total} += {term}", f"{other} = ti.max({other}, {total})"],
+                [f"if {total} < {three}:", f"    {total} += {term}"],
+                [f"{element} = {total}", f"{total} = {term}"],
+                [f"{other} = {total}", f"{total} += {term}"],
+                [f"{total} = {term}"],
+                [
+                    f"{total} += {term}",
+                    f"if {nest.condition(self.element)}:",
+                    f"    {total} = {three}",
+                ],
+                [f"{total} += {term}", f"{total} = ti.min({total}, {other})"],
+            ]
+            if not is_float(dtype):
+                forms += [
+                    [f"{total} = {total} * {three} + {term}"],
+                    [f"{total} += {total} ^ {term}"],
+                ]
+            nest.write(*nest.rng.choice(forms))
+        nest.keep(total, dtype, self.outer)
+        nest.keep(other, dtype, self.outer)
+
+    def overlap(self):
+        """Stores to a row where other trips load, perhaps under another name."""
+        nest, dtype = self.nest, self.some_dtype()
+        if self.bounds == "csr":
+            return self.map()
+        shape = [*(axis.extent for axis in self.outer), "m + 40"]
+        row = other = nest.array(dtype, shape, stem="out")
+        if not row.is_field and nest.chance(0.5):
+            other = nest.view(row, nest.pick(0, 1, 3))
+        listed = nest.array("i32", ["m"], below("m"))["j"]
+        columns = ["j", "j", "j", "j + 1", "j + 1", "j + 2", "j + 7", "j + 16", "j + 33", "m - j"]
+        columns += ["j // 2", "0", "m // 2", listed]
+        target, source = (
+            each[[*indices(self.outer), nest.rng.choice(columns)]]
+            for each in nest.rng.sample([row, other], 2)
+        )
+        with self.loop(), nest.sometimes_masked(0.2, *self.scopes):
+            term = nest.term(dtype, *self.scopes)
+            forms = [f"= {term} + {source}", f"= {source}", f"+= {term}", f"= {term}"]
+            nest.write(f"{target} {nest.rng.choice(forms)}")
+            if nest.chance(0.3):
+                nest.keep(source, dtype, self.element)
+        return None
+
+    def write(self):
+        steps = [self.reduce] * 6 + [self.find_best, self.normalise] * 2
+        steps += [self.search, self.map, self.carry, self.overlap] * 2
+        for step in self.nest.rng.choices(steps, k=self.nest.pick(1, 1, 1, 2, 2, 3)):
+            step()
+
+
+def rows(nest):
+    outer = [Axis("i", "n"), Axis("h", "w")][: nest.pick(1, 1, 1, 1, 2)]
+    with nest.loop(outer, over=nest.output("i32", outer)), nest.sometimes_masked(0.2, outer):
+        Rows(nest, outer).write()
+
+
+def serial_rows(nest):
+    if nest.chance(0.5):
+        Rows(nest, []).write()
+    else:
+        with nest.loop([Axis("i", "n")], serial=True):
+            Rows(nest, [Axis("i", "n")]).write()
