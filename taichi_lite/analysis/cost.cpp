@@ -7,6 +7,7 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/index_ranges.h"
+#include "taichi_lite/analysis/lane_updates.h"
 #include "taichi_lite/analysis/loops.h"
 
 namespace taichi_lite::analysis {
@@ -123,6 +124,8 @@ class Estimator {
     const auto stride = static_cast<double>(std::abs(offset.stride));
     if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
       cost_.total += scalar * weight;
+    } else if (node.op == Op::update && classify_update(node, offset) != LaneUpdate::scattered) {
+      cost_.total += (node.used ? 8 : 3 * count) * registers(buffer.dtype) * weight;
     } else if (is_blended_write(node, offset)) {
       cost_.total += 4 * stride * registers(buffer.dtype) * weight;
     } else if (node.op != Op::update && !offset.varying &&
@@ -131,8 +134,8 @@ class Estimator {
     } else if (node.op == Op::read && offset.varying &&
                (buffer.is_bookkeeping || (buffer.column_of && in_divergent_loop_))) {
       add_lane_wise(table_lookup, weight);
-    } else if (node.op == Op::update && node.used && buffer.is_bookkeeping) {
-      add_lane_wise(append_in_lanes, weight);
+    } else if (node.op == Op::update && node.used) {
+      add_lane_wise(buffer.is_bookkeeping ? append_in_lanes : append_in_lanes / 3, weight);
     } else if (node.op == Op::read) {
       add_lane_wise((offset.varying ? 1.5 : 0) + (1.5 * std::ceil(count / 4)), weight);
     } else if (node.op == Op::update && node.atomic == ir::AtomicOp::add && count > 1) {

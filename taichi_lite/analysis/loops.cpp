@@ -33,6 +33,15 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
   return std::nullopt;
 }
 
+// Whether a loop's length is settled before it starts, so that it waits for nothing.
+bool only_counts(const ir::Node& loop) {
+  const ir::Region& body = loop.regions[0];
+  const auto counter = find_counter(loop);
+  return counter && std::ranges::count(body.body, Op::exit_if, &ir::Node::op) == 1 &&
+         (counter->end->category() == ir::Category::leaf ||
+          counter->end->id < body.arguments[0]->id);
+}
+
 }  // namespace
 
 ir::Values awaited_atomics(const ir::Region& region) {
@@ -43,9 +52,15 @@ ir::Values awaited_atomics(const ir::Region& region) {
         std::ranges::copy(awaited_atomics(nested), std::back_inserter(atomics));
         continue;
       }
+      bool is_bounded = only_counts(*outer);
       walk(nested, [&](const ir::Node& node) {
-        if ((node.op == Op::atomic || node.op == Op::update) && node.used && !node.relaxed)
-          atomics.push_back(&node);
+        is_bounded = is_bounded && (node.op != Op::loop || only_counts(node));
+      });
+      walk(nested, [&](const ir::Node& node) {
+        if ((node.op != Op::atomic && node.op != Op::update) || !node.used || node.relaxed) return;
+        const bool counts =
+            node.atomic == ir::AtomicOp::add && node.operands.back()->integer() != 0;
+        if (!is_bounded || !counts) atomics.push_back(&node);
       });
     }
   }

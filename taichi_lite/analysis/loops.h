@@ -19,7 +19,8 @@ const ir::Node* lane_loop(const ir::Node& parallel);
 // The length of one axis of a parallel loop, if both bounds are constant.
 std::optional<std::int64_t> static_extent(const ir::Node& loop, std::size_t axis);
 
-// The atomics whose result a serial loop in the region uses, as one that waits for a lock does.
+// The atomics whose result a serial loop in the region uses, as one that waits for a lock does. An
+// addition in loops that only count is not one: it hands out places.
 ir::Values awaited_atomics(const ir::Region& region);
 
 // Marks the values that are arithmetic on what exists before the loop starts and on the indices of

@@ -210,7 +210,8 @@ void print_heading(const Kernel& kernel, const Task& task, std::ostream& out) {
   if (task.hints.max_threads > 0) out << ", thread limit " << task.hints.max_threads;
   if (task.lanes_may_collide) out << ", lanes may collide";
   for (const CopiedTarget& target : task.copied) {
-    out << ", copying @" << kernel.buffer(target.buffer).name;
+    out << (target.only_in_place ? ", in place @" : ", copying @")
+        << kernel.buffer(target.buffer).name;
   }
 }
 

@@ -6,10 +6,13 @@
 #include "taichi_lite/ir/verifier.h"
 #include "taichi_lite/passes/atomics/demote_atomics.h"
 #include "taichi_lite/passes/atomics/fence_atomics.h"
+#include "taichi_lite/passes/atomics/group_pools.h"
 #include "taichi_lite/passes/atomics/privatize_atomics.h"
 #include "taichi_lite/passes/atomics/protect_updates.h"
+#include "taichi_lite/passes/cpu/accumulate_in_loops.h"
 #include "taichi_lite/passes/cpu/choose_lanes.h"
 #include "taichi_lite/passes/cpu/coalesce_updates.h"
+#include "taichi_lite/passes/cpu/count_hardware_atomics.h"
 #include "taichi_lite/passes/cpu/expand_atomics.h"
 #include "taichi_lite/passes/cpu/join_rows.h"
 #include "taichi_lite/passes/cpu/mask_lanes.h"
@@ -80,6 +83,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(collapse_nests), always, variant),
+      on_loops(NAMED(group_pools), cpu),
       on_loops(NAMED(demote_atomics), always, variant),
       on_loops(NAMED(limit_fast_math), always, variant),
       on_loops(NAMED(fence_atomics), always, variant),
@@ -97,7 +101,9 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // From parallel loops to the loops that one thread runs.
       on_kernel(NAMED(choose_lanes), cpu, options.lanes, target),
       on_loops(NAMED(stream_outputs), cpu, variant),
+      on_kernel(NAMED(count_hardware_atomics), cpu),
       on_kernel(NAMED(schedule_ranges), cpu),
+      on_kernel(NAMED(accumulate_in_loops), cpu, variant),
       on_kernel(NAMED(schedule_grid), gpu),
 
       // Down to what the target has instructions for.

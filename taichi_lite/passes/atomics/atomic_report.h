@@ -20,4 +20,15 @@ inline void report_atomic(const ir::Kernel& kernel, ir::Task& task, const ir::No
   task.atomics.push_back({atomic.location, target, atomic.atomic, lowering, std::string(reason)});
 }
 
+// Adds a later pass's choice to the reason of an atomic that is reported already.
+inline void add_to_report(const ir::Kernel& kernel, ir::Task& task, const ir::Node& atomic,
+                          std::string_view choice) {
+  for (ir::AtomicReport& report : task.atomics) {
+    if (report.location == atomic.location &&
+        report.target == kernel.buffer(atomic.buffer()).name &&
+        report.reason.find(choice) == std::string::npos)
+      report.reason += concatenate("; ", choice);
+  }
+}
+
 }  // namespace taichi_lite::passes

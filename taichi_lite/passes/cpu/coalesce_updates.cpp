@@ -57,6 +57,7 @@ class UpdateCoalescer : public Rewriter {
   // Runs are as long as a power of two, and fill one small vector at most.
   void emit(const Group& group) {
     const Node& model = *group.first;
+    builder().set_location(model.location);
     for (auto next = group.addends.begin(); next != group.addends.end();) {
       Attributes attributes = model;
       attributes.immediate = next->first;
@@ -72,7 +73,9 @@ class UpdateCoalescer : public Rewriter {
   }
 
   void flush() {
+    const int location = builder().location();
     for (const Group& group : std::exchange(groups_, {})) emit(group);
+    builder().set_location(location);
     waiting_ = 0;
   }
 

@@ -1,6 +1,8 @@
 #include "taichi_lite/passes/cpu/expand_atomics.h"
 
+#include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 
 #include "taichi_lite/analysis/footprint.h"
@@ -26,7 +28,10 @@ bool is_run(const Node& update) { return PhysicalAccess(update).run_length() > 1
 class AtomicExpander : public Rewriter {
  public:
   AtomicExpander(const Kernel& kernel, const Task& task)
-      : Rewriter(*task.graph), kernel_(kernel), task_(task) {}
+      : Rewriter(*task.graph), kernel_(kernel), task_(task) {
+    const auto found = std::ranges::find_if(task.copied, &CopiedTarget::only_in_place);
+    if (found != task.copied.end()) in_place_ = static_cast<int>(found - task.copied.begin());
+  }
 
  private:
   static bool is_copied(const Node* node) {
@@ -53,36 +58,47 @@ class AtomicExpander : public Rewriter {
   }
 
   void rewrite(const Node& node) override {
-    if (is_lone_copied_update(node)) {
-      test_outside_lanes(node);
+    if (const auto target = target_of_lone_update(node)) {
+      test_outside_lanes(node, *target);
     } else if (node.op == Op::reduce_lanes) {
       replace(&node, reduce_lanes(node));
     } else if (node.op != Op::update) {
       copy(node);
-    } else if (node.sharing == Sharing::exclusive) {
-      replace(&node, emit_plain(node, mapped(PhysicalAccess(node).pointer())));
     } else {
-      replace(&node, emit_shared(node));
+      const auto plain = [&] {
+        return Values{emit_plain(node, mapped(PhysicalAccess(node).pointer()))};
+      };
+      replace(&node, builder().branch(is_unshared(node), plain,
+                                      [&] { return Values{emit_shared(node)}; })[0]);
     }
   }
 
-  static bool is_lone_copied_update(const Node& node) {
-    if (node.op != Op::per_lane) return false;
-    const Values& body = node.regions[0].body;
-    return body.size() == 1 && is_copied(body[0]) && !is_run(*body[0]);
+  // A target that is only updated in place is private when one thread runs the loop.
+  Value is_unshared(const Node& update) {
+    if (update.sharing == Sharing::exclusive) return builder().boolean(true);
+    return in_place_ ? is_private(*in_place_) : builder().boolean(false);
+  }
+
+  // The target that decides how a `per_lane` loop with just one update makes it.
+  [[nodiscard]] std::optional<int> target_of_lone_update(const Node& node) const {
+    if (node.op != Op::per_lane || node.regions[0].body.size() != 1) return std::nullopt;
+    const Node& update = *node.regions[0].body[0];
+    if (update.op != Op::update || is_run(update) || update.sharing == Sharing::exclusive)
+      return std::nullopt;
+    return is_copied(&update) ? analysis::copied_target_of(task_, update) : in_place_;
   }
 
   // A body this short would spend much of its time on testing, lane by lane, for a copy.
-  void test_outside_lanes(const Node& lanes) {
+  void test_outside_lanes(const Node& lanes, int target) {
     const auto side = [&](bool is_private) {
       known_private_ = builder().boolean(is_private);
       copy(lanes);
       known_private_ = nullptr;
-      return Values{};
+      return mapped(lanes.results);
     };
-    builder().branch(
-        is_private(analysis::copied_target_of(task_, *lanes.regions[0].body[0])),
-        [&] { return side(true); }, [&] { return side(false); });
+    replace(lanes.results,
+            builder().branch(
+                is_private(target), [&] { return side(true); }, [&] { return side(false); }));
   }
 
   Value is_private(int target) {
@@ -128,6 +144,24 @@ class AtomicExpander : public Rewriter {
                     b.integer(DType::i64, small_target));
   }
 
+  // One comparison and selection, which is one instruction, is right unless the operand is a NaN or
+  // a tie between two zeros goes the wrong way. That takes a -0.0 on the losing side.
+  void apply_extreme(const Cell& cell, AtomicOp op, Value old, Value operand) {
+    GraphBuilder& b = builder();
+    const Value below = op == AtomicOp::min ? old : operand;
+    const Value above = op == AtomicOp::min ? operand : old;
+    const auto exactly = [&] {
+      cell.write(apply_atomic(b, op, old, Values{operand}));
+      return Values{};
+    };
+    const auto quickly = [&] {
+      cell.write(b.select(b.binary(Op::less, below, above), old, operand));
+      return Values{};
+    };
+    b.when(b.binary(Op::equal, operand, operand),
+           [&] { b.branch(same_bits(b, below, b.real(old->dtype(), -0.0)), exactly, quickly); });
+  }
+
   Value emit_plain(const Node& update, Value pointer) {
     GraphBuilder& b = builder();
     const Values data = mapped(PhysicalAccess(update).data());
@@ -150,7 +184,14 @@ class AtomicExpander : public Rewriter {
       return Values{};
     };
     const bool is_extreme = is_float(old->dtype()) && (lowers || update.atomic == AtomicOp::max);
-    b.branch(is_extreme ? seldom_changes(update) : b.boolean(false), apply_if_needed, apply);
+    if (!is_extreme) {
+      apply();
+      return old;
+    }
+    b.branch(seldom_changes(update), apply_if_needed, [&] {
+      apply_extreme(cell, update.atomic, old, data[0]);
+      return Values{};
+    });
     return old;
   }
 
@@ -172,6 +213,7 @@ class AtomicExpander : public Rewriter {
 
   const Kernel& kernel_;
   const Task& task_;
+  std::optional<int> in_place_;  // the task's target that is `only_in_place`
   Value known_private_ = nullptr;
 };
 

@@ -12,6 +12,9 @@
 //                                           copy_of_bins[k] = copy_of_bins[k] + 1
 //                                       else:
 //                                           atomic_add(bins[k], 1)
+//
+// In a task with a target that is `only_in_place`, shared updates are likewise plain whenever one
+// thread runs the loop.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

@@ -234,7 +234,7 @@ class Masker : public AccessVectorizer {
 
 void mask_lanes(Kernel& kernel, Variant variant, const Target& target) {
   for (Task& task : kernel.tasks) {
-    if (task.lanes > 1) task.graph = Masker(kernel, *task.graph, task.lanes, variant, target).run();
+    if (task.lanes > 1) task.graph = Masker(kernel, task, variant, target).run();
   }
 }
 

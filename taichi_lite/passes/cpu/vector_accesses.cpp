@@ -1,8 +1,13 @@
 #include "taichi_lite/passes/cpu/vector_accesses.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "taichi_lite/analysis/lane_updates.h"
+#include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/usual_stride.h"
+#include "taichi_lite/passes/atomics/atomic_report.h"
+#include "taichi_lite/passes/cpu/lane_scans.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/runtime/cpu/pages.h"
 
@@ -19,20 +24,30 @@ Attributes with_lane_stride(Attributes access, std::int64_t stride) {
   return access;
 }
 
+// Whether the value is a few steps of arithmetic from the result of an atomic.
+bool follows_update(Value value, int steps = 5) {
+  if (value->op == Op::update) return true;
+  return steps > 0 && value->is_movable() && std::ranges::any_of(value->operands, [&](Value each) {
+           return follows_update(each, steps - 1);
+         });
+}
+
 }  // namespace
 
-AccessVectorizer::AccessVectorizer(const Kernel& kernel, const Graph& graph, int lanes,
-                                   Variant variant, const Target& target)
-    : Rewriter(graph),
+AccessVectorizer::AccessVectorizer(const Kernel& kernel, Task& task, Variant variant,
+                                   const Target& target)
+    : Rewriter(*task.graph),
       kernel_(kernel),
+      task_(task),
       target_(target),
       variant_(variant),
-      lanes_(lanes),
-      variation_(analysis::find_variation(kernel, graph)),
-      usual_stride_(analysis::guess_strides(graph, variation_, lanes)),
+      lanes_(task.lanes),
+      variation_(analysis::find_variation(kernel, source())),
+      usual_stride_(analysis::guess_strides(source(), variation_, lanes_)),
       mask_(builder().boolean(true)),
-      batch_(builder(), kernel, variant) {
-  for (const Node& node : graph.nodes) {
+      batch_(builder(), kernel, variant),
+      dense_(builder(), task, target, batch_) {
+  for (const Node& node : source().nodes) {
     if (node.op == Op::lane_index) replace(&node, builder().integer(DType::i32, 0));
   }
 }
@@ -204,11 +219,72 @@ void AccessVectorizer::blend_into_cells(const Node& access, const Values& values
   b.write(address, all_lanes(), cells, blended);
 }
 
+// Where the lanes' tickets make their runs adjoin, as in `x[atomic_add(n, 1)] = v`, one store
+// writes them all.
+bool AccessVectorizer::try_packed_write(const Node& write, const Values& values) {
+  GraphBuilder& b = builder();
+  const PhysicalAccess view(write);
+  const DType type = view.offset()->dtype();
+  const bool can_pack = target_.vector_bits >= 512 && lanes_ >= 4 && lanes_ <= 16;
+  if (is_local(write) || (mask_->type.varying && !can_pack)) return false;
+  analysis::LinearForm form = analysis::linear_form(view.offset(), bit_width(type));
+  const auto term = std::ranges::find_if(
+      form.terms, [&](const auto& multiple) { return tickets_.contains(multiple.first); });
+  if (term == form.terms.end()) return false;
+  const Value update = term->first;
+  const std::int64_t factor = form.take(update);
+  const auto addend = PhysicalAccess(*update).value()->integer();
+  const std::int64_t length = std::ssize(values);
+  if (factor <= 0 || length % factor != 0 || addend != length / factor ||
+      bit_width(update->dtype()) < bit_width(type) ||
+      !std::ranges::all_of(form.terms,
+                           [&](const auto& other) { return variation_[other.first].is_uniform(); }))
+    return false;
+
+  const Tickets tickets = tickets_.at(update);
+  Value offset = b.integer(type, form.constant);
+  const auto add = [&](Value value, std::int64_t times) {
+    offset =
+        b.binary(Op::add, offset, b.binary(Op::mul, b.cast(value, type), b.integer(type, times)));
+  };
+  add(tickets.first, factor);
+  for (const auto& [other, times] : form.terms) add(mapped(other), times);
+  Value filled = all_lanes();
+  if (tickets.mask->type.varying)
+    filled = b.binary(Op::less, lane_numbers(DType::i32), b.count_lanes(tickets.mask));
+  // Some lanes may drop their tickets, as those past the end of a full list do.
+  if (mask_ != tickets.mask) filled = both(filled, pack_active(b, mask_, tickets.mask));
+  Values packed;
+  for (const Value value : values) packed.push_back(pack_active(b, value, tickets.mask));
+  batch_.flush();
+  write_at(write, offset, length, filled, packed);
+  return true;
+}
+
+// Inactive lanes repeat the write of an active one. A loop over the active lanes alone would end
+// with a mispredicted branch.
+void AccessVectorizer::scatter_without_mask(const Node& write, Values values) {
+  GraphBuilder& b = builder();
+  const auto borrowed = [&](Value value) {
+    return b.select(mask_, value, b.first_lane(value, mask_));
+  };
+  for (Value& value : values) value = borrowed(value);
+  const PhysicalAccess view(write);
+  const Address address{mapped(view.pointer()), borrowed(spread(view.offset()))};
+  batch_.flush();
+  batch_.add(write, address, std::move(values), all_lanes());
+  batch_.flush();
+}
+
 void AccessVectorizer::vectorize_write(const Node& access) {
   GraphBuilder& b = builder();
   Values values = spread(PhysicalAccess(access).data());
   if (analysis::is_blended_write(access, offsets_of(access)))
     return blend_into_cells(access, values);
+  if (!tickets_.empty() && follows_update(PhysicalAccess(access).offset())) {
+    if (!try_packed_write(access, values)) scatter_without_mask(access, std::move(values));
+    return;
+  }
   const auto scatter_now = [&] {
     scatter(access, values);
     batch_.flush();
@@ -244,25 +320,45 @@ void AccessVectorizer::vectorize_write(const Node& access) {
   b.branch(b.any_lane(negated(mask_)), partly, [&] { return in_step(all_lanes()); });
 }
 
+void AccessVectorizer::take_tickets(const Node& update) {
+  GraphBuilder& b = builder();
+  const PrefixSums sums = prefix_sums(b, lanes_, spread(PhysicalAccess(update).value()), mask_);
+  batch_.flush();
+  const Value first = b.update(mapped_address(update), update, Values{sums.total});
+  tickets_[&update] = {first, mask_};
+  replace(&update, b.binary(Op::add, first, sums.before));
+}
+
 void AccessVectorizer::vectorize_update(const Node& access) {
   GraphBuilder& b = builder();
   const PhysicalAccess view(access);
   const Address address{mapped(view.pointer()), spread(view.offset())};
   Values data = spread(view.data());
   const DType type = access.dtype();
-  const auto reduction = reduction_of(access.atomic);
-  // Lanes that update one element combine first. Halves would lose accuracy that way.
-  if (reduction && !access.used && offsets_of(access).is_uniform() && !is_half(type)) {
-    batch_.flush();
-    for (Value& value : data) {
-      value = b.select(mask_, value, b.constant(type, identity(*reduction, type)));
-      value = b.reduce_lanes(value, access.atomic);
-    }
-    b.update(address, access, data);
-    return;
+  switch (analysis::classify_update(access, offsets_of(access))) {
+    case analysis::LaneUpdate::combined:
+      batch_.flush();
+      for (Value& value : data) {
+        const Bits neutral = identity(static_cast<Reduction>(access.atomic), type);
+        value = b.reduce_lanes(b.select(mask_, value, b.constant(type, neutral)), access.atomic);
+      }
+      b.update(address, access, data);
+      break;
+    case analysis::LaneUpdate::counted:
+      add_to_report(kernel_, task_, access, "all the lanes of a vector share one update");
+      take_tickets(access);
+      break;
+    case analysis::LaneUpdate::dense:
+      add_to_report(kernel_, task_, access,
+                    "neighbouring elements of a copy are updated a vector at a time");
+      dense_.add({&access, mapped_address(access), address.offset, offsets_of(access).stride,
+                  std::move(data)});
+      break;
+    case analysis::LaneUpdate::scattered:
+      batch_.add(access, address, std::move(data), mask_);
+      if (access.used) replace(&access, batch_.flush());
+      break;
   }
-  batch_.add(access, address, std::move(data), mask_);
-  if (access.used) replace(&access, batch_.flush());
 }
 
 void AccessVectorizer::rewrite_access(const Node& access) {

@@ -4,15 +4,19 @@
 //   x[min(i, n)]     the same if a test finds the offsets consecutive, as they usually are
 //   x[index[i]]      a gather, or a scatter in a `per_lane` loop
 //   total[0] += v    the lanes are added up, and update it once
+//   sums[i] += v     one vector load and store in the thread's copy
+//   x[n++] = v       one atomic for all the lanes, and one store of their values packed together
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "taichi_lite/analysis/uniformity.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/cpu/dense_updates.h"
 #include "taichi_lite/passes/cpu/lane_batch.h"
 #include "taichi_lite/target.h"
 
@@ -22,14 +26,13 @@ namespace taichi_lite::passes {
 // only where one is needed. The derived class handles control flow, and keeps the mask up to date.
 class AccessVectorizer : public ir::Rewriter {
  public:
-  AccessVectorizer(const ir::Kernel& kernel, const ir::Graph& graph, int lanes, Variant variant,
-                   const Target& target);
+  AccessVectorizer(const ir::Kernel& kernel, ir::Task& task, Variant variant, const Target& target);
 
  protected:
   // Scatters and atomics are put off, so that one pass over the lanes does many of them.
   void rewrite_access(const ir::Node& access);
   // Emits those that were put off. This has to come before the mask changes or the region ends.
-  void flush_accesses() { batch_.flush(); }
+  void flush_accesses() { dense_.flush(mask_); }
   // Whether the access does no harm when no lane is active.
   [[nodiscard]] bool is_safe_without_lanes(const ir::Node& access) const;
 
@@ -77,7 +80,17 @@ class AccessVectorizer : public ir::Rewriter {
   void vectorize_write(const ir::Node& access);
   void vectorize_update(const ir::Node& access);
 
+  // The places that a counter has handed to the lanes.
+  struct Tickets {
+    ir::Value first;  // uniform
+    ir::Value mask;   // the lanes that took one
+  };
+  void take_tickets(const ir::Node& update);
+  bool try_packed_write(const ir::Node& write, const ir::Values& values);
+  void scatter_without_mask(const ir::Node& write, ir::Values values);
+
   const ir::Kernel& kernel_;
+  ir::Task& task_;
   const Target& target_;
   Variant variant_;
   int lanes_;
@@ -86,6 +99,8 @@ class AccessVectorizer : public ir::Rewriter {
   ir::NodeMap<std::optional<std::int64_t>> usual_stride_;
   ir::Value mask_;
   LaneBatch batch_;
+  DenseUpdates dense_;
+  std::unordered_map<ir::Value, Tickets> tickets_;  // by the source's update
 };
 
 }  // namespace taichi_lite::passes

@@ -1,0 +1,20 @@
+#include "taichi_lite/analysis/lane_updates.h"
+
+namespace taichi_lite::analysis {
+
+LaneUpdate classify_update(const ir::Node& update, Variation offsets) {
+  constexpr std::int64_t largest_element = 16;  // scalars
+  const DType type = update.dtype();
+  if (offsets.varying || ir::is_exchange(update.atomic)) return LaneUpdate::scattered;
+  if (offsets.stride != 0) {
+    const bool is_near = offsets.stride >= -1 && offsets.stride <= largest_element;
+    return is_near && update.sharing == ir::Sharing::copied ? LaneUpdate::dense
+                                                            : LaneUpdate::scattered;
+  }
+  // Halves would lose accuracy if lanes were combined.
+  if (!update.used) return is_half(type) ? LaneUpdate::scattered : LaneUpdate::combined;
+  const bool counts = update.atomic == ir::AtomicOp::add && is_integer(type) && type != DType::u1;
+  return counts ? LaneUpdate::counted : LaneUpdate::scattered;
+}
+
+}  // namespace taichi_lite::analysis

@@ -1,0 +1,190 @@
+#include "taichi_lite/passes/cpu/accumulate_in_loops.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/atomics/atomic_report.h"
+#include "taichi_lite/passes/memory/internal_buffers.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+// Beyond this many in one loop, accumulators are spilled, and gain little.
+constexpr std::size_t accumulator_limit = 16;
+
+// Finds, for each update of a copied target, the outermost loop in which its address is fixed.
+class FixedAddresses {
+ public:
+  FixedAddresses(const Kernel& kernel, const Graph& graph, Variant variant)
+      : kernel_(kernel), accesses_(kernel, graph.root, variant), depth_(graph, 0) {
+    visit(graph.root);
+  }
+
+  std::unordered_map<Value, Values> updates_by_loop;
+
+ private:
+  [[nodiscard]] bool follows_from_operands(const Node& node) const {
+    if (node.op != Op::read) return node.is_movable();
+    // The blocks of a sparse tree also change in ways that are no accesses.
+    const Buffer& buffer = kernel_.buffer(node.buffer());
+    return accesses_.is_read_only(node.buffer()) && !buffer.column_of;
+  }
+
+  void visit(const Region& region) {
+    for (const Value argument : region.arguments) depth_[argument] = loops_.size();
+    for (const Node* node : region.body) {
+      std::size_t depth = loops_.size();
+      if (follows_from_operands(*node)) {
+        depth = 0;
+        for (const Value operand : node->operands) depth = std::max(depth, depth_[operand]);
+      }
+      depth_[node] = depth;
+      for (const Value result : node->results) depth_[result] = depth;
+      if (node->op == Op::update && node->sharing == Sharing::copied) note(*node);
+      if (node->op == Op::loop) loops_.push_back(node);
+      for (const Region& nested : node->regions) visit(nested);
+      if (node->op == Op::loop) loops_.pop_back();
+    }
+  }
+
+  void note(const Node& update) {
+    const std::size_t depth = depth_[PhysicalAccess(update).offset()];
+    if (depth == loops_.size()) return;
+    Values& updates = updates_by_loop[loops_[depth]];
+    std::size_t scalars = PhysicalAccess(update).run_length();
+    for (const Value earlier : updates) scalars += PhysicalAccess(*earlier).run_length();
+    if (scalars <= accumulator_limit) updates.push_back(&update);
+  }
+
+  const Kernel& kernel_;
+  analysis::Accesses accesses_;
+  NodeMap<std::size_t> depth_;  // how many of the enclosing loops a value changes with
+  Values loops_;
+};
+
+class Accumulator : public Rewriter {
+ public:
+  Accumulator(Kernel& kernel, Task& task, const FixedAddresses& fixed)
+      : Rewriter(*task.graph),
+        kernel_(kernel),
+        task_(task),
+        fixed_(fixed),
+        owner_(source(), nullptr),
+        partials_(source()) {
+    walk(source().root, [&](const Node& node) {
+      for (const Value result : node.results) owner_[result] = &node;
+    });
+  }
+
+ private:
+  void rewrite(const Node& node) override {
+    if (!partials_[&node].empty()) return accumulate(node);
+    const auto found = fixed_.updates_by_loop.find(&node);
+    if (found == fixed_.updates_by_loop.end()) return copy(node);
+    for (const Value update : found->second) start(*update);
+    copy(node);
+    for (const Value update : found->second) finish(*update);
+  }
+
+  // The lanes' copies of a local scalar lie side by side.
+  Address address_of(int partial) {
+    GraphBuilder& b = builder();
+    return {
+        b.leaf(Op::local_base, Type::pointer(), {.subject = Subject::buffer(partial)}),
+        task_.lanes == 1 ? b.integer(DType::i32, 0) : b.leaf(Op::lane_index, Type::of(DType::i32))};
+  }
+
+  Value load(int partial) {
+    return builder().read(address_of(partial), builder().boolean(true),
+                          {.subject = Subject::buffer(partial)},
+                          Type::of(kernel_.buffer(partial).dtype))[0];
+  }
+
+  void store(int partial, Value value) {
+    builder().write(address_of(partial), builder().boolean(true),
+                    {.subject = Subject::buffer(partial)}, Values{value});
+  }
+
+  static DType partial_type(const Node& update) {
+    return is_half(update.dtype()) ? DType::f32 : update.dtype();
+  }
+
+  Value identity_of(const Node& update) {
+    const DType type = partial_type(update);
+    return builder().constant(type, identity(static_cast<Reduction>(update.atomic), type));
+  }
+
+  void start(const Node& update) {
+    for (std::size_t k = 0; k < PhysicalAccess(update).run_length(); ++k) {
+      const int partial = add_local_buffer(kernel_, concatenate("partial", kernel_.buffers.size()),
+                                           partial_type(update), 1);
+      partials_[&update].push_back(partial);
+      store(partial, identity_of(update));
+    }
+    add_to_report(kernel_, task_, update,
+                  "along a row or an inner loop the element stays the same, so the updates "
+                  "accumulate in a register first");
+  }
+
+  void accumulate(const Node& update) {
+    GraphBuilder& b = builder();
+    const Values data = mapped(PhysicalAccess(update).data());
+    for (std::size_t k = 0; k < data.size(); ++k) {
+      const int partial = partials_[&update][k];
+      const Values operand = {b.cast(data[k], partial_type(update))};
+      store(partial, apply_atomic(b, update.atomic, load(partial), operand));
+    }
+  }
+
+  // Computes again what the loop computed from the values before it.
+  Value restore(Value value) {
+    if (builder().is_visible(mapped(value))) return mapped(value);
+    const Node& node = value->op == Op::result ? *owner_[value] : *value;
+    for (const Value operand : node.operands) restore(operand);
+    visit(node);
+    return mapped(value);
+  }
+
+  // A total that is still the identity is not applied: the loop may never have reached the update,
+  // and its address need not be valid then.
+  void finish(const Node& update) {
+    GraphBuilder& b = builder();
+    b.set_location(update.location);
+    Values totals;
+    Value changed = b.boolean(false);
+    for (const int partial : partials_[&update]) {
+      const Value total = load(partial);
+      changed = b.binary(Op::bit_or, changed,
+                         b.unary(Op::bit_not, same_bits(b, total, identity_of(update))));
+      totals.push_back(b.cast(total, update.dtype()));
+    }
+    b.when(changed, [&] {
+      const PhysicalAccess access(update);
+      const Address address{mapped(access.pointer()), restore(access.offset())};
+      b.set_location(update.location);
+      b.update(address, update, totals);
+    });
+  }
+
+  Kernel& kernel_;
+  Task& task_;
+  const FixedAddresses& fixed_;
+  NodeMap<Value> owner_;                // of a result
+  NodeMap<std::vector<int>> partials_;  // of an update: a local buffer for each scalar of its run
+};
+
+}  // namespace
+
+void accumulate_in_loops(Kernel& kernel, Variant variant) {
+  for (Task& task : kernel.tasks) {
+    if (task.copied.empty()) continue;
+    const FixedAddresses fixed(kernel, *task.graph, variant);
+    if (!fixed.updates_by_loop.empty()) task.graph = Accumulator(kernel, task, fixed).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

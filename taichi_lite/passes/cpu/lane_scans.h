@@ -1,0 +1,19 @@
+// Arithmetic that runs along the lanes of a vector.
+#pragma once
+
+#include "taichi_lite/ir/graph_builder.h"
+
+namespace taichi_lite::passes {
+
+struct PrefixSums {
+  ir::Value before;  // for each lane, the sum over the active lanes before it
+  ir::Value total;   // uniform
+};
+
+// Of integers, which may be uniform.
+PrefixSums prefix_sums(ir::GraphBuilder& builder, int lanes, ir::Value addends, ir::Value mask);
+
+// The `pack_lanes` op, for a value of any type.
+ir::Value pack_active(ir::GraphBuilder& builder, ir::Value value, ir::Value mask);
+
+}  // namespace taichi_lite::passes
