@@ -2,7 +2,9 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
+#include <utility>
 
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/shuffles.h"
@@ -30,10 +32,7 @@ class Access {
     const int count = static_cast<int>(node_.results.size());
     Vectors values;
     if (access_.offset()->type.varying) {
-      Value* offsets = emitter_.value(access_.offset());
-      values = read_rows(count, [&](int lane) {
-        return address(b_.CreateExtractElement(offsets, static_cast<std::uint64_t>(lane)));
-      });
+      values = read_rows(count);
     } else if (node_.lane_stride == 0) {
       for (int k = 0; k < count; ++k) values.push_back(load(scalar_, advance(address(), k)));
     } else {
@@ -46,9 +45,13 @@ class Access {
   void write() {
     const int stride = node_.lane_stride;
     Vectors values;
-    for (const ir::Value value : access_.data()) values.push_back(stored(value, stride != 0));
+    const bool is_scattered = access_.offset()->type.varying;
+    for (const ir::Value value : access_.data())
+      values.push_back(stored(value, stride != 0 || is_scattered));
     const int count = static_cast<int>(values.size());
-    if (stride == 0) {
+    if (is_scattered || (count > 1 && stride != 0 && stride != count)) {
+      write_rows(values);
+    } else if (stride == 0) {
       for (int k = 0; k < count; ++k)
         store(values[static_cast<std::size_t>(k)], advance(address(), k), nullptr);
     } else if (stride == -1) {
@@ -227,10 +230,7 @@ class Access {
     }
     const bool short_stride =
         stride > 0 && count <= stride && stride <= (byte_size(dtype_) < 4 ? 4 : 3);
-    if (active == nullptr && !short_stride) {
-      return read_rows(count,
-                       [&](int lane) { return advance(start, std::int64_t{lane} * stride); });
-    }
+    if (active == nullptr && !short_stride) return read_rows(count);
     // The load ends with the last scalar that is asked for, since the array may end there too.
     const int last_run = may_read_past_end() && active == nullptr ? stride : count;
     Value* all = load(vector_of(((lanes_ - 1) * stride) + last_run), start, active);
@@ -239,42 +239,103 @@ class Access {
     return values;
   }
 
-  // Loads each lane's run by itself, 128 bits at a time, and transposes the runs.
-  Vectors read_rows(int count, const std::function<Value*(int)>& address_of) {
-    Vectors rows;
-    for (int lane = 0; lane < lanes_; ++lane) rows.push_back(address_of(lane));
+  // Gives the address at which a lane's run starts.
+  using Rows = std::function<Value*(int lane)>;
+
+  Rows find_rows() {
+    if (!access_.offset()->type.varying) {
+      return [this, start = address()](int lane) {
+        return advance(start, std::int64_t{lane} * node_.lane_stride);
+      };
+    }
+    // Loading an offset is one operation, and taking it out of a register three or four.
+    Value* offsets = emitter_.value(access_.offset());
+    Value* slot = emitter_.add_stack_slot(offsets->getType());
+    b_.CreateStore(offsets, slot, /*isVolatile=*/true);
+    return [this, slot, type = offsets->getType()->getScalarType()](int lane) {
+      return address(
+          b_.CreateLoad(type, b_.CreateConstGEP1_32(type, slot, static_cast<unsigned>(lane))));
+    };
+  }
+
+  // How many of the scalars that are left of each run make the next piece: at most a cache line,
+  // and as many as fill a square. Zero if there are too few for `transpose_pieces`.
+  [[nodiscard]] int piece_width(int left) const {
+    const int side = block_bits / (8 * byte_size(dtype_));
+    const auto width =
+        static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min({left, lanes_, 4 * side}))));
+    return width >= std::min(side, lanes_) ? width : 0;
+  }
+
+  // Loads each lane's run by itself, a piece at a time, and transposes the runs.
+  Vectors read_rows(int count) {
+    const Rows rows = find_rows();
     const int side = block_bits / (8 * byte_size(dtype_));
     Vectors columns;
     while (std::ssize(columns) < count) {
       const int first = static_cast<int>(columns.size());
-      const int width = side > 4 || side > lanes_ ? 1 : std::min(side, count - first);
-      const Vectors block =
-          width == 1 ? Vectors{read_column(rows, first)} : read_block(rows, first, width, side);
-      columns.insert(columns.end(), block.begin(), block.begin() + width);
+      const int left = count - first;
+      Vectors next;
+      if (const int width = piece_width(left); width > 0) {
+        next = read_pieces(rows, first, width, width);
+      } else if (left > 1 && side <= std::min(4, lanes_)) {
+        next = read_pieces(rows, first, may_read_past_end() ? side : left, side);
+        next.resize(static_cast<std::size_t>(left));
+      } else {
+        next = {read_column(rows, first)};
+      }
+      columns.insert(columns.end(), next.begin(), next.end());
     }
     return columns;
   }
 
-  Value* read_column(const Vectors& rows, int column) {
+  // The opposite, for runs that are made of whole pieces. Of lanes with one address, the last wins.
+  void write_rows(const Vectors& columns) {
+    const Rows rows = find_rows();
+    for (int first = 0; first < std::ssize(columns);) {
+      const int width = piece_width(static_cast<int>(columns.size()) - first);
+      expect(width > 0, "a scattered run is made of whole pieces");
+      const Vectors pieces =
+          transpose_pieces(b_, Vectors(columns.begin() + first, columns.begin() + first + width));
+      for (int lane = 0; lane < lanes_; ++lane) {
+        Value* piece = shuffle(b_, pieces[static_cast<std::size_t>(lane % width)], width,
+                               [&](int k) { return (lane / width * width) + k; });
+        store(piece, advance(rows(lane), first), nullptr);
+      }
+      first += width;
+    }
+  }
+
+  Value* read_column(const Rows& rows, int column) {
     Value* gathered = llvm::PoisonValue::get(vector_of(lanes_));
-    for (std::size_t lane = 0; lane < rows.size(); ++lane) {
-      gathered = b_.CreateInsertElement(gathered, load(scalar_, advance(rows[lane], column)), lane);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      gathered = b_.CreateInsertElement(gathered, load(scalar_, advance(rows(lane), column)),
+                                        static_cast<std::uint64_t>(lane));
     }
     return gathered;
   }
 
-  Vectors read_block(const Vectors& rows, int first, int width, int side) {
-    if (may_read_past_end()) width = side;
+  Value* load_padded(Value* start, int width, int side) {
+    // Three scalars take two loads and a shuffle, or one load under a mask.
+    if (width == 3 && emitter_.options.mask_registers) {
+      llvm::Constant* on = b_.getTrue();
+      return load(vector_of(side), start, llvm::ConstantVector::get({on, on, on, b_.getFalse()}));
+    }
+    return shuffle(b_, load(vector_of(width), start), side,
+                   [&](int k) { return k < width ? k : -1; });
+  }
+
+  // Loads `width` scalars of each row, and pads them to `side`.
+  Vectors read_pieces(const Rows& rows, int first, int width, int side) {
     Vectors block;
     for (int row = 0; row < side; ++row) {
       Vectors pieces;
       for (int lane = row; lane < lanes_; lane += side) {
-        Value* piece = load(vector_of(width), advance(rows[static_cast<std::size_t>(lane)], first));
-        pieces.push_back(shuffle(b_, piece, side, [&](int k) { return k < width ? k : -1; }));
+        pieces.push_back(load_padded(advance(rows(lane), first), width, side));
       }
       block.push_back(pieces.size() == 1 ? pieces[0] : llvm::concatenateVectors(b_, pieces));
     }
-    return interleave_blocks(b_, std::move(block));
+    return transpose_pieces(b_, std::move(block));
   }
 
   Emitter& emitter_;

@@ -25,4 +25,35 @@ Vectors interleave_blocks(llvm::IRBuilder<>& builder, Vectors vectors) {
   return vectors;
 }
 
+Vectors transpose_pieces(llvm::IRBuilder<>& builder, Vectors vectors) {
+  const auto* type = llvm::cast<llvm::FixedVectorType>(vectors[0]->getType());
+  const std::size_t size = type->getNumElements();
+  const std::size_t side =
+      std::min<std::size_t>(vectors.size(), block_bits / type->getScalarSizeInBits());
+  // Whole blocks change places first, in quadrants that halve at each step.
+  for (std::size_t half = vectors.size() / 2; half >= side; half /= 2) {
+    llvm::SmallVector<int, 32> upper;
+    llvm::SmallVector<int, 32> lower;
+    for (std::size_t element = 0; element < size; ++element) {
+      const std::size_t from = (element & half) == 0 ? element : size + element - half;
+      upper.push_back(static_cast<int>(from));
+      lower.push_back(static_cast<int>(from + half));
+    }
+    for (std::size_t row = 0; row < vectors.size(); ++row) {
+      if ((row & half) != 0) continue;
+      llvm::Value* first = vectors[row];
+      llvm::Value* second = vectors[row + half];
+      vectors[row] = builder.CreateShuffleVector(first, second, upper);
+      vectors[row + half] = builder.CreateShuffleVector(first, second, lower);
+    }
+  }
+  for (auto group = vectors.begin(); group != vectors.end();
+       group += static_cast<std::ptrdiff_t>(side)) {
+    std::ranges::copy(
+        interleave_blocks(builder, Vectors(group, group + static_cast<std::ptrdiff_t>(side))),
+        group);
+  }
+  return vectors;
+}
+
 }  // namespace taichi_lite::codegen

@@ -25,4 +25,8 @@ inline constexpr int block_bits = 128;
 // elements, that is a transposition and its own inverse.
 Vectors interleave_blocks(llvm::IRBuilder<>& builder, Vectors vectors);
 
+// Takes a power of two of vectors, cuts each into pieces with that many elements, and transposes
+// each square of pieces. A piece is a whole vector or a multiple of 128 bits.
+Vectors transpose_pieces(llvm::IRBuilder<>& builder, Vectors vectors);
+
 }  // namespace taichi_lite::codegen

@@ -27,20 +27,13 @@ constexpr double misprediction = 6;  // the average share of one data-dependent 
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
 constexpr double inner_vector_gain = 4;
+constexpr std::size_t piece_bytes = 16;
 
 bool is_exit(const ir::Node* node) { return node->op == Op::exit_if; }
 
 // Such a branch is seldom taken.
 bool claims_block(const ir::Node& branch) {
   return std::ranges::count(ir::Branch(branch).if_true().body, Op::claim_block, &ir::Node::op) > 0;
-}
-
-// Nodes are numbered in order of definition, so those before the loop's arguments are outside it.
-bool is_fixed_in(const ir::Region& body, ir::Value value, int depth) {
-  if (value->category() == ir::Category::leaf || value->id < body.arguments[0]->id) return true;
-  return depth > 0 && value->category() == ir::Category::arithmetic &&
-         std::ranges::all_of(value->operands,
-                             [&](ir::Value each) { return is_fixed_in(body, each, depth - 1); });
 }
 
 // Whether a loop sums over consecutive elements, which LLVM vectorises by itself in one-lane code.
@@ -60,7 +53,7 @@ bool is_contiguous_sum(const ir::Node& loop) {
     const std::int64_t step = offset.take(counter);
 
     return (step == 0 || step == 1) && std::ranges::all_of(offset.terms, [&](const auto& term) {
-             return is_fixed_in(body, term.first, 3);
+             return is_fixed_in(loop, term.first);
            });
   });
 }
@@ -68,8 +61,8 @@ bool is_contiguous_sum(const ir::Node& loop) {
 class Estimator {
  public:
   Estimator(const ir::Kernel& kernel, const ir::NodeMap<Variation>& variation, int lanes,
-            const Target& target)
-      : kernel_(kernel), variation_(variation), lanes_(lanes), target_(target) {}
+            const Target& target, const LoopScales& scales)
+      : kernel_(kernel), variation_(variation), lanes_(lanes), target_(target), scales_(scales) {}
 
   Cost run(const ir::Region& body) {
     cost_.total = 2;
@@ -77,7 +70,18 @@ class Estimator {
     return cost_;
   }
 
+  double run_one_trip(const ir::Node& loop) {
+    add_trips(loop, 1);
+    return cost_.total;
+  }
+
  private:
+  void add_trips(const ir::Node& loop, double weight) {
+    const ir::Node* outer = std::exchange(loop_, &loop);
+    add_region(loop.regions[0], weight);
+    loop_ = outer;
+  }
+
   [[nodiscard]] double registers(DType type) const {
     return std::max(
         1.0, lanes_ * std::max(bit_width(type), 32) / static_cast<double>(target_.vector_bits));
@@ -136,19 +140,20 @@ class Estimator {
       add_lane_wise(table_lookup, weight);
     } else if (node.op == Op::update && node.used) {
       add_lane_wise(buffer.is_bookkeeping ? append_in_lanes : append_in_lanes / 3, weight);
-    } else if (node.op == Op::read) {
-      add_lane_wise((offset.varying ? 1.5 : 0) + (1.5 * std::ceil(count / 4)), weight);
+    } else if (node.op != Op::update) {
+      add_lane_wise(cost_for_each_lane(node, access.run_length(), offset), weight);
     } else if (node.op == Op::update && node.atomic == ir::AtomicOp::add && count > 1) {
       add_lane_wise(3 + (count / 4), weight);
     } else {
-      add_lane_wise(node.op == Op::update ? scalar + 2 : (2 * count) + 2, weight);
+      add_lane_wise(scalar + 2, weight);
     }
   }
 
   void add_region(const ir::Region& region, double weight) {
     for (const ir::Node* node : region.body) {
       if (node->category() == ir::Category::arithmetic) {
-        add_arithmetic(*node, weight);
+        // The back end moves the rest out of the loop.
+        if (loop_ == nullptr || !is_fixed_in(*loop_, node)) add_arithmetic(*node, weight);
       } else if (is_access(*node)) {
         add_access(*node, weight);
       } else if (node->op == Op::lane_loop) {
@@ -171,20 +176,20 @@ class Estimator {
         for (const ir::Region& side : node->regions)
           add_region(side, together || lanes_ == 1 ? weight / 2 : weight * 0.75);
       } else if (node->op == Op::loop) {
-        const auto trips = estimate_trips(*node);
+        // A rolled loop is short, and seldom run.
+        const auto trips = node->rolled ? 1 : estimate_trips(*node);
         const bool divergent = is_divergent(*node, variation_);
         cost_.has_open_loop = cost_.has_open_loop || !trips;
         cost_.has_divergent_loop = cost_.has_divergent_loop || divergent;
         double repeats = trips.value_or(assumed_trips);
-        if (divergent && lanes_ > 1) {
-          repeats *= std::ranges::count_if(node->regions[0].body, is_exit) > 1
-                         ? idle_lanes_in_search
-                         : idle_lanes;
-        } else if (lanes_ == 1 && repeats >= assumed_trips && is_contiguous_sum(*node)) {
+        if (lanes_ > 1) {
+          repeats *= idle_factor(*node, variation_);
+        } else if (repeats >= assumed_trips && is_contiguous_sum(*node)) {
           repeats /= inner_vector_gain;
         }
+        if (const auto scale = scales_.find(node); scale != scales_.end()) repeats *= scale->second;
         const bool outer = std::exchange(in_divergent_loop_, in_divergent_loop_ || divergent);
-        add_region(node->regions[0], std::min(weight * repeats, 1e12));
+        add_trips(*node, std::min(weight * repeats, 1e12));
         in_divergent_loop_ = outer;
       } else {
         cost_.total += info(node->op).cost * weight;
@@ -196,7 +201,9 @@ class Estimator {
   const ir::NodeMap<Variation>& variation_;
   int lanes_;
   const Target& target_;
+  const LoopScales& scales_;
   Cost cost_;
+  const ir::Node* loop_ = nullptr;  // the innermost serial one
   bool in_divergent_loop_ = false;
 };
 
@@ -210,9 +217,34 @@ int code_size(const ir::Region& body) {
   return size;
 }
 
+bool is_written_in_pieces(DType type, std::size_t scalars) {
+  return scalars * static_cast<std::size_t>(byte_size(type)) % piece_bytes == 0;
+}
+
+double cost_for_each_lane(const ir::Node& access, std::size_t scalars, Variation offsets) {
+  const auto count = static_cast<double>(scalars);
+  if (access.op == Op::write &&
+      !is_written_in_pieces(ir::PhysicalAccess(access).value()->dtype(), scalars))
+    return (2 * count) + 2;
+  return (offsets.varying ? 1.5 : 0) + (count > 4 ? 0.55 * count : 1.5);
+}
+
+double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
+  if (!is_divergent(loop, variation)) return 1;
+  return std::ranges::count_if(loop.regions[0].body, is_exit) > 1 ? idle_lanes_in_search
+                                                                  : idle_lanes;
+}
+
+double estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,
+                     const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
+                     const LoopScales& scales) {
+  return Estimator(kernel, variation, lanes, target, scales).run_one_trip(loop);
+}
+
 Cost estimate_cost(const ir::Kernel& kernel, const ir::Region& body,
-                   const ir::NodeMap<Variation>& variation, int lanes, const Target& target) {
-  return Estimator(kernel, variation, lanes, target).run(body);
+                   const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
+                   const LoopScales& scales) {
+  return Estimator(kernel, variation, lanes, target, scales).run(body);
 }
 
 }  // namespace taichi_lite::analysis

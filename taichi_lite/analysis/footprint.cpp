@@ -1,5 +1,7 @@
 #include "taichi_lite/analysis/footprint.h"
 
+#include "taichi_lite/ir/operands.h"
+
 #include <algorithm>
 #include <limits>
 #include <set>
@@ -35,6 +37,12 @@ int copied_target_of(const ir::Task& task, const ir::Node& update) {
   });
   expect(found != task.copied.end(), "a copied update has a target");
   return static_cast<int>(found - task.copied.begin());
+}
+
+bool has_known_end(const ir::Kernel& kernel, Variant variant, const ir::Node& access) {
+  const ir::Buffer& buffer = kernel.buffer(access.buffer());
+  return ir::PhysicalAccess(access).pointer()->op == ir::Op::argument && !buffer.column_of &&
+         !(variant.strided && buffer.kind == ir::Buffer::Kind::array);
 }
 
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit) {

@@ -19,6 +19,9 @@ Span span_of(const ir::Kernel& kernel, const ir::CopiedTarget& target);
 // The position in `Task::copied` of the target of an `update`.
 int copied_target_of(const ir::Task& task, const ir::Node& update);
 
+// Whether the code can tell where the memory behind a physical access's pointer ends.
+bool has_known_end(const ir::Kernel& kernel, Variant variant, const ir::Node& access);
+
 // The size of one lane's local buffers. Throws an Error of kind `limit` if it exceeds the limit.
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit);
 

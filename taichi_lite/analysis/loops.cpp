@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <unordered_set>
 
 #include "taichi_lite/runtime/error.h"
 
@@ -10,6 +11,22 @@ namespace taichi_lite::analysis {
 namespace {
 
 using ir::Op;
+
+void collect_outside_values(const ir::Node& node, std::unordered_set<ir::Value>& seen,
+                            ir::Values& outside) {
+  const auto use = [&](ir::Value value) {
+    if (value->category() != ir::Category::leaf && seen.insert(value).second)
+      outside.push_back(value);
+  };
+  std::ranges::for_each(node.operands, use);
+  for (const ir::Region& region : node.regions) {
+    seen.insert(region.arguments.begin(), region.arguments.end());
+    for (const ir::Node* nested : region.body) collect_outside_values(*nested, seen, outside);
+    std::ranges::for_each(region.yields, use);
+  }
+  seen.insert(&node);
+  seen.insert(node.results.begin(), node.results.end());
+}
 
 std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int depth) {
   if (depth > 4 || condition->category() != ir::Category::arithmetic) return std::nullopt;
@@ -127,9 +144,36 @@ std::optional<Counter> find_counter(const ir::Node& loop) {
     const ir::Value next = body.yields[k];
     if (done->right() == index && next->op == Op::add && next->left() == index &&
         next->right()->integer() == 1)
-      return Counter{index, ir::Loop(loop).initial()[k], done->left()};
+      return Counter{index, ir::Loop(loop).initial()[k], done->left(), k};
   }
   return std::nullopt;
+}
+
+std::optional<Counter> find_fixed_counter(const ir::Node& loop) {
+  const std::optional<Counter> counter = find_counter(loop);
+  if (!counter || !precedes(counter->end, loop)) return std::nullopt;
+  const DType type = counter->index->dtype();
+  return type == DType::i32 || type == DType::i64 ? counter : std::nullopt;
+}
+
+bool is_fixed_in(const ir::Node& loop, ir::Value value, int depth) {
+  return precedes(value, loop) || (depth > 0 && value->is_movable() &&
+                                   std::ranges::all_of(value->operands, [&](ir::Value v) {
+                                     return is_fixed_in(loop, v, depth - 1);
+                                   }));
+}
+
+ir::Values outside_values(const ir::Node& node) {
+  ir::Values outside;
+  std::unordered_set<ir::Value> seen;
+  collect_outside_values(node, seen, outside);
+  return outside;
+}
+
+bool has_inner_lanes(const ir::Region& region) {
+  bool found = false;
+  walk(region, [&](const ir::Node& node) { found = found || node.op == Op::per_lane; });
+  return found;
 }
 
 std::optional<double> estimate_trips(const ir::Node& loop) {

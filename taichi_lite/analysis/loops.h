@@ -35,8 +35,28 @@ struct Counter {
   ir::Value index;
   ir::Value begin;
   ir::Value end;
+  std::size_t position;  // among the carried values
 };
 std::optional<Counter> find_counter(const ir::Node& loop);
+// The same if the end is known before the loop starts, and the index is an i32 or an i64.
+std::optional<Counter> find_fixed_counter(const ir::Node& loop);
+
+// Whether a value that is visible in a serial loop was defined before it.
+inline bool precedes(ir::Value value, const ir::Node& loop) {
+  const ir::Values& carried = ir::Loop(loop).carried();
+  // Nodes are numbered in order of definition.
+  return value->category() == ir::Category::leaf ||
+         (!carried.empty() && value->id < carried.front()->id);
+}
+
+// Whether a value is that, or a little arithmetic on such values.
+bool is_fixed_in(const ir::Node& loop, ir::Value value, int depth = 4);
+
+// The values, other than leaves, that a node and its regions take from outside it.
+ir::Values outside_values(const ir::Node& node);
+
+// Whether some loop in the region has the lanes to itself; see `move_lanes_inward`.
+bool has_inner_lanes(const ir::Region& region);
 
 // How often a serial loop repeats at most, if it counts between constants. Only for estimates.
 std::optional<double> estimate_trips(const ir::Node& loop);

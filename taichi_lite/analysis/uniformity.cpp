@@ -32,10 +32,14 @@ class Analysis {
     for (const ir::Node& node : graph.nodes) {
       if (node.op == Op::lane_index) variation_[&node] = affine(1);
     }
-    visit(graph.root);
   }
 
-  ir::NodeMap<Variation> take() { return std::move(variation_); }
+  ir::NodeMap<Variation> run(const ir::Region& region, ir::Value counter = nullptr) {
+    for (const Value argument : region.arguments)
+      variation_[argument] = argument == counter ? affine(1) : varying;
+    visit(region);
+    return std::move(variation_);
+  }
 
  private:
   void visit(const ir::Region& region) {
@@ -131,6 +135,9 @@ class Analysis {
       visit_loop(node);
     } else if (node.op == Op::in_turns) {
       visit(node.regions[0]);
+    } else if (node.op == Op::per_lane) {
+      visit(node.regions[0]);
+      for (const Value result : node.results) variation_[result] = varying;
     } else if (node.op == Op::claim_block) {
       variation_[&node] = variation_[node.operand()].is_uniform() ? Variation{} : varying;
     } else if (node.op == Op::parallel || node.op == Op::lane_loop) {
@@ -149,7 +156,12 @@ class Analysis {
 
 ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
                                       const Interior& assumed) {
-  return Analysis(kernel, graph, assumed).take();
+  return Analysis(kernel, graph, assumed).run(graph.root);
+}
+
+ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
+                                            const ir::Node& loop, ir::Value counter) {
+  return Analysis(kernel, graph, {}).run(ir::Loop(loop).body(), counter);
 }
 
 bool is_blended_write(const ir::Node& write, Variation offsets) {

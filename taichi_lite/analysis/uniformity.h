@@ -23,6 +23,11 @@ struct Variation {
 ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph& graph,
                                       const Interior& assumed = {});
 
+// The same within a serial loop whose consecutive iterations take the lanes. What comes from
+// outside the loop is uniform.
+ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
+                                            const ir::Node& loop, ir::Value counter);
+
 // Whether a write with such offsets is best made by reading the lanes' cells whole, changing their
 // scalars in registers, and writing them back. That takes cells which no other thread changes.
 bool is_blended_write(const ir::Node& write, Variation offsets);

@@ -10,11 +10,14 @@
 #include "taichi_lite/passes/atomics/privatize_atomics.h"
 #include "taichi_lite/passes/atomics/protect_updates.h"
 #include "taichi_lite/passes/cpu/accumulate_in_loops.h"
+#include "taichi_lite/passes/cpu/block_rows.h"
+#include "taichi_lite/passes/cpu/block_trips.h"
 #include "taichi_lite/passes/cpu/choose_lanes.h"
 #include "taichi_lite/passes/cpu/coalesce_updates.h"
 #include "taichi_lite/passes/cpu/count_hardware_atomics.h"
 #include "taichi_lite/passes/cpu/expand_atomics.h"
 #include "taichi_lite/passes/cpu/join_rows.h"
+#include "taichi_lite/passes/cpu/join_trips.h"
 #include "taichi_lite/passes/cpu/mask_lanes.h"
 #include "taichi_lite/passes/cpu/schedule_ranges.h"
 #include "taichi_lite/passes/cpu/stream_outputs.h"
@@ -23,7 +26,10 @@
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/collapse_nests.h"
+#include "taichi_lite/passes/loops/keep_in_registers.h"
 #include "taichi_lite/passes/loops/keep_order.h"
+#include "taichi_lite/passes/loops/mark_independent_loops.h"
+#include "taichi_lite/passes/loops/sink_axes.h"
 #include "taichi_lite/passes/math/expand_halves.h"
 #include "taichi_lite/passes/math/expand_math.h"
 #include "taichi_lite/passes/math/limit_fast_math.h"
@@ -84,13 +90,18 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(collapse_nests), always, variant),
       on_loops(NAMED(group_pools), cpu),
+      on_loops(NAMED(sink_axes), cpu, variant),
       on_loops(NAMED(demote_atomics), always, variant),
+      on_loops(NAMED(keep_in_registers), cpu, variant),
       on_loops(NAMED(limit_fast_math), always, variant),
       on_loops(NAMED(fence_atomics), always, variant),
       on_loops(NAMED(privatize_atomics), always, variant, target),
       on_loops(NAMED(arrange_axes), always, target),
       on_loops(NAMED(join_rows), cpu, variant),
       on_loops(NAMED(take_turns), cpu, variant),
+      on_loops(NAMED(block_rows), cpu, variant, target),
+      on_loops(NAMED(block_trips), cpu, variant, target),
+      on_loops(NAMED(mark_independent_loops), cpu, variant),
 
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),
@@ -99,10 +110,11 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(coalesce_updates), cpu),
 
       // From parallel loops to the loops that one thread runs.
-      on_kernel(NAMED(choose_lanes), cpu, options.lanes, target),
+      on_kernel(NAMED(choose_lanes), cpu, options.lanes, variant, target),
+      on_loops(NAMED(join_trips), cpu, variant),
       on_loops(NAMED(stream_outputs), cpu, variant),
       on_kernel(NAMED(count_hardware_atomics), cpu),
-      on_kernel(NAMED(schedule_ranges), cpu),
+      on_kernel(NAMED(schedule_ranges), cpu, target),
       on_kernel(NAMED(accumulate_in_loops), cpu, variant),
       on_kernel(NAMED(schedule_grid), gpu),
 

@@ -46,13 +46,16 @@ class FixedAddresses {
       for (const Value result : node->results) depth_[result] = depth;
       if (node->op == Op::update && node->sharing == Sharing::copied) note(*node);
       if (node->op == Op::loop) loops_.push_back(node);
+      const std::size_t outside = outside_lanes_;
+      if (node->op == Op::per_lane) outside_lanes_ = loops_.size();
       for (const Region& nested : node->regions) visit(nested);
+      outside_lanes_ = outside;
       if (node->op == Op::loop) loops_.pop_back();
     }
   }
 
   void note(const Node& update) {
-    const std::size_t depth = depth_[PhysicalAccess(update).offset()];
+    const std::size_t depth = std::max(depth_[PhysicalAccess(update).offset()], outside_lanes_);
     if (depth == loops_.size()) return;
     Values& updates = updates_by_loop[loops_[depth]];
     std::size_t scalars = PhysicalAccess(update).run_length();
@@ -64,6 +67,8 @@ class FixedAddresses {
   analysis::Accesses accesses_;
   NodeMap<std::size_t> depth_;  // how many of the enclosing loops a value changes with
   Values loops_;
+  // How many of them lie around a `per_lane` region, whose lanes need not be active out there.
+  std::size_t outside_lanes_ = 0;
 };
 
 class Accumulator : public Rewriter {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <string>
+#include <utility>
 
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/passes/cpu/inner_lanes.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -28,6 +30,7 @@ constexpr std::int64_t long_row = 128;
 struct Choice {
   int lanes;
   std::string reason;
+  NestPlan plan = {};
 };
 
 std::string_view needs_one_lane(const Task& task, const Region& body) {
@@ -43,18 +46,19 @@ std::string_view needs_one_lane(const Task& task, const Region& body) {
 
 class LaneChooser {
  public:
-  LaneChooser(const Kernel& kernel, const Task& task, const Target& target)
+  LaneChooser(const Kernel& kernel, const Task& task, Variant variant, const Target& target)
       : kernel_(kernel),
         task_(task),
+        variant_(variant),
         target_(target),
         loop_(analysis::parallel_loop(*task.graph)),
         cells_(analysis::lane_loop(loop_)),
         variation_(
             analysis::find_variation(kernel, *task.graph, analysis::find_interior(*task.graph))) {}
 
-  [[nodiscard]] analysis::Cost cost(int lanes) const {
+  [[nodiscard]] analysis::Cost cost(int lanes, const analysis::LoopScales& scales = {}) const {
     analysis::Cost cost =
-        analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_);
+        analysis::estimate_cost(kernel_, loop_.regions[0], variation_, lanes, target_, scales);
     // The estimate is for `lanes` iterations, and with a lane loop one pass of the body is only
     // one.
     if (cells_ != nullptr) {
@@ -68,6 +72,8 @@ class LaneChooser {
       return {1, std::string(reason)};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
     Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
+    if (task_.hints.lanes == 0 && requested != 1)
+      choice = consider_nest(std::move(choice), requested);
     const std::int64_t bytes = analysis::local_bytes(kernel_, task_, stack_limit);
     while (bytes * choice.lanes > stack_limit)
       choice = {choice.lanes / 2, "each lane needs large local arrays"};
@@ -93,6 +99,21 @@ class LaneChooser {
     }
     return {static_cast<int>(std::bit_ceil(length)),
             concatenate("its innermost axis has length ", *row)};
+  }
+
+  // Lanes that would gather in an inner loop may do better along it, or with its trips joined.
+  [[nodiscard]] Choice consider_nest(Choice plain, int requested) const {
+    if (cells_ != nullptr || std::ranges::count(task_.graph->nodes, Op::loop, &Node::op) == 0)
+      return plain;
+    const int lanes = requested != 0 ? requested : target_.vector_bits / 32;
+    const int widest = widest_useful(cost(1)).lanes;
+    const int busy = std::min(lanes, widest);
+    NestPlan plan = plan_nest(kernel_, *task_.graph, variation_, lanes, busy, variant_, target_);
+    if (requested != 0) return {lanes, std::move(plain.reason), std::move(plan)};
+    const double as_written = cost(plain.lanes).total / std::min(plain.lanes, widest);
+    if (plan.scales.empty() || cost(lanes, plan.scales).total / busy > worthwhile * as_written)
+      return plain;
+    return {lanes, "one register's worth of 32-bit values", std::move(plan)};
   }
 
   // A loop over one axis that turns out short costs little at any width.
@@ -121,7 +142,11 @@ class LaneChooser {
     const bool accumulates =
         std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
     const Region& body = (cells_ != nullptr ? *cells_ : loop_).regions[0];
-    const bool has_loop = std::ranges::count(body.body, Op::loop, &Node::op) > 0;
+    bool has_loop = std::ranges::count(body.body, Op::loop, &Node::op) > 0;
+    // The loop of a block of rows lies in a branch.
+    walk(body, [&](const Node& node) {
+      has_loop = has_loop || (task_.rows > 1 && node.op == Op::loop && !node.rolled);
+    });
     const bool waits = vector.has_divergent_loop || has_loop || accumulates;
     if (widest.lanes > native && vector.lane_wise + vector.wide < 0.1 * vector.total) {
       if (waits && size <= short_body)
@@ -134,6 +159,7 @@ class LaneChooser {
 
   const Kernel& kernel_;
   const Task& task_;
+  Variant variant_;
   const Target& target_;
   const Node& loop_;
   const Node* cells_;  // its lane loop, if any
@@ -142,18 +168,21 @@ class LaneChooser {
 
 }  // namespace
 
-void choose_lanes(Kernel& kernel, int requested, const Target& target) {
+void choose_lanes(Kernel& kernel, int requested, Variant variant, const Target& target) {
   for (Task& task : kernel.tasks) {
     analysis::local_bytes(kernel, task, stack_limit);
     if (!task.parallel) continue;
-    const LaneChooser chooser(kernel, task, target);
+    const LaneChooser chooser(kernel, task, variant, target);
     Choice choice = chooser.choose(requested);
     task.lanes = choice.lanes;
     task.lanes_reason = std::move(choice.reason);
     // A core retires about two of these a cycle. An inner loop of unknown length may be very long.
-    const analysis::Cost cost = chooser.cost(task.lanes);
+    const analysis::Cost cost = chooser.cost(task.lanes, choice.plan.scales);
     const double cycles = cost.total * 16 / task.lanes / 2 * (cost.has_open_loop ? 1000 : 1);
     task.cost = static_cast<std::int64_t>(std::clamp(cycles, 1.0, 1e12));
+    if (choice.plan.inner_loops.empty()) continue;
+    task.remarks.insert(task.remarks.end(), choice.plan.remarks.begin(), choice.plan.remarks.end());
+    task.graph = move_lanes_inward(kernel, *task.graph, choice.plan, variant);
   }
 }
 

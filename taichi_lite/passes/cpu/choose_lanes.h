@@ -1,5 +1,5 @@
 // Picks the SIMD width of each parallel task from a cost estimate, and records why. The task's code
-// does not change. With AVX-512:
+// changes only where `plan_nest` gives the lanes to an inner loop. With AVX-512:
 //
 //   Before                              After
 //   parallel for i in x:                parallel for i in x:  # 16 lanes
@@ -16,7 +16,6 @@
 
 namespace taichi_lite::passes {
 
-// A nonzero `requested` overrides the estimate, but not the cases that need one lane.
-void choose_lanes(ir::Kernel& kernel, int requested, const Target& target);
+void choose_lanes(ir::Kernel& kernel, int requested, Variant variant, const Target& target);
 
 }  // namespace taichi_lite::passes

@@ -59,10 +59,33 @@ class Masker : public AccessVectorizer {
       case Op::branch: return rewrite_branch(node);
       case Op::loop: return rewrite_loop(node);
       case Op::exit_if: return rewrite_exit(Exit(node));
-      case Op::reduce_lanes:
-        return replace(&node, builder().reduce_lanes(spread(node.operand()), node.atomic));
+      case Op::per_lane: return rewrite_per_lane(node);
+      case Op::reduce_lanes: return replace(&node, reduce(spread(node.operand()), node.atomic));
       default: throw InternalError(concatenate("cannot vectorise '", info(node.op).name, "'"));
     }
+  }
+
+  Value reduce(Value values, AtomicOp op) {
+    const bool is_any = values->dtype() == DType::u1 && op == AtomicOp::bit_or;
+    return is_any ? builder().any_lane(both(mask(), values)) : builder().reduce_lanes(values, op);
+  }
+
+  void rewrite_per_lane(const Node& node) {
+    GraphBuilder& b = builder();
+    const Region& body = PerLane(node).body();
+    Values vectors = spread(PerLane(node).vectors());
+    b.open_region();
+    for (std::size_t k = 0; k < vectors.size(); ++k) {
+      const Type scalar = Type::of(vectors[k]->dtype());
+      replace(body.arguments[k],
+              vectors[k]->type.varying ? b.add_region_argument(scalar) : vectors[k]);
+    }
+    std::erase_if(vectors, [](Value each) { return !each->type.varying; });
+    const Value outer = mask();
+    set_mask(b.boolean(true));
+    rewrite_body(body);
+    set_mask(outer);
+    replace(node.results, b.per_lane(outer, vectors, b.close_region(mapped(body.yields))));
   }
 
   // The waiting lanes that have no earlier one with the same key.

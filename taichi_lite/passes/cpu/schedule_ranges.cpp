@@ -29,6 +29,8 @@ class RangeLoopWriter : public Rewriter {
         cells_(analysis::lane_loop(loop_)),
         body_((cells_ != nullptr ? *cells_ : loop_).regions[0]),
         lanes_(task.lanes),
+        is_block_(task.rows > 1),
+        splits_vectors_(splits_vectors(task)),
         interior_(lanes_ > 1 ? analysis::find_interior(source()) : analysis::Interior{}) {
     for (const Node& node : source().nodes) {
       if (node.op == Op::lane_index) replace(&node, lane());
@@ -214,7 +216,7 @@ class RangeLoopWriter : public Rewriter {
   [[nodiscard]] bool is_whole_vectors() const {
     const auto extent = cells_ != nullptr ? LaneLoop(*cells_).count()->integer()
                                           : analysis::static_extent(loop_, row_axis());
-    return extent && *extent % lanes_ == 0;
+    return extent && *extent % lanes_ == 0 && !splits_vectors_;
   }
 
   void emit_masked_vector(Value column, Value stop) {
@@ -234,7 +236,7 @@ class RangeLoopWriter : public Rewriter {
     }
     const bool has_borders = !interior_.bounds.empty();
     const bool has_full_body =
-        analysis::code_size(body_) <= (has_borders ? 8 : 1) * duplication_limit;
+        analysis::code_size(body_) <= (has_borders || is_block_ ? 8 : 1) * duplication_limit;
     if (has_full_body && !has_borders) {
       const Value reached = emit_full_vectors(start, stop);
       if (!is_whole_vectors())
@@ -258,16 +260,18 @@ class RangeLoopWriter : public Rewriter {
   const Node* cells_;   // the lane loop, if there is one
   const Region& body_;  // of the loop whose index takes the lanes
   int lanes_;
+  bool is_block_;  // of rows, whose inner loops have no time to spare for masks
+  bool splits_vectors_;
   analysis::Interior interior_;
   bool in_interior_ = false;
 };
 
 }  // namespace
 
-void schedule_ranges(Kernel& kernel) {
+void schedule_ranges(Kernel& kernel, const Target& target) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel) continue;
-    task.setup = build_task_setup(kernel, task);
+    task.setup = build_task_setup(kernel, task, target);
     task.graph = RangeLoopWriter(kernel, task).run();
   }
 }

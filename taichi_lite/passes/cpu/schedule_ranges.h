@@ -14,9 +14,10 @@
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
-void schedule_ranges(ir::Kernel& kernel);
+void schedule_ranges(ir::Kernel& kernel, const Target& target);
 
 }  // namespace taichi_lite::passes

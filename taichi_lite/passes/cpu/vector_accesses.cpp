@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/lane_updates.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/usual_stride.h"
@@ -163,11 +164,11 @@ void AccessVectorizer::write_at(const Node& access, Value offset, std::int64_t s
                   with_lane_stride(access, stride), values);
 }
 
-// Inactive lanes borrow the address of an active one, so the gather itself needs no mask.
+// Inactive lanes read the start of the memory, so the gather itself needs no mask.
 Values AccessVectorizer::gather(const Node& access) {
   GraphBuilder& b = builder();
   Value offsets = spread(PhysicalAccess(access).offset());
-  if (mask_->type.varying) offsets = b.select(mask_, offsets, b.first_lane(offsets, mask_));
+  offsets = b.select(mask_, offsets, b.integer(offsets->dtype(), -access.immediate));
   return read_at(access, offsets, 0, all_lanes());
 }
 
@@ -299,7 +300,20 @@ void AccessVectorizer::vectorize_write(const Node& access) {
     test_stride(access, *stride, together, scatter_now);
     return;
   }
-  if (!is_dense(access)) return scatter(access, values);
+  if (!is_dense(access)) {
+    if (!analysis::is_written_in_pieces(values[0]->dtype(), values.size()) ||
+        offsets_of(access).is_uniform() || !may_take_short_cut()) {
+      return scatter(access, values);
+    }
+    const auto in_pieces = [&] {
+      write_at(access, mapped(PhysicalAccess(access).offset()), offsets_of(access).stride,
+               all_lanes(), values);
+      return Values{};
+    };
+    batch_.flush();
+    b.branch(b.any_lane(negated(mask_)), scatter_now, in_pieces);
+    return;
+  }
 
   if (batch_.touches(access.buffer())) batch_.flush();
   const Value offset = mapped(PhysicalAccess(access).offset());

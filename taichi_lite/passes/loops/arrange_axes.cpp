@@ -23,19 +23,6 @@ constexpr std::int64_t short_axis = 4;
 constexpr std::int64_t long_axis = 16;
 constexpr std::int64_t unrolled_size_limit = 600;
 
-// The buffer's axes, from the one whose neighbours are closest in memory.
-Axes axes_by_stride(const Buffer& buffer) {
-  Axes axes(static_cast<std::size_t>(buffer.rank));
-  std::iota(axes.rbegin(), axes.rend(), 0);
-  if (buffer.kind != Buffer::Kind::field || buffer.is_sparse()) return axes;
-  const Placement& placement = buffer.components[0].placement;
-  std::ranges::stable_sort(axes, {}, [&](std::size_t axis) {
-    return placement.innermost_stride(static_cast<int>(axis))
-        .value_or(std::numeric_limits<std::int64_t>::max());
-  });
-  return axes;
-}
-
 // Each access counts against a loop axis by how far out in memory the index that it moves lies.
 Axes order_by_locality(const Kernel& kernel, const Node& loop) {
   const Region& body = loop.regions[0];
@@ -129,6 +116,18 @@ class AxisArranger : public Rewriter {
 };
 
 }  // namespace
+
+Axes axes_by_stride(const Buffer& buffer) {
+  Axes axes(static_cast<std::size_t>(buffer.rank));
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  if (buffer.kind != Buffer::Kind::field || buffer.is_sparse()) return axes;
+  const Placement& placement = buffer.components[0].placement;
+  std::ranges::stable_sort(axes, {}, [&](std::size_t axis) {
+    return placement.innermost_stride(static_cast<int>(axis))
+        .value_or(std::numeric_limits<std::int64_t>::max());
+  });
+  return axes;
+}
 
 void arrange_axes(Kernel& kernel, const Target& target) {
   for (Task& task : kernel.tasks) {

@@ -10,10 +10,16 @@
 //       p[i, k] = 0                                p[i, 0] = 0; p[i, 1] = 0; p[i, 2] = 0
 #pragma once
 
+#include <cstddef>
+#include <vector>
+
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
+
+// The buffer's axes, from the one whose neighbours are closest in memory.
+std::vector<std::size_t> axes_by_stride(const ir::Buffer& buffer);
 
 void arrange_axes(ir::Kernel& kernel, const Target& target);
 

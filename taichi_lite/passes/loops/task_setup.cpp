@@ -14,13 +14,15 @@ using namespace ir;
 
 // Rows up to this long are handed out whole, which spares a masked tail in mid-row.
 constexpr std::int64_t whole_row_limit = 64;
+// For a saved module, which may run anywhere.
+constexpr int assumed_threads = 16;
 
 class SetupExtractor : public Rewriter {
  public:
   SetupExtractor(const Kernel& kernel, const Task& task)
       : Rewriter(*task.graph), kernel_(kernel), task_(task) {}
 
-  std::shared_ptr<const Graph> build() {
+  std::shared_ptr<const Graph> build(int threads) {
     GraphBuilder& b = builder();
     const Node& loop = analysis::parallel_loop(source());
     for (const Node* node : source().root.body) {
@@ -41,6 +43,10 @@ class SetupExtractor : public Rewriter {
           b.binary(Op::bit_or, b.binary(Op::less_equal, many, count),
                    b.binary(Op::less_equal, row, b.integer(DType::i64, whole_row_limit)));
       step = b.select(whole, row, step);
+    }
+    if (splits_vectors(task_)) {
+      const Value share = b.binary(Op::div, count, b.integer(DType::i64, threads));
+      step = b.binary(Op::min, step, b.binary(Op::max, share, b.integer(DType::i64, 1)));
     }
     Values yields = {count, step};
     for (const CopiedTarget& target : task_.copied)
@@ -81,17 +87,33 @@ Value span_count(GraphBuilder& b, const Kernel& kernel, const CopiedTarget& targ
 Value readable_count(GraphBuilder& b, const Kernel& kernel, Variant variant, const Node& access) {
   const Buffer& buffer = kernel.buffer(access.buffer());
   const Value pointer = PhysicalAccess(access).pointer();
-  if (pointer->op != Op::argument) return nullptr;
-  if (buffer.kind == Buffer::Kind::array) {
-    return variant.strided ? nullptr : array_count(b, kernel, buffer);
-  }
+  if (!analysis::has_known_end(kernel, variant, access)) return nullptr;
+  if (buffer.kind == Buffer::Kind::array) return array_count(b, kernel, buffer);
   const auto memory =
       std::ranges::find(kernel.signature.parameters, pointer->immediate, &Parameter::slot);
   return b.integer(DType::i64, memory->bytes / byte_size(buffer.dtype));
 }
 
-std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task) {
-  return SetupExtractor(kernel, task).build();
+Value is_unreadable(GraphBuilder& b, const Kernel& kernel, Variant variant, const Node& read,
+                    Value offset, std::size_t scalars) {
+  const DType type = unsigned_integer(bit_width(offset->dtype()));
+  const Value count = readable_count(b, kernel, variant, read);
+  const Value starts = b.binary(
+      Op::max,
+      b.binary(Op::sub, count, b.integer(DType::i64, static_cast<std::int64_t>(scalars) - 1)),
+      b.integer(DType::i64, 0));
+  const Value first = b.binary(Op::add, offset, b.integer(offset->dtype(), read.immediate));
+  return b.binary(Op::less_equal, b.cast(starts, type), b.cast(first, type));
+}
+
+bool splits_vectors(const Task& task) {
+  const Parallel loop(analysis::parallel_loop(*task.graph));
+  return loop.axes() == 1 && analysis::has_inner_lanes(loop.body());
+}
+
+std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task,
+                                              const Target& target) {
+  return SetupExtractor(kernel, task).build(target.threads > 0 ? target.threads : assumed_threads);
 }
 
 }  // namespace taichi_lite::passes

@@ -5,6 +5,7 @@
 
 #include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
@@ -20,7 +21,17 @@ ir::Value span_count(ir::GraphBuilder& builder, const ir::Kernel& kernel,
 ir::Value readable_count(ir::GraphBuilder& builder, const ir::Kernel& kernel, Variant variant,
                          const ir::Node& access);
 
+// Whether so many scalars, from this offset and the read's displacement on, do not all lie within
+// that count, which has to be known.
+ir::Value is_unreadable(ir::GraphBuilder& builder, const ir::Kernel& kernel, Variant variant,
+                        const ir::Node& read, ir::Value offset, std::size_t scalars);
+
+// Whether a range may start in the middle of a vector. Where an inner loop has the lanes, threads
+// do well to share out even a few iterations.
+bool splits_vectors(const ir::Task& task);
+
 // The graph for `Task::setup`, of a task that still has its `parallel` node.
-std::shared_ptr<const ir::Graph> build_task_setup(const ir::Kernel& kernel, const ir::Task& task);
+std::shared_ptr<const ir::Graph> build_task_setup(const ir::Kernel& kernel, const ir::Task& task,
+                                                  const Target& target);
 
 }  // namespace taichi_lite::passes

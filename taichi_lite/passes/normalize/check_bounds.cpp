@@ -4,6 +4,7 @@
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/memory/index_checks.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -23,28 +24,15 @@ class BoundsChecker : public Rewriter {
   void check(const Node& node) {
     const Buffer& buffer = kernel_.buffer(node.buffer());
     GraphBuilder& b = builder();
-    Value all_inside = b.boolean(true);
+    const Values indices = mapped(LogicalAccess(node).indices());
+    const Value all_inside = are_valid_indices(b, kernel_, buffer, indices);
     Values shown;
-    Values extents;
-    for (int axis = 0; axis < buffer.rank; ++axis) {
-      const auto k = static_cast<std::size_t>(axis);
-      const bool is_array = buffer.kind == Buffer::Kind::array;
-      const Value extent =
-          is_array ? b.argument(DType::i64, kernel_.parameter(buffer.parameter).extent_slot(axis))
-                   : b.integer(DType::i64, buffer.extents[k]);
-      const Value index = b.cast(mapped(LogicalAccess(node).index(k)), DType::i64);
-      const Value distance =
-          b.binary(Op::sub, index, b.integer(DType::i64, is_array ? 0 : buffer.origin[k]));
-      const Value inside =
-          b.binary(Op::less, b.cast(distance, DType::u64), b.cast(extent, DType::u64));
-      all_inside = b.binary(Op::bit_and, all_inside, inside);
-      shown.push_back(index);
-      extents.push_back(extent);
-    }
+    for (const Value index : indices) shown.push_back(b.cast(index, DType::i64));
     // The components of one element follow one another with the same indices.
     if (all_inside == checked_ && b.is_visible(last_check_)) return;
     checked_ = all_inside;
-    shown.insert(shown.end(), extents.begin(), extents.end());
+    for (int axis = 0; axis < buffer.rank; ++axis)
+      shown.push_back(extent_of(b, kernel_, buffer, axis));
     last_check_ = b.check(all_inside, add_message(buffer, node.location), shown);
   }
 

@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
 
+from ..support.python_kernels import kernel_of
+
 Array = ti.types.ndarray()
 ROWS, COLUMNS = 5, 37
 
@@ -105,35 +107,16 @@ def with_an_epilogue(a, b):
 
 
 JOINED = [doubled, stencil, skipping, histogram, empty_rows]
-KEPT = [
-    running_sum,
-    shifted_left,
-    written_twice,
-    last_wins,
-    normalised_by_first,
-    carried,
-    stopped_early,
-    triangular,
-    with_an_epilogue,
-]
-
-
-def kernel_of(function):
-    function.__annotations__ = {"a": Array, "b": Array}
-    body = ti.func(function)
-
-    @ti.kernel
-    def run(a: Array, b: Array):
-        body(a, b)
-
-    return run
+# These stay serial loops, which take the lanes all the same.
+ALONG = [normalised_by_first, triangular, with_an_epilogue]
+KEPT = [running_sum, shifted_left, written_twice, last_wins, carried, stopped_early]
 
 
 def grids():
     return np.random.default_rng(3).integers(0, 20, (2, ROWS, COLUMNS), np.int32)
 
 
-@pytest.mark.parametrize("function", JOINED + KEPT)
+@pytest.mark.parametrize("function", JOINED + ALONG + KEPT)
 def test_a_nest_gives_what_python_gives(schedule, function):
     got, want = grids(), grids()
     kernel_of(function)(*got)
@@ -143,11 +126,11 @@ def test_a_nest_gives_what_python_gives(schedule, function):
 
 @pytest.mark.backend("cpu")
 @pytest.mark.init(cpu_lanes=8)
-@pytest.mark.parametrize("function", JOINED + KEPT)
+@pytest.mark.parametrize("function", JOINED + ALONG + KEPT)
 def test_only_independent_columns_share_a_vector(function):
     listing = ti.inspect(kernel_of(function), *grids()).lowered_ir
     is_dense = any(" stride 1 " in line for line in listing.splitlines())
-    assert is_dense == (function in JOINED)
+    assert is_dense == (function in JOINED + ALONG)
 
 
 def test_overlapping_arrays_keep_the_order_along_a_row(schedule):

@@ -1,0 +1,141 @@
+#include "taichi_lite/passes/cpu/jammer.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "taichi_lite/analysis/loops.h"
+
+namespace taichi_lite::passes {
+
+using namespace ir;
+
+namespace {
+
+constexpr int most_iterations = 8;
+constexpr double fewest_trips = 4;
+// In simple instructions, for all the iterations.
+constexpr int largest_group = 640;
+
+// As many as leave half of the registers for their sums, at two registers for each.
+int count_for_loop(const Node& loop, const NodeMap<bool>& differs, const NodeMap<bool>& by_lane,
+                   const Target& target) {
+  bool shares_vector = false;
+  bool shares_scalar = false;
+  for (const Node* node : loop.regions[0].body) {
+    if (node->op == Op::load && !differs[node])
+      (by_lane[node] ? shares_vector : shares_scalar) = true;
+  }
+  const auto sums = static_cast<unsigned>(
+      std::ranges::count_if(Loop(loop).carried(), [&](Value value) { return differs[value]; }));
+  if (sums == 0 || by_lane[&loop] || !(shares_vector || shares_scalar) ||
+      analysis::estimate_trips(loop).value_or(fewest_trips) < fewest_trips) {
+    return 1;
+  }
+  const unsigned registers = target.vector_bits >= 512 ? 32 : 16;
+  return std::min(static_cast<int>(std::bit_floor(registers / 4 / sums)),
+                  shares_vector ? most_iterations : most_iterations / 2);
+}
+
+}  // namespace
+
+int count_worth_jamming(const Node& node, const NodeMap<bool>& differs,
+                        const NodeMap<bool>& by_lane, const Target& target) {
+  if (differs[&node]) return 1;
+  int count = node.op == Op::loop ? count_for_loop(node, differs, by_lane, target) : 1;
+  for (const Region& region : node.regions) {
+    for (const Node* nested : region.body)
+      count = std::max(count, count_worth_jamming(*nested, differs, by_lane, target));
+  }
+  return std::max(count, 1);
+}
+
+int limit_by_size(int count, const Region& region, const NodeMap<bool>& differs) {
+  int size = 0;
+  walk(region, [&](const Node& node) { size += differs[&node] ? info(node.op).cost : 0; });
+  while (count > 1 && count * size > largest_group) count /= 2;
+  return count;
+}
+
+void Jammer::start_group(Value index, Value first, int count, const NodeMap<bool>& differs) {
+  count_ = count;
+  differs_ = &differs;
+  copies_[index].clear();
+  for (int k = 0; k < count; ++k)
+    copies_[index].push_back(
+        builder().binary(Op::add, first, builder().integer(first->dtype(), k)));
+}
+
+void Jammer::select_copy(Value value, int iteration) {
+  if (differs(value)) replace(value, copies_[value][static_cast<std::size_t>(iteration)]);
+}
+
+Values Jammer::spread(std::span<const Value> values, const Values& receivers) {
+  Values all;
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    for (int iteration = 0; iteration < count_of(receivers[k]); ++iteration) {
+      select_copy(values[k], iteration);
+      all.push_back(mapped(values[k]));
+    }
+  }
+  return all;
+}
+
+void Jammer::receive(const Values& receivers, std::span<const Value> all) {
+  for (const Value receiver : receivers) {
+    const auto own = all.first(static_cast<std::size_t>(count_of(receiver)));
+    copies_[receiver].assign(own.begin(), own.end());
+    replace(receiver, own.front());
+    all = all.subspan(own.size());
+  }
+}
+
+void Jammer::repeat(const Node& node) {
+  const Values inputs = analysis::outside_values(node);
+  Values outputs = node.results;
+  if (node.type.kind != Type::Kind::none) outputs.push_back(&node);
+  for (const Value output : outputs) copies_[output].clear();
+  for (int iteration = 0; iteration < count_; ++iteration) {
+    for (const Value input : inputs) select_copy(input, iteration);
+    visit(node);
+    for (const Value output : outputs) copies_[output].push_back(mapped(output));
+  }
+}
+
+void Jammer::jam_branch(const Node& node) {
+  const auto side = [&](const Region& region) {
+    return [&] {
+      for (const Node* each : region.body) jam(*each, &node);
+      return spread(region.yields, node.results);
+    };
+  };
+  const Branch branch(node);
+  receive(node.results, builder().branch(mapped(branch.condition()), side(branch.if_true()),
+                                         side(branch.if_false())));
+}
+
+void Jammer::jam_loop(const Node& node) {
+  const Loop loop(node);
+  const auto body = [&](const Values& carried) {
+    receive(loop.carried(), carried);
+    for (const Node* each : loop.body().body) jam(*each, &node);
+    return spread(loop.next(), loop.carried());
+  };
+  receive(node.results, builder().loop(spread(loop.initial(), loop.carried()), body, node));
+}
+
+void Jammer::jam(const Node& node, const Node* owner) {
+  builder().set_location(node.location);
+  if (differs(&node)) {
+    repeat(node);
+  } else if (node.op == Op::branch) {
+    jam_branch(node);
+  } else if (node.op == Op::loop) {
+    jam_loop(node);
+  } else if (node.op == Op::exit_if) {
+    builder().exit_if(mapped(Exit(node).condition()), spread(Exit(node).results(), owner->results));
+  } else {
+    visit(node);
+  }
+}
+
+}  // namespace taichi_lite::passes

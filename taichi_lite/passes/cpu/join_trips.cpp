@@ -1,0 +1,146 @@
+#include "taichi_lite/passes/cpu/join_trips.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <utility>
+
+#include "taichi_lite/analysis/row_walks.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/loops/task_setup.h"
+#include "taichi_lite/passes/loops/whole_groups.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+using analysis::RowWalk;
+
+// Each takes an analysis of the whole graph, and many copies of its body.
+constexpr std::size_t most_loops = 16;
+// What is left of a row after its long pieces goes in pieces of this many trips.
+constexpr int short_piece = 4;
+
+class TripJoiner : public Rewriter {
+ public:
+  TripJoiner(const Kernel& kernel, const Graph& graph, const std::map<Value, RowWalk>& walks,
+             Variant variant)
+      : Rewriter(graph), kernel_(kernel), walks_(walks), variant_(variant) {}
+
+ private:
+  // The scalars of one access over all the trips.
+  struct Piece {
+    Address address;
+    Values scalars;
+  };
+
+  void rewrite(const Node& node) override {
+    const auto found = walks_.find(&node);
+    if (found == walks_.end()) return copy(node);
+    const RowWalk& row = found->second;
+    const bool is_known = row.counter.begin->is_constant() && row.counter.end->is_constant();
+    const auto left_over =
+        static_cast<int>(is_known ? (row.counter.end->bits() - row.counter.begin->bits()) %
+                                        static_cast<Bits>(row.trips)
+                                  : row.trips - 1);
+    Values carried = run_pieces(node, row, row.trips, mapped(Loop(node).initial()));
+    if (left_over > short_piece) carried = run_pieces(node, row, short_piece, std::move(carried));
+    Attributes rest = node;
+    rest.rolled = true;
+    replace(node.results, builder().loop(std::move(carried), copy_region(Loop(node).body()), rest));
+  }
+
+  Values run_pieces(const Node& node, const RowWalk& row, int trips, Values initial) {
+    const auto group = [&](const Values& carried) {
+      return run_trips(Loop(node), row, trips, carried);
+    };
+    if (row.is_ragged) return builder().loop(std::move(initial), group);
+    return run_whole_groups(builder(), std::move(initial), row.counter.position,
+                            mapped(row.counter.end), trips, group);
+  }
+
+  // On ragged rows a lane leaves after any trip, or before a piece that would not lie in its array.
+  Values run_trips(const Loop& loop, const RowWalk& row, int trips, Values carried) {
+    GraphBuilder& b = builder();
+    std::map<Value, Piece> pieces;
+    for (int trip = 0; trip < trips; ++trip) {
+      replace(loop.carried(), carried);
+      if (row.is_ragged) {
+        Value leaves = b.binary(Op::less_equal, mapped(row.counter.end), mapped(row.counter.index));
+        if (trip == 0) leaves = b.binary(Op::bit_or, leaves, reaches_outside(row));
+        b.exit_if(leaves, carried);
+      }
+      for (const Node* each : loop.body().body) {
+        if (std::ranges::count(row.accesses, each) > 0) {
+          access(*each, pieces[each], trip, trips);
+        } else if (each->op != Op::exit_if) {
+          visit(*each);
+        }
+      }
+      carried = mapped(loop.next());
+    }
+    return carried;
+  }
+
+  Value reaches_outside(const RowWalk& row) {
+    for (const Node* each : row.addressing) visit(*each);
+    Value outside = builder().boolean(false);
+    for (const Value read : row.accesses) {
+      const std::size_t scalars = read->results.size() * static_cast<std::size_t>(row.trips);
+      const Value offset = mapped(PhysicalAccess(*read).offset());
+      outside = builder().binary(
+          Op::bit_or, outside, is_unreadable(builder(), kernel_, variant_, *read, offset, scalars));
+    }
+    return outside;
+  }
+
+  void access(const Node& node, Piece& piece, int trip, int trips) {
+    GraphBuilder& b = builder();
+    b.set_location(node.location);
+    const PhysicalAccess view(node);
+    if (trip == 0) piece.address = mapped_address(node);
+    if (node.op == Op::write) {
+      std::ranges::copy(mapped(view.data()), std::back_inserter(piece.scalars));
+      if (trip == trips - 1) b.write(piece.address, b.boolean(true), node, piece.scalars);
+      return;
+    }
+    if (trip == 0) {
+      piece.scalars = b.read(piece.address, b.boolean(true), node, node.results[0]->type,
+                             view.run_length() * static_cast<std::size_t>(trips));
+    }
+    replace(node.results,
+            std::span(piece.scalars).subspan(view.run_length() * static_cast<std::size_t>(trip)));
+  }
+
+  const Kernel& kernel_;
+  const std::map<Value, RowWalk>& walks_;
+  Variant variant_;
+};
+
+}  // namespace
+
+void join_trips(Kernel& kernel, Variant variant) {
+  for (Task& task : kernel.tasks) {
+    const Graph& graph = *task.graph;
+    if (task.lanes < short_piece || std::ranges::count(graph.nodes, Op::loop, &Node::op) == 0)
+      continue;
+    const NodeMap<analysis::Variation> variation = analysis::find_variation(kernel, graph);
+    std::map<Value, RowWalk> walks;
+    walk(graph.root, [&](const Node& node) {
+      if (node.op != Op::loop || walks.size() == most_loops) return;
+      auto row = analysis::find_row_walk(kernel, graph, node, variation, variant);
+      if (!row) return;
+      const Remark remark{node.location,
+                          concatenate("with lanes across this loop, ", row->trips,
+                                      " trips run together and transpose pieces of the rows")};
+      const auto is_same = [&](const Remark& made) {
+        return made.location == remark.location && made.text == remark.text;
+      };
+      if (std::ranges::none_of(task.remarks, is_same)) task.remarks.push_back(remark);
+      walks.emplace(&node, std::move(*row));
+    });
+    if (!walks.empty()) task.graph = TripJoiner(kernel, graph, walks, variant).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

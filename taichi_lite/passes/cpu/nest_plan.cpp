@@ -1,0 +1,175 @@
+#include "taichi_lite/passes/cpu/nest_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "taichi_lite/analysis/footprint.h"
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/analysis/row_walks.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+using analysis::Variation;
+
+// Each takes an analysis of the whole graph, and a copy of its code for short trips.
+constexpr int most_candidates = 48;
+// In simple instructions: starting one lane's turn, and then combining the lanes of one value.
+constexpr double turn = 24;
+constexpr double combination = 10;
+// The lanes move only for a clear gain.
+constexpr double worthwhile = 0.85;
+// Guesses for a count that only the run can tell. One that all iterations share is most often the
+// width of an array, and one that they do not the length of a list.
+constexpr double trips_of_row = 256;
+constexpr double trips_of_list = 20;
+// Such a loop also gets a version with the lanes along it if that pays at so many times the guess.
+constexpr double unusually_long = 4;
+
+// Short bodies wait for their own sums, and spend much of their time on counting.
+int vectors_for(const Region& body) {
+  const int size = analysis::code_size(body);
+  if (size <= 12) return 4;
+  if (size <= 48) return 2;
+  return size <= 140 ? 1 : 0;
+}
+
+class Planner {
+ public:
+  Planner(const Kernel& kernel, const Graph& graph, const NodeMap<Variation>& variation, int lanes,
+          int busy_lanes, Variant variant, const Target& target)
+      : kernel_(kernel),
+        graph_(graph),
+        variation_(variation),
+        busy_lanes_(busy_lanes),
+        variant_(variant),
+        target_(target),
+        plan_{.lanes = lanes} {}
+
+  NestPlan run() {
+    visit(analysis::parallel_loop(graph_).regions[0]);
+    walk(graph_.root, [&](const Node& node) {
+      if (const auto found = plan_.inner_loops.find(&node); found != plan_.inner_loops.end())
+        plan_.remarks.push_back({node.location, describe(found->second)});
+    });
+    return std::move(plan_);
+  }
+
+ private:
+  static std::string describe(const InnerLanes& inner) {
+    std::string text = inner.search ? "lanes along this search, which is cheaper than across it"
+                                    : "lanes along this loop, which is cheaper than across it";
+    if (inner.fewest_trips > 0) text += concatenate(" from ", inner.fewest_trips, " trips on");
+    return text;
+  }
+
+  void visit(const Region& region) {
+    for (const Node* node : region.body) {
+      // Lanes in this region may only run with some others; see `take_turns`.
+      if (node->op == Op::in_turns) continue;
+      for (const Region& nested : node->regions) visit(nested);
+      if (node->op == Op::loop) consider(*node);
+    }
+  }
+
+  // A search reads ahead of the loop as written, so it has to know where each array ends.
+  [[nodiscard]] bool can_read_ahead(const analysis::Search& search) const {
+    return std::ranges::all_of(search.test, [&](const Node* node) {
+      return node->is_movable() ||
+             (node->op == Op::read && analysis::has_known_end(kernel_, variant_, *node));
+    });
+  }
+
+  [[nodiscard]] std::optional<InnerLanes> candidate(const Node& loop) const {
+    const std::optional<analysis::Counter> counter = analysis::find_fixed_counter(loop);
+    if (!counter) return std::nullopt;
+    InnerLanes inner{.counter = *counter, .search = analysis::find_search(loop)};
+    if (inner.search) return can_read_ahead(*inner.search) ? std::optional(inner) : std::nullopt;
+    auto carried = loop.independent ? analysis::classify_carried_values(loop) : std::nullopt;
+    if (!carried) return std::nullopt;
+    inner.carried = std::move(*carried);
+    inner.vectors = vectors_for(loop.regions[0]);
+    return inner;
+  }
+
+  [[nodiscard]] double cost_of(const Node& loop, const NodeMap<Variation>& variation,
+                               const analysis::LoopScales& scales) const {
+    return analysis::estimate_trip(kernel_, loop, variation, plan_.lanes, target_, scales);
+  }
+
+  // What `join_trips` will leave of a loop's cost.
+  [[nodiscard]] double scale_of_row_walk(const Node& loop) const {
+    const auto row = analysis::find_row_walk(kernel_, graph_, loop, variation_, variant_);
+    if (!row) return 1;
+    double saved = 0;
+    for (const Value access : row->accesses) {
+      const Variation offsets = variation_[PhysicalAccess(*access).offset()];
+      const std::size_t length = PhysicalAccess(*access).run_length();
+      const std::size_t piece = length * static_cast<std::size_t>(row->trips);
+      saved += analysis::cost_for_each_lane(*access, length, offsets) -
+               (analysis::cost_for_each_lane(*access, piece, offsets) / row->trips);
+    }
+    return std::max(1 - (saved * plan_.lanes / cost_of(loop, variation_, plan_.scales)), 0.05);
+  }
+
+  void consider(const Node& loop) {
+    if (++candidates_ > most_candidates) return;
+    const double scale = scale_of_row_walk(loop);
+    if (scale < 1) plan_.scales[&loop] = scale;
+    std::optional<InnerLanes> inner = candidate(loop);
+    if (!inner) return;
+    const analysis::Counter& counter = inner->counter;
+    const double lanes = plan_.lanes;
+    const double idle = analysis::idle_factor(loop, variation_);
+    // For one trip of one iteration of the parallel loop.
+    const double as_written = cost_of(loop, variation_, {}) * idle / busy_lanes_;
+    const double across = cost_of(loop, variation_, plan_.scales) * scale * idle / busy_lanes_;
+    const double vector =
+        cost_of(loop, analysis::find_variation_along(kernel_, graph_, loop, counter.index), {});
+    const double gain = (worthwhile * across) - (vector / lanes);
+    if (gain <= 0) return;
+
+    // Half of the last vector is idle, on average.
+    const double overhead =
+        turn + (combination * static_cast<double>(Loop(loop).carried().size() - 1)) + (vector / 2);
+    const double break_even = std::ceil(overhead / gain);
+    const bool is_known = counter.begin->is_constant() && counter.end->is_constant();
+    const bool is_shared =
+        variation_[counter.begin].is_uniform() && variation_[counter.end].is_uniform();
+    const double trips =
+        analysis::estimate_trips(loop).value_or(is_shared ? trips_of_row : trips_of_list);
+    if (trips * (is_known ? 1 : unusually_long) < break_even) return;
+    if (is_known && trips < inner->vectors * lanes)
+      inner->vectors = static_cast<int>(trips >= lanes);
+    if (!is_shared) inner->vectors = std::min(inner->vectors, 1);
+    // The lanes move together, so it is the longest of their loops that decides.
+    inner->fewest_trips =
+        is_known ? 0 : static_cast<std::int64_t>(break_even * (inner->search ? 1 : idle));
+    walk(loop.regions[0], [&](const Node& nested) {
+      plan_.inner_loops.erase(&nested);
+      plan_.scales.erase(&nested);
+    });
+    plan_.scales[&loop] = std::min(across, (vector / lanes) + (overhead / trips)) / as_written;
+    plan_.inner_loops.emplace(&loop, std::move(*inner));
+  }
+
+  const Kernel& kernel_;
+  const Graph& graph_;
+  const NodeMap<Variation>& variation_;
+  int busy_lanes_;
+  Variant variant_;
+  const Target& target_;
+  NestPlan plan_;
+  int candidates_ = 0;
+};
+
+}  // namespace
+
+NestPlan plan_nest(const Kernel& kernel, const Graph& graph, const NodeMap<Variation>& variation,
+                   int lanes, int busy_lanes, Variant variant, const Target& target) {
+  return Planner(kernel, graph, variation, lanes, busy_lanes, variant, target).run();
+}
+
+}  // namespace taichi_lite::passes

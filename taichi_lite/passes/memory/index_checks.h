@@ -1,0 +1,18 @@
+// Builds the test of whether indices name an element of a buffer.
+#pragma once
+
+#include <span>
+
+#include "taichi_lite/ir/graph_builder.h"
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+// As an i64.
+ir::Value extent_of(ir::GraphBuilder& builder, const ir::Kernel& kernel, const ir::Buffer& buffer,
+                    int axis);
+
+ir::Value are_valid_indices(ir::GraphBuilder& builder, const ir::Kernel& kernel,
+                            const ir::Buffer& buffer, std::span<const ir::Value> indices);
+
+}  // namespace taichi_lite::passes
