@@ -147,15 +147,18 @@ void emit_lane_loop(Emitter& emitter, const ir::Node& node) {
   b.SetInsertPoint(top);
   llvm::PHINode* state = b.CreatePHI(b.getInt64Ty(), 2);
   Value* lane = all ? state : lowest_lane(b, state);
-  const auto element = [&](llvm::AllocaInst* slot) {
-    return b.CreateGEP(slot->getAllocatedType()->getScalarType(), slot, lane);
-  };
   for (const Spill& input : inputs)
     emitter.define_on_stack(input.arguments, row_of(emitter, input, lane));
   emitter.emit_region(body);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
-    b.CreateStore(emitter.to_stored(emitter.value(body.yields[k]), body.yields[k]->dtype()),
-                  element(outputs[k]));
+    // These stay in registers. A vector cannot be loaded from scalars until they, and so all
+    // earlier stores, have left the core.
+    const auto lanes = static_cast<unsigned>(emitter.options.lanes);
+    Value* is_own = b.CreateICmpEQ(b.CreateStepVector(emitter.stored_type(DType::i32, true)),
+                                   b.CreateVectorSplat(lanes, b.CreateTrunc(lane, b.getInt32Ty())));
+    Value* scalar = emitter.to_stored(emitter.value(body.yields[k]), body.yields[k]->dtype());
+    Value* others = b.CreateLoad(outputs[k]->getAllocatedType(), outputs[k]);
+    b.CreateStore(b.CreateSelect(is_own, b.CreateVectorSplat(lanes, scalar), others), outputs[k]);
   }
   Value* next = all ? b.CreateAdd(state, b.getInt64(1))
                     : b.CreateAnd(state, b.CreateSub(state, b.getInt64(1)));

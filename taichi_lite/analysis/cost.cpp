@@ -127,7 +127,8 @@ class Estimator {
     const bool is_local = buffer.kind == ir::Buffer::Kind::local;
     const auto stride = static_cast<double>(std::abs(offset.stride));
     if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
-      cost_.total += scalar * weight;
+      // One lane tests for the thread's copy at every update, and a vector only once.
+      cost_.total += (scalar + (node.sharing == ir::Sharing::copied ? 1 : 0)) * weight;
     } else if (node.op == Op::update && classify_update(node, offset) != LaneUpdate::scattered) {
       cost_.total += (node.used ? 8 : 3 * count) * registers(buffer.dtype) * weight;
     } else if (is_blended_write(node, offset)) {

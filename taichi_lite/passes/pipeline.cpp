@@ -19,6 +19,7 @@
 #include "taichi_lite/passes/cpu/join_rows.h"
 #include "taichi_lite/passes/cpu/join_trips.h"
 #include "taichi_lite/passes/cpu/mask_lanes.h"
+#include "taichi_lite/passes/cpu/prefetch_streams.h"
 #include "taichi_lite/passes/cpu/schedule_ranges.h"
 #include "taichi_lite/passes/cpu/stream_outputs.h"
 #include "taichi_lite/passes/cpu/take_turns.h"
@@ -121,6 +122,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // Down to what the target has instructions for.
       on_kernel(NAMED(expand_math), always, target.fused),
       on_kernel(NAMED(mask_lanes), cpu, variant, target),
+      on_kernel(NAMED(prefetch_streams), cpu),
       on_kernel(NAMED(expand_atomics), cpu),
       on_kernel(NAMED(expand_gpu_atomics), gpu),
       on_kernel(NAMED(expand_halves), always, target),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
@@ -15,6 +16,23 @@ using namespace ir;
 
 // Beyond this many in one loop, accumulators are spilled, and gain little.
 constexpr std::size_t accumulator_limit = 16;
+
+// Whether the same arithmetic gives both from the same values.
+bool is_same_value(Value left, Value right, int depth = 8) {
+  if (left == right) return true;
+  return depth > 0 && left->is_movable() && left->op == right->op && left->type == right->type &&
+         std::ranges::equal(left->operands, right->operands, [&](Value first, Value second) {
+           return is_same_value(first, second, depth - 1);
+         });
+}
+
+bool is_same_element(const Node& first, const Node& second) {
+  const PhysicalAccess left(first);
+  const PhysicalAccess right(second);
+  return static_cast<const Attributes&>(first) == static_cast<const Attributes&>(second) &&
+         left.pointer() == right.pointer() && left.run_length() == right.run_length() &&
+         is_same_value(left.offset(), right.offset());
+}
 
 // Finds, for each update of a copied target, the outermost loop in which its address is fixed.
 class FixedAddresses {
@@ -86,13 +104,40 @@ class Accumulator : public Rewriter {
   }
 
  private:
+  // The masked tail of a row is a branch just after its loop, and shares the loop's accumulators.
+  void rewrite_body(const Region& region) override {
+    Values held;
+    const auto finish_held = [&] {
+      for (const Value update : std::exchange(held, {})) finish(*update);
+    };
+    for (const Node* node : region.body) {
+      if (node->op == Op::branch) {
+        for (const Value update : held) share_with(Branch(*node).if_true(), *update);
+      } else if (!node->is_movable()) {
+        finish_held();
+      }
+      const auto found = fixed_.updates_by_loop.find(node);
+      if (found != fixed_.updates_by_loop.end()) {
+        held = found->second;
+        for (const Value update : held) start(*update);
+      }
+      visit(*node);
+      if (node->op == Op::branch) finish_held();
+    }
+    finish_held();
+  }
+
+  void share_with(const Region& region, const Node& update) {
+    for (const Node* node : region.body) {
+      if (node->op == Op::update && partials_[node].empty() && is_same_element(*node, update))
+        partials_[node] = partials_[&update];
+      if (node->op != Op::branch) continue;
+      for (const Region& side : node->regions) share_with(side, update);
+    }
+  }
+
   void rewrite(const Node& node) override {
-    if (!partials_[&node].empty()) return accumulate(node);
-    const auto found = fixed_.updates_by_loop.find(&node);
-    if (found == fixed_.updates_by_loop.end()) return copy(node);
-    for (const Value update : found->second) start(*update);
-    copy(node);
-    for (const Value update : found->second) finish(*update);
+    partials_[&node].empty() ? copy(node) : accumulate(node);
   }
 
   // The lanes' copies of a local scalar lie side by side.

@@ -25,6 +25,11 @@ bool has_hardware_atomic(AtomicOp op, DType type) {
 
 bool is_run(const Node& update) { return PhysicalAccess(update).run_length() > 1; }
 
+bool is_float_extreme(const Node& update) {
+  return is_float(update.dtype()) &&
+         (update.atomic == AtomicOp::min || update.atomic == AtomicOp::max);
+}
+
 class AtomicExpander : public Rewriter {
  public:
   AtomicExpander(const Kernel& kernel, const Task& task)
@@ -96,9 +101,36 @@ class AtomicExpander : public Rewriter {
       known_private_ = nullptr;
       return mapped(lanes.results);
     };
+    const auto ordinary_side = [&] {
+      is_operand_ordinary_ = true;
+      Values results = side(true);
+      is_operand_ordinary_ = false;
+      return results;
+    };
+    const auto private_side = [&] {
+      return builder().branch(has_ordinary_extremes(lanes), ordinary_side,
+                              [&] { return side(true); });
+    };
     replace(lanes.results,
-            builder().branch(
-                is_private(target), [&] { return side(true); }, [&] { return side(false); }));
+            builder().branch(is_private(target), private_side, [&] { return side(false); }));
+  }
+
+  // Whether all the lanes take a float minimum or maximum in a large target, with operands that are
+  // neither NaNs nor zeros. One test then serves them all.
+  Value has_ordinary_extremes(const Node& node) {
+    GraphBuilder& b = builder();
+    const PerLane lanes(node);
+    const Node& update = *lanes.body().body[0];
+    const Values& scalars = lanes.body().arguments;
+    const auto operand = std::ranges::find(scalars, PhysicalAccess(update).value());
+    if (!is_float_extreme(update) || operand == scalars.end() || lanes.mask()->type.varying)
+      return b.boolean(false);
+    const Value values =
+        mapped(lanes.vectors()[static_cast<std::size_t>(operand - scalars.begin())]);
+    const Value is_ordinary =
+        b.binary(Op::less, b.constant(update.dtype(), 0), b.unary(Op::abs, values));
+    return b.unary(Op::bit_not, b.binary(Op::bit_or, seldom_changes(update),
+                                         b.any_lane(b.unary(Op::bit_not, is_ordinary))));
   }
 
   Value is_private(int target) {
@@ -146,20 +178,28 @@ class AtomicExpander : public Rewriter {
 
   // One comparison and selection, which is one instruction, is right unless the operand is a NaN or
   // a tie between two zeros goes the wrong way. That takes a -0.0 on the losing side.
-  void apply_extreme(const Cell& cell, AtomicOp op, Value old, Value operand) {
+  void apply_extreme(const Node& update, const Cell& cell, Value old, Value operand) {
     GraphBuilder& b = builder();
-    const Value below = op == AtomicOp::min ? old : operand;
-    const Value above = op == AtomicOp::min ? operand : old;
-    const auto exactly = [&] {
-      cell.write(apply_atomic(b, op, old, Values{operand}));
-      return Values{};
-    };
+    const Value below = update.atomic == AtomicOp::min ? old : operand;
+    const Value above = update.atomic == AtomicOp::min ? operand : old;
     const auto quickly = [&] {
       cell.write(b.select(b.binary(Op::less, below, above), old, operand));
       return Values{};
     };
-    b.when(b.binary(Op::equal, operand, operand),
-           [&] { b.branch(same_bits(b, below, b.real(old->dtype(), -0.0)), exactly, quickly); });
+    const auto exactly = [&] {
+      cell.write(apply_atomic(b, update.atomic, old, Values{operand}));
+      return Values{};
+    };
+    const auto if_needed = [&] {
+      b.when(b.unary(Op::bit_not, b.binary(Op::less, below, above)), exactly);
+      return Values{};
+    };
+    const auto always = [&] {
+      b.when(b.binary(Op::equal, operand, operand),
+             [&] { b.branch(same_bits(b, below, b.real(old->dtype(), -0.0)), exactly, quickly); });
+      return Values{};
+    };
+    is_operand_ordinary_ ? quickly() : b.branch(seldom_changes(update), if_needed, always);
   }
 
   Value emit_plain(const Node& update, Value pointer) {
@@ -173,25 +213,11 @@ class AtomicExpander : public Rewriter {
     }
     const Cell cell(b, update, address);
     const Value old = cell.read();
-    const auto apply = [&] {
+    if (is_float_extreme(update)) {
+      apply_extreme(update, cell, old, data[0]);
+    } else {
       cell.write(apply_atomic(b, update.atomic, old, data));
-      return Values{};
-    };
-    const bool lowers = update.atomic == AtomicOp::min;
-    const auto apply_if_needed = [&] {
-      const Value loses = b.binary(Op::less, lowers ? old : data[0], lowers ? data[0] : old);
-      b.when(b.unary(Op::bit_not, loses), apply);
-      return Values{};
-    };
-    const bool is_extreme = is_float(old->dtype()) && (lowers || update.atomic == AtomicOp::max);
-    if (!is_extreme) {
-      apply();
-      return old;
     }
-    b.branch(seldom_changes(update), apply_if_needed, [&] {
-      apply_extreme(cell, update.atomic, old, data[0]);
-      return Values{};
-    });
     return old;
   }
 
@@ -214,7 +240,9 @@ class AtomicExpander : public Rewriter {
   const Kernel& kernel_;
   const Task& task_;
   std::optional<int> in_place_;  // the task's target that is `only_in_place`
+  // What a test outside the `per_lane` loop that is being copied has settled.
   Value known_private_ = nullptr;
+  bool is_operand_ordinary_ = false;
 };
 
 }  // namespace

@@ -34,6 +34,25 @@ PrefixSums prefix_sums(GraphBuilder& b, int lanes, Value addends, Value mask) {
           b.binary(Op::mul, b.cast(active, type), addends)};
 }
 
+Value repeats_key(GraphBuilder& b, Value keys, Value mask) {
+  Value repeats = b.binary(Op::equal, keys, b.rotate_lanes(keys, 1));
+  for (const Value condition : {mask, b.rotate_lanes(mask, 1), b.cast(lane_numbers(b), DType::u1)})
+    repeats = b.binary(Op::bit_and, repeats, condition);
+  return repeats;
+}
+
+// `reach` is nonzero in the lanes whose run goes back at least `distance` lanes. Lane 0 never
+// repeats, so nothing wraps around.
+Value reduce_runs(GraphBuilder& b, int lanes, AtomicOp op, Value values, Value repeats) {
+  Value reach = b.cast(repeats, DType::i32);
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    const Value joined = apply_atomic(b, op, b.rotate_lanes(values, distance), Values{values});
+    values = b.select(b.cast(reach, DType::u1), joined, values);
+    reach = b.binary(Op::bit_and, reach, b.rotate_lanes(reach, distance));
+  }
+  return values;
+}
+
 // Only 32-bit values have an instruction that takes all the lanes at once.
 Value pack_active(GraphBuilder& b, Value value, Value mask) {
   const DType type = value->dtype();

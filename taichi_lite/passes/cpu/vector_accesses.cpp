@@ -19,6 +19,9 @@ using namespace ir;
 
 // A short cut to memory is a branch, and thousands of those take the back end long to compile.
 constexpr int most_short_cuts = 400;
+// Each update that looks for runs has a pass over the lanes to itself. This counts those of both
+// the full-width body and the masked one.
+constexpr int most_updates_by_runs = 4;
 
 Attributes with_lane_stride(Attributes access, std::int64_t stride) {
   access.lane_stride = static_cast<int>(stride);
@@ -48,6 +51,11 @@ AccessVectorizer::AccessVectorizer(const Kernel& kernel, Task& task, Variant var
       mask_(builder().boolean(true)),
       batch_(builder(), kernel, variant),
       dense_(builder(), task, target, batch_) {
+  int updates = 0;
+  walk(source().root, [&](const Node& node) {
+    if (node.op == Op::update && offsets_of(node).varying) ++updates;
+  });
+  looks_for_runs_ = lanes_ >= 8 && updates <= most_updates_by_runs;
   for (const Node& node : source().nodes) {
     if (node.op == Op::lane_index) replace(&node, builder().integer(DType::i32, 0));
   }
@@ -343,6 +351,30 @@ void AccessVectorizer::take_tickets(const Node& update) {
   replace(&update, b.binary(Op::add, first, sums.before));
 }
 
+// Sorted indices and quotients repeat from lane to lane, and each update of an element would wait
+// for the one before. Where most lanes repeat, the last of each run updates for all of it.
+void AccessVectorizer::update_by_runs(const Node& update, Address address, const Values& data) {
+  GraphBuilder& b = builder();
+  const auto apply = [&](const Values& operands, Value lanes) {
+    batch_.add(update, address, operands, lanes);
+    batch_.flush();
+    return Values{};
+  };
+  const Value repeats = repeats_key(b, address.offset, mask_);
+  const auto by_runs = [&] {
+    Values totals;
+    for (const Value each : data)
+      totals.push_back(reduce_runs(b, lanes_, update.atomic, each, repeats));
+    return apply(totals, both(mask_, negated(b.rotate_lanes(repeats, lanes_ - 1))));
+  };
+  batch_.flush();
+  // An integer passes from a store to the next load several times as fast as a float.
+  const int enough = is_float(update.dtype()) ? 3 * lanes_ / 4 : lanes_ - 1;
+  b.branch(
+      b.binary(Op::less, b.count_lanes(repeats), b.integer(DType::i32, enough)),
+      [&] { return apply(data, mask_); }, by_runs);
+}
+
 void AccessVectorizer::vectorize_update(const Node& access) {
   GraphBuilder& b = builder();
   const PhysicalAccess view(access);
@@ -369,6 +401,13 @@ void AccessVectorizer::vectorize_update(const Node& access) {
                   std::move(data)});
       break;
     case analysis::LaneUpdate::scattered:
+      if (looks_for_runs_ && access.sharing == Sharing::copied && offsets_of(access).varying &&
+          !is_half(type)) {
+        add_to_report(kernel_, task_, access,
+                      "where neighbouring lanes update one element, they are combined first");
+        update_by_runs(access, address, data);
+        break;
+      }
       batch_.add(access, address, std::move(data), mask_);
       if (access.used) replace(&access, batch_.flush());
       break;

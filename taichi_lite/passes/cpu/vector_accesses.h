@@ -78,6 +78,7 @@ class AccessVectorizer : public ir::Rewriter {
   ir::Values vectorize_read(const ir::Node& access);
   void blend_into_cells(const ir::Node& access, const ir::Values& values);
   void vectorize_write(const ir::Node& access);
+  void update_by_runs(const ir::Node& update, ir::Address address, const ir::Values& data);
   void vectorize_update(const ir::Node& access);
 
   // The places that a counter has handed to the lanes.
@@ -95,6 +96,7 @@ class AccessVectorizer : public ir::Rewriter {
   Variant variant_;
   int lanes_;
   int short_cuts_ = 0;
+  bool looks_for_runs_ = false;
   ir::NodeMap<analysis::Variation> variation_;
   ir::NodeMap<std::optional<std::int64_t>> usual_stride_;
   ir::Value mask_;

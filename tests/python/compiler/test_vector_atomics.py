@@ -310,3 +310,85 @@ def test_cells_are_filled_by_one_thread_or_by_many(init, setting, work):
         assert_array_equal(np.sort(chain), np.r_[-1, np.flatnonzero(cell == k)])
     if "cpu_max_num_threads" not in setting:
         assert "one thread runs the loop with plain updates" in reasons(run, *arguments)
+
+
+def check_runs(op, dtype):
+    atomic = getattr(ti, f"atomic_{op}")
+
+    @ti.kernel
+    def run(segment: Array, a: Array, totals: Array):
+        for i in a:
+            if segment[i] % 50 != 7:
+                atomic(totals[segment[i]], a[i])
+
+    rng = np.random.default_rng(2)
+    lengths = np.r_[rng.integers(0, 60, 900), rng.integers(0, 3, 900), rng.integers(0, 12, 900)]
+    # An element comes back after a short run of another, within one vector.
+    segment = np.repeat(np.arange(len(lengths)) // 6 * 2 + np.arange(len(lengths)) % 2, lengths)
+    a = small_numbers(len(segment), dtype)
+    a = a | 1 if op == "mul" else a
+    expected = np.full(segment.max() + 1, 5, dtype)
+    totals, counts = guarded(expected), segment % 50 != 7
+    REDUCTIONS[op].at(expected, segment[counts], a[counts])
+    run(guarded(segment.astype(np.int32)), guarded(a), totals)
+    assert_array_equal(totals, expected)
+    return reasons(run, segment.astype(np.int32), a, totals)
+
+
+@pytest.mark.init(cpu_lanes=16)
+@pytest.mark.parametrize(("op", "dtype"), TYPED_REDUCTIONS)
+def test_runs_of_equal_indices(op, dtype):
+    assert ("they are combined first" in check_runs(op, dtype)) == (dtype != np.float16)
+
+
+@everywhere
+def test_runs_of_equal_indices_on_each_schedule(init, setting):
+    init(**setting)
+    check_runs("add", np.float32)
+
+
+@pytest.mark.parametrize("lanes", [1, 16])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("op", ["min", "max"])
+def test_rare_zeros_and_nans_among_the_extremes_of_many_bins(init, op, dtype, lanes):
+    init(cpu_lanes=lanes)
+    atomic = getattr(ti, f"atomic_{op}")
+
+    @ti.kernel
+    def run(best: Array, index: Array, value: Array):
+        for i in value:
+            atomic(best[index[i]], value[i])
+
+    # In the order in which they win.
+    ladder = dtype([np.nan, -np.inf, -2, -0.0, 0.0, 3]) * dtype(1 if op == "max" else -1)
+    rng = np.random.default_rng(7)
+    index = rng.integers(0, 9000, 100_000, np.int32)
+    rung = rng.choice(6, len(index), p=[0.02, 0.3, 0.6, 0.03, 0.03, 0.02])
+    highest = rng.integers(0, 5, 9000)
+    best = ladder[highest]
+    run(best, index, ladder[rung])
+    np.maximum.at(highest, index, rung)
+    assert_array_equal(best, ladder[highest])
+    assert_array_equal(np.signbit(best[highest > 0]), np.signbit(ladder[highest[highest > 0]]))
+
+
+@pytest.mark.parametrize("lanes", [1, 16])
+def test_streams_are_prefetched_only_beside_jumps_in_a_large_buffer(init, lanes):
+    init(cpu_lanes=lanes)
+    small = ti.field(ti.i32, 8)
+
+    @ti.kernel
+    def run(index: Array, table: Array, got: Array):
+        for i in index:
+            got[i] = table[index[i]]
+        for i in index:
+            got[i] += table[3] * index[i]
+        for i in index:
+            small[index[i]] += 1
+
+    index, table = guarded(small_numbers(1001)), np.arange(8, dtype=np.int32) ** 2
+    got = np.zeros_like(index)
+    run(index, table, got)
+    assert_array_equal(got, index**2 + 9 * index)
+    tasks = ti.inspect(run, index, table, got).lowered_ir.split("parallel task")[1:]
+    assert ["prefetch" in task for task in tasks] == [True, False, False]

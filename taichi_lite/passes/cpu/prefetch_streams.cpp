@@ -1,0 +1,143 @@
+#include "taichi_lite/passes/cpu/prefetch_streams.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/linear_form.h"
+#include "taichi_lite/ir/rewriter.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::int64_t line_bytes = 64;
+constexpr std::int64_t distance_bytes = 2048;
+// What fits the nearest cache takes no misses, and is not worth streaming either.
+constexpr std::int64_t cached_bytes = 32 << 10;
+// A body with more streams, or longer steps, is not the kind that waits on them.
+constexpr std::size_t most_streams = 8;
+constexpr std::int64_t longest_step_bytes = 512;
+constexpr std::size_t longest_body = 400;
+
+bool may_be_large(const Buffer& buffer) {
+  if (buffer.kind != Buffer::Kind::field) return buffer.kind == Buffer::Kind::array;
+  const Placement& placement = buffer.components[0].placement;
+  return !buffer.column_of && placement.last_offset() - placement.offset > cached_bytes;
+}
+
+// How many scalars the offset advances by in each pass of the loop, or 0.
+std::int64_t step_of(Value offset, const Loop& loop) {
+  analysis::LinearForm form = analysis::linear_form(offset, 32);
+  std::int64_t step = 0;
+  for (std::size_t k = 0; k < loop.carried().size(); ++k) {
+    const Value next = loop.next()[k];
+    if (next->op == Op::add && next->left() == loop.carried()[k])
+      step += form.take(loop.carried()[k]) * (next->right()->integer().value_or(0) % 1024);
+  }
+  return step;
+}
+
+using Steps = std::unordered_map<Value, std::int64_t>;  // of the reads to prefetch for, in bytes
+
+// Looks at the code that runs once in a pass of the loop at most.
+class StreamFinder {
+ public:
+  StreamFinder(const Kernel& kernel, const Node& loop) : kernel_(kernel), loop_(loop) {}
+
+  Steps run() {
+    visit(loop_.body());
+    return jumps_ && size_ <= longest_body && steps_.size() <= most_streams ? steps_ : Steps{};
+  }
+
+ private:
+  [[nodiscard]] bool any_is_data(const Values& values) const {
+    return std::ranges::any_of(values, [&](Value value) { return data_.contains(value); });
+  }
+
+  void visit(const Region& region) {
+    for (const Node* node : region.body) {
+      if (++size_ > longest_body) return;
+      if (node->op != Op::loop) visit(*node);
+    }
+  }
+
+  void visit(const Node& node) {
+    bool is_data = any_is_data(node.operands);
+    if (analysis::is_access(node)) is_data = visit_access(node) || is_data;
+    for (const Region& nested : node.regions) {
+      if (is_data) data_.insert(nested.arguments.begin(), nested.arguments.end());
+      visit(nested);
+      is_data = is_data || any_is_data(nested.yields);
+    }
+    if (!is_data) return;
+    data_.insert(&node);
+    data_.insert(node.results.begin(), node.results.end());
+  }
+
+  // Gives whether it reads a stream.
+  bool visit_access(const Node& access) {
+    const Buffer& buffer = kernel_.buffer(access.buffer());
+    const Value offset = PhysicalAccess(access).offset();
+    const std::int64_t step = step_of(offset, loop_) * byte_size(buffer.dtype);
+    const bool is_stream = access.op == Op::read && step > 0;
+    if (!may_be_large(buffer)) return is_stream;
+    jumps_ = jumps_ || (step == 0 && access.lane_stride == 0 && data_.contains(offset));
+    if (is_stream && !offset->type.varying && step <= longest_step_bytes &&
+        streams_.emplace(access.buffer(), offset).second)
+      steps_[&access] = step;
+    return is_stream;
+  }
+
+  const Kernel& kernel_;
+  Loop loop_;
+  std::unordered_set<Value> data_;           // the values that follow from what the streams hold
+  std::set<std::pair<int, Value>> streams_;  // a buffer and an offset
+  Steps steps_;
+  std::size_t size_ = 0;
+  bool jumps_ = false;
+};
+
+class Prefetcher : public Rewriter {
+ public:
+  Prefetcher(const Kernel& kernel, const Graph& graph, const Steps& steps)
+      : Rewriter(graph), kernel_(kernel), steps_(steps) {}
+
+ private:
+  void rewrite(const Node& node) override {
+    if (const auto stream = steps_.find(&node); stream != steps_.end()) {
+      const int size = byte_size(kernel_.buffer(node.buffer()).dtype);
+      for (std::int64_t at = 0; at < stream->second; at += line_bytes) {
+        builder().prefetch(mapped_address(node),
+                           {.immediate = node.immediate + ((distance_bytes + at) / size),
+                            .subject = node.subject});
+      }
+    }
+    copy(node);
+  }
+
+  const Kernel& kernel_;
+  const Steps& steps_;
+};
+
+}  // namespace
+
+void prefetch_streams(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    if (!task.parallel) continue;
+    Steps steps;
+    walk(task.graph->root, [&](const Node& node) {
+      if (node.op == Op::loop) steps.merge(StreamFinder(kernel, node).run());
+    });
+    if (steps.empty()) continue;
+    task.remarks.push_back(
+        {task.location,
+         "what it reads in order is prefetched, since it also jumps about in memory"});
+    task.graph = Prefetcher(kernel, *task.graph, steps).run();
+  }
+}
+
+}  // namespace taichi_lite::passes

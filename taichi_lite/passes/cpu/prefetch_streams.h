@@ -1,0 +1,17 @@
+// Prefetches what a loop reads in order, if it also jumps about in a large buffer. The misses of
+// those jumps hold up the processor's own prefetcher, and the loop then waits on the easy reads. It
+// runs after `mask_lanes`, and asks once for each cache line of a vector.
+//
+//   Before                              After
+//   for i in range(n):                  for i in range(n):
+//       bins[b[i]] += v[i]                  prefetch(b[i + 512]); prefetch(v[i + 512])
+//                                           bins[b[i]] += v[i]
+#pragma once
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+void prefetch_streams(ir::Kernel& kernel);
+
+}  // namespace taichi_lite::passes
