@@ -43,6 +43,25 @@ def extremes(rng, shape, dtype, _):
     return np.where(rng.random(shape) < rng.choice([0, 0.1, 0.5, 0.95]), limits, values)
 
 
+def rare_ones(rng, shape, _dtype, _sizes):
+    return rng.random(shape) < rng.choice([0.002, 0.02, 0.1])
+
+
+def ended_by_one(rng, shape, dtype, sizes):
+    values = rare_ones(rng, shape, dtype, sizes)
+    values[..., -1] = True
+    return values
+
+
+def magnitudes(rng, shape, dtype, _):
+    """Positive floats, of which a few are 0, infinite, NaN or of any size."""
+    limits = np.finfo(dtype)
+    unusual = 2.0 ** rng.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, shape)
+    unusual = np.where(rng.random(shape) < 0.2, rng.choice([0, np.inf, np.nan], shape), unusual)
+    is_unusual = rng.random(shape) < rng.choice([0, 0.001, 0.02, 0.3])
+    return np.where(is_unusual, unusual, rng.uniform(0.01, 30, shape))
+
+
 def below(bound):
     """Indices that are scattered, sorted, mostly consecutive or mostly equal."""
 
@@ -80,6 +99,7 @@ class Array:
     offset: tuple[int, ...]
     block: tuple[int, ...]
     is_unordered: bool = False  # along its last axis
+    is_rounded: bool = False  # it holds sums of positive terms that fast math may round otherwise
     view_of: tuple["Array", int] | None = None  # without that many of its first columns
 
     @property

@@ -8,16 +8,19 @@ import numpy as np
 
 import taichi_lite as ti
 
-from .divisions import division
-from .grids import convolution, image_filter, matrix_product, permutation, stencil, table
+from .divisions import division, inverse_distances
+from .grids import convolution, matrix_product, permutation, stencil
+from .images import image_filter, narrow_arithmetic
 from .interpreter import Buffer, Interpreter
 from .rows import rows, serial_rows
 from .scatters import axis_reduction, compaction, histogram
+from .tables import scan, table
 from .writer import Writer
 
 KINDS = [
     rows, matrix_product, axis_reduction, image_filter, rows, compaction, permutation, table,
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
+    scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan,
 ]  # fmt: skip
 
 
@@ -93,6 +96,9 @@ def difference(nest, computed, expected):
         if want.dtype.kind == "f":
             if has_signed_zeros and not array.is_unordered:
                 right &= np.signbit(got) == np.signbit(want)
+            if array.is_rounded and ti.cfg.fast_math:
+                limits = np.finfo(want.dtype)
+                right |= np.isclose(got, want, 600 * limits.eps, 600 * limits.smallest_subnormal)
             right |= np.isnan(got) & np.isnan(want)
         for index in [] if right.all() else np.argwhere(~right):
             return f"{array.name}{index.tolist()} is {got[tuple(index)]}, not {want[tuple(index)]}"

@@ -1,10 +1,8 @@
-"""Nests over several axes: products, convolutions, permutations, stencils and tables."""
+"""Nests over several axes: products, convolutions, permutations and stencils."""
 
-import itertools
 from contextlib import ExitStack
 
-from .arrays import extremes, numbers
-from .writer import Axis, indices, is_float
+from .writer import Axis, indices, product
 
 I, J, K, H = Axis("i", "n"), Axis("j", "m"), Axis("k", "p"), Axis("h", "w")
 
@@ -100,7 +98,7 @@ def permutation(nest):
 
 
 def neighbours(nest, axes):
-    """Opens a loop, and gives the index of the neighbour at some steps from the centre."""
+    """Gives two functions. One opens the loop, and the other has the index some steps away."""
     border = nest.pick("bounds", "bounds", "test", "clamp", "wrap")
     stack = ExitStack()
 
@@ -110,61 +108,21 @@ def neighbours(nest, axes):
         pairs = zip(axes, steps, strict=True)
         return [form.format(*axis, step) if step else axis.index for axis, step in pairs]
 
-    def enter(over):
+    def enter(over, further=()):
+        every = [*axes, *further]
         if border == "bounds":
-            bounds = ", ".join(f"(1, {nest.bound(axis.extent)} - 1)" for axis in axes)
-            trips = " * ".join(axis.extent for axis in axes)
-            stack.enter_context(nest.loop_over(indices(axes), f"ti.ndrange({bounds})", trips))
+            bounds = [f"(1, {nest.bound(axis.extent)} - 1)" for axis in axes]
+            iterable = f"ti.ndrange({', '.join(bounds + [axis.extent for axis in further])})"
+            trips = product(axis.extent for axis in every)
+            stack.enter_context(nest.loop_over(indices(every), iterable, trips))
         else:
-            open_loops(nest, stack, axes, over)
+            open_loops(nest, stack, every, over)
         if border == "test":
             tests = " and ".join(f"0 < {k} < {extent} - 1" for k, extent in axes)
             stack.enter_context(nest.inside(f"if {tests}"))
         return stack
 
     return enter, neighbour
-
-
-def image_filter(nest):
-    """Weighted sums of narrow integers, which may or may not fit in 8 or 16 bits."""
-    pixel = nest.pick("u8", "u8", "u8", "u8", "u16", "i8", "i16")
-    wide = nest.pick("i32", "i32", "i32", "u32", "u16", "i16", "i64", pixel)
-    result = nest.pick(pixel, pixel, pixel, "u8", "i16", "u16", "i32")
-    channels, layout = nest.pick(1, 2, 3, 3, 3, 4), nest.pick("vector", "vector", "loop", "static")
-    width = channels if layout == "vector" and channels > 1 else 0
-    last = [Axis("c", str(channels))] * (layout != "vector")
-    shape = [axis.extent for axis in [I, J, *last]]
-    image = nest.array(pixel, shape, extremes, width)
-    out = nest.array(result, shape, None, width, stem="out")
-    enter, neighbour = neighbours(nest, [I, J])
-    steps = nest.rng.sample(list(itertools.product([-1, 0, 1], repeat=2)), nest.pick(1, 2, 3, 5, 9))
-    weights = nest.pick(
-        [1], [1], [1, 2, 4], [-1, 1, 2, -2], [28, 29], [127, 128, 129], [256, 257, 1]
-    )
-    weights = nest.rng.choices(weights, k=len(steps))
-    with enter(None if last else out) as stack:
-        if last:
-            iterable = (
-                f"ti.static(range({channels}))" if layout == "static" else f"range({channels})"
-            )
-            stack.enter_context(nest.loop_over(["c"], iterable, str(channels)))
-        total = nest.let("total", nest.constant(wide, nest.pick(0, 0, 1, 4, 127), width))
-        for step, weight in zip(steps, weights, strict=True):
-            value = f"ti.cast({image[neighbour(step) + indices(last)]}, ti.{wide})"
-            nest.write(f"{total} += {value}" + f" * {weight}" * (weight != 1))
-        divisor = nest.pick(
-            sum(weights) or 1, sum(weights) or 1, 3, 7, 9, 16, 255, 256, 257, -3, 1000
-        )
-        forms = [f"{{}} // {divisor}"] * 4 + [f"{{}} % {divisor}", f"ti.raw_div({{}}, {divisor})"]
-        forms += [f"{{}} >> {nest.pick(1, 4, 7)}", "ti.abs({})", "ti.min(ti.max({}, 0), 255)"]
-        forms += [f"ti.min({{}}, {nest.pick(255, 256, 32767, 65535, 65536)})", "{} - 128"]
-        for form in nest.rng.choices(forms, k=nest.pick(1, 1, 2)):
-            total = nest.let("scaled", form.format(total))
-        if width and nest.chance(0.2):
-            parts = (f"{total}[{nest.rng.randrange(width)}]" for _ in range(width))
-            total = f"ti.Vector([{', '.join(parts)}])"
-        with nest.sometimes_masked(0.1, [I, J]):
-            nest.write(f"{out[indices([I, J, *last])]} = ti.cast({total}, ti.{result})")
 
 
 def stencil(nest):
@@ -179,44 +137,3 @@ def stencil(nest):
     with enter(out), nest.sometimes_masked(0.15, axes):
         steps = [[nest.pick(-1, 0, 0, 1) for _ in axes] for _ in range(nest.rng.randint(1, 6))]
         nest.write(f"{out[indices(axes)]} = {' + '.join(source[neighbour(k)] for k in steps)}")
-
-
-def table(nest):
-    """Dynamic programming, which reads what earlier trips stored."""
-    dtype, width = nest.dtype(), nest.width()
-    fill = numbers(nest.is_exact) if is_float(dtype) else nest.pick(numbers(), extremes)
-    cells = other = nest.array(dtype, ["n + 1", "m + 4"], fill, width, stem="out")
-    if not cells.is_field and nest.chance(0.25):
-        other = nest.view(cells, nest.pick(0, 1))
-    order = nest.pick("serial", "serial", "serial", "rows", "in_order")
-    nest.in_order = order == "in_order"
-    above = "i + 1" if order == "rows" else "i"
-    here = cells["i + 1", "j + 2"]
-    near = [("i + 1", "j + 1")] * 3 + [(above, "j + 1"), (above, "j + 2"), ("i + 1", "j")]
-    near += [("i + 1", "j + 2"), ("i + 1", "j // 2"), ("i + 1", "2")]
-
-    def earlier():
-        return nest.pick(cells, other)[nest.rng.choice(near)]
-
-    with ExitStack() as stack:
-        if order != "rows" and nest.chance(0.2):
-            stack.enter_context(nest.loop([I, J], serial=order == "serial"))
-        else:
-            stack.enter_context(nest.loop([I], serial=order == "serial"))
-            bounds = nest.pick("m", "m", "m", "m", "m - 1, -1, -1", "0, m, 2", "i % 3, m")
-            stack.enter_context(nest.loop_over(["j"], f"range({bounds})", "m"))
-            if nest.chance(0.15):
-                nest.write(f"if {nest.condition([I, J])}:", f"    {nest.pick('break', 'continue')}")
-        for target in [here, other[nest.rng.choice(near)]][: nest.pick(1, 1, 1, 2)]:
-            best, term = nest.pick("ti.min", "ti.max"), nest.term(dtype, [J], [I], [I, J])
-            forms = [f"{best}({earlier()} + {term}, {best}({earlier()}, {earlier()}))"] * 2
-            forms += [f"{term} + {earlier()}", earlier()]
-            if nest.chance(0.3):
-                nest.write(
-                    f"if {nest.condition([I, J], [J])}:", f"    {target} = {nest.pick(*forms)}"
-                )
-                nest.write(*["else:", f"    {target} = {nest.pick(*forms)}"] * nest.chance(0.5))
-            else:
-                nest.write(f"{target} = {nest.pick(*forms)}")
-        if nest.chance(0.2):
-            nest.keep(earlier(), dtype, [I, J], width)

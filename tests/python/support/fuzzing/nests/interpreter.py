@@ -5,7 +5,7 @@ vector. The kernel must be free of races, so that this order is as good as any o
 """
 
 import ast
-import itertools
+import math
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
@@ -123,6 +123,14 @@ def earlier_sums(addresses, values):
     result = np.empty_like(values)
     result[order] = sums - sums[np.searchsorted(addresses[order], addresses[order])]
     return result
+
+
+def all_indices(extents):
+    """Unlike itertools.product it stores no range, which a `break` may cut short."""
+    strides = [math.prod(extents[k + 1 :]) for k in range(len(extents))]
+    pairs = [(int(stride), int(extent)) for stride, extent in zip(strides, extents, strict=True)]
+    for k in range(math.prod(extents)):
+        yield [k // stride % extent for stride, extent in pairs]
 
 
 class Interpreter(ast.NodeVisitor):
@@ -370,7 +378,7 @@ class Interpreter(ast.NodeVisitor):
             counts = [np.where(entered, -((first - end) // step), 0) for first, end, step in axes]
             mask = entered
             is_ragged = any(each.ndim for axis in axes for each in axis)
-            for trip in itertools.product(*(range(each.max()) for each in counts)):
+            for trip in all_indices([max(each.max(), 0) for each in counts]):
                 reached = mask
                 if is_ragged:
                     reached = reduce(np.logical_and, map(np.less, trip, counts), mask)

@@ -1,16 +1,17 @@
 """Nests whose inner loops run along rows: reductions, searches, maps and recurrences."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
-from .arrays import below, row_starts
+from .arrays import below, ended_by_one, row_starts
 from .writer import INTEGERS, Axis, indices, is_float
 
 
 class Rows:
     """Writes the body of one iteration of the `outer` axes."""
 
-    def __init__(self, nest, outer):
+    def __init__(self, nest, outer, count):
         self.nest, self.outer = nest, outer
+        self.count = count  # an i32 variable that all the iterations share
         self.dtype = nest.dtype()
         self.results = []  # of earlier loops, small enough to be terms of later ones
         self.stored = []  # the elements that earlier loops wrote, with their types
@@ -44,6 +45,17 @@ class Rows:
         bounds = self.range or self.nest.bound("m")
         with self.nest.loop_over(["j"], f"range({bounds})", "m", serial=True):
             yield
+            if self.nest.chance(0.1):
+                self.share()
+
+    def share(self):
+        """An update that the iterations of the outer loop meet in."""
+        nest = self.nest
+        target = nest.pick(
+            self.count, nest.output("i32", [self.column])["j"], nest.array("i32", ["7"])["j % 7"]
+        )
+        with nest.sometimes_masked(0.3, *self.scopes):
+            nest.write(f"{target} += {nest.term('i32', *self.scopes)}")
 
     def some_dtype(self):
         return self.dtype if self.nest.chance(0.7) else self.nest.dtype()
@@ -97,6 +109,20 @@ class Rows:
             if not width and (operation in ("min", "max") or not is_float(dtype)):
                 self.results.append((total, dtype))
 
+    def combine_truths(self):
+        nest = self.nest
+        flag = nest.let("flag", nest.condition(self.outer))
+        count = nest.let("count", nest.constant(dtype := nest.rng.choice(INTEGERS), 0))
+        with self.loop():
+            usual, rare = nest.condition(*self.scopes), nest.rare_condition(self.element)
+            forms = [f"{flag} or {rare}", f"{flag} and not {rare}", f"{flag} != ({usual})"]
+            forms += [f"{flag} | ({rare})", f"{flag} & (not {rare})", f"{flag} ^ ({usual})"]
+            forms += [f"ti.max({flag}, {rare})", f"ti.select({rare}, 1 > 0, {flag})"]
+            nest.write(f"{flag} = {nest.rng.choice(forms)}")
+            nest.write(*[f"{count} += {usual}"] * nest.chance(0.5))
+        nest.keep(flag, "i32", self.outer)
+        nest.keep(count, dtype, self.outer)
+
     def find_best(self):
         nest, dtype, other = self.nest, self.some_dtype(), self.nest.dtype()
         operation, comparison = nest.pick(("min", "<"), ("min", "<="), ("max", ">"), ("max", ">="))
@@ -115,7 +141,12 @@ class Rows:
                     # Without the first assignment, the loop finds the last match.
                     nest.write(*[f"{best} = {value}"] * nest.chance(0.9), f"{where} = ti.i32(j)")
                     if nest.chance(0.5):
-                        nest.write(f"{payload} = {nest.term(other, *self.scopes)}")
+                        value = nest.term(other, *self.scopes)
+                        with nest.sometimes_masked(0.1, *self.scopes):
+                            nest.write(f"{payload} {nest.pick(*'=====', '+=')} {value}")
+                if nest.chance(0.1):
+                    with nest.inside("else"):
+                        nest.write(f"{payload} {nest.pick('=', '+=')} {nest.constant(other, 1)}")
         for name, each in [(best, dtype), (where, "i32"), (payload, other)]:
             nest.keep(name, each, self.outer)
         self.results.append((best, dtype))
@@ -124,14 +155,17 @@ class Rows:
         nest, dtype = self.nest, self.some_dtype()
         found, total = nest.let("found", "-1"), nest.let("total", nest.constant(dtype, 0))
         with self.loop():
-            conditions = [nest.condition(self.element) for _ in range(nest.pick(1, 2, 3))]
+            conditions = [nest.rare_condition(self.element)]
+            conditions += [nest.condition(self.element)] * nest.chance(0.2)
             if nest.chance(0.3):
                 integer = nest.rng.choice(INTEGERS)
                 conditions = [
                     f"{nest.read(integer, self.outer)} % ti.cast(j + 2, ti.{integer}) == 0"
                 ]
             steps = [[f"if {' and '.join(conditions)}:", f"    {found} = ti.i32(j)", "    break"]]
-            if nest.chance(0.4):
+            if nest.chance(0.3):
+                steps[0].insert(1, f"    {total} = {self.term(dtype)}")
+            if nest.chance(0.2):
                 steps.append([f"{total} += {self.term(dtype)}"])
             if nest.chance(0.2):
                 steps.append([f"{nest.output('i32', self.element)[indices(self.element)]} = 9"])
@@ -141,6 +175,17 @@ class Rows:
             nest.write(*(line for step in steps for line in step))
         nest.keep(found, "i32", self.outer)
         nest.keep(total, dtype, self.outer)
+
+    def search_to_sentinel(self):
+        """Its range goes past the end of the array, which it never reaches."""
+        nest = self.nest
+        shape = [*(axis.extent for axis in self.outer), "m + 1"]
+        row = nest.array(nest.pick("i32", "u8", "f64"), shape, ended_by_one, storage="array")
+        found = nest.let("found", "-1")
+        with nest.loop_over(["j"], f"range({nest.pick('m + 50', '1000000')})", "m", serial=True):
+            element = row[[*indices(self.outer), "j"]]
+            nest.write(f"if {element} > 0:", f"    {found} = j", "    break")
+        nest.keep(found, "i32", self.outer)
 
     def normalise(self):
         """A softmax, whose exponentials are of 0 and of minus infinity so as to be exact."""
@@ -228,6 +273,7 @@ class Rows:
 
     def write(self):
         steps = [self.reduce] * 6 + [self.find_best, self.normalise] * 2
+        steps += [self.combine_truths, self.search_to_sentinel, self.search]
         steps += [self.search, self.map, self.carry, self.overlap] * 2
         for step in self.nest.rng.choices(steps, k=self.nest.pick(1, 1, 1, 2, 2, 3)):
             step()
@@ -235,13 +281,14 @@ class Rows:
 
 def rows(nest):
     outer = [Axis("i", "n"), Axis("h", "w")][: nest.pick(1, 1, 1, 1, 2)]
+    count = nest.let("count", "0")
     with nest.loop(outer, over=nest.output("i32", outer)), nest.sometimes_masked(0.2, outer):
-        Rows(nest, outer).write()
+        Rows(nest, outer, count).write()
+    nest.keep(count, "i32", [])
 
 
 def serial_rows(nest):
-    if nest.chance(0.5):
-        Rows(nest, []).write()
-    else:
-        with nest.loop([Axis("i", "n")], serial=True):
-            Rows(nest, [Axis("i", "n")]).write()
+    outer, count = [Axis("i", "n")] * nest.chance(0.5), nest.let("count", "0")
+    with nest.loop(outer, serial=True) if outer else nullcontext():
+        Rows(nest, outer, count).write()
+    nest.keep(count, "i32", [])

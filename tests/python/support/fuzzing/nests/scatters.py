@@ -91,7 +91,10 @@ def compaction(nest):
             at = cell or [Axis("0", "1")]
             fill = nest.pick(constant(0), below("4"))
             counter = nest.array(counter_type, [at[0].extent], fill, stem="out")[at[0].index]
-        slot = nest.let("slot", f"ti.cast(ti.atomic_add({counter}, {step}), ti.i32)")
+        taken = step
+        if step == 2 and not overflows and nest.chance(0.5):
+            taken = nest.let("taken", f"1 + ti.i32({nest.condition(axes)})")
+        slot = nest.let("slot", f"ti.cast(ti.atomic_add({counter}, {taken}), ti.i32)")
         if overflows:
             stack.enter_context(nest.inside(f"if {slot} + {step} <= {capacity}"))
         for _ in range(nest.pick(1, 1, 2)):
@@ -101,7 +104,8 @@ def compaction(nest):
             out.is_unordered = not overflows
             for k in range(step):
                 value = nest.term(dtype, cell if overflows else axes, components=width)
-                nest.write(f"{out[[*indices(cell), f'{slot} + {k}' if k else slot]]} = {value}")
+                with nest.inside(f"if {k} < {taken}"):
+                    nest.write(f"{out[[*indices(cell), f'{slot} + {k}']]} = {value}")
             stored.append((out, width))
     nest.keep(total, counter_type, [])
     if len(stored) == 2 and not overflows:

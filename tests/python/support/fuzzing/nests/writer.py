@@ -5,7 +5,7 @@ import re
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from .arrays import FIELDS, Array, below, evaluate, extremes, numbers
+from .arrays import FIELDS, Array, below, evaluate, extremes, numbers, rare_ones
 
 FLOATS = ["f32", "f32", "f32", "f32", "f64", "f64", "f16"]
 INTEGERS = ["i32", "i32", "i32", "i32", "u32", "i64", "u64", "i16", "u16", "i8", "u8"]
@@ -188,7 +188,12 @@ class Writer:
                     self.in_blocks |= names_in(product(over.shape))
                 yield
             return
-        bounds = ", ".join(self.bound(axis.extent) for axis in axes)
+        bounds = [self.bound(axis.extent) for axis in axes]
+        if self.chance(0.1):
+            k = self.rng.randrange(len(axes))
+            part = f"{self.pick(1, 3)}, {bounds[k]}"
+            bounds[k] = self.pick(part if len(axes) == 1 else f"({part})", f"ti.i64({bounds[k]})")
+        bounds = ", ".join(bounds)
         iterable = f"range({bounds})" if len(axes) == 1 else f"ti.ndrange({bounds})"
         with self.loop_over(variables, iterable, trips, serial):
             yield
@@ -267,6 +272,11 @@ class Writer:
         dtype = self.dtype(sums=False)
         comparison = self.pick("<", ">", ">=", "<=", "!=", "==")
         return f"{self.read(dtype, axes)} {comparison} {self.constant(dtype, self.pick(0, 1, 3))}"
+
+    def rare_condition(self, axes):
+        dtype = self.dtype(sums=False)
+        marks = self.array(dtype, [axis.extent for axis in axes], rare_ones)
+        return f"{marks[indices(axes)]} {self.pick('>', '!=')} {self.constant(dtype, 0)}"
 
     def operation(self, dtype):
         others = ["mul"] if is_float(dtype) else ["mul", "and", "or", "xor"]
