@@ -9,7 +9,7 @@ import numpy as np
 import taichi_lite as ti
 
 from .divisions import division, inverse_distances
-from .grids import convolution, matrix_product, permutation, stencil
+from .grids import convolution, matrix_product, nearest_centre, permutation, stencil
 from .images import image_filter, narrow_arithmetic
 from .interpreter import Buffer, Interpreter
 from .rows import rows, serial_rows
@@ -20,7 +20,8 @@ from .writer import Writer
 KINDS = [
     rows, matrix_product, axis_reduction, image_filter, rows, compaction, permutation, table,
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
-    scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan,
+    scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
+    axis_reduction,
 ]  # fmt: skip
 
 

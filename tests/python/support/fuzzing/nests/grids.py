@@ -34,7 +34,8 @@ def contract(nest, free, summed, left, right):
 
     with ExitStack() as stack:
         if in_element:
-            stack.enter_context(nest.loop(parallel))
+            over = nest.output("i32", parallel) if len(parallel) <= 4 else None
+            stack.enter_context(nest.loop(parallel, over=over))
             for axis in order[len(parallel) :]:
                 stack.enter_context(nest.loop([axis]))
             return add_to(element)
@@ -71,6 +72,42 @@ def convolution(nest):
     ]
     rows = [I] * (count == 1 and nest.chance(0.5))
     contract(nest, rows + free, taps, rows + window, taps)
+
+
+def nearest_centre(nest):
+    """A serial loop whose trips each sum over a row, and then use that sum in order."""
+    dtype, width = nest.dtype(), nest.pick(0, nest.width())
+    scratch = nest.output(dtype, [I, Axis("j", "m + p")])
+    with nest.loop([I]), nest.sometimes_masked(0.15, [I]):
+        best, where = nest.let("best", nest.constant(dtype, 100)), nest.let("where", "-1")
+        with nest.loop([K]):
+            total = nest.let("total", nest.constant(dtype, 0, width))
+            bounds = nest.pick(*[nest.bound("m")] * 6, "ti.min(k, m)", "ti.min(i, m)")
+            with (
+                nest.loop_over(["j"], f"range({bounds})", "m"),
+                nest.sometimes_masked(0.15, [J], [K]),
+            ):
+                # The last two depend on the trips before.
+                own = nest.pick(
+                    *[nest.read(dtype, [I, J])] * 5, scratch["i", "j"], f"({where} % 2)"
+                )
+                own = f"ti.cast({own}, ti.{dtype})"
+                other = nest.read(dtype, nest.pick([K, J], [K, J], [J, K]), width)
+                nest.write(
+                    f"{total} += {nest.pick(f'{own} * {other}', f'ti.abs({own} - {other})')}"
+                )
+            total += f"[{width - 1}]" * bool(width)
+            for use in nest.rng.sample(["least", "store", "feed back"], nest.pick(1, 2)):
+                if use == "least":
+                    nest.write(
+                        f"if {total} < {best}:", f"    {best} = {total}", f"    {where} = ti.i32(k)"
+                    )
+                elif use == "store":
+                    nest.keep(total, dtype, [I, K])
+                else:
+                    nest.write(f"{scratch['i', 'k']} = ti.cast({total} > 0, ti.{dtype})")
+        nest.keep(best, dtype, [I])
+        nest.keep(where, "i32", [I])
 
 
 def permutation(nest):
