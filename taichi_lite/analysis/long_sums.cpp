@@ -1,8 +1,13 @@
 #include "taichi_lite/analysis/long_sums.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/analysis/signs.h"
 
 namespace taichi_lite::analysis {
 namespace {
@@ -13,15 +18,32 @@ constexpr double fewest_trips = 16;
 
 class SumFinder {
  public:
-  explicit SumFinder(const Graph& graph) : is_total_(graph, false), sums_(graph, false) {
+  explicit SumFinder(const Graph& graph) : total_of_(graph, nullptr), sums_(graph, false) {
     visit(graph.root, nullptr);
   }
 
-  NodeMap<bool> take() { return std::move(sums_); }
+  NodeMap<bool> take() {
+    for (const auto& [addition, total] : subtractions_)
+      sums_[addition] = !with_plain_terms_.contains(total);
+    return std::move(sums_);
+  }
 
  private:
-  [[nodiscard]] bool any_total(const Values& values) const {
-    return std::ranges::any_of(values, [&](Value value) { return is_total_[value]; });
+  // Tells one sum from another: by the carried value that starts it, or by its buffer.
+  using Total = std::variant<Value, int>;
+
+  [[nodiscard]] Value total_among(const Values& values) const {
+    const auto found = std::ranges::find_if(values, [&](Value value) { return total_of_[value]; });
+    return found == values.end() ? nullptr : total_of_[*found];
+  }
+
+  void add_step(Value addition, Total total) {
+    if (std::ranges::any_of(addition->operands, is_negated)) {
+      subtractions_.emplace_back(addition, total);
+    } else {
+      sums_[addition] = true;
+      with_plain_terms_.insert(total);
+    }
   }
 
   void visit_loop(const Node& loop) {
@@ -29,9 +51,9 @@ class SumFinder {
     const bool is_long = estimate_trips(loop).value_or(fewest_trips) >= fewest_trips;
     for (std::size_t k = 0; k < body.arguments.size(); ++k) {
       const Op last_step = body.yields[k]->op;
-      const bool may_add =
-          last_step == Op::add || last_step == Op::select || last_step == Op::result;
-      is_total_[body.arguments[k]] = may_add && (is_long || is_total_[Loop(loop).initial()[k]]);
+      if (last_step != Op::add && last_step != Op::select && last_step != Op::result) continue;
+      const Value outer = total_of_[Loop(loop).initial()[k]];
+      total_of_[body.arguments[k]] = outer == nullptr && is_long ? body.arguments[k] : outer;
     }
     visit(body, is_long && !body.arguments.empty() ? body.arguments[0] : nullptr);
   }
@@ -47,7 +69,7 @@ class SumFinder {
     for (const Value term : sum->operands) {
       if (term->op == Op::load && term->buffer() == store.buffer() &&
           std::ranges::equal(LogicalAccess(*term).address(), address))
-        sums_[sum] = true;
+        add_step(sum, store.buffer());
     }
   }
 
@@ -55,8 +77,8 @@ class SumFinder {
   void visit(const Region& region, Value loop_start) {
     for (const Node* node : region.body) {
       if (node->op == Op::add || node->op == Op::select)
-        is_total_[node] = any_total(node->operands);
-      if (node->op == Op::add) sums_[node] = is_total_[node];
+        total_of_[node] = total_among(node->operands);
+      if (node->op == Op::add && total_of_[node] != nullptr) add_step(node, total_of_[node]);
       if (node->op == Op::store && loop_start != nullptr) visit_store(*node, loop_start);
       if (node->op == Op::loop) {
         visit_loop(*node);
@@ -65,13 +87,15 @@ class SumFinder {
       for (const Region& side : node->regions) {
         visit(side, loop_start);
         for (std::size_t k = 0; k < side.yields.size(); ++k) {
-          if (is_total_[side.yields[k]]) is_total_[node->results[k]] = true;
+          if (const Value total = total_of_[side.yields[k]]) total_of_[node->results[k]] = total;
         }
       }
     }
   }
 
-  NodeMap<bool> is_total_;  // whether a value is such a sum so far
+  NodeMap<Value> total_of_;  // of a value that is such a sum so far
+  std::vector<std::pair<Value, Total>> subtractions_;
+  std::set<Total> with_plain_terms_;
   NodeMap<bool> sums_;
 };
 

@@ -5,7 +5,9 @@
 
 namespace taichi_lite::analysis {
 
-// A loop is long if it has 16 trips or more, or a number that only the run can tell.
+// A loop is long if it has 16 trips or more, or a number that only the run can tell. The addition
+// of a negated term counts only if all the terms of its sum are negated, so that none cancels
+// another.
 ir::NodeMap<bool> find_long_sums(const ir::Graph& graph);
 
 }  // namespace taichi_lite::analysis

@@ -44,7 +44,9 @@ class Signs {
       case Op::sqrt:
       case Op::exp: return true;
       case Op::mul: return are_equal(node.left(), node.right()) || all(node.operands);
+      case Op::pow: return holds_[node.left()];
       case Op::add:
+      case Op::div:
       case Op::cast: return all(node.operands);
       case Op::select: return holds_[Select(node).if_true()] && holds_[Select(node).if_false()];
       default: return false;

@@ -60,7 +60,7 @@ class Needs {
   }
 
   [[nodiscard]] bool may_cancel(const Node& sum) const {
-    if (std::ranges::any_of(sum.operands, analysis::is_negated)) return true;
+    if (!long_sums_[&sum] && std::ranges::any_of(sum.operands, analysis::is_negated)) return true;
     return (of_values_[&sum] & sign) != 0 &&
            !std::ranges::all_of(sum.operands, [&](Value term) { return never_negative_[term]; });
   }
@@ -70,13 +70,19 @@ class Needs {
     switch (node.op) {
       case Op::add:
       case Op::mul:
+      case Op::neg:
       case Op::abs:
+      case Op::tanh:
       case Op::select:
       case Op::cast: return need;
       case Op::min:
       case Op::max: return (need & sign) == 0 ? need : bits;
       case Op::div: return operand == 0 ? need : need | sign;
-      case Op::sqrt: return need | sign;
+      // What keeps its sign has not cancelled, so it is off only in its last digits.
+      case Op::sqrt:
+      case Op::exp: return need | sign;
+      case Op::log: return (need & sign) == 0 ? need | sign : bits;
+      case Op::pow: return node.right()->is_constant() ? need | sign : bits;
       default: return bits;
     }
   }
@@ -92,7 +98,12 @@ class Needs {
     if (node.op == Op::store)
       require(LogicalAccess(node).value(), of_buffers_[node.buffer()] | repeatable);
     if (node.op != Op::atomic) return;
-    for (const Value operand : node.operands) require(operand, bits);
+    const Need of_target = of_buffers_[node.buffer()];
+    const Value value = LogicalAccess(node).value();
+    const bool only_accumulates = node.atomic == AtomicOp::add && !node.used &&
+                                  (of_target & sign) == 0 && !analysis::is_negated(value);
+    for (const Value operand : node.operands)
+      require(operand, operand == value && only_accumulates ? of_target | repeatable : bits);
   }
 
   void visit_loop(const Node& loop) {

@@ -171,3 +171,74 @@ def test_the_terms_of_a_long_sum_are_fused(init, arch, term, in_memory):
         init(fast_math=fast_math, cpu_target="x86-64-v3")
         assembly = ti.inspect(run, np.zeros(9, np.float32), np.zeros(9, np.float32)).assembly
         assert bool(re.search("vfmadd" if arch == ti.cpu else r"fma\.", assembly)) == fast_math
+
+
+def is_fast(kernel, *arguments):
+    return "add.fast" in ti.inspect(kernel, *arguments).ir_after("limit_fast_math")
+
+
+@pytest.mark.parametrize(
+    "term, use, allowed",
+    [
+        (lambda a: -a * 3, lambda s: s, True),
+        (lambda a: a * 3, lambda s: -s, True),
+        (lambda a: a * 3, ti.tanh, True),
+        (lambda a: a * a, lambda s: ti.exp(-s), True),
+        (lambda a: a * a, ti.log, True),
+        (lambda a: a * a, lambda s: s**-1.5, True),
+        (lambda a: 1 / (a * a), lambda s: 1 / s, True),
+        (lambda a: a * 3, ti.exp, False),
+        (lambda a: a * 3, ti.log, False),
+        (lambda a: -a * a, lambda s: ti.sqrt(-s), False),
+        (lambda a: a * a, lambda s: ti.sqrt(ti.log(s)), False),
+        (lambda a: a * a, lambda s: 1 - s, False),
+    ],
+)
+def test_which_uses_let_a_long_sum_be_reordered(term, use, allowed):
+    @ti.kernel
+    def run(a: Array, out: Array):
+        for i in out:
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += term(a[i, k])
+            out[i] = use(total)
+
+    a, out = np.zeros((2, 2), np.float32), np.zeros(2, np.float32)
+    assert is_fast(run, a, out) == allowed
+
+
+@pytest.mark.parametrize("then_root", [False, True])
+def test_a_long_sum_may_go_to_a_shared_total_that_no_root_needs(then_root):
+    @ti.kernel
+    def run(a: Array) -> float:
+        shared = 0.0
+        for i in range(a.shape[0]):
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * 3
+            shared += total
+        return ti.sqrt(shared) if ti.static(then_root) else shared
+
+    listing = ti.inspect(run, np.zeros((2, 2), np.float32)).ir_after("limit_fast_math")
+    assert ("mul.fast" in listing) != then_root
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_terms_that_a_long_sum_adds_and_subtracts_cancel(sign, in_memory):
+    @ti.kernel
+    def run(a: Array, b: Array, out: Array):
+        for i in out:
+            total = 0.0
+            for k in range(a.shape[0]):
+                if ti.static(in_memory):
+                    out[i] += sign * a[k, i] * a[k, i]
+                    out[i] += -sign * b[k, i] * b[k, i]
+                else:
+                    total += sign * a[k, i] * a[k, i]
+                    total += -sign * b[k, i] * b[k, i]
+            out[i] += total
+
+    a, out = np.random.default_rng(0).random((30, 40), np.float32), np.zeros(40, np.float32)
+    run(a, a.copy(), out)
+    assert_array_equal(out, 0)

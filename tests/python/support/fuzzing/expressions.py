@@ -61,7 +61,7 @@ FLOAT_BINARY = [
     ("(ti.max({0}, {1}) + {2})", "plus(follow(np.fmax, {0}, {1}), {2})"),
 ]
 FLOAT_UNARY = [
-    ("(-{})", "(-{})"),
+    ("(-{})", "follow(np.negative, {})"),
     ("ti.abs({})", "follow(abs, {})"),
     ("ti.sqrt({})", "root({})"),
     ("ti.floor({})", "np.floor({})"),

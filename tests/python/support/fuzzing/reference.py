@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .rounding import follow, inherit, plus, slack_of, times
+from .rounding import follow, inherit, plus, slack_of, slack_through, times
 
 # A bf16 is held in a float32.
 DTYPES = {
@@ -77,7 +77,8 @@ def round_away(value):
 
 def in_doubles(dtype, function, *operands):
     """A math function, rounded once."""
-    return convert(dtype, function(*map(np.float64, operands)))
+    result = convert(dtype, function(*map(np.float64, operands)))
+    return inherit(result, slack_through(function, result, *operands))
 
 
 def load(array, *index):

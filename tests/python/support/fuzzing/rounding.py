@@ -78,6 +78,16 @@ def root(a):
     return inherit(np.sqrt(a), scaled(relative_slack(a), np.sqrt(a)))
 
 
+def slack_through(function, result, a, b=None):
+    """How far a math function moves with its operand. Most take only an exact one."""
+    if function is np.tanh:
+        return slack_of(a)
+    if function is np.log:
+        return relative_slack(a)
+    factor = a if function is np.exp else b if function is np.power else 0
+    return scaled(scaled(relative_slack(a), factor), result)
+
+
 def follow(function, *operands):
     """For a function that moves no further than its operands do, such as `abs` and `min`."""
     result = function(*operands)
