@@ -1,4 +1,6 @@
 #include "taichi_lite/codegen/llvm/emitter.h"
+#include "taichi_lite/codegen/llvm/root_estimates.h"
+#include "taichi_lite/codegen/llvm/routines.h"
 
 namespace taichi_lite::codegen {
 namespace {
@@ -148,6 +150,9 @@ Value* emit_arithmetic(Emitter& emitter, const ir::Node& node) {
     default: break;
   }
   if (is_half(type)) reject(node);
+  if (node.op == Op::rsqrt_estimate)
+    return emit_rsqrt_estimate(b, x[0], emitter.options.mask_registers);
+  if (node.traits().math_function) return emit_routine_call(emitter, node, x);
   if (info(node.op).rule == ir::TypeRule::comparison) {
     return emitter.from_condition(emit_comparison(b, node.op, type, x[0], x[1]));
   }

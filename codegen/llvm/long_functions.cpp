@@ -1,9 +1,11 @@
 #include "taichi_lite/codegen/llvm/long_functions.h"
 
+#include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/Function.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Transforms/Utils/LoopUtils.h>
 
 #include <mutex>
 #include <vector>
@@ -14,6 +16,7 @@ namespace {
 // Nothing is folded or reordered across a cut, so blocks of a usual length stay whole.
 constexpr std::size_t longest_whole_block = 1500;
 constexpr std::size_t piece_length = 400;
+constexpr std::size_t longest_vectorized_loop = 1200;
 
 void set_option(const char* name, const char* value) {
   if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
@@ -33,22 +36,39 @@ void prefer_linear_algorithms() {
   });
 }
 
-void split_long_blocks(llvm::Function& function) {
+void keep_long_loops_scalar(const llvm::LoopInfo& loops) {
+  for (llvm::Loop* loop : loops.getLoopsInPreorder()) {
+    if (!loop->isInnermost()) continue;
+    std::size_t length = 0;
+    for (const llvm::BasicBlock* block : loop->blocks()) length += block->size();
+    if (length > longest_vectorized_loop)
+      llvm::addStringMetadataToLoop(loop, "llvm.loop.isvectorized", 1);
+  }
+}
+
+std::vector<llvm::BasicBlock*> cut_blocks(llvm::Function& function, std::size_t longest_whole,
+                                          std::size_t length) {
   std::vector<llvm::Instruction*> cuts;
   for (llvm::BasicBlock& block : function) {
-    if (block.size() <= longest_whole_block) continue;
-    std::size_t length = 0;
+    if (block.size() <= longest_whole) continue;
+    std::size_t count = 0;
     for (llvm::Instruction& instruction : llvm::make_range(block.getFirstNonPHIIt(), block.end())) {
       // Stack slots have to stay in the entry block.
-      if (!llvm::isa<llvm::AllocaInst>(instruction) && ++length % piece_length == 0)
+      if (!llvm::isa<llvm::AllocaInst>(instruction) && ++count % length == 0)
         cuts.push_back(&instruction);
     }
   }
-  // Each cut moves what follows it, so the last goes first. The back end joins no block whose
-  // address has been taken to the one before it.
-  for (llvm::Instruction* cut : llvm::reverse(cuts)) {
-    llvm::BlockAddress::get(cut->getParent()->splitBasicBlock(cut));
-  }
+  std::vector<llvm::BasicBlock*> added;
+  // Each cut moves what follows it, so the last goes first.
+  for (llvm::Instruction* cut : llvm::reverse(cuts))
+    added.push_back(cut->getParent()->splitBasicBlock(cut));
+  return added;
+}
+
+// The back end joins no block whose address has been taken to the one before it.
+void split_long_blocks(llvm::Function& function) {
+  for (llvm::BasicBlock* block : cut_blocks(function, longest_whole_block, piece_length))
+    llvm::BlockAddress::get(block);
 }
 
 }  // namespace taichi_lite::codegen

@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "taichi_lite/codegen/llvm/fatal_errors.h"
+#include "taichi_lite/codegen/llvm/function_parts.h"
 #include "taichi_lite/codegen/llvm/long_functions.h"
 #include "taichi_lite/codegen/llvm/signed_zeros.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
@@ -76,7 +77,10 @@ void optimize(Workspace& work) {
     work.passes = llvm::FunctionPassManager();
     std::string pipeline =
         function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;
-    if (function.hasFnAttribute(serial_loops_attribute)) pipeline += serial_loop_passes;
+    if (function.hasFnAttribute(serial_loops_attribute)) {
+      keep_long_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
+      pipeline += serial_loop_passes;
+    }
     if (llvm::Error error = builder.parsePassPipeline(work.passes, pipeline)) {
       throw InternalError(toString(std::move(error)));
     }
@@ -108,6 +112,7 @@ DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& ma
 std::string translate(Workspace& work, Output output) {
   // LLVM may crash on a malformed module.
   if (llvm::verifyModule(work.module, &work.stream)) throw InternalError(work.bytes.str());
+  if (work.machine->getTargetTriple().isX86()) split_into_parts(work.module);
   optimize(work);
   if (output == Output::llvm_ir) {
     work.module.print(work.stream, nullptr);

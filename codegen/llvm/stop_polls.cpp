@@ -43,7 +43,9 @@ void add_stop_polls(llvm::Function& function, const llvm::LoopInfo& loops,
   llvm::LLVMContext& context = function.getContext();
   llvm::BasicBlock* stop = llvm::BasicBlock::Create(context, "stop", &function);
   llvm::IRBuilder<> b(stop);
-  b.CreateRetVoid();
+  // A part of a long function passes the return on with a 0.
+  llvm::Type* result = function.getReturnType();
+  result->isVoidTy() ? b.CreateRetVoid() : b.CreateRet(llvm::Constant::getNullValue(result));
   const std::uint64_t offset = function.getFnAttributeAsParsedInteger(stop_flag_attribute);
   for (llvm::BasicBlock* header : headers) {
     llvm::BasicBlock* rest = header->splitBasicBlock(header->getFirstNonPHIIt(), "go");

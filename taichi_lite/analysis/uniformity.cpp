@@ -31,6 +31,7 @@ class Analysis {
       : kernel_(kernel), assumed_(assumed), variation_(graph), entered_(graph, false) {
     for (const ir::Node& node : graph.nodes) {
       if (node.op == Op::lane_index) variation_[&node] = affine(1);
+      if (node.op == Op::argument && node.type.varying) variation_[&node] = varying;
     }
   }
 

@@ -229,6 +229,12 @@ std::string to_text(const Kernel& kernel) {
     print_heading(kernel, task, out);
     print_graph(kernel, *task.graph, out);
   }
+  const Kernel without_parameters;  // a routine's arguments are its own operands
+  for (const Routine& routine : kernel.routines) {
+    out << "routine " << info(routine.op).name << " on " << name(routine.dtype);
+    if (routine.lanes > 1) out << " with " << routine.lanes << " lanes";
+    print_graph(without_parameters, *routine.graph, out);
+  }
   return std::move(out).str();
 }
 

@@ -320,6 +320,8 @@ void verify(const Kernel& kernel) {
       if (graph != nullptr) Verifier(kernel, *graph).check_region(graph->root, nullptr);
     }
   }
+  for (const Routine& routine : kernel.routines)
+    Verifier(kernel, *routine.graph).check_region(routine.graph->root, nullptr);
 }
 
 }  // namespace taichi_lite::ir

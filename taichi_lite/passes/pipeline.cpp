@@ -31,9 +31,11 @@
 #include "taichi_lite/passes/loops/keep_order.h"
 #include "taichi_lite/passes/loops/mark_independent_loops.h"
 #include "taichi_lite/passes/loops/sink_axes.h"
+#include "taichi_lite/passes/math/add_routines.h"
 #include "taichi_lite/passes/math/expand_halves.h"
 #include "taichi_lite/passes/math/expand_math.h"
 #include "taichi_lite/passes/math/limit_fast_math.h"
+#include "taichi_lite/passes/math/use_reciprocals.h"
 #include "taichi_lite/passes/memory/coalesce_accesses.h"
 #include "taichi_lite/passes/memory/lower_layout.h"
 #include "taichi_lite/passes/normalize/check_bounds.h"
@@ -125,7 +127,9 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(prefetch_streams), cpu),
       on_kernel(NAMED(expand_atomics), cpu),
       on_kernel(NAMED(expand_gpu_atomics), gpu),
+      on_kernel(NAMED(use_reciprocals), cpu, target),
       on_kernel(NAMED(expand_halves), always, target),
+      on_kernel(NAMED(add_routines), always, target),
   };
 }
 

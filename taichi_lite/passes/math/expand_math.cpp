@@ -1,8 +1,13 @@
 #include "taichi_lite/passes/math/expand_math.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/math/exponential.h"
 #include "taichi_lite/passes/math/logarithm.h"
@@ -17,13 +22,61 @@ namespace {
 using ir::Op;
 using math::Quantity;
 
-bool is_math_function(const ir::Node& node) {
-  return node.traits().math_function && is_float(node.dtype());
+// The most `code_size` that one task's inline functions may have together. That is about 16 sines
+// or 200 exponentials. Each sine takes LLVM some milliseconds, and more the more there are.
+constexpr std::int64_t inline_budget = 5000;
+
+DType computed_type(const ir::Node& node) {
+  return is_half(node.dtype()) ? DType::f32 : node.dtype();
 }
+
+// Such a power is a few instructions, which is less than a call.
+bool is_short(const ir::Node& node) {
+  return node.op == Op::pow && math::has_shortcut(node.right());
+}
+
+// Decides which of a graph's math functions are left for routines.
+class CallChooser {
+ public:
+  CallChooser(const ir::Graph& graph, bool fused) : fused_(fused), is_call_(graph, false) {
+    collect(graph.root, 0);
+    std::int64_t size = 0;
+    for (const ir::Values& functions : std::views::reverse(by_depth_)) {
+      for (const ir::Value function : functions) size += size_of(*function);
+      for (const ir::Value function : functions) is_call_[function] = size > inline_budget;
+    }
+  }
+
+  ir::NodeMap<bool> take() { return std::move(is_call_); }
+
+ private:
+  void collect(const ir::Region& region, std::size_t depth) {
+    if (by_depth_.size() == depth) by_depth_.emplace_back();
+    for (const ir::Node* node : region.body) {
+      if (is_math_function(*node) && !is_short(*node)) by_depth_[depth].push_back(node);
+      for (const ir::Region& nested : node->regions)
+        collect(nested, node->op == Op::loop ? depth + 1 : depth);
+    }
+  }
+
+  int size_of(const ir::Node& node) {
+    const DType type = computed_type(node);
+    const auto [entry, is_new] = sizes_.try_emplace({node.op, type});
+    if (is_new)
+      entry->second = analysis::code_size(math_formula(node.op, ir::Type::of(type), fused_)->root);
+    return entry->second;
+  }
+
+  bool fused_;
+  std::vector<ir::Values> by_depth_;  // by the number of loops around them
+  std::map<std::pair<Op, DType>, int> sizes_;
+  ir::NodeMap<bool> is_call_;
+};
 
 class MathExpander : public ir::Rewriter {
  public:
-  MathExpander(const ir::Graph& source, bool fused) : Rewriter(source), fused_(fused) {}
+  MathExpander(const ir::Graph& source, ir::NodeMap<bool> is_call, bool fused)
+      : Rewriter(source), is_call_(std::move(is_call)), fused_(fused) {}
 
  private:
   void rewrite(const ir::Node& node) override {
@@ -31,19 +84,20 @@ class MathExpander : public ir::Rewriter {
       copy(node);
       return;
     }
-    // The formulas rely on each operation rounding as written.
-    builder().set_fast_math(false);
-    math::Quantities operands;
-    for (const ir::Value operand : node.operands) {
-      const Quantity quantity(builder(), mapped(operand), fused_);
-      operands.push_back(is_half(node.dtype()) ? cast(quantity, DType::f32) : quantity);
-    }
-    replace(&node, cast(expand(node.op, operands), node.dtype()).value());
+    ir::GraphBuilder& b = builder();
+    // The longer formulas rely on each operation rounding as written.
+    b.set_fast_math(node.fast && is_short(node));
+    ir::Values operands = mapped(node.operands);
+    for (ir::Value& operand : operands) operand = b.cast(operand, computed_type(node));
+    const ir::Value result = is_call_[&node]
+                                 ? b.arithmetic(node.op, computed_type(node), std::move(operands))
+                                 : expand(node.op, operands).value();
+    replace(&node, b.cast(result, node.dtype()));
   }
 
-  Quantity expand(Op op, const math::Quantities& operands) {
-    const Quantity x = operands.front();
-    const Quantity y = operands.back();
+  Quantity expand(Op op, const ir::Values& operands) {
+    const Quantity x(builder(), operands.front(), fused_);
+    const Quantity y = x.with(operands.back());
     switch (op) {
       case Op::exp: return math::exp(x);
       case Op::log: return math::log(x);
@@ -73,17 +127,31 @@ class MathExpander : public ir::Rewriter {
     return angles_.insert_or_assign(angle.value(), math::reduce_angle(angle)).first->second;
   }
 
+  ir::NodeMap<bool> is_call_;
   bool fused_;
   std::unordered_map<ir::Value, math::ReducedAngle> angles_;
 };
 
 }  // namespace
 
+bool is_math_function(const ir::Node& node) {
+  return node.traits().math_function && is_float(node.dtype());
+}
+
+std::shared_ptr<const ir::Graph> math_formula(Op op, ir::Type type, bool fused) {
+  ir::GraphBuilder builder;
+  ir::Values operands;
+  for (int k = 0; k < info(op).arity; ++k)
+    operands.push_back(builder.leaf(Op::argument, type, {.immediate = k}));
+  const auto call = builder.finish({builder.arithmetic(op, type.dtype, std::move(operands))});
+  return MathExpander(*call, ir::NodeMap<bool>(*call, false), fused).run();
+}
+
 void expand_math(ir::Kernel& kernel, bool fused) {
   for (ir::Task& task : kernel.tasks) {
     for (auto* graph : {&task.graph, &task.setup}) {
       if (*graph && std::ranges::any_of((*graph)->nodes, is_math_function)) {
-        *graph = MathExpander(**graph, fused).run();
+        *graph = MathExpander(**graph, CallChooser(**graph, fused).take(), fused).run();
       }
     }
   }

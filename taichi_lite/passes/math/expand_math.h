@@ -6,8 +6,11 @@
 //                                       r = x - k * ln2  # in two steps, to keep its low bits
 //                                       y = polynomial(r) * 2**k  # the power is built from bits
 //
-// `fused` says whether the target rounds `mul_add` once.
+// A task with many of them keeps only those of its innermost loops inline, and as many loops
+// further out as fit. The rest stay as they are, for `add_routines`.
 #pragma once
+
+#include <memory>
 
 #include "taichi_lite/ir/kernel.h"
 
@@ -15,5 +18,10 @@ namespace taichi_lite::passes {
 
 // `fused` says whether the target rounds `mul_add` once.
 void expand_math(ir::Kernel& kernel, bool fused);
+
+bool is_math_function(const ir::Node& node);
+
+// One function written out for f32 or f64, as the graph of an `ir::Routine` before `mask_lanes`.
+std::shared_ptr<const ir::Graph> math_formula(ir::Op op, ir::Type type, bool fused);
 
 }  // namespace taichi_lite::passes

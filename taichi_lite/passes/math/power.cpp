@@ -1,15 +1,16 @@
 #include "taichi_lite/passes/math/power.h"
 
-#include <optional>
+#include <cmath>
 
 #include "taichi_lite/passes/math/exponential.h"
 #include "taichi_lite/passes/math/logarithm.h"
+#include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::passes::math {
 namespace {
 
 // Each formula has pow's special values, and no step overflows unless the result does.
-std::optional<Quantity> shortcut(Quantity x, double y) {
+Quantity shortcut(Quantity x, double y) {
   const auto root = [&] { return abs(select(equal(x, -infinity), x, sqrt(x))); };
   if (y == 0) return x.real(1);
   if (y == 1) return x;
@@ -21,8 +22,8 @@ std::optional<Quantity> shortcut(Quantity x, double y) {
   if (y == 0.5) return root();
   if (y == 1.5) return abs(x) * root();
   if (y == -0.5) return 1.0 / root();
-  if (y == -1.5) return (1.0 / root()) / abs(x);
-  return std::nullopt;
+  expect(y == -1.5, "the exponent has a shortcut");
+  return (1.0 / root()) / abs(x);
 }
 
 // pow(x, y) from `magnitude`, which is pow(|x|, y) wherever x is finite and not zero.
@@ -40,10 +41,14 @@ Quantity apply_special_cases(Quantity x, Quantity y, Quantity magnitude) {
 
 }  // namespace
 
+bool has_shortcut(ir::Value exponent) {
+  if (!exponent->is_constant()) return false;
+  const double y = decode_float(exponent->dtype(), exponent->bits());
+  return y == 3 || y == 4 || (std::abs(y) <= 2 && 2 * y == std::floor(2 * y));
+}
+
 Quantity pow(Quantity x, Quantity y) {
-  if (y.value()->is_constant()) {
-    if (const auto result = shortcut(x, decode_float(y.dtype(), y.value()->bits()))) return *result;
-  }
+  if (has_shortcut(y.value())) return shortcut(x, decode_float(y.dtype(), y.value()->bits()));
   const Pair logarithm = precise_log(abs(x));
   // Any larger exponent gives the same result, and this one keeps the product finite.
   const double saturating = power_of_two(x.fraction_bits() + 12);

@@ -5,6 +5,9 @@
 
 namespace taichi_lite::passes::math {
 
+// Whether `pow` with this exponent is a few multiplications, divisions and a root.
+bool has_shortcut(ir::Value exponent);
+
 Quantity pow(Quantity x, Quantity y);
 
 }  // namespace taichi_lite::passes::math

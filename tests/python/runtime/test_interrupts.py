@@ -78,6 +78,15 @@ ENDLESS = {
             while x[i] > i % 2 - 1:
                 x[i] = ti.abs(x[i])
     """,
+    "in_a_part_of_a_long_function": """
+        for i in x:
+            a = x[i]
+            for _ in ti.static(range(7000)):
+                a = a * a + 0.25
+            for j in range(n):
+                a = a * a + 0.125
+            x[i] = a
+    """,
     "serial_while": """
         while n > 0:
             x[0] += 1
