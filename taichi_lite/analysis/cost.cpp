@@ -26,6 +26,7 @@ constexpr double misprediction = 6;  // the average share of one data-dependent 
 // A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
+constexpr double keeping_masks = 6;  // in each trip of such a loop
 constexpr double inner_vector_gain = 4;
 constexpr std::size_t piece_bytes = 16;
 
@@ -70,14 +71,15 @@ class Estimator {
     return cost_;
   }
 
-  double run_one_trip(const ir::Node& loop) {
+  Cost run_one_trip(const ir::Node& loop) {
     add_trips(loop, 1);
-    return cost_.total;
+    return cost_;
   }
 
  private:
   void add_trips(const ir::Node& loop, double weight) {
     const ir::Node* outer = std::exchange(loop_, &loop);
+    if (lanes_ > 1 && is_divergent(loop, variation_)) cost_.total += keeping_masks * weight;
     add_region(loop.regions[0], weight);
     loop_ = outer;
   }
@@ -236,9 +238,9 @@ double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation
                                                                   : idle_lanes;
 }
 
-double estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,
-                     const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
-                     const LoopScales& scales) {
+Cost estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,
+                   const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
+                   const LoopScales& scales) {
   return Estimator(kernel, variation, lanes, target, scales).run_one_trip(loop);
 }
 

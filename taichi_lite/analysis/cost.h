@@ -32,10 +32,10 @@ double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation
 // For the serial loops that a later pass speeds up, the share of their cost that will be left.
 using LoopScales = std::map<ir::Value, double>;
 
-// The total for one trip of a serial loop.
-double estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,
-                     const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
-                     const LoopScales& scales);
+// For one trip of a serial loop.
+Cost estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,
+                   const ir::NodeMap<Variation>& variation, int lanes, const Target& target,
+                   const LoopScales& scales);
 
 Cost estimate_cost(const ir::Kernel& kernel, const ir::Region& body,
                    const ir::NodeMap<Variation>& variation, int lanes, const Target& target,

@@ -4,6 +4,8 @@
 #include <span>
 #include <utility>
 
+#include "taichi_lite/analysis/loops.h"
+
 namespace taichi_lite::analysis {
 namespace {
 
@@ -67,6 +69,13 @@ class Dependence {
 NodeMap<bool> find_dependence(const Graph& graph, const Node& loop,
                               std::span<const Value> arguments, const Accesses& accesses) {
   return Dependence(graph, loop, arguments, accesses).take();
+}
+
+NodeMap<bool> find_dependence_on_axis(const Graph& graph, std::size_t axis,
+                                      const Accesses& accesses) {
+  const Node& loop = parallel_loop(graph);
+  return find_dependence(graph, loop, std::span(Parallel(loop).indices()).subspan(axis, 1),
+                         accesses);
 }
 
 }  // namespace taichi_lite::analysis

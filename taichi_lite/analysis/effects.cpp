@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "taichi_lite/ir/element.h"
+
 namespace taichi_lite::analysis {
 
 using Kind = ir::Buffer::Kind;
@@ -11,6 +13,16 @@ bool is_one_reduction(const ir::Values& accesses) {
   return reduction_of(op) && std::ranges::all_of(accesses, [&](ir::Value access) {
            return access->op == ir::Op::atomic && !access->used && access->atomic == op;
          });
+}
+
+bool are_equal_or_apart(const ir::Values& accesses) {
+  return std::ranges::all_of(accesses, [&](ir::Value first) {
+    return std::ranges::all_of(accesses, [&](ir::Value second) {
+      const auto left = ir::LogicalAccess(*first).address();
+      const auto right = ir::LogicalAccess(*second).address();
+      return std::ranges::equal(left, right) || ir::differ_in_a_constant(left, right);
+    });
+  });
 }
 
 bool sends_messages(const ir::Region& region) {

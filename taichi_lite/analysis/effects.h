@@ -54,6 +54,10 @@ inline bool rounds_as_written(const ir::Kernel& kernel, const ir::Node& node) {
 // leaves the same in memory, up to rounding.
 bool is_one_reduction(const ir::Values& accesses);
 
+// Whether any two of these logical accesses to a buffer plainly name the same scalar, or plainly
+// not.
+bool are_equal_or_apart(const ir::Values& accesses);
+
 // Whether the region prints or may fail a check, and so shows the order in which it runs.
 bool sends_messages(const ir::Region& region);
 

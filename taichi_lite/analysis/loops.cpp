@@ -170,6 +170,12 @@ ir::Values outside_values(const ir::Node& node) {
   return outside;
 }
 
+bool has_loops(const ir::Region& region) {
+  return std::ranges::any_of(region.body, [](const ir::Node* node) {
+    return node->op == Op::loop || std::ranges::any_of(node->regions, has_loops);
+  });
+}
+
 bool has_inner_lanes(const ir::Region& region) {
   bool found = false;
   walk(region, [&](const ir::Node& node) { found = found || node.op == Op::per_lane; });

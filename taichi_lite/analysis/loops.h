@@ -55,6 +55,8 @@ bool is_fixed_in(const ir::Node& loop, ir::Value value, int depth = 4);
 // The values, other than leaves, that a node and its regions take from outside it.
 ir::Values outside_values(const ir::Node& node);
 
+bool has_loops(const ir::Region& region);
+
 // Whether some loop in the region has the lanes to itself; see `move_lanes_inward`.
 bool has_inner_lanes(const ir::Region& region);
 

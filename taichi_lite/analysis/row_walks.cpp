@@ -17,8 +17,6 @@ using namespace ir;
 // Each scalar of the pieces takes a register. A piece is at most a cache line.
 constexpr std::size_t most_scalars = 16;
 constexpr std::size_t most_bytes = 64;
-// A list is often short, and on average half of its last piece is loaded in vain.
-constexpr std::size_t most_ragged_trips = 4;
 // In simple instructions, for all the trips.
 constexpr int largest_body = 640;
 
@@ -50,7 +48,7 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
   const Region& body = loop.regions[0];
   const std::optional<Counter> counter = find_fixed_counter(loop);
   if (!counter || std::ranges::count(body.body, Op::exit_if, &Node::op) != 1 ||
-      sends_messages(body) || 2 * code_size(body) > largest_body) {
+      sends_messages(body) || 2 * code_size(body) > largest_body || has_loops(body)) {
     return std::nullopt;
   }
   RowWalk found{*counter, 1, is_divergent(loop, variation), body.body};
@@ -80,7 +78,8 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
   });
   if (found.accesses.empty()) return std::nullopt;
 
-  std::size_t trips = found.is_ragged ? most_ragged_trips : most_scalars;
+  // A list is often short, and on average half of its last piece is loaded in vain.
+  std::size_t trips = found.is_ragged ? short_piece : most_scalars;
   for (const Op op : {Op::read, Op::write}) {
     std::size_t scalars = 0;
     std::size_t bytes = 0;

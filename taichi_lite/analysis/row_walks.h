@@ -14,6 +14,9 @@
 
 namespace taichi_lite::analysis {
 
+// The trips of a piece where rows are short, and for what longer pieces leave.
+inline constexpr int short_piece = 4;
+
 struct RowWalk {
   Counter counter;
   int trips;  // that are best run together

@@ -162,7 +162,13 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
 
 ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
                                             const ir::Node& loop, ir::Value counter) {
-  return Analysis(kernel, graph, {}).run(ir::Loop(loop).body(), counter);
+  const ir::Region& body = ir::Loop(loop).body();
+  ir::NodeMap<Variation> variation = Analysis(kernel, graph, {}).run(body, counter);
+  // The lanes leave this loop together.
+  for (const ir::Node* node : body.body) {
+    if (node->op == Op::exit_if) variation[ir::Exit(*node).condition()] = {};
+  }
+  return variation;
 }
 
 bool is_blended_write(const ir::Node& write, Variation offsets) {

@@ -10,8 +10,10 @@
 #include "taichi_lite/passes/atomics/privatize_atomics.h"
 #include "taichi_lite/passes/atomics/protect_updates.h"
 #include "taichi_lite/passes/cpu/accumulate_in_loops.h"
+#include "taichi_lite/passes/cpu/block_columns.h"
 #include "taichi_lite/passes/cpu/block_rows.h"
 #include "taichi_lite/passes/cpu/block_trips.h"
+#include "taichi_lite/passes/cpu/chain_updates.h"
 #include "taichi_lite/passes/cpu/choose_lanes.h"
 #include "taichi_lite/passes/cpu/coalesce_updates.h"
 #include "taichi_lite/passes/cpu/count_hardware_atomics.h"
@@ -103,8 +105,10 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(join_rows), cpu, variant),
       on_loops(NAMED(take_turns), cpu, variant),
       on_loops(NAMED(block_rows), cpu, variant, target),
+      on_loops(NAMED(block_columns), cpu, variant, target),
       on_loops(NAMED(block_trips), cpu, variant, target),
       on_loops(NAMED(mark_independent_loops), cpu, variant),
+      on_loops(NAMED(chain_updates), cpu, variant),
 
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),

@@ -11,7 +11,6 @@
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/analysis/unique_addresses.h"
 #include "taichi_lite/passes/cpu/jammer.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/task_setup.h"
@@ -31,36 +30,6 @@ struct Block {
   std::string_view reason;
 };
 
-// Whether rows may run in step, as lanes do, and each can tell what the others will do.
-bool allows_blocks(const Kernel& kernel, const Task& task, const analysis::Accesses& accesses) {
-  const Node& loop = analysis::parallel_loop(*task.graph);
-  const NodeMap<bool> invariant = analysis::invariant_values(*task.graph);
-  bool is_plain = true;
-  walk(loop.regions[0], [&](const Node& node) {
-    is_plain = is_plain && (node.is_movable() || node.op == Op::load || node.op == Op::store ||
-                            node.op == Op::branch || node.op == Op::loop || node.op == Op::exit_if);
-  });
-  for (int number = 0; is_plain && number < std::ssize(kernel.buffers); ++number) {
-    const Values& all = accesses.to(number);
-    if (all.empty()) continue;
-    const Buffer& buffer = kernel.buffer(number);
-    if (buffer.kind == Buffer::Kind::local || buffer.is_sparse()) return false;
-    if (accesses.is_read_only(number)) continue;
-    if (accesses.is_aliased(number)) return false;
-    if (std::ranges::count(all, Op::load, &Node::op) == 0) continue;
-    for (std::size_t axis = 0; axis < Parallel(loop).axes(); ++axis)
-      is_plain = is_plain && analysis::axis_separates(loop, axis, all, invariant);
-  }
-  return is_plain;
-}
-
-NodeMap<bool> dependence_on_axis(const Graph& graph, const analysis::Accesses& accesses,
-                                 std::size_t axis) {
-  const Node& loop = analysis::parallel_loop(graph);
-  return analysis::find_dependence(graph, loop,
-                                   std::span(Parallel(loop).indices()).subspan(axis, 1), accesses);
-}
-
 class BlockChooser {
  public:
   BlockChooser(const Kernel& kernel, const Graph& graph, const analysis::Accesses& accesses,
@@ -71,13 +40,11 @@ class BlockChooser {
         target_(target),
         loop_(analysis::parallel_loop(graph)),
         last_axis_(Parallel(loop_).axes() - 1),
-        by_column_(dependence_on_axis(graph, accesses, last_axis_)) {}
+        by_column_(analysis::find_dependence_on_axis(graph, last_axis_, accesses)) {}
 
   [[nodiscard]] std::optional<Block> choose() const {
     for (std::size_t axis = last_axis_; axis-- > 0;) {
-      const DType type = Parallel(loop_).indices()[axis]->dtype();
-      if (type != DType::i32 && type != DType::i64) continue;
-      const NodeMap<bool> by_row = dependence_on_axis(graph_, accesses_, axis);
+      const NodeMap<bool> by_row = analysis::find_dependence_on_axis(graph_, axis, accesses_);
       Block block{axis, count_worth_jamming(loop_, by_row, by_column_, target_),
                   "they share what its inner loop loads"};
       if (block.rows < 2) block = {axis, rows_for_tiles(axis), "they transpose a tile"};
@@ -123,7 +90,9 @@ class BlockChooser {
 class RowJammer : public Jammer {
  public:
   RowJammer(const Graph& graph, const analysis::Accesses& accesses, Block block)
-      : Jammer(graph), block_(block), by_row_(dependence_on_axis(graph, accesses, block.axis)) {}
+      : Jammer(graph),
+        block_(block),
+        by_row_(analysis::find_dependence_on_axis(graph, block.axis, accesses)) {}
 
  private:
   void rewrite(const Node& node) override {
@@ -182,13 +151,12 @@ class RowJammer : public Jammer {
 
 void block_rows(Kernel& kernel, Variant variant, const Target& target) {
   for (Task& task : kernel.tasks) {
-    if (!task.parallel || task.in_order || task.lanes_may_collide || task.hints.lanes != 0)
-      continue;
+    if (!task.parallel) continue;
     const Node& loop = analysis::parallel_loop(*task.graph);
-    if (Parallel(loop).axes() < 2 || kernel.sparse_domain(loop) || variant.strided) continue;
+    if (Parallel(loop).axes() < 2) continue;
     const analysis::Accesses accesses(kernel, loop.regions[0], variant);
     const std::optional<Block> block = BlockChooser(kernel, *task.graph, accesses, target).choose();
-    if (!block || !allows_blocks(kernel, task, accesses)) continue;
+    if (!block || !may_jam_axis(kernel, task, block->axis, accesses, variant)) continue;
     task.rows = block->rows;
     task.remarks.push_back(
         {task.location, concatenate(block->rows, " rows run together, since ", block->reason)});

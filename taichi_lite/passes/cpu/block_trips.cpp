@@ -26,10 +26,6 @@ struct Block {
   Values early;  // the nodes of the body that can run before earlier trips have ended
 };
 
-bool has_inner_loop(const Node& loop) {
-  return std::ranges::count(loop.regions[0].body, Op::loop, &Node::op) > 0;
-}
-
 std::optional<Block> choose_block(const Kernel& kernel, const Graph& graph, const Node& loop,
                                   const NodeMap<bool>& by_lane, Variant variant,
                                   const Target& target) {
@@ -73,9 +69,8 @@ class TripJammer : public Jammer {
     Values carried = run_whole_groups(
         builder(), mapped(loop.initial()), block.counter.position, mapped(block.counter.end),
         block.trips, [&](Values now) { return run_block(loop, block, std::move(now)); });
-    Attributes rest = node;
-    rest.rolled = true;
-    replace(node.results, builder().loop(std::move(carried), copy_region(loop.body()), rest));
+    replace(node.results,
+            builder().loop(std::move(carried), copy_region(loop.body()), for_few_trips(node)));
   }
 
   Values run_block(const Loop& loop, const Block& block, Values carried) {
@@ -117,17 +112,17 @@ void block_trips(Kernel& kernel, Variant variant, const Target& target) {
     if (!task.parallel || task.rows > 1 || task.hints.lanes != 0) continue;
     const Graph& graph = *task.graph;
     const Node& loop = analysis::parallel_loop(graph);
-    if (kernel.sparse_domain(loop) || std::ranges::count(graph.nodes, Op::loop, &Node::op) < 2)
-      continue;
+    if (kernel.sparse_domain(loop) || !analysis::has_loops(graph.root)) continue;
     // A load must not move ahead of a lock.
     const auto may_lock = [](const Node& node) { return node.op == Op::fence || node.relaxed; };
     if (std::ranges::any_of(graph.nodes, may_lock)) continue;
-    const NodeMap<bool> by_lane =
-        analysis::find_dependence(graph, loop, std::span(Parallel(loop).indices()).last(1),
-                                  analysis::Accesses(kernel, graph.root, variant));
+    const NodeMap<bool> by_lane = analysis::find_dependence_on_axis(
+        graph, Parallel(loop).axes() - 1, analysis::Accesses(kernel, graph.root, variant));
     int candidates = 0;
     const auto choose = [&](const Node& node) -> std::optional<Block> {
-      if (node.op != Op::loop || !has_inner_loop(node) || ++candidates > most_candidates) return {};
+      if (node.op != Op::loop || !analysis::has_loops(node.regions[0]) ||
+          ++candidates > most_candidates)
+        return {};
       std::optional<Block> block = choose_block(kernel, graph, node, by_lane, variant, target);
       if (block) {
         task.remarks.push_back(

@@ -9,6 +9,7 @@
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/cpu/inner_lanes.h"
+#include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -19,6 +20,8 @@ using namespace ir;
 constexpr std::int64_t stack_limit = std::int64_t{1} << 20;
 // Vector code has to be estimated at under this share of the scalar cost to be chosen.
 constexpr double worthwhile = 0.8;
+// A short scalar loop retires more instructions in a cycle than the gathers that replace it do.
+constexpr double worth_gathering = 0.5;
 // Longer bodies have enough independent work, and would spill at twice the width.
 constexpr int short_body = 250;
 // Up to this size, the loop's own counting and branching take a large share of each step.
@@ -103,15 +106,15 @@ class LaneChooser {
 
   // Lanes that would gather in an inner loop may do better along it, or with its trips joined.
   [[nodiscard]] Choice consider_nest(Choice plain, int requested) const {
-    if (cells_ != nullptr || std::ranges::count(task_.graph->nodes, Op::loop, &Node::op) == 0)
-      return plain;
+    if (cells_ != nullptr || !analysis::has_loops(loop_.regions[0])) return plain;
     const int lanes = requested != 0 ? requested : target_.vector_bits / 32;
     const int widest = widest_useful(cost(1)).lanes;
     const int busy = std::min(lanes, widest);
     NestPlan plan = plan_nest(kernel_, *task_.graph, variation_, lanes, busy, variant_, target_);
     if (requested != 0) return {lanes, std::move(plain.reason), std::move(plan)};
     const double as_written = cost(plain.lanes).total / std::min(plain.lanes, widest);
-    if (plan.scales.empty() || cost(lanes, plan.scales).total / busy > worthwhile * as_written)
+    const double margin = plain.lanes == 1 && plan.is_mostly_gathers ? worth_gathering : worthwhile;
+    if (plan.scales.empty() || cost(lanes, plan.scales).total / busy > margin * as_written)
       return plain;
     return {lanes, "one register's worth of 32-bit values", std::move(plan)};
   }
@@ -181,7 +184,8 @@ void choose_lanes(Kernel& kernel, int requested, Variant variant, const Target& 
     const double cycles = cost.total * 16 / task.lanes / 2 * (cost.has_open_loop ? 1000 : 1);
     task.cost = static_cast<std::int64_t>(std::clamp(cycles, 1.0, 1e12));
     if (choice.plan.inner_loops.empty()) continue;
-    task.remarks.insert(task.remarks.end(), choice.plan.remarks.begin(), choice.plan.remarks.end());
+    for (Remark& remark : choice.plan.remarks)
+      remark_once(task, remark.location, std::move(remark.text));
     task.graph = move_lanes_inward(kernel, *task.graph, choice.plan, variant);
   }
 }

@@ -40,8 +40,9 @@ class LaneMover : public Rewriter {
       return in_turn(node, {}, [&](auto) { return deal(node, inner); });
     };
     const auto as_written = [&] {
-      copy(node);
-      return mapped(node.results);
+      Values initial = mapped(Loop(node).initial());
+      return builder().loop(std::move(initial), copy_region(Loop(node).body()),
+                            for_few_trips(node));
     };
     const Value trips =
         trips_between(builder(), mapped(inner.counter.begin), mapped(inner.counter.end));

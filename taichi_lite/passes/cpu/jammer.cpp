@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/analysis/unique_addresses.h"
 
 namespace taichi_lite::passes {
 
@@ -38,6 +39,34 @@ int count_for_loop(const Node& loop, const NodeMap<bool>& differs, const NodeMap
 
 }  // namespace
 
+bool may_jam_axis(const Kernel& kernel, const Task& task, std::size_t jammed,
+                  const analysis::Accesses& accesses, Variant variant) {
+  const Node& loop = analysis::parallel_loop(*task.graph);
+  const DType type = Parallel(loop).indices()[jammed]->dtype();
+  if (task.in_order || task.lanes_may_collide || task.hints.lanes != 0 ||
+      kernel.sparse_domain(loop) || variant.strided || (type != DType::i32 && type != DType::i64)) {
+    return false;
+  }
+  const NodeMap<bool> invariant = analysis::invariant_values(*task.graph);
+  bool is_plain = true;
+  walk(loop.regions[0], [&](const Node& node) {
+    is_plain = is_plain && (node.is_movable() || node.op == Op::load || node.op == Op::store ||
+                            node.op == Op::branch || node.op == Op::loop || node.op == Op::exit_if);
+  });
+  for (int number = 0; is_plain && number < std::ssize(kernel.buffers); ++number) {
+    const Values& all = accesses.to(number);
+    if (all.empty()) continue;
+    const Buffer& buffer = kernel.buffer(number);
+    if (buffer.kind == Buffer::Kind::local || buffer.is_sparse()) return false;
+    if (accesses.is_read_only(number)) continue;
+    if (accesses.is_aliased(number)) return false;
+    if (std::ranges::count(all, Op::load, &Node::op) == 0) continue;
+    for (std::size_t axis = 0; axis < Parallel(loop).axes(); ++axis)
+      is_plain = is_plain && analysis::axis_separates(loop, axis, all, invariant);
+  }
+  return is_plain;
+}
+
 int count_worth_jamming(const Node& node, const NodeMap<bool>& differs,
                         const NodeMap<bool>& by_lane, const Target& target) {
   if (differs[&node]) return 1;
@@ -56,13 +85,14 @@ int limit_by_size(int count, const Region& region, const NodeMap<bool>& differs)
   return count;
 }
 
-void Jammer::start_group(Value index, Value first, int count, const NodeMap<bool>& differs) {
+void Jammer::start_group(Value index, Value first, int count, const NodeMap<bool>& differs,
+                         std::int64_t step) {
   count_ = count;
   differs_ = &differs;
   copies_[index].clear();
   for (int k = 0; k < count; ++k)
     copies_[index].push_back(
-        builder().binary(Op::add, first, builder().integer(first->dtype(), k)));
+        builder().binary(Op::add, first, builder().integer(first->dtype(), k * step)));
 }
 
 void Jammer::select_copy(Value value, int iteration) {

@@ -3,12 +3,19 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
+
+// Whether iterations of the task's parallel loop that differ on this axis may run in step, as lanes
+// do.
+bool may_jam_axis(const ir::Kernel& kernel, const ir::Task& task, std::size_t jammed,
+                  const analysis::Accesses& accesses, Variant variant);
 
 // How many iterations an inner loop of the region gains from serving together, or 1. `differs` and
 // `by_lane` mark what differs between those iterations, and between the lanes.
@@ -25,7 +32,8 @@ class Jammer : public ir::Rewriter {
  protected:
   // Begins a group of `count` iterations, the first of which has the index `first`. `differs` comes
   // from `find_dependence`, and has to outlive the group.
-  void start_group(ir::Value index, ir::Value first, int count, const ir::NodeMap<bool>& differs);
+  void start_group(ir::Value index, ir::Value first, int count, const ir::NodeMap<bool>& differs,
+                   std::int64_t step = 1);
   // Builds the node for all the iterations.
   void jam(const ir::Node& node, const ir::Node* owner = nullptr);
   // Makes a value that has been built so stand for that of one iteration.

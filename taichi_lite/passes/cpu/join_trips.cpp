@@ -9,17 +9,17 @@
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {
 namespace {
 
 using namespace ir;
 using analysis::RowWalk;
+using analysis::short_piece;
 
 // Each takes an analysis of the whole graph, and many copies of its body.
 constexpr std::size_t most_loops = 16;
-// What is left of a row after its long pieces goes in pieces of this many trips.
-constexpr int short_piece = 4;
 
 class TripJoiner : public Rewriter {
  public:
@@ -45,9 +45,8 @@ class TripJoiner : public Rewriter {
                                   : row.trips - 1);
     Values carried = run_pieces(node, row, row.trips, mapped(Loop(node).initial()));
     if (left_over > short_piece) carried = run_pieces(node, row, short_piece, std::move(carried));
-    Attributes rest = node;
-    rest.rolled = true;
-    replace(node.results, builder().loop(std::move(carried), copy_region(Loop(node).body()), rest));
+    replace(node.results, builder().loop(std::move(carried), copy_region(Loop(node).body()),
+                                         for_few_trips(node)));
   }
 
   Values run_pieces(const Node& node, const RowWalk& row, int trips, Values initial) {
@@ -122,21 +121,23 @@ class TripJoiner : public Rewriter {
 void join_trips(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     const Graph& graph = *task.graph;
-    if (task.lanes < short_piece || std::ranges::count(graph.nodes, Op::loop, &Node::op) == 0)
-      continue;
+    if (task.lanes < short_piece || !analysis::has_loops(graph.root)) continue;
     const NodeMap<analysis::Variation> variation = analysis::find_variation(kernel, graph);
     std::map<Value, RowWalk> walks;
+    // Long pieces take long to compile, which does not pay in a loop that is short or seldom run.
+    NodeMap<bool> is_minor(graph, false);
     walk(graph.root, [&](const Node& node) {
+      if (node.rolled) {
+        is_minor[&node] = true;
+        walk(node.regions[0], [&](const Node& nested) { is_minor[&nested] = true; });
+      }
       if (node.op != Op::loop || walks.size() == most_loops) return;
       auto row = analysis::find_row_walk(kernel, graph, node, variation, variant);
       if (!row) return;
-      const Remark remark{node.location,
-                          concatenate("with lanes across this loop, ", row->trips,
-                                      " trips run together and transpose pieces of the rows")};
-      const auto is_same = [&](const Remark& made) {
-        return made.location == remark.location && made.text == remark.text;
-      };
-      if (std::ranges::none_of(task.remarks, is_same)) task.remarks.push_back(remark);
+      if (is_minor[&node]) row->trips = std::min(row->trips, short_piece);
+      remark_once(task, node.location,
+                  "with lanes across this loop, its trips run in groups, which transpose pieces of "
+                  "the rows");
       walks.emplace(&node, std::move(*row));
     });
     if (!walks.empty()) task.graph = TripJoiner(kernel, graph, walks, variant).run();

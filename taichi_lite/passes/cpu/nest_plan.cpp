@@ -21,8 +21,8 @@ constexpr double turn = 24;
 constexpr double combination = 10;
 // The lanes move only for a clear gain.
 constexpr double worthwhile = 0.85;
-// Guesses for a count that only the run can tell. One that all iterations share is most often the
-// width of an array, and one that they do not the length of a list.
+// Guesses for a count that only the run can tell. One that each iteration loads is most often the
+// length of a list, and any other the width of an array.
 constexpr double trips_of_row = 256;
 constexpr double trips_of_list = 20;
 // Such a loop also gets a version with the lanes along it if that pays at so many times the guess.
@@ -31,7 +31,7 @@ constexpr double unusually_long = 4;
 // Short bodies wait for their own sums, and spend much of their time on counting.
 int vectors_for(const Region& body) {
   const int size = analysis::code_size(body);
-  if (size <= 12) return 4;
+  if (size <= 12 && body.arguments.size() > 1) return 4;
   if (size <= 48) return 2;
   return size <= 140 ? 1 : 0;
 }
@@ -96,7 +96,15 @@ class Planner {
 
   [[nodiscard]] double cost_of(const Node& loop, const NodeMap<Variation>& variation,
                                const analysis::LoopScales& scales) const {
-    return analysis::estimate_trip(kernel_, loop, variation, plan_.lanes, target_, scales);
+    return analysis::estimate_trip(kernel_, loop, variation, plan_.lanes, target_, scales).total;
+  }
+
+  // Whether a bound differs between the lanes, and not just by arithmetic on their indices.
+  [[nodiscard]] bool is_loaded(Value bound, int depth = 4) const {
+    if (!variation_[bound].varying) return false;
+    return depth == 0 || !bound->is_movable() ||
+           std::ranges::any_of(bound->operands,
+                               [&](Value each) { return is_loaded(each, depth - 1); });
   }
 
   // What `join_trips` will leave of a loop's cost.
@@ -126,8 +134,11 @@ class Planner {
     // For one trip of one iteration of the parallel loop.
     const double as_written = cost_of(loop, variation_, {}) * idle / busy_lanes_;
     const double across = cost_of(loop, variation_, plan_.scales) * scale * idle / busy_lanes_;
-    const double vector =
-        cost_of(loop, analysis::find_variation_along(kernel_, graph_, loop, counter.index), {});
+    const analysis::Cost along = analysis::estimate_trip(
+        kernel_, loop, analysis::find_variation_along(kernel_, graph_, loop, counter.index),
+        plan_.lanes, target_, {});
+    plan_.is_mostly_gathers = plan_.is_mostly_gathers || along.lane_wise > 0.6 * along.total;
+    const double vector = along.total;
     const double gain = (worthwhile * across) - (vector / lanes);
     if (gain <= 0) return;
 
@@ -136,14 +147,13 @@ class Planner {
         turn + (combination * static_cast<double>(Loop(loop).carried().size() - 1)) + (vector / 2);
     const double break_even = std::ceil(overhead / gain);
     const bool is_known = counter.begin->is_constant() && counter.end->is_constant();
-    const bool is_shared =
-        variation_[counter.begin].is_uniform() && variation_[counter.end].is_uniform();
+    const bool is_list = is_loaded(counter.begin) || is_loaded(counter.end);
     const double trips =
-        analysis::estimate_trips(loop).value_or(is_shared ? trips_of_row : trips_of_list);
+        analysis::estimate_trips(loop).value_or(is_list ? trips_of_list : trips_of_row);
     if (trips * (is_known ? 1 : unusually_long) < break_even) return;
     if (is_known && trips < inner->vectors * lanes)
       inner->vectors = static_cast<int>(trips >= lanes);
-    if (!is_shared) inner->vectors = std::min(inner->vectors, 1);
+    if (is_list) inner->vectors = std::min(inner->vectors, 1);
     // The lanes move together, so it is the longest of their loops that decides.
     inner->fewest_trips =
         is_known ? 0 : static_cast<std::int64_t>(break_even * (inner->search ? 1 : idle));

@@ -29,7 +29,8 @@ struct InnerLanes {
 struct NestPlan {
   int lanes = 1;
   std::map<ir::Value, InnerLanes> inner_loops;
-  analysis::LoopScales scales;  // also of the loops whose trips will be joined
+  analysis::LoopScales scales;     // also of the loops whose trips will be joined
+  bool is_mostly_gathers = false;  // some loop is, wherever the lanes go
   std::vector<ir::Remark> remarks;
 };
 

@@ -104,16 +104,11 @@ class RegisterKeeper : public Rewriter {
 
   // Whether the accesses name elements of the iteration's own, and it is plain which are the same.
   [[nodiscard]] bool can_hold_changes(int buffer, const Values& accesses, const Node& loop) const {
-    const auto is_plain = [&](Value access) {
-      const auto address = LogicalAccess(*access).address();
-      return has_fixed_address(*access, loop) && std::ranges::all_of(accesses, [&](Value other) {
-               const auto second = LogicalAccess(*other).address();
-               return std::ranges::equal(address, second) || differ_in_a_constant(address, second);
-             });
-    };
+    const auto is_fixed = [&](Value access) { return has_fixed_address(*access, loop); };
     return accesses.size() <= 4 * most_held && !accesses_.is_aliased(buffer) &&
            std::ranges::count(accesses, Op::load, &Node::op) > 0 &&
-           std::ranges::all_of(accesses, is_plain) && !analysis::sends_messages(loop.regions[0]) &&
+           std::ranges::all_of(accesses, is_fixed) && analysis::are_equal_or_apart(accesses) &&
+           !analysis::sends_messages(loop.regions[0]) &&
            analysis::changes_are_disjoint(parallel_, accesses_.to(buffer), invariant_);
   }
 
@@ -290,8 +285,8 @@ class RegisterKeeper : public Rewriter {
 void keep_in_registers(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel || kernel.sparse_domain(analysis::parallel_loop(*task.graph))) continue;
-    const bool has_loop = std::ranges::count(task.graph->nodes, Op::loop, &Node::op) > 0;
-    if (has_loop) task.graph = RegisterKeeper(kernel, *task.graph, variant).run();
+    if (analysis::has_loops(task.graph->root))
+      task.graph = RegisterKeeper(kernel, *task.graph, variant).run();
   }
 }
 

@@ -49,8 +49,7 @@ Axes find_summed_axes(const Kernel& kernel, const Graph& graph, Variant variant)
       iterations = std::min(iterations, fewest_iterations);
       continue;
     }
-    const NodeMap<bool> moves = analysis::find_dependence(
-        graph, loop, std::span(body.arguments).subspan(axis, 1), accesses);
+    const NodeMap<bool> moves = analysis::find_dependence_on_axis(graph, axis, accesses);
     for (const Values* all : targets) {
       for (const Value update : *all) {
         if (std::ranges::any_of(LogicalAccess(*update).address(),
@@ -71,8 +70,8 @@ bool only_streams(const Kernel& kernel, const Graph& graph, Variant variant) {
   const Region& body = loop.regions[0];
   const analysis::Accesses accesses(kernel, body, variant);
   bool streams = true;
-  for (const Value& index : body.arguments) {
-    const NodeMap<bool> moves = analysis::find_dependence(graph, loop, {&index, 1}, accesses);
+  for (std::size_t axis = 0; axis < body.arguments.size(); ++axis) {
+    const NodeMap<bool> moves = analysis::find_dependence_on_axis(graph, axis, accesses);
     walk(body,
          [&](const Node& node) { streams = streams && (node.op != Op::load || moves[&node]); });
   }

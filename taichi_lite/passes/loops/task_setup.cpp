@@ -106,6 +106,10 @@ Value is_unreadable(GraphBuilder& b, const Kernel& kernel, Variant variant, cons
   return b.binary(Op::less_equal, b.cast(starts, type), b.cast(first, type));
 }
 
+int expected_threads(const Target& target) {
+  return target.threads > 0 ? target.threads : assumed_threads;
+}
+
 bool splits_vectors(const Task& task) {
   const Parallel loop(analysis::parallel_loop(*task.graph));
   return loop.axes() == 1 && analysis::has_inner_lanes(loop.body());
@@ -113,7 +117,7 @@ bool splits_vectors(const Task& task) {
 
 std::shared_ptr<const Graph> build_task_setup(const Kernel& kernel, const Task& task,
                                               const Target& target) {
-  return SetupExtractor(kernel, task).build(target.threads > 0 ? target.threads : assumed_threads);
+  return SetupExtractor(kernel, task).build(expected_threads(target));
 }
 
 }  // namespace taichi_lite::passes

@@ -26,6 +26,9 @@ ir::Value readable_count(ir::GraphBuilder& builder, const ir::Kernel& kernel, Va
 ir::Value is_unreadable(ir::GraphBuilder& builder, const ir::Kernel& kernel, Variant variant,
                         const ir::Node& read, ir::Value offset, std::size_t scalars);
 
+// How many threads to leave work for.
+int expected_threads(const Target& target);
+
 // Whether a range may start in the middle of a vector. Where an inner loop has the lanes, threads
 // do well to share out even a few iterations.
 bool splits_vectors(const ir::Task& task);

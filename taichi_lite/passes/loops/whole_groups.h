@@ -17,4 +17,10 @@ ir::Values run_whole_groups(ir::GraphBuilder& builder, ir::Values initial, std::
                             ir::Value end, int trips,
                             const std::function<ir::Values(const ir::Values&)>& group);
 
+// The attributes of a copy of the loop that only runs a few trips, such as those left after that.
+inline ir::Attributes for_few_trips(ir::Attributes loop) {
+  loop.rolled = true;
+  return loop;
+}
+
 }  // namespace taichi_lite::passes

@@ -29,6 +29,22 @@ def product_over_three_axes(a, b, c):
         c[i, j] += a[i, k] * b[k, j]
 
 
+def product_row_by_row(a, b, c):
+    for i in range(c.shape[0]):
+        c[i, 0] = 1
+        for k in range(i % 3, a.shape[1]):
+            for j in range(c.shape[1]):
+                c[i, j] = a[i, k] * b[k, j] - c[i, j]
+
+
+def row_that_feeds_itself(a, b, c):
+    for i in range(c.shape[0]):
+        for k in range(a.shape[1]):
+            first = c[i, 0] % 3
+            for j in range(c.shape[1]):
+                c[i, j] += first * b[k, j] + 1
+
+
 def shortest_two_steps(a, b, c):
     for i, j in ti.ndrange(c.shape[0], c.shape[1]):
         if j % 5 != 0:
@@ -73,6 +89,8 @@ REMARKS = {
     product_in_the_element: "rows run together",
     product_over_three_axes: "rows run together",
     shortest_two_steps: "rows run together",
+    product_row_by_row: "share one pass",
+    row_that_feeds_itself: None,
     triangular_product: None,
     nearest_column: "trips run together, since",
     fed_back: None,
@@ -96,7 +114,25 @@ def test_a_product_gives_what_python_gives(function, dtype):
 @pytest.mark.parametrize(("function", "remark"), REMARKS.items())
 def test_only_iterations_with_the_same_inner_loop_run_together(function, remark):
     remarks = remarks_on(kernel_of(function), *matrices(4, 4, 4, np.float32))
-    assert remark in remarks if remark else "run together, since" not in remarks
+    assert remark in remarks if remark else "share" not in remarks
+
+
+def column_totals(a, b):
+    for j in range(3, a.shape[1]):
+        s = b[0, j]
+        for i in range(a.shape[0]):
+            s = a[i, j] - s
+            b[i, j] = s
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+def test_wide_blocks_of_columns_give_what_python_gives(dtype, init, arch):
+    init(cpu_max_num_threads=2)
+    kernel = kernel_of(column_totals)
+    for width in [2, 35, 259, 450]:
+        a, b, _ = matrices(5, width, 1, dtype)
+        check_against_python(kernel, column_totals, a, a + 1)
+    assert ("columns run together" in remarks_on(kernel, a, b)) == (arch == ti.cpu)
 
 
 def gathering(a, b):
