@@ -1,7 +1,6 @@
 // Deals the iterations of a loop out to threads.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -13,64 +12,60 @@ namespace taichi_lite::cpu {
 
 // Each thread owns an equal share of the chunks and takes those first, so that from launch to
 // launch it meets data that its cache already holds. Then it helps with the others' shares.
+//
+// Every share is a cache line that its owner writes. Shares therefore form groups, and the first
+// thread to find a group empty says so, which spares the others a look at each of its shares.
 class ChunkQueue {
  public:
+  static constexpr int group_size = 8;
+
   struct Chunk {
     std::int64_t begin;
     std::int64_t end;
   };
 
-  // One thread's way through the shares.
+  // One thread's way through the shares: its own group, then the following ones.
   class Cursor {
    public:
-    Cursor(ChunkQueue& queue, int thread) : queue_(queue), share_(thread), left_(queue.width_) {}
+    Cursor(ChunkQueue& queue, int thread);
 
-    std::optional<Chunk> take() {
-      for (; left_ > 0; --left_, share_ = (share_ + 1) % queue_.width_) {
-        Share& share = queue_.shares_[static_cast<std::size_t>(share_)];
-        // Reading first keeps the line of an exhausted share from bouncing between cores.
-        if (share.next.load(std::memory_order_relaxed) >= share.end) continue;
-        const std::int64_t number = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (number >= share.end) continue;
-        const std::int64_t begin = number * queue_.size_;
-        return Chunk{begin, begin + std::min(queue_.size_, queue_.count_ - begin)};
-      }
-      return std::nullopt;
-    }
+    std::optional<Chunk> take();
+    // How many shares it has found empty.
+    [[nodiscard]] int misses() const { return misses_; }
 
    private:
     ChunkQueue& queue_;
-    int share_;
-    int left_;
+    int seat_;  // the place in each group at which it starts
+    int group_;
+    int groups_left_;
+    int tried_ = 0;  // shares of this group
+    int misses_ = 0;
   };
 
-  explicit ChunkQueue(int threads) : shares_(static_cast<std::size_t>(threads)) {}
+  explicit ChunkQueue(int threads);
 
-  // Cuts [0, count) into chunks of `size` for `width` threads. No cursor may be in use.
-  void deal(std::int64_t count, std::int64_t size, int width) {
-    count_ = count;
-    size_ = size;
-    width_ = width;
-    const std::int64_t chunks = ((count - 1) / size) + 1;
-    std::int64_t next = 0;
-    for (int thread = 0; thread < width; ++thread) {
-      Share& share = shares_[static_cast<std::size_t>(thread)];
-      share.next.store(next, std::memory_order_relaxed);
-      next += (chunks / width) + (thread < chunks % width ? 1 : 0);
-      share.end = next;
-    }
-  }
+  // Cuts the range into chunks of `size` for `width` threads, in constant time. The range is not
+  // empty, and no cursor may be in use.
+  void deal(Chunk range, std::int64_t size, int width);
 
  private:
   struct alignas(cache_line) Share {
-    std::atomic<std::int64_t> next = 0;  // in chunks
-    std::int64_t end = 0;
+    // `origin_` plus the chunks taken. What earlier deals left is no larger, and counts as none.
+    std::atomic<std::uint64_t> mark = 0;
   };
 
+  std::optional<Chunk> take_from(int share);
+
   std::vector<Share> shares_;
-  std::int64_t count_ = 0;
+  std::vector<std::atomic<std::uint64_t>> emptied_;  // for each group, the last deal that it was
+  std::uint64_t deal_ = 0;
+  std::uint64_t origin_ = 0;
+  Chunk range_{};
   std::int64_t size_ = 1;
+  std::int64_t chunks_each_ = 0;
+  int longer_shares_ = 0;  // the first so many have one chunk more
   int width_ = 1;
+  int groups_ = 1;
 };
 
 }  // namespace taichi_lite::cpu

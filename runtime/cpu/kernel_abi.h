@@ -20,8 +20,8 @@ inline constexpr std::int64_t kernel_stack_bytes = frame_limit + (std::int64_t{1
 struct ReductionTarget {
   std::byte* base;       // the address that the loop's offsets count from
   std::int64_t first;    // the lowest offset that it can touch, in elements
-  std::int64_t count;    // how many elements it spans from there
-  std::int64_t updates;  // an estimate of the updates that one iteration makes
+  std::int64_t count;    // how many elements it spans from there; 0 if it can have no copies
+  std::int64_t updates;  // an estimate of those that one iteration makes; 0 for one in each range
   DType dtype;
   Reduction reduction;
   bool dense;  // no other data lies within the span

@@ -5,93 +5,98 @@
 namespace taichi_lite::cpu {
 namespace {
 
-// The least work that repays bringing in a thread, and one that has no core of its own.
-constexpr double cycles_per_thread = 8e3;
-constexpr double cycles_per_surplus_thread = 5e5;
-// Chunks are long enough to hide the taking of one, and short enough that a stop is soon noticed.
-constexpr double shortest_chunk_cycles = 2e3;
-constexpr double longest_chunk_cycles = 1 << 23;
-// The last chunk decides how long the other threads idle when iterations differ in cost.
-constexpr double chunks_per_thread = 48;
+using Clock = std::chrono::steady_clock;
 
-double cycles_of(const ParallelLoop& loop) {
-  return static_cast<double>(loop.count) * static_cast<double>(loop.cost) / 16;
-}
+// With fewer chunks, the first alone would be too much of the loop.
+constexpr std::int64_t fewest_raced_chunks = 16;
+// The share of the time to beat by which the caller may lag, since iterations differ in cost.
+constexpr double tolerated_lag = 0.125;
 
-// The iterations, in whole steps, that take about this long.
-std::int64_t chunk_size(const ParallelLoop& loop, double cycles) {
-  const std::int64_t step = std::max<std::int64_t>(loop.step, 1);
-  const auto iterations = static_cast<std::int64_t>(cycles * 16 / static_cast<double>(loop.cost));
-  return std::max<std::int64_t>(iterations / step, 1) * step;
+bool threads_meet(const ParallelLoop& loop) {
+  return std::any_of(loop.targets, loop.targets + loop.target_count,
+                     [](const ReductionTarget& target) { return target.updates > 0; });
 }
 
 }  // namespace
 
-int Scheduler::width_for(double cycles, std::int64_t most) const {
-  const double cores = pool_.cores();
-  const double worthwhile =
-      std::max(std::min(cycles / cycles_per_thread, cores), cycles / cycles_per_surplus_thread);
-  return static_cast<int>(
-      std::min({worthwhile, static_cast<double>(threads()), static_cast<double>(most)}));
-}
-
 void Scheduler::run(KernelContext& context, const ParallelLoop& loop,
                     std::span<PageReservation* const> growing) {
-  const double cycles = cycles_of(loop);
-  if (cycles >= 2 * cycles_per_thread) {
-    const std::int64_t steps = ((loop.count - 1) / std::max<std::int64_t>(loop.step, 1)) + 1;
-    const int width =
-        width_for(cycles, loop.max_threads > 0 ? std::min(loop.max_threads, steps) : steps);
-    // One thread needs neither copies nor atomics, which can outweigh all the others' help.
-    if (width > 1 && copies_.plan(loop, width, growing) < cycles * (width - 1)) {
-      run_together(context, loop, width);
-      return;
-    }
+  const Split split = plan_loop(loop, capacity(), copies_, growing);
+  if (split.width == 1) return run_alone(context, loop, {0, loop.count}, split.chunk);
+  // Iterations that have a thread each may be waiting for one another.
+  const std::int64_t chunks = loop.count / split.chunk;
+  if (chunks < fewest_raced_chunks || chunks <= split.width) {
+    return run_together(context, loop, 0, split);
   }
-  run_alone(context, loop);
+  LoopHistory& history = histories_.of(loop, split.width);
+  if (const auto limit = history.time_to_beat(threads_meet(loop))) {
+    return race_alone(context, loop, split, *limit, history);
+  }
+  const Clock::time_point start = Clock::now();
+  run_together(context, loop, 0, split);
+  history.record_team(Clock::now() - start);
 }
 
-void Scheduler::run_alone(KernelContext& context, const ParallelLoop& loop) {
+void Scheduler::run_alone(KernelContext& context, const ParallelLoop& loop, ChunkQueue::Chunk range,
+                          std::int64_t chunk) {
   std::byte* const* const bases = copies_.in_place(loop);
-  const std::int64_t size =
-      cycles_of(loop) < longest_chunk_cycles ? loop.count : chunk_size(loop, longest_chunk_cycles);
-  for (std::int64_t begin = 0; begin < loop.count && !is_stopped(context);) {
-    const std::int64_t end = begin + std::min(size, loop.count - begin);
+  for (std::int64_t begin = range.begin; begin < range.end && !is_stopped(context);) {
+    const std::int64_t end = begin + std::min(chunk, range.end - begin);
     loop.body(&context, begin, end, bases);
     begin = end;
   }
 }
 
-void Scheduler::run_together(KernelContext& context, const ParallelLoop& loop, int width) {
-  const double chunk_cycles = std::clamp(cycles_of(loop) / (width * chunks_per_thread),
-                                         shortest_chunk_cycles, longest_chunk_cycles);
+void Scheduler::race_alone(KernelContext& context, const ParallelLoop& loop, Split split,
+                           Seconds limit, LoopHistory& history) {
+  // Reading the clock takes as long as a short chunk, so the legs between readings grow.
+  const std::int64_t longest_leg = loop.count / split.chunk / 4 * split.chunk;
+  const Clock::time_point start = Clock::now();
+  std::int64_t done = 0;
+  bool is_in_time = true;
+  while (is_in_time && done < loop.count) {
+    const std::int64_t leg = done == 0 ? split.chunk : std::min(done, longest_leg / 2) * 2;
+    const std::int64_t end = done + std::min(leg / split.chunk * split.chunk, loop.count - done);
+    run_alone(context, loop, {done, end}, split.chunk);
+    done = end;
+    const double progress = static_cast<double>(done) / static_cast<double>(loop.count);
+    is_in_time = Clock::now() - start <= limit * std::min(progress + tolerated_lag, 1.0);
+  }
+  history.record_alone(is_in_time);
+  if (done < loop.count) run_together(context, loop, done, split);
+}
+
+void Scheduler::run_together(KernelContext& context, const ParallelLoop& loop, std::int64_t begin,
+                             Split split) {
   copies_.reserve();
-  queue_.deal(loop.count, chunk_size(loop, chunk_cycles), width);
-  pool_.run(width, [&](int thread) {
+  queue_.deal({begin, loop.count}, split.chunk, split.width);
+  std::byte* const* const shared = copies_.shared_bases();
+  pool_.run(split.width, [this, &context, body = loop.body, shared](int thread) {
+    // The captures lie on the caller's stack, beside what it writes for every chunk.
+    KernelContext* const own_context = &context;
+    const RangeFunction own_body = body;
     ChunkQueue::Cursor cursor(queue_, thread);
     auto chunk = cursor.take();
     if (!chunk) return;
-    std::byte* const* const bases = copies_.enter(thread);
-    for (; chunk && !is_stopped(context); chunk = cursor.take()) {
-      loop.body(&context, chunk->begin, chunk->end, bases);
+    std::byte* const* const bases = shared != nullptr ? shared : copies_.enter(thread);
+    for (; chunk && !is_stopped(*own_context); chunk = cursor.take()) {
+      own_body(own_context, chunk->begin, chunk->end, bases);
     }
   });
-  merge_copies(loop, width);
+  merge_copies(loop, split.width);
 }
 
 void Scheduler::merge_copies(const ParallelLoop& loop, int width) {
-  constexpr std::int64_t block = 4096;  // elements; the target's part stays cached across copies
   for (std::size_t target = 0; target < static_cast<std::size_t>(loop.target_count); ++target) {
     if (!copies_.needs_merge(target)) continue;
     const std::int64_t count = copies_.merged_count(target);
-    const int merging = width_for(static_cast<double>(count) * (width - 1),
-                                  std::min<std::int64_t>(width, count / block));
-    if (merging <= 1) {
+    const Split split = plan_merge(count, loop.targets[target].dtype, width, capacity());
+    if (split.width == 1) {
       copies_.merge(target, 0, count);
       continue;
     }
-    queue_.deal(count, block, merging);
-    pool_.run(merging, [&](int thread) {
+    queue_.deal({0, count}, split.chunk, split.width);
+    pool_.run(split.width, [&](int thread) {
       ChunkQueue::Cursor cursor(queue_, thread);
       while (const auto chunk = cursor.take()) copies_.merge(target, chunk->begin, chunk->end);
     });

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -18,10 +19,11 @@ namespace {
 // Long enough to bridge the Python code between two launches; waking a sleeper takes about 50 us.
 constexpr std::chrono::microseconds spin_time{200};
 
-// The gate is one word: the job's number, whether workers may still enter, and how many are inside.
-constexpr std::uint64_t next_job = std::uint64_t{1} << 32;
-constexpr std::uint64_t gate_open = std::uint64_t{1} << 31;
-constexpr std::uint64_t inside_mask = gate_open - 1;
+// The gate is one word: the job's number, and whether workers may still enter. Idle workers poll
+// it, and each write makes them all fetch it again, so only the caller writes it, twice for each
+// job.
+constexpr std::uint64_t gate_open = 1;
+constexpr std::uint64_t next_job = 2;
 
 std::uint64_t job_number(std::uint64_t gate) { return gate / next_job; }
 
@@ -44,6 +46,15 @@ class alignas(cache_line) Bell {
   std::atomic<std::uint32_t> asleep_ = 0;
 };
 
+// How many of a group of workers are inside the gate. One count for all would make them queue.
+struct alignas(cache_line) Attendance {
+  std::atomic<int> inside = 0;
+};
+
+std::size_t group_of(int thread) {
+  return static_cast<std::size_t>(thread / ThreadPool::group_size);
+}
+
 // New threads inherit the signal mask. With this one, signals go to the program's own threads.
 class SignalsBlocked {
  public:
@@ -65,7 +76,8 @@ class SignalsBlocked {
 
 class ThreadPool::Team {
  public:
-  Team(int threads, int cores) : cores_(cores), bells_(static_cast<std::size_t>(threads)) {
+  Team(int threads, int cores)
+      : cores_(cores), bells_(static_cast<std::size_t>(threads)), groups_(group_of(threads) + 1) {
     workers_.reserve(bells_.size());
     const SignalsBlocked blocked;
     // A std::thread's stack would follow `ulimit -s`.
@@ -98,7 +110,10 @@ class ThreadPool::Team {
     wake_followers(0, width);
     call(job, 0);
     gate_ -= gate_open;
-    bells_[0].wait([this] { return (gate_ & inside_mask) == 0; }, spin_time);
+    // Whoever enters a group after this look finds the gate shut, or open for the next job.
+    for (const Attendance& group : std::span(groups_).first(group_of(width - 1) + 1)) {
+      bells_[0].wait([&] { return group.inside == 0; }, spin_time);
+    }
   }
 
  private:
@@ -140,11 +155,14 @@ class ThreadPool::Team {
     }
   }
 
-  // Returns the number of the job that it found. While it is inside, that job cannot be replaced.
+  // Returns the number of the job that it found. While it is inside, a job that wants it cannot be
+  // replaced. One that does not want it can, so the width counts only if the gate has not moved.
   std::uint64_t take_part(int thread) {
-    const std::uint64_t gate = gate_++;
-    if ((gate & gate_open) != 0 && thread < width_) call_(job_, thread);
-    if ((--gate_ & (gate_open | inside_mask)) == 0) bells_[0].ring();
+    std::atomic<int>& inside = groups_[group_of(thread)].inside;
+    ++inside;
+    const std::uint64_t gate = gate_;
+    if ((gate & gate_open) != 0 && thread < width_ && gate_ == gate) call_(job_, thread);
+    if (--inside == 0) bells_[0].ring();
     return job_number(gate);
   }
 
@@ -156,6 +174,7 @@ class ThreadPool::Team {
 
   alignas(cache_line) int cores_;
   std::vector<Bell> bells_;  // the caller's, then each worker's
+  std::vector<Attendance> groups_;
   std::vector<Worker> workers_;
 };
 

@@ -9,6 +9,9 @@ namespace taichi_lite::cpu {
 // One thread at a time may use it. Workers start when first needed, and again after a fork.
 class ThreadPool {
  public:
+  // At most this many threads write any one cache line as they join and leave a job.
+  static constexpr int group_size = 8;
+
   // `threads` counts the caller. Those beyond the first `cores` never spin.
   ThreadPool(int threads, int cores);
   ThreadPool(const ThreadPool&) = delete;

@@ -62,7 +62,7 @@ class Meeting {
 }  // namespace
 
 TEST_CASE("every iteration runs once, in chunks that start on a step") {
-  Scheduler scheduler(GENERATE(1, 2, 7), 2);
+  Scheduler scheduler(GENERATE(1, 2, 7, 19), 2);
   for (const std::int64_t count : {1, 15, 16, 17, 1000, 20'011}) {
     for (const std::int64_t cost : {std::int64_t{1}, std::int64_t{500}, heavy}) {
       std::vector<int> runs(static_cast<std::size_t>(count));
@@ -111,6 +111,48 @@ TEST_CASE("loops in quick succession never run each other's chunks") {
     wrong += total == 8 + (round % 5) ? 0 : 1;
   }
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a worker joins only the jobs that are wide enough, and none outlasts its job") {
+  constexpr int threads = (2 * ThreadPool::group_size) + 3;
+  ThreadPool pool(threads, threads);
+  std::atomic<int> wrong = 0;
+  for (int round = 0; round < 3000; ++round) {
+    const int width = 2 + (round * 7 % (threads - 1));
+    std::vector<int> calls(threads);
+    pool.run(width, [&](int thread) {
+      wrong += thread < width && ++calls[static_cast<std::size_t>(thread)] == 1 ? 0 : 1;
+      if (round % 3 == 0) std::this_thread::yield();
+    });
+    wrong += calls[0] == 1 && std::ranges::count(calls, 1) <= width ? 0 : 1;
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("a loop has the same chunks and sums whether the caller starts alone or the team does") {
+  Scheduler scheduler(3, 3);
+  std::int64_t total = 0;
+  const ReductionTarget target{
+      reinterpret_cast<std::byte*>(&total), 0, 1, 1, DType::i64, Reduction::add, true};
+  std::set<std::pair<std::int64_t, std::int64_t>> chunks;
+  std::size_t first_chunks = 0;
+  std::mutex mutex;
+  constexpr std::int64_t count = 5003;
+  for (int launch = 1; launch <= 40; ++launch) {
+    // A stall makes the caller fall behind in some launches, and the team look slow in others.
+    const std::int64_t stall_at = launch % 3 == 0 ? launch * 997 % count : -1;
+    run(scheduler, {nullptr, count, 4, 16'000, 0, 1, &target},
+        [&](std::int64_t begin, std::int64_t end, std::byte* const* bases) {
+          *reinterpret_cast<std::int64_t*>(bases[0]) += end - begin;
+          if (begin <= stall_at && stall_at < end)
+            std::this_thread::sleep_for(std::chrono::milliseconds(2));
+          const std::scoped_lock lock(mutex);
+          chunks.emplace(begin, end);
+        });
+    if (launch == 1) first_chunks = chunks.size();
+    CHECK(total == launch * count);
+  }
+  CHECK(chunks.size() == first_chunks);
 }
 
 TEST_CASE("a stop ends a loop between chunks") {

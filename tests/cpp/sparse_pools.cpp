@@ -202,8 +202,9 @@ TEST_CASE_METHOD(TwoLevels, "thread copies of a column take in the blocks that i
   // The second loop finds the first one's copies, and a column that has grown.
   for (const std::int64_t end : {200, 600}) {
     const std::int64_t begin = active(inner);
-    copies.plan({.count = 1 << 30, .target_count = 1, .targets = &target}, threads,
-                std::span(&column, 1));
+    copies.describe({.count = 1 << 30, .target_count = 1, .targets = &target},
+                    std::span(&column, 1));
+    copies.plan(threads, threads);
     copies.reserve();
     on_threads(threads, [&, reduction = reduction](int thread) {
       auto* const copy = reinterpret_cast<std::int32_t*>(copies.enter(thread)[0]);

@@ -36,17 +36,18 @@ std::string_view conflict(const Node& atomic, const Node& access) {
 
 class Privatizer : public Rewriter {
  public:
-  Privatizer(Kernel& kernel, Task& task, Variant variant, bool one_thread)
+  Privatizer(Kernel& kernel, Task& task, Variant variant, const Target& target)
       : Rewriter(*task.graph),
         kernel_(kernel),
         task_(task),
         variant_(variant),
-        one_thread_(one_thread),
+        one_thread_(!target.is_gpu && (target.threads == 1 || task.hints.max_threads == 1)),
         accesses_(kernel, source().root, variant),
         invariant_(analysis::invariant_values(source())),
         accumulator_of_(source(), -1),
         copied_updates_(kernel.buffers.size()) {
     plan(analysis::parallel_loop(source()).regions[0], 1);
+    if (!target.is_gpu && !one_thread_) copy_accumulated_targets();
     for (int buffer = 0; buffer < std::ssize(copied_updates_); ++buffer) add_copied_targets(buffer);
   }
 
@@ -149,9 +150,23 @@ class Privatizer : public Rewriter {
     }
   }
 
+  // Many threads that each flush an accumulator for every range would queue for its cache line.
+  // A half's copy would round each total once more.
+  void copy_accumulated_targets() {
+    for (const Accumulator& each : accumulators_) {
+      if (!is_half(each.atomic->dtype()) && obstacle(*each.atomic, true).empty())
+        flushed_to_copies_.insert(each.atomic->buffer());
+    }
+  }
+
+  [[nodiscard]] bool has_copies(int buffer) const {
+    return copied_updates_[static_cast<std::size_t>(buffer)] > 0 ||
+           flushed_to_copies_.contains(buffer);
+  }
+
   void add_copied_targets(int number) {
+    if (!has_copies(number)) return;
     const double updates = copied_updates_[static_cast<std::size_t>(number)];
-    if (updates == 0) return;
     const Buffer& buffer = kernel_.buffer(number);
     std::set<int> slots;
     if (buffer.kind == Buffer::Kind::array) slots.insert(kernel_.parameter(buffer.parameter).slot);
@@ -162,15 +177,14 @@ class Privatizer : public Rewriter {
     const auto each = static_cast<std::int64_t>(updates) / std::ssize(slots);
     for (const int slot : slots) {
       task_.copied.push_back({number, slot, static_cast<Reduction>(accesses_.to(number)[0]->atomic),
-                              std::max<std::int64_t>(each, 1)});
+                              updates > 0 ? std::max<std::int64_t>(each, 1) : 0});
     }
   }
 
   void append_atomic(const Node& original, const Element& element, const Values& data) {
     Attributes attributes = original;
     if (one_thread_) attributes.sharing = Sharing::exclusive;
-    if (copied_updates_[static_cast<std::size_t>(original.buffer())] > 0)
-      attributes.sharing = Sharing::copied;
+    if (has_copies(original.buffer())) attributes.sharing = Sharing::copied;
     replace(&original, element.update(attributes, data));
   }
 
@@ -250,6 +264,7 @@ class Privatizer : public Rewriter {
   NodeMap<bool> invariant_;
   std::vector<Accumulator> accumulators_;
   NodeMap<int> accumulator_of_;
+  std::set<int> flushed_to_copies_;               // buffers
   mutable std::optional<analysis::Reach> reach_;  // made when first needed
   std::vector<double> copied_updates_;  // for each buffer, in one iteration; 0 if it has no copies
 };
@@ -262,8 +277,7 @@ void privatize_atomics(Kernel& kernel, Variant variant, const Target& target) {
     walk(task.graph->root,
          [&](const Node& node) { has_atomics = has_atomics || node.op == Op::atomic; });
     if (!has_atomics) continue;
-    const bool one_thread = !target.is_gpu && (target.threads == 1 || task.hints.max_threads == 1);
-    task.graph = Privatizer(kernel, task, variant, one_thread).run();
+    task.graph = Privatizer(kernel, task, variant, target).run();
   }
 }
 

@@ -9,7 +9,7 @@
 //                                           atomic_add.copied(bins[b[i]], 1)
 //                                       total = reduce_lanes(partial)
 //                                       if lane_index == 0 and total is not -0.0:
-//                                           atomic_add(s[None], total)
+//                                           atomic_add.copied(s[None], total)
 //
 // The launch decides whether copies pay. If it makes none, a `copied` atomic is an ordinary one.
 #pragma once
