@@ -21,9 +21,21 @@ bool are_equal(Value first, Value second) {
           first->buffer() == second->buffer() && first->operands == second->operands);
 }
 
+// As in `variance / a.shape[1]`. An extent is an i32 only where that holds it.
+bool is_extent(const Kernel& kernel, Value value) {
+  if (value->op == Op::cast && value->dtype() == DType::i32) value = value->operand();
+  return value->op == Op::argument &&
+         std::ranges::any_of(kernel.signature.parameters, [&](const Parameter& array) {
+           return array.kind == Parameter::Kind::array &&
+                  value->immediate >= array.extent_slot(0) &&
+                  value->immediate < array.extent_slot(array.rank);
+         });
+}
+
 class Signs {
  public:
-  explicit Signs(const Graph& graph) : holds_(graph, false), entered_(graph, false) {
+  Signs(const Kernel& kernel, const Graph& graph)
+      : kernel_(kernel), holds_(graph, false), entered_(graph, false) {
     for (const Node& node : graph.nodes) {
       if (node.is_constant() && is_float(node.dtype()))
         holds_[&node] = !is_negative_constant(&node);
@@ -46,8 +58,8 @@ class Signs {
       case Op::mul: return are_equal(node.left(), node.right()) || all(node.operands);
       case Op::pow: return holds_[node.left()];
       case Op::add:
-      case Op::div:
-      case Op::cast: return all(node.operands);
+      case Op::div: return all(node.operands);
+      case Op::cast: return holds_[node.operand()] || is_extent(kernel_, node.operand());
       case Op::select: return holds_[Select(node).if_true()] && holds_[Select(node).if_false()];
       default: return false;
     }
@@ -93,6 +105,7 @@ class Signs {
     }
   }
 
+  const Kernel& kernel_;
   NodeMap<bool> holds_;
   NodeMap<bool> entered_;
 };
@@ -106,7 +119,9 @@ bool is_negated_within(Value value, int depth) {
 
 }  // namespace
 
-NodeMap<bool> never_negative(const Graph& graph) { return Signs(graph).take(); }
+NodeMap<bool> never_negative(const Kernel& kernel, const Graph& graph) {
+  return Signs(kernel, graph).take();
+}
 
 bool is_negated(Value value) {
   // Shared subexpressions would make an unbounded search exponential.

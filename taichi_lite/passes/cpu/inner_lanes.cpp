@@ -20,6 +20,8 @@ using Role = CarriedValue::Role;
 
 // Many searches end at once, so these first trips stay with the lanes of the parallel loop.
 constexpr std::int64_t first_trips = 8;
+// In bytes. What lies further ahead would leave the second-level cache before it is read.
+constexpr std::int64_t farthest_prefetch = 128 << 10;
 
 class LaneMover : public Rewriter {
  public:
@@ -111,6 +113,21 @@ class LaneMover : public Rewriter {
                                : builder().binary(Op::less, than, value);
   }
 
+  // This takes the loop to cover whole rows. If it does not, only the prefetch is in vain.
+  void prefetch_later_row(const Node& read, const Counter& counter) {
+    GraphBuilder& b = builder();
+    Address address = mapped_address(read);
+    const Value trips = trips_between(b, mapped(counter.begin), mapped(counter.end));
+    const std::int64_t scalars = plan_.lanes * std::ssize(read.results);
+    const std::int64_t most_trips =
+        farthest_prefetch / (scalars * byte_size(read.results[0]->dtype()));
+    const DType type = address.offset->dtype();
+    const Value distance = b.binary(Op::mul, b.cast(trips, type), b.integer(type, scalars));
+    address.offset = b.binary(Op::add, address.offset,
+                              b.select(at_least(trips, most_trips), b.integer(type, 0), distance));
+    b.prefetch(address, read);
+  }
+
   // One trip in each lane, from the index `at` on.
   Partials step(const Node& node, const InnerLanes& inner, Value at, const Partials& before) {
     GraphBuilder& b = builder();
@@ -122,6 +139,7 @@ class LaneMover : public Rewriter {
       if (each->op != Op::exit_if) visit(*each);
     }
     b.set_location(node.location);
+    for (const Value read : inner.second_reads) prefetch_later_row(*read, inner.counter);
     Partials after = mapped(loop.next());
     for (std::size_t k = 0; k < inner.carried.size(); ++k) {
       if (inner.carried[k].role == Role::counter) after[k] = before[k];
@@ -138,22 +156,22 @@ class LaneMover : public Rewriter {
   }
 
   // Runs `vectors` whole vectors in each pass, while they fit. Each has partials of its own, so
-  // that none waits for another. Gives the index reached, and then the partials.
-  Values run_whole_vectors(const Node& node, const InnerLanes& inner, const Partials& first) {
+  // that none waits for another. The state is the index, and then the partials.
+  Values run_whole_vectors(const Node& node, const InnerLanes& inner, Values state) {
     GraphBuilder& b = builder();
-    const Value begin = mapped(inner.counter.begin);
-    const int stride = inner.vectors * plan_.lanes;
+    const int vectors = inner.vectors;
+    const Partials first(state.begin() + 1, state.end());
+    const int stride = vectors * plan_.lanes;
     const auto partials_of = [&](const Values& state, int vector) {
       const auto from = state.begin() + 1 + (vector * std::ssize(first));
       return Partials(from, from + std::ssize(first));
     };
-    Values state{begin};
-    for (int vector = 0; vector < inner.vectors; ++vector)
+    for (int vector = 1; vector < vectors; ++vector)
       state.insert(state.end(), first.begin(), first.end());
     state =
         run_whole_groups(b, state, 0, mapped(inner.counter.end), stride, [&](const Values& now) {
           Values next{plus(now[0], stride)};
-          for (int vector = 0; vector < inner.vectors; ++vector) {
+          for (int vector = 0; vector < vectors; ++vector) {
             const Value at = plus(now[0], std::int64_t{vector} * plan_.lanes);
             std::ranges::copy(step(node, inner, at, partials_of(now, vector)),
                               std::back_inserter(next));
@@ -161,7 +179,7 @@ class LaneMover : public Rewriter {
           return next;
         });
     Partials merged = partials_of(state, 0);
-    for (int vector = 1; vector < inner.vectors; ++vector)
+    for (int vector = 1; vector < vectors; ++vector)
       merge(inner, merged, partials_of(state, vector));
     merged.insert(merged.begin(), state[0]);
     return merged;
@@ -257,11 +275,8 @@ class LaneMover : public Rewriter {
   Values deal(const Node& node, const InnerLanes& inner) {
     const Loop loop(node);
     Values state = start(loop, inner);
-    if (inner.vectors > 0) {
-      state = run_whole_vectors(node, inner, state);
-    } else {
-      state.insert(state.begin(), mapped(inner.counter.begin));
-    }
+    state.insert(state.begin(), mapped(inner.counter.begin));
+    if (inner.vectors > 0) state = run_whole_vectors(node, inner, std::move(state));
     replace(loop.carried(), finish(loop, inner, run_masked_vectors(node, inner, std::move(state))));
     const auto exit = std::ranges::find(loop.body().body, Op::exit_if, &Node::op);
     for (const Node* each : std::span(loop.body().body.begin(), exit)) visit(*each);

@@ -51,7 +51,8 @@ class Masker : public AccessVectorizer {
     if (analysis::is_access(node)) return rewrite_access(node);
     flush_accesses();
     switch (node.op) {
-      case Op::fence: return copy(node);
+      case Op::fence:
+      case Op::prefetch: return copy(node);
       case Op::claim_block:
       case Op::release_block: return rewrite_block_change(node);
       case Op::in_turns: return rewrite_turns(node);

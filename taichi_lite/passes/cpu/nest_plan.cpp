@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "taichi_lite/analysis/footprint.h"
@@ -70,7 +71,11 @@ class Planner {
       // Lanes in this region may only run with some others; see `take_turns`.
       if (node->op == Op::in_turns) continue;
       for (const Region& nested : node->regions) visit(nested);
-      if (node->op == Op::loop) consider(*node);
+      if (node->op != Op::loop) continue;
+      consider(*node);
+      for (const Node* each : node->regions[0].body) {
+        if (each->op == Op::read) read_by_loops_.insert(each->buffer());
+      }
     }
   }
 
@@ -122,6 +127,18 @@ class Planner {
     return std::max(1 - (saved * plan_.lanes / cost_of(loop, variation_, plan_.scales)), 0.05);
   }
 
+  [[nodiscard]] Values find_second_reads(const Node& loop,
+                                         const NodeMap<Variation>& by_trip) const {
+    Values reads = loop.regions[0].body;
+    std::erase_if(reads, [&](Value node) {
+      if (node->op != Op::read || !read_by_loops_.contains(node->buffer())) return true;
+      const Value offset = PhysicalAccess(*node).offset();
+      return variation_[offset].is_uniform() ||
+             by_trip[offset] != Variation{.stride = std::ssize(node->results)};
+    });
+    return reads;
+  }
+
   void consider(const Node& loop) {
     if (++candidates_ > most_candidates) return;
     const double scale = scale_of_row_walk(loop);
@@ -134,9 +151,10 @@ class Planner {
     // For one trip of one iteration of the parallel loop.
     const double as_written = cost_of(loop, variation_, {}) * idle / busy_lanes_;
     const double across = cost_of(loop, variation_, plan_.scales) * scale * idle / busy_lanes_;
-    const analysis::Cost along = analysis::estimate_trip(
-        kernel_, loop, analysis::find_variation_along(kernel_, graph_, loop, counter.index),
-        plan_.lanes, target_, {});
+    const NodeMap<Variation> by_trip =
+        analysis::find_variation_along(kernel_, graph_, loop, counter.index);
+    const analysis::Cost along =
+        analysis::estimate_trip(kernel_, loop, by_trip, plan_.lanes, target_, {});
     plan_.is_mostly_gathers = plan_.is_mostly_gathers || along.lane_wise > 0.6 * along.total;
     const double vector = along.total;
     const double gain = (worthwhile * across) - (vector / lanes);
@@ -162,6 +180,7 @@ class Planner {
       plan_.scales.erase(&nested);
     });
     plan_.scales[&loop] = std::min(across, (vector / lanes) + (overhead / trips)) / as_written;
+    if (!is_list && !inner->search) inner->second_reads = find_second_reads(loop, by_trip);
     plan_.inner_loops.emplace(&loop, std::move(*inner));
   }
 
@@ -173,6 +192,7 @@ class Planner {
   const Target& target_;
   NestPlan plan_;
   int candidates_ = 0;
+  std::set<int> read_by_loops_;  // buffers, so far
 };
 
 }  // namespace

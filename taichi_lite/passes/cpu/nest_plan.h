@@ -24,6 +24,9 @@ struct InnerLanes {
   std::optional<analysis::Search> search;
   std::int64_t fewest_trips = 0;  // that repay starting it, and combining the lanes afterwards
   int vectors = 1;                // in each pass; 0 for a body so long that it only runs masked
+  // Its reads of rows that an earlier loop has brought into the cache. Memory would idle meanwhile,
+  // so they prefetch the rows of the next vector.
+  ir::Values second_reads = {};
 };
 
 struct NestPlan {

@@ -32,7 +32,7 @@ class Needs {
       : kernel_(kernel),
         variant_(variant),
         of_buffers_(of_buffers),
-        never_negative_(analysis::never_negative(graph)),
+        never_negative_(analysis::never_negative(kernel, graph)),
         long_sums_(analysis::find_long_sums(graph)),
         of_values_(graph, nothing) {
     visit(graph.root, nullptr);

@@ -5,7 +5,7 @@ The numbers are small integers, so a float sum is the same in any order.
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import taichi_lite as ti
 
@@ -171,6 +171,29 @@ def test_without_fast_math_a_sum_keeps_its_order():
     kernel_of(total)(a, b)
     terms = np.column_stack([a[:, 0], (a * a[0])[:, 1:]])
     assert_array_equal(b[:, 0], np.cumsum(terms, axis=1)[:, -1])
+
+
+@pytest.mark.backend("cpu")
+def test_the_variance_of_a_row_takes_the_lanes_and_its_mean_keeps_its_order():
+    @ti.kernel
+    def standardise(a: ti.types.ndarray(), b: ti.types.ndarray()):
+        for i in range(a.shape[0]):
+            mean, squares = 0.0, 0.0
+            for j in range(a.shape[1]):
+                mean += a[i, j]
+            mean /= a.shape[1]
+            for j in range(a.shape[1]):
+                squares += (a[i, j] - mean) ** 2
+            for j in range(a.shape[1]):
+                b[i, j] = (a[i, j] - mean) / ti.sqrt(squares / a.shape[1] + 1e-5)
+
+    a = np.random.default_rng(1).standard_normal((21, 300)).astype(np.float32)
+    b = guarded_copy(a, at_end=True)
+    standardise(guarded_copy(a, at_end=True), b)
+    centred = a - a.mean(axis=1, keepdims=True)
+    assert_allclose(b, centred / np.sqrt(a.var(axis=1, keepdims=True) + 1e-5), atol=1e-5)
+    assert remarks_on(standardise, a, b).count("lanes along") == 2
+    assert "prefetch" in ti.inspect(standardise, a, b).ir_after("choose_lanes")
 
 
 def test_the_first_of_equal_minima_wins_and_a_nan_never_does():
