@@ -22,6 +22,8 @@ constexpr std::int64_t cached_bytes = 32 << 10;
 constexpr std::size_t most_streams = 8;
 constexpr std::int64_t longest_step_bytes = 512;
 constexpr std::size_t longest_body = 400;
+// A loop that only reduces its stream runs through it so fast that it needs to ask further ahead.
+constexpr std::int64_t reduction_distance_bytes = 4096;
 
 bool may_be_large(const Buffer& buffer) {
   if (buffer.kind != Buffer::Kind::field) return buffer.kind == Buffer::Kind::array;
@@ -41,7 +43,13 @@ std::int64_t step_of(Value offset, const Loop& loop) {
   return step;
 }
 
-using Steps = std::unordered_map<Value, std::int64_t>;  // of the reads to prefetch for, in bytes
+// In bytes.
+struct Stream {
+  std::int64_t step;
+  std::int64_t distance = distance_bytes;
+};
+
+using Steps = std::unordered_map<Value, Stream>;  // of the reads to prefetch for
 
 // Looks at the code that runs once in a pass of the loop at most.
 class StreamFinder {
@@ -50,10 +58,20 @@ class StreamFinder {
 
   Steps run() {
     visit(loop_.body());
-    return jumps_ && size_ <= longest_body && steps_.size() <= most_streams ? steps_ : Steps{};
+    if (size_ > longest_body) return {};
+    if (jumps_) return steps_.size() <= most_streams ? steps_ : Steps{};
+    if (!reduces_one_stream()) return {};
+    steps_.begin()->second.distance = reduction_distance_bytes;
+    return steps_;
   }
 
  private:
+  // With a second stream, enough lines are on their way without being asked for. A step of less
+  // than a line would ask for each several times.
+  [[nodiscard]] bool reduces_one_stream() const {
+    return only_reads_ && steps_.size() == 1 && steps_.begin()->second.step >= line_bytes;
+  }
+
   [[nodiscard]] bool any_is_data(const Values& values) const {
     return std::ranges::any_of(values, [&](Value value) { return data_.contains(value); });
   }
@@ -61,6 +79,7 @@ class StreamFinder {
   void visit(const Region& region) {
     for (const Node* node : region.body) {
       if (++size_ > longest_body) return;
+      only_reads_ = only_reads_ && node->op != Op::loop;
       if (node->op != Op::loop) visit(*node);
     }
   }
@@ -84,11 +103,12 @@ class StreamFinder {
     const Value offset = PhysicalAccess(access).offset();
     const std::int64_t step = step_of(offset, loop_) * byte_size(buffer.dtype);
     const bool is_stream = access.op == Op::read && step > 0;
+    only_reads_ = only_reads_ && (access.op == Op::read || buffer.kind == Buffer::Kind::local);
     if (!may_be_large(buffer)) return is_stream;
     jumps_ = jumps_ || (step == 0 && access.lane_stride == 0 && data_.contains(offset));
     if (is_stream && !offset->type.varying && step <= longest_step_bytes &&
         streams_.emplace(access.buffer(), offset).second)
-      steps_[&access] = step;
+      steps_[&access] = {step};
     return is_stream;
   }
 
@@ -99,6 +119,7 @@ class StreamFinder {
   Steps steps_;
   std::size_t size_ = 0;
   bool jumps_ = false;
+  bool only_reads_ = true;  // apart from accumulators, and with no inner loop
 };
 
 class Prefetcher : public Rewriter {
@@ -110,10 +131,11 @@ class Prefetcher : public Rewriter {
   void rewrite(const Node& node) override {
     if (const auto stream = steps_.find(&node); stream != steps_.end()) {
       const int size = byte_size(kernel_.buffer(node.buffer()).dtype);
-      for (std::int64_t at = 0; at < stream->second; at += line_bytes) {
-        builder().prefetch(mapped_address(node),
-                           {.immediate = node.immediate + ((distance_bytes + at) / size),
-                            .subject = node.subject});
+      const auto [step, distance] = stream->second;
+      for (std::int64_t at = 0; at < step; at += line_bytes) {
+        builder().prefetch(
+            mapped_address(node),
+            {.immediate = node.immediate + ((distance + at) / size), .subject = node.subject});
       }
     }
     copy(node);
@@ -133,9 +155,12 @@ void prefetch_streams(Kernel& kernel) {
       if (node.op == Op::loop) steps.merge(StreamFinder(kernel, node).run());
     });
     if (steps.empty()) continue;
+    const bool jumps = std::ranges::any_of(
+        steps, [](const auto& read) { return read.second.distance == distance_bytes; });
     task.remarks.push_back(
         {task.location,
-         "what it reads in order is prefetched, since it also jumps about in memory"});
+         jumps ? "what it reads in order is prefetched, since it also jumps about in memory"
+               : "the one array that it reduces is prefetched, to keep more lines on their way"});
     task.graph = Prefetcher(kernel, *task.graph, steps).run();
   }
 }

@@ -2,6 +2,9 @@
 // those jumps hold up the processor's own prefetcher, and the loop then waits on the easy reads. It
 // runs after `mask_lanes`, and asks once for each cache line of a vector.
 //
+// It does the same for a loop that only reduces one array, since the processor keeps too few lines
+// of a single stream on their way to use the memory's bandwidth.
+//
 //   Before                              After
 //   for i in range(n):                  for i in range(n):
 //       bins[b[i]] += v[i]                  prefetch(b[i + 512]); prefetch(v[i + 512])

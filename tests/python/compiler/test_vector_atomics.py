@@ -392,3 +392,21 @@ def test_streams_are_prefetched_only_beside_jumps_in_a_large_buffer(init, lanes)
     assert_array_equal(got, index**2 + 9 * index)
     tasks = ti.inspect(run, index, table, got).lowered_ir.split("parallel task")[1:]
     assert ["prefetch" in task for task in tasks] == [True, False, False]
+
+
+@pytest.mark.init(cpu_lanes=16)
+def test_a_reduction_of_one_array_prefetches_it_and_one_of_two_does_not():
+    @ti.kernel
+    def run(x: Array, y: Array, totals: Array):
+        for i in x:
+            ti.atomic_max(totals[0], x[i])
+        for i in x:
+            totals[1] += x[i] * y[i]
+
+    x, y, totals = guarded(small_numbers(1001)), small_numbers(1001), np.zeros(2, np.int32)
+    run(x, y, totals)
+    assert_array_equal(totals, [x.max(), x @ y])
+    report = ti.inspect(run, x, y, totals)
+    tasks = report.lowered_ir.split("parallel task")[1:]
+    assert ["prefetch" in task for task in tasks] == [True, False]
+    assert "the one array that it reduces is prefetched" in str(report)
