@@ -28,6 +28,8 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.mark.parametrize("seed", SEEDS)
 def test_nest_agrees_with_numpy(seed, init, arch, tmp_path):
     nest, rng = random_nest(seed), random.Random(-seed)
+    if nest.in_order and arch != ti.cpu:
+        pytest.skip("only the CPU can run a parallel loop in order")
     inputs = [initial_arrays(nest, sizes) for sizes in nest.sizes]
     answers = [interpreted(nest, *each) for each in zip(nest.sizes, inputs, strict=True)]
     for options in targets.nest_choices(seed) if arch == ti.cpu else [{}]:
