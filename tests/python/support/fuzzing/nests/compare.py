@@ -1,6 +1,7 @@
 """Draws a nest, runs it compiled and interpreted, and shrinks it if the results differ."""
 
 import ast
+import re
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,15 @@ import numpy as np
 import taichi_lite as ti
 
 from .divisions import division, inverse_distances
-from .grids import convolution, matrix_product, nearest_centre, permutation, stencil
+from .grids import (
+    convolution,
+    matrix_product,
+    matrix_vector,
+    nearest_centre,
+    permutation,
+    row_updates,
+    stencil,
+)
 from .images import image_filter, narrow_arithmetic
 from .interpreter import Buffer, Interpreter
 from .rows import rows, serial_rows
@@ -21,7 +30,7 @@ KINDS = [
     rows, matrix_product, axis_reduction, image_filter, rows, compaction, permutation, table,
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
     scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
-    axis_reduction,
+    axis_reduction, matrix_vector, row_updates,
 ]  # fmt: skip
 
 
@@ -123,7 +132,8 @@ def shrink(nest, sizes):
         for block in (getattr(node, name, None) for name in ("body", "orelse")):
             for position in reversed(range(len(block) if isinstance(block, list) else 0)):
                 statement, before = block[position], nest.source
-                if "loop_config" in ast.unparse(statement):
+                # Without these a loop would race, or never end.
+                if re.match(r"ti.loop_config|at\d+ \+= 1", ast.unparse(statement)):
                     continue
                 block[position] = ast.Pass()
                 nest.source = ast.unparse(tree)

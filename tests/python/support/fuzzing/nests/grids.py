@@ -46,7 +46,8 @@ def contract(nest, free, summed, left, right):
         total = nest.let("total", start)
         with ExitStack() as inner:
             if summed == [K] and nest.chance(0.15):
-                bounds = nest.pick("ti.min(i + 1, p)", "ti.min(j, p)", "i, p", "1, p, 2")
+                outer = nest.rng.choice(free).index
+                bounds = nest.pick(f"ti.min({outer} + 1, p)", f"{outer}, p", "1, p, 2")
                 inner.enter_context(nest.loop_over(["k"], f"range({bounds})", "p"))
             else:
                 open_loops(nest, inner, summed)
@@ -60,6 +61,34 @@ def matrix_product(nest):
     batch = [H] * nest.chance(0.15)
     left, right = nest.pick([I, K], [I, K], [K, I]), nest.pick([K, J], [K, J], [J, K])
     contract(nest, [*batch, I, J], [K], batch + left, right)
+
+
+def matrix_vector(nest):
+    batch = [H] * nest.chance(0.2)
+    contract(nest, [*batch, J], [K], batch + nest.pick([K, J], [K, J], [J, K]), [K])
+
+
+def row_updates(nest):
+    """Each trip of a loop updates a whole row, perhaps from what an earlier one left there."""
+    dtype, width = nest.dtype(), nest.pick(0, nest.width())
+    serial = nest.chance(0.3)
+    out = nest.array(dtype, ["n + 1", "2 * m + p + 1"], None, width, stem="out")
+    columns = ["j"] * 8 + ["j + 1", "2 * j", "2 * j + 1", "k", "j + k"]
+    with nest.loop([I], serial), nest.loop([K]):
+        factor = nest.let("factor", nest.read(dtype, [I, K]))
+        bounds = nest.pick(*[nest.bound("m")] * 5, "ti.min(k, m)", "ti.min(i, m)")
+        with nest.loop_over(["j"], f"range({bounds})", "m"), nest.sometimes_masked(0.1, [K, J]):
+            for _ in range(nest.pick(1, 1, 2)):
+                row = nest.pick("i", "i", "i + 1", "k % (n + 1)") if serial else "i"
+                target, source = (
+                    out["i", nest.rng.choice(columns)],
+                    out[row, nest.rng.choice(columns)],
+                )
+                term = f"{factor} * {nest.read(dtype, [K, J], width)}"
+                forms = [f"+= {term}", f"= {term} - {target}", f"= ti.max({source}, {term})"]
+                nest.write(f"{target} {nest.pick(*forms, *forms, f'= {term}')}")
+            if nest.chance(0.2):
+                nest.keep(target, dtype, nest.pick([I, J], [I, K, J]), width)
 
 
 def convolution(nest):

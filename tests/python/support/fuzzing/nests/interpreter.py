@@ -213,10 +213,7 @@ class Interpreter(ast.NodeVisitor):
         return operands[0] if name == "Vector" else elementwise(FUNCTIONS[name], *operands)
 
     def places(self, node):
-        """An array with one component of each element, or a list of those, and an index."""
-        if isinstance(node.value, ast.Subscript):
-            arrays, index = self.places(node.value)
-            return arrays[node.slice.value], index
+        """The array, or a list with one for each component, and the index of the elements."""
         array, offset = self.names[node.value.id]
         index = spread(self.visit(node.slice), 1)
         index = tuple(map(self.checked, index, offset, array.shape))
@@ -234,11 +231,17 @@ class Interpreter(ast.NodeVisitor):
             raise IndexError(f"{low} to {high} is not within an extent of {extent}")
         return index
 
+    def is_element(self, node):
+        return isinstance(node.value, ast.Name) and isinstance(self.names[node.value.id], Buffer)
+
     def visit_Subscript(self, node):
-        if isinstance(node.value, ast.Name) and isinstance(self.names[node.value.id], Buffer):
+        if self.is_element(node):
             arrays, index = self.places(node)
             return elementwise(lambda array: array[index], arrays)
-        return self.visit(node.value)[node.slice.value]
+        entries, index = self.visit(node.value), self.visit(node.slice)
+        if index.ndim == 0:
+            return entries[index]
+        return np.select([index == k for k in range(len(entries))], entries)
 
     def active(self, value):
         every = np.full(self.iterations, value) if value.ndim == 0 else value
@@ -281,6 +284,10 @@ class Interpreter(ast.NodeVisitor):
             update_at(ufunc, array, index, values)
             return old if self.iterations > 1 else old[0]
 
+        if isinstance(target, ast.Subscript) and not self.is_element(target):
+            index, entries = self.visit(target.slice), self.visit(target.value)
+            changed = [select(index == k, ufunc(old, value), old) for k, old in enumerate(entries)]
+            return self.assign(target.value, changed)
         if isinstance(target, ast.Subscript):
             arrays, index = self.places(target)
             index = tuple(map(self.active, index))
@@ -344,6 +351,12 @@ class Interpreter(ast.NodeVisitor):
         mask, test = self.mask, truth(self.visit(node.test))
         mask = self.block(node.body, mask & test) | self.block(node.orelse, mask & ~test)
         self.mask = NONE if is_empty(mask) else mask
+
+    def visit_While(self, node):
+        entered = mask = self.mask
+        while not is_empty(mask):
+            mask = self.block(node.body, mask & truth(self.visit(node.test)))
+        self.mask = entered
 
     def trip(self, node, mask, values):
         names = [each.id for each in getattr(node.target, "elts", [node.target])]

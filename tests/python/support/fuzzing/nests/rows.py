@@ -41,12 +41,22 @@ class Rows:
         return nest.pick("1, m", "3, m - 1", "m // 2, m") if self.bounds == "part" else None
 
     @contextmanager
-    def loop(self):
-        bounds = self.range or self.nest.bound("m")
-        with self.nest.loop_over(["j"], f"range({bounds})", "m", serial=True):
+    def loop(self, may_continue=False):
+        nest = self.nest
+        bounds = self.range or nest.bound("m")
+        counter = None if self.range or may_continue or nest.chance(0.85) else nest.let("at", "0")
+        if counter:
+            loop = nest.repeated(f"while {counter} < {bounds}", "m", serial=True)
+        else:
+            loop = nest.loop_over(["j"], f"range({bounds})", "m", serial=True)
+        with loop:
+            nest.write(*[f"j = {counter}"] * bool(counter))
             yield
-            if self.nest.chance(0.1):
+            if nest.chance(0.1):
                 self.share()
+            nest.write(*[f"{counter} += 1"] * bool(counter))
+        if counter:
+            nest.keep(counter, "i32", self.outer)
 
     def share(self):
         """An update that the iterations of the outer loop meet in."""
@@ -93,8 +103,9 @@ class Rows:
             if nest.chance(0.2):
                 stack.enter_context(nest.loop([Axis("k", "p")], serial=True))
                 scopes = [[Axis("k", "p"), self.column], *scopes, [Axis("k", "p")]]
-            stack.enter_context(self.loop())
-            if nest.chance(0.08):
+            skips = nest.chance(0.08)
+            stack.enter_context(self.loop(may_continue=skips))
+            if skips:
                 nest.write(f"if {nest.condition(*scopes)}:", "    continue")
             for total, operation, dtype, width, _ in totals * nest.pick(1, 1, 1, 1, 2):
                 with nest.sometimes_masked(0.25, *scopes):
@@ -122,6 +133,25 @@ class Rows:
             nest.write(*[f"{count} += {usual}"] * nest.chance(0.5))
         nest.keep(flag, "i32", self.outer)
         nest.keep(count, dtype, self.outer)
+
+    def count_in_vector(self):
+        """A local vector that is indexed at run time, and read by the loops that follow."""
+        nest, length = self.nest, self.nest.pick(3, 20)
+        counts = nest.let("counts", nest.constant("i32", 0, length))
+        with self.loop():
+            nest.write(f"{counts}[{nest.read('i32', self.element)} % {length}] += 1")
+        self.results.append((f"{counts}[{nest.read('i32', self.outer)} % {length}]", "i32"))
+        self.stored.append((f"{counts}[j % {length}]", "i32"))
+        nest.keep(f"{counts}[2]", "i32", self.outer)
+
+    def list_matches(self):
+        """Builds the row's own list, as a neighbour search does."""
+        nest = self.nest
+        out = nest.output("i32", [*self.outer, Axis("", "m + 1")])
+        length = nest.let("length", "0")
+        with self.loop(), nest.inside(f"if {nest.condition(*self.scopes)}"):
+            nest.write(f"{out[[*indices(self.outer), length]]} = ti.i32(j)", f"{length} += 1")
+        nest.keep(length, "i32", self.outer)
 
     def find_best(self):
         nest, dtype, other = self.nest, self.some_dtype(), self.nest.dtype()
@@ -274,6 +304,7 @@ class Rows:
     def write(self):
         steps = [self.reduce] * 6 + [self.find_best, self.normalise] * 2
         steps += [self.combine_truths, self.search_to_sentinel, self.search]
+        steps += [self.count_in_vector, self.list_matches]
         steps += [self.search, self.map, self.carry, self.overlap] * 2
         for step in self.nest.rng.choices(steps, k=self.nest.pick(1, 1, 1, 2, 2, 3)):
             step()

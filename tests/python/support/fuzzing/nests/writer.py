@@ -161,14 +161,18 @@ class Writer:
         ]
         return self.rng.choice(shapes) if shapes and self.chance(0.6) else extent
 
-    @contextmanager
     def loop_over(self, variables, iterable, trips, serial=False):
         if serial and self.depth == 1:
             self.write("ti.loop_config(serialize=True)")
+        return self.repeated(f"for {', '.join(variables)} in {iterable}", trips, serial)
+
+    @contextmanager
+    def repeated(self, header, trips, serial):
+        """Notes what the loop will cost the interpreter."""
         self.open_loops.append((trips, serial or self.in_order or self.depth > 1))
         self.trips.append(product(each for each, is_serial in self.open_loops if is_serial))
         self.iterations.append(product(each for each, _ in self.open_loops))
-        with self.inside(f"for {', '.join(variables)} in {iterable}"):
+        with self.inside(header):
             yield
         self.open_loops.pop()
 
