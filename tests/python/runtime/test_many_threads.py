@@ -1,4 +1,4 @@
-"""Loops on more threads than one group of the pool has, launched often enough for timings to count."""
+"""Loops on more threads than one group of the pool has, launched until their timings count."""
 
 import numpy as np
 import pytest
