@@ -316,10 +316,10 @@ class Access {
   }
 
   Value* load_padded(Value* start, int width, int side) {
-    // Three scalars take two loads and a shuffle, or one load under a mask.
-    if (width == 3 && emitter_.options.mask_registers) {
-      llvm::Constant* on = b_.getTrue();
-      return load(vector_of(side), start, llvm::ConstantVector::get({on, on, on, b_.getFalse()}));
+    // Three scalars would take two loads and a shuffle, and a load under a mask is slow to miss the
+    // cache. A field's allocation has padding for a fourth.
+    if (width == 3 && emitter_.kernel.buffer(node_.buffer()).kind == ir::Buffer::Kind::field) {
+      return load(vector_of(side), start);
     }
     return shuffle(b_, load(vector_of(width), start), side,
                    [&](int k) { return k < width ? k : -1; });
