@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/cpu/vector_accesses.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "taichi_lite/analysis/cost.h"
@@ -52,10 +53,15 @@ AccessVectorizer::AccessVectorizer(const Kernel& kernel, Task& task, Variant var
       batch_(builder(), kernel, variant),
       dense_(builder(), task, target, batch_) {
   int updates = 0;
+  std::set<std::pair<int, std::int64_t>> in_one_body;  // by location and displacement
   walk(source().root, [&](const Node& node) {
-    if (node.op == Op::update && offsets_of(node).varying) ++updates;
+    if (node.op != Op::update || !offsets_of(node).varying) return;
+    ++updates;
+    in_one_body.emplace(node.location, node.immediate);
   });
-  looks_for_runs_ = lanes_ >= 8 && updates <= most_updates_by_runs;
+  // A loop over whole vectors has no masked body, and the same limit for its one body.
+  looks_for_runs_ = lanes_ >= 8 && updates <= most_updates_by_runs &&
+                    2 * std::ssize(in_one_body) <= most_updates_by_runs;
   for (const Node& node : source().nodes) {
     if (node.op == Op::lane_index) replace(&node, builder().integer(DType::i32, 0));
   }
