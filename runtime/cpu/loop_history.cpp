@@ -52,7 +52,7 @@ LoopHistory& LoopHistories::of(const ParallelLoop& loop, int width) {
   // Four classes of length in each doubling: a time is compared with one for up to 25% more work.
   int exponent = 0;
   const double fraction = std::frexp(static_cast<double>(loop.count), &exponent);
-  const auto length = static_cast<std::uint64_t>((4 * exponent) + static_cast<int>(8 * fraction));
+  const auto length = static_cast<std::uint64_t>(4 * (exponent + (2 * fraction)));
   constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   std::uint64_t key = reinterpret_cast<std::uintptr_t>(loop.body) * golden_ratio;
   key = (key + (length << 16) + static_cast<std::uint64_t>(width)) * golden_ratio;
