@@ -1,7 +1,8 @@
 // Where an inner loop walks down the columns that the lanes hold, runs several vectors of columns
 // together. Memory delivers a few long pieces of a row much faster than many short ones.
+// With 32 lanes:
 //
-//   Before                              After, for 32 lanes
+//   Before                              After
 //   parallel for j in range(m):         parallel for block, lane in ndrange(m / 64, 32):
 //       s = 0                               j = 64 * block + lane
 //       for i in range(n):                  s0 = s1 = 0
