@@ -106,7 +106,9 @@ class Estimator {
     const bool divides = node.traits().divides;
     const bool converts =
         node.op == Op::cast && is_float(from) != is_float(node.dtype()) && from != DType::u1;
-    if ((divides || converts) && (is_long(from) || is_long(node.dtype()))) {
+    // Only AVX-512 converts between floats and 64-bit integers, which is also how it divides them.
+    const bool has_long_lanes = target_.vector_bits >= 512;
+    if ((divides || converts) && !has_long_lanes && (is_long(from) || is_long(node.dtype()))) {
       add_lane_wise(scalar + 2, weight);
       return;
     }
