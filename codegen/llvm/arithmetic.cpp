@@ -1,6 +1,9 @@
+#include <llvm/IR/Module.h>
+
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/root_estimates.h"
 #include "taichi_lite/codegen/llvm/routines.h"
+#include "taichi_lite/codegen/llvm/seldom.h"
 
 namespace taichi_lite::codegen {
 namespace {
@@ -56,11 +59,17 @@ Value* emit_comparison(llvm::IRBuilder<>& b, Op op, DType type, Value* left, Val
 }
 
 // The first select is one instruction, and gives `right` if either side is NaN.
-Value* emit_float_extreme(llvm::IRBuilder<>& b, Op op, Value* left, Value* right) {
+Value* emit_float_extreme(llvm::IRBuilder<>& b, const ir::Node& node, Value* left, Value* right) {
+  const Op op = node.op;
   const bool lowers = op == Op::min || op == Op::ordered_min;
+  // A scalar loop tests for NaN by a jump, so that its carried value waits for one instruction
+  // only.
+  const bool jumps = !node.type.varying && node.left()->op == Op::region_argument &&
+                     b.GetInsertBlock()->getModule()->getTargetTriple().isX86();
+  if (jumps) right = select_seldom(b, b.CreateFCmpUNO(right, right), left, right);
   Value* result = b.CreateSelect(
       lowers ? b.CreateFCmpOLT(left, right) : b.CreateFCmpOGT(left, right), left, right);
-  result = b.CreateSelect(b.CreateFCmpUNO(right, right), left, result);
+  if (!jumps) result = b.CreateSelect(b.CreateFCmpUNO(right, right), left, result);
   if (op == Op::min || op == Op::max) return result;
   // Equal values differ at most in the sign of a zero.
   llvm::Type* raw =
@@ -98,7 +107,7 @@ Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<
     case Op::min:
     case Op::max:
     case Op::ordered_min:
-    case Op::ordered_max: return emit_float_extreme(b, node.op, x[0], x[1]);
+    case Op::ordered_max: return emit_float_extreme(b, node, x[0], x[1]);
     default: reject(node);
   }
 }

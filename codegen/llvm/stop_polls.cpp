@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/MDBuilder.h>
 
@@ -19,6 +20,28 @@ bool is_known_short(const llvm::Loop& loop) {
   return llvm::findOptionMDForLoop(&loop, "llvm.loop.unroll.disable") != nullptr;
 }
 
+// Whether a small innermost loop moves on through memory in every iteration, and has no
+// 64-bit count. It then ends with its array, and a poll would slow it by up to a half.
+bool sweeps_memory(const llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
+  constexpr std::size_t small_body = 48;
+  std::size_t size = 0;
+  for (const llvm::BasicBlock* block : loop.blocks()) size += block->size();
+  const auto* most =
+      llvm::dyn_cast<llvm::SCEVConstant>(evolution.getConstantMaxBackedgeTakenCount(&loop));
+  if (!loop.isInnermost() || size > small_body || loop.getLoopLatch() == nullptr ||
+      (most != nullptr && most->getAPInt().getActiveBits() > 32)) {
+    return false;
+  }
+  return std::ranges::any_of(*loop.getLoopLatch(), [&](llvm::Instruction& instruction) {
+    llvm::Value* pointer = llvm::getLoadStorePointerOperand(&instruction);
+    const auto* moving = pointer != nullptr
+                             ? llvm::dyn_cast<llvm::SCEVAddRecExpr>(evolution.getSCEV(pointer))
+                             : nullptr;
+    return moving != nullptr && moving->getLoop() == &loop &&
+           evolution.isKnownNonZero(moving->getStepRecurrence(evolution));
+  });
+}
+
 // Collects the headers that need a poll, and gives the most repeats between polls otherwise.
 double find_long_loops(const llvm::Loop& loop, llvm::ScalarEvolution& evolution,
                        std::vector<llvm::BasicBlock*>& headers) {
@@ -28,6 +51,7 @@ double find_long_loops(const llvm::Loop& loop, llvm::ScalarEvolution& evolution,
   }
   const double trips = is_known_short(loop) ? 32 : evolution.getSmallConstantMaxTripCount(&loop);
   if (trips != 0 && trips * inner <= short_nest) return trips * inner;
+  if (sweeps_memory(loop, evolution)) return short_nest;
   headers.push_back(loop.getHeader());
   return 1;
 }

@@ -10,6 +10,7 @@
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/machine.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
+#include "taichi_lite/passes/serial/vectorize_serial_loops.h"
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
 
 namespace taichi_lite::codegen::x64 {
@@ -189,7 +190,7 @@ class KernelEmitter {
       function.function()->addFnAttr(serial_loops_attribute);
     }
     EmitterOptions options = options_;
-    options.lanes = task.lanes;
+    options.lanes = passes::vector_width(task);
     Emitter(function.builder(), function, kernel_, *task.graph, options)
         .emit_region(task.graph->root);
     // Other threads are sure to see streamed stores only after a fence.

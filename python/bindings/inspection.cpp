@@ -70,11 +70,31 @@ std::string_view name(ir::AtomicLowering lowering) {
   return "hardware";
 }
 
+ir::Kernel lower(const Compilation& compilation) {
+  const codegen::JitKernel& kernel = compilation.specialisation->kernel();
+  return cpu::on_large_stack(
+      [&] { return kernel.compiler().lower(kernel.traced(), compilation.variant); });
+}
+
+void append_remarks(py::list& remarks, const ir::Kernel& kernel, const ir::Task& task) {
+  for (const auto& [location, text] : task.remarks) {
+    const int line = kernel.locations.at(static_cast<std::size_t>(location)).line;
+    remarks.append(concatenate("line ", line, ": ", text));
+  }
+}
+
+py::list serial_remarks(const Compilation& compilation) {
+  const ir::Kernel lowered = lower(compilation);
+  py::list remarks;
+  for (const ir::Task& task : lowered.tasks) {
+    if (!task.parallel) append_remarks(remarks, lowered, task);
+  }
+  return remarks;
+}
+
 // Tuples of the fields of `_inspection.Loop` and `_inspection.Atomic`.
 py::list loops(const Compilation& compilation) {
-  const codegen::JitKernel& kernel = compilation.specialisation->kernel();
-  const ir::Kernel lowered = cpu::on_large_stack(
-      [&] { return kernel.compiler().lower(kernel.traced(), compilation.variant); });
+  const ir::Kernel lowered = lower(compilation);
   const auto place = [&](int location) -> const SourceLocation& {
     return lowered.locations.at(static_cast<std::size_t>(location));
   };
@@ -87,8 +107,7 @@ py::list loops(const Compilation& compilation) {
                                     name(atomic.lowering), atomic.reason));
     }
     py::list remarks;
-    for (const ir::Remark& remark : task.remarks)
-      remarks.append(concatenate("line ", place(remark.location).line, ": ", remark.text));
+    append_remarks(remarks, lowered, task);
     const SourceLocation& at = place(task.location);
     loops.append(py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics,
                                 task.sparse_plan, remarks));
@@ -105,6 +124,7 @@ void bind_inspection(py::module_& module) {
         return Compilation{std::move(specialisation), {}};
       }))
       .def("loops", loops)
+      .def("serial_remarks", serial_remarks)
       .def("passes", describe_passes)
       .def("ir_after", ir_after)
       .def("compile_for_model",

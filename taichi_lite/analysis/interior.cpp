@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <set>
 
 #include "taichi_lite/analysis/loops.h"
 
@@ -14,9 +15,9 @@ using ir::Value;
 
 class InteriorFinder {
  public:
-  explicit InteriorFinder(const ir::Graph& graph)
+  InteriorFinder(const ir::Graph& graph, std::size_t axis)
       : loop_(parallel_loop(graph)),
-        axis_(loop_.regions[0].arguments.size() - 1),
+        axis_(axis),
         index_(loop_.regions[0].arguments[axis_]),
         row_invariant_(invariant_values(graph, axis_)),
         invariant_(invariant_values(graph)),
@@ -24,6 +25,9 @@ class InteriorFinder {
 
   Interior run() {
     if (index_->dtype() != DType::i32 || lane_loop(loop_) != nullptr) return {};
+    walk(loop_.regions[0], [&](const ir::Node& node) {
+      if (node.op == Op::sub && invariant_[&node]) margins_.insert(node.right());
+    });
     walk(loop_.regions[0], [&](const ir::Node& node) {
       if (node.category() != ir::Category::arithmetic || node.operands.size() != 2) return;
       if (node.left()->dtype() != DType::i32) return;
@@ -61,7 +65,12 @@ class InteriorFinder {
     from_end.add(linear_form(ir::Parallel(loop_).end(axis_), 32), -1);
     if (from_end.terms.empty())
       return from_end.constant >= -border_ ? std::optional(false) : std::nullopt;
-    // A limit that is only known at launch is most often the size of the grid.
+    // In `r <= j < n - r`, what is taken off the far end is also the width of the near border.
+    const auto is_margin = [&](auto& term) {
+      return term.second > 0 && margins_.contains(term.first);
+    };
+    if (!limit.terms.empty() && std::ranges::all_of(limit.terms, is_margin)) return true;
+    // Any other limit that is only known at launch is most often the size of the grid.
     const bool fixed =
         std::ranges::all_of(limit.terms, [&](auto& term) { return invariant_[term.first]; });
     return fixed && !limit.terms.empty() ? std::optional(false) : std::nullopt;
@@ -112,11 +121,18 @@ class InteriorFinder {
   ir::NodeMap<bool> row_invariant_;
   ir::NodeMap<bool> invariant_;
   std::int64_t border_;  // how far from an end a limit still counts as a border
+  std::set<Value> margins_;
   Interior interior_;
 };
 
 }  // namespace
 
-Interior find_interior(const ir::Graph& graph) { return InteriorFinder(graph).run(); }
+Interior find_interior(const ir::Graph& graph) {
+  return find_interior(graph, ir::Parallel(parallel_loop(graph)).axes() - 1);
+}
+
+Interior find_interior(const ir::Graph& graph, std::size_t axis) {
+  return InteriorFinder(graph, axis).run();
+}
 
 }  // namespace taichi_lite::analysis

@@ -32,5 +32,7 @@ struct Interior {
 
 // Which side of a limit counts as the interior is a guess, and affects only speed.
 Interior find_interior(const ir::Graph& graph);
+// The same along another axis than the innermost.
+Interior find_interior(const ir::Graph& graph, std::size_t axis);
 
 }  // namespace taichi_lite::analysis

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <map>
 
+#include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::analysis {
@@ -59,6 +61,26 @@ Guess guess_for(const ir::Node& node, const ir::NodeMap<Guess>& guesses, int lan
   }
 }
 
+// `a[i, 0]`, `a[i, 1]` and `a[i, 2]` together are usually all of a row. Gives that length for the
+// product of `i` and the array's last extent.
+std::map<ir::Value, std::int64_t> guess_row_lengths(const ir::Graph& graph) {
+  std::map<ir::Value, std::int64_t> lengths;
+  walk(graph.root, [&](const ir::Node& node) {
+    if ((node.op != Op::read && node.op != Op::write) || node.immediate != 0) return;
+    const ir::PhysicalAccess access(node);
+    const auto terms = linear_form(access.offset(), 32).terms;
+    const auto is_product = [](const LinearForm::Multiple& term) {
+      return term.first->op == Op::mul && term.second == 1;
+    };
+    if (access.run_length() < 2 || !std::ranges::all_of(terms, is_product)) return;
+    for (const auto& [product, coefficient] : terms) {
+      if (std::ranges::count(product->operands, Op::mul, &ir::Node::op) == 0)
+        lengths[product] = static_cast<std::int64_t>(access.run_length());
+    }
+  });
+  return lengths;
+}
+
 }  // namespace
 
 ir::NodeMap<Guess> guess_strides(const ir::Graph& graph, const ir::NodeMap<Variation>& variation,
@@ -67,9 +89,14 @@ ir::NodeMap<Guess> guess_strides(const ir::Graph& graph, const ir::NodeMap<Varia
   for (const ir::Node& node : graph.nodes) {
     if (!variation[&node].varying) guesses[&node] = variation[&node].stride;
   }
+  const auto row_lengths = guess_row_lengths(graph);
   walk(graph.root, [&](const ir::Node& node) {
     if (!variation[&node].varying) return;
-    const Guess guess = guess_for(node, guesses, lanes);
+    Guess guess = guess_for(node, guesses, lanes);
+    if (row_lengths.contains(&node)) {
+      const auto [least, most] = std::minmax(guesses[node.left()], guesses[node.right()]);
+      if (least == 0 && most == 1) guess = row_lengths.at(&node);
+    }
     if (guess && std::abs(*guess) < largest) guesses[&node] = guess;
   });
   return guesses;

@@ -18,6 +18,8 @@
 #include "taichi_lite/passes/cpu/coalesce_updates.h"
 #include "taichi_lite/passes/cpu/count_hardware_atomics.h"
 #include "taichi_lite/passes/cpu/expand_atomics.h"
+#include "taichi_lite/passes/cpu/follow_blocks.h"
+#include "taichi_lite/passes/cpu/join_channels.h"
 #include "taichi_lite/passes/cpu/join_rows.h"
 #include "taichi_lite/passes/cpu/join_trips.h"
 #include "taichi_lite/passes/cpu/mask_lanes.h"
@@ -27,12 +29,15 @@
 #include "taichi_lite/passes/cpu/take_turns.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
+#include "taichi_lite/passes/integers/narrow_integers.h"
+#include "taichi_lite/passes/integers/simplify_division.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/collapse_nests.h"
 #include "taichi_lite/passes/loops/keep_in_registers.h"
 #include "taichi_lite/passes/loops/keep_order.h"
 #include "taichi_lite/passes/loops/mark_independent_loops.h"
 #include "taichi_lite/passes/loops/sink_axes.h"
+#include "taichi_lite/passes/loops/unroll_windows.h"
 #include "taichi_lite/passes/math/add_routines.h"
 #include "taichi_lite/passes/math/expand_halves.h"
 #include "taichi_lite/passes/math/expand_math.h"
@@ -46,6 +51,10 @@
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
 #include "taichi_lite/passes/normalize/structure_exits.h"
+#include "taichi_lite/passes/serial/carry_stored_values.h"
+#include "taichi_lite/passes/serial/shorten_recurrences.h"
+#include "taichi_lite/passes/serial/vectorize_serial_loops.h"
+#include "taichi_lite/passes/serial/widen_offsets.h"
 #include "taichi_lite/passes/sparse/lower_sparse.h"
 
 // Gives a pass's name and its function, so that the two cannot differ.
@@ -75,6 +84,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
                            const Target& target) {
   const Condition always{true, ""};
   const Condition cpu{!target.is_gpu, "on the CPU"};
+  const Condition vectors{!target.is_gpu && options.lanes != 1, "on the CPU, unless cpu_lanes=1"};
   const Condition gpu{target.is_gpu, "on a GPU"};
   const Condition debug{options.check_bounds, "with debug=True or check_out_of_bound=True"};
   const Condition concurrent{
@@ -93,6 +103,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // What iterations share, and the order in which they run.
       on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_loops(NAMED(keep_order), always, variant, target),
+      on_loops(NAMED(unroll_windows), cpu),
       on_loops(NAMED(collapse_nests), always, variant),
       on_loops(NAMED(group_pools), cpu),
       on_loops(NAMED(sink_axes), cpu, variant),
@@ -103,6 +114,8 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(privatize_atomics), always, variant, target),
       on_loops(NAMED(arrange_axes), always, target),
       on_loops(NAMED(join_rows), cpu, variant),
+      on_loops(NAMED(join_channels), cpu, variant),
+      on_loops(NAMED(follow_blocks), cpu, variant),
       on_loops(NAMED(take_turns), cpu, variant),
       on_loops(NAMED(block_rows), cpu, variant, target),
       on_loops(NAMED(block_columns), cpu, variant, target),
@@ -115,6 +128,8 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), always, variant),
       on_loops(NAMED(coalesce_updates), cpu),
+      on_loops(NAMED(simplify_division), cpu),
+      on_loops(NAMED(narrow_integers), cpu),
 
       // From parallel loops to the loops that one thread runs.
       on_kernel(NAMED(choose_lanes), cpu, options.lanes, variant, target),
@@ -127,6 +142,10 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
 
       // Down to what the target has instructions for.
       on_kernel(NAMED(expand_math), always, target.fused),
+      on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target),
+      on_kernel(NAMED(carry_stored_values), cpu, variant),
+      on_kernel(NAMED(shorten_recurrences), cpu),
+      on_kernel(NAMED(widen_offsets), cpu),
       on_kernel(NAMED(mask_lanes), cpu, variant, target),
       on_kernel(NAMED(prefetch_streams), cpu),
       on_kernel(NAMED(expand_atomics), cpu),

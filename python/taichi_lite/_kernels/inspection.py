@@ -101,10 +101,15 @@ class Inspection:
             for file, line, lanes, why, atomics, sparse, remarks in self._compilation.loops()
         ]
 
+    @functools.cached_property
+    def serial_remarks(self) -> list[str]:
+        """The compiler's choices for the code outside the parallel loops."""
+        return self._compilation.serial_remarks()
+
     def __str__(self) -> str:
         count = len(self.loops)
         heading = f"kernel {self._name}: {count} parallel loop{'' if count == 1 else 's'}"
-        return "\n".join([heading, *map(str, self.loops)])
+        return "\n".join([heading, *map(str, self.loops), *self.serial_remarks])
 
     __repr__ = __str__
 

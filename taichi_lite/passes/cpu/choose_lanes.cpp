@@ -9,6 +9,7 @@
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/cpu/inner_lanes.h"
+#include "taichi_lite/passes/integers/narrow_integers.h"
 #include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {
@@ -37,6 +38,7 @@ struct Choice {
 };
 
 std::string_view needs_one_lane(const Task& task, const Region& body) {
+  if (!task.lanes_reason.empty()) return task.lanes_reason;  // an earlier pass has decided
   if (task.in_order) return "its iterations may depend on one another, so they run in order";
   if (task.lanes_may_collide) return "neighbouring iterations may read and assign one element";
   bool prints = false;
@@ -138,6 +140,10 @@ class LaneChooser {
       return {1, "gathers, scatters and other work on single lanes would outweigh the gain"};
     }
     if (lanes < native) return widest;
+    if (widest.lanes > 2 * native && vector.lane_wise == 0 &&
+        is_mostly_narrow(loop_.regions[0], variation_)) {
+      return {std::max(2 * native, 16), "most of its values have 8 or 16 bits"};
+    }
     int size = 0;
     walk(loop_.regions[0], [&](const Node& node) {
       size += node.category() == Category::arithmetic ? info(node.op).cost : 1;

@@ -1,13 +1,13 @@
 #include "taichi_lite/passes/cpu/schedule_ranges.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/interior.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/loops/interior_indices.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 
 namespace taichi_lite::passes {
@@ -167,28 +167,9 @@ class RangeLoopWriter : public Rewriter {
   }
 
   // The first column of the interior, and the one after its last.
-  std::pair<Value, Value> interior_columns(Value stop) {
-    GraphBuilder& b = builder();
-    Value low = number(0);
-    Value high = stop;
-    for (const analysis::Interior::Bound& bound : interior_.bounds) {
-      Value shift = b.integer(DType::i32, bound.shift.constant);
-      for (const auto& [term, factor] : bound.shift.terms) {
-        shift = add(shift, b.binary(Op::mul, b.cast(recompute(term), DType::i32),
-                                    b.integer(DType::i32, factor)));
-      }
-      const Value at_column_zero =
-          add(b.cast(begin(row_axis()), DType::i64), b.cast(shift, DType::i64));
-      const Value limit =
-          bound.limit != nullptr ? b.cast(recompute(bound.limit), DType::i64) : number(0);
-      using Limits = std::numeric_limits<std::int32_t>;
-      const Value least = bound.above ? add(limit, number(bound.margin)) : number(Limits::min());
-      const Value most =
-          bound.above ? number(Limits::max()) : subtract(limit, number(bound.margin));
-      low = b.binary(Op::max, low, subtract(least, at_column_zero));
-      high = b.binary(Op::min, high, subtract(add(most, number(1)), at_column_zero));
-    }
-    return {low, high};
+  Bounds interior_columns(Value stop) {
+    return interior_indices(builder(), interior_, {number(0), stop}, begin(row_axis()),
+                            [&](Value value) { return recompute(value); });
   }
 
   void emit_body(Value column, bool in_interior) {
@@ -243,12 +224,12 @@ class RangeLoopWriter : public Rewriter {
         b.when(b.binary(Op::less, reached, stop), [&] { emit_masked_vector(reached, stop); });
       return;
     }
-    const std::pair<Value, Value> interior = interior_columns(stop);
+    const Bounds interior = interior_columns(stop);
     b.loop({start}, [&](const Values& at) -> Values {
       Value column = at[0];
       if (has_full_body)
         column = emit_full_vectors(
-            column, b.select(at_least(column, interior.first), interior.second, column));
+            column, b.select(at_least(column, interior.begin), interior.end, column));
       b.exit_if(at_least(column, stop), {});
       emit_masked_vector(column, stop);
       return {add(column, number(lanes_))};

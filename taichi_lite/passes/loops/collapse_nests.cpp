@@ -117,7 +117,10 @@ bool follows_memory(const Node& loop) {
   int balance = 0;
   walk(body, [&](const Node& node) {
     if (!analysis::is_access(node)) return;
-    const auto indices = LogicalAccess(node).indices();
+    auto indices = LogicalAccess(node).indices();
+    // A constant after the row and the column picks the channel of a pixel.
+    if (indices.size() > 2 && indices.back()->is_constant())
+      indices = indices.first(indices.size() - 1);
     for (std::size_t position = 0; position < indices.size(); ++position) {
       if (analysis::linear_form(indices[position], 32).take(body.arguments[axis]) != 0) {
         balance += position + 1 == indices.size() ? 1 : -1;

@@ -1,0 +1,139 @@
+#include "taichi_lite/passes/loops/unroll_windows.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/linear_form.h"
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/remarks.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+constexpr std::int64_t most_channels = 4;
+constexpr std::int64_t widest_window = 25;
+// In the units of the op table's costs. It admits 5 x 5 pixels of three channels, with clamps.
+constexpr std::int64_t size_limit = 1000;
+
+using Trips = std::map<const Node*, std::int64_t>;
+
+class WindowFinder {
+ public:
+  WindowFinder(const Kernel& kernel, const Node& loop)
+      : kernel_(kernel),
+        centres_(Parallel(loop).indices().begin(), Parallel(loop).indices().end()) {
+    measure(Parallel(loop).body());
+  }
+
+  Trips take() { return std::move(chosen_); }
+
+ private:
+  // Gives the size of the region once its own loops are unrolled.
+  std::int64_t measure(const Region& region) {
+    std::int64_t size = 0;
+    for (const Node* node : region.body) {
+      if (node->op == Op::loop) {
+        size += measure_loop(*node);
+        continue;
+      }
+      note_roles(*node);
+      size += info(node->op).cost;
+      for (const Region& nested : node->regions) size += measure(nested);
+    }
+    return size;
+  }
+
+  void note_roles(const Node& node) {
+    if (node.op == Op::load || node.op == Op::store) {
+      const LogicalAccess access(node);
+      const Buffer& buffer = kernel_.buffer(access.buffer());
+      if (buffer.kind != Buffer::Kind::local) channels_.insert(access.component());
+      if (buffer.rank > 2) channels_.insert(access.indices().back());
+    } else if ((node.op == Op::add || node.op == Op::sub) && node.dtype() == DType::i32) {
+      const analysis::LinearForm sum = analysis::linear_form(&node, 32);
+      const auto is_centre = [&](const auto& term) {
+        return term.second == 1 && centres_.contains(term.first);
+      };
+      if (std::ranges::none_of(sum.terms, is_centre)) return;
+      for (const auto& [term, coefficient] : sum.terms) distances_.insert(term);
+    }
+  }
+
+  std::int64_t measure_loop(const Node& loop) {
+    const Region& body = Loop(loop).body();
+    const auto counter = analysis::find_counter(loop);
+    std::int64_t trips = 0;
+    if (counter && counter->index->dtype() == DType::i32 && counter->begin->is_constant() &&
+        counter->end->is_constant()) {
+      trips = *counter->end->integer() - *counter->begin->integer();
+    }
+    const bool is_short = trips > 0 && trips <= widest_window;
+    // A long loop may yet become an axis of the parallel loop.
+    if (counter && !is_short) centres_.insert(counter->index);
+    const std::int64_t size = measure(body);
+    if (!is_short || trips * size > size_limit ||
+        std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+      return size;
+    }
+    const bool is_over_channels = trips <= most_channels && channels_.contains(counter->index);
+    if (!is_over_channels && !distances_.contains(counter->index)) return size;
+    chosen_[&loop] = trips;
+    return trips * size;
+  }
+
+  const Kernel& kernel_;
+  std::set<Value> centres_;    // the indices that a window may lie around
+  std::set<Value> distances_;  // what is added to one of those
+  std::set<Value> channels_;   // what picks a scalar within a pixel
+  Trips chosen_;
+};
+
+class Unroller : public Rewriter {
+ public:
+  Unroller(const Graph& graph, Trips trips) : Rewriter(graph), trips_(std::move(trips)) {}
+
+ private:
+  void rewrite(const Node& node) override {
+    const auto trips = trips_.find(&node);
+    if (trips == trips_.end()) return copy(node);
+    const Loop loop(node);
+    replace(loop.carried(), mapped(loop.initial()));
+    for (std::int64_t trip = 0;; ++trip) {
+      for (const Node* inner : loop.body().body) {
+        if (inner->op != Op::exit_if) {
+          visit(*inner);
+        } else if (trip == trips->second) {
+          return replace(node.results, mapped(Exit(*inner).results()));
+        }
+      }
+      replace(loop.carried(), mapped(loop.next()));
+    }
+  }
+
+  Trips trips_;
+};
+
+}  // namespace
+
+void unroll_windows(Kernel& kernel) {
+  for (Task& task : kernel.tasks) {
+    if (!task.parallel) continue;
+    Trips trips = WindowFinder(kernel, analysis::parallel_loop(*task.graph)).take();
+    if (trips.empty()) continue;
+    walk(task.graph->root, [&](const Node& node) {
+      if (!trips.contains(&node)) return;
+      remark_once(task, node.location,
+                  concatenate("this loop over a window or over channels is unrolled ", trips[&node],
+                              " times"));
+    });
+    task.graph = Unroller(*task.graph, std::move(trips)).run();
+  }
+}
+
+}  // namespace taichi_lite::passes
