@@ -18,7 +18,7 @@ using Sizes = std::vector<std::int64_t>;  // of a pool, on each axis of the loop
 constexpr std::int64_t largest_pool = 16;
 // A longer body hides the cost of its atomics.
 constexpr int longest_body = 150;
-constexpr std::int64_t unrolled_size_limit = 800;
+constexpr std::int64_t unrolled_size_limit = 400;
 
 // The constant that a node divides its first operand by, or 0.
 std::int64_t divisor_of(const Node& node) {
@@ -52,6 +52,8 @@ class PoolGrouper : public Rewriter {
       : Rewriter(graph), loop_(analysis::parallel_loop(graph)), sizes_(std::move(sizes)) {}
 
  private:
+  enum class Extent : std::uint8_t { whole, cut_short };
+
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel) return emit_loop(node);
     for (std::size_t axis = 0; axis < pools_.size(); ++axis) {
@@ -68,64 +70,72 @@ class PoolGrouper : public Rewriter {
   void emit_loop(const Node& node) {
     GraphBuilder& b = builder();
     std::vector<Bounds> bounds = mapped_bounds(node);
+    Values whole_pools;  // null for an axis whose pools are all whole
     for (std::size_t axis = 0; axis < loop_.axes(); ++axis) {
       Value& end = bounds[axis].end;
-      const Value size = number(axis, sizes_[axis]);
-      whole_pools_.push_back(b.binary(Op::floor_div, end, size));
-      rests_.push_back(b.binary(Op::floor_mod, end, size));
-      if (sizes_[axis] == 1) continue;
-      end = b.binary(Op::add, whole_pools_.back(),
-                     b.cast(b.cast(rests_.back(), DType::u1), end->dtype()));
+      const Value rest = b.binary(Op::floor_mod, end, number(axis, sizes_[axis]));
+      const Value whole = b.binary(Op::floor_div, end, number(axis, sizes_[axis]));
+      whole_pools.push_back(rest->integer() == 0 ? nullptr : whole);
+      rests_.push_back(rest);
+      end = b.binary(Op::add, whole, b.cast(b.cast(rest, DType::u1), end->dtype()));
     }
     b.open_region();
     for (const Value index : loop_.indices()) pools_.push_back(b.add_region_argument(index->type));
-    emit_axis(0);
+    Value all_are_whole = b.boolean(true);
+    for (std::size_t axis = 0; axis < loop_.axes(); ++axis) {
+      is_whole_.push_back(whole_pools[axis] == nullptr
+                              ? b.boolean(true)
+                              : b.binary(Op::less, pools_[axis], whole_pools[axis]));
+      all_are_whole = b.binary(Op::bit_and, all_are_whole, is_whole_.back());
+    }
+    const auto side = [&](Extent extent) {
+      return [this, extent] {
+        emit_axis(0, extent);
+        return Values{};
+      };
+    };
+    b.branch(all_are_whole, side(Extent::whole), side(Extent::cut_short));
     b.set_location(node.location);
     b.parallel(bounds, b.close_region(), over_plain_box(node));
   }
 
-  void emit_member(std::size_t axis, Value member) {
-    GraphBuilder& b = builder();
-    const Value first = b.binary(Op::mul, pools_[axis], number(axis, sizes_[axis]));
-    replace(loop_.indices()[axis], b.binary(Op::add, first, member));
-    emit_axis(axis + 1);
+  // The last axis always is, so that the reads of a pool's members join into runs.
+  [[nodiscard]] bool is_unrolled(std::size_t axis) const {
+    std::int64_t size = body_size_;
+    for (std::size_t inner = axis; inner < sizes_.size(); ++inner) size *= sizes_[inner];
+    return size <= unrolled_size_limit;
   }
 
-  void emit_members(std::size_t axis, Value count) {
-    GraphBuilder& b = builder();
-    b.loop({number(axis, 0)}, [&](const Values& member) -> Values {
-      b.exit_if(b.binary(Op::less_equal, count, member[0]), {});
-      emit_member(axis, member[0]);
-      return {b.binary(Op::add, member[0], number(axis, 1))};
-    });
-  }
-
-  // The last axis is unrolled, so that the reads of a pool's members join into runs.
-  void emit_axis(std::size_t axis) {
+  void emit_axis(std::size_t axis, Extent extent) {
     GraphBuilder& b = builder();
     if (axis == loop_.axes()) return rewrite_body(loop_.body());
-    if (sizes_[axis] == 1) return emit_member(axis, number(axis, 0));
-    const Value is_whole = rests_[axis]->integer() == 0
-                               ? b.boolean(true)
-                               : b.binary(Op::less, pools_[axis], whole_pools_[axis]);
-    if (axis + 1 < loop_.axes())
-      return emit_members(axis, b.select(is_whole, number(axis, sizes_[axis]), rests_[axis]));
-    const auto whole = [&] {
-      for (std::int64_t k = 0; k < sizes_[axis]; ++k) emit_member(axis, number(axis, k));
-      return Values{};
+    const Value size = number(axis, sizes_[axis]);
+    const auto emit_member = [&](Value member) {
+      const Value first = b.binary(Op::mul, pools_[axis], size);
+      replace(loop_.indices()[axis], b.binary(Op::add, first, member));
+      emit_axis(axis + 1, extent);
     };
-    b.branch(is_whole, whole, [&] {
-      emit_members(axis, rests_[axis]);
-      return Values{};
+    if (sizes_[axis] == 1 || (extent == Extent::whole && is_unrolled(axis))) {
+      for (std::int64_t k = 0; k < sizes_[axis]; ++k) emit_member(number(axis, k));
+      return;
+    }
+    b.loop({number(axis, 0)}, [&](const Values& member) -> Values {
+      b.exit_if(b.binary(Op::less_equal, size, member[0]), {});
+      const Value exists =
+          extent == Extent::whole
+              ? b.boolean(true)
+              : b.binary(Op::bit_or, is_whole_[axis], b.binary(Op::less, member[0], rests_[axis]));
+      b.when(exists, [&] { emit_member(member[0]); });
+      return {b.binary(Op::add, member[0], number(axis, 1))};
     });
   }
 
   Parallel loop_;
   Sizes sizes_;
-  // For each axis: the new index, how many pools are whole, and the length of the last if it is
-  // not.
+  int body_size_ = analysis::code_size(loop_.body());
+  // For each axis: the new index, whether that pool is whole, and its length if it is not.
   Values pools_;
-  Values whole_pools_;
+  Values is_whole_;
   Values rests_;
 };
 

@@ -13,6 +13,9 @@ namespace {
 
 using namespace ir;
 
+// A load waits for a masked store to reach the cache, which takes as long as this many updates.
+constexpr int few_lanes = 4;
+
 // Whether the updates fall into runs that are as long as the stride. What lies between shorter runs
 // may be another field's, which other threads change.
 bool leaves_no_gaps(const std::vector<DenseUpdates::Update>& group) {
@@ -84,15 +87,19 @@ void DenseUpdates::apply(const Group& group, Value mask) {
     apply_to_copy(group, lanes);
     return Values{};
   };
-  const auto partly = [&] {
-    return target_.masks_access(model.dtype()) ? in_copy(mask) : by_lanes();
-  };
-  const auto privately = [&] {
-    return b.branch(b.any_lane(b.unary(Op::bit_not, mask)), partly,
-                    [&] { return in_copy(b.boolean(true)); });
-  };
   const Subject target = Subject::copied_target(analysis::copied_target_of(task_, model));
-  b.branch(b.leaf(Op::is_private, Type::of(DType::u1), {.subject = target}), privately, by_lanes);
+  const Value is_private = b.leaf(Op::is_private, Type::of(DType::u1), {.subject = target});
+  const auto if_private = [&](Value condition) {
+    return b.binary(Op::bit_and, is_private, condition);
+  };
+  const auto partly = [&] {
+    if (!mask->type.varying || !target_.masks_access(model.dtype())) return by_lanes();
+    const Value has_many =
+        b.binary(Op::less, b.integer(DType::i32, few_lanes), b.count_lanes(mask));
+    return b.branch(if_private(has_many), [&] { return in_copy(mask); }, by_lanes);
+  };
+  const Value is_full = b.unary(Op::bit_not, b.any_lane(b.unary(Op::bit_not, mask)));
+  b.branch(if_private(is_full), [&] { return in_copy(b.boolean(true)); }, partly);
 }
 
 void DenseUpdates::flush(Value mask) {
