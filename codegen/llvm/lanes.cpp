@@ -36,8 +36,11 @@ Value* extract(Emitter& emitter, ir::Value vector, Value* lane) {
 
 bool is_worth_unrolling(const ir::Node& node, int lanes) {
   int size = 0;
-  walk(node.regions[0],
-       [&](const ir::Node& inner) { size += inner.regions.empty() ? 1 : unroll_limit; });
+  walk(node.regions[0], [&](const ir::Node& inner) {
+    // A locked instruction takes far longer than the loop around it.
+    const bool locks = inner.op == Op::update && inner.sharing == ir::Sharing::shared;
+    size += inner.regions.empty() && !locks ? 1 : unroll_limit;
+  });
   return is_all_lanes(ir::PerLane(node).mask()) && node.results.empty() &&
          size * lanes <= unroll_limit;
 }

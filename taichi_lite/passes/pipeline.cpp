@@ -9,6 +9,7 @@
 #include "taichi_lite/passes/atomics/group_pools.h"
 #include "taichi_lite/passes/atomics/privatize_atomics.h"
 #include "taichi_lite/passes/atomics/protect_updates.h"
+#include "taichi_lite/passes/atomics/sink_short_rows.h"
 #include "taichi_lite/passes/cpu/accumulate_in_loops.h"
 #include "taichi_lite/passes/cpu/block_columns.h"
 #include "taichi_lite/passes/cpu/block_rows.h"
@@ -107,6 +108,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(collapse_nests), always, variant),
       on_loops(NAMED(group_pools), cpu),
       on_loops(NAMED(sink_axes), cpu, variant),
+      on_loops(NAMED(sink_short_rows), cpu, variant),
       on_loops(NAMED(demote_atomics), always, variant),
       on_loops(NAMED(keep_in_registers), cpu, variant),
       on_loops(NAMED(limit_fast_math), always, variant),

@@ -118,6 +118,10 @@ class AxisSinker : public Rewriter {
 
 }  // namespace
 
+std::shared_ptr<const Graph> sink(const Graph& graph, Axes axes) {
+  return AxisSinker(graph, std::move(axes)).run();
+}
+
 void sink_axes(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel || task.in_order || task.hints.lanes != 0) continue;
@@ -128,7 +132,7 @@ void sink_axes(Kernel& kernel, Variant variant) {
     if (summed.empty() || only_streams(kernel, graph, variant)) continue;
     task.remarks.push_back(
         {task.location, "the axes that it only sums over have become inner loops"});
-    task.graph = AxisSinker(graph, std::move(summed)).run();
+    task.graph = sink(graph, std::move(summed));
   }
 }
 

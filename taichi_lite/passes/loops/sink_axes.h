@@ -13,4 +13,7 @@ namespace taichi_lite::passes {
 
 void sink_axes(ir::Kernel& kernel, Variant variant);
 
+// A parallel task's graph with these axes as serial loops, whatever the body does.
+std::shared_ptr<const ir::Graph> sink(const ir::Graph& graph, std::vector<std::size_t> axes);
+
 }  // namespace taichi_lite::passes

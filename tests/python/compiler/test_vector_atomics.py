@@ -126,6 +126,45 @@ def test_addresses_that_are_read_and_stay_fixed_in_a_loop(init, setting):
     assert_array_equal([totals, again], [expected.sum(1)] * 2)
 
 
+@everywhere
+def test_sums_over_short_rows_and_long_ones(init, setting):
+    init(**setting)
+
+    @ti.kernel
+    def run(a: Array, label: Array, rows: Array, columns: Array, sums: Array):
+        for i, j, k in ti.ndrange(a.shape[0], a.shape[1], (1, a.shape[2])):
+            rows[i, j] += a[i, j, k]
+            ti.atomic_max(columns[k], a[i, j, k] + i)
+        for i, j, k in a:
+            sums[label[i], k] += a[i, j, k]
+
+    for length in [0, 1, 2, 4, 5, 33, 34]:
+        a, label = guarded(small_numbers((203, 19, length))), small_numbers(203)
+        shapes = [(203, 19), length, (8, length)]
+        rows, columns, sums = (guarded(np.zeros(shape, np.int32)) for shape in shapes)
+        run(a, label, rows, columns, sums)
+        assert_array_equal(rows, a[..., 1:].sum(2))
+        assert_array_equal(columns[1:], (a.T + np.arange(203)).max((1, 2))[1:])
+        assert_array_equal(sums, [a[label == k].sum((0, 1)) for k in range(8)])
+    assert len(ti.inspect(run, a, label, rows, columns, sums).loops) == 4
+
+
+@pytest.mark.parametrize("length", [3, 10, 32])
+def test_short_rows_of_a_field_need_no_atomics(length):
+    a, rows = ti.field(ti.f32, (301, length)), ti.field(ti.f32, 301)
+
+    @ti.kernel
+    def run():
+        for i, j in a:
+            rows[i] += a[i, j]
+
+    a.from_numpy(small_numbers(a.shape, np.float32))
+    run()
+    assert_array_equal(rows.to_numpy(), a.to_numpy().sum(1))
+    (loop,) = ti.inspect(run).loops
+    assert [atomic.lowering for atomic in loop.atomics] == ["plain"]
+
+
 def test_column_sums_leave_the_fields_between_them_alone():
     a = small_numbers((900, 45))
     sums, marks = ti.field(ti.i32), ti.field(ti.i32)
