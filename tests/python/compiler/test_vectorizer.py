@@ -292,9 +292,11 @@ def test_lanes_are_chosen_for_each_loop(init):
         for i in x:
             x[index[i]] += 1
         for i in x:
+            x[ti.atomic_add(index[index[i]], 1)] = 1
+        for i in x:
             print(x[i])
 
-    assert [loop.lanes for loop in ti.inspect(run).loops] == [8, 16, 1, 1]
+    assert [loop.lanes for loop in ti.inspect(run).loops] == [8, 16, 8, 1, 1]
 
 
 @pytest.mark.backend("cpu")
