@@ -41,6 +41,7 @@ class Privatizer : public Rewriter {
         kernel_(kernel),
         task_(task),
         variant_(variant),
+        is_gpu_(target.is_gpu),
         one_thread_(!target.is_gpu && (target.threads == 1 || task.hints.max_threads == 1)),
         accesses_(kernel, source().root, variant),
         invariant_(analysis::invariant_values(source())),
@@ -193,6 +194,14 @@ class Privatizer : public Rewriter {
     append_atomic(atomic, element, mapped(LogicalAccess(atomic).data()));
   }
 
+  // For a launch of one iteration. Later passes would regroup the updates of a copy.
+  void copy_lone_atomic(const Node& atomic) {
+    if (is_gpu_) return copy_atomic(atomic);
+    Attributes attributes = atomic;
+    attributes.sharing = Sharing::exclusive;
+    mapped_element(atomic).update(attributes, mapped(LogicalAccess(atomic).data()));
+  }
+
   // The lane's own accumulator in this local buffer.
   Element partial_in(int buffer) {
     return {builder(), buffer, kernel_.buffer(buffer).dtype, builder().integer(DType::i32, 0)};
@@ -245,7 +254,7 @@ class Privatizer : public Rewriter {
     } else if (const int buffer = accumulator_of_[&node]; buffer >= 0) {
       GraphBuilder& b = builder();
       const Value is_alone = regroups(node) ? has_one_iteration() : b.boolean(false);
-      b.when(is_alone, [&] { copy_atomic(node); });
+      b.when(is_alone, [&] { copy_lone_atomic(node); });
       b.when(b.unary(Op::bit_not, is_alone), [&] {
         const Value partial = partial_in(buffer).load();
         const Values operand = {b.cast(mapped(LogicalAccess(node).value()), partial->dtype())};
@@ -259,6 +268,7 @@ class Privatizer : public Rewriter {
   Kernel& kernel_;
   Task& task_;
   Variant variant_;
+  bool is_gpu_;
   bool one_thread_;
   analysis::Accesses accesses_;
   NodeMap<bool> invariant_;
