@@ -1,5 +1,6 @@
 """The buffers of a nest: what they hold, and how they are stored."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -98,6 +99,7 @@ class Array:
     storage: str
     offset: tuple[int, ...]
     block: tuple[int, ...]
+    within_block: str  # "rows", "columns" or smaller "blocks"
     is_unordered: bool = False  # along its last axis
     is_rounded: bool = False  # it holds sums of positive terms that fast math may round otherwise
     view_of: tuple["Array", int] | None = None  # without that many of its first columns
@@ -145,11 +147,21 @@ class Array:
         else:
             field = ti.field(dtype, **options)
         if self.storage == "blocked":
-            blocks = [extent // block for extent, block in zip(shape, self.block, strict=True)]
-            ti.root.dense(getattr(ti, axes), blocks).dense(getattr(ti, axes), self.block).place(
-                field
-            )
+            self.blocked_node(shape).place(field, offset=self.offset)
         return field
+
+    def blocked_node(self, shape):
+        axes = [ti.i, ti.j, ti.k, ti.l][: len(shape)]
+        levels = [list(zip(axes, np.floor_divide(shape, self.block).tolist(), strict=True))]
+        cells = list(zip(axes, self.block, strict=True))
+        if self.within_block == "blocks":
+            levels.append([(axis, 2) for axis, extent in cells if extent % 2 == 0])
+            cells = [(axis, extent if extent % 2 else extent // 2) for axis, extent in cells]
+        levels.append(cells[::-1] if self.within_block == "columns" else cells)
+        node = ti.root
+        for axis, extent in itertools.chain(*levels):
+            node = node.dense(axis, extent)
+        return node
 
     def argument(self, contents, at_end):
         """A copy in host memory, beside a guard page."""

@@ -30,7 +30,7 @@ KINDS = [
     rows, matrix_product, axis_reduction, image_filter, rows, compaction, permutation, table,
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
     scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
-    axis_reduction, matrix_vector, row_updates,
+    axis_reduction, matrix_vector, row_updates, table, stencil,
 ]  # fmt: skip
 
 

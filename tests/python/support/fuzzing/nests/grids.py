@@ -163,7 +163,7 @@ def permutation(nest):
             nest.write(f"{out[indices(written)]} {nest.pick('=', '=', '=', '+=')} {value}")
 
 
-def neighbours(nest, axes):
+def neighbours(nest, axes, reach=1):
     """Gives two functions. One opens the loop, and the other has the index some steps away."""
     border = nest.pick("bounds", "bounds", "test", "clamp", "wrap")
     stack = ExitStack()
@@ -177,14 +177,14 @@ def neighbours(nest, axes):
     def enter(over, further=()):
         every = [*axes, *further]
         if border == "bounds":
-            bounds = [f"(1, {nest.bound(axis.extent)} - 1)" for axis in axes]
+            bounds = [f"({reach}, {nest.bound(axis.extent)} - {reach})" for axis in axes]
             iterable = f"ti.ndrange({', '.join(bounds + [axis.extent for axis in further])})"
             trips = product(axis.extent for axis in every)
             stack.enter_context(nest.loop_over(indices(every), iterable, trips))
         else:
             open_loops(nest, stack, every, over)
         if border == "test":
-            tests = " and ".join(f"0 < {k} < {extent} - 1" for k, extent in axes)
+            tests = " and ".join(f"{reach} <= {k} < {extent} - {reach}" for k, extent in axes)
             stack.enter_context(nest.inside(f"if {tests}"))
         return stack
 
@@ -192,14 +192,21 @@ def neighbours(nest, axes):
 
 
 def stencil(nest):
-    if nest.chance(0.7):
-        nest.storages = ["blocked"] * 4 + [nest.rng.choice(nest.storages)]
-    axes = [I, J, K][: nest.pick(1, 2, 2, 3, 3)]
+    if nest.chance(0.8):
+        nest.storages = ["blocked"] * 6 + [nest.rng.choice(nest.storages)]
+        nest.constant_share = nest.pick(1, 1, 1, 0.5)
+    axes, reach = [I, J, K][: nest.pick(1, 2, 2, 3, 3)], nest.pick(1, 1, 1, 2, 5, 9)
     dtype, width = nest.dtype(), nest.width()
     source, out = (nest.output(dtype, axes, width) for _ in range(2))
-    if source.storage == "blocked" and nest.chance(0.2):
+    if source.storage == "blocked" and nest.chance(0.15):
         source.block = tuple(nest.pick(1, 2, 3, 4, 8) for _ in axes)
-    enter, neighbour = neighbours(nest, axes)
+    enter, neighbour = neighbours(nest, axes, reach)
     with enter(out), nest.sometimes_masked(0.15, axes):
-        steps = [[nest.pick(-1, 0, 0, 1) for _ in axes] for _ in range(nest.rng.randint(1, 6))]
-        nest.write(f"{out[indices(axes)]} = {' + '.join(source[neighbour(k)] for k in steps)}")
+        for _ in range(nest.pick(1, 1, 2)):
+            steps = [
+                [nest.pick(0, nest.rng.randint(-reach, reach)) for _ in axes]
+                for _ in range(nest.rng.randint(1, 5))
+            ]
+            terms = [source[neighbour(step)] for step in steps]
+            terms += [nest.pick(out[indices(axes)], nest.term(dtype, axes))] * nest.chance(0.3)
+            nest.write(f"{out[indices(axes)]} {nest.pick('=', '=', '+=')} {' + '.join(terms)}")

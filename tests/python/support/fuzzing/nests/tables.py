@@ -1,5 +1,6 @@
 """Serial loops that read what their earlier trips stored or carried."""
 
+import itertools
 from contextlib import ExitStack
 
 from .arrays import below, extremes, numbers
@@ -21,22 +22,27 @@ def table(nest):
     order = nest.pick("serial", "serial", "serial", "rows", "in_order")
     nest.in_order = order == "in_order"
     above = "i + 1" if order == "rows" else "i"
+    step = nest.pick(1, 1, 1, -1)
     weight = nest.array("i32", ["n"], below("36"))["i"]
     near = [("i + 1", "j + 39")] * 4 + [(above, "j + 39"), (above, "j + 40")] * 2
     near += [("i + 1", f"j + {k}") for k in (nest.pick(38, 37, 32, 25, 24), 40, 41)]
     near += [nest.pick(("i + 1", "j // 2 + 40"), ("i + 1", "42"), (above, f"j + 40 - {weight}"))]
+    if nest.is_regular:
+        near = [("i + 1", f"j + {40 - step}"), (above, "j + 39"), (above, "j + 40")]
     if nest.chance(0.25):
         near = [("i + 1", "j + 40"), ("i + 1", f"j + 40 {nest.pick('-', '-', '+')} {weight}")]
 
+    turns = itertools.cycle(nest.rng.sample(near, len(near)))
+
     def earlier():
-        return nest.pick(cells, other)[nest.rng.choice(near)]
+        return nest.pick(cells, other)[next(turns)]
 
     with ExitStack() as stack:
         if order != "rows" and nest.chance(0.15):
             stack.enter_context(nest.loop([I, J], serial=order == "serial"))
         else:
             stack.enter_context(nest.loop([I], serial=order == "serial"))
-            bounds = nest.pick(*"mmmm", "m - 1, -1, -1", "m - 1, -1, -1", "0, m, 2", "i % 3, m")
+            bounds = nest.pick(*"mmmm", "0, m, 2", "i % 3, m") if step == 1 else "m - 1, -1, -1"
             stack.enter_context(nest.loop_over(["j"], f"range({bounds})", "m"))
             if nest.chance(0.15):
                 nest.write(

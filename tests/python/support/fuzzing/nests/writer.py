@@ -74,8 +74,13 @@ class Writer:
             + [["array", "strided", "transposed"], ["blocked"], FIELDS, ["array", *FIELDS]]
         )
         self.block = rng.choice([2, 4, 4, 8, 8, 16])
+        self.block_shape = tuple(self.block // self.pick(1, 1, 1, 2) for _ in range(5))
+        self.within_block = self.pick("rows", "rows", "rows", "columns", "blocks")
+        # Odd subscripts turn many passes away, so half of the nests have none.
+        self.is_regular = self.chance(0.5)
         self.special = rng.choice([0, 0, 0, 0.002, 0.03, 0.5, 0.97])
         self.in_blocks = set()  # sizes that must fill whole blocks, which a struct-for visits
+        self.constant_share = self.pick(0, 0, 0.5, 1)  # of the sizes
         self.lines = []
         self.arrays = []
         self.inputs = {}
@@ -129,12 +134,11 @@ class Writer:
         storage = storage or self.rng.choice(self.storages)
         if fill is None:
             fill = numbers(self.is_exact, self.special)
-        offset = tuple(self.pick(-17, -1, 3, 16) if storage == "offset" else 0 for _ in shape)
-        block = tuple(self.block if storage == "blocked" else 1 for _ in shape)
-        name = self.name(stem)
-        self.arrays.append(
-            Array(name, dtype, tuple(shape), components, fill, storage, offset, block)
-        )
+        shifts = storage == "offset" or (storage == "blocked" and self.chance(0.15))
+        offset = tuple(self.pick(-17, -1, 3, 16) if shifts else 0 for _ in shape)
+        block = self.block_shape[-len(shape) :] if storage == "blocked" else (1,) * len(shape)
+        layout = storage, offset, block, self.within_block
+        self.arrays.append(Array(self.name(stem), dtype, tuple(shape), components, fill, *layout))
         return self.arrays[-1]
 
     def view(self, base, columns):
@@ -211,7 +215,7 @@ class Writer:
     def subscript(self, axis):
         """Another axis, whose index follows from this one's."""
         k, extent = axis
-        if self.chance(0.8):
+        if self.is_regular or self.chance(0.7):
             return axis
         if self.chance(0.3):
             listed = self.array(self.pick("i32", "i32", "i64", "u8"), [extent], below("t + 1"))
@@ -232,12 +236,12 @@ class Writer:
         if self.chance(0.2):
             stored = self.rng.choice(FLOATS + INTEGERS if is_float(dtype) else INTEGERS)
         axes = [self.subscript(axis) for axis in axes] or [Axis("0", "1")]
-        if self.chance(0.1):
+        if not self.is_regular and self.chance(0.15):
             self.rng.shuffle(axes)
         if len(axes) == 2 and self.chance(0.1):
             (i, rows), (j, columns) = axes
             axes = [Axis(f"({i}) * ({columns}) + {j}", product([rows, columns]))]
-        width = components or (self.width() if self.chance(0.4) else 0)
+        width = components or (0 if self.is_regular else self.width())
         shape = tuple(axis.extent for axis in axes)
         key = stored, is_float(dtype), shape, width
         if key not in self.inputs or self.chance(0.4):
@@ -313,8 +317,7 @@ class Writer:
         shapes = [product(array.shape) for array in self.arrays]
         names = sorted(names_in(" ".join([*shapes, *self.iterations, body])) & set("nmptw"))
         in_fields = names_in(" ".join(product(each.shape) for each in self.arrays if each.is_field))
-        share = self.pick(0, 0, 0.5, 1)
-        self.constants = [name for name in names if self.chance(share)]
+        self.constants = [name for name in names if self.chance(self.constant_share)]
         costs = [f"({' + '.join(self.trips)}) / {MOST_TRIPS}"]
         costs += [
             f"({each}) / {MOST_ITERATIONS}" for each in [" + ".join(self.iterations), *shapes]
