@@ -31,11 +31,19 @@ Values find_arithmetic_on(Value counter, const Node& loop) {
   return found;
 }
 
-// Other iterations of an independent loop do not touch the element, but its own may.
+// Other iterations do not touch the element if the loop is independent, or if each has only that
+// one element of the buffer. Its own may.
 bool can_move(const Node& access, const Node& loop, const Accesses& accesses) {
   if (accesses.is_read_only(access.buffer())) return true;
-  if (!loop.independent) return false;
   const Values& all = accesses.to(access.buffer());
+  const auto is_same_element = [&](Value other) {
+    return other->op != Op::update && other->immediate == access.immediate &&
+           PhysicalAccess(*other).address() == PhysicalAccess(access).address() &&
+           PhysicalAccess(*other).run_length() == PhysicalAccess(access).run_length();
+  };
+  if (!loop.independent &&
+      (accesses.is_aliased(access.buffer()) || !std::ranges::all_of(all, is_same_element)))
+    return false;
   if (access.op == Op::write) return all.back() == &access;
   return std::none_of(all.begin(), std::ranges::find(all, &access),
                       [](Value earlier) { return changes_memory(*earlier); });
@@ -74,7 +82,10 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
     if (found.is_ragged && access.offset() != counter->index &&
         std::ranges::count(found.addressing, access.offset()) == 0)
       return true;
-    return along[access.offset()] != onward || !can_move(*node, loop, accesses);
+    const bool is_backward =
+        !found.is_ragged && along[access.offset()] == Variation{.stride = -onward.stride};
+    if (is_backward) found.backward.push_back(node);
+    return (along[access.offset()] != onward && !is_backward) || !can_move(*node, loop, accesses);
   });
   if (found.accesses.empty()) return std::nullopt;
 

@@ -26,6 +26,7 @@ struct RowWalk {
   // The reads that can be made for all those trips before the first, and the writes that can wait
   // until after the last.
   ir::Values accesses;
+  ir::Values backward = {};    // the accesses that walk toward the start of their row
   ir::Values addressing = {};  // of ragged rows: the arithmetic that needs only the counter
 };
 

@@ -34,6 +34,7 @@
 #include "taichi_lite/passes/integers/simplify_division.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/collapse_nests.h"
+#include "taichi_lite/passes/loops/count_upward.h"
 #include "taichi_lite/passes/loops/keep_in_registers.h"
 #include "taichi_lite/passes/loops/keep_order.h"
 #include "taichi_lite/passes/loops/mark_independent_loops.h"
@@ -52,6 +53,7 @@
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
 #include "taichi_lite/passes/normalize/structure_exits.h"
+#include "taichi_lite/passes/serial/carry_in_order.h"
 #include "taichi_lite/passes/serial/carry_stored_values.h"
 #include "taichi_lite/passes/serial/shorten_recurrences.h"
 #include "taichi_lite/passes/serial/vectorize_serial_loops.h"
@@ -104,6 +106,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // What iterations share, and the order in which they run.
       on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_loops(NAMED(keep_order), always, variant, target),
+      on_loops(NAMED(count_upward), cpu),
       on_loops(NAMED(unroll_windows), cpu),
       on_loops(NAMED(collapse_nests), always, variant),
       on_loops(NAMED(group_pools), cpu),
@@ -130,6 +133,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), always, variant),
       on_loops(NAMED(coalesce_updates), cpu),
+      on_loops(NAMED(carry_stored_values), cpu, variant),
       on_loops(NAMED(simplify_division), cpu),
       on_loops(NAMED(narrow_integers), cpu),
 
@@ -145,7 +149,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // Down to what the target has instructions for.
       on_kernel(NAMED(expand_math), always, target.fused),
       on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target),
-      on_kernel(NAMED(carry_stored_values), cpu, variant),
+      on_kernel(NAMED(carry_in_order), cpu, variant),
       on_kernel(NAMED(shorten_recurrences), cpu),
       on_kernel(NAMED(widen_offsets), cpu),
       on_kernel(NAMED(mask_lanes), cpu, variant, target),

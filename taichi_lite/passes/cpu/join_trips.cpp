@@ -71,7 +71,7 @@ class TripJoiner : public Rewriter {
       }
       for (const Node* each : loop.body().body) {
         if (std::ranges::count(row.accesses, each) > 0) {
-          access(*each, pieces[each], trip, trips);
+          access(*each, pieces[each], trip, trips, std::ranges::count(row.backward, each) > 0);
         } else if (each->op != Op::exit_if) {
           visit(*each);
         }
@@ -93,22 +93,25 @@ class TripJoiner : public Rewriter {
     return outside;
   }
 
-  void access(const Node& node, Piece& piece, int trip, int trips) {
+  void access(const Node& node, Piece& piece, int trip, int trips, bool is_backward) {
     GraphBuilder& b = builder();
     b.set_location(node.location);
     const PhysicalAccess view(node);
     if (trip == 0) piece.address = mapped_address(node);
+    const auto length = static_cast<std::ptrdiff_t>(view.run_length());
+    const auto size = static_cast<std::size_t>(length * trips);
+    const std::ptrdiff_t first = length * (is_backward ? trips - 1 - trip : trip);
+    Attributes whole = node;
+    if (is_backward) whole.immediate -= length * (trips - 1);
     if (node.op == Op::write) {
-      std::ranges::copy(mapped(view.data()), std::back_inserter(piece.scalars));
-      if (trip == trips - 1) b.write(piece.address, b.boolean(true), node, piece.scalars);
+      piece.scalars.resize(size);
+      std::ranges::copy(mapped(view.data()), piece.scalars.begin() + first);
+      if (trip == trips - 1) b.write(piece.address, b.boolean(true), whole, piece.scalars);
       return;
     }
-    if (trip == 0) {
-      piece.scalars = b.read(piece.address, b.boolean(true), node, node.results[0]->type,
-                             view.run_length() * static_cast<std::size_t>(trips));
-    }
-    replace(node.results,
-            std::span(piece.scalars).subspan(view.run_length() * static_cast<std::size_t>(trip)));
+    if (trip == 0)
+      piece.scalars = b.read(piece.address, b.boolean(true), whole, node.results[0]->type, size);
+    replace(node.results, std::span(piece.scalars).subspan(static_cast<std::size_t>(first)));
   }
 
   const Kernel& kernel_;

@@ -190,18 +190,20 @@ class Carrier : public Rewriter {
 
 }  // namespace
 
+void carry_in_task(const Kernel& kernel, Task& task, Variant variant) {
+  std::map<Value, std::vector<History>> histories;
+  walk(task.graph->root, [&](const Node& node) {
+    if (node.op != Op::loop) return;
+    std::vector<History> found = find_histories(kernel, node, variant);
+    if (found.empty()) return;
+    remark_once(task, node.location, "this loop keeps what it has just stored in registers");
+    histories.emplace(&node, std::move(found));
+  });
+  if (!histories.empty()) task.graph = Carrier(*task.graph, std::move(histories)).run();
+}
+
 void carry_stored_values(Kernel& kernel, Variant variant) {
-  for (Task& task : kernel.tasks) {
-    std::map<Value, std::vector<History>> histories;
-    walk(task.graph->root, [&](const Node& node) {
-      if (node.op != Op::loop) return;
-      std::vector<History> found = find_histories(kernel, node, variant);
-      if (found.empty()) return;
-      remark_once(task, node.location, "this loop keeps what it has just stored in registers");
-      histories.emplace(&node, std::move(found));
-    });
-    if (!histories.empty()) task.graph = Carrier(*task.graph, std::move(histories)).run();
-  }
+  for (Task& task : kernel.tasks) carry_in_task(kernel, task, variant);
 }
 
 }  // namespace taichi_lite::passes

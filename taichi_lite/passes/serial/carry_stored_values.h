@@ -13,5 +13,6 @@
 namespace taichi_lite::passes {
 
 void carry_stored_values(ir::Kernel& kernel, Variant variant);
+void carry_in_task(const ir::Kernel& kernel, ir::Task& task, Variant variant);
 
 }  // namespace taichi_lite::passes

@@ -283,3 +283,41 @@ def test_recurrences_on_vectors_within_a_parallel_loop(schedule):
     for i in range(1, 37):
         want[i] -= want[i - 1]
     assert_array_equal(x.to_numpy(), want)
+
+
+@pytest.mark.init(fast_math=False)
+@pytest.mark.parametrize("shape", [(1, 1), (3, 2), (19, 23), (35, 70)])
+def test_sweeps_both_ways_along_each_row(arch, schedule, shape):
+    @ti.kernel
+    def run(a: Array, x: Array):
+        for i in range(a.shape[0]):
+            for j in range(1, a.shape[1]):
+                x[i, j] = a[i, j] - 0.5 * x[i, j - 1]
+            for j in range(a.shape[1] - 2, -1, -1):
+                x[i, j] -= a[i, j] * x[i, j + 1]
+
+    a, got = np.random.default_rng(1).random((2, *shape), np.float32)
+    want = got.copy()
+    run(a, got)
+    for j in range(1, shape[1]):
+        want[:, j] = a[:, j] - np.float32(0.5) * want[:, j - 1]
+    for j in range(shape[1] - 2, -1, -1):
+        want[:, j] -= a[:, j] * want[:, j + 1]
+    assert_array_equal(got, want)
+    if arch == ti.cpu and (loop := ti.inspect(run, a, got).loops[0]).lanes >= 4:
+        assert sum("transpose pieces" in remark for remark in loop.remarks) == 2
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.init(cpu_max_num_threads=1, fast_math=False)
+def test_a_parallel_loop_that_runs_in_order():
+    @ti.kernel
+    def run(y: Array):
+        for i in range(1, y.shape[0]):
+            y[i] += y[i - 1]
+
+    got = np.random.default_rng(1).random(77, np.float32)
+    want = np.cumsum(got)
+    run(got)
+    assert_array_equal(got, want)
+    assert IN_REGISTERS in str(ti.inspect(run, got))
