@@ -33,6 +33,8 @@ void prefer_linear_algorithms() {
     set_option("cgpp-huge-func", "0");
     // The scheduler links each memory access to up to this many others.
     set_option("dag-maps-huge-region", "100");
+    // A second scheduling takes a twentieth of the time, and x64 processors reorder by themselves.
+    set_option("disable-post-ra", "true");
   });
 }
 

@@ -73,7 +73,7 @@ void optimize(Workspace& work) {
   builder.registerLoopAnalyses(work.loops);
   builder.crossRegisterProxies(work.loops, functions, work.call_graphs, work.modules);
   for (llvm::Function& function : work.module) {
-    if (function.isDeclaration()) continue;
+    if (function.isDeclaration() || function.hasOptNone()) continue;
     work.passes = llvm::FunctionPassManager();
     std::string pipeline =
         function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;

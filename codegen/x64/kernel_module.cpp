@@ -161,6 +161,9 @@ class KernelEmitter {
 
   void emit() {
     entry_.function()->setLinkage(llvm::Function::ExternalLinkage);
+    // It only fills in records and makes calls, so optimising it would gain nothing.
+    entry_.function()->addFnAttr(llvm::Attribute::OptimizeNone);
+    entry_.function()->addFnAttr(llvm::Attribute::NoInline);
     llvm::BasicBlock* done = entry_.add_block("done");
     for (std::size_t k = 0; k < kernel_.tasks.size(); ++k) {
       const ir::Task& task = kernel_.tasks[k];

@@ -26,23 +26,6 @@ bool is_never(Value condition) { return condition->is_constant() && condition->b
 
 }  // namespace
 
-std::size_t GraphBuilder::Hash::operator()(Value node) const {
-  auto hash =
-      static_cast<std::uint64_t>(node->op) | (static_cast<std::uint64_t>(node->dtype()) << 8);
-  const auto mix = [&](std::uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    hash ^= hash >> 32;
-  };
-  mix(node->bits());
-  for (const Value operand : node->operands) mix(static_cast<std::uint64_t>(operand->id));
-  return hash;
-}
-
-bool GraphBuilder::Equal::operator()(Value left, Value right) const {
-  return left->op == right->op && left->type == right->type && left->operands == right->operands &&
-         static_cast<const Attributes&>(*left) == static_cast<const Attributes&>(*right);
-}
-
 GraphBuilder::GraphBuilder() : graph_(std::make_shared<Graph>()), open_(1) {}
 
 Node& GraphBuilder::create(Op op, Type type, Values operands, Attributes attributes) {
@@ -64,16 +47,23 @@ Node& GraphBuilder::create(Op op, Type type, Values operands, Attributes attribu
   return node;
 }
 
+// Nodes of closed regions stay in the table until an equal one takes their place.
+Value GraphBuilder::visible_equal(const Node& node) {
+  Value& known = numbered_.entry_for(&node);
+  if (!visible_[static_cast<std::size_t>(known->id)]) known = &node;
+  return known;
+}
+
 Value GraphBuilder::number(Op op, Type type, Values operands, Attributes attributes) {
   const Node& node = create(op, type, std::move(operands), attributes);
-  const auto [entry, is_new] = numbered_.insert(&node);
-  if (!is_new) {
+  const Value known = visible_equal(node);
+  if (known != &node) {
     graph_->nodes.pop_back();
     visible_.pop_back();
   } else if (node.category() != Category::leaf) {
     open_.back().body.push_back(&node);
   }
-  return *entry;
+  return known;
 }
 
 // Moves a node of a closed region into the open one.
@@ -81,7 +71,7 @@ void GraphBuilder::place(const Node& node) {
   open_.back().body.push_back(&node);
   visible_[static_cast<std::size_t>(node.id)] = true;
   for (const Value result : node.results) visible_[static_cast<std::size_t>(result->id)] = true;
-  if (node.is_movable()) numbered_.insert(&node);
+  if (node.is_movable()) visible_equal(node);
 }
 
 Value GraphBuilder::constant(DType type, Bits bits) {
@@ -179,9 +169,6 @@ Region GraphBuilder::close_region(Values yields) {
   for (const Node* node : region.body) {
     hide(node);
     std::ranges::for_each(node->results, hide);
-    if (const auto entry = numbered_.find(node); entry != numbered_.end() && *entry == node) {
-      numbered_.erase(entry);
-    }
   }
   return region;
 }

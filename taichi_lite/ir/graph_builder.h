@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <unordered_set>
 #include <vector>
 
 #include "taichi_lite/ir/operands.h"
+#include "taichi_lite/ir/value_table.h"
 
 namespace taichi_lite::ir {
 
@@ -108,20 +108,14 @@ class GraphBuilder {
   std::shared_ptr<const Graph> finish(Values yields = {});
 
  private:
-  struct Hash {
-    std::size_t operator()(Value node) const;
-  };
-  struct Equal {
-    bool operator()(Value left, Value right) const;
-  };
-
   Node& create(Op op, Type type, Values operands, Attributes attributes);
+  Value visible_equal(const Node& node);
   Value number(Op op, Type type, Values operands, Attributes attributes);
   void place(const Node& node);
 
   std::shared_ptr<Graph> graph_;
   std::vector<Region> open_;
-  std::unordered_set<Value, Hash, Equal> numbered_;
+  ValueTable numbered_;
   std::vector<bool> visible_;
   int location_ = 0;
   bool fast_math_ = false;

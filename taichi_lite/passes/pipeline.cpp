@@ -1,5 +1,6 @@
 #include "taichi_lite/passes/pipeline.h"
 
+#include <memory>
 #include <vector>
 
 #include "taichi_lite/analysis/loops.h"
@@ -79,6 +80,12 @@ Pass on_loops(std::string_view name, auto function, Condition condition, auto...
               return task.parallel && !analysis::has_parallel_loop(*task.graph);
             });
           }};
+}
+
+std::vector<std::shared_ptr<const ir::Graph>> graphs_of(const ir::Kernel& kernel) {
+  std::vector<std::shared_ptr<const ir::Graph>> graphs;
+  for (const ir::Task& task : kernel.tasks) graphs.insert(graphs.end(), {task.graph, task.setup});
+  return graphs;
 }
 
 }  // namespace
@@ -166,8 +173,10 @@ ir::Kernel run(ir::Kernel kernel, std::span<const Pass> passes) {
   ir::verify(kernel);
   for (const Pass& pass : passes) {
     if (!pass.condition.holds) continue;
+    const auto before = graphs_of(kernel);
     pass.apply(kernel);
-    ir::verify(kernel);
+    // Most passes leave most kernels alone.
+    if (graphs_of(kernel) != before || &pass == &passes.back()) ir::verify(kernel);
   }
   return kernel;
 }
