@@ -45,6 +45,12 @@ bool has_known_end(const ir::Kernel& kernel, Variant variant, const ir::Node& ac
          !(variant.strided && buffer.kind == ir::Buffer::Kind::array);
 }
 
+std::optional<int> in_place_target(const ir::Task& task) {
+  const auto found = std::ranges::find_if(task.copied, &ir::CopiedTarget::only_in_place);
+  if (found == task.copied.end()) return std::nullopt;
+  return static_cast<int>(found - task.copied.begin());
+}
+
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit) {
   std::set<int> counted;
   std::int64_t bytes = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "taichi_lite/ir/kernel.h"
 
@@ -21,6 +22,9 @@ int copied_target_of(const ir::Task& task, const ir::Node& update);
 
 // Whether the code can tell where the memory behind a physical access's pointer ends.
 bool has_known_end(const ir::Kernel& kernel, Variant variant, const ir::Node& access);
+
+// The position there of a target that is private exactly when one thread runs the loop.
+std::optional<int> in_place_target(const ir::Task& task);
 
 // The size of one lane's local buffers. Throws an Error of kind `limit` if it exceeds the limit.
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit);

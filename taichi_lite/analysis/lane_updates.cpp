@@ -7,9 +7,10 @@ LaneUpdate classify_update(const ir::Node& update, Variation offsets) {
   const DType type = update.dtype();
   if (offsets.varying || ir::is_exchange(update.atomic)) return LaneUpdate::scattered;
   if (offsets.stride != 0) {
-    const bool is_near = offsets.stride >= -1 && offsets.stride <= largest_element;
-    return is_near && update.sharing == ir::Sharing::copied ? LaneUpdate::dense
-                                                            : LaneUpdate::scattered;
+    // Only the updates of a copy can wait for the other components of their element.
+    const std::int64_t longest = update.sharing == ir::Sharing::copied ? largest_element : 1;
+    const bool is_near = offsets.stride >= -1 && offsets.stride <= longest;
+    return is_near && !update.used ? LaneUpdate::dense : LaneUpdate::scattered;
   }
   // Halves would lose accuracy if lanes were combined.
   if (!update.used) return is_half(type) ? LaneUpdate::scattered : LaneUpdate::combined;

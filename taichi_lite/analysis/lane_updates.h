@@ -11,7 +11,7 @@ namespace taichi_lite::analysis {
 enum class LaneUpdate : std::uint8_t {
   combined,   // total[i] += v: the lanes are combined, and update the element once
   counted,    // k = atomic_add(n, 1): likewise, and each lane's result is a prefix sum
-  dense,      // sums[j] += v: a vector load and store, if the thread has a copy of the target
+  dense,      // sums[j] += v: a vector load and store, where no other thread has that memory
   scattered,  // bins[b[j]] += v: one lane at a time
 };
 

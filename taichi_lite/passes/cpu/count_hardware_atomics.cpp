@@ -28,7 +28,7 @@ class AtomicCounter {
       const int slot = pointer->op == Op::argument ? static_cast<int>(pointer->immediate) : -1;
       target = task_.copied.insert(target, {first_->buffer(), slot, Reduction::add, 0, true});
     }
-    target->updates += std::max<std::int64_t>(std::llround(updates_), 1);
+    target->updates += std::llround(std::ceil(updates_));
   }
 
  private:
@@ -47,7 +47,11 @@ class AtomicCounter {
     const LaneUpdate kind =
         analysis::classify_update(update, variation_[PhysicalAccess(update).offset()]);
     const bool is_joint = kind == LaneUpdate::combined || kind == LaneUpdate::counted;
-    updates_ += is_joint ? repeats / task_.lanes : repeats;
+    // An extreme that stands takes no lock, so threads seldom meet. One whose result is used
+    // usually guards a store, at which they do.
+    const bool is_extreme = update.atomic == AtomicOp::min || update.atomic == AtomicOp::max;
+    if (!is_extreme || update.used || (kind == LaneUpdate::dense && task_.lanes > 1))
+      updates_ += is_joint ? repeats / task_.lanes : repeats;
     if (first_ == nullptr) first_ = &update;
     add_to_report(kernel_, task_, update,
                   "where contention would cost more than threads bring, one thread runs the loop "

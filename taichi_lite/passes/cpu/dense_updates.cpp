@@ -44,7 +44,7 @@ void DenseUpdates::add(Update update) {
   group->push_back(std::move(update));
 }
 
-void DenseUpdates::apply_to_copy(const Group& group, Value mask) {
+void DenseUpdates::apply_to_vectors(const Group& group, Value mask) {
   GraphBuilder& b = builder_;
   const Node& model = *group[0].model;
   std::multimap<std::int64_t, Value> operands;  // by displacement
@@ -52,9 +52,11 @@ void DenseUpdates::apply_to_copy(const Group& group, Value mask) {
     std::int64_t displacement = update.model->immediate;
     for (const Value operand : update.data) operands.emplace(displacement++, operand);
   }
-  const Subject target = Subject::copied_target(analysis::copied_target_of(task_, model));
-  const Address address{b.leaf(Op::private_base, Type::pointer(), {.subject = target}),
-                        group[0].address.offset};
+  Address address = group[0].address;
+  if (model.sharing == Sharing::copied) {
+    const Subject target = Subject::copied_target(analysis::copied_target_of(task_, model));
+    address.pointer = b.leaf(Op::private_base, Type::pointer(), {.subject = target});
+  }
   const std::int64_t length = std::abs(group[0].stride);
   for (auto next = operands.begin(); next != operands.end();) {
     const Attributes run{.immediate = next->first,
@@ -75,6 +77,16 @@ void DenseUpdates::apply_by_lanes(const Group& group, Value mask) {
     batch_.add(*update.model, {update.address.pointer, update.offsets}, update.data, mask);
 }
 
+Value DenseUpdates::is_private(const Node& update) {
+  if (update.sharing == Sharing::exclusive) return builder_.boolean(true);
+  const std::optional<int> target = update.sharing == Sharing::copied
+                                        ? analysis::copied_target_of(task_, update)
+                                        : analysis::in_place_target(task_);
+  if (!target) return builder_.boolean(false);
+  return builder_.leaf(Op::is_private, Type::of(DType::u1),
+                       {.subject = Subject::copied_target(*target)});
+}
+
 void DenseUpdates::apply(const Group& group, Value mask) {
   GraphBuilder& b = builder_;
   const Node& model = *group[0].model;
@@ -83,23 +95,21 @@ void DenseUpdates::apply(const Group& group, Value mask) {
     batch_.flush();
     return Values{};
   };
-  const auto in_copy = [&](Value lanes) {
-    apply_to_copy(group, lanes);
+  const auto in_vectors = [&](Value lanes) {
+    apply_to_vectors(group, lanes);
     return Values{};
   };
-  const Subject target = Subject::copied_target(analysis::copied_target_of(task_, model));
-  const Value is_private = b.leaf(Op::is_private, Type::of(DType::u1), {.subject = target});
   const auto if_private = [&](Value condition) {
-    return b.binary(Op::bit_and, is_private, condition);
+    return b.binary(Op::bit_and, is_private(model), condition);
   };
   const auto partly = [&] {
     if (!mask->type.varying || !target_.masks_access(model.dtype())) return by_lanes();
     const Value has_many =
         b.binary(Op::less, b.integer(DType::i32, few_lanes), b.count_lanes(mask));
-    return b.branch(if_private(has_many), [&] { return in_copy(mask); }, by_lanes);
+    return b.branch(if_private(has_many), [&] { return in_vectors(mask); }, by_lanes);
   };
   const Value is_full = b.unary(Op::bit_not, b.any_lane(b.unary(Op::bit_not, mask)));
-  b.branch(if_private(is_full), [&] { return in_copy(b.boolean(true)); }, partly);
+  b.branch(if_private(is_full), [&] { return in_vectors(b.boolean(true)); }, partly);
 }
 
 void DenseUpdates::flush(Value mask) {
@@ -109,11 +119,14 @@ void DenseUpdates::flush(Value mask) {
   }
   batch_.flush();
   const int location = builder_.location();
+  const bool fast = builder_.fast_math();
   for (const Group& group : groups) {
     builder_.set_location(group[0].model->location);
+    builder_.set_fast_math(group[0].model->fast);
     if (leaves_no_gaps(group)) apply(group, mask);
   }
   builder_.set_location(location);
+  builder_.set_fast_math(fast);
 }
 
 }  // namespace taichi_lite::passes

@@ -1,5 +1,5 @@
-// Collects the updates of copied targets whose lanes lie a constant stride apart, and applies them
-// a vector at a time. For `sums[j] += v` on 16 lanes:
+// Collects the updates whose lanes lie a constant stride apart, and applies them a vector at a
+// time. For `sums[j] += v` on 16 lanes:
 //
 //   if is_private:  # the launch gave this thread a copy
 //       copy_of_sums[at : at + 16] += v
@@ -7,7 +7,7 @@
 //       for each lane: atomic_add(sums[at + lane], v[lane])
 //
 // The components of a vector element wait for one another, since only together do they cover an
-// unbroken stretch of memory.
+// unbroken stretch of memory. A target with no copies is private when one thread runs the loop.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,9 @@ class DenseUpdates {
  private:
   using Group = std::vector<Update>;  // with one address, and so one stride
 
-  void apply_to_copy(const Group& group, ir::Value mask);
+  // Whether no other thread updates the memory that this one does.
+  ir::Value is_private(const ir::Node& update);
+  void apply_to_vectors(const Group& group, ir::Value mask);
   void apply_by_lanes(const Group& group, ir::Value mask);
   void apply(const Group& group, ir::Value mask);
 

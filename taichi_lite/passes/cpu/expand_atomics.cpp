@@ -33,10 +33,10 @@ bool is_float_extreme(const Node& update) {
 class AtomicExpander : public Rewriter {
  public:
   AtomicExpander(const Kernel& kernel, const Task& task)
-      : Rewriter(*task.graph), kernel_(kernel), task_(task) {
-    const auto found = std::ranges::find_if(task.copied, &CopiedTarget::only_in_place);
-    if (found != task.copied.end()) in_place_ = static_cast<int>(found - task.copied.begin());
-  }
+      : Rewriter(*task.graph),
+        kernel_(kernel),
+        task_(task),
+        in_place_(analysis::in_place_target(task)) {}
 
  private:
   static bool is_copied(const Node* node) {
@@ -239,7 +239,7 @@ class AtomicExpander : public Rewriter {
 
   const Kernel& kernel_;
   const Task& task_;
-  std::optional<int> in_place_;  // the task's target that is `only_in_place`
+  std::optional<int> in_place_;
   // What a test outside the `per_lane` loop that is being copied has settled.
   Value known_private_ = nullptr;
   bool is_operand_ordinary_ = false;

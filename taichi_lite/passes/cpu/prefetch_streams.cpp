@@ -88,7 +88,9 @@ class StreamFinder {
     bool is_data = any_is_data(node.operands);
     if (analysis::is_access(node)) is_data = visit_access(node) || is_data;
     for (const Region& nested : node.regions) {
-      if (is_data) data_.insert(nested.arguments.begin(), nested.arguments.end());
+      for (std::size_t k = 0; node.op == Op::per_lane && k < nested.arguments.size(); ++k) {
+        if (data_.contains(PerLane(node).vectors()[k])) data_.insert(nested.arguments[k]);
+      }
       visit(nested);
       is_data = is_data || any_is_data(nested.yields);
     }

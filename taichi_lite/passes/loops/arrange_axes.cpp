@@ -24,7 +24,8 @@ constexpr std::int64_t long_axis = 16;
 constexpr std::int64_t unrolled_size_limit = 600;
 
 // Each access counts against a loop axis by how far out in memory the index that it moves lies.
-Axes order_by_locality(const Kernel& kernel, const Node& loop) {
+Axes order_by_locality(const Kernel& kernel, const Task& task) {
+  const Node& loop = analysis::parallel_loop(*task.graph);
   const Region& body = loop.regions[0];
   std::vector<int> distance(body.arguments.size());
   bool prints = false;
@@ -53,7 +54,9 @@ Axes order_by_locality(const Kernel& kernel, const Node& loop) {
   const std::size_t nearest =
       static_cast<std::size_t>(std::ranges::min_element(distance) - distance.begin());
   // The order as written stands unless another is clearly better. It also reads best when printed.
-  const bool is_long = analysis::static_extent(loop, nearest).value_or(0) >= long_axis;
+  // A sum into copies loses far more by crossing rows than by rows that turn out short.
+  const std::int64_t assumed = task.copied.empty() ? 0 : long_axis;
+  const bool is_long = analysis::static_extent(loop, nearest).value_or(assumed) >= long_axis;
   if (!prints && is_long && 2 * distance[nearest] < distance.back()) {
     std::ranges::stable_sort(order, std::greater{},
                              [&](std::size_t axis) { return distance[axis]; });
@@ -134,7 +137,7 @@ void arrange_axes(Kernel& kernel, const Target& target) {
     if (!task.parallel || task.in_order) continue;
     const Node& loop = analysis::parallel_loop(*task.graph);
     if (loop.regions[0].arguments.size() == 1 || kernel.sparse_domain(loop)) continue;
-    Axes order = order_by_locality(kernel, loop);
+    Axes order = order_by_locality(kernel, task);
     const std::size_t parallel = target.is_gpu ? order.size() : count_parallel(loop, order);
     if (parallel == order.size() && std::ranges::is_sorted(order)) continue;
     std::int64_t copies = 1;

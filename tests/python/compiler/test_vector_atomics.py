@@ -165,6 +165,26 @@ def test_short_rows_of_a_field_need_no_atomics(length):
     assert [atomic.lowering for atomic in loop.atomics] == ["plain"]
 
 
+@everywhere
+def test_columns_whose_updates_allow_no_copy(init, setting):
+    init(**setting)
+
+    @ti.kernel
+    def run(a: Array, statistics: Array):
+        for j, i in ti.ndrange(a.shape[1], a.shape[0]):
+            statistics[2, j] += a[i, j]
+        for i, j in a:
+            ti.atomic_min(statistics[0, j], a[i, j] - i)
+            ti.atomic_max(statistics[1, j], a[i, j] + i)
+            if a[i, j] > 1:
+                statistics[3, j] += 1
+
+    a, i = small_numbers((1201, 75), np.float32), np.arange(1201)[:, None]
+    statistics = guarded(np.zeros((4, 75), np.float32))
+    run(a, statistics)
+    assert_array_equal(statistics, [(a - i).min(0), (a + i).max(0), a.sum(0), (a > 1).sum(0)])
+
+
 def test_column_sums_leave_the_fields_between_them_alone():
     a = small_numbers((900, 45))
     sums, marks = ti.field(ti.i32), ti.field(ti.i32)
