@@ -1,5 +1,6 @@
 #include "taichi_lite/codegen/jit.h"
 
+#include <span>
 #include <utility>
 
 #include "taichi_lite/codegen/nvptx/cuda_compiler.h"
@@ -35,7 +36,29 @@ std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing li
 JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)
     : compiler_(std::move(compiler)), traced_(std::move(traced)) {}
 
+Executable* JitKernel::for_short_rows(Variant variant) {
+  const auto find_among = [&](std::size_t count) -> Executable* {
+    for (const auto& [known, code] : std::span(shapes_).first(count)) {
+      if (known == variant) return code.get();
+    }
+    return nullptr;
+  };
+  std::size_t count = shape_count_.load(std::memory_order_acquire);
+  if (Executable* found = find_among(count); found != nullptr || count == most_shapes) return found;
+  const std::scoped_lock lock(mutex_);
+  count = shape_count_.load(std::memory_order_relaxed);
+  if (Executable* found = find_among(count); found != nullptr || count == most_shapes) return found;
+  shapes_[count] = {variant,
+                    cpu::on_large_stack([&] { return compiler_->compile(traced_, variant); })};
+  shape_count_.store(count + 1, std::memory_order_release);
+  return shapes_[count].second.get();
+}
+
 Executable& JitKernel::executable(Variant variant) {
+  if (variant.short_rows != 0) {
+    if (Executable* code = for_short_rows(variant)) return *code;
+    variant.short_rows = 0;
+  }
   const auto number = static_cast<std::size_t>(variant.number());
   if (Executable* ready = ready_[number].load(std::memory_order_acquire)) return *ready;
   const std::scoped_lock lock(mutex_);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "taichi_lite/ir/kernel.h"
@@ -62,11 +63,20 @@ class JitKernel {
   Executable& executable(Variant variant);
 
  private:
+  // A kernel that meets more shapes than this runs the rest with code that serves any.
+  static constexpr std::size_t most_shapes = 6;
+
+  // Null if there is no room for it.
+  Executable* for_short_rows(Variant variant);
+
   std::shared_ptr<Compiler> compiler_;
   ir::Kernel traced_;
   std::mutex mutex_;
   std::array<std::unique_ptr<Executable>, Variant::count> owned_;
   std::array<std::atomic<Executable*>, Variant::count> ready_{};
+  // Entries below the count never change.
+  std::array<std::pair<Variant, std::unique_ptr<Executable>>, most_shapes> shapes_;
+  std::atomic<std::size_t> shape_count_ = 0;
 };
 
 }  // namespace taichi_lite::codegen

@@ -87,7 +87,7 @@ class ArgumentBinder {
   }
 
   [[nodiscard]] std::span<const Slot> slots() const { return slots_; }
-  [[nodiscard]] Variant variant() const { return variant_for(signature_, slots_); }
+  [[nodiscard]] Variant variant() const { return jit_variant_for(signature_, slots_); }
 
   // Copies staged arrays to the device first, and back afterwards.
   void launch(Executable& executable, std::span<Slot> results) {

@@ -24,4 +24,20 @@ Variant variant_for(const Signature& signature, std::span<const Slot> arguments)
   return variant;
 }
 
+Variant jit_variant_for(const Signature& signature, std::span<const Slot> arguments) {
+  // Coordinates and the channels of a pixel.
+  constexpr Slot longest_row = 4;
+  Variant variant = variant_for(signature, arguments);
+  int shift = 0;
+  for (const Parameter& array : signature.parameters) {
+    if (variant.strided || shift == 64) break;
+    if (array.kind == Parameter::Kind::array && array.rank > 1) {
+      const Slot length = arguments[static_cast<std::size_t>(array.extent_slot(array.rank - 1))];
+      if (length <= longest_row) variant.short_rows |= length << shift;
+    }
+    shift += Variant::bits_per_row;
+  }
+  return variant;
+}
+
 }  // namespace taichi_lite

@@ -76,7 +76,18 @@ struct Variant {
   bool strided = false;  // some array is not C-contiguous
   bool wide = false;     // some array reaches `narrow_offset_limit` scalars from its address
   bool aliased = false;  // memory that is written can be reached by two different names or indices
+  // An assumption that only the JIT makes: the last extent of each array that has several axes and
+  // a very short last one. Each of the first parameters has `bits_per_row` bits, which are 0 if
+  // none.
+  std::uint64_t short_rows = 0;
 
+  static constexpr int bits_per_row = 4;
+  [[nodiscard]] int short_row(int parameter) const {
+    const int shift = parameter * bits_per_row;
+    return shift < 64 ? static_cast<int>((short_rows >> shift) & ((1U << bits_per_row) - 1)) : 0;
+  }
+
+  // Of the combinations of the three flags.
   static constexpr int count = 8;
   [[nodiscard]] int number() const {
     return (strided ? 1 : 0) + (wide ? 2 : 0) + (aliased ? 4 : 0);
@@ -86,5 +97,7 @@ struct Variant {
 
 // The fastest variant that is right for these arguments. It allocates nothing.
 Variant variant_for(const Signature& signature, std::span<const Slot> arguments);
+// The same with its short rows.
+Variant jit_variant_for(const Signature& signature, std::span<const Slot> arguments);
 
 }  // namespace taichi_lite

@@ -50,6 +50,7 @@
 #include "taichi_lite/passes/memory/lower_layout.h"
 #include "taichi_lite/passes/normalize/check_bounds.h"
 #include "taichi_lite/passes/normalize/drop_hints.h"
+#include "taichi_lite/passes/normalize/fix_short_rows.h"
 #include "taichi_lite/passes/normalize/privatize_variables.h"
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
@@ -104,6 +105,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
   return {
       // From the frontend's form to tasks in SSA.
       on_kernel(NAMED(drop_hints), always),
+      on_kernel(NAMED(fix_short_rows), always, variant),
       on_kernel(NAMED(check_bounds), debug),
       on_kernel(NAMED(structure_exits), always),
       on_kernel(NAMED(privatize_variables), always),

@@ -54,7 +54,7 @@ class WindowFinder {
       const LogicalAccess access(node);
       const Buffer& buffer = kernel_.buffer(access.buffer());
       if (buffer.kind != Buffer::Kind::local) channels_.insert(access.component());
-      if (buffer.rank > 2) channels_.insert(access.indices().back());
+      if (buffer.rank > 1) channels_.insert(access.indices().back());
     } else if ((node.op == Op::add || node.op == Op::sub) && node.dtype() == DType::i32) {
       const analysis::LinearForm sum = analysis::linear_form(&node, 32);
       const auto is_centre = [&](const auto& term) {

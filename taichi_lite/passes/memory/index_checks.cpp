@@ -4,7 +4,12 @@ namespace taichi_lite::passes {
 
 using namespace ir;
 
-Value extent_of(GraphBuilder& b, const Kernel& kernel, const Buffer& buffer, int axis) {
+Value extent_of(GraphBuilder& b, const Kernel& kernel, const Buffer& buffer, int axis,
+                Variant variant) {
+  if (buffer.kind == Buffer::Kind::array && axis == buffer.rank - 1) {
+    if (const int length = variant.short_row(buffer.parameter))
+      return b.integer(DType::i64, length);
+  }
   return buffer.kind == Buffer::Kind::array
              ? b.argument(DType::i64, kernel.parameter(buffer.parameter).extent_slot(axis))
              : b.integer(DType::i64, buffer.extents[static_cast<std::size_t>(axis)]);

@@ -8,9 +8,9 @@
 
 namespace taichi_lite::passes {
 
-// As an i64.
+// As an i64. It is a constant for a field, and for a short row that the variant knows.
 ir::Value extent_of(ir::GraphBuilder& builder, const ir::Kernel& kernel, const ir::Buffer& buffer,
-                    int axis);
+                    int axis, Variant variant = {});
 
 ir::Value are_valid_indices(ir::GraphBuilder& builder, const ir::Kernel& kernel,
                             const ir::Buffer& buffer, std::span<const ir::Value> indices);

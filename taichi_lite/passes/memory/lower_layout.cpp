@@ -8,6 +8,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/memory/index_checks.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -47,6 +48,7 @@ class Offset {
   }
 
   void add(Value index, Value stride) {
+    if (const auto known = stride->integer()) return add(index, *known);
     sum_ = b_.binary(Op::add, sum_, b_.binary(Op::mul, convert(index), b_.cast(stride, type_)));
   }
 
@@ -172,12 +174,11 @@ class LayoutLowerer : public Rewriter {
   void add_contiguous(Offset& offset, const Buffer& buffer, const Values& indices,
                       Value component) {
     GraphBuilder& b = builder();
-    const Parameter& parameter = kernel_.parameter(buffer.parameter);
     Values strides(indices.size(), offset.constant(buffer.element.count()));
     for (int axis = buffer.rank - 1; axis > 0; --axis) {
       const auto k = static_cast<std::size_t>(axis);
       const Value extent =
-          b.cast(b.argument(DType::i64, parameter.extent_slot(axis)), strides[k]->dtype());
+          b.cast(extent_of(b, kernel_, buffer, axis, variant_), strides[k]->dtype());
       strides[k - 1] = b.binary(Op::mul, strides[k], extent);
     }
     for (std::size_t axis = 0; axis + 1 < indices.size(); ++axis)

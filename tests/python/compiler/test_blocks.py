@@ -113,7 +113,7 @@ def test_a_product_gives_what_python_gives(function, dtype):
 @pytest.mark.backend("cpu")
 @pytest.mark.parametrize(("function", "remark"), REMARKS.items())
 def test_only_iterations_with_the_same_inner_loop_run_together(function, remark):
-    remarks = remarks_on(kernel_of(function), *matrices(4, 4, 4, np.float32))
+    remarks = remarks_on(kernel_of(function), *matrices(9, 9, 9, np.float32))
     assert remark in remarks if remark else "share" not in remarks
 
 

@@ -304,7 +304,7 @@ def test_sweeps_both_ways_along_each_row(arch, schedule, shape):
     for j in range(shape[1] - 2, -1, -1):
         want[:, j] -= a[:, j] * want[:, j + 1]
     assert_array_equal(got, want)
-    if arch == ti.cpu and (loop := ti.inspect(run, a, got).loops[0]).lanes >= 4:
+    if arch == ti.cpu and shape[1] > 4 and (loop := ti.inspect(run, a, got).loops[0]).lanes >= 4:
         assert sum("transpose pieces" in remark for remark in loop.remarks) == 2
 
 
