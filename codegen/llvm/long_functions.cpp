@@ -26,7 +26,7 @@ void set_option(const char* name, const char* value) {
 
 }  // namespace
 
-void prefer_linear_algorithms() {
+void tune_back_end() {
   static std::once_flag once;
   std::call_once(once, [] {
     // In a function with fewer blocks than this, CodeGenPrepare starts over after each change.
@@ -35,6 +35,9 @@ void prefer_linear_algorithms() {
     set_option("dag-maps-huge-region", "100");
     // A second scheduling takes a twentieth of the time, and x64 processors reorder by themselves.
     set_option("disable-post-ra", "true");
+    // This pass makes jumps of the minima in a loop, which data such as a table of scores
+    // mispredicts.
+    set_option("x86-cmov-converter", "false");
   });
 }
 

@@ -13,7 +13,7 @@ class LoopInfo;
 namespace taichi_lite::codegen {
 
 // Changes settings that all of this process's copy of LLVM shares. Call it before compiling.
-void prefer_linear_algorithms();
+void tune_back_end();
 
 // The loop vectoriser takes time that is quadratic in the length of a loop's body.
 void keep_long_loops_scalar(const llvm::LoopInfo& loops);

@@ -148,7 +148,7 @@ Machine::Machine(std::string triple, std::string processor, std::string features
       processor_(std::move(processor)),
       features_(std::move(features)),
       cache_(std::move(cache)) {
-  prefer_linear_algorithms();
+  tune_back_end();
   const llvm::Triple parsed(triple_);
   subtarget_.reset(find_target(parsed).createMCSubtargetInfo(parsed, processor_, features_));
 }

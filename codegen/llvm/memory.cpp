@@ -6,6 +6,8 @@
 #include <functional>
 #include <utility>
 
+#include "taichi_lite/analysis/byte_tables.h"
+#include "taichi_lite/codegen/llvm/byte_tables.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/shuffles.h"
 
@@ -31,7 +33,10 @@ class Access {
   void read() {
     const int count = static_cast<int>(node_.results.size());
     Vectors values;
-    if (access_.offset()->type.varying) {
+    const ir::Value byte = analysis::table_index(emitter_.kernel, node_);
+    if (byte != nullptr && byte->type.varying && emitter_.options.mask_registers) {
+      values = {emit_table_lookup(b_, read_table(), emitter_.value(byte))};
+    } else if (access_.offset()->type.varying) {
       values = read_rows(count);
     } else if (node_.lane_stride == 0) {
       for (int k = 0; k < count; ++k) values.push_back(load(scalar_, advance(address(), k)));
@@ -237,6 +242,34 @@ class Access {
     for (int k = 0; k < count; ++k)
       values.push_back(shuffle(b_, all, lanes_, [&](int lane) { return (lane * stride) + k; }));
     return values;
+  }
+
+  // A table may have fewer entries than a byte has values. The mask is made once, at the start.
+  Value* table_mask(int entries) {
+    const llvm::IRBuilderBase::InsertPointGuard guard(b_);
+    b_.SetInsertPoint(b_.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());
+    const ir::Buffer& table = emitter_.kernel.buffer(node_.buffer());
+    Value* size = nullptr;
+    if (table.kind == ir::Buffer::Kind::array) {
+      ir::Node extent;
+      extent.op = ir::Op::argument;
+      extent.type = ir::Type::of(DType::i64);
+      extent.immediate = emitter_.kernel.parameter(table.parameter).extent_slot(0);
+      size = emitter_.platform.emit_input(emitter_, extent);
+    } else {
+      const int memory = table.components.front().parameter;
+      size = b_.getInt64(static_cast<std::uint64_t>(emitter_.kernel.parameter(memory).bytes));
+    }
+    size = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, size,
+                                    b_.getInt64(static_cast<std::uint64_t>(entries)));
+    Value* ends =
+        b_.CreateVectorSplat(static_cast<unsigned>(entries), b_.CreateTrunc(size, b_.getInt16Ty()));
+    return b_.CreateICmpULT(b_.CreateStepVector(ends->getType()), ends);
+  }
+
+  Value* read_table() {
+    constexpr int entries = 256;
+    return load(vector_of(entries), emitter_.value(access_.pointer()), table_mask(entries));
   }
 
   // Gives the address at which a lane's run starts.

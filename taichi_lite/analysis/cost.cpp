@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "taichi_lite/analysis/byte_tables.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/analysis/lane_updates.h"
@@ -135,6 +136,8 @@ class Estimator {
       cost_.total += (scalar + (node.sharing == ir::Sharing::copied ? 1 : 0)) * weight;
     } else if (node.op == Op::update && classify_update(node, offset) != LaneUpdate::scattered) {
       cost_.total += (node.used ? 8 : 3 * count) * registers(buffer.dtype) * weight;
+    } else if (target_.vector_bits >= 512 && table_index(kernel_, node) != nullptr) {
+      cost_.total += 6 * weight;
     } else if (is_blended_write(node, offset)) {
       cost_.total += 4 * stride * registers(buffer.dtype) * weight;
     } else if (node.op != Op::update && !offset.varying &&

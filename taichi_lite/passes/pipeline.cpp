@@ -129,7 +129,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(arrange_axes), always, target),
       on_loops(NAMED(join_rows), cpu, variant),
       on_loops(NAMED(join_channels), cpu, variant),
-      on_loops(NAMED(follow_blocks), cpu, variant),
+      on_loops(NAMED(follow_blocks), cpu, variant, target),
       on_loops(NAMED(take_turns), cpu, variant),
       on_loops(NAMED(block_rows), cpu, variant, target),
       on_loops(NAMED(block_columns), cpu, variant, target),

@@ -346,7 +346,9 @@ class BlockFollower : public Rewriter {
 
 }  // namespace
 
-void follow_blocks(Kernel& kernel, Variant variant) {
+void follow_blocks(Kernel& kernel, Variant variant, const Target& target) {
+  // Four lanes seldom cross from one block to the next, and have no masked loads.
+  if (target.vector_bits < 256) return;
   for (Task& task : kernel.tasks) {
     if (!task.parallel || task.in_order || task.lanes_may_collide ||
         analysis::has_tree_ops(task.graph->root))

@@ -11,9 +11,10 @@
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
-void follow_blocks(ir::Kernel& kernel, Variant variant);
+void follow_blocks(ir::Kernel& kernel, Variant variant, const Target& target);
 
 }  // namespace taichi_lite::passes

@@ -115,7 +115,7 @@ bool is_mostly_narrow(const Region& body, const NodeMap<analysis::Variation>& va
     if (variation[value].varying) balance += is_narrow(value->dtype()) ? 1 : -2;
   };
   walk(body, [&](const Node& node) {
-    count(&node);
+    if (!is_widening(node)) count(&node);
     std::ranges::for_each(node.results, count);
   });
   return balance > 0;

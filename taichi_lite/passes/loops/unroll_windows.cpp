@@ -43,6 +43,14 @@ class WindowFinder {
         continue;
       }
       note_roles(*node);
+      ++nodes_;
+      const auto is_known = [&](Value value) {
+        return value->is_constant() || known_.contains(value);
+      };
+      if (node->is_movable() && std::ranges::all_of(node->operands, is_known)) {
+        known_.insert(node);
+        continue;
+      }
       size += info(node->op).cost;
       for (const Region& nested : node->regions) size += measure(nested);
     }
@@ -76,14 +84,18 @@ class WindowFinder {
     const bool is_short = trips > 0 && trips <= widest_window;
     // A long loop may yet become an axis of the parallel loop.
     if (counter && !is_short) centres_.insert(counter->index);
+    if (is_short) known_.insert(counter->index);
+    const std::int64_t before = nodes_;
     const std::int64_t size = measure(body);
-    if (!is_short || trips * size > size_limit ||
+    const std::int64_t nodes = nodes_ - before;
+    if (!is_short || trips * size > size_limit || trips * nodes > 2 * size_limit ||
         std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
       return size;
     }
     const bool is_over_channels = trips <= most_channels && channels_.contains(counter->index);
     if (!is_over_channels && !distances_.contains(counter->index)) return size;
     chosen_[&loop] = trips;
+    nodes_ = before + (trips * nodes);
     return trips * size;
   }
 
@@ -91,6 +103,8 @@ class WindowFinder {
   std::set<Value> centres_;    // the indices that a window may lie around
   std::set<Value> distances_;  // what is added to one of those
   std::set<Value> channels_;   // what picks a scalar within a pixel
+  std::set<Value> known_;      // what unrolling makes a constant of, such as a weight
+  std::int64_t nodes_ = 0;     // so far, after unrolling but before constants fold
   Trips chosen_;
 };
 

@@ -124,6 +124,15 @@ class FormulaFinder {
     }
   }
 
+  bool add_gather(const Node& read) {
+    if (!accesses_.is_read_only(read.buffer())) return false;
+    auto& gather =
+        found_->gathers.emplace_back(&read, formula(PhysicalAccess(read).offset()), Values{});
+    for (const Value result : read.results)
+      gather.inputs.push_back(formulas_[result] = add_input(result->dtype()));
+    return true;
+  }
+
   bool add_access(const Node& node, Value guard) {
     const PhysicalAccess access(node);
     const bool is_certain = guard->integer() == 1;
@@ -136,7 +145,7 @@ class FormulaFinder {
     if (accesses_.is_aliased(node.buffer()) || kernel_.buffer(node.buffer()).dtype == DType::u1)
       return false;
     const std::int64_t step = inductions_.step_of(analysis::offset_form(node)).value_or(0);
-    if (step != 1 && step != -1) return false;
+    if (step != 1 && step != -1) return is_certain && add_gather(node);
     // Each side of a branch has its own nodes for the same arithmetic, but their formulas are one.
     const analysis::LinearForm offset =
         analysis::linear_form(formula(access.offset()), bit_width(access.offset()->dtype()));

@@ -40,6 +40,13 @@ struct LoopFormulas {
     bool is_certain;
   };
 
+  // Any other read of a buffer that does not change. Every iteration makes it.
+  struct Gather {
+    const ir::Node* access;
+    ir::Value offset;
+    ir::Values inputs;  // for its results
+  };
+
   // An input that stands for a value of the loop's own graph: a carried one, or an invariant.
   struct Input {
     ir::Value formula;
@@ -49,6 +56,7 @@ struct LoopFormulas {
   ir::GraphBuilder builder;
   std::vector<Stream> streams;
   std::vector<FixedRead> fixed_reads;  // in order
+  std::vector<Gather> gathers;         // likewise
   std::vector<Input> carried;
   std::vector<std::optional<std::int64_t>> steps;  // of those that are induction variables
   ir::Values next;                                 // for each of those
@@ -57,7 +65,7 @@ struct LoopFormulas {
 };
 
 // Null unless the loop tests for its end first and only there, and all its accesses are plain reads
-// and writes of streams, or fixed reads.
+// and writes of streams, fixed reads or gathers.
 std::unique_ptr<LoopFormulas> find_formulas(const ir::Kernel& kernel, const ir::Node& loop,
                                             Variant variant);
 

@@ -94,26 +94,25 @@ std::optional<Scan> find_scan(GraphBuilder& builder, Value x, Value next) {
 
 Value solve_scan(GraphBuilder& b, Scan scan, Value first, Value lane, int lanes) {
   if (scan.continues->integer() == 0) return scan.term;
-  const DType type = first->dtype();
-  const auto after = [&](Value earlier, Value continues) {
+  const Value none = b.integer(DType::i32, 0);
+  // Nonzero once a step has not continued. Masks are slow to move between lanes.
+  Value stops = b.select(scan.continues, none, b.integer(DType::i32, 1));
+  const auto after = [&](Value earlier, Value exists) {
     const Value joined = b.binary(scan.op, b.binary(Op::add, earlier, scan.shift), scan.term);
-    return b.select(continues, joined, scan.term);
+    return b.select(b.binary(Op::bit_and, exists, b.binary(Op::equal, stops, none)), joined,
+                    scan.term);
   };
   // Each round joins the steps that a lane has gathered with as many before those.
   for (int distance = 1; distance < lanes; distance *= 2) {
     const Value reaches_back = b.binary(Op::less_equal, b.integer(DType::i32, distance), lane);
-    scan.term = after(b.rotate_lanes(scan.term, distance),
-                      b.binary(Op::bit_and, scan.continues, reaches_back));
-    if (scan.shift->integer() != 0) {
-      const Value earlier = b.rotate_lanes(scan.shift, distance);
-      scan.shift =
-          b.binary(Op::add, scan.shift, b.select(reaches_back, earlier, b.constant(type, 0)));
-    }
-    const Value continued = b.binary(Op::bit_or, b.rotate_lanes(scan.continues, distance),
-                                     b.unary(Op::bit_not, reaches_back));
-    scan.continues = b.binary(Op::bit_and, scan.continues, continued);
+    const auto earlier = [&](Value value) {
+      return b.select(reaches_back, b.rotate_lanes(value, distance), b.constant(value->dtype(), 0));
+    };
+    scan.term = after(b.rotate_lanes(scan.term, distance), reaches_back);
+    scan.shift = b.binary(Op::add, scan.shift, earlier(scan.shift));
+    stops = b.binary(Op::bit_or, stops, earlier(stops));
   }
-  return after(first, scan.continues);
+  return after(first, b.boolean(true));
 }
 
 }  // namespace taichi_lite::passes

@@ -75,6 +75,12 @@ bool find_dependences(Plan& plan, int lanes) {
 
 bool find_scans(Plan& plan) {
   std::vector<Recurrence>& all = plan.recurrences;
+  for (const LoopFormulas::Gather& gather : plan.formulas->gathers) {
+    const auto picks = [&](const Recurrence& each) {
+      return depends_on(gather.offset, each.input);
+    };
+    if (std::ranges::any_of(all, picks)) return false;
+  }
   for (auto first = all.begin(); first != all.end(); ++first) {
     const auto ready = std::find_if(first, all.end(), [&](const Recurrence& each) {
       return std::none_of(first, all.end(), [&](const Recurrence& other) {
@@ -136,6 +142,11 @@ std::optional<Plan> plan_loop(const Kernel& kernel, const Task& task, const Node
       (plan.recurrences.empty() && plan.hazards.empty()) || !find_scans(plan)) {
     return std::nullopt;
   }
+  // A scan of extremes takes more steps than four lanes save.
+  const auto is_extreme = [](const Recurrence& each) {
+    return each.scan.op == Op::min || each.scan.op == Op::max;
+  };
+  if (lanes <= 4 && std::ranges::any_of(plan.recurrences, is_extreme)) return std::nullopt;
   return plan;
 }
 
@@ -258,6 +269,13 @@ class SerialVectorizer : public Rewriter {
         require_inside(*stream.access, stream.displacement + (stream.step < 0 ? 1 - lanes_ : 0),
                        lanes_);
       values_[stream.before] = read(stream, true);
+    }
+    for (const auto& [access, offset, inputs] : plan.formulas->gathers) {
+      const Address address{mapped(PhysicalAccess(*access).pointer()), evaluate(offset)};
+      const Values found =
+          b.read(address, b.boolean(true), *access,
+                 Type::of(inputs[0]->dtype(), address.offset->type.varying), inputs.size());
+      for (std::size_t k = 0; k < inputs.size(); ++k) values_[inputs[k]] = found[k];
     }
   }
 

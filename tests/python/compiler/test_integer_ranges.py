@@ -180,3 +180,35 @@ def test_sums_of_bytes_take_16_bits_and_more_lanes():
     assert "varying u16 = div" in inspection.lowered_ir
     assert "varying i32 = add" not in inspection.lowered_ir
     assert inspection.loops[0].lanes >= 16
+
+
+@pytest.mark.parametrize("lanes", [0, 4, 16])
+@pytest.mark.parametrize("entries", [1, 77, 256, 300])
+def test_a_table_of_bytes(init, lanes, entries):
+    init(cpu_lanes=lanes)
+    kept = ti.field(ti.i8, entries)
+
+    @ti.kernel
+    def run(table: Array, a: Array, o: Array):
+        for i in a:
+            o[i] = table[ti.i32(a[i])] + ti.u8(kept[ti.i32(a[i])])
+
+    rng = np.random.default_rng(entries)
+    table, other = rng.integers(0, 256, (2, entries), np.uint8)
+    a = rng.permutation(np.arange(1001) % min(entries, 256)).astype(np.uint8)
+    kept.from_numpy(other.view(np.int8))
+    got = np.zeros_like(a)
+    for view in [table, np.repeat(table, 2)[::2]]:
+        run(view, a, got)
+        assert_array_equal(got, table[a] + other[a])
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.init(cpu_target="x86-64-v4")
+def test_a_table_of_bytes_is_held_in_registers():
+    @ti.kernel
+    def run(table: Array, a: Array):
+        for i in a:
+            a[i] = table[ti.i32(a[i])]
+
+    assert "vpermi2var" in ti.inspect(run, *np.zeros((2, 256), np.uint8)).llvm_ir

@@ -66,6 +66,18 @@ def common_subsequence(a, t, w):
                 t[i, j] = max(t[i - 1, j], t[i, j - 1])
 
 
+def local_alignment(a, t, w):
+    for i in range(2, t.shape[0]):
+        for j in range(1, a.shape[0]):
+            score = a[a[j] % a.shape[0]] - a[j // 2]
+            t[i, j] = max(a[0], t[i - 1, j - 1] + score, t[i - 1, j] - a[0], t[i, j - 1] - a[0])
+
+
+def chased(a, t, w):
+    for j in range(1, a.shape[0]):
+        t[1, j] = a[t[1, j - 1] % a.shape[0]]
+
+
 def relaxed_in_places(a, t, w):
     for j in range(a.shape[0]):
         if j > 0 and a[j] > 2:
@@ -155,13 +167,14 @@ VECTORISED = [
     running_xor,
     edit_distance,
     common_subsequence,
+    local_alignment,
     relaxed_in_places,
     one_row_of_knapsack,
     coin_change,
     table_of_knapsack,
     two_writes,
 ]
-CARRIED = [second_order, doubling, stopped_early]
+CARRIED = [chased, second_order, doubling, stopped_early]
 OTHERS = [read_after_the_store, overwritten, down_a_column, insertion_sort, every_wth]
 
 
