@@ -206,6 +206,7 @@ llvm::Function* declare_part(llvm::Function& function) {
       llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy()}, false),
       llvm::Function::InternalLinkage, function.getName() + "_part", function.getParent());
   part->addFnAttrs(llvm::AttrBuilder(b.getContext(), function.getAttributes().getFnAttrs()));
+  part->addFnAttr(part_attribute);
   return part;
 }
 

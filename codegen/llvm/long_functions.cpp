@@ -16,6 +16,7 @@ namespace {
 // Nothing is folded or reordered across a cut, so blocks of a usual length stay whole.
 constexpr std::size_t longest_whole_block = 1500;
 constexpr std::size_t piece_length = 400;
+constexpr std::size_t piece_length_in_part = 250;
 constexpr std::size_t longest_vectorized_loop = 1200;
 
 void set_option(const char* name, const char* value) {
@@ -72,7 +73,10 @@ std::vector<llvm::BasicBlock*> cut_blocks(llvm::Function& function, std::size_t 
 
 // The back end joins no block whose address has been taken to the one before it.
 void split_long_blocks(llvm::Function& function) {
-  for (llvm::BasicBlock* block : cut_blocks(function, longest_whole_block, piece_length))
+  const bool is_part = function.hasFnAttribute(part_attribute);
+  const std::size_t length = is_part ? piece_length_in_part : piece_length;
+  for (llvm::BasicBlock* block :
+       cut_blocks(function, is_part ? length : longest_whole_block, length))
     llvm::BlockAddress::get(block);
 }
 

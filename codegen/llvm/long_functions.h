@@ -12,6 +12,9 @@ class LoopInfo;
 
 namespace taichi_lite::codegen {
 
+// Marks a part of a function that was too long to stay whole.
+inline constexpr const char* part_attribute = "taichi-lite-part";
+
 // Changes settings that all of this process's copy of LLVM shares. Call it before compiling.
 void tune_back_end();
 

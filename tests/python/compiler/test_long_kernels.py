@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import compile_time
 import taichi_lite as ti
 
 from ..support.math_errors import any_bits
@@ -209,3 +210,10 @@ def test_a_check_that_fails_in_a_part_ends_the_kernel():
         run(x, 2500)
     assert x[0] == 2400
     assert is_in_parts(run, x, 7)
+
+
+@on_cpu
+@pytest.mark.parametrize("name", compile_time.SHAPES)
+def test_each_shape_of_the_benchmark_compiles(name):
+    build, _ = compile_time.SHAPES[name]
+    build(ti, 3)()
