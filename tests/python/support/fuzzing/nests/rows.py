@@ -15,7 +15,9 @@ class Rows:
         self.dtype = nest.dtype()
         self.results = []  # of earlier loops, small enough to be terms of later ones
         self.stored = []  # the elements that earlier loops wrote, with their types
-        self.bounds = nest.pick(*["whole"] * 6, "part", "ragged", "ragged", "csr", "csr", "step")
+        self.bounds = nest.pick(
+            *["whole"] * 6, "part", "ragged", "ragged", "csr", "csr", "step", "back"
+        )
         if len(outer) != 1 and self.bounds == "csr":
             self.bounds = "ragged"
         self.column = Axis("j", "m")
@@ -36,8 +38,10 @@ class Rows:
                 indices(outer)
             ]
             return nest.pick(ends, ends, f"{ends}, m", "ti.min(i + 1, m)", "i + 1, m")
+        if self.bounds == "back":
+            return nest.pick("m - 1, -1, -1", "m - 2, 0, -1")
         if self.bounds == "step":
-            return nest.pick("0, m, 2", "m - 1, -1, -1", "1, m, 3", "ti.i64(m)")
+            return nest.pick("0, m, 2", "m - 1, -1, -2", "1, m, 3", "ti.i64(m)")
         return nest.pick("1, m", "3, m - 1", "m // 2, m") if self.bounds == "part" else None
 
     @contextmanager

@@ -85,7 +85,8 @@ def scan(nest):
         forms += [] if is_float(dtype) else ["({} ^ {})", "({} | {})", "({} & {})"]
         return nest.rng.choice(forms).format(value, term)
 
-    with nest.loop_over(["j"], f"range({bounds})", "m", serial=True):
+    nest.in_order = not variables and nest.chance(0.5)
+    with nest.loop_over(["j"], f"range({bounds})", "m", serial=not nest.in_order):
         for k, target in enumerate(variables or [here]):
             value = nest.pick(*[target] * 4, variables[k - 1]) if variables else before
             for _ in range(nest.pick(0, 1, 1, 1, 2, 2, 3)):

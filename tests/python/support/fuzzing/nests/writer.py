@@ -59,6 +59,24 @@ def indices(axes):
     return [axis.index for axis in axes]
 
 
+def draw_sizes(rng, choices, cost, budget):
+    """Starts from large ones, and lowers those that matter until the cost is within the budget."""
+    cost = compile(cost, "<cost>", "eval")
+    left = {
+        name: sizes[: 1 + max(rng.randrange(len(sizes)), rng.randrange(len(sizes)))]
+        for name, sizes in choices.items()
+    }
+    while True:
+        sizes = {name: each[-1] for name, each in left.items()}
+        reducible = [name for name, each in left.items() for _ in each[1:]]
+        if not reducible or evaluate(cost, sizes) <= budget:
+            return sizes
+        name = rng.choice(reducible)
+        matters = evaluate(cost, sizes | {name: left[name][0]}) < evaluate(cost, sizes)
+        if matters or rng.random() < 0.05:
+            left[name].pop()
+
+
 class Writer:
     """Sizes have names of one letter. Each is a constant or an argument of the kernel."""
 
@@ -311,42 +329,25 @@ class Writer:
         else:
             self.write(f"{target} {SYMBOLS[operation]}= {value}")
 
+    def cost(self):
+        """A formula for the share that some sizes take of what the interpreter can afford."""
+        counts = [" + ".join(self.iterations), *(product(array.shape) for array in self.arrays)]
+        trips = f"({' + '.join(self.trips)}) / {MOST_TRIPS}"
+        return f"max({trips}, max({', '.join(counts)}) / {MOST_ITERATIONS})"
+
     def finish(self):
         """Draws the sizes, several times where the same code can take others."""
-        body = "\n".join(self.lines)
-        shapes = [product(array.shape) for array in self.arrays]
-        names = sorted(names_in(" ".join([*shapes, *self.iterations, body])) & set("nmptw"))
+        body, cost = "\n".join(self.lines), self.cost()
+        names = sorted(names_in(f"{cost} {body}") & set("nmptw"))
         in_fields = names_in(" ".join(product(each.shape) for each in self.arrays if each.is_field))
         self.constants = [name for name in names if self.chance(self.constant_share)]
-        costs = [f"({' + '.join(self.trips)}) / {MOST_TRIPS}"]
-        costs += [
-            f"({each}) / {MOST_ITERATIONS}" for each in [" + ".join(self.iterations), *shapes]
-        ]
-        cost = compile(f"max({', '.join(costs)})", "<cost>", "eval")
-
-        def choices(name):
-            if name in self.in_blocks:
-                return sorted({-(-size // self.block) * self.block for size in SIZES[1:]})
-            return SIZES[name in in_fields :]
-
-        def draw(fixed, budget):
-            left = {name: choices(name) for name in names if name not in fixed}
-            for name, sizes in left.items():
-                left[name] = sizes[: 1 + max(self.rng.randrange(len(sizes)) for _ in range(2))]
-            while True:
-                sizes = fixed | {name: each[-1] for name, each in left.items()}
-                larger = [name for name, each in left.items() for _ in each[1:]]
-                if not larger or evaluate(cost, sizes) <= budget:
-                    return sizes
-                name = self.rng.choice(larger)
-                lowered = sizes | {name: left[name][0]}
-                if evaluate(cost, lowered) < evaluate(cost, sizes) or self.chance(0.05):
-                    left[name].pop()
-
-        self.sizes = [draw({}, 1)]
-        fixed = {name: self.sizes[0][name] for name in {*self.constants, *in_fields}}
+        choices = {name: SIZES[1:] if name in in_fields else SIZES for name in names}
+        for name in self.in_blocks:
+            choices[name] = sorted({-(-size // self.block) * self.block for size in SIZES[1:]})
+        self.sizes = [draw_sizes(self.rng, choices, cost, 1)]
+        fixed = {name: [self.sizes[0][name]] for name in {*self.constants, *in_fields}}
         if len(fixed) < len(names):
-            self.sizes += [draw(fixed, 0.15), draw(fixed, 0.03)]
+            self.sizes += [draw_sizes(self.rng, choices | fixed, cost, k) for k in (0.15, 0.03)]
         parameters = [array.annotation() for array in self.arrays if not array.is_field]
         parameters += [f"{name}: ti.i32" for name in names if name not in self.constants]
         self.source = f"@ti.kernel\ndef run({', '.join(parameters)}):\n{body}\n"
