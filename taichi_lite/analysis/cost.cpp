@@ -132,8 +132,10 @@ class Estimator {
     const bool is_local = buffer.kind == ir::Buffer::Kind::local;
     const auto stride = static_cast<double>(std::abs(offset.stride));
     if (lanes_ == 1 || (node.op == Op::read && offset.is_uniform() && !is_local)) {
-      // One lane tests for the thread's copy at every update, and a vector only once.
-      cost_.total += (scalar + (node.sharing == ir::Sharing::copied ? 1 : 0)) * weight;
+      // One lane alone cannot combine the updates that repeat an element, and waits for each.
+      const bool waits =
+          node.sharing == ir::Sharing::copied && may_repeat(access.offset(), variation_);
+      cost_.total += (scalar + (waits ? 1 : 0)) * weight;
     } else if (node.op == Op::update && classify_update(node, offset) != LaneUpdate::scattered) {
       cost_.total += (node.used ? 8 : 3 * count) * registers(buffer.dtype) * weight;
     } else if (target_.vector_bits >= 512 && table_index(kernel_, node) != nullptr) {

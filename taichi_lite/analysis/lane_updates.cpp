@@ -1,6 +1,21 @@
 #include "taichi_lite/analysis/lane_updates.h"
 
 namespace taichi_lite::analysis {
+namespace {
+
+bool is_product_of_index(ir::Value value, const ir::NodeMap<Variation>& variation, int steps) {
+  using ir::Op;
+  if (!variation[value].varying) return true;
+  return steps > 0 && (value->op == Op::add || value->op == Op::sub || value->op == Op::mul) &&
+         is_product_of_index(value->left(), variation, steps - 1) &&
+         is_product_of_index(value->right(), variation, steps - 1);
+}
+
+}  // namespace
+
+bool may_repeat(ir::Value offset, const ir::NodeMap<Variation>& variation) {
+  return !is_product_of_index(offset, variation, 5);
+}
 
 LaneUpdate classify_update(const ir::Node& update, Variation offsets) {
   constexpr std::int64_t largest_element = 16;  // scalars

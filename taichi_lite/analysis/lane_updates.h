@@ -17,4 +17,8 @@ enum class LaneUpdate : std::uint8_t {
 
 LaneUpdate classify_update(const ir::Node& update, Variation offsets);
 
+// Whether neighbouring lanes may have the same varying offset. Sums and products of the index, such
+// as `j * n`, do not.
+bool may_repeat(ir::Value offset, const ir::NodeMap<Variation>& variation);
+
 }  // namespace taichi_lite::analysis

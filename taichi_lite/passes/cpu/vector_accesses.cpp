@@ -37,14 +37,6 @@ bool follows_update(Value value, int steps = 5) {
          });
 }
 
-// Whether an offset is more than sums and products of the index, as `j * n` is not.
-bool may_repeat(Value offset, const NodeMap<analysis::Variation>& variation, int steps = 5) {
-  if (!variation[offset].varying) return false;
-  const bool is_linear = offset->op == Op::add || offset->op == Op::sub || offset->op == Op::mul;
-  return steps == 0 || !is_linear || may_repeat(offset->left(), variation, steps - 1) ||
-         may_repeat(offset->right(), variation, steps - 1);
-}
-
 }  // namespace
 
 AccessVectorizer::AccessVectorizer(const Kernel& kernel, Task& task, Variant variant,
@@ -418,7 +410,7 @@ void AccessVectorizer::vectorize_update(const Node& access) {
       break;
     case analysis::LaneUpdate::scattered:
       if (looks_for_runs_ && access.sharing == Sharing::copied &&
-          may_repeat(view.offset(), variation_) && !is_half(type)) {
+          analysis::may_repeat(view.offset(), variation_) && !is_half(type)) {
         add_to_report(kernel_, task_, access,
                       "where neighbouring lanes update one element, they are combined first");
         update_by_runs(access, address, data);
