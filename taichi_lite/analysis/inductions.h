@@ -18,7 +18,7 @@ class Inductions {
  public:
   // Given the loop's accesses, it also counts a read of one element that never changes as
   // invariant.
-  explicit Inductions(const ir::Node& loop, const Accesses* accesses = nullptr);
+  explicit Inductions(const ir::Node& node, const Accesses* accesses = nullptr);
 
   // Whether it is defined outside the loop, or is arithmetic on such values.
   [[nodiscard]] bool is_invariant(ir::Value value) const { return !changing_.contains(value); }

@@ -10,7 +10,7 @@ Array = ti.types.ndarray()
 TARGETS = ["x86-64", "x86-64-v3", "native"]
 IN_VECTORS, IN_REGISTERS = "iterations at a time", "in registers"
 
-pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
+pytestmark = pytest.mark.filterwarnings("ignore:(overflow|invalid value) encountered")
 
 
 def prefix_sum(a, t, w):
@@ -233,7 +233,7 @@ def test_every_width_of_integer(function, dtype):
 
 
 @pytest.mark.init(fast_math=False)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("function", [prefix_sum, edit_distance, second_order, table_of_knapsack])
 def test_floats_round_in_order(function, dtype):
     a, t = inputs(90, dtype)
