@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -219,6 +220,8 @@ SHAPES: dict[str, tuple[Shape, int]] = {
 
 def compile_here(package: str, shape: str, steps: int) -> float:
     ti = packages.adopt(package, cpu_max_num_threads=2)
+    # Taichi would spend time on a warning for each step.
+    warnings.simplefilter("ignore")
     # The first compile of a process also starts the compiler.
     serial_updates(ti, 1)()
     run = SHAPES[shape][0](ti, steps)
