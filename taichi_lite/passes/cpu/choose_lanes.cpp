@@ -129,6 +129,16 @@ class LaneChooser {
     return row ? *row >= long_row : axes == 1;
   }
 
+  // Whether `accumulate_in_loops` will hold a total along rows that may be long.
+  [[nodiscard]] bool accumulates_rows() const {
+    const Region& body = loop_.regions[0];
+    const auto row = analysis::static_extent(loop_, body.arguments.size() - 1);
+    return row.value_or(long_row) >= long_row && std::ranges::any_of(body.body, [&](Value node) {
+             return node->op == Op::update && node->sharing == Sharing::copied &&
+                    variation_[PhysicalAccess(*node).offset()].is_uniform();
+           });
+  }
+
   [[nodiscard]] Choice estimate() const {
     const analysis::Cost scalar = cost(1);
     const int native = target_.vector_bits / 32;
@@ -149,7 +159,8 @@ class LaneChooser {
       size += node.category() == Category::arithmetic ? info(node.op).cost : 1;
     });
     const bool accumulates =
-        std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0;
+        std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0 ||
+        accumulates_rows();
     const Region& body = (cells_ != nullptr ? *cells_ : loop_).regions[0];
     bool has_loop = std::ranges::count(body.body, Op::loop, &Node::op) > 0;
     // The loop of a block of rows lies in a branch.

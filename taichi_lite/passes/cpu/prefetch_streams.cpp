@@ -106,7 +106,8 @@ class StreamFinder {
     const std::int64_t step = step_of(offset, loop_) * byte_size(buffer.dtype);
     const bool is_stream = access.op == Op::read && step > 0;
     only_reads_ = only_reads_ && (access.op == Op::read || buffer.kind == Buffer::Kind::local);
-    if (!may_be_large(buffer)) return is_stream;
+    // Scattered updates leave the streams behind whatever the size of their target.
+    if (!may_be_large(buffer) && access.op != Op::update) return is_stream;
     jumps_ = jumps_ || (step == 0 && access.lane_stride == 0 && data_.contains(offset));
     if (is_stream && !offset->type.varying && step <= longest_step_bytes &&
         streams_.emplace(access.buffer(), offset).second)

@@ -1,4 +1,4 @@
-// Prefetches what a loop reads in order, if it also jumps about in a large buffer. The misses of
+// Prefetches what a loop reads in order, if it also gathers or scatters. The misses of
 // those jumps hold up the processor's own prefetcher, and the loop then waits on the easy reads. It
 // runs after `mask_lanes`, and asks once for each cache line of a vector.
 //

@@ -432,7 +432,7 @@ def test_rare_zeros_and_nans_among_the_extremes_of_many_bins(init, op, dtype, la
 
 
 @pytest.mark.parametrize("lanes", [1, 16])
-def test_streams_are_prefetched_only_beside_jumps_in_a_large_buffer(init, lanes):
+def test_streams_are_prefetched_beside_large_gathers_and_any_histogram(init, lanes):
     init(cpu_lanes=lanes)
     small = ti.field(ti.i32, 8)
 
@@ -443,6 +443,8 @@ def test_streams_are_prefetched_only_beside_jumps_in_a_large_buffer(init, lanes)
         for i in index:
             got[i] += table[3] * index[i]
         for i in index:
+            got[i] += small[index[i]]
+        for i in index:
             small[index[i]] += 1
 
     index, table = guarded(small_numbers(1001)), np.arange(8, dtype=np.int32) ** 2
@@ -450,7 +452,7 @@ def test_streams_are_prefetched_only_beside_jumps_in_a_large_buffer(init, lanes)
     run(index, table, got)
     assert_array_equal(got, index**2 + 9 * index)
     tasks = ti.inspect(run, index, table, got).lowered_ir.split("parallel task")[1:]
-    assert ["prefetch" in task for task in tasks] == [True, False, False]
+    assert ["prefetch" in task for task in tasks] == [True, False, False, True]
 
 
 @pytest.mark.init(cpu_lanes=16)
