@@ -32,14 +32,16 @@ bool sweeps_memory(const llvm::Loop& loop, llvm::ScalarEvolution& evolution) {
       (most != nullptr && most->getAPInt().getActiveBits() > 32)) {
     return false;
   }
-  return std::ranges::any_of(*loop.getLoopLatch(), [&](llvm::Instruction& instruction) {
+  const auto moves = [&](llvm::Instruction& instruction) {
     llvm::Value* pointer = llvm::getLoadStorePointerOperand(&instruction);
     const auto* moving = pointer != nullptr
                              ? llvm::dyn_cast<llvm::SCEVAddRecExpr>(evolution.getSCEV(pointer))
                              : nullptr;
     return moving != nullptr && moving->getLoop() == &loop &&
            evolution.isKnownNonZero(moving->getStepRecurrence(evolution));
-  });
+  };
+  return std::ranges::any_of(*loop.getHeader(), moves) ||
+         std::ranges::any_of(*loop.getLoopLatch(), moves);
 }
 
 // Collects the headers that need a poll, and gives the most repeats between polls otherwise.
