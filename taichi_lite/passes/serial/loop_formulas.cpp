@@ -144,8 +144,8 @@ class FormulaFinder {
     }
     if (accesses_.is_aliased(node.buffer()) || kernel_.buffer(node.buffer()).dtype == DType::u1)
       return false;
-    const std::int64_t step = inductions_.step_of(analysis::offset_form(node)).value_or(0);
-    if (step != 1 && step != -1) return is_certain && add_gather(node);
+    const std::int64_t step = inductions_.step_of(analysis::offset_form(node)).value_or(2);
+    if (step < -1 || step > 1) return is_certain && add_gather(node);
     // Each side of a branch has its own nodes for the same arithmetic, but their formulas are one.
     const analysis::LinearForm offset =
         analysis::linear_form(formula(access.offset()), bit_width(access.offset()->dtype()));

@@ -21,12 +21,12 @@ namespace taichi_lite::passes {
 // The formulas are arithmetic on inputs, in a graph of their own. Each input is an `argument`
 // there.
 struct LoopFormulas {
-  // An element that moves on by one in each iteration.
+  // An element that moves on by one in each iteration, or stays put in a buffer that changes.
   struct Stream {
     const ir::Node* access;       // one that touches it
     std::int64_t displacement;    // in place of that of the access
     analysis::LinearForm offset;  // of formulas, and with the displacement
-    int step;                     // 1 or -1
+    int step;                     // 1, -1 or 0
     bool is_certain;              // every iteration touches it
     ir::Value before;             // the input for what it holds when the iteration starts
     ir::Value after;              // what it holds when the iteration ends

@@ -32,7 +32,8 @@ struct Recurrence {
   Scan scan = {};
 };
 
-// Two streams of one buffer that lie a distance apart which is only known at run time.
+// Two streams of one buffer that lie a distance apart which is only known at run time. If one of
+// them stays put, it comes first, whichever is written.
 struct Hazard {
   const Stream* written;
   const Stream* other;
@@ -49,19 +50,22 @@ struct Plan {
 bool find_dependences(Plan& plan, int lanes) {
   const std::vector<Stream>& streams = plan.formulas->streams;
   for (const Stream& written : streams) {
+    const std::size_t hazards = plan.hazards.size();
     for (const Stream& other : streams) {
       if (!written.is_written() || &other == &written ||
           other.access->buffer() != written.access->buffer()) {
         continue;
       }
-      if (other.step != written.step ||
+      if (other.step * written.step < 0 || (other.step == 0 && written.step == 0) ||
           PhysicalAccess(*other.access).pointer() != PhysicalAccess(*written.access).pointer()) {
         return false;
       }
       analysis::LinearForm behind = written.offset;
       behind.add(other.offset, -1);
       const std::int64_t iterations = behind.constant * written.step;
-      if (!behind.terms.empty()) {
+      if (other.step == 0) {
+        plan.hazards.push_back({&other, &written});
+      } else if (written.step == 0 || !behind.terms.empty()) {
         plan.hazards.push_back({&written, &other});
       } else if (iterations == 1 && !other.is_written()) {
         plan.recurrences.push_back({other.before, written.after, &other});
@@ -69,6 +73,10 @@ bool find_dependences(Plan& plan, int lanes) {
         return false;
       }
     }
+    if (written.step != 0 || !written.is_written()) continue;
+    // With nothing else in its buffer it is a plain reduction, which needs no scan.
+    if (plan.hazards.size() == hazards) return false;
+    plan.recurrences.push_back({written.before, written.after, &written});
   }
   return true;
 }
@@ -239,7 +247,7 @@ class SerialVectorizer : public Rewriter {
       return position_of(*stream->access, stream->displacement);
     };
     Value behind = b.binary(Op::sub, position(hazard.written), position(hazard.other));
-    if (hazard.written->step < 0) behind = b.unary(Op::neg, behind);
+    if (hazard.other->step < 0) behind = b.unary(Op::neg, behind);
     leave_if(is_within(behind, 0, b.integer(DType::i64, lanes_)));
   }
 
@@ -267,8 +275,8 @@ class SerialVectorizer : public Rewriter {
     for (const Stream& stream : plan.formulas->streams) {
       if (!stream.is_certain)
         require_inside(*stream.access, stream.displacement + (stream.step < 0 ? 1 - lanes_ : 0),
-                       lanes_);
-      values_[stream.before] = read(stream, true);
+                       stream.step != 0 ? lanes_ : 1);
+      values_[stream.before] = read(stream, stream.step != 0);
     }
     for (const auto& [access, offset, inputs] : plan.formulas->gathers) {
       const Address address{mapped(PhysicalAccess(*access).pointer()), evaluate(offset)};
@@ -320,8 +328,9 @@ class SerialVectorizer : public Rewriter {
     }
     for (const Stream& stream : formulas.streams) {
       if (!stream.is_written()) continue;
-      b.write(address_of(*stream.access), b.boolean(true), attributes_of(stream, stream.step),
-              Values{evaluate(stream.after)});
+      b.write(
+          address_of(*stream.access), b.boolean(true), attributes_of(stream, stream.step),
+          Values{stream.step != 0 ? evaluate(stream.after) : last_lane(evaluate(stream.after))});
     }
     Values next;
     for (std::size_t k = 0; k < state_.size(); ++k) {

@@ -73,6 +73,23 @@ def local_alignment(a, t, w):
             t[i, j] = max(a[0], t[i - 1, j - 1] + score, t[i - 1, j] - a[0], t[i, j - 1] - a[0])
 
 
+def longest_increasing(a, t, w):
+    for i in range(a.shape[0]):
+        for j in range(i):
+            if a[j] < a[i]:
+                t[0, i] = max(t[0, i], t[0, j] + a[0])
+
+
+def through_one_element(a, t, w):
+    for j in range(a.shape[0] - 1, -1, -1):
+        t[0, j] = min(t[0, j], t[0, w] - a[j])
+
+
+def summed_into_itself(a, t, w):
+    for j in range(a.shape[0]):
+        t[0, w] += t[0, j]
+
+
 def chased(a, t, w):
     for j in range(1, a.shape[0]):
         t[1, j] = a[t[1, j - 1] % a.shape[0]]
@@ -168,6 +185,9 @@ VECTORISED = [
     edit_distance,
     common_subsequence,
     local_alignment,
+    longest_increasing,
+    through_one_element,
+    summed_into_itself,
     relaxed_in_places,
     one_row_of_knapsack,
     coin_change,
