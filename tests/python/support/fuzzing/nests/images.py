@@ -3,7 +3,7 @@
 import itertools
 from contextlib import ExitStack
 
-from .arrays import extremes
+from .arrays import below, extremes
 from .grids import I, J, neighbours
 from .writer import Axis, indices
 
@@ -96,6 +96,22 @@ def image_filter(nest):
             total = f"ti.Vector([{', '.join(parts)}])"
         with nest.sometimes_masked(0.15, [I, J, *last], [I, J], [I]):
             nest.write(f"{element} = ti.cast({total}, ti.{result})")
+
+
+def look_up(nest):
+    """Bytes pick the entries of a table, which may have fewer than 256."""
+    axes, width = [I, J][: nest.pick(1, 2)], nest.width()
+    entries = nest.pick("256", "256", "300", "t % 256 + 1")
+    dtype = nest.pick("u8", "u8", "u8", "i8", "u16")
+    table = nest.array(dtype, [entries], extremes)
+    fill = below(entries) if "t" in entries else extremes
+    pixels = nest.array("u8", [axis.extent for axis in axes], fill, width)
+    out = nest.output(dtype, axes, width)
+    with nest.loop(axes, over=out), nest.sometimes_masked(0.3, axes):
+        pixel = nest.let("pixel", pixels[indices(axes)])
+        parts = [f"{pixel}[{k}]" for k in range(width)] or [pixel]
+        found = ", ".join(table[f"ti.i32({part})"] for part in parts)
+        nest.write(f"{out[indices(axes)]} = {f'ti.Vector([{found}])' if width else found}")
 
 
 def narrow_arithmetic(nest):
