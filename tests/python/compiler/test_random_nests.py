@@ -78,7 +78,7 @@ def changes(inspection, name):
         ("table", "vectorize_serial_loops", "as a parallel prefix"),
         ("table", "vectorize_serial_loops", "lie far enough apart"),
         ("table", "carry_stored_values", ""),
-        ("table", "shorten_recurrences", ""),
+        ("scan", "shorten_recurrences", ""),
         ("scan", "vectorize_serial_loops", ""),
         ("scan", "carry_in_order", ""),
         ("scan", "widen_offsets", ""),

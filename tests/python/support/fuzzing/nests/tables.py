@@ -77,8 +77,12 @@ def scan(nest):
     variables = [nest.let("running", nest.read(dtype, [])) for _ in range(nest.pick(0, 1, 1, 2))]
     bounds = nest.bound("m") if step == 1 else "m - 1, -1, -1"
 
+    chain = nest.pick(None, None, "ti.min({}, {})", "ti.max({}, {})")
+
     def advanced(value):
         term = nest.term(dtype, [J], [])
+        if chain and nest.chance(0.5):
+            return chain.format(chain.format(value, term), nest.read(dtype, [J]))
         forms = ["({} + {})", "({} + {})", "({} - {})", "ti.min({}, {})", "ti.max({}, {})"]
         forms += ["({1} - {0})", f"({{}} if {nest.condition([J])} else {{}})"]
         forms += [f"ti.select({nest.rare_condition([J])}, {{1}}, {{0}})"]
