@@ -82,6 +82,7 @@ def changes(inspection, name):
         ("scan", "vectorize_serial_loops", ""),
         ("scan", "carry_in_order", ""),
         ("scan", "widen_offsets", ""),
+        ("inverse_distances", "use_reciprocals", ""),
         ("compaction", "mask_lanes", "share one update"),
     ],
 )
