@@ -271,7 +271,8 @@ void split(llvm::Function& function) {
 void split_into_parts(llvm::Module& module) {
   std::vector<llvm::Function*> long_functions;
   for (llvm::Function& function : module) {
-    if (total_length(llvm::make_pointer_range(function)) > longest_whole)
+    if (function.getReturnType()->isVoidTy() &&
+        total_length(llvm::make_pointer_range(function)) > longest_whole)
       long_functions.push_back(&function);
   }
   for (llvm::Function* function : long_functions) split(*function);

@@ -10,8 +10,8 @@ class Module;
 
 namespace taichi_lite::codegen {
 
-// Functions of a usual length stay as they are. A long one returns nothing, and each of its parts
-// takes its first argument and its attributes. A part that returns 0 makes it return at once.
+// Functions of a usual length, and those that give a value, stay as they are. Each part takes its
+// function's first argument and attributes. A part that returns 0 makes it return at once.
 void split_into_parts(llvm::Module& module);
 
 }  // namespace taichi_lite::codegen
