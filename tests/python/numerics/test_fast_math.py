@@ -203,7 +203,7 @@ def test_which_uses_let_a_long_sum_be_reordered(term, use, allowed):
                 total += term(a[i, k])
             out[i] = use(total)
 
-    a, out = np.zeros((2, 2), np.float32), np.zeros(2, np.float32)
+    a, out = np.zeros((2, 40), np.float32), np.zeros(2, np.float32)
     assert is_fast(run, a, out) == allowed
 
 
@@ -219,7 +219,7 @@ def test_a_long_sum_may_go_to_a_shared_total_that_no_root_needs(then_root):
             shared += total
         return ti.sqrt(shared) if ti.static(then_root) else shared
 
-    listing = ti.inspect(run, np.zeros((2, 2), np.float32)).ir_after("limit_fast_math")
+    listing = ti.inspect(run, np.zeros((2, 40), np.float32)).ir_after("limit_fast_math")
     assert ("mul.fast" in listing) != then_root
 
 
