@@ -26,6 +26,6 @@ struct CarriedValue {
 
 // One for each carried value. Nothing if the loop can end early, if one of its values is used in
 // any other way, or if it has a float sum that must be rounded as written.
-std::optional<std::vector<CarriedValue>> classify_carried_values(const ir::Node& loop);
+std::optional<std::vector<CarriedValue>> classify_carried_values(const ir::Node& node);
 
 }  // namespace taichi_lite::analysis

@@ -102,8 +102,8 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
     }
     if (scalars > 0) trips = std::min({trips, most_scalars / scalars, most_bytes / bytes});
   }
-  const double most =
-      std::min<double>(estimate_trips(loop).value_or(most_scalars), largest_body / code_size(body));
+  const int fitting = largest_body / code_size(body);
+  const double most = std::min<double>(estimate_trips(loop).value_or(most_scalars), fitting);
   found.trips = static_cast<int>(std::bit_floor(std::min(trips, static_cast<std::size_t>(most))));
   return found.trips > 1 ? std::optional(std::move(found)) : std::nullopt;
 }

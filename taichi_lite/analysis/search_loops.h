@@ -20,6 +20,6 @@ struct Search {
 };
 
 // An iteration in which `found` does not hold has no effect, so it can be skipped.
-std::optional<Search> find_search(const ir::Node& loop);
+std::optional<Search> find_search(const ir::Node& node);
 
 }  // namespace taichi_lite::analysis

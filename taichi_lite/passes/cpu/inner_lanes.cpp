@@ -222,7 +222,7 @@ class LaneMover : public Rewriter {
     state[0] = trips_between(builder(), state[0], stop);
     const DType type = state[0]->dtype();
     return b.loop(std::move(state), [&](const Values& now) {
-      const Partials before(now.begin() + 1, now.end());
+      Partials before(now.begin() + 1, now.end());
       b.exit_if(b.binary(Op::equal, now[0], b.integer(type, 0)), before);
       const Value count = b.binary(Op::min, now[0], b.integer(type, plan_.lanes));
       const Value at = b.binary(Op::sub, stop, b.cast(now[0], stop->dtype()));
