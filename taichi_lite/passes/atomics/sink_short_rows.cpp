@@ -7,8 +7,8 @@
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
-#include "taichi_lite/passes/loops/sink_axes.h"
 #include "taichi_lite/passes/loops/task_setup.h"
+#include "taichi_lite/passes/nests/sink_axes.h"
 
 namespace taichi_lite::passes {
 namespace {

@@ -8,8 +8,8 @@
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/cpu/inner_lanes.h"
 #include "taichi_lite/passes/integers/narrow_integers.h"
+#include "taichi_lite/passes/nests/inner_lanes.h"
 #include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {

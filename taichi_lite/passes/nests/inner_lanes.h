@@ -17,7 +17,7 @@
 
 #include <memory>
 
-#include "taichi_lite/passes/cpu/nest_plan.h"
+#include "taichi_lite/passes/nests/nest_plan.h"
 
 namespace taichi_lite::passes {
 

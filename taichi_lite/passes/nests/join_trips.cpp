@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/join_trips.h"
+#include "taichi_lite/passes/nests/join_trips.h"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,7 @@
 #include "taichi_lite/analysis/row_walks.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/loops/task_setup.h"
-#include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/nests/whole_groups.h"
 #include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {

@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/loops/keep_in_registers.h"
+#include "taichi_lite/passes/nests/keep_in_registers.h"
 
 #include <algorithm>
 #include <map>

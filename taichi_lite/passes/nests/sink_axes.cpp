@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/loops/sink_axes.h"
+#include "taichi_lite/passes/nests/sink_axes.h"
 
 #include <algorithm>
 #include <span>

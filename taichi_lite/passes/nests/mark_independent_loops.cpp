@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/loops/mark_independent_loops.h"
+#include "taichi_lite/passes/nests/mark_independent_loops.h"
 
 #include <algorithm>
 #include <cstdlib>

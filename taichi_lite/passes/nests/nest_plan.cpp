@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/nest_plan.h"
+#include "taichi_lite/passes/nests/nest_plan.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/block_columns.h"
+#include "taichi_lite/passes/nests/block_columns.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/cpu/jammer.h"
+#include "taichi_lite/passes/nests/jammer.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 

@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/block_rows.h"
+#include "taichi_lite/passes/nests/block_rows.h"
 
 #include <algorithm>
 #include <bit>
@@ -11,7 +11,7 @@
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/cpu/jammer.h"
+#include "taichi_lite/passes/nests/jammer.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 

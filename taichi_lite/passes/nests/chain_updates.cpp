@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/chain_updates.h"
+#include "taichi_lite/passes/nests/chain_updates.h"
 
 #include <algorithm>
 #include <map>
@@ -9,8 +9,8 @@
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/cpu/jammer.h"
-#include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/nests/jammer.h"
+#include "taichi_lite/passes/nests/whole_groups.h"
 
 namespace taichi_lite::passes {
 namespace {

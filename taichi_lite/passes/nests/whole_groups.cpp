@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/nests/whole_groups.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/inner_lanes.h"
+#include "taichi_lite/passes/nests/inner_lanes.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,7 +8,7 @@
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/loops/task_setup.h"
-#include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/nests/whole_groups.h"
 
 namespace taichi_lite::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/jammer.h"
+#include "taichi_lite/passes/nests/jammer.h"
 
 #include <algorithm>
 #include <bit>

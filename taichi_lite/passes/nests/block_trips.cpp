@@ -1,4 +1,4 @@
-#include "taichi_lite/passes/cpu/block_trips.h"
+#include "taichi_lite/passes/nests/block_trips.h"
 
 #include <algorithm>
 #include <map>
@@ -8,8 +8,8 @@
 
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/cpu/jammer.h"
-#include "taichi_lite/passes/loops/whole_groups.h"
+#include "taichi_lite/passes/nests/jammer.h"
+#include "taichi_lite/passes/nests/whole_groups.h"
 
 namespace taichi_lite::passes {
 namespace {
