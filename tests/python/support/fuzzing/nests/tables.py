@@ -32,6 +32,11 @@ def table(nest):
     if nest.chance(0.25):
         near = [("i + 1", "j + 40"), ("i + 1", f"j + 40 {nest.pick('-', '-', '+')} {weight}")]
 
+    here = "i + 1", "j + 40"
+    if nest.chance(0.25):
+        # One element stays put while the others sweep over it, as for shortest paths.
+        near = [here, ("i + 1", f"40 + {weight}")]
+        here = nest.rng.choice(near)
     turns = itertools.cycle(nest.rng.sample(near, len(near)))
 
     def earlier():
@@ -48,7 +53,7 @@ def table(nest):
                 nest.write(
                     f"if {nest.rare_condition([I, J])}:", f"    {nest.pick('break', 'continue')}"
                 )
-        for target in [cells["i + 1", "j + 40"], earlier()][: nest.pick(1, 1, 1, 1, 2)]:
+        for target in [cells[here], earlier()][: nest.pick(1, 1, 1, 1, 2)]:
             best, term = nest.pick("ti.min", "ti.max"), nest.term(dtype, [J], [I], [I, J])
             gap = nest.constant(dtype, nest.pick(0, 1, 2))
             forms = [f"{best}({earlier()} + {term}, {best}({earlier()} + {gap}, {earlier()}))"] * 2
