@@ -35,6 +35,7 @@ class IndependenceTest {
       : kernel_(kernel),
         loop_(loop),
         counter_(counter),
+        has_loops_(analysis::has_loops(loop.regions[0])),
         accesses_(kernel, loop.regions[0], variant) {}
 
   [[nodiscard]] bool passes(const std::set<int>& accumulators) const {
@@ -50,26 +51,32 @@ class IndependenceTest {
   }
 
  private:
-  // Whether the two indices differ whenever they are those of different iterations.
-  [[nodiscard]] bool keeps_apart(Value first, Value second) const {
+  // Whether the two indices differ whenever they are those of different iterations. With
+  // `second_may_lead`, the second may also come to a place in an earlier iteration than the first.
+  [[nodiscard]] bool keeps_apart(Value first, Value second, bool second_may_lead) const {
     analysis::LinearForm index = analysis::linear_form(first, 32);
     analysis::LinearForm distance = analysis::linear_form(second, 32);
     distance.add(index, -1);
-    const std::int64_t step = std::abs(index.take(counter_));
+    const std::int64_t factor = index.take(counter_);
+    const std::int64_t step = std::abs(factor);
     if (!distance.terms.empty() || step > largest_step ||
         !std::ranges::all_of(index.terms, [&](const auto& term) {
           return analysis::is_fixed_in(loop_, term.first);
         })) {
       return false;
     }
-    return step == 0 ? distance.constant != 0 : std::abs(distance.constant) < step;
+    if (step == 0) return distance.constant != 0;
+    const std::int64_t lead = factor > 0 ? distance.constant : -distance.constant;
+    return lead > -step && lead < (second_may_lead ? largest_step : step);
   }
 
-  [[nodiscard]] bool never_meet(const Node& first, const Node& second) const {
+  [[nodiscard]] bool may_run_in_step(const Node& first, const Node& second) const {
+    // In step, all lanes load before any stores, so `a[j] = a[j + 1]` reads what it would in order.
+    const bool loads_before = second.op == Op::load && second.id < first.id && !has_loops_;
     const auto left = LogicalAccess(first).address();
     const auto right = LogicalAccess(second).address();
     for (std::size_t k = 0; k < left.size(); ++k) {
-      if (keeps_apart(left[k], right[k])) return true;
+      if (keeps_apart(left[k], right[k], loads_before)) return true;
     }
     return false;
   }
@@ -85,14 +92,16 @@ class IndependenceTest {
     if (all.size() > most_accesses || std::ranges::count(all, Op::atomic, &Node::op) > 0)
       return false;
     return std::ranges::all_of(all, [&](Value change) {
-      return change->op == Op::load ||
-             std::ranges::all_of(all, [&](Value other) { return never_meet(*change, *other); });
+      return change->op == Op::load || std::ranges::all_of(all, [&](Value other) {
+               return may_run_in_step(*change, *other);
+             });
     });
   }
 
   const Kernel& kernel_;
   const Node& loop_;
   Value counter_;
+  bool has_loops_;
   analysis::Accesses accesses_;
 };
 

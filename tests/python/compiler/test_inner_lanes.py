@@ -87,6 +87,19 @@ def first_zero(a, b):
                 break
 
 
+def folded_towards_the_start(a, b):
+    for i in range(a.shape[0]):
+        for t in range(3):
+            for j in range(a.shape[1] - 2 - t):
+                b[i, j] = b[i, j + 2] - b[i, j + 1] + a[i, j]
+
+
+def stored_ahead_of_the_load(a, b):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1] - 1):
+            b[i, j + 1] = b[i, j] - a[i, j]
+
+
 def last_least(a, b):
     for i in range(a.shape[0]):
         least, at = a[i, 0], -1
@@ -139,8 +152,16 @@ ALONG = [
     ragged_rows_under_a_test,
     scaled_by_a_shared_total,
     first_zero,
+    folded_towards_the_start,
 ]
-IN_ORDER = [last_least, count_of_records, running_total, running_total_in_place, alternating]
+IN_ORDER = [
+    stored_ahead_of_the_load,
+    last_least,
+    count_of_records,
+    running_total,
+    running_total_in_place,
+    alternating,
+]
 
 
 def grids(shape, dtype):

@@ -108,8 +108,8 @@ def with_an_epilogue(a, b):
 
 JOINED = [doubled, stencil, skipping, histogram, empty_rows]
 # These stay serial loops, which take the lanes all the same.
-ALONG = [normalised_by_first, triangular, with_an_epilogue]
-KEPT = [running_sum, shifted_left, written_twice, last_wins, carried, stopped_early]
+ALONG = [shifted_left, normalised_by_first, triangular, with_an_epilogue]
+KEPT = [running_sum, written_twice, last_wins, carried, stopped_early]
 
 
 def grids():
