@@ -28,6 +28,8 @@ constexpr double misprediction = 6;  // the average share of one data-dependent 
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
 constexpr double keeping_masks = 6;  // in each trip of such a loop
+// The wait for a read whose result gives the next address. All the lanes wait together.
+constexpr double read_latency = 12;
 constexpr double inner_vector_gain = 4;
 constexpr std::size_t piece_bytes = 16;
 
@@ -81,6 +83,9 @@ class Estimator {
   void add_trips(const ir::Node& loop, double weight) {
     const ir::Node* outer = std::exchange(loop_, &loop);
     if (lanes_ > 1 && is_divergent(loop, variation_)) cost_.total += keeping_masks * weight;
+    const int chained_reads = count_chained_reads(loop);
+    cost_.total += read_latency * chained_reads * weight;
+    cost_.has_chained_reads = cost_.has_chained_reads || chained_reads > 0;
     add_region(loop.regions[0], weight);
     loop_ = outer;
   }

@@ -15,6 +15,7 @@ struct Cost {
   double wide = 0;                  // the part spent on 64-bit vectors
   bool has_open_loop = false;       // one whose trip count is unknown
   bool has_divergent_loop = false;  // one that lanes leave at different times
+  bool has_chained_reads = false;   // a loop finds each address by a read, as in a tree
 };
 
 // The cost of every op once, with an inner loop counted as a long stretch of code.

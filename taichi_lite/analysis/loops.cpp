@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "taichi_lite/runtime/error.h"
@@ -174,6 +175,28 @@ bool has_loops(const ir::Region& region) {
   return std::ranges::any_of(region.body, [](const ir::Node* node) {
     return node->op == Op::loop || std::ranges::any_of(node->regions, has_loops);
   });
+}
+
+int count_chained_reads(const ir::Node& loop) {
+  // Each takes a walk over the loop.
+  constexpr std::size_t most_carried = 8;
+  const ir::Region& body = loop.regions[0];
+  int most = 0;
+  for (std::size_t k = 0; k < std::min(body.arguments.size(), most_carried); ++k) {
+    std::unordered_map<ir::Value, int> reads_since{{body.arguments[k], 0}};
+    for (const ir::Node* node : body.body) {
+      int reads = -1;
+      for (const ir::Value operand : node->operands) {
+        if (const auto known = reads_since.find(operand); known != reads_since.end())
+          reads = std::max(reads, known->second + (node->op == Op::read ? 1 : 0));
+      }
+      if (reads < 0) continue;
+      reads_since[node] = reads;
+      for (const ir::Value result : node->results) reads_since[result] = reads;
+    }
+    most = std::max(most, reads_since[body.yields[k]]);
+  }
+  return most;
 }
 
 bool has_inner_lanes(const ir::Region& region) {

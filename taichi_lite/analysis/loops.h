@@ -57,6 +57,10 @@ ir::Values outside_values(const ir::Node& node);
 
 bool has_loops(const ir::Region& region);
 
+// The most reads that a carried value passes through, one after another, on its way to the next
+// trip. It is 1 for `j = next[j]`, and 0 for a loop that only counts and sums.
+int count_chained_reads(const ir::Node& loop);
+
 // Whether some loop in the region has the lanes to itself; see `move_lanes_inward`.
 bool has_inner_lanes(const ir::Region& region);
 

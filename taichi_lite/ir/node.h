@@ -77,7 +77,7 @@ struct Attributes {
   bool streaming = false;  // a write that should go past the cache
   bool rolled = false;     // a short loop, seldom run, that no compiler should unroll
   bool keeps_inactive = false;  // a write to a sparse field that is dropped if the cell is inactive
-  // A counted loop whose iterations touch no element that another of them changes.
+  // A counted loop whose iterations touch no element that an earlier one has changed.
   bool independent = false;
   bool operator==(const Attributes&) const = default;
 };

@@ -168,6 +168,8 @@ class LaneChooser {
       has_loop = has_loop || (task_.rows > 1 && node.op == Op::loop && !node.rolled);
     });
     const bool waits = vector.has_divergent_loop || has_loop || accumulates;
+    if (widest.lanes > native && vector.has_chained_reads && size <= tiny_body)
+      return {2 * native, "two registers' worth hides the wait for each address"};
     if (widest.lanes > native && vector.lane_wise + vector.wide < 0.1 * vector.total) {
       if (waits && size <= short_body)
         return {2 * native, "two registers' worth hides latency from one iteration to the next"};

@@ -283,3 +283,18 @@ def test_a_row_that_is_too_short_fails_its_check():
 
     with pytest.raises(ti.TaichiAssertionError, match="out of bounds"):
         add(guarded_copy(np.zeros((32, 20), np.int32), at_end=True), np.zeros(32, np.int32))
+
+
+def test_lanes_share_the_wait_for_the_next_link(arch):
+    def total_along_links(links, out):
+        for i in range(out.shape[0]):
+            j = i
+            while j >= 0:
+                out[i] += j
+                j = links[j]
+
+    kernel = kernel_of(total_along_links)
+    links = np.random.default_rng(1).integers(-1, np.arange(101)).astype(np.int32)
+    arrays = links, np.zeros_like(links)
+    check_against_python(kernel, total_along_links, *arrays)
+    assert arch != ti.cpu or "wait for each address" in ti.inspect(kernel, *arrays).loops[0].reason
