@@ -8,9 +8,9 @@
 #include "taichi_lite/analysis/dependence.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/passes/nests/jammer.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
 #include "taichi_lite/passes/loops/task_setup.h"
+#include "taichi_lite/passes/nests/jammer.h"
 
 namespace taichi_lite::passes {
 namespace {
