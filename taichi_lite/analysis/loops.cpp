@@ -56,8 +56,7 @@ bool only_counts(const ir::Node& loop) {
   const ir::Region& body = loop.regions[0];
   const auto counter = find_counter(loop);
   return counter && std::ranges::count(body.body, Op::exit_if, &ir::Node::op) == 1 &&
-         (counter->end->category() == ir::Category::leaf ||
-          counter->end->id < body.arguments[0]->id);
+         precedes(counter->end, loop);
 }
 
 }  // namespace

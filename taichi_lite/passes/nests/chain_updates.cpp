@@ -29,8 +29,7 @@ struct Chain {
   NodeMap<bool> by_trip;
 };
 
-// It counts, and carries nothing else.
-bool only_counts(const Node& loop) {
+bool carries_only_its_counter(const Node& loop) {
   return Loop(loop).carried().size() == 1 && loop.results.empty() &&
          analysis::find_fixed_counter(loop) &&
          std::ranges::count(loop.regions[0].body, Op::exit_if, &Node::op) == 1;
@@ -38,7 +37,8 @@ bool only_counts(const Node& loop) {
 
 bool is_short_update(const Node& row) {
   const Region& body = row.regions[0];
-  return row.independent && only_counts(row) && analysis::code_size(body) <= longest_body &&
+  return row.independent && carries_only_its_counter(row) &&
+         analysis::code_size(body) <= longest_body &&
          std::ranges::all_of(body.body, [](const Node* node) {
            return node->regions.empty() && node->op != Op::atomic;
          });
@@ -49,8 +49,8 @@ std::optional<Chain> find_chain(const Kernel& kernel, const Graph& graph, const 
   const Region& body = loop.regions[0];
   const Node* row = body.body.back();
   const auto counter = analysis::find_fixed_counter(loop);
-  if (!counter || !only_counts(loop) || row->op != Op::loop || !is_short_update(*row) ||
-      analysis::estimate_trips(loop).value_or(trips) < trips) {
+  if (!counter || !carries_only_its_counter(loop) || row->op != Op::loop ||
+      !is_short_update(*row) || analysis::estimate_trips(loop).value_or(trips) < trips) {
     return std::nullopt;
   }
   const analysis::Accesses accesses(kernel, body, variant);
