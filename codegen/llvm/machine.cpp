@@ -5,7 +5,6 @@
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -15,6 +14,7 @@
 
 #include <utility>
 
+#include "taichi_lite/codegen/llvm/back_end.h"
 #include "taichi_lite/codegen/llvm/fatal_errors.h"
 #include "taichi_lite/codegen/llvm/function_parts.h"
 #include "taichi_lite/codegen/llvm/long_functions.h"
@@ -42,18 +42,15 @@ constexpr const char* serial_loop_passes =
 
 // All of LLVM's objects that one compile changes.
 struct Workspace {
-  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<BackEnd> back_end;
   llvm::LLVMContext context;
   llvm::Module module{"kernel", context};
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream{bytes};
   std::optional<llvm::PassBuilder> builder;
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graphs;
   llvm::ModuleAnalysisManager modules;
   llvm::FunctionPassManager passes;
-  std::optional<llvm::legacy::PassManager> back_end_passes;
 };
 
 // Only the loop vectoriser may reorder a sum. The back end would regroup any three terms, and two
@@ -65,7 +62,7 @@ void forbid_reassociation(llvm::Function& function) {
 }
 
 void optimize(Workspace& work) {
-  llvm::TargetMachine& machine = *work.machine;
+  llvm::TargetMachine& machine = work.back_end->machine();
   llvm::FunctionAnalysisManager& functions = work.functions;
   llvm::PassBuilder& builder = work.builder.emplace(&machine);
   builder.registerModuleAnalyses(work.modules);
@@ -110,34 +107,23 @@ DiskCache::Key key_for(const llvm::Module& module, const llvm::TargetMachine& ma
 }
 
 std::string translate(Workspace& work, Output output) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
   // LLVM may crash on a malformed module.
-  if (llvm::verifyModule(work.module, &work.stream)) throw InternalError(work.bytes.str());
-  if (work.machine->getTargetTriple().isX86()) split_into_parts(work.module);
+  if (llvm::verifyModule(work.module, &stream)) throw InternalError(text);
+  const bool is_x86 = work.module.getTargetTriple().isX86();
+  if (is_x86) split_into_parts(work.module);
   optimize(work);
   if (output == Output::llvm_ir) {
-    work.module.print(work.stream, nullptr);
-  } else {
-    // The driver reads PTX, and no label there has an address.
-    if (work.machine->getTargetTriple().isX86()) {
-      for (llvm::Function& function : work.module) split_long_blocks(function);
-    }
-    llvm::legacy::PassManager& passes = work.back_end_passes.emplace();
-    const auto kind = output == Output::object ? llvm::CodeGenFileType::ObjectFile
-                                               : llvm::CodeGenFileType::AssemblyFile;
-    expect(!work.machine->addPassesToEmitFile(passes, work.stream, nullptr, kind),
-           "the target can write this output");
-    passes.run(work.module);
-    // The text of an assembly listing is complete once the passes are gone.
-    work.back_end_passes.reset();
+    work.module.print(stream, nullptr);
+    return text;
   }
-  return std::string(work.bytes);
-}
-
-const llvm::Target& find_target(const llvm::Triple& triple) {
-  std::string problem;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, problem);
-  if (target == nullptr) throw InternalError(problem);
-  return *target;
+  // The driver reads PTX, and no label there has an address.
+  if (is_x86) {
+    for (llvm::Function& function : work.module) split_long_blocks(function);
+  }
+  return output == Output::object ? work.back_end->object_of(work.module)
+                                  : work.back_end->assembly_of(work.module);
 }
 
 }  // namespace
@@ -159,37 +145,39 @@ bool Machine::has_features(const std::string& features) const {
   return subtarget_->checkFeatures(features);
 }
 
-std::unique_ptr<llvm::TargetMachine> Machine::create_back_end() const {
-  const llvm::Triple triple(triple_);
-  llvm::TargetOptions options;
-  options.MCOptions.AsmVerbose = true;
-  return std::unique_ptr<llvm::TargetMachine>(find_target(triple).createTargetMachine(
-      triple, processor_, features_, options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-      llvm::CodeGenOptLevel::Default));
+std::unique_ptr<BackEnd> Machine::take_back_end() {
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+    std::unique_ptr<BackEnd> back_end = std::move(idle_.back());
+    idle_.pop_back();
+    return back_end;
+  }
+  return std::make_unique<BackEnd>(llvm::Triple(triple_), processor_, features_);
 }
 
 std::string Machine::compile(const std::function<void(llvm::Module&)>& fill, Output output) {
-  const std::scoped_lock lock(mutex_);
   std::string code;
   run_llvm([&] {
     // An exception leaks the workspace, since destroying half-changed objects could crash.
     auto* work = new Workspace;
-    work->machine = back_end_ ? std::move(back_end_) : create_back_end();
+    work->back_end = take_back_end();
+    const llvm::TargetMachine& machine = work->back_end->machine();
     throw_on_diagnostics(work->context);
     work->context.setDiscardValueNames(output == Output::object);
-    work->module.setTargetTriple(work->machine->getTargetTriple());
-    work->module.setDataLayout(work->machine->createDataLayout());
+    work->module.setTargetTriple(machine.getTargetTriple());
+    work->module.setDataLayout(machine.createDataLayout());
     fill(work->module);
     if (!cache_) {
       code = translate(*work, output);
     } else {
-      const DiskCache::Key key = key_for(work->module, *work->machine, output);
+      const DiskCache::Key key = key_for(work->module, machine, output);
       std::optional<std::string> found = cache_->find(key);
       code = found ? std::move(*found) : translate(*work, output);
       if (!found) cache_->store(key, code);
     }
-    back_end_ = std::move(work->machine);
+    std::unique_ptr<BackEnd> back_end = std::move(work->back_end);
     delete work;
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(back_end));
   });
   return code;
 }

@@ -7,13 +7,13 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "taichi_lite/codegen/disk_cache.h"
 
 namespace llvm {
 class MCSubtargetInfo;
 class Module;
-class TargetMachine;
 }  // namespace llvm
 
 namespace taichi_lite::codegen {
@@ -26,6 +26,9 @@ inline constexpr const char* vectorized_attribute = "taichi-lite-vectorized";
 // Marks a one-lane function whose innermost loops are worth offering to LLVM's vectoriser.
 inline constexpr const char* serial_loops_attribute = "taichi-lite-serial-loops";
 
+class BackEnd;
+
+// Any number of threads may compile with it at once.
 class Machine {
  public:
   // The target's back end has been registered with LLVM.
@@ -43,15 +46,15 @@ class Machine {
   std::string compile(const std::function<void(llvm::Module&)>& fill, Output output);
 
  private:
-  [[nodiscard]] std::unique_ptr<llvm::TargetMachine> create_back_end() const;
+  std::unique_ptr<BackEnd> take_back_end();
 
   std::string triple_;
   std::string processor_;
   std::string features_;
   std::unique_ptr<const llvm::MCSubtargetInfo> subtarget_;
   std::optional<DiskCache> cache_;
-  std::mutex mutex_;                               // guards what follows
-  std::unique_ptr<llvm::TargetMachine> back_end_;  // null until it is needed
+  std::mutex mutex_;                            // guards what follows
+  std::vector<std::unique_ptr<BackEnd>> idle_;  // left by earlier compiles
 };
 
 }  // namespace taichi_lite::codegen

@@ -29,8 +29,8 @@ class CpuCompiler : public Compiler {
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
     if (options_.cpu != "native") instruction_set_.require_on_host();
     ir::Kernel lowered = lower(traced, variant);
-    auto [entry, code] =
-        linker_.load(instruction_set_.compile(lowered, variant, Output::object), entry_name);
+    auto [entry, code] = linker_.load(
+        instruction_set_.compile_objects(lowered, variant, device_->thread_count()), entry_name);
     return device_->load(std::move(lowered.signature), reinterpret_cast<cpu::KernelFunction>(entry),
                          std::move(code));
   }
@@ -69,7 +69,7 @@ std::string compile_for_model(const ir::Kernel& traced, Variant variant,
   const CpuModel cpu = CpuModel::named(model);
   InstructionSet instruction_set(cpu);
   const ir::Kernel lowered = passes::lower(traced, variant, options, instruction_set.target(0));
-  Linker().load(instruction_set.compile(lowered, variant, Output::object), entry_name);
+  Linker().load(instruction_set.compile_objects(lowered, variant, 1), entry_name);
   return cpu.highest_level();
 }
 

@@ -5,6 +5,7 @@
 #include <llvm/TargetParser/Host.h>
 
 #include <algorithm>
+#include <future>
 #include <mutex>
 
 #include "taichi_lite/codegen/x64/kernel_module.h"
@@ -73,10 +74,33 @@ Target InstructionSet::target(int threads) const {
 
 std::string InstructionSet::compile(const ir::Kernel& lowered, Variant variant, Output output,
                                     const std::string& symbol) {
+  return compile_unit(lowered, whole_kernel(lowered), variant, output, symbol);
+}
+
+std::vector<std::string> InstructionSet::compile_objects(const ir::Kernel& lowered, Variant variant,
+                                                         int threads) {
+  const std::vector<CompileUnit> units = divide_into_units(lowered, threads);
+  std::vector<std::future<std::string>> compiles;
+  for (const CompileUnit& unit : units) {
+    // This thread takes the first unit, and any for which the system has no thread left.
+    const std::launch policy =
+        compiles.empty() ? std::launch::deferred : std::launch::deferred | std::launch::async;
+    compiles.push_back(
+        std::async(policy, [&] { return compile_unit(lowered, unit, variant, Output::object); }));
+  }
+  std::vector<std::string> objects;
+  objects.reserve(units.size());
+  for (std::future<std::string>& each : compiles) objects.push_back(each.get());
+  return objects;
+}
+
+std::string InstructionSet::compile_unit(const ir::Kernel& lowered, const CompileUnit& unit,
+                                         Variant variant, Output output,
+                                         const std::string& symbol) {
   const bool mask_registers = machine_->has_features(avx512);
   return machine_->compile(
       [&](llvm::Module& module) {
-        emit_kernel(module, lowered, variant, mask_registers);
+        emit_kernel(module, lowered, unit, variant, mask_registers);
         if (!symbol.empty()) module.getFunction(entry_name)->setName(symbol);
         if (tuning_.empty()) return;
         for (llvm::Function& function : module) {

@@ -3,8 +3,10 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "taichi_lite/codegen/llvm/machine.h"
+#include "taichi_lite/codegen/x64/compile_units.h"
 #include "taichi_lite/codegen/x64/cpu_model.h"
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/target.h"
@@ -25,8 +27,14 @@ class InstructionSet {
   // A `symbol` replaces the entry function's usual name.
   std::string compile(const ir::Kernel& lowered, Variant variant, Output output,
                       const std::string& symbol = {});
+  // The kernel as several objects, which up to this many threads compile at once. The last has the
+  // entry, and calls the others.
+  std::vector<std::string> compile_objects(const ir::Kernel& lowered, Variant variant, int threads);
 
  private:
+  std::string compile_unit(const ir::Kernel& lowered, const CompileUnit& unit, Variant variant,
+                           Output output, const std::string& symbol = {});
+
   std::string level_;
   std::string tuning_;  // a model's name, or empty
   std::unique_ptr<Machine> machine_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
@@ -23,15 +24,20 @@ using cpu::ReductionTarget;
 using ir::Op;
 using llvm::Value;
 
+llvm::FunctionType* function_type(llvm::LLVMContext& context, bool takes_range) {
+  llvm::IRBuilder<> b(context);
+  std::vector<llvm::Type*> parameters = {b.getPtrTy()};
+  if (takes_range)
+    parameters.insert(parameters.end(), {b.getInt64Ty(), b.getInt64Ty(), b.getPtrTy()});
+  return llvm::FunctionType::get(b.getVoidTy(), parameters, false);
+}
+
 // One function of the module: the entry, a serial task, or the range function of a parallel task.
 class CpuFunction : public Platform {
  public:
   CpuFunction(llvm::Module& module, const std::string& name, bool takes_range)
       : b_(module.getContext()) {
-    std::vector<llvm::Type*> parameters = {b_.getPtrTy()};
-    if (takes_range)
-      parameters.insert(parameters.end(), {b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
-    function_ = llvm::Function::Create(llvm::FunctionType::get(b_.getVoidTy(), parameters, false),
+    function_ = llvm::Function::Create(function_type(module.getContext(), takes_range),
                                        llvm::Function::InternalLinkage, name, module);
     function_->setDoesNotThrow();
     // The estimates turn zero and infinity into NaN.
@@ -150,14 +156,34 @@ bool has_serial_loops(const ir::Task& task) {
   return loop_depth(task.graph->root) > (task.parallel ? range_depth : 0);
 }
 
-class KernelEmitter {
+std::string task_name(const ir::Kernel& kernel, std::size_t number) {
+  return concatenate(kernel.tasks[number].parallel ? "parallel" : "serial", number);
+}
+
+llvm::Function* emit_task(llvm::Module& module, const ir::Kernel& kernel, std::size_t number,
+                          EmitterOptions options) {
+  const ir::Task& task = kernel.tasks[number];
+  CpuFunction function(module, task_name(kernel, number), task.parallel);
+  if (task.lanes > 1) {
+    function.function()->addFnAttr(vectorized_attribute);
+  } else if (has_serial_loops(task)) {
+    function.function()->addFnAttr(serial_loops_attribute);
+  }
+  options.lanes = passes::vector_width(task);
+  Emitter(function.builder(), function, kernel, *task.graph, options).emit_region(task.graph->root);
+  // Other threads are sure to see streamed stores only after a fence.
+  if (std::ranges::any_of(task.graph->nodes, &ir::Node::streaming)) {
+    function.builder().CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
+  }
+  function.builder().CreateRetVoid();
+  return function.function();
+}
+
+// Makes the function that runs the tasks in order. It imports those that the module lacks by then.
+class EntryEmitter {
  public:
-  KernelEmitter(llvm::Module& module, const ir::Kernel& kernel, EmitterOptions options)
-      : module_(module),
-        kernel_(kernel),
-        options_(options),
-        entry_(module, entry_name, false),
-        b_(entry_.builder()) {}
+  EntryEmitter(llvm::Module& module, const ir::Kernel& kernel)
+      : module_(module), kernel_(kernel), entry_(module, entry_name, false), b_(entry_.builder()) {}
 
   void emit() {
     entry_.function()->setLinkage(llvm::Function::ExternalLinkage);
@@ -167,9 +193,10 @@ class KernelEmitter {
     llvm::BasicBlock* done = entry_.add_block("done");
     for (std::size_t k = 0; k < kernel_.tasks.size(); ++k) {
       const ir::Task& task = kernel_.tasks[k];
-      llvm::Function* body = emit_task(task, concatenate(task.parallel ? "parallel" : "serial", k));
+      llvm::FunctionCallee body = module_.getOrInsertFunction(
+          task_name(kernel_, k), function_type(module_.getContext(), task.parallel));
       if (task.parallel) {
-        emit_launch(task, body);
+        emit_launch(task, body.getCallee());
       } else {
         b_.CreateCall(body, {entry_.context()});
       }
@@ -185,25 +212,6 @@ class KernelEmitter {
   }
 
  private:
-  llvm::Function* emit_task(const ir::Task& task, const std::string& name) {
-    CpuFunction function(module_, name, task.parallel);
-    if (task.lanes > 1) {
-      function.function()->addFnAttr(vectorized_attribute);
-    } else if (has_serial_loops(task)) {
-      function.function()->addFnAttr(serial_loops_attribute);
-    }
-    EmitterOptions options = options_;
-    options.lanes = passes::vector_width(task);
-    Emitter(function.builder(), function, kernel_, *task.graph, options)
-        .emit_region(task.graph->root);
-    // Other threads are sure to see streamed stores only after a fence.
-    if (std::ranges::any_of(task.graph->nodes, &ir::Node::streaming)) {
-      function.builder().CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
-    }
-    function.builder().CreateRetVoid();
-    return function.function();
-  }
-
   void set(Value* record, std::size_t offset, Value* value) {
     b_.CreateStore(value, entry_.field(record, offset));
   }
@@ -225,7 +233,7 @@ class KernelEmitter {
     set_constant(record, offsetof(ReductionTarget, dense), span.dense);
   }
 
-  void emit_launch(const ir::Task& task, llvm::Function* body) {
+  void emit_launch(const ir::Task& task, Value* body) {
     Emitter setup(b_, entry_, kernel_, *task.setup, {.is_whole_function = false});
     setup.emit_region(task.setup->root);
     const ir::Values& sizes = task.setup->root.yields;
@@ -257,16 +265,23 @@ class KernelEmitter {
 
   llvm::Module& module_;
   const ir::Kernel& kernel_;
-  EmitterOptions options_;
   CpuFunction entry_;
   llvm::IRBuilder<>& b_;
 };
 
 }  // namespace
 
-void emit_kernel(llvm::Module& module, const ir::Kernel& lowered, Variant variant,
-                 bool mask_registers) {
-  KernelEmitter(module, lowered, {.variant = variant, .mask_registers = mask_registers}).emit();
+void emit_kernel(llvm::Module& module, const ir::Kernel& lowered, const CompileUnit& unit,
+                 Variant variant, bool mask_registers) {
+  // The entry comes first in a listing.
+  std::optional<EntryEmitter> entry;
+  if (unit.has_entry) entry.emplace(module, lowered);
+  for (const std::size_t number : unit.tasks) {
+    llvm::Function* task =
+        emit_task(module, lowered, number, {.variant = variant, .mask_registers = mask_registers});
+    if (!entry) task->setLinkage(llvm::Function::ExternalLinkage);
+  }
+  if (entry) entry->emit();
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -1,6 +1,7 @@
 // Builds the LLVM module of a kernel for the CPU's kernel ABI.
 #pragma once
 
+#include "taichi_lite/codegen/x64/compile_units.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace llvm {
@@ -9,10 +10,11 @@ class Module;
 
 namespace taichi_lite::codegen::x64 {
 
-// The module's only external symbol, a cpu::KernelFunction.
+// A cpu::KernelFunction. It is the only external symbol of a whole kernel's module.
 inline constexpr const char* entry_name = "kernel";
 
-void emit_kernel(llvm::Module& module, const ir::Kernel& lowered, Variant variant,
-                 bool mask_registers);
+// A unit without the entry exports its tasks, and the one with it imports those.
+void emit_kernel(llvm::Module& module, const ir::Kernel& lowered, const CompileUnit& unit,
+                 Variant variant, bool mask_registers);
 
 }  // namespace taichi_lite::codegen::x64

@@ -106,21 +106,21 @@ class Image final : public Memory {
 };
 
 struct Outcome {
-  void* symbol = nullptr;
+  llvm::StringMap<ExecutorAddr> functions = library_functions();  // and those loaded so far
   std::string error;
 };
 
 // JITLink's callbacks for one object. All of them run on the calling thread.
 class Link final : public jitlink::JITLinkContext {
  public:
-  Link(Image& image, const char* symbol, Outcome& outcome)
-      : JITLinkContext(nullptr), image_(image), symbol_(symbol), outcome_(outcome) {}
+  Link(Image& image, Outcome& outcome)
+      : JITLinkContext(nullptr), image_(image), outcome_(outcome) {}
 
   Memory& getMemoryManager() override { return image_; }
 
   void lookup(const LookupMap& names,
               std::unique_ptr<jitlink::JITLinkAsyncLookupContinuation> next) override {
-    const llvm::StringMap<ExecutorAddr> functions = library_functions();
+    const llvm::StringMap<ExecutorAddr>& functions = outcome_.functions;
     jitlink::AsyncLookupResult found;
     for (const auto& [name, flags] : names) {
       if (!functions.contains(*name)) {
@@ -134,9 +134,8 @@ class Link final : public jitlink::JITLinkContext {
 
   llvm::Error notifyResolved(jitlink::LinkGraph& graph) override {
     for (const jitlink::Symbol* each : graph.defined_symbols()) {
-      if (each->hasName() && *each->getName() == symbol_) {
-        outcome_.symbol = each->getAddress().toPtr<void*>();
-      }
+      if (each->getScope() != jitlink::Scope::Local)
+        outcome_.functions[*each->getName()] = each->getAddress();
     }
     return llvm::Error::success();
   }
@@ -146,26 +145,29 @@ class Link final : public jitlink::JITLinkContext {
 
  private:
   Image& image_;
-  const char* symbol_;
   Outcome& outcome_;
 };
 
 }  // namespace
 
-Linker::Loaded Linker::load(const std::string& object, const char* symbol) {
-  Image image(pool_);
+Linker::Loaded Linker::load(const std::vector<std::string>& objects, const char* symbol) {
   Outcome outcome;
-  run_llvm([&] {
-    // The names outlive the graph, which JITLink destroys while `lookup` still holds some.
-    const auto names = std::make_shared<llvm::orc::SymbolStringPool>();
-    auto graph = jitlink::createLinkGraphFromELFObject_x86_64({object, "kernel"}, names);
-    if (!graph) throw InternalError(toString(graph.takeError()));
-    jitlink::link_ELF_x86_64(std::move(*graph), std::make_unique<Link>(image, symbol, outcome));
-  });
-  if (image.refusal) std::rethrow_exception(image.refusal);
-  if (!outcome.error.empty()) throw InternalError(outcome.error);
-  expect(outcome.symbol != nullptr, "an object defines its entry");
-  return {outcome.symbol, image.install()};
+  auto code = std::make_shared<std::vector<cpu::Pages>>();
+  for (const std::string& object : objects) {
+    Image image(pool_);
+    run_llvm([&] {
+      // The names outlive the graph, which JITLink destroys while `lookup` still holds some.
+      const auto names = std::make_shared<llvm::orc::SymbolStringPool>();
+      auto graph = jitlink::createLinkGraphFromELFObject_x86_64({object, "kernel"}, names);
+      if (!graph) throw InternalError(toString(graph.takeError()));
+      jitlink::link_ELF_x86_64(std::move(*graph), std::make_unique<Link>(image, outcome));
+    });
+    if (image.refusal) std::rethrow_exception(image.refusal);
+    if (!outcome.error.empty()) throw InternalError(outcome.error);
+    code->push_back(image.install());
+  }
+  expect(outcome.functions.contains(symbol), "an object defines the entry");
+  return {outcome.functions.at(symbol).toPtr<void*>(), std::move(code)};
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "taichi_lite/runtime/cpu/pages.h"
 
@@ -13,10 +14,11 @@ class Linker {
  public:
   struct Loaded {
     void* symbol;
-    std::shared_ptr<void> code;  // unloads the object when it is dropped
+    std::shared_ptr<void> code;  // unloads the objects when it is dropped
   };
-  // The object holds only code and constants. Throws an Error of kind `out_of_memory`.
-  Loaded load(const std::string& object, const char* symbol);
+  // The objects hold only code and constants, and each may call those before it. Throws an Error
+  // of kind `out_of_memory`.
+  Loaded load(const std::vector<std::string>& objects, const char* symbol);
 
  private:
   cpu::PagePool pool_{cpu::PageAccess::read_execute};

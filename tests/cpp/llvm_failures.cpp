@@ -54,7 +54,7 @@ std::string compile(Machine& machine, Output output, const Body& body = [](auto&
 }
 
 int run(const std::string& object) {
-  return reinterpret_cast<int (*)()>(x64::Linker().load(object, "answer").symbol)();
+  return reinterpret_cast<int (*)()>(x64::Linker().load({object}, "answer").symbol)();
 }
 
 void use_avx(llvm::IRBuilder<>& b) { b.CreateIntrinsic(llvm::Intrinsic::x86_avx_vzeroall, {}); }

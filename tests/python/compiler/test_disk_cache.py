@@ -177,11 +177,38 @@ def test_the_least_recently_used_entries_make_room(start, tmp_path):
     assert sum(path.stat().st_size for path in entries(tmp_path)) <= limit
 
 
+@pytest.mark.backend("cpu")
+def test_loops_that_threads_compile_apart_are_found_one_by_one(start, tmp_path):
+    def run():
+        x = ti.field(ti.i32, 1001)
+
+        @ti.kernel
+        def chain():
+            for factor in ti.static(range(2, 8)):
+                for i in x:
+                    x[i] = x[i] * factor + i
+
+        chain()
+        return x.to_numpy().tolist()
+
+    expected = np.zeros(1001, np.int32)
+    for factor in range(2, 8):
+        expected = expected * factor + np.arange(1001)
+    start(cpu_max_num_threads=3)
+    assert run() == expected.tolist()
+    stored = entries(tmp_path)
+    assert len(stored) == 3
+    for lost in stored:
+        lost.unlink()
+        assert run() == expected.tolist()
+        assert entries(tmp_path).keys() == stored.keys()
+
+
 def test_processes_that_race_leave_whole_entries(launch, tmp_path):
     folder = tmp_path / "cache"
     assert [process.wait() for process in [launch(folder) for _ in range(3)]] == [0] * 3
     raced = entries(folder)
-    assert len(raced) == 6
+    assert len(raced) >= 6
     assert launch(folder).wait() == 0
     assert entries(folder) == raced
 
