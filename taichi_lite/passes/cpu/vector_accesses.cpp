@@ -37,6 +37,15 @@ bool follows_update(Value value, int steps = 5) {
          });
 }
 
+// Whether the mask includes the test `lane == 0`, as that of a reduction's last update does.
+bool is_first_lane_at_most(Value mask, int steps = 3) {
+  if (mask->op == Op::equal)
+    return mask->operands[0]->op == Op::lane_index && mask->operands[1]->integer() == 0;
+  return steps > 0 && mask->op == Op::bit_and &&
+         std::ranges::any_of(mask->operands,
+                             [&](Value each) { return is_first_lane_at_most(each, steps - 1); });
+}
+
 }  // namespace
 
 AccessVectorizer::AccessVectorizer(const Kernel& kernel, Task& task, Variant variant,
@@ -392,7 +401,9 @@ void AccessVectorizer::vectorize_update(const Node& access) {
       batch_.flush();
       for (Value& value : data) {
         const Bits neutral = identity(static_cast<Reduction>(access.atomic), type);
-        value = b.reduce_lanes(b.select(mask_, value, b.constant(type, neutral)), access.atomic);
+        value = b.select(mask_, value, b.constant(type, neutral));
+        value = is_first_lane_at_most(mask_) ? b.first_lane(value, all_lanes())
+                                             : b.reduce_lanes(value, access.atomic);
       }
       b.update(address, access, data);
       break;
