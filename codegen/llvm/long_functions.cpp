@@ -17,6 +17,7 @@ namespace {
 constexpr std::size_t longest_whole_block = 1500;
 constexpr std::size_t piece_length = 400;
 constexpr std::size_t piece_length_in_part = 250;
+constexpr std::size_t longest_gather = 250;
 constexpr std::size_t longest_vectorized_loop = 1200;
 
 void set_option(const char* name, const char* value) {
@@ -58,10 +59,19 @@ std::vector<llvm::BasicBlock*> cut_blocks(llvm::Function& function, std::size_t 
   for (llvm::BasicBlock& block : function) {
     if (block.size() <= longest_whole) continue;
     std::size_t count = 0;
+    bool is_in_gather = false;
     for (llvm::Instruction& instruction : llvm::make_range(block.getFirstNonPHIIt(), block.end())) {
       // Stack slots have to stay in the entry block.
-      if (!llvm::isa<llvm::AllocaInst>(instruction) && ++count % length == 0)
+      if (llvm::isa<llvm::AllocaInst>(instruction)) continue;
+      // After a cut, each further scalar would go into the vector by a masked broadcast.
+      if (++count >= length && (!is_in_gather || count >= length + longest_gather)) {
         cuts.push_back(&instruction);
+        count = 0;
+      }
+      if (llvm::isa<llvm::InsertElementInst>(instruction)) {
+        is_in_gather =
+            instruction.hasOneUse() && llvm::isa<llvm::InsertElementInst>(instruction.user_back());
+      }
     }
   }
   std::vector<llvm::BasicBlock*> added;

@@ -133,12 +133,11 @@ class Access {
                : b_.CreateGEP(scalar_, pointer, b_.getInt64(static_cast<std::uint64_t>(elements)));
   }
 
-  Value* address(Value* offset) {
+  Value* address() {
     Value* start = b_.CreateGEP(scalar_, emitter_.value(access_.pointer()),
-                                b_.CreateSExt(offset, b_.getInt64Ty()));
+                                b_.CreateSExt(emitter_.value(access_.offset()), b_.getInt64Ty()));
     return advance(start, node_.immediate);
   }
-  Value* address() { return address(emitter_.value(access_.offset())); }
 
   // The mask for each scalar of a dense access, in memory order. Null if every lane is active.
   Value* mask() {
@@ -275,19 +274,35 @@ class Access {
   // Gives the address at which a lane's run starts.
   using Rows = std::function<Value*(int lane)>;
 
+  // Loading an offset is one operation, and taking it out of a register three or four. The corners
+  // of a bilinear sample differ only in their displacements, and so share those loads.
+  Value* slot_holding(Value* offsets) {
+    if (llvm::isa<llvm::Instruction>(offsets)) {
+      for (llvm::User* user : offsets->users()) {
+        auto* earlier = llvm::dyn_cast<llvm::StoreInst>(user);
+        if (earlier != nullptr && earlier->isVolatile() &&
+            earlier->getParent() == b_.GetInsertBlock())
+          return earlier->getPointerOperand();
+      }
+    }
+    Value* slot = emitter_.add_stack_slot(offsets->getType());
+    b_.CreateStore(offsets, slot, /*isVolatile=*/true);
+    return slot;
+  }
+
   Rows find_rows() {
     if (!access_.offset()->type.varying) {
       return [this, start = address()](int lane) {
         return advance(start, std::int64_t{lane} * node_.lane_stride);
       };
     }
-    // Loading an offset is one operation, and taking it out of a register three or four.
     Value* offsets = emitter_.value(access_.offset());
-    Value* slot = emitter_.add_stack_slot(offsets->getType());
-    b_.CreateStore(offsets, slot, /*isVolatile=*/true);
-    return [this, slot, type = offsets->getType()->getScalarType()](int lane) {
-      return address(
-          b_.CreateLoad(type, b_.CreateConstGEP1_32(type, slot, static_cast<unsigned>(lane))));
+    Value* slot = slot_holding(offsets);
+    Value* base = advance(emitter_.value(access_.pointer()), node_.immediate);
+    return [this, slot, base, type = offsets->getType()->getScalarType()](int lane) {
+      Value* offset =
+          b_.CreateLoad(type, b_.CreateConstGEP1_32(type, slot, static_cast<unsigned>(lane)));
+      return b_.CreateGEP(scalar_, base, b_.CreateSExt(offset, b_.getInt64Ty()));
     };
   }
 

@@ -15,6 +15,7 @@
 #include "taichi_lite/passes/cpu/choose_lanes.h"
 #include "taichi_lite/passes/cpu/coalesce_updates.h"
 #include "taichi_lite/passes/cpu/count_hardware_atomics.h"
+#include "taichi_lite/passes/cpu/delay_placements.h"
 #include "taichi_lite/passes/cpu/expand_atomics.h"
 #include "taichi_lite/passes/cpu/follow_blocks.h"
 #include "taichi_lite/passes/cpu/join_channels.h"
@@ -140,7 +141,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),
       on_loops(NAMED(lower_layout), always, variant),
-      on_loops(NAMED(coalesce_accesses), always, variant),
+      on_loops(NAMED(coalesce_accesses), always, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),
       on_loops(NAMED(carry_stored_values), cpu, variant),
       on_loops(NAMED(simplify_division), cpu),
@@ -153,6 +154,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(count_hardware_atomics), cpu),
       on_kernel(NAMED(schedule_ranges), cpu, target),
       on_kernel(NAMED(accumulate_in_loops), cpu, variant),
+      on_kernel(NAMED(delay_placements), cpu, variant),
       on_kernel(NAMED(schedule_grid), gpu),
 
       // Down to what the target has instructions for.

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/uniformity.h"
 #include "taichi_lite/ir/rewriter.h"
 
 namespace taichi_lite::passes {
@@ -17,6 +20,8 @@ using namespace ir;
 // how long that keeps values in registers, and how many groups each access is compared with.
 constexpr std::size_t run_limit = 16;
 constexpr std::size_t open_limit = 64;
+// One load of 128 bits takes this many scalars of 32.
+constexpr std::int64_t scalars_in_load = 4;
 
 // Reads or writes of one buffer that share a pointer and an offset, within straight-line code.
 struct Group {
@@ -34,8 +39,12 @@ bool shares_offset(const Node& left, const Node& right) {
 
 class Coalescer : public Rewriter {
  public:
-  Coalescer(const Kernel& kernel, const Graph& graph, Variant variant)
-      : Rewriter(graph), kernel_(kernel), variant_(variant), group_of_(graph, nullptr) {}
+  Coalescer(const Kernel& kernel, const Graph& graph, Variant variant, bool bridges_gaps)
+      : Rewriter(graph),
+        kernel_(kernel),
+        variant_(variant),
+        bridges_gaps_(bridges_gaps),
+        group_of_(graph, nullptr) {}
 
  private:
   // Whether the group can still take members after this access, which is not one of them.
@@ -110,8 +119,18 @@ class Coalescer : public Rewriter {
     const Values joined =
         builder().read(address, mask, attributes, model.results[0]->type, run.size());
     for (std::size_t k = 0; k < run.size(); ++k) {
+      if (run[k] == nullptr) continue;
       for (const Value read : *run[k]) replace(read->results[0], joined[k]);
     }
+  }
+
+  bool may_have_gaps(const Node& access) {
+    const Buffer& buffer = kernel_.buffer(access.buffer());
+    if (!bridges_gaps_ || access.op != Op::read || buffer.kind != Buffer::Kind::field ||
+        bit_width(buffer.dtype) != 32)
+      return false;
+    if (!variation_) variation_ = analysis::find_variation(kernel_, source());
+    return (*variation_)[PhysicalAccess(access).offset()].varying;
   }
 
   void rewrite(const Node& node) override {
@@ -121,25 +140,33 @@ class Coalescer : public Rewriter {
       return;
     }
     if (&node != (node.op == Op::read ? group->first : group->last)) return;
-    std::vector<const Values*> run;
+    std::int64_t start = group->members.begin()->first;
+    std::vector<const Values*> run;  // null for a gap
     for (const auto& [displacement, accesses] : group->members) {
+      const std::int64_t place = displacement - start;
+      if (place == std::ssize(run) || (place < scalars_in_load && may_have_gaps(node))) {
+        run.resize(static_cast<std::size_t>(place));
+      } else {
+        emit_run(node, std::exchange(start, displacement), std::exchange(run, {}));
+      }
       run.push_back(&accesses);
-      if (group->members.contains(displacement + 1)) continue;
-      emit_run(node, displacement + 1 - std::ssize(run), run);
-      run.clear();
     }
+    emit_run(node, start, run);
   }
 
   const Kernel& kernel_;
   Variant variant_;
+  bool bridges_gaps_;
+  std::optional<NodeMap<analysis::Variation>> variation_;  // found when first needed
   std::deque<Group> groups_;
   NodeMap<const Group*> group_of_;
 };
 
 }  // namespace
 
-void coalesce_accesses(Kernel& kernel, Variant variant) {
-  for (Task& task : kernel.tasks) task.graph = Coalescer(kernel, *task.graph, variant).run();
+void coalesce_accesses(Kernel& kernel, Variant variant, const Target& target) {
+  for (Task& task : kernel.tasks)
+    task.graph = Coalescer(kernel, *task.graph, variant, task.parallel && !target.is_gpu).run();
 }
 
 }  // namespace taichi_lite::passes

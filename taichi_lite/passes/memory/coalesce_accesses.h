@@ -8,12 +8,16 @@
 //   write(w_pointer, 3 * i, +0, a)      write(w_pointer, 3 * i, +0, a, b, c)
 //   write(w_pointer, 3 * i, +1, b)
 //   write(w_pointer, 3 * i, +2, c)
+//
+// On the CPU, a gather of a field also takes the scalars between two that lie close together, as
+// `v[i, j].x` and `v[i, j + 1].x` do. Each lane then needs one load for both.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
-void coalesce_accesses(ir::Kernel& kernel, Variant variant);
+void coalesce_accesses(ir::Kernel& kernel, Variant variant, const Target& target);
 
 }  // namespace taichi_lite::passes

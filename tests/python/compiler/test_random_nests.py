@@ -83,6 +83,8 @@ def changes(inspection, name):
         ("scan", "carry_in_order", ""),
         ("scan", "widen_offsets", ""),
         ("inverse_distances", "use_reciprocals", ""),
+        ("ring_buffers", "delay_placements", ""),
+        ("compaction", "delay_placements", ""),
         ("compaction", "mask_lanes", "share one update"),
     ],
 )

@@ -471,3 +471,23 @@ def test_a_reduction_of_one_array_prefetches_it_and_one_of_two_does_not():
     tasks = report.lowered_ir.split("parallel task")[1:]
     assert ["prefetch" in task for task in tasks] == [True, False]
     assert "the one array that it reduces is prefetched" in str(report)
+
+
+@everywhere
+@pytest.mark.parametrize("keys", [3, 1000])
+@pytest.mark.parametrize("count", [0, 127, 128, 129, 200_003])
+def test_a_counting_sort_places_every_item(init, setting, keys, count):
+    init(**setting)
+
+    @ti.kernel
+    def place(key: Array, ends: Array, order: Array):
+        for i in key:
+            order[ti.atomic_add(ends[key[i]], 1)] = i
+
+    key = np.random.default_rng(count).integers(0, keys, count, np.int32)
+    sizes = np.bincount(key, minlength=keys)
+    ends, order = (np.cumsum(sizes) - sizes).astype(np.int32), np.full(count, -1, np.int32)
+    place(key, ends, order)
+    assert_array_equal(ends, np.cumsum(sizes))
+    assert_array_equal(np.sort(order), np.arange(count))
+    assert_array_equal(key[order], np.sort(key))

@@ -149,3 +149,26 @@ def test_short_rows_are_joined_only_where_the_shapes_agree(init, width):
             want[: shape[0], : shape[1], : shape[2]] += 3 * source - np.arange(shape[2], dtype="i")
             assert add(source, target, weights) == source.sum()
             assert_array_equal(target, want)
+
+
+@pytest.mark.parametrize("width", [{"cpu_lanes": 1}, *WIDTHS], ids=str)
+@pytest.mark.parametrize("components", [1, 2, 3, 4])
+def test_one_component_is_gathered_from_neighbouring_cells(init, width, components):
+    init(**width)
+    cells = ti.Vector.field(components, ti.i32, SIZE)
+    values = np.arange(SIZE * components, dtype=np.int32).reshape(SIZE, -1) ** 2
+    cells.from_numpy(values)
+
+    @ti.kernel
+    def run(index: Array, got: Array):
+        for i in index:
+            if (k := index[i]) >= 0:
+                for c in ti.static(range(components)):
+                    if c == i % components:
+                        got[i] = cells[k][c] - 3 * cells[k + 1][c] + 5 * cells[k + 3][c]
+
+    index = np.random.default_rng(0).permutation(np.arange(-9, SIZE - 3, dtype=np.int32))
+    got = np.zeros_like(index)
+    run(index, got)
+    at = [values[index + step, np.arange(len(index)) % components] for step in (0, 1, 3)]
+    assert_array_equal(got, np.where(index >= 0, at[0] - 3 * at[1] + 5 * at[2], 0))

@@ -19,10 +19,10 @@ from .grids import (
     row_updates,
     stencil,
 )
-from .images import image_filter, look_up, narrow_arithmetic
+from .images import image_filter, look_up, narrow_arithmetic, sampling
 from .interpreter import Buffer, Interpreter
 from .rows import rows, serial_rows
-from .scatters import axis_reduction, compaction, histogram
+from .scatters import axis_reduction, compaction, histogram, ring_buffers
 from .tables import scan, table
 from .writer import Writer
 
@@ -30,7 +30,7 @@ KINDS = [
     rows, matrix_product, axis_reduction, image_filter, rows, compaction, permutation, table,
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
     scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
-    axis_reduction, matrix_vector, row_updates, table, stencil, look_up,
+    axis_reduction, matrix_vector, row_updates, table, stencil, look_up, ring_buffers, sampling,
 ]  # fmt: skip
 
 

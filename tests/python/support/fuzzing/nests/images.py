@@ -166,3 +166,17 @@ def narrow_arithmetic(nest):
         values = [nest.let("v", f"ti.cast({each}, ti.{wide})") for each in pixels]
         for dtype in (wide, pixel_type(nest)):
             nest.keep(f"ti.cast({block(values, 0)}, ti.{dtype})", dtype, [I])
+
+
+def sampling(nest):
+    """Reads single components of the cells around a place that the data gives."""
+    dtype, width = nest.pick("f32", "f32", "i32", "f64", "u8"), nest.pick(0, 2, 2, 3, 4)
+    grid = nest.array(dtype, ["t + 2", "w + 4"], None, width, nest.pick("field", "field", None))
+    with nest.loop([I]), nest.sometimes_masked(0.3, [I]):
+        row, column = (
+            nest.let("at", nest.array("i32", [I.extent], below(extent))[I.index])
+            for extent in ("t + 1", "w + 1")
+        )
+        for _ in range(nest.pick(2, 4, 6)):
+            cell = grid[[f"{row} + {nest.pick(0, 0, 1)}", f"{column} + {nest.pick(0, 1, 2, 3)}"]]
+            nest.keep(cell + f"[{nest.rng.randrange(width or 1)}]" * bool(width), dtype, [I])

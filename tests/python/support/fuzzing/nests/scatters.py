@@ -115,3 +115,26 @@ def compaction(nest):
             first, second = (out[indices(slots)] + "[0]" * bool(width) for out, width in stored)
             nest.keep(f"ti.i32({first} > 1) + 2 * ti.i32({second} > 1)", "i32", slots)
             nest.arrays[-1].is_unordered = True
+
+
+def ring_buffers(nest):
+    """Each item goes to the next place of its bin, in order, and may overwrite an earlier one."""
+    with ExitStack() as stack:
+        stack.enter_context(nest.loop([I], serial=True))
+        axes = [I]
+        if nest.chance(0.3):
+            stack.enter_context(nest.loop([J]))
+            axes = [I, J]
+        stack.enter_context(nest.sometimes_masked(0.3, axes))
+        cell = chosen_bin(nest, axes)
+        counter = nest.array(nest.pick("i32", "i64", "u8"), [cell.extent], below("4"), stem="out")
+        slot = nest.let("slot", f"ti.cast({counter[cell.index]}, ti.i32)")
+        nest.accumulate(counter[cell.index], "add", nest.constant(counter.dtype, 1))
+        capacity = nest.pick(1, 2, 8)
+        for _ in range(nest.pick(1, 1, 2)):
+            dtype, width = nest.dtype(sums=False), nest.width()
+            out = nest.array(dtype, [cell.extent, str(capacity)], constant(77), width, stem="out")
+            place = out[[cell.index, f"{slot} % {capacity}"]]
+            if nest.chance(0.15):
+                nest.keep(place, dtype, axes, width)
+            nest.write(f"{place} = {nest.term(dtype, axes, components=width)}")
