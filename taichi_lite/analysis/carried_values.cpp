@@ -235,8 +235,7 @@ class Extremum {
 std::optional<std::vector<CarriedValue>> classify_carried_values(const Node& node) {
   const Loop loop(node);
   const std::optional<Counter> counter = find_fixed_counter(node);
-  if (!counter || loop.carried().size() > most_carried ||
-      std::ranges::count(loop.body().body, Op::exit_if, &Node::op) != 1) {
+  if (!counter || loop.carried().size() > most_carried || !has_one_exit(node)) {
     return std::nullopt;
   }
   std::vector<std::optional<CarriedValue>> found(loop.carried().size());

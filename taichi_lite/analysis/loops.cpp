@@ -53,10 +53,8 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
 
 // Whether a loop's length is settled before it starts, so that it waits for nothing.
 bool only_counts(const ir::Node& loop) {
-  const ir::Region& body = loop.regions[0];
   const auto counter = find_counter(loop);
-  return counter && std::ranges::count(body.body, Op::exit_if, &ir::Node::op) == 1 &&
-         precedes(counter->end, loop);
+  return counter && has_one_exit(loop) && precedes(counter->end, loop);
 }
 
 }  // namespace
@@ -154,6 +152,10 @@ std::optional<Counter> find_fixed_counter(const ir::Node& loop) {
   if (!counter || !precedes(counter->end, loop)) return std::nullopt;
   const DType type = counter->index->dtype();
   return type == DType::i32 || type == DType::i64 ? counter : std::nullopt;
+}
+
+bool has_one_exit(const ir::Node& loop) {
+  return std::ranges::count(loop.regions[0].body, Op::exit_if, &ir::Node::op) == 1;
 }
 
 bool is_fixed_in(const ir::Node& loop, ir::Value value, int depth) {

@@ -41,6 +41,9 @@ std::optional<Counter> find_counter(const ir::Node& loop);
 // The same if the end is known before the loop starts, and the index is an i32 or an i64.
 std::optional<Counter> find_fixed_counter(const ir::Node& loop);
 
+// Whether a serial loop ends in one place only, and so has no `break`.
+bool has_one_exit(const ir::Node& loop);
+
 // Whether a value that is visible in a serial loop was defined before it.
 inline bool precedes(ir::Value value, const ir::Node& loop) {
   const ir::Values& carried = ir::Loop(loop).carried();

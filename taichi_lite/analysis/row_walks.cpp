@@ -55,8 +55,8 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
                                      const NodeMap<Variation>& variation, Variant variant) {
   const Region& body = loop.regions[0];
   const std::optional<Counter> counter = find_fixed_counter(loop);
-  if (!counter || std::ranges::count(body.body, Op::exit_if, &Node::op) != 1 ||
-      sends_messages(body) || 2 * code_size(body) > largest_body || has_loops(body)) {
+  if (!counter || !has_one_exit(loop) || sends_messages(body) ||
+      2 * code_size(body) > largest_body || has_loops(body)) {
     return std::nullopt;
   }
   RowWalk found{*counter, 1, is_divergent(loop, variation), body.body};

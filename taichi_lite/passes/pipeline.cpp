@@ -48,6 +48,7 @@
 #include "taichi_lite/passes/nests/join_trips.h"
 #include "taichi_lite/passes/nests/keep_in_registers.h"
 #include "taichi_lite/passes/nests/mark_independent_loops.h"
+#include "taichi_lite/passes/nests/share_trips.h"
 #include "taichi_lite/passes/nests/sink_axes.h"
 #include "taichi_lite/passes/normalize/check_bounds.h"
 #include "taichi_lite/passes/normalize/drop_hints.h"
@@ -150,6 +151,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // From parallel loops to the loops that one thread runs.
       on_kernel(NAMED(choose_lanes), cpu, options.lanes, variant, target),
       on_loops(NAMED(join_trips), cpu, variant),
+      on_loops(NAMED(share_trips), cpu),
       on_loops(NAMED(stream_outputs), cpu, variant),
       on_kernel(NAMED(count_hardware_atomics), cpu),
       on_kernel(NAMED(schedule_ranges), cpu, target),

@@ -37,7 +37,7 @@ std::optional<InnerLoop> find_inner_loop(const Graph& graph) {
 
   const Node& loop = *outer.back();
   const Region& body = loop.regions[0];
-  if (body.arguments.size() != 1 || std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+  if (body.arguments.size() != 1 || !analysis::has_one_exit(loop)) {
     return std::nullopt;
   }
   const std::optional<analysis::Counter> counter = analysis::find_counter(loop);

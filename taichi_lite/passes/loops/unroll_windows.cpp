@@ -89,7 +89,7 @@ class WindowFinder {
     const std::int64_t size = measure(body);
     const std::int64_t nodes = nodes_ - before;
     if (!is_short || trips * size > size_limit || trips * nodes > 2 * size_limit ||
-        std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+        !analysis::has_one_exit(loop)) {
       return size;
     }
     const bool is_over_channels = trips <= most_channels && channels_.contains(counter->index);

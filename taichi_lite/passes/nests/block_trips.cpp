@@ -31,7 +31,7 @@ std::optional<Block> choose_block(const Kernel& kernel, const Graph& graph, cons
                                   const Target& target) {
   const Region& body = loop.regions[0];
   const auto counter = analysis::find_fixed_counter(loop);
-  if (!counter || by_lane[&loop] || std::ranges::count(body.body, Op::exit_if, &Node::op) != 1 ||
+  if (!counter || by_lane[&loop] || !analysis::has_one_exit(loop) ||
       analysis::sends_messages(body) || analysis::has_tree_ops(body)) {
     return std::nullopt;
   }

@@ -31,8 +31,7 @@ struct Chain {
 
 bool carries_only_its_counter(const Node& loop) {
   return Loop(loop).carried().size() == 1 && loop.results.empty() &&
-         analysis::find_fixed_counter(loop) &&
-         std::ranges::count(loop.regions[0].body, Op::exit_if, &Node::op) == 1;
+         analysis::find_fixed_counter(loop) && analysis::has_one_exit(loop);
 }
 
 bool is_short_update(const Node& row) {

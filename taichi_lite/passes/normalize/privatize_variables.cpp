@@ -78,8 +78,7 @@ class LoopSurvey {
     const auto counter = analysis::find_counter(loop);
     const std::int64_t begin = counter ? counter->begin->integer().value_or(-1) : -1;
     const std::int64_t end = counter ? counter->end->integer().value_or(0) : 0;
-    if (begin < 0 || end <= begin || end > trips_left_ ||
-        std::ranges::count(body.body, Op::exit_if, &Node::op) != 1) {
+    if (begin < 0 || end <= begin || end > trips_left_ || !analysis::has_one_exit(loop)) {
       follow(body, assigned, true);
       return;
     }

@@ -37,7 +37,7 @@ class Rows:
             ends = nest.array("i32", [axis.extent for axis in outer], below("m + 1"))[
                 indices(outer)
             ]
-            return nest.pick(ends, ends, f"{ends}, m", "ti.min(i + 1, m)", "i + 1, m")
+            return nest.pick(ends, ends, f"{ends}, m", "ti.min(i + 1, m)", "i + 1, m", "m - i")
         if self.bounds == "back":
             return nest.pick("m - 1, -1, -1", "m - 2, 0, -1")
         if self.bounds == "step":
