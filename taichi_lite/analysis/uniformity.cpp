@@ -1,11 +1,11 @@
 #include "taichi_lite/analysis/uniformity.h"
 
-#include "taichi_lite/analysis/loops.h"
-
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
 
+#include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::analysis {
@@ -27,8 +27,13 @@ Variation join(Variation left, Variation right) { return left == right ? left : 
 
 class Analysis {
  public:
-  Analysis(const ir::Kernel& kernel, const ir::Graph& graph, const Interior& assumed)
-      : kernel_(kernel), assumed_(assumed), variation_(graph), entered_(graph, false) {
+  Analysis(const ir::Kernel& kernel, const ir::Graph& graph, const Interior& assumed,
+           const Accesses* between_lanes = nullptr)
+      : kernel_(kernel),
+        assumed_(assumed),
+        between_lanes_(between_lanes),
+        variation_(graph),
+        entered_(graph, false) {
     for (const ir::Node& node : graph.nodes) {
       if (node.op == Op::lane_index) variation_[&node] = affine(1);
       if (node.op == Op::argument && node.type.varying) variation_[&node] = varying;
@@ -125,7 +130,9 @@ class Analysis {
     if (node.category() == ir::Category::arithmetic) {
       variation_[&node] = arithmetic(node);
     } else if (node.op == Op::read) {
-      const bool shared = kernel_.buffer(node.buffer()).kind != ir::Buffer::Kind::local;
+      const bool shared =
+          kernel_.buffer(node.buffer()).kind != ir::Buffer::Kind::local &&
+          (between_lanes_ == nullptr || between_lanes_->is_read_only(node.buffer()));
       const bool uniform = shared && variation_[ir::PhysicalAccess(node).offset()].is_uniform();
       for (const Value result : node.results) variation_[result] = uniform ? Variation{} : varying;
     } else if (node.op == Op::update) {
@@ -149,6 +156,7 @@ class Analysis {
 
   const ir::Kernel& kernel_;
   const Interior& assumed_;
+  const Accesses* between_lanes_;  // where the lanes stand for trips that run one after another
   ir::NodeMap<Variation> variation_;
   ir::NodeMap<bool> entered_;
 };
@@ -161,9 +169,11 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
 }
 
 ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
-                                            const ir::Node& loop, ir::Value counter) {
+                                            const ir::Node& loop, ir::Value counter,
+                                            Variant variant) {
   const ir::Region& body = ir::Loop(loop).body();
-  ir::NodeMap<Variation> variation = Analysis(kernel, graph, {}).run(body, counter);
+  const Accesses accesses(kernel, body, variant);
+  ir::NodeMap<Variation> variation = Analysis(kernel, graph, {}, &accesses).run(body, counter);
   // The lanes leave this loop together.
   for (const ir::Node* node : body.body) {
     if (node->op == Op::exit_if) variation[ir::Exit(*node).condition()] = {};

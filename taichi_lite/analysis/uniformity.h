@@ -24,9 +24,10 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
                                       const Interior& assumed = {});
 
 // The same within a serial loop whose consecutive iterations take the lanes. What comes from
-// outside the loop is uniform.
+// outside the loop is uniform, and what is read from memory that the loop changes is varying.
 ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
-                                            const ir::Node& loop, ir::Value counter);
+                                            const ir::Node& loop, ir::Value counter,
+                                            Variant variant);
 
 // Whether a write with such offsets is best made by reading the lanes' cells whole, changing their
 // scalars in registers, and writing them back. That takes cells which no other thread changes.

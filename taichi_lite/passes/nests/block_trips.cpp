@@ -38,15 +38,19 @@ std::optional<Block> choose_block(const Kernel& kernel, const Graph& graph, cons
   const analysis::Accesses accesses(kernel, body, variant);
   Values state = body.arguments;
   std::erase(state, counter->index);
-  const NodeMap<bool> by_state = analysis::find_dependence(graph, loop, state, accesses);
+  NodeMap<bool> is_late = analysis::find_dependence(graph, loop, state, accesses);
   Block block{
       *counter, 1, analysis::find_dependence(graph, loop, Values{counter->index}, accesses), {}};
   for (const Node* node : body.body) {
-    bool waits = node->op == Op::exit_if || by_state[node];
+    bool waits = node->op == Op::exit_if || is_late[node];
     for (const Region& region : node->regions)
-      walk(region, [&](const Node& nested) { waits = waits || by_state[&nested]; });
-    const auto is_state = [&](Value value) { return by_state[value]; };
-    if (waits || std::ranges::any_of(analysis::outside_values(*node), is_state)) continue;
+      walk(region, [&](const Node& nested) { waits = waits || is_late[&nested]; });
+    for (const Value input : analysis::outside_values(*node)) waits = waits || is_late[input];
+    if (waits) {
+      is_late[node] = true;
+      for (const Value result : node->results) is_late[result] = true;
+      continue;
+    }
     block.early.push_back(node);
     block.trips = std::max(block.trips, count_worth_jamming(*node, block.by_trip, by_lane, target));
   }

@@ -116,7 +116,9 @@ class Chainer : public Jammer {
           if (node->op != Op::exit_if || trip == 0) visit(*node);
           continue;
         }
-        const std::pair element(node->buffer(), mapped(LogicalAccess(*node).address()));
+        // An index that the row loads is a new value in each trip, so the source's serves as key.
+        const auto address = LogicalAccess(*node).address();
+        const std::pair element(node->buffer(), Values(address.begin(), address.end()));
         if (node->op == Op::store) {
           stored[element] = mapped(LogicalAccess(*node).value());
           if (trip == trips - 1) visit(*node);

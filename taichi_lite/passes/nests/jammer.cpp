@@ -96,7 +96,9 @@ void Jammer::start_group(Value index, Value first, int count, const NodeMap<bool
 }
 
 void Jammer::select_copy(Value value, int iteration) {
-  if (differs(value)) replace(value, copies_[value][static_cast<std::size_t>(iteration)]);
+  if (!differs(value)) return;
+  expect(iteration < std::ssize(copies_[value]), "a value is jammed before its users");
+  replace(value, copies_[value][static_cast<std::size_t>(iteration)]);
 }
 
 Values Jammer::spread(std::span<const Value> values, const Values& receivers) {

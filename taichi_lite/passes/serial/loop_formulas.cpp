@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -29,6 +30,11 @@ class FormulaFinder {
       found_->steps.push_back(inductions_.step_of(carried));
     }
     if (!add_region(loop_.body(), b_.boolean(true)) || found_->ends == nullptr) return nullptr;
+    // Formulas cannot show that another read may see an element between a store and its undoing.
+    const auto is_restored = [&](const Stream& stream) {
+      return stored_.contains(stream.before) && !stream.is_written();
+    };
+    if (std::ranges::any_of(found_->streams, is_restored)) return nullptr;
     for (const Value next : loop_.next()) found_->next.push_back(formula(next));
     return std::move(found_);
   }
@@ -118,7 +124,8 @@ class FormulaFinder {
     found_->fixed_reads.push_back({&read, is_certain});
     std::int64_t displacement = read.immediate;
     for (const Value result : read.results) {
-      Value& input = fixed_inputs_[{access.pointer(), formula(access.offset()), displacement++}];
+      Value& input = fixed_inputs_[{read.buffer(), access.pointer(), formula(access.offset()),
+                                    displacement++}];
       if (input == nullptr) input = formula(result);
       formulas_[result] = input;
     }
@@ -157,6 +164,7 @@ class FormulaFinder {
         formulas_[node.results[k]] = stream.after;
       } else {
         stream.after = formula(access.data()[k]);
+        stored_.insert(stream.before);
       }
     }
     return true;
@@ -169,7 +177,9 @@ class FormulaFinder {
   std::unique_ptr<LoopFormulas> found_ = std::make_unique<LoopFormulas>();
   GraphBuilder& b_;
   std::unordered_map<Value, Value> formulas_;
-  std::map<std::tuple<Value, Value, std::int64_t>, Value> fixed_inputs_;  // by their addresses
+  // By buffer and address. The fields of a cell share a pointer, but count in their own types.
+  std::map<std::tuple<int, Value, Value, std::int64_t>, Value> fixed_inputs_;
+  std::set<Value> stored_;  // the `before` of each stream that is stored to
   int inputs_ = 0;
 };
 

@@ -124,9 +124,17 @@ bool may_speculate(const Kernel& kernel, const Task& task, const LoopFormulas& f
     const Buffer& buffer = kernel.buffer(access->buffer());
     return !buffer.column_of && !(variant.strided && buffer.kind == Buffer::Kind::array);
   };
+  // Past the end of its row, a stream that is not certain runs into the other fields of its cell.
+  const auto may_undo_neighbour = [&](const Stream& stream) {
+    return !stream.is_certain && std::ranges::any_of(formulas.streams, [&](const Stream& other) {
+      return other.is_written() && other.access->buffer() != stream.access->buffer() &&
+             PhysicalAccess(*other.access).pointer() == PhysicalAccess(*stream.access).pointer();
+    });
+  };
   const auto is_safe = [&](const Stream& stream) {
     const bool stores_back = stream.is_written() && may_be(stream.after, stream.before);
-    return is_plain(stream.access) && (!stores_back || !task.parallel || task.in_order);
+    const bool runs_alone = !task.parallel || task.in_order;
+    return is_plain(stream.access) && (!stores_back || (runs_alone && !may_undo_neighbour(stream)));
   };
   return std::ranges::all_of(formulas.streams, is_safe) &&
          std::ranges::all_of(formulas.fixed_reads, is_plain, &LoopFormulas::FixedRead::access);

@@ -24,6 +24,7 @@ from .interpreter import Buffer, Interpreter
 from .rows import rows, serial_rows
 from .scatters import axis_reduction, compaction, histogram, ring_buffers
 from .tables import scan, table
+from .tangles import tangle
 from .writer import Writer
 
 KINDS = [
@@ -31,6 +32,7 @@ KINDS = [
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
     scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
     axis_reduction, matrix_vector, row_updates, table, stencil, look_up, ring_buffers, sampling,
+    tangle, tangle, tangle,
 ]  # fmt: skip
 
 
