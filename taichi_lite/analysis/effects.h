@@ -50,6 +50,18 @@ inline bool rounds_as_written(const ir::Kernel& kernel, const ir::Node& node) {
   return rounds_by_order(node) && !node.fast && kernel.iterations != ir::Iterations::independent;
 }
 
+// Whether it multiplies floats. Every other factor of 10, 0.1, 10, 0.1... overflows, though the
+// product does not, so even fast math may not regroup them.
+inline bool is_float_product(const ir::Kernel& kernel, const ir::Node& node) {
+  return rounds_by_order(node) && node.atomic == ir::AtomicOp::mul &&
+         kernel.iterations != ir::Iterations::independent;
+}
+
+// Whether one iteration's updates of this kind have to meet their element one by one, in order.
+inline bool needs_program_order(const ir::Kernel& kernel, const ir::Node& node) {
+  return rounds_as_written(kernel, node) || is_float_product(kernel, node);
+}
+
 // Whether the accesses are atomics of one reduction, whose results nothing uses. Any order of them
 // leaves the same in memory, up to rounding.
 bool is_one_reduction(const ir::Values& accesses);

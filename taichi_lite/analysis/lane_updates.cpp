@@ -27,8 +27,11 @@ LaneUpdate classify_update(const ir::Node& update, Variation offsets) {
     const bool is_near = offsets.stride >= -1 && offsets.stride <= longest;
     return is_near && !update.used ? LaneUpdate::dense : LaneUpdate::scattered;
   }
-  // Halves would lose accuracy if lanes were combined.
-  if (!update.used) return is_half(type) ? LaneUpdate::scattered : LaneUpdate::combined;
+  // If lanes were combined, halves would lose accuracy and a product of floats could overflow.
+  const bool multiplies =
+      update.atomic == ir::AtomicOp::mul && is_float(type) && update.sharing != ir::Sharing::copied;
+  if (!update.used)
+    return is_half(type) || multiplies ? LaneUpdate::scattered : LaneUpdate::combined;
   const bool counts = update.atomic == ir::AtomicOp::add && is_integer(type) && type != DType::u1;
   return counts ? LaneUpdate::counted : LaneUpdate::scattered;
 }

@@ -21,6 +21,7 @@ using namespace ir;
 // Beyond this many, accumulators cost more in spills and code than a copy of the target does.
 constexpr std::size_t accumulator_limit = 64;
 constexpr double assumed_trips = 16;
+constexpr double largest_f16 = 65504;
 
 // Why an access stops the atomic from being put off until the loop ends, or nothing.
 std::string_view conflict(const Node& atomic, const Node& access) {
@@ -86,9 +87,8 @@ class Privatizer : public Rewriter {
           (whole_buffer || !differ_in_a_constant(address(atomic), address(*access))))
         return found;
     }
-    const bool multiplies = atomic.atomic == AtomicOp::mul && is_float(atomic.dtype());
-    if (whole_buffer && multiplies && kernel_.iterations != Iterations::independent)
-      return "a copy's product could overflow where the element's does not";
+    if (analysis::is_float_product(kernel_, atomic))
+      return "a partial product could overflow where the element's does not";
     const auto keeps_order = [&](Value access) { return must_keep_order(*access); };
     if (whole_buffer ? std::ranges::any_of(accesses_.to(atomic.buffer()), keeps_order)
                      : must_keep_order(atomic))
@@ -228,7 +228,16 @@ class Privatizer : public Rewriter {
       const LogicalAccess access(atomic);
       Element element{b, access.buffer(), access.dtype(), recompute(access.component())};
       for (const Value index : access.indices()) element.indices.push_back(recompute(index));
-      append_atomic(atomic, element, {b.cast(total, atomic.dtype())});
+      const auto apply = [&](Value part) {
+        append_atomic(atomic, element, {b.cast(part, atomic.dtype())});
+      };
+      if (atomic.dtype() != DType::f16 || atomic.atomic != AtomicOp::add) return apply(total);
+      // A sum that is too large for an f16 may fit once it meets the element, so it goes in two.
+      const Value is_large =
+          b.binary(Op::less, b.real(DType::f32, largest_f16), b.unary(Op::abs, total));
+      const Value half = b.binary(Op::mul, total, b.real(DType::f32, 0.5));
+      b.when(is_large, [&] { apply(half); });
+      apply(b.select(is_large, half, total));
     });
   }
 

@@ -41,6 +41,11 @@ class Plan {
       if (kernel.buffer(buffer).kind != Buffer::Kind::local &&
           mixes_accesses(reach_.accesses().to(buffer)))
         plan_buffer(buffer);
+      // Such a product cannot be regrouped, and all the threads would queue for its element.
+      for (const Value access : reach_.accesses().to(buffer)) {
+        if (analysis::is_float_product(kernel, *access) && !access->used && is_shared(*access))
+          multiplies_floats_ = true;
+      }
     }
   }
 
@@ -111,7 +116,7 @@ class Plan {
       PlainUpdate& update = updates_.emplace(access, updates.at(access)).first->second;
       // The order of the iterations changes the rounding anyway.
       update.is_exact = true;
-      // Every other factor of 10, 0.1, 10, 0.1... overflows, though the product does not.
+      // See `is_float_product`.
       if (update.atomic == AtomicOp::mul && is_float(update.steps[0]->dtype()))
         multiplies_floats_ = true;
     }
@@ -259,7 +264,9 @@ bool needs_plan(const Kernel& kernel, const Task& task, Variant variant) {
   const analysis::Accesses accesses(kernel, analysis::parallel_loop(*task.graph).regions[0],
                                     variant);
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
-    if (mixes_accesses(accesses.to(buffer))) return true;
+    const auto multiplies = [&](Value each) { return analysis::is_float_product(kernel, *each); };
+    if (mixes_accesses(accesses.to(buffer)) || std::ranges::any_of(accesses.to(buffer), multiplies))
+      return true;
   }
   return false;
 }

@@ -45,7 +45,7 @@ std::int64_t longest_sunk_row(const Kernel& kernel, const Graph& graph, Variant 
   const auto length = analysis::static_extent(analysis::parallel_loop(graph), loop.axes() - 1);
   for (const Value update : updates) {
     // These would lose their copies, or their wider accumulators.
-    if (analysis::rounds_as_written(kernel, *update) || is_half(update->dtype())) return 0;
+    if (analysis::needs_program_order(kernel, *update) || is_half(update->dtype())) return 0;
     const auto address = LogicalAccess(*update).address();
     const auto moves_with = [&](const NodeMap<bool>& axis) {
       return std::ranges::any_of(address, [&](Value value) { return axis[value]; });

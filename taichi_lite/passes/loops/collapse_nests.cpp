@@ -83,7 +83,7 @@ class Collapser : public Rewriter {
 // Updates that the outer iterations already make to one another's elements, in no fixed order.
 bool is_shared_reduction(const Kernel& kernel, const Graph& nest, const Values& accesses) {
   const auto needs_order = [&](Value access) {
-    return analysis::rounds_as_written(kernel, *access);
+    return analysis::needs_program_order(kernel, *access);
   };
   return analysis::is_one_reduction(accesses) && std::ranges::none_of(accesses, needs_order) &&
          !analysis::changes_are_disjoint(analysis::parallel_loop(nest), accesses,

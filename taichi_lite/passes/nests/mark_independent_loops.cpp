@@ -87,7 +87,7 @@ class IndependenceTest {
     if (accesses_.is_read_only(number)) return true;
     if (accesses_.is_aliased(number)) return false;
     const Values& all = accesses_.to(number);
-    const auto needs_order = [&](Value v) { return analysis::rounds_as_written(kernel_, *v); };
+    const auto needs_order = [&](Value v) { return analysis::needs_program_order(kernel_, *v); };
     if (analysis::is_one_reduction(all) && std::ranges::none_of(all, needs_order)) return true;
     if (all.size() > most_accesses || std::ranges::count(all, Op::atomic, &Node::op) > 0)
       return false;

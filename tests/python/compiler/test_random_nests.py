@@ -57,7 +57,7 @@ def changes(inspection, name):
         ("rows", "choose_lanes", "lanes along this search"),
         ("rows", "keep_in_registers", ""),
         ("rows", "join_trips", ""),
-        ("rows", "share_trips", ""),
+        ("triangle", "share_trips", ""),
         ("rows", "count_upward", ""),
         ("matrix_product", "block_rows", ""),
         ("matrix_product", "sink_axes", ""),

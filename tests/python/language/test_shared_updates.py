@@ -168,6 +168,43 @@ class TestReductions:
         a = 2 * np.arange(count, dtype=np.uint64) + 1
         assert product(a) == a.prod()
 
+    @pytest.mark.parametrize("start", [0.0, 2.0**-100])
+    def test_an_atomic_product_starts_from_its_element(self, schedule, start):
+        @ti.kernel
+        def product(a: Array, whole: Array, rows: Array):
+            for i, j in a:
+                ti.atomic_mul(whole[0], a[i, j])
+            for i, j in a:
+                ti.atomic_mul(rows[i], a[i, j] ** 2)
+
+        whole, rows = np.full(1, start, np.float32), np.full(2, start, np.float32)
+        product(np.full((2, 32), 8, np.float32), whole, rows)
+        assert [*whole, *rows] == [start * 2.0**192] * 3
+
+    @pytest.mark.parametrize("is_ragged", [False, True])
+    def test_an_inner_loop_multiplies_in_order(self, schedule, is_ragged):
+        @ti.kernel
+        def product(a: Array, index: Array, bins: Array):
+            for i in range(40):
+                for j in range(index[i] % 2 * 2 if ti.static(is_ragged) else 0, 512):
+                    bins[index[i]] *= a[i, j]
+
+        bins = np.ones(40, np.float32)
+        product(
+            np.tile(np.float32([2**18, 2**-18]), (40, 256)), np.arange(40, dtype=np.int32), bins
+        )
+        assert_array_equal(bins, 1)
+
+    def test_a_sum_of_halves_may_exceed_their_range_where_the_element_does_not(self, schedule):
+        @ti.kernel
+        def spend(costs: Array, left: Array):
+            for i in costs:
+                left[0] -= costs[i]
+
+        left = np.float16([61440])
+        spend(np.full(1536, 64, np.float16), left)
+        assert left[0] == 61440 - 1536 * 64
+
     def test_no_partial_product_of_floats_overflows(self, schedule):
         @ti.kernel
         def product(a: Array, start: float, index: Array, bins: Array) -> float:

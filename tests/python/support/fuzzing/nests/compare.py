@@ -18,6 +18,7 @@ from .grids import (
     permutation,
     row_updates,
     stencil,
+    triangle,
 )
 from .images import image_filter, look_up, narrow_arithmetic, sampling
 from .interpreter import Buffer, Interpreter
@@ -32,7 +33,7 @@ KINDS = [
     rows, division, serial_rows, convolution, rows, histogram, stencil, matrix_product, rows,
     scan, narrow_arithmetic, image_filter, inverse_distances, rows, scan, nearest_centre,
     axis_reduction, matrix_vector, row_updates, table, stencil, look_up, ring_buffers, sampling,
-    tangle, tangle, tangle,
+    tangle, tangle, tangle, triangle,
 ]  # fmt: skip
 
 

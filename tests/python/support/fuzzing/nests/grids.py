@@ -210,3 +210,17 @@ def stencil(nest):
             terms = [source[neighbour(step)] for step in steps]
             terms += [nest.pick(out[indices(axes)], nest.term(dtype, axes))] * nest.chance(0.3)
             nest.write(f"{out[indices(axes)]} {nest.pick('=', '=', '+=')} {' + '.join(terms)}")
+
+
+def triangle(nest):
+    """The bounds of the inner loop move with the outer index."""
+    dtype = nest.dtype()
+    operation, column = nest.operation(dtype), Axis("j", "n + m")
+    bounds = nest.pick("m - i", "i, m", "i + 1, m", "i, i + m", "m - 2 * i", "ti.i64(m) - i")
+    with nest.loop([I]), nest.sometimes_masked(0.25, [I]):
+        total = nest.let("total", nest.constant(dtype, 1))
+        with nest.loop_over(["j"], f"range({bounds})", "m", serial=True):
+            shifted = Axis("i + j", "2 * n + m")
+            term = nest.operand(operation, dtype, [column], [shifted], [I])
+            nest.accumulate(total, operation, term)
+        nest.keep(total, dtype, [I])
