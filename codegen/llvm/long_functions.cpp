@@ -64,7 +64,7 @@ std::vector<llvm::BasicBlock*> cut_blocks(llvm::Function& function, std::size_t 
       // Stack slots have to stay in the entry block.
       if (llvm::isa<llvm::AllocaInst>(instruction)) continue;
       // After a cut, each further scalar would go into the vector by a masked broadcast.
-      if (++count >= length && (!is_in_gather || count >= length + longest_gather)) {
+      if (++count >= length + (is_in_gather ? longest_gather : 0)) {
         cuts.push_back(&instruction);
         count = 0;
       }
