@@ -14,7 +14,8 @@ PROGRAM = """
     import sys
     import taichi_lite as ti
 
-    ti.init(offline_cache_file_path=sys.argv[1], enable_fallback=False)
+    # On one thread, each kernel is one entry.
+    ti.init(offline_cache_file_path=sys.argv[1], enable_fallback=False, cpu_max_num_threads=1)
 
     @ti.kernel
     def total(factor: ti.template()) -> ti.i32:
@@ -208,7 +209,7 @@ def test_processes_that_race_leave_whole_entries(launch, tmp_path):
     folder = tmp_path / "cache"
     assert [process.wait() for process in [launch(folder) for _ in range(3)]] == [0] * 3
     raced = entries(folder)
-    assert len(raced) >= 6
+    assert len(raced) == 6
     assert launch(folder).wait() == 0
     assert entries(folder) == raced
 
