@@ -75,7 +75,7 @@ std::optional<RowWalk> find_row_walk(const Kernel& kernel, const Graph& graph, c
   if (found.is_ragged) found.addressing = find_arithmetic_on(counter->index, loop);
   const Accesses accesses(kernel, body, variant);
   const NodeMap<Variation> along =
-      find_variation_along(kernel, graph, loop, counter->index, variant);
+      find_variation_along(kernel, graph, loop, counter->index, accesses);
   std::erase_if(found.accesses, [&](Value node) {
     const PhysicalAccess access(*node);
     const Variation onward{.stride = static_cast<std::int64_t>(access.run_length())};

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/operands.h"
 
@@ -170,10 +169,9 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
 
 ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
                                             const ir::Node& loop, ir::Value counter,
-                                            Variant variant) {
+                                            const Accesses& in_loop) {
   const ir::Region& body = ir::Loop(loop).body();
-  const Accesses accesses(kernel, body, variant);
-  ir::NodeMap<Variation> variation = Analysis(kernel, graph, {}, &accesses).run(body, counter);
+  ir::NodeMap<Variation> variation = Analysis(kernel, graph, {}, &in_loop).run(body, counter);
   // The lanes leave this loop together.
   for (const ir::Node* node : body.body) {
     if (node->op == Op::exit_if) variation[ir::Exit(*node).condition()] = {};

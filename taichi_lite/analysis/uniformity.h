@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/interior.h"
 #include "taichi_lite/ir/kernel.h"
 
@@ -27,7 +28,7 @@ ir::NodeMap<Variation> find_variation(const ir::Kernel& kernel, const ir::Graph&
 // outside the loop is uniform, and what is read from memory that the loop changes is varying.
 ir::NodeMap<Variation> find_variation_along(const ir::Kernel& kernel, const ir::Graph& graph,
                                             const ir::Node& loop, ir::Value counter,
-                                            Variant variant);
+                                            const Accesses& in_loop);
 
 // Whether a write with such offsets is best made by reading the lanes' cells whole, changing their
 // scalars in registers, and writing them back. That takes cells which no other thread changes.

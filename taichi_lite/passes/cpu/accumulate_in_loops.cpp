@@ -7,6 +7,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/atomics/atomic_report.h"
+#include "taichi_lite/passes/cpu/local_accesses.h"
 #include "taichi_lite/passes/memory/internal_buffers.h"
 
 namespace taichi_lite::passes {
@@ -141,23 +142,14 @@ class Accumulator : public Rewriter {
   }
 
   // The lanes' copies of a local scalar lie side by side.
-  Address address_of(int partial) {
+  Value lane() {
     GraphBuilder& b = builder();
-    return {
-        b.leaf(Op::local_base, Type::pointer(), {.subject = Subject::buffer(partial)}),
-        task_.lanes == 1 ? b.integer(DType::i32, 0) : b.leaf(Op::lane_index, Type::of(DType::i32))};
+    return task_.lanes == 1 ? b.integer(DType::i32, 0)
+                            : b.leaf(Op::lane_index, Type::of(DType::i32));
   }
 
-  Value load(int partial) {
-    return builder().read(address_of(partial), builder().boolean(true),
-                          {.subject = Subject::buffer(partial)},
-                          Type::of(kernel_.buffer(partial).dtype))[0];
-  }
-
-  void store(int partial, Value value) {
-    builder().write(address_of(partial), builder().boolean(true),
-                    {.subject = Subject::buffer(partial)}, Values{value});
-  }
+  Value load(int partial) { return read_local(builder(), kernel_, partial, lane()); }
+  void store(int partial, Value value) { write_local(builder(), partial, lane(), value); }
 
   static DType partial_type(const Node& update) {
     return is_half(update.dtype()) ? DType::f32 : update.dtype();

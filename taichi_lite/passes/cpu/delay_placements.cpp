@@ -7,6 +7,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/cpu/local_accesses.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/passes/memory/internal_buffers.h"
 #include "taichi_lite/passes/remarks.h"
@@ -117,21 +118,14 @@ class Delayer : public Rewriter {
 
   Value number(std::int64_t value) { return builder().integer(DType::i64, value); }
 
-  Address address_in(int local, Value index) {
-    GraphBuilder& b = builder();
-    return {b.leaf(Op::local_base, Type::pointer(), {.subject = Subject::buffer(local)}),
-            b.binary(Op::bit_and, index, number(queue_length - 1))};
+  Value wrapped(Value index) {
+    return builder().binary(Op::bit_and, index, number(queue_length - 1));
   }
-
   Value load(int local, Value index) {
-    return builder().read(address_in(local, index), builder().boolean(true),
-                          {.subject = Subject::buffer(local)},
-                          Type::of(kernel_.buffer(local).dtype))[0];
+    return read_local(builder(), kernel_, local, wrapped(index));
   }
-
   void store(int local, Value index, Value value) {
-    builder().write(address_in(local, index), builder().boolean(true),
-                    {.subject = Subject::buffer(local)}, Values{value});
+    write_local(builder(), local, wrapped(index), value);
   }
 
   void write_entry(const Queue& queue, Value index) {

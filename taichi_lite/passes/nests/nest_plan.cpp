@@ -152,7 +152,8 @@ class Planner {
     const double as_written = cost_of(loop, variation_, {}) * idle / busy_lanes_;
     const double across = cost_of(loop, variation_, plan_.scales) * scale * idle / busy_lanes_;
     const NodeMap<Variation> by_trip =
-        analysis::find_variation_along(kernel_, graph_, loop, counter.index, variant_);
+        analysis::find_variation_along(kernel_, graph_, loop, counter.index,
+                                       analysis::Accesses(kernel_, loop.regions[0], variant_));
     const analysis::Cost along =
         analysis::estimate_trip(kernel_, loop, by_trip, plan_.lanes, target_, {});
     plan_.is_mostly_gathers = plan_.is_mostly_gathers || along.lane_wise > 0.6 * along.total;
