@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from taichi_lite._gui import events, pictures
+from taichi_lite._gui import events, pictures, recording
 from taichi_lite._gui.canvas import Canvas
 from taichi_lite._gui.events import EventType
 from taichi_lite._gui.screen import Screen
@@ -79,13 +79,14 @@ class GUI(Canvas):
         # The frame under way when the window closes may finish. A `while True` loop ends here.
         if self._frames_since_closed > 1:
             raise RuntimeError("the window was closed; loop on `while gui.running` to end quietly")
-        if self._screen.is_visible or file is not None:
+        if self._screen.is_visible or file is not None or recording.is_active():
             self._panel.draw(self)
             rows = self._rows()
             if file is not None:
                 pictures.save(rows, file)
             self._screen.present(rows)
-        if self._screen.is_visible:
+            recording.add_frame(self, lambda: rows)
+        if self._screen.is_visible and not recording.is_active():
             self._keep_pace()
         self._poll()
         self.frame += 1
