@@ -3,15 +3,42 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import os
 import pkgutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from taichi_lite import examples
 from taichi_lite._command_line.diagnosis import diagnose
+from taichi_lite._command_line.recorder import Recorder
 from taichi_lite._command_line.scripts import run_script
 from taichi_lite.examples._player import play
+from taichi_lite.tools._film import Film
+
+_FRAME_RATE = 60  # that of a window, so the film plays as fast as the program would
+_SLOWEST, _FASTEST = 0.01, 1000  # frames a second
+
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if not os.path.isfile(options.script):
+        parser.error(f"there is no file {options.script}")
+    program = functools.partial(run_script, options.script, options.arguments)
+    if options.record is None:
+        if options.frames is not None or options.fps is not None:
+            parser.error("--frames and --fps need --record; a script's own options follow its name")
+        program()
+        return
+    if options.frames is not None and options.frames < 1:
+        parser.error("a film has at least one frame")
+    if options.fps is not None and not _SLOWEST <= options.fps <= _FASTEST:
+        parser.error(f"--fps is from {_SLOWEST} to {_FASTEST}")
+    try:
+        film = Film(options.record, options.fps or _FRAME_RATE)
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
+        parser.error(f"cannot record: {error}")
+    Recorder(film, options.frames).run(program)
 
 
 def main(command_line: Sequence[str] | None = None) -> None:
@@ -19,7 +46,13 @@ def main(command_line: Sequence[str] | None = None) -> None:
     names = [module.name for module in modules if not module.name.startswith("_")]
     parser = argparse.ArgumentParser(prog="python -m taichi_lite")
     commands = parser.add_subparsers(dest="command", required=True)
-    run = commands.add_parser("run", help="run a script that imports taichi, unedited")
+    # With abbreviations, a script's own `--f` would be refused as ambiguous.
+    run = commands.add_parser(
+        "run", help="run a script that imports taichi, unedited", allow_abbrev=False
+    )
+    run.add_argument("--record", type=Path, metavar="FILM", help="film it, as a .mp4 or .gif")
+    run.add_argument("--frames", type=int, metavar="N", help="end it after filming so many")
+    run.add_argument("--fps", type=float, help=f"the film's frame rate, by default {_FRAME_RATE}")
     run.add_argument("script")
     example = commands.add_parser("example", help="run an example, or list them")
     example.add_argument("name", nargs="?", choices=names)
@@ -32,9 +65,7 @@ def main(command_line: Sequence[str] | None = None) -> None:
         for subject, finding in diagnose():
             print(f"{subject + ':':16}{finding}", flush=True)
     elif options.command == "run":
-        if not os.path.isfile(options.script):
-            run.error(f"there is no file {options.script}")
-        run_script(options.script, options.arguments)
+        _run(run, options)
     elif options.name:
         module = importlib.import_module(f"{examples.__name__}.{options.name}")
         play(module.Simulation, options.arguments)

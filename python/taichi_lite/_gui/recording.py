@@ -8,26 +8,26 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-Recorder = Callable[[object, Callable[[], NDArray[np.uint8]]], None]
+_Listener = Callable[[object, Callable[[], NDArray[np.uint8]]], None]
 
 # The program that is filmed makes its own windows, so nothing can be passed to them.
-_recorder: Recorder | None = None
+_listener: _Listener | None = None
 
 
 @contextlib.contextmanager
-def sent_to(recorder: Recorder) -> Iterator[None]:
-    """Within this block, `add_frame` passes its arguments to the recorder."""
-    global _recorder
-    previous, _recorder = _recorder, recorder
+def sent_to(listener: _Listener) -> Iterator[None]:
+    """Within this block, `add_frame` passes its arguments to the listener."""
+    global _listener
+    previous, _listener = _listener, listener
     try:
         yield
     finally:
-        _recorder = previous
+        _listener = previous
 
 
 def is_active() -> bool:
     """A film has its own frame rate, so a window that is being filmed need not keep pace."""
-    return _recorder is not None
+    return _listener is not None
 
 
 def add_frame(owner: object, rows: Callable[[], NDArray[np.uint8]]) -> None:
@@ -35,5 +35,5 @@ def add_frame(owner: object, rows: Callable[[], NDArray[np.uint8]]) -> None:
 
     `rows` gives RGB bytes, row by row from the top. It is called only if the frame is wanted.
     """
-    if _recorder is not None:
-        _recorder(owner, rows)
+    if _listener is not None:
+        _listener(owner, rows)

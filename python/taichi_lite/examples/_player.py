@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import itertools
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +13,9 @@ from typing import Protocol
 
 import taichi_lite as ti
 from taichi_lite._base import extras
+from taichi_lite._gui import recording
+from taichi_lite.tools._film import ENCODERS, Film, prepare_to_write
+from taichi_lite.tools._progress import Progress
 
 _SMALLEST = 32
 _FRAME_RATE = 33
@@ -44,14 +47,6 @@ def _read_options(description: str, command_line: Sequence[str] | None) -> argpa
     return options
 
 
-def _show_progress(done: int, total: int) -> None:
-    bar = f"[{'#' * (40 * done // total):.<40}] {done}/{total}"
-    if sys.stderr.isatty():
-        print(f"\r{bar}", end="\n" if done == total else "", file=sys.stderr)
-    elif 10 * done // total > 10 * (done - 1) // total:
-        print(bar, file=sys.stderr)
-
-
 def _on_any_rank(condition: bool) -> bool:
     is_alone = ti.distributed.size() == 1
     return condition if is_alone else bool(ti.distributed.all_reduce(condition, "max"))
@@ -59,7 +54,7 @@ def _on_any_rank(condition: bool) -> bool:
 
 def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
     """Advances the example, and says each time whether that was the last frame."""
-    seconds = 0.0
+    seconds, progress = 0.0, Progress(total)
     for done in itertools.count(1):
         start = time.perf_counter()
         example.advance()
@@ -67,7 +62,7 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
         if done > 1:  # the first frame compiles
             seconds += time.perf_counter() - start
         if total:
-            _show_progress(done, total)
+            progress.show(done)
         is_last = gui.get_event(gui.ESCAPE) or not gui.running or done == total
         is_last = _on_any_rank(is_last)
         yield is_last
@@ -77,15 +72,16 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
         print(f"{done} frames, simulated at {(done - 1) / seconds:.1f} a second")
 
 
-def _prepare_output(output: Path) -> None:
-    """Ends the program now if the frames could not be saved afterwards."""
+def _open_film(output: Path) -> Film | None:
+    """None for a picture. Ends the program now if the output could not be saved afterwards."""
     try:
+        if output.suffix in ENCODERS:
+            return Film(output, _FRAME_RATE)
         extras.require("PIL.Image", f"saving {output}")
-        if output.suffix == ".mp4":
-            extras.find_ffmpeg()
-        output.parent.mkdir(parents=True, exist_ok=True)
+        prepare_to_write(output)
     except (ImportError, OSError) as error:
         sys.exit(f"error: {error}")
+    return None
 
 
 def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None:
@@ -104,21 +100,15 @@ def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None
     is_watched = gui._screen.is_visible
     total = options.frames or (None if gui._screen.has_events else example.frames)
     output = options.output or (None if is_watched else Path(f"{name}.png"))
-    folder = output.parent if output else None
-    if output:
-        _prepare_output(output)
+    film = _open_film(output) if output else None
 
-    with gui, tempfile.TemporaryDirectory(dir=folder) as scratch:
-        is_video = output is not None and output.suffix in (".gif", ".mp4")
-        video = ti.tools.VideoManager(scratch, framerate=_FRAME_RATE, automatic_build=False)
+    with gui, contextlib.ExitStack() as stack:
+        if film:
+            stack.enter_context(film)
+            stack.enter_context(recording.sent_to(lambda _, rows: film.add(rows())))
         for is_last in _frames(example, gui, total):
-            if is_watched or is_video or is_last:
+            if is_watched or film or is_last:
                 example.draw(gui)
-                if is_video:
-                    video.write_frame(gui.get_image()[:, :, :3])
-                gui.show(output if is_last and not is_video else None)
-        if output is not None:
-            if is_video:
-                video.make_video(mp4=output.suffix == ".mp4", gif=output.suffix == ".gif")
-                Path(video.get_output_filename(output.suffix)).replace(output)
-            print(f"Saved {output.resolve()}")
+                gui.show(output if is_last and not film else None)
+    if output:
+        print(f"Saved {output.resolve()}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -14,47 +13,17 @@ import numpy as np
 
 from taichi_lite._base import extras
 from taichi_lite._gui.pictures import save, to_rows
+from taichi_lite.tools._film import Film
 
 _FIRST_AUTOMATIC_BUILD = 4  # frames
-_PALETTE_SAMPLES = 12  # frames
-_SHORTEST_GIF_FRAME = 20  # milliseconds; browsers slow down any that is shorter
-_GIF_TICK = 10  # milliseconds
 
 
-def _write_gif(frames: Sequence[Path], framerate: float, path: Path) -> None:
-    pillow = extras.require("PIL.Image", "making a GIF")
-
-    def load(frame: Path) -> Any:
-        with pillow.open(frame) as picture:
-            return picture.convert("RGB")
-
-    # One palette for all the frames keeps their colours steady and the file small. A few frames
-    # say which colours are common, and every colour of any frame is counted at least once.
-    samples, is_used = [], np.zeros(2**24, bool)
-    for index, frame in enumerate(frames):
-        pixels = np.asarray(load(frame).convert("RGBX")).view("<u4").ravel() & 0xFFFFFF
-        is_used[pixels] = True
-        if index % max(1, len(frames) // _PALETTE_SAMPLES) == 0:
-            samples.append(pixels)
-    colours = np.concatenate([*samples, np.flatnonzero(is_used)]).astype("<u4")
-    palette = pillow.fromarray(colours.view(np.uint8).reshape(1, -1, 4)[:, :, :3]).quantize(255)
-    pictures = (load(f).quantize(palette=palette, dither=pillow.Dither.NONE) for f in frames)
-    # Rounding each frame's end, and not its length, keeps the rate over the whole video.
-    ends = np.rint(np.arange(len(frames) + 1) * 1000 / framerate / _GIF_TICK) * _GIF_TICK
-    durations = np.diff(ends).clip(_SHORTEST_GIF_FRAME).tolist()
-    next(pictures).save(path, save_all=True, append_images=pictures, duration=durations, loop=0)
-
-
-def _write_mp4(frames: Sequence[Path], framerate: float, path: Path) -> None:
-    ffmpeg = extras.find_ffmpeg()
-    pattern = str(frames[0].parent.resolve()).replace("%", "%%") + "/%06d.png"
-    command = [ffmpeg, "-nostdin", "-loglevel", "error", "-framerate", str(framerate)]
-    command += ["-i", pattern, "-frames:v", str(len(frames))]
-    # Players expect chroma at half resolution, which needs even sizes.
-    command += ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-crf", "18"]
-    done = subprocess.run([*command, path.resolve()], capture_output=True, check=False)
-    if done.returncode:
-        raise RuntimeError(f"ffmpeg failed: {os.fsdecode(done.stderr).strip()}")
+def _join(frames: Sequence[Path], framerate: float, path: Path) -> None:
+    pillow = extras.require("PIL.Image", "making a video")
+    with Film(path, framerate) as film:
+        for frame in frames:
+            with pillow.open(frame) as picture:
+                film.add(np.asarray(picture.convert("RGB")))
 
 
 _managers: weakref.WeakSet[VideoManager] = weakref.WeakSet()
@@ -141,12 +110,10 @@ class VideoManager:
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
         if not self._frames:
             raise ValueError("there are no frames to make a video of")
-        for frame in self._frames:
-            frame.stat()  # ffmpeg would end the video at a missing frame, and say nothing
-        for wanted, suffix, write in ((gif, ".gif", _write_gif), (mp4, ".mp4", _write_mp4)):
+        for wanted, suffix in ((gif, ".gif"), (mp4, ".mp4")):
             if wanted:
                 # A failure leaves the last video as it was.
                 with tempfile.TemporaryDirectory(dir=self.directory) as scratch:
                     draft = Path(scratch, "draft" + suffix)
-                    write(self._frames, self.framerate, draft)
+                    _join(self._frames, self.framerate, draft)
                     draft.replace(self.get_output_filename(suffix))
