@@ -12,6 +12,7 @@ _SOURCES = {
     "PIL": ("Pillow", "images"),
     "imageio_ffmpeg": ("imageio-ffmpeg", "video"),
     "mpi4py": ("mpi4py", "mpi"),
+    "pyevtk": ("pyevtk", "vtk"),
     "pygame": ("pygame-ce", "gui"),
     "scipy": ("SciPy", "scipy"),
 }

@@ -9,7 +9,6 @@ _FEATURES = {
     "argument packs made without ti.types.argpack": "ArgPack argpack",
     "the GGUI window system": "ui",
     "compute graphs": "graph",
-    "VTK files": "write_vtk",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",
     "the scoped profiler": "print_scoped_profiler_info clear_scoped_profiler_info",

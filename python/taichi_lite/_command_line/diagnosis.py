@@ -22,6 +22,7 @@ _PACKAGES = (
     "openimageio",
     "pygame-ce",
     "imageio-ffmpeg",
+    "pyevtk",
     "torch",
 )
 

@@ -1,11 +1,21 @@
-"""Reads and writes images, videos and meshes."""
+"""Reads and writes images, videos, meshes and VTK files."""
 
 from taichi_lite._base import unsupported as _unsupported
 from taichi_lite.tools.image import imread, imresize, imshow, imwrite
 from taichi_lite.tools.np2ply import PLYWriter
 from taichi_lite.tools.video import VideoManager
+from taichi_lite.tools.vtk import VTKSeries, write_vtk
 
-__all__ = ["PLYWriter", "VideoManager", "imread", "imresize", "imshow", "imwrite"]
+__all__ = [
+    "PLYWriter",
+    "VTKSeries",
+    "VideoManager",
+    "imread",
+    "imresize",
+    "imshow",
+    "imwrite",
+    "write_vtk",
+]
 
 
 def __getattr__(name: str) -> object:

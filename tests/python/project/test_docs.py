@@ -36,6 +36,7 @@ def write_program(page, folder):
         "from-taichi",
         "language",
         "linalg",
+        "paraview",
         "runtime",
         "sparse",
         "tutorial",
