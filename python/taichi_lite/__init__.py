@@ -1,6 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, sparse, tools, types
+from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, sparse, tools, types, ui
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
 from taichi_lite._base import unsupported as _unsupported
@@ -360,6 +360,7 @@ __all__ = [
     "u16",
     "u32",
     "u64",
+    "ui",
     "uint1",
     "uint8",
     "uint16",

@@ -11,10 +11,13 @@ _SOURCES = {
     "OpenImageIO": ("OpenImageIO", "images"),
     "PIL": ("Pillow", "images"),
     "imageio_ffmpeg": ("imageio-ffmpeg", "video"),
+    "matplotlib": ("Matplotlib", "ui"),
     "mpi4py": ("mpi4py", "mpi"),
     "pyevtk": ("pyevtk", "vtk"),
     "pygame": ("pygame-ce", "gui"),
     "scipy": ("SciPy", "scipy"),
+    "slimgui": ("slimgui", "ui"),
+    "wgpu": ("wgpu", "ui"),
 }
 
 

@@ -7,7 +7,6 @@ _FEATURES = {
     "textures": "Texture Format texture rw_texture",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "argument packs made without ti.types.argpack": "ArgPack argpack",
-    "the GGUI window system": "ui",
     "compute graphs": "graph",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",

@@ -1,4 +1,4 @@
-"""`ti.GUI`: a canvas, the screen that shows it, and the events that come back."""
+"""`ti.GUI`, and the screens and events that it shares with `ti.ui`."""
 
 from taichi_lite._gui.colours import hex_to_rgb, rgb_to_hex
 from taichi_lite._gui.gui import GUI

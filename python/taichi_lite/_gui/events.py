@@ -6,6 +6,11 @@ import dataclasses
 import enum
 from typing import Any
 
+QUEUE_LENGTH = 4096  # a program that never reads its events keeps only the latest
+WHEEL_NOTCH = 120
+CLOSE = "WMClose"
+POINTING = ("Motion", "LMB", "MMB", "RMB")  # the keys of events that say where the cursor is
+
 
 class EventType(enum.Enum):
     Move = 0
@@ -20,6 +25,7 @@ class Event:
     pos: tuple[float, float] = (0.0, 0.0)
     delta: tuple[int, int] = (0, 0)  # 120 for each notch of the wheel
     modifier: list[str] = dataclasses.field(default_factory=list)
+    text: str = ""  # what a key types, such as "A" for "a" with Shift
 
 
 def matches(event: Event, filters: tuple[Any, ...]) -> bool:

@@ -16,8 +16,7 @@ from taichi_lite._gui.screens import open_screen
 from taichi_lite._gui.widgets import Panel, Widget
 from taichi_lite._storage.grid import as_integers
 
-# A program that never reads its events keeps only the latest.
-_QUEUE_LENGTH = 4096
+_OFFSCREEN_NOTICE = "ti.GUI is drawing offscreen: {}. gui.show(path) saves a frame."
 
 
 class GUI(Canvas):
@@ -29,7 +28,7 @@ class GUI(Canvas):
     ESCAPE, RETURN, TAB, BACKSPACE, SPACE = "Escape", "Return", "Tab", "BackSpace", " "
     UP, DOWN, LEFT, RIGHT = "Up", "Down", "Left", "Right"
     LMB, MMB, RMB, MOVE, WHEEL = "LMB", "MMB", "RMB", "Motion", "Wheel"
-    EXIT = "WMClose"
+    EXIT = events.CLOSE
 
     def __init__(
         self,
@@ -51,15 +50,16 @@ class GUI(Canvas):
         self.fps_limit: float | None = 60
         self.event: Any = None
         self.key_pressed: set[str] = set()
-        self._queue: collections.deque[events.Event] = collections.deque(maxlen=_QUEUE_LENGTH)
+        self._queue: collections.deque[events.Event] = collections.deque(maxlen=events.QUEUE_LENGTH)
         self._cursor = (0.0, 0.0)
         self._panel = Panel(self.res)
         self._was_closed = False
         self._frames_since_closed = 0
-        self._last_frame_time = 0.0
         show_gui = _switch("TI_GUI_SHOW", show_gui)
         fullscreen = _switch("TI_GUI_FULLSCREEN", fullscreen)
-        self._screen = open_screen(str(name), self.res, fullscreen) if show_gui else Screen()
+        self._screen = Screen()
+        if show_gui:
+            self._screen = open_screen(name, self.res, _OFFSCREEN_NOTICE, fullscreen=fullscreen)
 
     def __enter__(self) -> GUI:
         return self
@@ -86,17 +86,10 @@ class GUI(Canvas):
                 pictures.save(rows, file)
             self._screen.present(rows)
             recording.add_frame(self, lambda: rows)
-        if self._screen.is_visible and not recording.is_active():
-            self._keep_pace()
+        self._screen.keep_pace(self.fps_limit)
         self._poll()
         self.frame += 1
         self.clear()
-
-    def _keep_pace(self) -> None:
-        now = time.perf_counter()
-        due = max(now, self._last_frame_time + 1 / self.fps_limit) if self.fps_limit else now
-        time.sleep(due - now)
-        self._last_frame_time = due
 
     def _poll(self) -> None:
         for raw in self._screen.poll():

@@ -1,44 +1,21 @@
-"""The kernels that paint a canvas of shape (width, height, 4). Lengths are in pixels.
-
-They have a single-threaded CPU runtime to themselves. Shapes therefore land in the order given,
-and drawing is independent of the program's backend, options, random numbers and profile.
-"""
+"""The kernels that paint a canvas of shape (width, height, 4). Lengths are in pixels."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from taichi_lite._base import _core
+from taichi_lite._gui.host_kernels import Array, Constant, Float, Integer, host_kernel
 from taichi_lite._kernels.functions import func
-from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._language import ops
 from taichi_lite._language.directives import loop_config, static
-from taichi_lite._runtime.options import Options
-from taichi_lite._runtime.runtime import Runtime
-from taichi_lite._values.annotations import Template
 from taichi_lite._values.matrix import Vector
 from taichi_lite.types import f32, i32, ndarray, u8, vector
 
-Array: Any = ndarray()
 Canvas: Any = ndarray(vector(4, f32), 2)
 Points: Any = ndarray(vector(2, f32), 1)
-Float: Any = f32
-Integer: Any = i32
-Constant: Any = Template()
 
 # Beyond this, a coordinate has no precision left to place a shape with. NaN fails the test too.
 _FAR = 1e9
-
-
-@functools.cache
-def _own_runtime() -> Runtime:
-    # The loops that need an order ask for it, so the others may use every SIMD lane.
-    return Runtime(Options(cpu_max_num_threads=1, cpu_lanes=0))
-
-
-def _kernel(function: Any) -> Any:
-    return _core.KernelFunction(Kernel(function, {}, _own_runtime))
 
 
 @func
@@ -58,13 +35,13 @@ def _span(low: Any, high: Any, extent: Any) -> Any:
     return ops.cast(bounds[0], i32), ops.cast(bounds[1], i32)
 
 
-@_kernel
+@host_kernel
 def fill(canvas: Canvas, colour: Integer) -> None:
     for x, y in canvas:
         canvas[x, y] = _unpack(colour)
 
 
-@_kernel
+@host_kernel
 def copy_image(canvas: Canvas, image: Array, channels: Constant, scale: Float) -> None:
     for x, y in canvas:
         pixel = Vector([0.0, 0.0, 0.0, 1.0])
@@ -73,7 +50,7 @@ def copy_image(canvas: Canvas, image: Array, channels: Constant, scale: Float) -
         canvas[x, y] = pixel
 
 
-@_kernel
+@host_kernel
 def to_rows(canvas: Canvas, rows: Array) -> None:
     for x, y in canvas:
         pixel = ops.min(ops.max(canvas[x, y], 0.0), 1.0) * 255 + 0.5
@@ -81,7 +58,7 @@ def to_rows(canvas: Canvas, rows: Array) -> None:
             rows[canvas.shape[1] - 1 - y, x, k] = ops.cast(pixel[k], u8)
 
 
-@_kernel
+@host_kernel
 def circles(canvas: Canvas, centres: Points, radii: Array, colours: Array) -> None:
     loop_config(serialize=True)
     for n in range(centres.shape[0]):
@@ -94,7 +71,7 @@ def circles(canvas: Canvas, centres: Points, radii: Array, colours: Array) -> No
                     _blend(canvas, x, y, colour, radius - (Vector([x, y]) - centre).norm())
 
 
-@_kernel
+@host_kernel
 def lines(canvas: Canvas, begins: Points, ends: Points, radii: Array, colours: Array) -> None:
     loop_config(serialize=True)
     for n in range(begins.shape[0]):
@@ -116,7 +93,7 @@ def lines(canvas: Canvas, begins: Points, ends: Points, radii: Array, colours: A
                     _blend(canvas, x, y, colour, radius - (offset - nearest * along).norm())
 
 
-@_kernel
+@host_kernel
 def triangles(canvas: Canvas, first: Points, second: Points, third: Points, colours: Array) -> None:
     loop_config(serialize=True)
     for n in range(first.shape[0]):
@@ -136,7 +113,7 @@ def triangles(canvas: Canvas, first: Points, second: Points, third: Points, colo
                         canvas[x, y] = colour
 
 
-@_kernel
+@host_kernel
 def stamp(canvas: Canvas, mask: Array, left: Integer, top: Integer, colour: Integer) -> None:
     """Paints through a mask of bytes, whose rows run down from `top`."""
     for row, column in mask:

@@ -1,4 +1,4 @@
-"""Where a GUI's frames go: a window, a notebook's cell, or nowhere."""
+"""Chooses where frames go: a window, a notebook's cell, or nowhere."""
 
 from __future__ import annotations
 
@@ -39,22 +39,23 @@ def _in_notebook() -> bool:
 
 
 @functools.cache
-def _announce_offscreen(reason: str) -> None:
-    print(f"ti.GUI is drawing offscreen: {reason}. gui.show(path) saves a frame.", file=sys.stderr)
+def _announce_once(notice: str) -> None:
+    print(notice, file=sys.stderr)
 
 
-def open_screen(title: str, res: tuple[int, int], fullscreen: bool) -> Screen:
+def open_screen(title: object, res: tuple[int, int], notice: str, **window_options: Any) -> Screen:
+    """If there can be no window, this prints `notice` with the reason in place of its {}."""
     if _in_notebook():
         return NotebookCell()
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        _announce_offscreen("there is no display")
+        _announce_once(notice.format("there is no display"))
         return Screen()
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     try:
         extras.require("pygame", "a window")
         from taichi_lite._gui.window import Window  # noqa: PLC0415 - it imports pygame
 
-        return Window(title, res, fullscreen)
+        return Window(str(title), res, **window_options)
     except (ImportError, RuntimeError) as error:  # pygame.error is a RuntimeError
-        _announce_offscreen(str(error))
+        _announce_once(notice.format(error))
         return Screen()

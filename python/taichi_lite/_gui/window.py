@@ -8,8 +8,8 @@ import numpy as np
 import pygame
 from numpy.typing import NDArray
 
-from taichi_lite._gui.events import Event, EventType
-from taichi_lite._gui.screen import Screen
+from taichi_lite._gui.events import CLOSE, WHEEL_NOTCH, Event, EventType
+from taichi_lite._gui.screen import USUAL_REFRESH_RATE, Screen
 
 _BUTTONS = {1: "LMB", 2: "MMB", 3: "RMB"}
 # Taichi calls keys by the names of X11.
@@ -25,7 +25,6 @@ _KEYS = {
     pygame.K_RSHIFT: "Shift_R",
     pygame.K_SPACE: " ",
 }
-_WHEEL_NOTCH = 120
 
 # SDL has one queue for all windows, so whichever polls it hands each event to its owner.
 _open_windows: weakref.WeakValueDictionary[int, Window] = weakref.WeakValueDictionary()
@@ -39,24 +38,50 @@ def _key_name(key: int) -> str:
 class Window(Screen):
     is_visible = has_events = True
 
-    def __init__(self, title: str, res: tuple[int, int], fullscreen: bool) -> None:
+    def __init__(
+        self,
+        title: str,
+        res: tuple[int, int],
+        *,
+        fullscreen: bool = False,
+        resizable: bool = False,
+        position: tuple[int, int] | int = pygame.WINDOWPOS_UNDEFINED,
+    ) -> None:
         pygame.display.init()
         if pygame.display.get_driver() in ("offscreen", "dummy"):
             pygame.display.quit()
             raise RuntimeError("the display cannot be opened")
-        self._window = pygame.Window(title, res, fullscreen_desktop=fullscreen)
+        self._window = pygame.Window(
+            title, res, position, fullscreen_desktop=fullscreen, resizable=resizable
+        )
         self._id = self._window.id
         self._events: list[Event] = []
         self._cursor = (0.0, 0.0)
         _open_windows[self._id] = self
 
     def present(self, rows: NDArray[np.uint8]) -> None:
-        frame = pygame.image.frombuffer(rows.data, (rows.shape[1], rows.shape[0]), "RGB")
+        self._show(pygame.image.frombuffer(rows.data, (rows.shape[1], rows.shape[0]), "RGB"))
+
+    def present_bgra(self, rows: NDArray[np.uint8]) -> None:
+        pixels = np.ascontiguousarray(rows).data
+        frame = pygame.image.frombuffer(pixels, (rows.shape[1], rows.shape[0]), "BGRA")
+        frame.set_alpha(None)
+        self._show(frame)
+
+    def _show(self, frame: pygame.Surface) -> None:
         surface = self._window.get_surface()
         if surface.get_size() != frame.get_size():
             frame = pygame.transform.smoothscale(frame, surface.get_size())
+            frame.set_alpha(None)
         surface.blit(frame, (0, 0))
         self._window.flip()
+
+    def refresh_rate(self) -> int:
+        return max(pygame.display.get_desktop_refresh_rates(), default=0) or USUAL_REFRESH_RATE
+
+    def size(self) -> tuple[int, int]:
+        width, height = self._window.size
+        return max(width, 1), max(height, 1)
 
     def poll(self) -> list[Event]:
         for event in pygame.event.get():
@@ -81,13 +106,14 @@ class Window(Screen):
             kind, key = EventType.Move, "Motion"
         elif event.type == pygame.MOUSEWHEEL:
             kind, key = EventType.Move, "Wheel"
-            delta = _WHEEL_NOTCH * event.x, _WHEEL_NOTCH * event.y
+            delta = WHEEL_NOTCH * event.x, WHEEL_NOTCH * event.y
         elif event.type in (pygame.WINDOWCLOSE, pygame.QUIT):
-            kind, key = EventType.Press, "WMClose"
+            kind, key = EventType.Press, CLOSE
         else:
             return
         if key:
-            self._events.append(Event(kind, key, self._cursor, delta))
+            text = event.unicode if event.type == pygame.KEYDOWN else ""
+            self._events.append(Event(kind, key, self._cursor, delta, text=text))
 
     def close(self) -> None:
         del _open_windows[self._id]

@@ -1,0 +1,49 @@
+"""Finds the Vulkan device that all windows draw with."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from typing import Any
+
+from taichi_lite._base import extras
+
+_NO_DRIVER = (
+    "ti.ui found no Vulkan driver. Install your GPU's, or Mesa's, which also works with no GPU: "
+    "on Debian or Ubuntu, apt-get install libvulkan1 mesa-vulkan-drivers"
+)
+
+
+@functools.cache
+def _start_wgpu() -> Any:
+    wgpu = extras.require("wgpu", "ti.ui")
+    native = extras.require("wgpu.backends.wgpu_native.extras", "ti.ui")
+    if not (os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("MESA_VK_DEVICE_SELECT")):
+        # Mesa's layer for choosing a device would look for Wayland, and print errors.
+        os.environ.setdefault("NODEVICE_SELECT", "1")
+    # Without this, wgpu also probes OpenGL, which aborts a process that has a window. It is too
+    # late only in a program that uses wgpu itself, and so has made its own choice.
+    with contextlib.suppress(RuntimeError):
+        native.set_instance_extras(backends=["Primary"])
+    return wgpu
+
+
+@functools.cache
+def _open_device() -> tuple[Any, int]:
+    wgpu = _start_wgpu()
+    try:
+        adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+        return adapter.request_device_sync(), os.getpid()
+    except (RuntimeError, wgpu.GPUError) as error:
+        raise RuntimeError(_NO_DRIVER) from error
+
+
+def device() -> Any:
+    opened, owner = _open_device()
+    if owner != os.getpid():
+        raise RuntimeError(
+            "ti.ui cannot draw in a forked copy of a process that has already used it, since a "
+            "Vulkan driver does not survive fork; use multiprocessing's 'spawn' start method"
+        )
+    return opened

@@ -1,0 +1,191 @@
+"""A window: its frames, where they go, and the user's input."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taichi_lite._gui import events, pictures, recording
+from taichi_lite._gui.screen import Screen
+from taichi_lite._gui.screens import open_screen
+from taichi_lite._storage.grid import Grid, as_integers
+from taichi_lite.ui import _arguments, _conversions
+from taichi_lite.ui._device import device
+from taichi_lite.ui._draws import Frame
+from taichi_lite.ui._input import Event, Input
+from taichi_lite.ui._panels import Panels
+from taichi_lite.ui._renderer import Renderer
+from taichi_lite.ui.canvas import Canvas
+from taichi_lite.ui.imgui import Gui
+from taichi_lite.ui.scene import Scene, WindowScene
+
+_OFFSCREEN_NOTICE = "ti.ui is drawing offscreen: {}. window.save_image(path) saves a frame."
+
+
+def check_ggui_availability() -> None:
+    """Raises an error that says what to install, if `ti.ui` cannot draw here."""
+    device()
+
+
+class Window:
+    """A window to draw in. It shows inline in a notebook, and draws offscreen with no display."""
+
+    def __init__(
+        self,
+        name: str,
+        res: Any,
+        vsync: bool = False,
+        show_window: bool = True,
+        fps_limit: float = 1000,
+        pos: Any = (100, 100),
+    ) -> None:
+        size, place = as_integers(res, "res"), as_integers(pos, "pos")
+        if len(size) not in (1, 2) or min(size) < 1:
+            raise ValueError(f"res must be a positive width and height, not {res!r}")
+        if len(place) != 2 or max(map(abs, place)) >= 2**15:
+            raise ValueError(f"pos must be an x and a y on the screen, not {pos!r}")
+        self._frame = Frame((size[0], size[-1]))
+        self._rate = max(_arguments.number(fps_limit, "fps_limit"), 0)
+        self._renderer: Renderer | None = Renderer(self._frame.size)
+        self._input = Input()
+        self._panels = Panels(self._frame, self._input)
+        self._canvas, self._scene = Canvas(self._frame), WindowScene(self._frame)
+        self._gui = Gui(self._panels)
+        self._has_shown = False
+        self.running = True
+        self.event = Event()
+        self._screen = Screen()
+        if show_window:
+            self._screen = open_screen(
+                name, self._frame.size, _OFFSCREEN_NOTICE, position=place, resizable=True
+            )
+        if vsync:
+            refresh_rate = self._screen.refresh_rate()
+            self._rate = min(self._rate or refresh_rate, refresh_rate)
+
+    def __enter__(self) -> Window:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.destroy()
+
+    def destroy(self) -> None:
+        """Closes the window, and frees its memory on the GPU."""
+        self._screen.close()
+        self._screen, self._renderer, self.running = Screen(), None, False
+        self._frame.clear()
+
+    def get_canvas(self) -> Canvas:
+        """The canvas that covers the window."""
+        return self._canvas
+
+    def get_scene(self) -> Scene:
+        """The window's 3-D scene, which `canvas.scene(scene)` draws."""
+        return self._scene
+
+    def get_gui(self) -> Gui:
+        """The window's panels."""
+        return self._gui
+
+    @property
+    def GUI(self) -> Gui:
+        """Taichi's older name for `get_gui()`."""
+        return self._gui
+
+    def get_window_shape(self) -> tuple[int, int]:
+        """The width and the height in pixels, which the user may change."""
+        return self._frame.size
+
+    def _open_renderer(self) -> Renderer:
+        if self._renderer is None:
+            raise RuntimeError("this window has been destroyed; make another")
+        return self._renderer
+
+    def _rendered(self) -> Renderer:
+        renderer = self._open_renderer()
+        self._panels.finish()
+        if not self._frame.is_rendered:
+            renderer.render(self._frame)
+            self._frame.is_rendered = True
+        self._frame.has_ended = not self._has_shown
+        return renderer
+
+    def _pixels(self) -> NDArray[np.uint8]:
+        """Rows of BGRA from the top."""
+        return self._rendered().colours.read()[:, :, None].view(np.uint8)
+
+    def show(self) -> None:
+        """Shows the frame and starts an empty one. A frame that nobody sees is not rendered."""
+        self._open_renderer()
+        self._has_shown = True
+        try:
+            self._panels.finish_frame()
+            if self._screen.is_visible:
+                self._screen.present_bgra(self._pixels())
+            recording.add_frame(self, lambda: self._pixels()[:, :, 2::-1])
+        finally:
+            self._frame.clear()
+            self._scene._drop_lights()
+        self._screen.keep_pace(self._rate)
+        self._poll()
+        self._frame.size = self._screen.size() or self._frame.size
+
+    def save_image(self, filename: str | os.PathLike[str]) -> None:
+        """Saves the frame as .png, .jpg or .bmp. Call it before `show`, which empties the frame."""
+        pictures.save(self._pixels().take([2, 1, 0, 3], axis=2), filename)
+
+    def get_image_buffer_as_numpy(self) -> NDArray[np.float32]:
+        """The frame as RGBA from 0 to 1, with shape (width, height, 4)."""
+        rows = self._rendered().colours.read()
+        image = np.empty((*self._frame.size, 4), np.float32)
+        _conversions.unpack_pixels(image, rows)
+        return image
+
+    def get_depth_buffer_as_numpy(self) -> NDArray[np.float32]:
+        """Depths of shape (width, height): 1 at `z_near`, and 0 at `z_far` or where nothing is."""
+        return self._rendered().depths.read().view(np.float32)[::-1].T.copy()
+
+    def get_depth_buffer(self, depth: Any) -> None:
+        """Copies the depths into a field, an ndarray or a NumPy array of the window's shape."""
+        if not isinstance(depth, (Grid, np.ndarray)):
+            raise TypeError(f"depth must be a field or an array, not {type(depth).__name__}")
+        if tuple(depth.shape) != self._frame.size:
+            raise ValueError(f"depth has shape {depth.shape}, but the window {self._frame.size}")
+        if not (depth.dtype.is_float if isinstance(depth, Grid) else depth.dtype.kind == "f"):
+            raise TypeError(f"depth must hold floats, not {depth.dtype}")
+        if isinstance(depth, Grid):
+            depth.from_numpy(self.get_depth_buffer_as_numpy())
+        else:
+            depth[...] = self.get_depth_buffer_as_numpy()
+
+    def _poll(self) -> None:
+        for event in self._screen.poll():
+            if event.key == events.CLOSE:
+                self.running = False
+            else:
+                self._input.receive(event)
+                self._panels.receive(event)
+
+    def get_events(self, tag: str | None = None) -> list[Event]:
+        """Takes the events of `PRESS`, `RELEASE` or `MOTION`. With no tag, the first two."""
+        self._poll()
+        return self._input.take(tag)
+
+    def get_event(self, tag: str | None = None) -> bool:
+        """Takes the first such event into `event`, and says whether there was one."""
+        self._poll()
+        taken = self._input.take(tag, 1)
+        if taken:
+            self.event = taken[0]
+        return bool(taken)
+
+    def is_pressed(self, *keys: str) -> bool:
+        """Whether any of these keys or mouse buttons is down."""
+        return any(key in self._input.held for key in keys)
+
+    def get_cursor_pos(self) -> tuple[float, float]:
+        """The pointer, from (0, 0) at the bottom left to (1, 1)."""
+        return self._input.cursor
