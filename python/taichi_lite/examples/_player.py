@@ -9,25 +9,19 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
 
 import taichi_lite as ti
 from taichi_lite._base import extras
 from taichi_lite._gui import recording
+from taichi_lite.examples._stages import FlatExample, FlatStage, SceneExample, SceneStage
 from taichi_lite.tools._film import ENCODERS, Film, prepare_to_write
 from taichi_lite.tools._progress import Progress
 
 _SMALLEST = 32
 _FRAME_RATE = 33
 
-
-class Example(Protocol):
-    resolution: tuple[int, int]
-    frames: int  # enough to show what it is about
-
-    def __init__(self, size: int = ..., /) -> None: ...
-    def advance(self) -> None: ...
-    def draw(self, gui: ti.GUI) -> None: ...
+Example = FlatExample | SceneExample
+Stage = FlatStage | SceneStage
 
 
 def _read_options(description: str, command_line: Sequence[str] | None) -> argparse.Namespace:
@@ -52,7 +46,7 @@ def _on_any_rank(condition: bool) -> bool:
     return condition if is_alone else bool(ti.distributed.all_reduce(condition, "max"))
 
 
-def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
+def _frames(example: Example, stage: Stage, total: int | None) -> Iterator[bool]:
     """Advances the example, and says each time whether that was the last frame."""
     seconds, progress = 0.0, Progress(total)
     for done in itertools.count(1):
@@ -63,13 +57,21 @@ def _frames(example: Example, gui: ti.GUI, total: int | None) -> Iterator[bool]:
             seconds += time.perf_counter() - start
         if total:
             progress.show(done)
-        is_last = gui.get_event(gui.ESCAPE) or not gui.running or done == total
-        is_last = _on_any_rank(is_last)
+        is_last = _on_any_rank(stage.is_dismissed() or done == total)
         yield is_last
         if is_last:
             break
     if seconds:
         print(f"{done} frames, simulated at {(done - 1) / seconds:.1f} a second")
+
+
+def _open_stage(example: Example, name: str, is_shown: bool) -> Stage:
+    if not isinstance(example, SceneExample):
+        return FlatStage(example, name, is_shown)
+    try:
+        return SceneStage(example, name, is_shown)
+    except (ImportError, RuntimeError) as error:  # which says what to install
+        sys.exit(f"error: {error}")
 
 
 def _open_film(output: Path) -> Film | None:
@@ -96,19 +98,18 @@ def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None
         while not _on_any_rank(False):
             example.advance()
         return
-    gui = ti.GUI(name, example.resolution, show_gui=not options.no_window)
-    is_watched = gui._screen.is_visible
-    total = options.frames or (None if gui._screen.has_events else example.frames)
+    stage = _open_stage(example, name, not options.no_window)
+    is_watched = stage.window._screen.is_visible
+    total = options.frames or (None if stage.window._screen.has_events else example.frames)
     output = options.output or (None if is_watched else Path(f"{name}.png"))
     film = _open_film(output) if output else None
 
-    with gui, contextlib.ExitStack() as stack:
+    with stage.window, contextlib.ExitStack() as stack:
         if film:
             stack.enter_context(film)
             stack.enter_context(recording.sent_to(lambda _, rows: film.add(rows())))
-        for is_last in _frames(example, gui, total):
+        for is_last in _frames(example, stage, total):
             if is_watched or film or is_last:
-                example.draw(gui)
-                gui.show(output if is_last and not film else None)
+                stage.show(output if is_last and not film else None)
     if output:
         print(f"Saved {output.resolve()}")

@@ -11,9 +11,11 @@ EXAMPLES = [
     "beam",
     "cloth",
     "coral",
+    "lighthouse",
     "mpm",
     "nbody",
     "path_tracer",
+    "silk",
     "smoke",
     "splash",
     "throw",
@@ -60,6 +62,16 @@ def test_a_missing_package_is_named_before_an_example_runs(tmp_path, monkeypatch
     with pytest.raises(SystemExit, match="saving nbody.png needs Pillow"):
         main(["example", "nbody", "--size", "32", "--frames", "1", "--no-window"])
     assert "1/1" not in capsys.readouterr().err
+
+
+@pytest.mark.backend("cpu")
+def test_a_scene_names_the_package_that_draws_it():
+    program = "import sys; sys.modules['wgpu'] = None\n"
+    program += "from taichi_lite._command_line import main; main()"
+    command = [sys.executable, "-c", program, "example", "silk", "--size", "32"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stderr.startswith("error: ")
+    assert "pip install wgpu" in done.stderr
 
 
 def test_the_examples_are_listed(capsys):

@@ -86,6 +86,26 @@ def test_a_film_holds_the_picture_the_right_way_up_at_its_rate(film):
     assert sorted(os.listdir()) == [film, "program.py"]
 
 
+def test_a_scene_is_filmed_the_right_way_up():
+    program = """
+        ti.init()
+        window, centre = ti.ui.Window("scene", (64, 48)), ti.Vector.field(3, ti.f32, 1)
+        camera, scene = ti.ui.Camera(), window.get_scene()
+        centre[0] = (0, 1, 5)
+        while window.running:
+            window.get_canvas().set_background_color((next(greys) / 255, 0, 0))
+            scene.set_camera(camera)
+            scene.ambient_light((1, 1, 1))
+            scene.particles(centre, 0.5, color=(0, 0.4, 1))
+            window.get_canvas().scene(scene)
+            window.show()
+    """
+    assert record(program, "--frames=3").returncode == 0
+    frames, _ = decode()
+    np.testing.assert_allclose(frames[:, 12, 32], [(0, 102, 255)] * 3, atol=8)
+    np.testing.assert_allclose(frames[:, 36, 32], [(0, 0, 0), (20, 0, 0), (40, 0, 0)], atol=5)
+
+
 @pytest.mark.parametrize(
     "program",
     [
