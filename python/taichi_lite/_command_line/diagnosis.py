@@ -13,6 +13,7 @@ from taichi_lite._base import _core
 from taichi_lite._runtime.archs import Arch
 from taichi_lite._runtime.options import Options
 from taichi_lite._runtime.runtime import Runtime
+from taichi_lite.ui._device import device
 
 _VECTOR_FEATURE = re.compile(r"sse4_2|avx.*|fma|f16c")
 _PACKAGES = (
@@ -21,6 +22,8 @@ _PACKAGES = (
     "pillow",
     "openimageio",
     "pygame-ce",
+    "wgpu",
+    "slimgui",
     "imageio-ffmpeg",
     "pyevtk",
     "torch",
@@ -50,6 +53,13 @@ def _gpus() -> Iterator[tuple[str, str]]:
         ordinal += 1
 
 
+def _vulkan() -> str:
+    try:
+        return "{device}, {description}".format_map(device().adapter.info)
+    except (ImportError, RuntimeError) as error:
+        return f"unusable: {error}"
+
+
 def diagnose() -> Iterator[tuple[str, str]]:
     yield "Location", str(Path(__file__).parents[1])
     yield "Python", f"{platform.python_version()} on {platform.platform()}"
@@ -62,5 +72,6 @@ def diagnose() -> Iterator[tuple[str, str]]:
     yield "NVIDIA driver", _line_after("NVRM version", "/proc/driver/nvidia/version")
     yield from _gpus()
     yield "Display", os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY") or "none"
+    yield "Vulkan", _vulkan()
     variables = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("TI_")]
     yield "Variables", " ".join(sorted(variables)) or "none"

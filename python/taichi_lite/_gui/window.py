@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 
 import numpy as np
@@ -51,6 +52,10 @@ class Window(Screen):
         if pygame.display.get_driver() in ("offscreen", "dummy"):
             pygame.display.quit()
             raise RuntimeError("the display cannot be opened")
+        if pygame.display.get_driver() == "x11":
+            # Shared memory. SDL would send each frame through OpenGL, which takes twice as long
+            # where that is software.
+            os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         self._window = pygame.Window(
             title, res, position, fullscreen_desktop=fullscreen, resizable=resizable
         )

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import os
 from typing import Any
+
+import numpy as np
 
 from taichi_lite._base import extras
 
@@ -34,9 +37,17 @@ def _open_device() -> tuple[Any, int]:
     wgpu = _start_wgpu()
     try:
         adapter = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
-        return adapter.request_device_sync(), os.getpid()
+        opened = adapter.request_device_sync()
     except (RuntimeError, wgpu.GPUError) as error:
         raise RuntimeError(_NO_DRIVER) from error
+    if adapter.info["adapter_type"] == "CPU":
+        # A software driver allocates and frees tens of megabytes in each frame. Once glibc has seen
+        # a block this large freed, it keeps such memory, and a frame need not fault it in again.
+        np.empty(31 * 2**20, np.uint8)
+    # Closing the device waits for the driver's threads, which a forked child lacks. So there it
+    # gets a reference that even the interpreter's exit does not drop.
+    os.register_at_fork(after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(opened)))
+    return opened, os.getpid()
 
 
 def device() -> Any:

@@ -40,6 +40,7 @@ def write_program(page, folder):
         "runtime",
         "sparse",
         "tutorial",
+        "ui",
         "visualization",
     ],
 )

@@ -1,7 +1,5 @@
 """A real window on a private X server, driven by xdotool."""
 
-import shutil
-import subprocess
 import time
 
 import numpy as np
@@ -9,42 +7,25 @@ import pytest
 
 import taichi_lite as ti
 
+from ..support.virtual_display import focus_window_at, send, virtual_display
+
 pytestmark = pytest.mark.backend("cpu")
 SIZE = WIDTH, HEIGHT = 400, 300
 
 
 @pytest.fixture(scope="module")
 def display():
-    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-        pytest.skip("needs Xvfb and xdotool")
-    pygame = pytest.importorskip("pygame")
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset"]
-    command += ["-screen", "0", f"{WIDTH}x{HEIGHT}x24"]
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        name = ":" + server.stdout.readline().strip()
-        patch.setenv("DISPLAY", name)
-        patch.setenv("SDL_VIDEODRIVER", "x11")
+    with virtual_display(WIDTH, HEIGHT) as name:
         yield name
-        pygame.display.quit()
-        server.terminate()
 
 
 @pytest.fixture
 def gui(display):
     with ti.GUI("under test", SIZE) as window:
         window.show()
-        # There is no window manager to give it the focus.
-        under_pointer = send("mousemove 5 5 getmouselocation").rpartition(":")[2]
-        send(f"windowfocus {under_pointer}")
+        focus_window_at(5, 5)
         events_until_marker(window)
         yield window
-
-
-def send(commands):
-    return subprocess.check_output(["xdotool", *commands.split()], text=True, timeout=60)
 
 
 def events_until_marker(gui, *filters):
