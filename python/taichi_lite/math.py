@@ -48,7 +48,8 @@ def mix(x: Any, y: Any, a: Any) -> Any:
 
 
 def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
-    return max(xmin, min(xmax, x))
+    """As in GLSL, `xmax` wins if it is below `xmin`."""
+    return min(max(x, xmin), xmax)
 
 
 def step(edge: Any, x: Any) -> Any:

@@ -33,6 +33,7 @@ def turn(axis, angle):
 CASES = [
     (lambda v, z, t: tm.mix(v, 10, t), 0.7 * V + 3),
     (lambda v, z, t: tm.clamp(v, -1, t), [-1, 0, T]),
+    (lambda v, z, t: tm.clamp(0, 1, v), [-1.25, 0, 1]),
     (lambda v, z, t: tm.step(0, v) + 10 * tm.sign(v), [-10, 1, 11]),
     (lambda v, z, t: tm.fract(v), [0.75, 0, 0.5]),
     (lambda v, z, t: tm.smoothstep(-1, 1, v), [0, 0.5, 1]),
