@@ -63,7 +63,7 @@ def large_spheres(window: Any, count: int) -> Drawing:
 
 
 def _grid(triangles: int) -> tuple[NDArray[Any], NDArray[Any], Any]:
-    """Two coordinates from 0 to 1 for each vertex, and the indices of at least so many triangles."""
+    """Two coordinates from 0 to 1 for each vertex, and indices for at least so many triangles."""
     side = math.ceil(math.sqrt(triangles / 2)) + 1
     u, v = np.indices((side, side)).reshape(2, -1) / (side - 1)
     numbers = np.arange(side * side).reshape(side, side)

@@ -58,3 +58,11 @@ def unpack_pixels(image: _Colours, rows: Array) -> None:
         pixel = rows[image.shape[1] - 1 - y, x]
         levels = Vector([pixel >> 16, pixel >> 8, pixel, pixel >> 24]) & 255
         image[x, y] = ops.cast(levels, f32) / 255
+
+
+@host_kernel
+def to_bgra_rows(rows: Array, columns: Array) -> None:
+    """Turns packed RGBA, indexed [x, y, 0], into rows of packed BGRA from the top."""
+    for row, x in rows:
+        pixel = columns[x, rows.shape[0] - 1 - row, 0]
+        rows[row, x] = pixel & u32(0xFF00FF00) | (pixel & 255) << 16 | pixel >> 16 & 255

@@ -32,6 +32,10 @@ def _start_wgpu() -> Any:
     return wgpu
 
 
+def _is_software(adapter: Any) -> bool:
+    return bool(adapter.info["adapter_type"] == "CPU")
+
+
 @functools.cache
 def _open_device() -> tuple[Any, int]:
     wgpu = _start_wgpu()
@@ -40,7 +44,7 @@ def _open_device() -> tuple[Any, int]:
         opened = adapter.request_device_sync()
     except (RuntimeError, wgpu.GPUError) as error:
         raise RuntimeError(_NO_DRIVER) from error
-    if adapter.info["adapter_type"] == "CPU":
+    if _is_software(adapter):
         # A software driver allocates and frees tens of megabytes in each frame. Once glibc has seen
         # a block this large freed, it keeps such memory, and a frame need not fault it in again.
         np.empty(31 * 2**20, np.uint8)
@@ -58,3 +62,7 @@ def device() -> Any:
             "Vulkan driver does not survive fork; use multiprocessing's 'spawn' start method"
         )
     return opened
+
+
+def is_software() -> bool:
+    return _is_software(device().adapter)

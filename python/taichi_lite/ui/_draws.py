@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from taichi_lite.ui._arguments import Floats
 
-# With the rest of a view, these fill the 16 KiB of uniforms that every Vulkan device has.
-MOST_LIGHTS = 500
+# With the rest of a view, these fit the 16 KiB of uniforms that every Vulkan device has.
+MOST_LIGHTS = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,12 +26,13 @@ class View:
 
     def uniforms(self, size: tuple[int, int]) -> Floats:
         """The struct `View` of view.wgsl."""
-        rows = np.zeros((10 + 2 * MOST_LIGHTS, 4), np.float32)
+        rows = np.zeros((14 + 3 * MOST_LIGHTS, 4), np.float32)
         rows[0:4], rows[4:8] = self.to_camera, self.projection
-        rows[8, :3], rows[9, :3] = self.ambient, (*size, len(self.lights))
-        for k, (position, colour) in enumerate(self.lights):
-            rows[10 + 2 * k] = (*position, 1) @ self.to_camera
-            rows[11 + 2 * k, :3] = colour
+        rows[8:12] = self.to_camera @ self.projection
+        rows[12, :3], rows[13, :3] = self.ambient, (*size, len(self.lights))
+        lights = rows[14:, :3].reshape(-1, 3, 3)
+        for light, (position, colour) in zip(lights, self.lights, strict=False):
+            light[:] = position, (*position, 1) @ self.to_camera[:, :3], colour
         return rows
 
 
@@ -58,6 +59,7 @@ class Draw:
     per_instance: tuple[Floats, ...] = ()
     indices: NDArray[np.uint32] | None = None
     topology: Literal["triangle-list", "triangle-strip", "line-list"] = "triangle-list"
+    is_lit: bool = False
     is_translucent: bool = False
     switches: tuple[tuple[str, bool], ...] = ()  # constants that the shader is compiled with
     texture: NDArray[np.uint8] | None = None  # rows of RGBA

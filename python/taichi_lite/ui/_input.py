@@ -32,7 +32,7 @@ def _key_name(key: str) -> str:
 
 class Input:
     def __init__(self) -> None:
-        self.cursor = (0.0, 0.0)
+        self.cursor = (0.0, 1.0)
         self.has_cursor = False  # until the mouse is first over the window
         self.held: set[str] = set()
         self.panel_has_mouse = self.panel_has_keys = False

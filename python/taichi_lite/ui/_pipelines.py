@@ -6,13 +6,17 @@ import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from taichi_lite.ui._arguments import Floats
-from taichi_lite.ui._device import device
+from taichi_lite.ui._device import device, is_software
 from taichi_lite.ui._draws import Draw, View
 
 COLOUR_FORMAT, DEPTH_FORMAT = "bgra8unorm", "depth32float"
 _SHADERS = Path(__file__).with_name("_shaders")
 _UNROLLED_LIGHTS = 4  # as in view.wgsl
+_MOST_BAKED = 4  # sets of lights, each of which compiles the shaders again
+_baked: set[str] = set()
 _BLENDING = {
     "color": {"src_factor": "src-alpha", "dst_factor": "one-minus-src-alpha", "operation": "add"},
     "alpha": {"src_factor": "one", "dst_factor": "one-minus-src-alpha", "operation": "add"},
@@ -64,7 +68,7 @@ def _buffer_layouts(inputs: tuple[_Input, ...]) -> list[dict[str, object]]:
 @functools.cache
 def _compile(
     shader: str,
-    constants: tuple[tuple[str, int], ...],
+    constants: tuple[tuple[str, object], ...],
     inputs: tuple[_Input, ...],
     topology: str,
     is_translucent: bool,
@@ -90,13 +94,42 @@ def _compile(
     )
 
 
+@functools.lru_cache(maxsize=4)
+def _lights_as_source(view: View) -> str | None:
+    """An array to compile in, if this view is among the first to light a scene in its own way.
+
+    Reading the lights takes a software driver a fifth of its time for a mesh. Most programs never
+    change them, and one that does soon goes over to a shader that reads them.
+    """
+    values = np.zeros((1 + 2 * _UNROLLED_LIGHTS, 3))
+    given = np.vstack([view.ambient, *view.lights[:_UNROLLED_LIGHTS]])
+    values[: len(given)] = given
+    if not (is_software() and (np.abs(values) < 1e30).all()):
+        return None
+    source = f"array({', '.join(f'vec3f{tuple(row)}' for row in values.tolist())})"
+    if len(_baked) < _MOST_BAKED:
+        _baked.add(source)
+    return source if source in _baked else None
+
+
+def _light_constants(draw: Draw, view: View) -> tuple[tuple[str, object], ...]:
+    count = min(len(view.lights), _UNROLLED_LIGHTS + 1) if draw.is_lit else 0
+    baked = _lights_as_source(view) if draw.is_lit else None
+    unused = f"array<vec3f, {1 + 2 * _UNROLLED_LIGHTS}>()"
+    return ("LIGHTS", count), ("BAKED", baked is not None), ("BAKED_LIGHTS", baked or unused)
+
+
 def pipeline(draw: Draw, view: View, **switches: bool) -> Any:
-    lights = min(len(view.lights), _UNROLLED_LIGHTS + 1)
     inputs = [_input(values, "vertex") for values in draw.per_vertex]
     inputs += [_input(values, "instance") for values in draw.per_instance]
     return _compile(
         draw.shader,
-        (("LIGHTS", lights), *draw.switches, *switches.items()),
+        (
+            *_light_constants(draw, view),
+            ("TRANSLUCENT", draw.is_translucent),
+            *draw.switches,
+            *switches.items(),
+        ),
         tuple(inputs),
         draw.topology,
         draw.is_translucent,

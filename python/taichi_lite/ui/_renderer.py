@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from taichi_lite.ui import _pipelines
+from taichi_lite.ui import _conversions, _pipelines
 from taichi_lite.ui._device import device
-from taichi_lite.ui._draws import Draw, Frame, View
+from taichi_lite.ui._draws import CANVAS, Draw, Frame, View
 from taichi_lite.ui._uploads import Uploads
 
 _ROW_ALIGNMENT = 64  # pixels; a texture is copied out in rows of a multiple of 256 bytes
@@ -38,6 +38,11 @@ class _Target:
         self._staging: Any = None
         self._pixels = np.empty(self._shape, np.uint32)
         self.is_read = False
+
+    def take_over(self) -> NDArray[np.uint32]:
+        """The rows that `read` will give for this frame, for the caller to fill."""
+        self.is_read = True
+        return self._pixels[:, : self._width]
 
     def read(self) -> NDArray[np.uint32]:
         """Rows from the top. The next frame overwrites them."""
@@ -79,12 +84,28 @@ class Renderer:
         if frame.size != self.size:
             self._resize(frame.size)
         self.colours.is_read = self.depths.is_read = False
+        draws = frame.visible_draws()
+        last = draws[-1][0] if draws else None
+        if last and all(view is CANVAS for _, view in draws) and self._fills_window(last):
+            # Many programs show nothing but an image, which need not go to the GPU and back.
+            assert last.texture is not None
+            _conversions.to_bgra_rows(self.colours.take_over(), last.texture.view(np.uint32))
+            self.depths.take_over().fill(0)
+        else:
+            self._submit(frame.background, draws)
+
+    def _fills_window(self, draw: Draw) -> bool:
+        """Whether it is an image with one pixel for each of the window's."""
+        is_image = draw.shader == "image"
+        return is_image and draw.texture is not None and draw.texture.shape[:2] == self.size
+
+    def _submit(self, background: tuple[float, ...], draws: list[tuple[Draw, View]]) -> None:
         encoder = device().create_command_encoder()
         render_pass = encoder.begin_render_pass(
             color_attachments=[
                 {
                     "view": self.colours.view,
-                    "clear_value": (*frame.background, 1),
+                    "clear_value": (*background, 1),
                     "load_op": "clear",
                     "store_op": "store",
                 }
@@ -98,7 +119,7 @@ class Renderer:
         )
         try:
             bindings: dict[View, Any] = {}
-            for draw, view in frame.visible_draws():
+            for draw, view in draws:
                 if view not in bindings:
                     bindings[view] = self._bind_view(view)
                 if self._set_clip(render_pass, draw):
@@ -136,7 +157,7 @@ class Renderer:
         switches = {}
         if draw.texture is not None:
             render_pass.set_bind_group(1, self._bind_texture(draw.texture))
-            switches["FITS_WINDOW"] = draw.texture.shape[:2] == self.size
+            switches["FITS_WINDOW"] = self._fills_window(draw)
         render_pass.set_pipeline(_pipelines.pipeline(draw, view, **switches))
         for slot, values in enumerate(draw.per_vertex + draw.per_instance):
             render_pass.set_vertex_buffer(slot, *self._uploads.array(values))

@@ -66,7 +66,12 @@ def spheres(centres: Floats, radii: Floats, colours: Floats, part: slice) -> Dra
     centres, radii, colours = (_of_each(values, part) for values in (centres, radii, colours))
     inputs = centres, radii, colours
     return Draw(
-        "spheres", 3, len(centres), per_instance=inputs, is_translucent=_is_translucent(colours)
+        "spheres",
+        3,
+        len(centres),
+        per_instance=inputs,
+        is_lit=True,
+        is_translucent=_is_translucent(colours),
     )
 
 
@@ -117,6 +122,7 @@ def mesh(
         per_instance=placements,
         indices=drawn,
         topology="line-list" if wireframe else "triangle-list",
+        is_lit=True,
         is_translucent=_is_translucent(colours),
         switches=(
             ("TWO_SIDED", two_sided),

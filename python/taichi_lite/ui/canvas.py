@@ -13,8 +13,8 @@ from taichi_lite.ui._renderer import check_size
 from taichi_lite.ui.scene import Scene
 
 _GREY = (0.5, 0.5, 0.5)
-# Each barb of an arrow is a fifth as long as its shaft, and stands at 45 degrees to it.
-_BARB = 0.2 * np.exp(0.75j * np.pi)
+# Each barb of an arrow is a fifth as long as its shaft, and stands at 30 degrees to it.
+_BARB = 0.2 * np.exp(5j * np.pi / 6)
 
 
 class Canvas:
@@ -111,7 +111,9 @@ class Canvas:
             1j,
         )
         vectors *= _arguments.number(scale, "scale") / (np.abs(vectors).max() or 1)
-        columns, rows = (np.union1d(np.arange(0, n, spacing), [n - 1]) for n in vectors.shape)
+        columns, rows = (
+            np.union1d(np.arange(n // spacing) * spacing, [n - 1]) for n in vectors.shape
+        )
         x, y = (np.linspace(0, 1, n) for n in vectors.shape)
         tails, shafts = x[columns, None] + 1j * y[rows], vectors[np.ix_(columns, rows)]
         tips = tails + shafts

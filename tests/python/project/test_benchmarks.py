@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import compare
+import drawing
 import everyday.with_taichi_lite
 import limits
 import measure
@@ -16,6 +17,8 @@ import with_taichi_lite
 from everyday.workloads import EVERYDAY, PAIR_FORCES
 from tables import Table, run_script
 from workloads import CALLS, OPS, WORKLOADS, Job
+
+from ..support.virtual_display import virtual_display
 
 QUICK = ["--shrink", "1024", "--samples", "1", "--steps", "1"]
 
@@ -86,6 +89,24 @@ def test_each_op_workload_gives_the_right_answer(name):
 
 
 @pytest.mark.backend("cpu")
+@pytest.mark.backend("cpu")
+def test_the_drawing_benchmark_draws_each_scene_and_watches_memory():
+    pytest.importorskip("wgpu")
+    command = [sys.executable, drawing.__file__, "--count=300", "--turns=1", "--frames=5"]
+    with virtual_display(1024, 768):
+        printed = subprocess.check_output(command, text=True)
+    assert all(f"\n{row} " in printed for row in (*drawing.NAMES, "resident MiB"))
+
+
+def test_pictures_that_differ_or_are_blank_do_not_agree():
+    picture = np.ones((30, 30, 4))
+    spotted = picture.copy()
+    spotted[0, :3] = 0.9
+    assert drawing.pictures_agree([picture, picture - 0.01])
+    assert not drawing.pictures_agree([picture, spotted])
+    assert not drawing.pictures_agree([0 * picture] * 2)
+
+
 def test_the_comparison_runs_each_kind_of_trial_with_no_peers(capsys):
     sections = ["--sections", "everyday", "calls", "gallery", "startup"]
     only = ["--only", "row_sums", "launch", "cloth"]

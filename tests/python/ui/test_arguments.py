@@ -162,7 +162,9 @@ MISTAKES = [
 def test_a_mistake_raises_and_spares_the_frame(scene, render, method, arguments, error, message):
     scene.mesh(WALL, color=RED)
     with pytest.raises(error, match=message):
-        getattr(scene, method)(**{"centers" if method == "particles" else "vertices": WALL} | arguments)
+        getattr(scene, method)(
+            **{"centers" if method == "particles" else "vertices": WALL} | arguments
+        )
     assert (render() == RED).all()
 
 
@@ -185,6 +187,6 @@ def test_what_is_not_an_image_or_does_not_fit_raises(window, canvas, scene):
     ]:
         with pytest.raises(error, match=message):
             call(argument)
-    with pytest.raises(ValueError, match="at most 500 point lights"):
-        for _ in range(501):
+    with pytest.raises(ValueError, match="at most 256 point lights"):
+        for _ in range(257):
             scene.point_light((0, 0, 0), RED)

@@ -78,11 +78,14 @@ def test_shapes_that_are_nowhere_are_skipped(window, canvas):
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f2", "f4", "f8", ">f4"])
 @pytest.mark.parametrize("channels", [None, 1, 2, 3, 4])
-def test_an_image_of_the_window_s_size_is_shown_exactly(window, canvas, dtype, channels):
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_an_image_of_the_window_s_size_is_exact(window, canvas, dtype, channels, is_alone):
     levels = np.random.default_rng(0).integers(0, 256, (*SIZE, channels or 1))
     white = np.iinfo(dtype).max if dtype[0] == "u" else 1
     image = (levels * white / 255).astype(dtype)
     canvas.set_image(image if channels else image[:, :, 0])
+    if not is_alone:  # an image alone does not go through the GPU
+        canvas.circles([(9, 9)], 0.1)
     expected = np.zeros((*SIZE, 4)) + (0, 0, 0, 1)
     expected[:, :, : 3 if levels.shape[2] == 1 else channels] = levels / 255
     assert_matches(window.get_image_buffer_as_numpy(), expected, levels=0.01)

@@ -23,7 +23,9 @@ def dots(window):
 def run_alone(program, **variables):
     environment = {k: v for k, v in os.environ.items() if "DISPLAY" not in k} | variables
     command = [sys.executable, "-c", f"import taichi_lite as ti\n{program}"]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=120)
+    return subprocess.run(
+        command, env=environment, capture_output=True, text=True, check=False, timeout=120
+    )
 
 
 def test_without_show_a_read_ends_the_frame(window, canvas):

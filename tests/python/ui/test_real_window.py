@@ -82,7 +82,9 @@ def test_a_user_drags_the_camera_moves_a_slider_and_closes_the_window(program):
         return np.argwhere((program.picture() == (1, 0, 0)).all(axis=2)[:, : HEIGHT // 2])
 
     before = ball()
-    program.user("mousemove 300 200 mousedown 1", "mousemove 340 215", "mouseup 1", "mousemove 1 290")
+    program.user(
+        "mousemove 300 200 mousedown 1", "mousemove 340 215", "mouseup 1", "mousemove 1 290"
+    )
     # A tenth of the width turns it right by 0.2, and a twentieth of the height down by 0.1.
     turned = np.sin(0.2) * np.cos(0.1), -np.sin(0.1), -np.cos(0.2) * np.cos(0.1)
     np.testing.assert_allclose(heading(program.camera), turned, atol=1e-6)

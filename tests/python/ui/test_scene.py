@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import taichi_lite as ti
+from taichi_lite.ui import _pipelines
 
 from .pictures import (
     BLUE,
@@ -26,6 +27,12 @@ from .pictures import (
 
 pytestmark = pytest.mark.backend("cpu")
 MIDDLE = np.divide(SIZE, 2)
+
+
+@pytest.fixture(autouse=True, params=["baked lights", "read lights"])
+def both_kinds_of_shader(request, monkeypatch):
+    monkeypatch.setattr(_pipelines, "_baked", set())
+    monkeypatch.setattr(_pipelines, "_MOST_BAKED", 1 if request.param == "baked lights" else 0)
 
 
 def on_screen(point):
@@ -127,7 +134,9 @@ def test_an_orthogonal_camera_gives_true_sizes_at_any_distance(camera, scene, re
 def test_part_of_the_particles_keeps_each_one_s_colour_and_radius(scene, render):
     random = np.random.default_rng(0)
     centres, colours, radii = random.normal(0, 0.5, (9, 3)), random.random((9, 3)), random.random(9)
-    scene.particles(centres[2:6], 0, per_vertex_color=colours[2:6], per_vertex_radius=radii[2:6] / 4)
+    scene.particles(
+        centres[2:6], 0, per_vertex_color=colours[2:6], per_vertex_radius=radii[2:6] / 4
+    )
     expected = render()
     scene.particles(centres, 0, WHITE, colours, radii / 4, index_offset=2, index_count=4)
     assert expected.any()
@@ -255,6 +264,26 @@ def test_point_lights_last_one_frame_and_the_ambient_light_stays(scene, render):
     assert_matches(render(), (0.6, 0.2, 0.2))
     scene.mesh(WALL, color=WHITE)
     assert_matches(render(), 0.2)
+
+
+def test_lights_that_keep_changing_stop_compiling_shaders(scene, render):
+    compiled = []
+    for level in np.linspace(0.01, 1, 8):
+        scene.ambient_light((0, 0, 0))
+        scene.point_light((0, 0, 1000), (level, 0, 0))
+        scene.mesh(WALL, color=WHITE)
+        assert_matches(render(), (level, 0, 0))
+        compiled.append(_pipelines._compile.cache_info().currsize)
+    assert compiled[1] == compiled[-1]
+
+
+def test_an_image_over_a_scene_leaves_its_depths(window, canvas, scene, render):
+    scene.mesh(WALL)
+    canvas.set_image(np.ones(SIZE))
+    assert render().all()
+    assert_matches(window.get_depth_buffer_as_numpy(), depth_at(3), levels=0.01)
+    canvas.set_image(np.ones(SIZE))
+    assert not window.get_depth_buffer_as_numpy().any()
 
 
 def test_the_camera_counts_as_it_was_when_it_was_set(camera, scene, render):

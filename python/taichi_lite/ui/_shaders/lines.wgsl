@@ -14,8 +14,8 @@ fn vertex(
     @location(3) begin_colour: vec3f,
     @location(4) end_colour: vec3f,
 ) -> Corner {
-    let a = view.projection * (view.to_camera * vec4f(begin, 1.0));
-    let b = view.projection * (view.to_camera * vec4f(end, 1.0));
+    let a = view.to_clip * vec4f(begin, 1.0);
+    let b = view.to_clip * vec4f(end, 1.0);
     // A point behind the camera has no place on the screen, so cut the line at the near plane.
     let beyond = vec2f(a.w - a.z, b.w - b.z);
     let cut = beyond.x / (beyond.x - beyond.y);

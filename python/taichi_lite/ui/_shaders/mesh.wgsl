@@ -18,29 +18,25 @@ fn vertex(
     @location(5) z: vec4f,
     @location(6) w: vec4f,
 ) -> Corner {
-    let own = vec4f(own_position, 1.0);
-    var placed = own;
-    if TRANSFORMED {
-        placed = own * mat4x4f(x, y, z, w);
-    }
-    placed = view.to_camera * placed;
+    var placed = vec4f(own_position, 1.0);
+    var position = own_position;
     var normal = own_normal.xyz / max(own_normal.w, 1.0);
-    var lit = placed;
+    if TRANSFORMED {
+        placed *= mat4x4f(x, y, z, w);
+    }
     if TRANSFORMED && RELIGHT {
+        position = placed.xyz / placed.w;
         // The inverse transpose, up to a positive factor, keeps a normal square to its surface.
         let cofactors = mat3x3f(cross(y.xyz, z.xyz), cross(z.xyz, x.xyz), cross(x.xyz, y.xyz));
-        let turned = normal * cofactors * select(1.0, -1.0, dot(x.xyz, cofactors[0]) < 0.0);
-        let extent = abs(turned);
-        normal = unit(turned / max(max(extent.x, extent.y), max(extent.z, 1e-37)));
-        lit /= lit.w;
-    } else if TRANSFORMED {
-        lit = view.to_camera * own;
+        normal = normal * cofactors * select(1.0, -1.0, dot(x.xyz, cofactors[0]) < 0.0);
+        let extent = abs(normal);
+        normal = unit(normal / max(max(extent.x, extent.y), max(extent.z, 1e-37)));
     }
-    normal = (view.to_camera * vec4f(normal, 0.0)).xyz;
-    return Corner(view.projection * placed, lit.xyz, normal, colour);
+    return Corner(view.to_clip * placed, position, normal, colour);
 }
 
 @fragment
 fn fragment(in: Corner) -> @location(0) vec4f {
-    return vec4f(in.colour.rgb * lighting(in.position, unit(in.normal), TWO_SIDED), in.colour.a);
+    let light = lighting(Surface(in.position, unit(in.normal), false, TWO_SIDED));
+    return vec4f(in.colour.rgb * light, select(1.0, in.colour.a, TRANSLUCENT));
 }

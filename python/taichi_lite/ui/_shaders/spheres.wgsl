@@ -46,5 +46,6 @@ fn fragment(in: Corner) -> Pixel {
     let clip = view.projection[2].zw * position.z + view.projection[3].zw;
     // What bulges past the near plane is as near as can be.
     let depth = select(1.0, clip.x / clip.y, clip.x < clip.y);
-    return Pixel(vec4f(in.colour.rgb * lighting(position, normal, false), in.colour.a), depth);
+    let light = lighting(Surface(position, normal, true, false));
+    return Pixel(vec4f(in.colour.rgb * light, select(1.0, in.colour.a, TRANSLUCENT)), depth);
 }
