@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import statistics
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import Any
@@ -131,8 +132,10 @@ def main() -> None:
     options = parser.parse_args()
     columns = [each for each in (packages.OURS, "taichi") if importlib.util.find_spec(each)]
     print(f"\n{'a frame, ms':24}{''.join(f'{column:>13}' for column in columns)}")
-    agree = [compare(name, columns, options.count, options.turns) for name in options.only]
-    is_flat = not options.frames or memory_is_flat(options.count, options.frames)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)  # Taichi leaves an imgui.ini where it runs
+        agree = [compare(name, columns, options.count, options.turns) for name in options.only]
+        is_flat = not options.frames or memory_is_flat(options.count, options.frames)
     sys.exit(0 if all(agree) and is_flat else 1)
 
 

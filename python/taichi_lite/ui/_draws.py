@@ -73,7 +73,7 @@ class Frame:
         self.size = size
         self.background: tuple[float, ...] = (0, 0, 0)
         self.panels: list[Draw] = []  # these cover everything else
-        self.is_rendered = False
+        self.is_rendered = self.is_filmed = False
         # A program that never calls `show` ends each frame by reading it. The draws stay until
         # the next frame's first, so that it can read both the colours and the depths.
         self.has_ended = False
@@ -83,7 +83,7 @@ class Frame:
 
     def clear(self) -> None:
         self._draws, self.panels, self._scene_view = [], [], None
-        self.is_rendered = self.has_ended = False
+        self.is_rendered = self.is_filmed = self.has_ended = False
 
     def prepare_change(self) -> None:
         if self.has_ended:

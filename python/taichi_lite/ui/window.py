@@ -54,7 +54,7 @@ class Window:
         self._panels = Panels(self._frame, self._input)
         self._canvas, self._scene = Canvas(self._frame), WindowScene(self._frame)
         self._gui = Gui(self._panels)
-        self._has_shown = False
+        self._is_hidden, self._has_shown = not show_window, False
         self.running = True
         self.event = Event()
         self._screen = Screen()
@@ -117,6 +117,16 @@ class Window:
         """Rows of BGRA from the top."""
         return self._rendered().colours.read()[:, :, None].view(np.uint8)
 
+    def _film(self) -> None:
+        if not self._frame.is_filmed:
+            self._frame.is_filmed = True
+            recording.add_frame(self, lambda: self._pixels()[:, :, 2::-1])
+
+    def _film_if_never_shown(self) -> None:
+        """Taichi's programs do not call `show` on a hidden window, and only take its pictures."""
+        if self._is_hidden and not self._has_shown:
+            self._film()
+
     def show(self) -> None:
         """Shows the frame and starts an empty one. A frame that nobody sees is not rendered."""
         self._open_renderer()
@@ -125,7 +135,7 @@ class Window:
             self._panels.finish_frame()
             if self._screen.is_visible:
                 self._screen.present_bgra(self._pixels())
-            recording.add_frame(self, lambda: self._pixels()[:, :, 2::-1])
+            self._film()
         finally:
             self._frame.clear()
             self._scene._drop_lights()
@@ -136,12 +146,14 @@ class Window:
     def save_image(self, filename: str | os.PathLike[str]) -> None:
         """Saves the frame as .png, .jpg or .bmp. Call it before `show`, which empties the frame."""
         pictures.save(self._pixels().take([2, 1, 0, 3], axis=2), filename)
+        self._film_if_never_shown()
 
     def get_image_buffer_as_numpy(self) -> NDArray[np.float32]:
         """The frame as RGBA from 0 to 1, with shape (width, height, 4)."""
         rows = self._rendered().colours.read()
         image = np.empty((*self._frame.size, 4), np.float32)
         _conversions.unpack_pixels(image, rows)
+        self._film_if_never_shown()
         return image
 
     def get_depth_buffer_as_numpy(self) -> NDArray[np.float32]:

@@ -253,3 +253,19 @@ def test_an_example_saves_all_its_frames():
     assert len(frames) == 3
     assert np.ptp(frames[0]) > 100
     assert os.listdir("a") == ["b.mp4"]
+
+
+@pytest.mark.parametrize("ending", ["", "window.show()"])
+def test_each_frame_that_a_hidden_window_saves_is_filmed_once(ending):
+    pytest.importorskip("wgpu")
+    program = f"""
+        window = ti.ui.Window("hidden", (32, 16), show_window=False)
+        for k in itertools.count():
+            window.get_canvas().set_background_color([20 * k / 255] * 3)
+            window.save_image(f"{{k}}.png")
+            window.get_image_buffer_as_numpy()
+            {ending}
+    """
+    assert record(program, "--frames=4").returncode == 0
+    assert steps_in() == [0, 1, 2, 3]
+    assert os.path.exists("3.png")
