@@ -8,12 +8,13 @@ import signal
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from taichi_lite._base.signals import handling, held_back, is_main_thread
 from taichi_lite._gui import recording
 from taichi_lite.tools._film import Film
 from taichi_lite.tools._progress import Progress
@@ -21,34 +22,9 @@ from taichi_lite.tools._progress import Progress
 _GRACE = 2.0  # seconds that the program's other threads get to end by themselves
 
 
-def _is_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
-@contextlib.contextmanager
-def _handling(number: signal.Signals, handler: Callable[[int, object], None]) -> Iterator[None]:
-    if not _is_main_thread():  # where no handler runs anyway
-        yield
-        return
-    previous = signal.signal(number, handler)
-    try:
-        yield
-    finally:
-        signal.signal(number, previous)
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
+def _uninterrupted() -> contextlib.AbstractContextManager[None]:
     """Holds back Ctrl-C and `kill`, which would leave half a frame or half a file."""
-    held: list[int] = []
-
-    def hold(number: int, frame: object) -> None:
-        held.append(number)
-
-    with _handling(signal.SIGINT, hold), _handling(signal.SIGTERM, hold):
-        yield
-    if held:
-        signal.raise_signal(held[0])
+    return held_back(signal.SIGINT, signal.SIGTERM)
 
 
 def _exit_on_signal(number: int, frame: object = None) -> NoReturn:
@@ -77,7 +53,7 @@ class Recorder:
     def run(self, program: Callable[[], None]) -> None:
         """A program that fails keeps its traceback and exit status, and the frames so far."""
         try:
-            with recording.sent_to(self._add_frame), _handling(signal.SIGTERM, _exit_on_signal):
+            with recording.sent_to(self._add_frame), handling(signal.SIGTERM, _exit_on_signal):
                 program()
         except KeyboardInterrupt:
             _exit_on_signal(signal.SIGINT)
@@ -118,7 +94,7 @@ class Recorder:
     def _end_program(self, error: Exception | None = None) -> NoReturn:
         self._close(error)
         status = self._status or 0
-        if not _is_main_thread():  # where SystemExit would end only this thread
+        if not is_main_thread():  # where SystemExit would end only this thread
             _exit_at_once(status)
         threading.Thread(target=self._outwait_threads, args=[status], daemon=True).start()
         sys.exit(status)

@@ -24,10 +24,14 @@ class NotebookCell(Screen):
     def __init__(self) -> None:
         self._display = importlib.import_module("IPython.display")
         self._handle: Any = None
+        self._execution = None
 
     def present(self, rows: NDArray[np.uint8]) -> None:
         picture = self._display.Image(data=pictures.encode(rows, ".png"), format="png")
-        if self._handle is None:
+        # A later run of a cell has an output of its own, and may have cleared the first.
+        execution = sys.modules["IPython"].get_ipython().execution_count
+        if execution != self._execution:
+            self._execution = execution
             self._handle = self._display.display(picture, display_id=True)
         else:
             self._handle.update(picture)

@@ -47,21 +47,22 @@ def number(given: Any, name: str) -> float:
 
 
 def triple(given: Any, name: str) -> NDArray[np.float64]:
+    """Taichi also takes a fourth number, and ignores it."""
     array = numbers(given, name)
-    if array.size != 3:
+    if array.size not in (3, 4):
         raise ValueError(f"{name} must be 3 numbers, not {given!r}")
-    return array.astype(np.float64).ravel()
+    return array.astype(np.float64).ravel()[:3]
 
 
 def colour(given: Any, name: str = "color") -> Floats:
-    """Red, green and blue, and perhaps alpha."""
+    """Red, green and blue. As in Taichi, only a colour for each vertex has an alpha."""
     array = numbers(given, name)
     if array.size not in (3, 4):
         advice = "ti.hex_to_rgb converts 0xRRGGBB" if array.size == 1 else "see per_vertex_color"
         raise ValueError(
             f"{name} must be red, green and blue from 0 to 1, but has shape {array.shape}; {advice}"
         )
-    return array.astype(np.float32).ravel()
+    return array.astype(np.float32).ravel()[:3]
 
 
 def _rows(array: NDArray[Any], name: str, widths: tuple[int, ...]) -> NDArray[Any]:
@@ -87,25 +88,19 @@ def points(given: Any, name: str, dimensions: int) -> Floats:
     return np.ascontiguousarray(rows[:, :dimensions])
 
 
-def _for_each_vertex(rows: NDArray[Any], name: str, count: int) -> NDArray[Any]:
-    if len(rows) < count:
-        raise ValueError(f"{name} has {len(rows)} entries, but there are {count} vertices")
-    return rows[:count]
-
-
 def colours(color: Any, per_vertex_color: Any, count: int) -> Floats:
     """One colour for all, with one axis, or a row for each vertex. Bytes run from 0 to 255."""
     if per_vertex_color is None:
         return colour(color)
     name = "per_vertex_color"
-    rows = _for_each_vertex(_rows(numbers(per_vertex_color, name), name, (3, 4)), name, count)
+    rows = _rows(numbers(per_vertex_color, name), name, (3, 4))[:count]
     floats = _own_floats(rows, per_vertex_color)
     return floats / np.float32(255) if rows.dtype == np.uint8 else floats
 
 
 def normals(given: Any, count: int) -> Floats:
     rows = _rows(numbers(given, "normals"), "normals", (3,))
-    return _own_floats(_for_each_vertex(rows, "normals", count), given)
+    return _own_floats(rows[:count], given)
 
 
 def radii(radius: Any, per_vertex_radius: Any, count: int) -> Floats:
@@ -118,7 +113,7 @@ def radii(radius: Any, per_vertex_radius: Any, count: int) -> Floats:
     array = numbers(per_vertex_radius, name)
     if array.ndim > 1 and array.shape[0] == count and array.size > count:
         raise ValueError(f"{name} must hold one number for each vertex, not shape {array.shape}")
-    return _own_floats(_for_each_vertex(array.reshape(-1, 1), name, count), per_vertex_radius)
+    return _own_floats(array.reshape(-1, 1)[:count], per_vertex_radius)
 
 
 def transforms(given: Any) -> Floats:

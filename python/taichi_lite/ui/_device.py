@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from taichi_lite._base import extras
+from taichi_lite.ui._exclusive import exclusive
 
 _NO_DRIVER = (
     "ti.ui found no Vulkan driver. Install your GPU's, or Mesa's, which also works with no GPU: "
@@ -55,7 +56,8 @@ def _open_device() -> tuple[Any, int]:
 
 
 def device() -> Any:
-    opened, owner = _open_device()
+    with exclusive():
+        opened, owner = _open_device()
     if owner != os.getpid():
         raise RuntimeError(
             "ti.ui cannot draw in a forked copy of a process that has already used it, since a "

@@ -77,6 +77,7 @@ class Frame:
         # A program that never calls `show` ends each frame by reading it. The draws stay until
         # the next frame's first, so that it can read both the colours and the depths.
         self.has_ended = False
+        self.reads: set[str] = set()
         # The draws of a window's own scene wait for their view until `Canvas.scene`.
         self._draws: list[tuple[Draw, View | None]] = []
         self._scene_view: View | None = None
@@ -84,6 +85,7 @@ class Frame:
     def clear(self) -> None:
         self._draws, self.panels, self._scene_view = [], [], None
         self.is_rendered = self.is_filmed = self.has_ended = False
+        self.reads = set()
 
     def prepare_change(self) -> None:
         if self.has_ended:

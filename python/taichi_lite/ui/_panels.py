@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import time
+import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from taichi_lite._base import extras
 from taichi_lite._gui.events import WHEEL_NOTCH, Event, EventType
 from taichi_lite.ui._draws import Draw, Frame
+from taichi_lite.ui._exclusive import exclusive
 from taichi_lite.ui._input import Input
 
 _VERTEX = np.dtype([("pixel_and_atlas", np.float32, 4), ("colour", np.uint8, 4)])
@@ -39,6 +41,9 @@ class Panels:
         self._module: Any = None
         self._context: Any = None
         self._is_collecting = self._ran_this_frame = False
+        # Whether the program reads frames between widgets. Ending Dear ImGui's frame for such a
+        # read would make it drop the widget that the user is dragging.
+        self._splits_frames = self._has_finished_a_frame = False
         self._open_panels: list[str] = []
         self._start_time = time.perf_counter()
         self._atlases: dict[int, NDArray[np.uint8]] = {}
@@ -60,10 +65,11 @@ class Panels:
         io.backend_flags |= imgui.BackendFlags.RENDERER_HAS_VTX_OFFSET
         return io
 
-    def imgui(self) -> Any:
+    def _ready(self) -> Any:
         """The library, ready to take a widget."""
         io = self._activate()
         if not self._is_collecting:
+            self._splits_frames |= self._ran_this_frame and self._has_finished_a_frame
             now = time.perf_counter()
             io.display_size, io.delta_time = self._frame.size, max(now - self._start_time, 1e-6)
             self._module.new_frame()
@@ -75,8 +81,19 @@ class Panels:
                 self._frame.panels = []
         return self._module
 
+    @exclusive()
+    def widget(self, kind: str, *arguments: object) -> Any:
+        """Calls the function of this name in Dear ImGui."""
+        return getattr(self._ready(), kind)(*arguments)
+
+    @exclusive()
     def begin(self, name: str, place: tuple[float, float], extent: tuple[float, float]) -> None:
-        imgui = self.imgui()
+        if name in self._open_panels:
+            # An interrupt cut its last frame short, or the program never ends it.
+            self._end_open_panels()
+            self._render()
+            self._frame.panels, self._ran_this_frame = [], False
+        imgui = self._ready()
         # Dear ImGui keeps whole pixels in 16 bits.
         place, extent = (np.multiply([place, extent], self._frame.size)).clip(-3e4, 3e4).tolist()
         imgui.set_next_window_pos(tuple(place), imgui.Cond.ONCE)
@@ -84,12 +101,15 @@ class Panels:
         imgui.begin(name)
         self._open_panels.append(name)
 
+    @exclusive()
     def end(self) -> None:
-        if not self._open_panels:
-            raise RuntimeError("gui.end() has no gui.begin() before it in this frame")
-        self.imgui().end()
-        self._open_panels.pop()
+        if self._open_panels:
+            self._ready().end()
+            self._open_panels.pop()
+        else:
+            warnings.warn("gui.end() has no gui.begin() before it", RuntimeWarning, stacklevel=4)
 
+    @exclusive()
     def receive(self, event: Event) -> None:
         if self._context is None:
             return
@@ -111,33 +131,39 @@ class Panels:
             if event.text and event.text.isprintable():
                 io.add_input_characters_utf8(event.text)
 
-    def finish(self) -> None:
-        """Adds the widgets so far to the frame, which is about to be rendered."""
-        if not self._is_collecting:
-            return
-        if self._open_panels:
-            # A button's handler is saving the frame, and the panel goes on afterwards.
-            self._frame.panels = self._last_draws
-        else:
-            self._activate()
-            self._is_collecting = False
-            self._module.render()
-            earlier = [] if self._frame.panels is self._last_draws else self._frame.panels
-            self._last_draws = list(self._draws(self._module.get_draw_data()))
-            self._frame.panels = earlier + self._last_draws
-        self._frame.is_rendered = False
-
-    def finish_frame(self) -> None:
-        """As `finish`, at the frame's very end."""
-        if self._context is not None and not self._ran_this_frame:
-            self.imgui()  # uses up its input, and lets go of the mouse
-        unended = self._open_panels.copy()
+    def _end_open_panels(self) -> None:
         while self._open_panels:
             self.end()
-        self.finish()
-        self._ran_this_frame = False
+
+    def _render(self) -> None:
+        self._activate()
+        self._is_collecting = False
+        self._module.render()
+        earlier = [] if self._frame.panels is self._last_draws else self._frame.panels
+        self._last_draws = list(self._draws(self._module.get_draw_data()))
+        self._frame.panels = earlier + self._last_draws
+        self._frame.is_rendered = False
+
+    @exclusive()
+    def prepare_read(self) -> None:
+        """Adds the widgets so far to the frame or, if more are to come, those of the last frame."""
+        if self._is_collecting and (self._open_panels or self._splits_frames):
+            self._frame.panels, self._frame.is_rendered = self._last_draws, False
+        elif self._is_collecting:
+            self._render()
+
+    @exclusive()
+    def finish_frame(self) -> None:
+        if self._context is not None and not self._ran_this_frame:
+            self._ready()  # uses up its input, and lets go of the mouse
+        unended = self._open_panels.copy()
+        self._end_open_panels()
+        if self._is_collecting:
+            self._render()
+        self._ran_this_frame, self._has_finished_a_frame = False, True
         if unended:
-            raise RuntimeError(f"the panel {unended[-1]!r} has a gui.begin() but no gui.end()")
+            message = f"the panel {unended[-1]!r} has a gui.begin() but no gui.end()"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
 
     def _update_atlases(self, textures: list[Any]) -> None:
         status = self._module.TextureStatus

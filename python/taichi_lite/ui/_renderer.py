@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from taichi_lite.ui import _conversions, _pipelines
 from taichi_lite.ui._device import device
 from taichi_lite.ui._draws import CANVAS, Draw, Frame, View
+from taichi_lite.ui._exclusive import exclusive
 from taichi_lite.ui._uploads import Uploads
 
 _ROW_ALIGNMENT = 64  # pixels; a texture is copied out in rows of a multiple of 256 bytes
@@ -44,11 +45,12 @@ class _Target:
         self.is_read = True
         return self._pixels[:, : self._width]
 
+    @exclusive()
     def read(self) -> NDArray[np.uint32]:
         """Rows from the top. The next frame overwrites them."""
         if not self.is_read:
             # Submitting work on a buffer that is still mapped aborts the process. So it is put
-            # back only at the end, and after a KeyboardInterrupt the next read makes another.
+            # back only at the end, and after an exception the next read makes another.
             staging, self._staging = self._staging, None
             if staging is None:
                 staging = device().create_buffer(
@@ -70,8 +72,9 @@ class _Target:
 
 class Renderer:
     def __init__(self, size: tuple[int, int]) -> None:
-        self._uploads = Uploads(device())
-        self._sampler = device().create_sampler(mag_filter="linear", min_filter="linear")
+        self._device = device()
+        self._uploads = Uploads(self._device)
+        self._sampler = self._device.create_sampler(mag_filter="linear", min_filter="linear")
         self._resize(size)
 
     def _resize(self, size: tuple[int, int]) -> None:
@@ -99,6 +102,7 @@ class Renderer:
         is_image = draw.shader == "image"
         return is_image and draw.texture is not None and draw.texture.shape[:2] == self.size
 
+    @exclusive()
     def _submit(self, background: tuple[float, ...], draws: list[tuple[Draw, View]]) -> None:
         encoder = device().create_command_encoder()
         render_pass = encoder.begin_render_pass(
@@ -133,14 +137,14 @@ class Renderer:
     def _bind_view(self, view: View) -> Any:
         buffer, offset, size = self._uploads.array(view.uniforms(self.size))
         entry = {"binding": 0, "resource": {"buffer": buffer, "offset": offset, "size": size}}
-        return device().create_bind_group(layout=_pipelines.view_layout(), entries=[entry])
+        return self._device.create_bind_group(layout=_pipelines.view_layout(), entries=[entry])
 
     def _bind_texture(self, rows: NDArray[np.uint8]) -> Any:
         entries = [
             {"binding": 0, "resource": self._uploads.texture(rows)},
             {"binding": 1, "resource": self._sampler},
         ]
-        return device().create_bind_group(layout=_pipelines.texture_layout(), entries=entries)
+        return self._device.create_bind_group(layout=_pipelines.texture_layout(), entries=entries)
 
     def _set_clip(self, render_pass: Any, draw: Draw) -> bool:
         """Says whether any of the window is left. Only panels clip, and they are drawn last."""

@@ -47,6 +47,17 @@ def _corners(
         return drawn, indices.astype(np.int64) + offset
 
 
+def _check_lengths(count: int, drawn: slice | NDArray[Any], **arrays: Floats) -> None:
+    """An array may be shorter than the `count` vertices, if it covers those that are drawn."""
+    for name, values in arrays.items():
+        if values.ndim > 1 and len(values) < count:
+            numbers = np.arange(count)[drawn]
+            if numbers.size and numbers.max() >= len(values):
+                raise ValueError(
+                    f"{name} has {len(values)} entries, but there are {count} vertices"
+                )
+
+
 def _of_each(values: Floats, chosen: slice | NDArray[Any]) -> Floats:
     """The chosen rows, or the value that all share."""
     if values.ndim == 1:
@@ -59,10 +70,12 @@ def _is_translucent(colours: Floats) -> bool:
 
 
 def discs(centres: Floats, radii: Floats, colours: Floats) -> Draw:
+    _check_lengths(len(centres), slice(None), per_vertex_radius=radii, per_vertex_color=colours)
     return Draw("discs", 3, len(centres), per_instance=(centres, radii, colours))
 
 
 def spheres(centres: Floats, radii: Floats, colours: Floats, part: slice) -> Draw:
+    _check_lengths(len(centres), part, per_vertex_radius=radii, per_vertex_color=colours)
     centres, radii, colours = (_of_each(values, part) for values in (centres, radii, colours))
     inputs = centres, radii, colours
     return Draw(
@@ -78,6 +91,7 @@ def spheres(centres: Floats, radii: Floats, colours: Floats, part: slice) -> Dra
 def lines(vertices: Floats, colours: Floats, width: Any, selection: Selection) -> Draw:
     """The width is in pixels in a scene, and a share of the height on a canvas."""
     ends = _corners(selection, len(vertices), 2)[0].reshape(-1, 2)
+    _check_lengths(len(vertices), ends, per_vertex_color=colours)
     widths = np.array([_arguments.number(width, "width")], np.float32)
     two_colours = (colours, colours) if colours.ndim == 1 else (_of_each(colours, ends),)
     return Draw(
@@ -92,6 +106,7 @@ def lines(vertices: Floats, colours: Floats, width: Any, selection: Selection) -
 
 def triangles(vertices: Floats, colours: Floats, indices: Any) -> Draw:
     drawn, _ = _corners(Selection(indices), len(vertices), 3)
+    _check_lengths(len(vertices), drawn, per_vertex_color=colours)
     return Draw("triangles", len(drawn), per_vertex=(vertices, colours), indices=drawn)
 
 
@@ -111,6 +126,7 @@ def mesh(
         # Those of the whole mesh, so that a part is shaded as it would be within the whole.
         normals = np.zeros((len(vertices), 4), np.float32)
         _conversions.add_face_normals(normals, vertices, drawn if described is None else described)
+    _check_lengths(len(vertices), drawn, normals=normals, per_vertex_color=colours)
     if wireframe:
         drawn = drawn.reshape(-1, 3).take([0, 1, 1, 2, 2, 0], axis=1).ravel()
     placements = tuple(np.identity(4, np.float32)) if transforms is None else (transforms,)

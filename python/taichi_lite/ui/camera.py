@@ -16,6 +16,7 @@ from taichi_lite.ui._input import Input
 
 _NOMINAL_RATE = 60  # frames a second, at which a key moves the camera by its speed each frame
 _LONGEST_STEP = 1  # second; a pause, as for compiling, does not fling the camera away
+_NEAREST = 1e-7  # of z_far; a z_near of 0 would give everything the same depth
 _STEEPEST = 0.999 * math.pi / 2  # looking straight up leaves no way to tell left from right
 
 
@@ -128,6 +129,7 @@ class Camera:
             raise ValueError(f"z_near and z_far must differ, but both are {near}")
         matrix = np.zeros((4, 4))
         if self._mode is ProjectionMode.Perspective:
+            near = near or far * _NEAREST
             if min(near, far, number(aspect, "aspect")) <= 0:
                 raise ValueError(
                     "a perspective camera needs a positive z_near, z_far and aspect, "

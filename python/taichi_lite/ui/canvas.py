@@ -25,7 +25,7 @@ class Canvas:
 
     def set_background_color(self, color: Any) -> None:
         """Sets the colour that this frame and the later ones start from."""
-        background = tuple(np.nan_to_num(_arguments.colour(color)[:3]).tolist())
+        background = tuple(np.nan_to_num(_arguments.colour(color)).tolist())
         self._frame.prepare_change()
         self._frame.background = background
 

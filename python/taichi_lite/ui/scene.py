@@ -21,7 +21,6 @@ class Scene:
 
     def __init__(self) -> None:
         self._camera = Camera()
-        self._to_camera = self._camera.get_view_matrix()
         self._ambient: tuple[float, ...] = (0.1, 0.1, 0.1)
         self._lights: list[NDArray[np.float64]] = []
         self._draws: list[Draw] = []
@@ -31,8 +30,9 @@ class Scene:
 
     def _take_view(self, size: tuple[int, int]) -> View:
         projection = self._camera.get_projection_matrix(size[0] / size[1])
-        lights, self._lights = tuple(self._lights), []
-        return View(self._to_camera, projection, self._ambient, lights)
+        view = View(self._camera.get_view_matrix(), projection, self._ambient, tuple(self._lights))
+        self._lights = []
+        return view
 
     def _draw_on(self, frame: Frame) -> None:
         view = self._take_view(frame.size)
@@ -45,12 +45,11 @@ class Scene:
         """Looks through the camera as it is now. Call this again after moving it."""
         if not isinstance(camera, Camera):
             raise TypeError(f"set_camera() needs a ti.ui.Camera, not {type(camera).__name__}")
-        self._to_camera = camera.get_view_matrix()
-        self._camera = copy.copy(camera)
+        self._camera = copy.deepcopy(camera)
 
     def ambient_light(self, color: Any) -> None:
         """Sets the light that reaches every surface alike, at first (0.1, 0.1, 0.1)."""
-        self._ambient = tuple(_arguments.colour(color)[:3])
+        self._ambient = tuple(_arguments.colour(color))
 
     def point_light(self, pos: Any, color: Any) -> None:
         """Adds a light for this frame. It casts no shadow, and does not fade with distance."""
@@ -58,7 +57,7 @@ class Scene:
             raise ValueError(
                 f"a scene has at most {MOST_LIGHTS} point lights; canvas.scene(scene) removes them"
             )
-        self._lights.append(np.array([_arguments.triple(pos, "pos"), _arguments.colour(color)[:3]]))
+        self._lights.append(np.array([_arguments.triple(pos, "pos"), _arguments.colour(color)]))
 
     def particles(
         self,

@@ -62,7 +62,8 @@ class Window:
             self._screen = open_screen(
                 name, self._frame.size, _OFFSCREEN_NOTICE, position=place, resizable=True
             )
-        if vsync:
+        # A notebook's browser could not keep up with more.
+        if vsync or not self._screen.has_events:
             refresh_rate = self._screen.refresh_rate()
             self._rate = min(self._rate or refresh_rate, refresh_rate)
 
@@ -106,7 +107,7 @@ class Window:
 
     def _rendered(self) -> Renderer:
         renderer = self._open_renderer()
-        self._panels.finish()
+        self._panels.prepare_read()
         if not self._frame.is_rendered:
             renderer.render(self._frame)
             self._frame.is_rendered = True
@@ -116,6 +117,12 @@ class Window:
     def _pixels(self) -> NDArray[np.uint8]:
         """Rows of BGRA from the top."""
         return self._rendered().colours.read()[:, :, None].view(np.uint8)
+
+    def _begin_read(self, kind: str) -> None:
+        """Where reads end frames, a second of one kind means a frame in which nothing was drawn."""
+        if self._is_hidden and self._frame.has_ended and kind in self._frame.reads:
+            self._frame.clear()
+        self._frame.reads.add(kind)
 
     def _film(self) -> None:
         if not self._frame.is_filmed:
@@ -145,11 +152,13 @@ class Window:
 
     def save_image(self, filename: str | os.PathLike[str]) -> None:
         """Saves the frame as .png, .jpg or .bmp. Call it before `show`, which empties the frame."""
+        self._begin_read("file")
         pictures.save(self._pixels().take([2, 1, 0, 3], axis=2), filename)
         self._film_if_never_shown()
 
     def get_image_buffer_as_numpy(self) -> NDArray[np.float32]:
         """The frame as RGBA from 0 to 1, with shape (width, height, 4)."""
+        self._begin_read("colours")
         rows = self._rendered().colours.read()
         image = np.empty((*self._frame.size, 4), np.float32)
         _conversions.unpack_pixels(image, rows)
@@ -158,6 +167,7 @@ class Window:
 
     def get_depth_buffer_as_numpy(self) -> NDArray[np.float32]:
         """Depths of shape (width, height): 1 at `z_near`, and 0 at `z_far` or where nothing is."""
+        self._begin_read("depths")
         return self._rendered().depths.read().view(np.float32)[::-1].T.copy()
 
     def get_depth_buffer(self, depth: Any) -> None:

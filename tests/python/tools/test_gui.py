@@ -177,7 +177,7 @@ def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_p
         shown.append(picture)
         return types.SimpleNamespace(update=updates.append)
 
-    shell = types.SimpleNamespace(kernel=object())
+    shell = types.SimpleNamespace(kernel=object(), execution_count=1)
     module = types.SimpleNamespace(display=display, Image=lambda data, format: data)
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", module)

@@ -80,12 +80,13 @@ def test_indices_may_be_of_any_integer_type(scene, render, dtype):
     assert (render() == RED).all()
 
 
-def test_images_and_depths_go_through_fields(window, canvas, scene, render):
+def test_images_and_depths_go_through_fields(window, canvas, scene):
     image = np.random.default_rng(0).integers(0, 256, (*SIZE, 3), np.uint8)
     canvas.set_image(filled(ti.Vector.field(3, ti.u8, SIZE, offset=(-3, 9), order="ji"), image))
     np.testing.assert_array_equal(np.rint(255 * rgb(window)), image)
+    window.show()  # from now on, a read does not end the frame
     scene.particles([(1, 0.5, 0)], 0.3)
-    render()
+    canvas.scene(scene)
     expected = window.get_depth_buffer_as_numpy()
     for depth in (ti.field(ti.f32, SIZE, offset=(-3, 9)), ti.ndarray(ti.f64, SIZE), np.ones(SIZE)):
         window.get_depth_buffer(depth)
@@ -97,6 +98,21 @@ def test_images_and_depths_go_through_fields(window, canvas, scene, render):
 def test_bytes_are_colours_from_0_to_255(scene, render):
     scene.mesh(WALL, per_vertex_color=np.full((3, 3), (255, 51, 0), np.uint8))
     np.testing.assert_allclose(render()[0, 0], (1, 0.2, 0))
+
+
+@on_cpu
+def test_values_are_needed_only_for_the_vertices_that_are_drawn(scene, render):
+    vertices = np.vstack([WALL, WALL])
+    scene.mesh(vertices, [0, 1, 2], WALL, per_vertex_color=[RED] * 3)
+    scene.particles(vertices, 1, per_vertex_color=[RED], per_vertex_radius=[1], index_count=1)
+    assert (render() == RED).all()
+
+
+@on_cpu
+def test_taichi_s_leniencies_with_single_values(scene, render):
+    scene.point_light((0, 0, 1, 1), (0, 0, 0, 1))
+    scene.particles([(0, 0, 0)], -2, color=(1, 0, 0, 0))
+    assert (render() == RED).all()
 
 
 @pytest.mark.parametrize("kind", ["field", "numpy"])

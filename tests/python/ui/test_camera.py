@@ -3,6 +3,8 @@ import pytest
 
 import taichi_lite as ti
 
+from .pictures import BLUE, RED, WALL
+
 pytestmark = pytest.mark.backend("cpu")
 
 
@@ -49,6 +51,14 @@ def test_an_orthogonal_camera_has_its_top_below_its_bottom(camera):
     np.testing.assert_allclose(projected((3, 5, -11), matrix), (1, 1, 0), atol=1e-6)
 
 
+def test_a_near_plane_at_zero_still_hides_what_is_behind(camera, scene, render):
+    camera.z_near(0)
+    scene.set_camera(camera)
+    scene.mesh(WALL, color=RED)
+    scene.mesh(WALL - (0, 0, 0.01), color=BLUE)
+    assert (render() == RED).all()
+
+
 def test_its_vectors_can_be_read_and_changed(camera):
     camera.curr_position[2] = 2.5
     camera.lookat(*(camera.curr_lookat + ti.Vector([0, 0, 1])))
@@ -70,7 +80,7 @@ def test_with_no_user_it_stays_where_it_is(window, camera):
         ("position", (0, np.nan, 0), "finite number"),
         ("up", (0, 0, 0), "must be a direction"),
         ("fov", (180,), "between 0 and 180"),
-        ("z_near", (0,), "positive z_near"),
+        ("z_near", (-1,), "positive z_near"),
         ("z_near", (1000,), "must differ"),
         ("projection_mode", (2,), "ProjectionMode"),
     ],

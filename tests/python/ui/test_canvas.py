@@ -67,7 +67,6 @@ def test_each_call_covers_those_before_it(window, canvas):
 def test_shapes_that_are_nowhere_are_skipped(window, canvas):
     nowhere = [(np.nan, 0.5), (0.5, 0.5), (np.inf, 0.2)]
     canvas.circles(nowhere[::2], 0.1, RED)
-    canvas.circles([(0.5, 0.5)], -0.1, RED)
     canvas.lines(nowhere, 0.1, [0, 1, 1, 1, 1, 2], RED)
     canvas.triangles([nowhere[0], (0, 0), (1, 0)], RED)
     canvas.circles(np.empty((0, 2)), 0.1)

@@ -1,6 +1,7 @@
 """When a frame ends, where it goes, and what it holds on to."""
 
 import os
+import signal
 import subprocess
 import sys
 import types
@@ -30,9 +31,11 @@ def run_alone(program, **variables):
 
 def test_without_show_a_read_ends_the_frame(window, canvas):
     canvas.circles([(0.2, 0.5)], 0.1, RED)
-    assert dots(window) == dots(window) == [1, 0]
+    assert dots(window) == [1, 0]
     canvas.circles([(0.8, 0.5)], 0.1, RED)
+    window.get_depth_buffer_as_numpy()
     assert dots(window) == [0, 1]
+    assert dots(window) == [0, 0]
 
 
 def test_once_a_program_shows_frames_only_that_ends_them(window, canvas):
@@ -114,19 +117,47 @@ def test_the_buffers_of_a_large_frame_are_freed_later(window, canvas):
     assert held() <= before / 4
 
 
-def test_an_interrupted_read_leaves_the_window_usable(window, canvas, monkeypatch):
-    import wgpu.backends.wgpu_native as native
+@pytest.mark.parametrize("step", ["GPUBuffer.map_async", "GPUBuffer.unmap", "new_frame", "render"])
+def test_an_interrupt_at_any_step_leaves_the_window_usable(window, canvas, monkeypatch, step):
+    from slimgui import imgui
+    from wgpu.backends.wgpu_native import GPUBuffer
 
-    def interrupt(*_, **__):
-        raise KeyboardInterrupt
+    owner, name = GPUBuffer if "." in step else imgui, step.rpartition(".")[2]
+    original = getattr(owner, name)
 
-    assert dots(window) == [0, 0]
-    canvas.circles([(0.2, 0.5)], 0.1, RED)
-    with monkeypatch.context() as patch:
-        patch.setattr(native.GPUBuffer, "read_mapped", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            rgb(window)
-    assert dots(window) == [1, 0]
+    def interrupted(*arguments, **keywords):
+        result = original(*arguments, **keywords)
+        signal.raise_signal(signal.SIGINT)
+        return result
+
+    def frame():
+        canvas.circles([(0.2, 0.5)], 0.1, RED)
+        with window.get_gui().sub_window("", 0.5, 0, 0.5, 1):
+            pass
+        return dots(window)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(owner, name, interrupted)
+        frame()
+    ball, panel = frame()
+    assert ball == 1
+    assert 0 < panel < 0.1
+
+
+def test_threads_draw_in_windows_of_their_own():
+    done = run_alone("""
+from concurrent.futures import ThreadPoolExecutor
+def paint(level):
+    window = ti.ui.Window("", (64, 64), show_window=False)
+    for _ in range(30):
+        window.get_canvas().circles([(0, 0)], 1, (level / 255, 0, 0))
+        with window.get_gui().sub_window("", 0.5, 0, 0.5, 0.5) as gui:
+            gui.text("a")
+        picture = window.get_image_buffer_as_numpy()
+    return round(255 * picture[0, 0, 0])
+print(list(ThreadPoolExecutor(4).map(paint, range(4))))
+""")
+    assert done.stdout == "[0, 1, 2, 3]\n", done.stderr
 
 
 def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_path):
@@ -136,7 +167,7 @@ def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_p
         shown.append(picture)
         return types.SimpleNamespace(update=updates.append)
 
-    shell = types.SimpleNamespace(kernel=object())
+    shell = types.SimpleNamespace(kernel=object(), execution_count=1)
     module = types.SimpleNamespace(display=display, Image=lambda data, format: data)
     monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", module)
@@ -147,6 +178,9 @@ def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_p
     assert (len(shown), len(updates)) == (1, 2)
     (tmp_path / "last.png").write_bytes(updates[-1])
     assert (ti.tools.imread(tmp_path / "last.png") == (255, 0, 0)).all()
+    shell.execution_count += 1
+    window.show()
+    assert (len(shown), len(updates)) == (2, 2)
 
 
 def test_with_no_display_a_script_runs_offscreen_after_one_notice():

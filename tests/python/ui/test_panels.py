@@ -35,13 +35,15 @@ def test_long_text_stays_inside_its_panel(window, gui):
 
 
 def test_untouched_widgets_give_back_their_values(gui):
-    with gui.sub_window("Values", 0, 0, 1, 1) as panel:
+    with gui.sub_window("Values", 0, 0, 1, 9) as panel:
         assert panel.slider_float("a", 0.1, 0, 1) == 0.1
         assert panel.slider_float("b", np.float32(5), 0, 1) == 5
         assert panel.slider_int("c", 2**40, 0, 3) == 2**40
         assert panel.checkbox("d", 1) is True
         assert panel.color_edit_3("e", ti.Vector([0.1, 0.2, 0.3])) == (0.1, 0.2, 0.3)
         assert panel.button("") is False
+        assert panel.slider_float("", 0.5, -np.inf, np.inf) == 0.5
+        assert panel.slider_int("", 7, -(2**31), 2**31 - 1) == 7
 
 
 def test_a_panel_lasts_one_frame(window, gui):
@@ -74,15 +76,14 @@ def test_each_window_has_panels_of_its_own(window, gui):
     assert extent(rgb(window).any(axis=2))[0] == [0, 59]
 
 
-def test_misuse_raises_and_the_next_frame_is_whole(window, gui):
-    with pytest.raises(RuntimeError, match="no gui.begin"):
+def test_misuse_is_reported_and_the_next_frame_is_whole(window, gui):
+    with pytest.warns(RuntimeWarning, match="no gui.begin") as caught:
         gui.end()
-    with pytest.raises(ValueError, match="limits of the slider 'wide'"):
-        gui.slider_int("wide", 0, 0, 2**31)
+    assert caught[0].filename == __file__
     with pytest.raises(ValueError, match="maximum must be one finite number"):
-        gui.slider_float("wide", 0, 0, np.inf)
+        gui.slider_float("wide", 0, 0, np.nan)
     gui.begin("Open", 0, 0, 1, 1)
-    with pytest.raises(RuntimeError, match="'Open' has a gui.begin"):
+    with pytest.warns(RuntimeWarning, match="'Open' has a gui.begin"):
         window.show()
     with gui.sub_window("Next", 0, 0, 0.4, 1):
         pass

@@ -108,6 +108,21 @@ def test_a_user_drags_the_camera_moves_a_slider_and_closes_the_window(program):
         program.frame()
 
 
+def test_a_slider_works_in_a_program_that_reads_frames_between_panels(program, monkeypatch):
+    draw = program.draw
+
+    def draw_read_and_draw():
+        draw()
+        program.window.get_image_buffer_as_numpy()
+        with program.window.get_gui().sub_window("Later", 0.7, 0.7, 0.3, 0.2):
+            pass
+
+    monkeypatch.setattr(program, "draw", draw_read_and_draw)
+    program.user("")  # a new panel takes the focus
+    program.user("mousemove 16 36 mousedown 1", "mousemove 390 40", "mouseup 1")
+    assert program.radius == pytest.approx(0.3)
+
+
 def test_the_screen_shows_the_frame_whatever_its_alpha(program, display):
     from PIL import ImageGrab
 

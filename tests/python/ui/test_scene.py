@@ -144,13 +144,13 @@ def test_part_of_the_particles_keeps_each_one_s_colour_and_radius(scene, render)
 
 
 @pytest.mark.parametrize("shape", ["mesh", "particles"])
-def test_alpha_blends_a_shape_over_an_opaque_picture(window, canvas, scene, render, shape):
+def test_alpha_blends_a_shape_over_an_opaque_picture(window, canvas, scene, shape):
     canvas.set_background_color(BLUE)
     if shape == "mesh":
         scene.mesh(WALL, per_vertex_color=[(1, 0, 0, 0.25)] * 3)
     else:
         scene.particles([(0, 0, 0)], 2, per_vertex_color=[(1, 0, 0, 0.25)])
-    render()
+    canvas.scene(scene)
     assert_matches(window.get_image_buffer_as_numpy(), (0.25, 0, 0.75, 1))
 
 
@@ -287,7 +287,7 @@ def test_an_image_over_a_scene_leaves_its_depths(window, canvas, scene, render):
 
 
 def test_the_camera_counts_as_it_was_when_it_was_set(camera, scene, render):
-    camera.position(0, 0, -3)
+    camera.curr_position[2] = -3
     camera.fov(170)
     scene.particles([(1, 0, 0)], 0.1, RED)
     assert tuple(render()[tuple(on_screen((1, 0, 0)).astype(int))]) == RED

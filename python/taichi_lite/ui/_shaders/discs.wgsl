@@ -14,7 +14,7 @@ fn vertex(
     @location(2) colour: vec3f,
 ) -> Corner {
     let on_disc = around_circle(corner);
-    let position = centre + on_disc * max(radius, 0.0) * vec2f(view.size.y / view.size.x, 1.0);
+    let position = centre + on_disc * radius * vec2f(view.size.y / view.size.x, 1.0);
     return Corner(view.projection * vec4f(position, 0.0, 1.0), on_disc, colour);
 }
 

@@ -25,7 +25,7 @@ fn vertex(
 
     let along = (last.xy / last.w - first.xy / first.w) * view.size;
     let across = unit(vec3f(-along.y, along.x, 0.0)).xy / view.size;
-    let pixels = max(width, 0.0) * select(view.size.y, 1.0, WIDTH_IN_PIXELS);
+    let pixels = width * select(view.size.y, 1.0, WIDTH_IN_PIXELS);
     let is_end = corner >= 2u;
     let clip = select(first, last, is_end);
     let offset = across * select(pixels, -pixels, (corner & 1u) == 0u) * clip.w;

@@ -21,13 +21,13 @@ fn vertex(
     let is_perspective = view.projection[3].w == 0.0;
     let scale = select(
         view.projection[0].x, view.projection[1].y / length(position.xyz), is_perspective);
-    let size = max(radius, 0.0) * scale;
+    let size = abs(radius) * scale;
     let on_disc = around_circle(corner);
     // An orthogonal camera may mirror either axis.
     let mirror = vec2f(1.0, sign(view.projection[0].x * view.projection[1].y));
     let offset = on_disc * size * mirror * vec2f(1.0, view.size.x / view.size.y);
     let moved = vec4f(clip.xy + offset * clip.w, clip.zw);
-    return Corner(moved, on_disc, vec4f(position.xyz, radius), colour);
+    return Corner(moved, on_disc, vec4f(position.xyz, abs(radius)), colour);
 }
 
 struct Pixel {
