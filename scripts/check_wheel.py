@@ -65,6 +65,8 @@ def problems(wheel: Path, folder: Path) -> Iterator[str]:
     for name in NOTICES:
         if not (unpacked / "taichi_lite/licenses" / name).is_file():
             yield f"it lacks licenses/{name}"
+    if not list((unpacked / "taichi_lite/ui/_shaders").glob("*.wgsl")):
+        yield "it lacks the shaders of ti.ui"
     for name in RUNTIME_FILES:
         if not (unpacked / "taichi_lite/native" / name).is_file():
             yield f"it lacks native/{name}"
