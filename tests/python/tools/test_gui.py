@@ -1,12 +1,13 @@
 import os
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
 
 import taichi_lite as ti
+
+from ..support.notebook import pretend_notebook
 
 # Drawing has a CPU runtime of its own, so only what reads a field runs on every backend.
 on_cpu = pytest.mark.backend("cpu")
@@ -171,16 +172,7 @@ def test_without_a_display_it_says_so_once():
 
 @on_cpu
 def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_path):
-    shown, updates = [], []
-
-    def display(picture, display_id):
-        shown.append(picture)
-        return types.SimpleNamespace(update=updates.append)
-
-    shell = types.SimpleNamespace(kernel=object(), execution_count=1)
-    module = types.SimpleNamespace(display=display, Image=lambda data, format: data)
-    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
-    monkeypatch.setitem(sys.modules, "IPython.display", module)
+    _, shown, updates = pretend_notebook(monkeypatch)
     gui = ti.GUI(res=8)
     for colour in (1, 2, 3):
         gui.clear(colour)

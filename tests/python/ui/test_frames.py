@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import types
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ import pytest
 import taichi_lite as ti
 from taichi_lite.ui._device import device
 
+from ..support.notebook import pretend_notebook
 from .pictures import BLUE, GREEN, RED, SIZE, WALL, rgb
 
 pytestmark = pytest.mark.backend("cpu")
@@ -161,16 +161,7 @@ print(list(ThreadPoolExecutor(4).map(paint, range(4))))
 
 
 def test_a_notebook_gets_one_picture_that_each_frame_replaces(monkeypatch, tmp_path):
-    shown, updates = [], []
-
-    def display(picture, display_id):
-        shown.append(picture)
-        return types.SimpleNamespace(update=updates.append)
-
-    shell = types.SimpleNamespace(kernel=object(), execution_count=1)
-    module = types.SimpleNamespace(display=display, Image=lambda data, format: data)
-    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
-    monkeypatch.setitem(sys.modules, "IPython.display", module)
+    shell, shown, updates = pretend_notebook(monkeypatch)
     window = ti.ui.Window("inline", (8, 8))
     for colour in (BLUE, GREEN, RED):
         window.get_canvas().set_background_color(colour)
