@@ -23,7 +23,7 @@ from trial import seconds_for
 
 NAMES = ("spheres", "large_spheres", "mesh", "closed_mesh", "lines", "circles", "image")
 _WARM_UP = 200  # frames, after which memory must not grow
-_MOST_GROWTH = 8 * 2**20  # bytes; the allocator's own swings are smaller
+_MOST_GROWTH = 8 * 2**20  # bytes, above the highest of those frames
 
 
 class Painter:

@@ -15,6 +15,7 @@ from taichi_lite._base.errors import (
     TaichiTypeError,
 )
 from taichi_lite._compat import pickles as _pickles
+from taichi_lite._compat import private_modules as _private_modules
 from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
 from taichi_lite._kernels.decorators import data_oriented, kernel
 from taichi_lite._kernels.functions import func, pyfunc, real_func
@@ -179,6 +180,8 @@ _pickles.register_stored_addresses()
 def __getattr__(name: str) -> object:
     if name == "cfg":
         return _runtime.options_in_effect()
+    if name in _private_modules.CONTENTS:
+        return _private_modules.module(name)
     raise _unsupported.missing_attribute(__name__, name)
 
 

@@ -38,6 +38,22 @@ import taichi.graph
 
 
 @pytest.mark.backend("cpu")
+def test_a_script_may_choose_its_arch_as_taichi_s_examples_do(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import taichi as ti
+import taichi.lang.impl
+from taichi._lib import core
+ti.init(ti.vulkan if ti._lib.core.with_vulkan() else ti.cpu, enable_fallback=False)
+print(core is ti._lib.core, core.GGUI_AVAILABLE, ti.lang.impl.current_cfg().arch == ti.cpu)
+import taichi.lang.kernel_impl
+""")
+    command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.stdout == "True True True\n"
+    assert "kernel_impl" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.backend("cpu")
 def test_a_taichi_script_runs_unedited(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "neighbour.py").write_text("import taichi\nFACTOR = 3")
