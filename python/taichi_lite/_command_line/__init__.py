@@ -14,10 +14,11 @@ from taichi_lite import examples
 from taichi_lite._command_line.diagnosis import diagnose
 from taichi_lite._command_line.recorder import Recorder
 from taichi_lite._command_line.scripts import run_script
+from taichi_lite._gui.screen import USUAL_REFRESH_RATE
 from taichi_lite.examples._player import play
 from taichi_lite.tools._film import Film
 
-_FRAME_RATE = 60  # that of a window, so the film plays as fast as the program would
+_FRAME_RATE = USUAL_REFRESH_RATE  # so the film plays as fast as the program would
 _SLOWEST, _FASTEST = 0.01, 1000  # frames a second
 
 

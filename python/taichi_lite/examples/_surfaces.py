@@ -23,8 +23,8 @@ def normals_of(points: np.ndarray) -> np.ndarray:
 class Surface:
     """Two triangles in each cell of a lattice of shape (rows, columns, 3), or of a stack of them.
 
-    The colours are RGB or RGBA. It
-    faces whoever sees the first index run to the right and the second run up.
+    The colours are RGB or RGBA. It faces whoever sees the first index run to the right and the
+    second run up.
     """
 
     def __init__(self, points: np.ndarray, colours: ArrayLike) -> None:

@@ -54,13 +54,13 @@ def triple(given: Any, name: str) -> NDArray[np.float64]:
     return array.astype(np.float64).ravel()[:3]
 
 
-def colour(given: Any, name: str = "color") -> Floats:
+def colour(given: Any) -> Floats:
     """Red, green and blue. As in Taichi, only a colour for each vertex has an alpha."""
-    array = numbers(given, name)
+    array = numbers(given, "color")
     if array.size not in (3, 4):
         advice = "ti.hex_to_rgb converts 0xRRGGBB" if array.size == 1 else "see per_vertex_color"
         raise ValueError(
-            f"{name} must be red, green and blue from 0 to 1, but has shape {array.shape}; {advice}"
+            f"color must be red, green and blue from 0 to 1, but has shape {array.shape}; {advice}"
         )
     return array.astype(np.float32).ravel()[:3]
 

@@ -34,12 +34,15 @@ class Input:
     def __init__(self) -> None:
         self.cursor = (0.0, 1.0)
         self.has_cursor = False  # until the mouse is first over the window
-        self.held: set[str] = set()
         self.panel_has_mouse = self.panel_has_keys = False
         self._held_by_side: set[str] = set()
         # Motions come by the hundred, and must not push a key out of the queue.
         self._keys: collections.deque[Event] = collections.deque(maxlen=events.QUEUE_LENGTH)
         self._motions: collections.deque[Event] = collections.deque(maxlen=events.QUEUE_LENGTH)
+
+    @property
+    def held(self) -> set[str]:
+        return set(map(_key_name, self._held_by_side))
 
     def receive(self, raw: events.Event) -> None:
         event = Event(_key_name(raw.key), _ACTIONS[raw.type], raw.pos, raw.delta)
@@ -49,7 +52,6 @@ class Input:
             self._held_by_side.add(raw.key)
         elif event.action == RELEASE:
             self._held_by_side.discard(raw.key)
-        self.held = set(map(_key_name, self._held_by_side))
         (self._motions if event.action == MOTION else self._keys).append(event)
 
     def take(self, tag: str | None, most: int | None = None) -> list[Event]:

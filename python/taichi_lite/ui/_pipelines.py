@@ -75,6 +75,7 @@ def _compile(
     is_textured: bool,
     has_depth: bool,
 ) -> Any:
+    constants += (("TRANSLUCENT", is_translucent),)
     source = [f"const {name} = {str(value).lower()};" for name, value in constants]
     source += [(_SHADERS / f"{name}.wgsl").read_text() for name in ("view", shader)]
     module = device().create_shader_module(code="\n".join(source))
@@ -124,12 +125,7 @@ def pipeline(draw: Draw, view: View, **switches: bool) -> Any:
     inputs += [_input(values, "instance") for values in draw.per_instance]
     return _compile(
         draw.shader,
-        (
-            *_light_constants(draw, view),
-            ("TRANSLUCENT", draw.is_translucent),
-            *draw.switches,
-            *switches.items(),
-        ),
+        (*_light_constants(draw, view), *draw.switches, *switches.items()),
         tuple(inputs),
         draw.topology,
         draw.is_translucent,

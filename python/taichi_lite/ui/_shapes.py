@@ -31,12 +31,13 @@ def _whole_shapes(part: slice, corners: int) -> slice:
 
 def _corners(
     selection: Selection, count: int, corners: int
-) -> tuple[NDArray[np.uint32], NDArray[Any] | None]:
-    """The vertex at each corner that is drawn, and at each corner that the indices describe."""
+) -> tuple[NDArray[np.uint32], NDArray[Any]]:
+    """The vertex at each corner that is drawn, and at each corner that counts for normals."""
     if selection.indices is None:
         part = _arguments.part(count, "vertex", selection.vertex_offset, selection.vertex_count)
         part = _whole_shapes(part, corners)
-        return np.arange(part.start, part.stop, dtype=np.uint32), None
+        drawn = np.arange(part.start, part.stop, dtype=np.uint32)
+        return drawn, drawn
     indices = _arguments.numbers(selection.indices, "indices").ravel()
     part = _arguments.part(len(indices), "index", selection.index_offset, selection.index_count)
     offset = _arguments.whole_number(selection.vertex_offset, "vertex_offset")
@@ -77,12 +78,11 @@ def discs(centres: Floats, radii: Floats, colours: Floats) -> Draw:
 def spheres(centres: Floats, radii: Floats, colours: Floats, part: slice) -> Draw:
     _check_lengths(len(centres), part, per_vertex_radius=radii, per_vertex_color=colours)
     centres, radii, colours = (_of_each(values, part) for values in (centres, radii, colours))
-    inputs = centres, radii, colours
     return Draw(
         "spheres",
         3,
         len(centres),
-        per_instance=inputs,
+        per_instance=(centres, radii, colours),
         is_lit=True,
         is_translucent=_is_translucent(colours),
     )
@@ -125,7 +125,7 @@ def mesh(
     if normals is None:
         # Those of the whole mesh, so that a part is shaded as it would be within the whole.
         normals = np.zeros((len(vertices), 4), np.float32)
-        _conversions.add_face_normals(normals, vertices, drawn if described is None else described)
+        _conversions.add_face_normals(normals, vertices, described)
     _check_lengths(len(vertices), drawn, normals=normals, per_vertex_color=colours)
     if wireframe:
         drawn = drawn.reshape(-1, 3).take([0, 1, 1, 2, 2, 0], axis=1).ravel()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 _ALIGNMENT = 256  # bytes; enough for uniforms on every device
 _SMALLEST_BLOCK = 2**20
-_IDLE_FRAMES = 60  # after which a block or a texture is freed
+_IDLE_FRAMES = 60  # after which a block is freed; a texture goes after one
 
 
 @dataclasses.dataclass
