@@ -54,4 +54,6 @@ void listen_for_interrupt_key() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
+void note_new_signal_handler() { last_look = -1; }
+
 }  // namespace taichi_lite::python

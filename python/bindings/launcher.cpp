@@ -299,6 +299,7 @@ std::shared_ptr<Specialisation> Launcher::find(const Call& call) {
 }
 
 void bind_launcher(py::module_& module) {
+  module.def("note_new_signal_handler", &note_new_signal_handler);
   py::class_<Specialisation, std::shared_ptr<Specialisation>>(module, "Specialisation")
       .def(py::init<const Runtime&, const ir::Kernel&, std::vector<std::optional<int>>, BoundMemory,
                     py::object>())

@@ -7,6 +7,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
+from taichi_lite._base import _core
+
 
 def is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
@@ -23,6 +25,7 @@ def handling(number: signal.Signals, handler: Callable[[int, object], None]) -> 
         yield
     finally:
         signal.signal(number, previous)
+        _core.note_new_signal_handler()  # or Ctrl-C might not stop the next kernel
 
 
 @contextlib.contextmanager

@@ -128,3 +128,21 @@ def test_a_programs_own_handler_lets_the_kernel_finish(tmp_path):
             x[i] = 2
     """
     assert run(tmp_path, body, OWN_HANDLER) == ["handled 200000.0"]
+
+
+def test_a_kernel_that_starts_just_after_signals_were_held_back_can_be_stopped(tmp_path):
+    """`ti.ui` holds them back for each widget, and a launch may follow within microseconds."""
+    main = """
+from taichi_lite._base.signals import held_back
+work(np.zeros(1, np.int32), x.copy(), 0)
+for _ in range(10):
+    started = press_once(np.zeros(1, np.int32))
+    total(x)
+    with held_back(signal.SIGINT):
+        pass
+    try:
+        work(started, x.copy(), 2**60)
+    except KeyboardInterrupt:
+        print("stopped")
+"""
+    assert run(tmp_path, ENDLESS["many_iterations"], main) == ["stopped"] * 10
