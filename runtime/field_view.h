@@ -15,6 +15,9 @@ namespace taichi_lite {
 namespace sparse {
 class Tree;
 }
+namespace quant {
+struct PackedView;
+}
 
 // Copies of a view share its memory, and keep that and the device alive.
 struct FieldView {
@@ -37,6 +40,9 @@ struct FieldView {
   std::vector<std::int64_t> origin;          // the first index on each axis
   std::vector<Component> components;         // one for each scalar of the element
   std::vector<SparseComponent> sparse = {};  // likewise, or none if the field is dense
+  // Of a quantised field, whose dtype is the one that it computes in. `components` and `sparse` are
+  // then those of the words that hold its scalars.
+  std::shared_ptr<const quant::PackedView> packed = {};
 
   // A zeroed, C-contiguous array in an allocation of its own.
   static FieldView allocate(std::shared_ptr<Device> device, DType dtype, Shape element,

@@ -32,6 +32,8 @@ struct TreeNode {
   bool operator==(const TreeNode&) const = default;
 };
 
+struct PackedField;  // packed_field.h
+
 // A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for one
 // launch. Each lane has a local buffer to itself, and each GPU block a shared one. Two buffers of
 // one kernel overlap only if they have the same storage or, in the aliased variant, if one is an
@@ -61,6 +63,9 @@ struct Buffer {
   // After `lower_sparse`, a buffer of one axis in a column of this tree.
   std::optional<int> column_of = {};
   bool is_bookkeeping = false;  // such a column says what is active, and holds no field
+  // A quantised field: where its scalars lie in the words that other buffers hold. Its dtype is the
+  // one that it computes in, and its components and holders are those of the words.
+  std::shared_ptr<const PackedField> packed = {};
 
   [[nodiscard]] bool is_sparse() const { return !holders.empty(); }
 };
@@ -78,6 +83,9 @@ struct Domain {
   std::vector<std::int64_t> origin;   // likewise
   // If there is one, the loop runs over its cells that are active when the loop begins.
   std::optional<TreeNode> sparse = {};
+  // Where the cells of `sparse` are the words of a quant array: how many indices of each axis one
+  // of them holds. `lower_quantized` leaves no loop over such a domain.
+  std::vector<std::int64_t> per_word = {};
 };
 
 struct Variable {
