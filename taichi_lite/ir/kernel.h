@@ -35,7 +35,7 @@ struct TreeNode {
 struct PackedField;  // packed_field.h
 
 // A view of memory as an N-dimensional grid of scalars, vectors or matrices. Scratch lasts for one
-// launch. Each lane has a local buffer to itself, and each GPU block a shared one. Two buffers of
+// launch. Each lane has a local buffer to itself, and each block a shared one. Two buffers of
 // one kernel overlap only if they have the same storage or, in the aliased variant, if one is an
 // array.
 struct Buffer {
@@ -142,6 +142,9 @@ struct Task {
   int location = 0;
   LoopHints hints;
   bool in_order = false;  // one lane of one thread runs the loop, from its first iteration
+  // Not zero if the loop is cooperative: it uses `ti.simt`, and so many consecutive iterations are
+  // the threads of one block.
+  int threads_per_block = 0;
   std::optional<SharedUpdate> ordered_by;  // the reason, if the user may not expect it
   // `lower_sparse` has added it. On a GPU it runs even after a failed check, so that the tree is
   // valid.

@@ -145,6 +145,7 @@ constexpr Traits side_effect(SubjectKind subject = SubjectKind::none) {
 
 constexpr Traits tree_query = {.subject = SubjectKind::tree_node, .reads = true};
 constexpr Traits convergent = {.convergent = true};
+constexpr Traits waiting = {.side_effect = true, .convergent = true};
 constexpr Traits division = {.divides = true};
 constexpr Traits expanded_division = {.divides = true, .math_function = true};
 constexpr Traits math_function = {.math_function = true};
@@ -270,7 +271,11 @@ constexpr std::array table = {
     other(Op::matching_threads, "matching_threads", statement, 2, 1, convergent),
     other(Op::ballot, "ballot", statement, 2, 1, convergent),
     other(Op::shuffle, "shuffle", statement, 3, 1, convergent),
-    other(Op::barrier, "barrier", statement, 0, 1, {.side_effect = true, .convergent = true}),
+    other(Op::scan_threads, "scan_threads", statement, 1, 10, convergent),
+    other(Op::warp_barrier, "warp_barrier", statement, 1, 1, waiting),
+    other(Op::barrier, "barrier", statement, 0, 1, waiting),
+    other(Op::count_threads, "count_threads", statement, 1, 2, waiting),
+    other(Op::thread_number, "thread_number", statement, 0, 1, convergent),
 
     other(Op::any_lane, "any_lane", cross_lane, 1),
     other(Op::first_lane, "first_lane", cross_lane, 2, 4),

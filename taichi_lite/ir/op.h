@@ -130,7 +130,8 @@ enum class Op : std::uint8_t {
 
   prefetch,  // (pointer, offset): asks the cache for `offset + immediate`, which need not exist
 
-  fence,  // other threads see the accesses before it happen before those after it
+  fence,  // other threads see the accesses before it happen before those after it. Unless
+          // `immediate` is 1, they may still see a read after it pass a write before it
 
   print,  // (values...) of `message`
   check,  // (u1, values...): stops the kernel with `message` unless it holds
@@ -148,13 +149,18 @@ enum class Op : std::uint8_t {
   scope,      // runs its region, which has a `label`. A failed check leaves a scope, or the task
   leave,      // jumps past the end of the enclosing scope with this `label`
 
-  // Between the threads of a GPU. `members` is a u32 with a bit for each thread of the warp that
-  // takes part, and all of those must.
+  // Between the threads of a block. `members` is a u32 with a bit for each thread of the warp that
+  // takes part. Until `converge_threads`, those that are not here are left out, which is a fault of
+  // the program unless the node is `relaxed`. Afterwards all members must come.
   active_threads,    // the members that happen to be here together
   matching_threads,  // (members, value): those whose value equals this thread's
   ballot,            // (members, u1): those for which it holds
   shuffle,           // (members, value, i32): the value of that member
+  scan_threads,      // (value): combines it with those of the warp's earlier threads that are here
+  warp_barrier,      // (members): waits for them
   barrier,           // waits for the whole block
+  count_threads,     // (u1): a barrier that gives the i32 number of threads for which it holds
+  thread_number,     // the i64 number of this iteration in its parallel loop, counted row by row
 
   // Across lanes.
   any_lane,      // (u1)

@@ -228,14 +228,16 @@ inline Attributes over_plain_box(Attributes loop) {
 
 // Between threads and across lanes.
 
-// A `matching_threads`, `ballot` or `shuffle`.
+// A `matching_threads`, `ballot`, `shuffle` or `warp_barrier`, which has only members.
 class WarpExchange : OperandView {
  public:
   explicit WarpExchange(const Node& node)
-      : OperandView(
-            node,
-            node.op == Op::matching_threads || node.op == Op::ballot || node.op == Op::shuffle,
-            "an exchange within a warp") {}
+      : OperandView(node, fits(node), "an exchange within a warp") {}
+
+  static bool fits(const Node& node) {
+    return node.op == Op::matching_threads || node.op == Op::ballot || node.op == Op::shuffle ||
+           node.op == Op::warp_barrier;
+  }
 
   [[nodiscard]] Value members() const { return at(0); }
   [[nodiscard]] Value value() const { return at(1); }
