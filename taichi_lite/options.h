@@ -19,6 +19,8 @@ struct CompileOptions {
   // The instruction set: "native", or "x86-64", "x86-64-v2", "x86-64-v3" or "x86-64-v4".
   std::string cpu = "native";
   CacheOptions cache;
+  // The bytes that each thread of a GPU has for recursive calls, or 0 for 16 KiB.
+  std::int64_t cuda_stack_limit = 0;
 };
 
 }  // namespace taichi_lite

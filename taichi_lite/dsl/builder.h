@@ -21,6 +21,8 @@ using ir::LoopHints;
 
 namespace detail {
 
+class FunctionBase;
+
 // Text with a `{}`, or a printf conversion as in `{:8.3f}`, for each value.
 struct Format {
   template <std::convertible_to<std::string_view> Text>
@@ -231,6 +233,7 @@ class Builder {
 
  private:
   friend class DynamicKernel;
+  friend class detail::FunctionBase;
 
   explicit Builder(std::shared_ptr<detail::Trace> trace) : trace_(std::move(trace)) {}
 

@@ -123,6 +123,26 @@ void Tracer::mark_written(int buffer, ir::Value component) {
   }
 }
 
+int Tracer::call_stack() {
+  std::vector<ir::Buffer>& buffers = kernel_.buffers;
+  const auto number = std::ranges::find_if(buffers, &ir::Buffer::is_call_stack) - buffers.begin();
+  if (number == std::ssize(buffers)) {
+    // 12 MiB, which leaves a CPU's frame room for all else. A GPU gets less; see `size_call_stack`.
+    constexpr std::int64_t words = std::int64_t{3} << 20;
+    const Level level{.extent = words, .stride = byte_size(DType::u32)};
+    buffers.push_back({.kind = ir::Buffer::Kind::local,
+                       .name = "call_stack",
+                       .dtype = DType::u32,
+                       .rank = 1,
+                       .extents = {words},
+                       .origin = {0},
+                       .components = {{.placement = {.levels = {level}}}},
+                       .is_call_stack = true});
+    traits_.emplace_back();
+  }
+  return static_cast<int>(number);
+}
+
 int Tracer::add_variable(std::string name, DType dtype, int size) {
   kernel_.variables.push_back({std::move(name), dtype, size});
   return static_cast<int>(kernel_.variables.size()) - 1;

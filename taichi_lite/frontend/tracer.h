@@ -70,6 +70,8 @@ class Tracer {
   // Records a write to the buffer. A `component` that is not constant may be any of them.
   void mark_written(int buffer, ir::Value component);
 
+  // The buffer that `is_call_stack`, which is added when it is first needed.
+  int call_stack();
   int add_variable(std::string name, DType dtype, int size);
   int add_hints(ir::LoopHints hints);
   // Gives a number for `LoopOptions::domain`. An array's domain needs only its buffer.
@@ -82,6 +84,8 @@ class Tracer {
   // As the builder's, within `max_nesting`.
   void open_region();
   ir::Region close_region(ir::Values yields = {});
+  // How many of those regions are open.
+  [[nodiscard]] int depth() const { return depth_; }
 
   // Hands the kernel over. The tracer is then spent.
   ir::Kernel finish(std::span<const Tensor> results);

@@ -63,6 +63,9 @@ struct Buffer {
   // After `lower_sparse`, a buffer of one axis in a column of this tree.
   std::optional<int> column_of = {};
   bool is_bookkeeping = false;  // such a column says what is active, and holds no field
+  // A local buffer of one axis, which holds the frames of recursive calls. The lanes of a task
+  // divide it among themselves.
+  bool is_call_stack = false;
   // A quantised field: where its scalars lie in the words that other buffers hold. Its dtype is the
   // one that it computes in, and its components and holders are those of the words.
   std::shared_ptr<const PackedField> packed = {};

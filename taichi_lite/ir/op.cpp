@@ -161,6 +161,7 @@ constexpr std::array table = {
     input(Op::seed, "seed"),
     input(Op::scratch_base, "scratch_base"),
     input(Op::local_base, "local_base", SubjectKind::buffer),
+    input(Op::stack_words, "stack_words", SubjectKind::buffer),
     input(Op::private_base, "private_base", SubjectKind::copied_target),
     input(Op::is_private, "is_private", SubjectKind::copied_target),
     input(Op::range_begin, "range_begin"),
@@ -266,6 +267,7 @@ constexpr std::array table = {
     other(Op::in_turns, "in_turns", control, 1, 40),
     other(Op::scope, "scope", control, 0, 0, {.subject = SubjectKind::label}),
     other(Op::leave, "leave", statement, 0, 1, side_effect(SubjectKind::label)),
+    other(Op::call, "call", statement, variadic, 10, side_effect()),
 
     other(Op::active_threads, "active_threads", statement, 0, 1, convergent),
     other(Op::matching_threads, "matching_threads", statement, 2, 1, convergent),

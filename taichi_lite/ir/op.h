@@ -20,6 +20,7 @@ enum class Op : std::uint8_t {
   seed,          // u64 that differs from launch to launch
   scratch_base,  // pointer to the launch's scratch slots
   local_base,    // pointer to local `buffer`
+  stack_words,   // i32 size of the part of the call stack, `buffer`, that each lane has
   private_base,  // pointer that stands in for the task's `copied_target`
   is_private,    // whether that pointer exists
   range_begin,   // i64 bounds of the iterations that this call of the task runs
@@ -148,6 +149,8 @@ enum class Op : std::uint8_t {
   in_turns,   // (integer): runs its region, but never in two lanes at once that have the same value
   scope,      // runs its region, which has a `label`. A failed check leaves a scope, or the task
   leave,      // jumps past the end of the enclosing scope with this `label`
+  call,       // (arguments...): gives the results of recursive function `immediate`. Only the
+              // frontend has it; see frontend/recursion/recursion.h
 
   // Between the threads of a block. `members` is a u32 with a bit for each thread of the warp that
   // takes part. Until `converge_threads`, those that are not here are left out, which is a fault of
