@@ -21,7 +21,14 @@ std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, Compi
 }
 
 ir::Kernel Compiler::lower(const ir::Kernel& traced, Variant variant) const {
-  return passes::run(traced, pipeline(traced, variant));
+  std::vector<passes::Pass> timed = pipeline(traced, variant);
+  for (passes::Pass& pass : timed) {
+    pass.apply = [&, apply = std::move(pass.apply)](ir::Kernel& kernel) {
+      const CompileTimes::Timer timer(times_, traced.signature.name, pass.name);
+      apply(kernel);
+    };
+  }
+  return passes::run(traced, timed);
 }
 
 std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing listing) {

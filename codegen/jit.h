@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "taichi_lite/codegen/compile_times.h"
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/options.h"
 #include "taichi_lite/runtime/device.h"
@@ -46,9 +47,12 @@ class Compiler {
   [[nodiscard]] ir::Kernel lower(const ir::Kernel& traced, Variant variant) const;
   virtual std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) = 0;
   std::string list(const ir::Kernel& traced, Variant variant, Listing listing);
+  [[nodiscard]] CompileTimes& times() const { return times_; }
 
  private:
   virtual std::string list_code(const ir::Kernel& lowered, Variant variant, bool as_assembly) = 0;
+
+  mutable CompileTimes times_;
 };
 
 // A traced kernel that compiles each variant when a launch first needs it. Any thread may use it.

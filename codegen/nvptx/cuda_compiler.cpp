@@ -22,6 +22,7 @@ class CudaCompiler : public Compiler {
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
     const ir::Kernel lowered = lower(traced, variant);
+    const CompileTimes::Timer timer(times(), traced.signature.name, "code generation");
     return device_->load(lowered.signature, gpu_.compile(lowered, variant));
   }
 

@@ -29,6 +29,7 @@ class CpuCompiler : public Compiler {
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {
     if (options_.cpu != "native") instruction_set_.require_on_host();
     ir::Kernel lowered = lower(traced, variant);
+    const CompileTimes::Timer timer(times(), traced.signature.name, "code generation");
     auto [entry, code] = linker_.load(
         instruction_set_.compile_objects(lowered, variant, device_->thread_count()), entry_name);
     return device_->load(std::move(lowered.signature), reinterpret_cast<cpu::KernelFunction>(entry),

@@ -39,10 +39,12 @@ struct Formal {
 struct CallingConvention {
   std::vector<Formal> formals;
   py::object ndarray_class;
+  py::object opaque_class;  // of textures and the like; see _storage/opaque_array.py
   py::object matrix_class;
   py::object struct_class;
   // Attribute names, interned once.
   py::object view_name;
+  py::object kind_name;
   py::object entries_name;
   py::object members_name;
   py::object requires_grad_name;

@@ -55,6 +55,7 @@ class Session {
   bool finished_ = false;
 };
 
+void bind_textures(pybind11::class_<Session>& session);
 void bind_sparse_ops(pybind11::class_<Session>& session);
 
 }  // namespace taichi_lite::python
