@@ -153,8 +153,8 @@ enum class Op : std::uint8_t {
               // frontend has it; see frontend/recursion/recursion.h
 
   // Between the threads of a block. `members` is a u32 with a bit for each thread of the warp that
-  // takes part. Until `converge_threads`, those that are not here are left out, which is a fault of
-  // the program unless the node is `relaxed`. Afterwards all members must come.
+  // takes part. Until `converge_threads`, those that are not here are left out, and a `relaxed`
+  // node is one that expects that. Afterwards all members must come.
   active_threads,    // the members that happen to be here together
   matching_threads,  // (members, value): those whose value equals this thread's
   ballot,            // (members, u1): those for which it holds
@@ -163,7 +163,7 @@ enum class Op : std::uint8_t {
   warp_barrier,      // (members): waits for them
   barrier,           // waits for the whole block
   count_threads,     // (u1): a barrier that gives the i32 number of threads for which it holds
-  thread_number,     // the i64 number of this iteration in its parallel loop, counted row by row
+  thread_number,     // i32 of this iteration in its loop or, if `immediate` is 1, in its block
 
   // Across lanes.
   any_lane,      // (u1)
