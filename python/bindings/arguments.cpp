@@ -230,8 +230,12 @@ bool Arguments::read_struct(const ValueType& type, py::handle object) {
 
 void Arguments::read_array(std::size_t index) {
   Entry& entry = entries_[index];
+  int kind = 0;
   if (is_instance(entry.object, convention_.ndarray_class)) {
     read_own_array(index);
+  } else if (is_instance(entry.object, convention_.opaque_class)) {
+    read_own_array(index);
+    kind = entry.object.attr(convention_.kind_name).cast<int>();
   } else {
     read_foreign_array(index);
   }
@@ -240,8 +244,8 @@ void Arguments::read_array(std::size_t index) {
   const auto pair = [](int high, int low) {
     return (static_cast<std::uint64_t>(high) << 32) | static_cast<std::uint64_t>(low);
   };
-  key_.push_back(pair(type.rank, (static_cast<int>(type.dtype) << 3) | (type.element.rank << 1) |
-                                     (type.wide ? 1 : 0)));
+  key_.push_back(pair(type.rank, (kind << 8) | (static_cast<int>(type.dtype) << 3) |
+                                     (type.element.rank << 1) | (type.wide ? 1 : 0)));
   key_.push_back(pair(type.element.rows, type.element.columns));
 }
 

@@ -390,6 +390,7 @@ void bind_frontend(py::module_& module) {
   bind_arithmetic(session);
   bind_matrices(session);
   bind_places(session);
+  bind_textures(session);
   bind_control(session);
   bind_sparse_ops(session);
 }

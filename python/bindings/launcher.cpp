@@ -72,11 +72,13 @@ ValueType value_type_from(const py::handle& description) {
 
 // Each of `formals` is a `Formal` of _kernels/parameters.py.
 void configure(Launcher& launcher, const py::list& formals, py::object ndarray_class,
-               py::object matrix_class, py::object struct_class) {
+               py::object opaque_class, py::object matrix_class, py::object struct_class) {
   CallingConvention convention{.ndarray_class = std::move(ndarray_class),
+                               .opaque_class = std::move(opaque_class),
                                .matrix_class = std::move(matrix_class),
                                .struct_class = std::move(struct_class),
                                .view_name = interned(py::str("_view")),
+                               .kind_name = interned(py::str("_kind")),
                                .entries_name = interned(py::str("_entries")),
                                .members_name = interned(py::str("_members")),
                                .requires_grad_name = interned(py::str("requires_grad"))};

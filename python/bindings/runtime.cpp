@@ -61,6 +61,14 @@ std::string device_name(const Runtime& runtime) {
   return concatenate("CPU (", processor.thread_count(), " threads)");
 }
 
+py::list compile_times(const Runtime& runtime) {
+  py::list rows;
+  for (const auto& [key, total] : runtime.compiler->times().totals()) {
+    rows.append(py::make_tuple(key.first, key.second, total.count, total.seconds));
+  }
+  return rows;
+}
+
 }  // namespace
 
 void bind_runtime(py::module_& module) {
@@ -78,6 +86,10 @@ void bind_runtime(py::module_& module) {
       .def_static("cuda_unusable_because", cuda_unusable_because)
       .def_static("quota_cores", [] { return cpu::quota_cores("/"); })
       .def_property_readonly("device_name", device_name)
+      .def("add_compile_time", [](const Runtime& runtime, const codegen::CompileTimes::Key& key,
+                                  double seconds) { runtime.compiler->times().add(key, seconds); })
+      .def("compile_times", compile_times)
+      .def("clear_compile_times", [](const Runtime& runtime) { runtime.compiler->times().clear(); })
       .def("allocate", [](const Runtime& runtime,
                           std::int64_t bytes) { return runtime.device->allocate(bytes); })
       .def("synchronize", [](const Runtime& runtime) {

@@ -1,6 +1,7 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
 from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, sparse, tools, types, ui
+from taichi_lite import argpack as argpack
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
 from taichi_lite._base import unsupported as _unsupported
@@ -133,10 +134,13 @@ from taichi_lite._storage.ndarray import (
 )
 from taichi_lite._storage.snode import Axis, SNode, axes, deactivate_all_snodes, root
 from taichi_lite._storage.struct_field import StructField
+from taichi_lite._texture import Texture
 from taichi_lite._values.annotations import Reference as ref
 from taichi_lite._values.annotations import Template as template
+from taichi_lite._values.argument_pack import ArgPack
 from taichi_lite._values.matrix import Matrix, Vector
 from taichi_lite._values.struct import Struct, dataclass
+from taichi_lite._values.texture_types import Format
 from taichi_lite.types import sparse_matrix_builder
 from taichi_lite.types.primitive_types import (
     bf16,
@@ -193,9 +197,11 @@ __all__ = [
     "INFO",
     "TRACE",
     "WARN",
+    "ArgPack",
     "Axis",
     "Field",
     "FieldsBuilder",
+    "Format",
     "Layout",
     "Matrix",
     "MatrixField",
@@ -214,6 +220,7 @@ __all__ = [
     "TaichiRuntimeTypeError",
     "TaichiSyntaxError",
     "TaichiTypeError",
+    "Texture",
     "Vector",
     "VectorNdarray",
     "abs",

@@ -1,12 +1,13 @@
-"""What fields hold, and how long kernels take after `ti.init(kernel_profiler=True)`.
+"""What fields hold, and how long kernels take to compile and to run.
 
-Compilation is not counted.
+Launches are timed only after `ti.init(kernel_profiler=True)`, and without their compilation.
 """
 
 from __future__ import annotations
 
 import collections
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from taichi_lite import _runtime
@@ -15,11 +16,16 @@ from taichi_lite._storage.memory_report import node_memory as _node_memory
 
 __all__ = [
     "clear_kernel_profiler_info",
+    "clear_scoped_profiler_info",
     "get_kernel_profiler_total_time",
     "print_kernel_profiler_info",
     "print_memory_profiler_info",
+    "print_scoped_profiler_info",
     "query_kernel_profiler_info",
 ]
+
+_TRACING, _CODE = "tracing", "code generation"
+_SHOWN_PASSES = 5
 
 
 class _Statistics(NamedTuple):
@@ -81,6 +87,38 @@ def print_kernel_profiler_info(mode: str = "count") -> None:
             columns = "".join(f"{milliseconds:10.3f}" for milliseconds in spread)
             print(f"{sum(times) / total:7.1%}{sum(times):10.3f}{count:9}{columns}  {name}")
     print(f"Total: {total:.3f} s in {len(launches)} launches")
+
+
+def print_scoped_profiler_info() -> None:
+    """Prints where the time went in compiling each kernel since `ti.init`, slowest first."""
+    kernels: dict[str, dict[str, tuple[int, float]]] = collections.defaultdict(dict)
+    for kernel, stage, count, seconds in _runtime.current().core.compile_times():
+        kernels[kernel][stage] = count, seconds
+    totals = {name: sum(s for _, s in stages.values()) for name, stages in kernels.items()}
+    print(f"Scoped profiler\n{'ms':>10}{'count':>7}  kernel and stage")
+    for name in sorted(totals, key=totals.__getitem__, reverse=True):
+        print(f"{1e3 * totals[name]:10.3f}{'':7}  {name}")
+        for label, count, seconds in _stages(kernels[name]):
+            print(f"{1e3 * seconds:10.3f}{count:7}    {label}")
+    print(f"Total: {sum(totals.values()):.3f} s for {len(kernels)} kernels")
+
+
+def _stages(times: dict[str, tuple[int, float]]) -> Iterator[tuple[str, int, float]]:
+    """The label, count and seconds of each line, in the order of compilation."""
+    passes = {name: each for name, each in times.items() if name not in (_TRACING, _CODE)}
+    if _TRACING in times:
+        yield _TRACING, *times[_TRACING]
+    if passes:
+        yield "passes", max(n for n, _ in passes.values()), sum(s for _, s in passes.values())
+    for name in sorted(passes, key=lambda name: -passes[name][1])[:_SHOWN_PASSES]:
+        yield f"  {name}", *passes[name]
+    if _CODE in times:
+        yield _CODE, *times[_CODE]
+
+
+def clear_scoped_profiler_info() -> None:
+    """Forgets the times of the compilations so far."""
+    _runtime.current().core.clear_compile_times()
 
 
 def print_memory_profiler_info() -> None:

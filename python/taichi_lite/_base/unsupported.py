@@ -4,13 +4,10 @@ from __future__ import annotations
 
 _FEATURES = {
     "quantised types": "quant BitpackedFields",
-    "textures": "Texture Format texture rw_texture",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
-    "argument packs made without ti.types.argpack": "ArgPack argpack",
     "compute graphs": "graph",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",
-    "the scoped profiler": "print_scoped_profiler_info clear_scoped_profiler_info",
     "SIMT intrinsics": "simt global_thread_idx",
 }
 _FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}

@@ -9,10 +9,10 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiSyntaxError
 from taichi_lite._kernels.derivatives import Gradient
 from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.packs import function_of
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -41,11 +41,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles a function when it is first called. Its outermost `for` loops run in parallel.
 
     Every parameter needs an annotation: a scalar, vector, matrix or struct type,
-    `ti.types.ndarray()` or `ti.template()`.
+    `ti.types.ndarray()`, `ti.template()`, a texture type or an argument pack type.
     """
     if not isinstance(function, types.FunctionType):
         raise TaichiSyntaxError(f"@ti.kernel goes directly on a function, not on {function!r}")
-    compiled = _core.KernelFunction(UserKernel(function, _enclosing_names(function)))
+    compiled = function_of(UserKernel(function, _enclosing_names(function)))
     return cast("Callable[..., Any]", functools.update_wrapper(compiled, function))
 
 

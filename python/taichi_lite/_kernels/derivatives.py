@@ -99,6 +99,11 @@ def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[
 def _with_shadows(
     traced: TracedKernel, role: str, arrays: Sequence[int], waiting: Kernel | None
 ) -> Derivation:
+    if traced.written_textures:
+        raise TaichiRuntimeError(
+            "cannot differentiate a kernel that stores to a texture, since "
+            f"'{traced.written_textures[0]}' has no .{role}; store to it in a kernel of its own"
+        )
     derivation = Derivation(traced, role)
     for use in traced.fields:
         if components := shadow_components(use, role, waiting):
@@ -196,6 +201,8 @@ class Gradient:
         self._kernel = kernel
 
     def __call__(self, /, *args: object, **kwargs: object) -> None:
+        if self._kernel.packs:
+            args, kwargs = self._kernel.packs.flatten(args, kwargs)
         ReverseKernel.of_call(self._kernel, args, kwargs)(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from taichi_lite._base import _core
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.derivatives import Gradient, ReverseKernel
+from taichi_lite._kernels.packs import KERNEL_FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,11 @@ def inspect(kernel: Any, /, *args: Any, **kwargs: Any) -> Inspection:
     """Shows what `kernel(*args, **kwargs)` would run, without running it."""
     if isinstance(kernel, BoundKernel):
         kernel, args = kernel.__func__, (kernel.__self__, *args)
+    if not isinstance(kernel, (Gradient, *KERNEL_FUNCTIONS)):
+        raise TypeError(f"ti.inspect() needs a @ti.kernel, not {kernel!r}")
+    if packs := kernel._kernel.packs:
+        args, kwargs = packs.flatten(args, kwargs)
     if isinstance(kernel, Gradient):
         kernel = ReverseKernel.of_call(kernel._kernel, args, kwargs)
-    if not isinstance(kernel, _core.KernelFunction):
-        raise TypeError(f"ti.inspect() needs a @ti.kernel, not {kernel!r}")
     call = _core.Compilation.of_call(kernel._kernel, (*args, *kwargs.values()), tuple(kwargs))
     return Inspection(kernel._kernel.name, call)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -16,16 +17,16 @@ from taichi_lite._interop.exports import Exporter
 from taichi_lite._interop.imports import ImportedArray, is_exporter
 from taichi_lite._kernels import templates, torch_launch
 from taichi_lite._kernels.bound_kernel import BoundKernel
+from taichi_lite._kernels.packs import Packs
 from taichi_lite._kernels.parameters import ArrayType, evaluate, parameters_of
 from taichi_lite._kernels.results import rebuilder
-from taichi_lite._language.contract import ArrayShadow, TracedKernel, TraceOptions
+from taichi_lite._language.contract import Argument, ArrayShadow, TracedKernel, TraceOptions
 from taichi_lite._runtime.options import Options
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.ndarray import Ndarray
-from taichi_lite._storage.triplets import TripletBuffer
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._tracing.kernel import trace_kernel
 from taichi_lite._tracing.source import source_of
-from taichi_lite._values.annotations import SparseBuilderType
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.struct import Struct
 
@@ -51,6 +52,8 @@ def _on_death(
 class Kernel:
     """A Python function, and its specialisations in the current runtime."""
 
+    packs: Packs | None = None
+
     def __init__(
         self,
         function: types.FunctionType,
@@ -65,6 +68,7 @@ class Kernel:
         owner = function.__qualname__.rpartition(".")[0]
         is_method = bool(owner) and not owner.endswith("<locals>")
         self._parameters = parameters_of(function, scope, is_method=is_method)
+        self.packs = Packs.among(self._parameters, function)
         self._returns = evaluate(function, function.__annotations__.get("return"), scope)
         # Each specialisation, with references to the objects that its key names by address.
         self._specialisations: dict[_core.Specialisation, list[object]] = {}
@@ -86,20 +90,13 @@ class Kernel:
         runtime = self._runtime()
         runtime.kernels.add(self)
         formals = [parameter.formal() for parameter in self._parameters]
-        self.launcher.configure(formals, Ndarray, Matrix, Struct)
+        self.launcher.configure(formals, Ndarray, OpaqueArray, Matrix, Struct)
 
     def refuse(self, index: int, value: object, problem: str = "") -> NoReturn:
         raise self._parameters[index].refusal(value, problem)
 
     def import_argument(self, index: int, value: object) -> tuple[object, bool, object]:
         """A capsule or a view of an unusual array, whether that is read-only, and its owner."""
-        if isinstance(self._parameters[index].annotation, SparseBuilderType):
-            view = (
-                value._host_view()
-                if isinstance(value, TripletBuffer)
-                else self.refuse(index, value)
-            )
-            return view, False, view
         if pytorch.is_tensor(value):
             torch_modes.refuse_tracing(f"the kernel {self.name}()")
         if isinstance(value, Exporter) or not is_exporter(value):
@@ -120,10 +117,14 @@ class Kernel:
             parameter.argument(value, array)
             for parameter, value, array in zip(self._parameters, values, arrays, strict=True)
         ]
-        options = self._runtime().options
-        rules = TraceOptions.of(options)
+        return self.trace_with(arguments)
+
+    def trace_with(self, arguments: Sequence[Argument]) -> TracedKernel:
+        """Takes one argument for each of `_parameters`."""
+        rules = TraceOptions.of(self._runtime().options)
+        names = [parameter.name for parameter in self._parameters]
         try:
-            return trace_kernel(self._function, arguments, self._returns, rules)
+            return trace_kernel(self._function, arguments, self._returns, rules, names)
         except TaichiCompilationError as error:
             raise error.with_traceback(None) from error.__cause__
 
@@ -137,7 +138,9 @@ class Kernel:
         # Another thread may have started this runtime since `configure`.
         runtime.kernels.add(self)
         runtime.check_fields_are_placed()
+        start = time.perf_counter()
         traced = self._trace(values, arrays)
+        runtime.core.add_compile_time((self.name, "tracing"), time.perf_counter() - start)
         specialisation = _core.Specialisation(
             runtime.core, traced.kernel, traced.parameters, traced.allocations, rebuilder(traced)
         )

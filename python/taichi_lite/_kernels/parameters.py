@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -15,15 +15,21 @@ from taichi_lite._interop import pytorch
 from taichi_lite._language.contract import (
     Argument,
     ArrayArgument,
-    SparseBuilderArgument,
     TemplateArgument,
     ValueArgument,
 )
 from taichi_lite._storage.field import Field
 from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._storage.shadows import shadow_of
-from taichi_lite._storage.triplets import TripletBuffer
-from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, Template, is_template
+from taichi_lite._values.annotations import (
+    NdarrayType,
+    OpaqueType,
+    SparseBuilderType,
+    Template,
+    is_template,
+)
+from taichi_lite._values.argument_pack import ArgPackType
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import (
@@ -71,7 +77,7 @@ def _is_complete(value_type: ValueType) -> bool:
 def _show(value: object) -> str:
     if isinstance(value, np.ndarray) or pytorch.is_tensor(value):
         return f"an array of {value.dtype} with shape {tuple(value.shape)}"
-    if isinstance(value, (Ndarray, Field)):
+    if isinstance(value, (Ndarray, Field, OpaqueArray)):
         return repr(value)
     text = " ".join(str(value).split()) if isinstance(value, (Matrix, Struct)) else None
     return f"{text or reprlib.repr(value)} ({type(value).__name__.removeprefix('_Linked')})"
@@ -126,8 +132,8 @@ class Parameter(NamedTuple):
         if problem:
             return UnusableArrayError(f"{subject} {problem}")
         wanted: object
-        if isinstance(self.annotation, SparseBuilderType):
-            wanted, hint = "a ti.linalg.SparseMatrixBuilder", ""
+        if isinstance(self.annotation, OpaqueType):
+            wanted, hint = self.annotation.description, ""
         elif not isinstance(self.annotation, NdarrayType):
             wanted = resolved(self.value_type)
             hint = _range_hint(self.value_type, value)
@@ -135,6 +141,8 @@ class Parameter(NamedTuple):
             wanted, hint = "a ti.ndarray, a NumPy array or a tensor", ""
         if isinstance(value, Field):
             hint = "; a field needs the annotation ti.template()"
+        elif isinstance(value, OpaqueArray):
+            hint = f"; that needs an annotation such as {value._annotation}"
         return TaichiRuntimeTypeError(f"{subject} must be {wanted}, got {_show(value)}{hint}")
 
     def require_shadow(self, role: str, value: object) -> Any:
@@ -153,14 +161,27 @@ class Parameter(NamedTuple):
             return ValueArgument(self.value_type)
         if isinstance(value, (Ndarray, np.ndarray)) or pytorch.is_tensor(value):
             raise self.refusal(value, "is an array; annotate it with ti.types.ndarray() instead")
+        if isinstance(value, OpaqueArray):
+            raise self.refusal(value, f"cannot be a template; annotate it with {value._annotation}")
         return TemplateArgument(value)
+
+    def _check_opaque(self, annotation: OpaqueType, value: object) -> None:
+        if value is None:  # it is being saved, with no example
+            return
+        if not isinstance(value, OpaqueArray) or not annotation.covers(value._annotation):
+            raise self.refusal(value)
+        if problem := annotation.mismatch(self.name, value._annotation):
+            raise TaichiRuntimeTypeError(f"{problem}, in the call of {self.kernel_name}()")
 
     def _array_argument(self, value: object, array: ArrayType) -> ArrayArgument:
         code, element_shape, rank, wide = array
-        if isinstance(self.annotation, SparseBuilderType):
-            if not isinstance(value, TripletBuffer):
-                raise self.refusal(value)
-            return SparseBuilderArgument(dtypes.BY_CODE[code], element_shape, rank, wide)
+        if isinstance(self.annotation, OpaqueType):
+            self._check_opaque(self.annotation, value)
+            return ArrayArgument(
+                dtypes.BY_CODE[code], element_shape, rank, wide, opaque=self.annotation
+            )
+        if isinstance(value, OpaqueArray):
+            raise self.refusal(value)
         dtype, wanted = dtypes.BY_CODE[code], self.array_type.dtype
         if isinstance(wanted, MatrixType):
             fits = wanted.accepts(dtype, element_shape)
@@ -205,6 +226,15 @@ def _is_array_annotation(annotation: object) -> bool:
     )
 
 
+def _members(name: str, annotation: Any) -> Iterator[tuple[str, Any]]:
+    """The parameter itself or, for a pack that holds arrays, its members; see packs.py."""
+    if isinstance(annotation, ArgPackType) and annotation.holds_arrays:
+        for member, member_type in annotation._members.items():
+            yield from _members(f"{name}.{member}", member_type)
+    else:
+        yield name, annotation
+
+
 def parameters_of(
     function: Callable[..., Any], scope: Mapping[str, object], *, is_method: bool
 ) -> list[Parameter]:
@@ -221,13 +251,15 @@ def parameters_of(
             annotation = Template()
         if annotation is NdarrayType or annotation is SparseBuilderType:
             annotation = annotation()
-        is_value = is_value_type(annotation) and _is_complete(annotation)
-        if not (is_value or is_template(annotation) or _is_array_annotation(annotation)):
-            raise _mistake(
-                function,
-                f"the parameter '{name}' cannot have the type {annotation!r}; use a scalar, "
-                "vector, matrix or struct type, ti.template() or ti.types.ndarray()",
-            )
-        defaults = () if declared.default is declared.empty else (declared.default,)
-        parameters.append(Parameter(function.__name__, name, annotation, defaults))
+        for part, kind in _members(name, annotation):
+            is_value = is_value_type(kind) and _is_complete(kind)
+            if not (is_value or is_template(kind) or _is_array_annotation(kind)):
+                raise _mistake(
+                    function,
+                    f"the parameter '{part}' cannot have the type {kind!r}; use a scalar, "
+                    "vector, matrix or struct type, ti.template() or ti.types.ndarray()",
+                )
+            has_default = declared.default is not declared.empty and part == name
+            defaults = (declared.default,) if has_default else ()
+            parameters.append(Parameter(function.__name__, part, kind, defaults))
     return parameters

@@ -196,9 +196,11 @@ def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
     return Expr(trace.session.address(component, leaf._index_space()[1], indices))
 
 
-def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int:
+def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int | None:
     """Tells the IR whose cells a struct-for runs over. That does not make a field an argument."""
     if isinstance(space, ArrayValue):
+        if space.argument.opaque:  # a loop over a texture leaves out the axis of its channels
+            return None
         return trace.session.add_domain("", space.buffer, (), (), None)
     node = space._sparse_node()
     sparse = None if node is None else tree_node(trace, node)

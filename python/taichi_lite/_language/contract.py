@@ -11,6 +11,7 @@ from taichi_lite._base.dtypes import DataType
 from taichi_lite._runtime.options import Options
 from taichi_lite._storage.description import FieldStorage
 from taichi_lite._storage.scalar import Scalar
+from taichi_lite._values.annotations import OpaqueType
 from taichi_lite._values.struct import ValueType
 
 
@@ -46,6 +47,7 @@ class ArrayArgument:
     rank: int
     wide: bool = False  # some extent is 2^31 or more
     clamp: bool = False  # the annotation says boundary="clamp"
+    opaque: OpaqueType | None = None  # the annotation of a texture or a sparse matrix builder
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,4 @@ class TracedKernel(NamedTuple):
     shadows: tuple[ArrayShadow, ...]
     looped: tuple[FieldStorage, ...] = ()  # the sparse fields whose active cells it loops over
     trees: tuple[_core.SparseTree, ...] = ()  # in the order of their numbers
-
-
-@dataclass(frozen=True)
-class SparseBuilderArgument(ArrayArgument):
-    """An `ArrayArgument` that the kernel sees as a `SparseBuilderValue`."""
+    written_textures: tuple[str, ...] = ()  # their names

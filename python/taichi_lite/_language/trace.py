@@ -70,6 +70,7 @@ class Trace:
         self.trees: dict[_core.SparseTree, int] = {}  # with its number
         self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
+        self.written_textures: list[str] = []
         self.shadows: list[ArrayShadow] = []
         self.fields: dict[int, tuple[KernelField, int, int | None]] = {}  # with buffer, component
         self.looped_fields: dict[int, FieldStorage] = {}  # by the domain of each loop over one

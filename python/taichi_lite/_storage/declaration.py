@@ -31,6 +31,8 @@ class Layout(enum.Enum):
 
 def _unplaced(element_type: ValueType, name: str) -> GridField | StructField:
     if isinstance(element_type, StructType):
+        if element_type.is_pack:
+            raise TaichiRuntimeError("a field cannot hold an argument pack; use ti.types.struct")
         if not element_type.members:
             raise TaichiRuntimeError("a struct without members cannot be an element type")
         members = {

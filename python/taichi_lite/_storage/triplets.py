@@ -6,7 +6,6 @@ bits of its value as an f64. So a kernel is compiled once for builders of any si
 
 from __future__ import annotations
 
-from taichi_lite._base import _core
 from taichi_lite._values.annotations import SparseBuilderType
 
 PAIR = SparseBuilderType.ELEMENT
@@ -18,11 +17,3 @@ SHAPE, STRAY, COUNTS, HEADER_LENGTH = 0, 1, 4, 8
 
 
 COLUMN_BITS = 32
-
-
-class TripletBuffer:
-    """The base of `ti.linalg.SparseMatrixBuilder`."""
-
-    def _host_view(self) -> _core.FieldView:
-        """The whole array. Raises if its memory has been freed."""
-        raise NotImplementedError

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
-from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._language.buffers import ArrayValue
+from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
     Packed,
@@ -20,6 +19,7 @@ from taichi_lite._language.variables import (
     snapshot,
     unpack,
 )
+from taichi_lite._tracing.arguments import check_array
 from taichi_lite._tracing.blame import blamed
 from taichi_lite._tracing.source import free_variables, source_of
 from taichi_lite._tracing.statements import Walker
@@ -48,18 +48,6 @@ def _cast_scalars(trace: Trace, annotation: object, value: object) -> object:
         return value
     values = unpack(value, len(members))
     return tuple(_cast_scalars(trace, *pair) for pair in zip(members, values, strict=True))
-
-
-def _check_array(annotation: NdarrayType, value: object, name: str) -> None:
-    if not isinstance(value, ArrayValue):
-        raise TaichiSyntaxError(f"argument '{name}' must be an array argument, not {value!r}")
-    array, wanted = value.argument, annotation.dtype
-    if isinstance(wanted, MatrixType):
-        fits = wanted.accepts(array.dtype, array.element_shape)
-    else:
-        fits = wanted is None or (scalar_type(wanted) is array.dtype and not array.element_shape)
-    if not fits or annotation.ndim not in (None, array.rank):
-        raise TaichiTypeError(f"argument '{name}' must be {annotation}, not {value!r}")
 
 
 def run_body(walker: Walker, finish: Callable[[bool], _Result]) -> _Result:
@@ -130,7 +118,7 @@ class InlineFunction:
         if is_template(annotation) or (annotation is None and name == self._source.receiver):
             return reference(value)
         if isinstance(annotation, NdarrayType):
-            _check_array(annotation, value, name)
+            check_array(annotation, value, name)
             return value
         if isinstance(annotation, Reference):
             return reference(value if isinstance(value, Struct) else require_place(value))

@@ -10,20 +10,18 @@ from typing import Any
 
 from taichi_lite._base import _core, scope
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._language.buffers import ArrayValue
 from taichi_lite._language.contract import (
     Argument,
     ArrayArgument,
-    SparseBuilderArgument,
     TemplateArgument,
     TracedKernel,
     TraceOptions,
 )
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.native import Operand
-from taichi_lite._language.sparse_builder import SparseBuilderValue
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import copy_to_variables, unpack
+from taichi_lite._tracing.arguments import array_value, bind_name
 from taichi_lite._tracing.calls import run_body, tuple_members
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._values.struct import (
@@ -77,6 +75,8 @@ class _KernelWalker(Walker):
         self._results: list[Operand] = []
 
     def _result_type(self, annotation: object) -> ValueType:
+        if isinstance(annotation, StructType) and annotation.is_pack:
+            raise TaichiSyntaxError(f"kernel '{self.source.name}' cannot return an argument pack")
         if not is_value_type(annotation):
             raise TaichiTypeError(f"kernel '{self.source.name}' cannot return {annotation!r}")
         return resolved(annotation)
@@ -88,18 +88,16 @@ class _KernelWalker(Walker):
             return None
         parameter = self.session.parameter_count()
         if isinstance(argument, ArrayArgument):
-            kind = SparseBuilderValue if isinstance(argument, SparseBuilderArgument) else ArrayValue
-            self.blocks[0][name] = array = kind(self.trace, name, argument, position)
-            self.trace.arrays[position] = array.buffer
+            value: Any = array_value(self.trace, name, argument, position)
+            self.trace.arrays[position] = value.buffer
         else:
             parts = leaf_types(argument.type)
             values = (Expr(self.session.add_value(name, t.code, shape)) for t, shape in parts)
             value = from_leaves(argument.type, values.__next__)
             # As in Taichi, a struct argument is a copy whose members may be changed.
-            is_struct = isinstance(value, Struct)
-            self.blocks[0][name] = (
-                copy_to_variables(self.trace, name, value) if is_struct else value
-            )
+            if isinstance(value, Struct) or "." in name:
+                value = copy_to_variables(self.trace, name, value)
+        bind_name(self.blocks[0], name, value)
         return parameter
 
     def leave_function(self, value: object) -> None:
@@ -138,11 +136,15 @@ def trace_kernel(
     arguments: Sequence[Argument],
     returns: object,
     options: TraceOptions,
+    names: Sequence[str] | None = None,
 ) -> TracedKernel:
     """Turns an undecorated Python function into IR.
 
-    `arguments` has one entry for each of its parameters, in order. `returns` is its evaluated
-    return annotation, or None. Call `source_of(function)` when decorating, so that later edits of
+    `arguments` has one entry for each of its parameters, in order, or else for each of `names`,
+    which also lists the members of argument packs. `returns` is its evaluated return annotation,
+    or None.
+
+    Call `source_of(function)` when decorating, so that later edits of
     the file do not reach it. Until this returns, the thread must not launch another kernel.
 
     A mistake raises a `TaichiCompilationError` whose text shows the user's lines. The caller drops
@@ -151,7 +153,8 @@ def trace_kernel(
     trace = Trace(function.__name__, options)
     walker = _KernelWalker(trace, function, returns)
     syntax = walker.source.tree.args
-    names = [each.arg for each in (*syntax.posonlyargs, *syntax.args, *syntax.kwonlyargs)]
+    if names is None:
+        names = [each.arg for each in (*syntax.posonlyargs, *syntax.args, *syntax.kwonlyargs)]
     parameters = tuple(
         walker.bind(k, *pair) for k, pair in enumerate(zip(names, arguments, strict=True))
     )
@@ -173,4 +176,5 @@ def trace_kernel(
         tuple(trace.shadows),
         tuple(field for field in trace.looped_fields.values() if field.holders()),
         tuple(trace.trees),
+        tuple(trace.written_textures),
     )

@@ -73,11 +73,26 @@ class Reference:
     dtype: object
 
 
+class OpaqueType(NdarrayType):
+    """The argument is an `OpaqueArray`. Its `dtype` and `ndim` are those of the array beneath."""
+
+    description: str  # completes "the argument must be ..."
+
+    def covers(self, given: OpaqueType) -> bool:
+        """Whether an argument with that annotation is the right kind of thing."""
+        return isinstance(given, type(self))
+
+    def mismatch(self, name: str, given: OpaqueType) -> str | None:
+        """Why the parameter `name` refuses an argument of the right kind, if it does."""
+        return None
+
+
 @public("taichi_lite.types.sparse_matrix_builder")
-class SparseBuilderType(NdarrayType):
+class SparseBuilderType(OpaqueType):
     """The argument is a `ti.linalg.SparseMatrixBuilder`."""
 
-    # The launcher tells arguments apart by element type, and no array of indices has this one.
+    description = "a ti.linalg.SparseMatrixBuilder"
+    KIND = 1  # see `OpaqueArray`; those of textures follow it
     ELEMENT = MatrixType((1, 2), i64)
 
     def __init__(self) -> None:

@@ -17,7 +17,6 @@ from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.host_arrays import EXACT_IN_A_DOUBLE
 from taichi_lite._base.number import is_tracked
 from taichi_lite._base.public import public
-from taichi_lite._values.annotations import NdarrayType
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import ElementType, MatrixType
 
@@ -155,8 +154,14 @@ def convert(value_type: ValueType, value: object) -> Any:
     return float(value) if dtype.is_float and is_double else stored
 
 
+class InvalidMemberError(TaichiTypeError, ValueError):
+    """Taichi raises ValueError for a member's type."""
+
+
 class StructType:
     """A struct type. Calling it builds a value; members that are left out are zero."""
+
+    is_pack = False  # see argument_pack.py
 
     def __init__(
         self,
@@ -165,8 +170,12 @@ class StructType:
         name: str = "struct",
     ) -> None:
         for member, member_type in members.items():
+            if isinstance(member_type, StructType) and member_type.is_pack:
+                raise InvalidMemberError(
+                    f"Invalid data type {member_type}: only another argument pack can hold one"
+                )
             if not is_value_type(member_type):
-                raise TaichiTypeError(
+                raise InvalidMemberError(
                     f"member '{member}' needs a scalar, vector, matrix or struct type, "
                     f"not {member_type!r}"
                 )
@@ -193,6 +202,9 @@ class StructType:
             member = self._members[name]
             if isinstance(member, StructType) and not isinstance(value, (Struct, dict)):
                 given[name] = member(value)
+        return self._build(given)
+
+    def _build(self, given: Mapping[str, object]) -> Struct:
         return struct_of({k: convert(t, given.get(k, 0)) for k, t in self._members.items()}, self)
 
     def cast(self, value: object) -> Struct:
@@ -285,16 +297,6 @@ def struct(**members: Any) -> StructType:
     """The type of structs with these members. `__struct_methods` may give a dict of methods."""
     methods = members.pop("__struct_methods", None)
     return StructType(members, methods)
-
-
-def argpack(**members: ValueType) -> StructType:
-    """The type of a pack of kernel arguments. It is a struct, so it cannot hold arrays."""
-    for name, member in members.items():
-        if isinstance(member, NdarrayType):
-            raise NotImplementedError(
-                f"arrays in argument packs are not supported; pass '{name}' as its own argument"
-            )
-    return StructType(members, name="argpack")
 
 
 def dataclass(cls: type) -> StructType:

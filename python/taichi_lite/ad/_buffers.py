@@ -14,9 +14,11 @@ from taichi_lite._storage.description import FieldStorage
 from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import Grid, exported
 from taichi_lite._storage.ndarray import Ndarray, zeros_like
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._storage.shadows import BORROWED, shadow_of
 from taichi_lite._storage.snode import place_shadows
 from taichi_lite._storage.struct_field import StructField
+from taichi_lite._values.texture_types import TextureType
 from taichi_lite.ad import _foreign
 from taichi_lite.ad._spans import Spans
 from taichi_lite.ad._trees import Trees
@@ -34,6 +36,7 @@ class Buffer:
     """One without a derivative of its own borrows one, when a derivative first flows into it."""
 
     name: str
+    noun = ""  # what messages put before its name
     view: Any = None  # our own memory, which a tape can save and put back
     key: tuple[object, int] | None = None  # of that memory: its allocation, and the offset in it
     trees: frozenset[_core.SparseTree] = frozenset()  # those of a sparse field
@@ -150,6 +153,16 @@ class NdarrayBuffer(Buffer):
             delattr(self._array, self.role)
 
 
+class TextureBuffer(NdarrayBuffer):
+    """A tape keeps its texels for the backward pass, but a derivative that reaches it is lost."""
+
+    noun = "the texture "
+
+    def __init__(self, array: Ndarray, role: str) -> None:
+        super().__init__(array, role)
+        self.can_borrow = False
+
+
 class ForeignBuffer(Buffer):
     """An array of another library, or a sparse matrix builder. Neither can borrow a derivative."""
 
@@ -182,7 +195,7 @@ class Buffers:
         self.changes = 0  # rises when a buffer gains or loses a derivative, or is exported
         self.own: dict[object, Buffer] = {}  # by their keys
         self.trees = Trees(role)
-        self._by_grid: dict[int, tuple[Grid, Buffer]] = {}
+        self._by_grid: dict[int, tuple[object, Buffer]] = {}
         # Foreign memory that a derivative has flowed into, with the loss if that has no gradient.
         self._varied: Spans[tuple[str | None, bool]] = Spans()
 
@@ -208,6 +221,9 @@ class Buffers:
             buffer = self.of_field(value._storage()[0], value._whole_scalars())
         elif isinstance(value, Ndarray):
             buffer = NdarrayBuffer(value, self.role)
+            self.own[buffer.key] = buffer
+        elif isinstance(value, OpaqueArray) and isinstance(value._annotation, TextureType):
+            buffer = TextureBuffer(value._array, self.role)
             self.own[buffer.key] = buffer
         else:
             return self._of_foreign(value)

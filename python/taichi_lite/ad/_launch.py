@@ -191,10 +191,10 @@ class Launch:
             else:
                 self._known.lose(
                     target,
-                    f"it passed through '{target.name}' of {self.analysis.name}(), which cannot "
-                    "hold one. Use a field or a ti.ndarray of floats, or a tensor with "
-                    "requires_grad=True, or call that kernel from a function that is decorated "
-                    "with ti.ad.no_grad",
+                    f"it passed through {target.noun}'{target.name}' of {self.analysis.name}(), "
+                    "which cannot hold one. Use a field or a ti.ndarray of floats, or a tensor "
+                    "with requires_grad=True, or call that kernel from a function that is "
+                    "decorated with ti.ad.no_grad",
                 )
 
     def _roles(self) -> Roles:

@@ -50,6 +50,11 @@ class _Site(NamedTuple):
         return span_of(nodes[0], file) if nodes else SourceSpan(file, self.line, 0, 0)
 
 
+def _outermost(name: str) -> str:
+    """A call gives all the members of an argument pack in one argument."""
+    return name.partition(".")[0]
+
+
 class Parameters(NamedTuple):
     """Some parameters of the kernel that the user's line calls."""
 
@@ -60,11 +65,12 @@ class Parameters(NamedTuple):
         """Their arguments, or None if those cannot be told from the others."""
         keywords = {each.arg: each.value for each in call.keywords}
         # A method's object and the arguments of a `functools.partial` come first.
-        hidden = len(self.names) - len(keywords) - len(call.args)
-        if hidden < 0 or not Given.of(call).is_in_order or not keywords.keys() <= set(self.names):
+        names = list(dict.fromkeys(map(_outermost, self.names)))
+        hidden = len(names) - len(keywords) - len(call.args)
+        if hidden < 0 or not Given.of(call).is_in_order or not keywords.keys() <= set(names):
             return None
-        arguments = [*[call.func] * hidden, *call.args]
-        return [keywords.get(self.names[k]) or arguments[k] for k in self.positions]
+        arguments = dict(zip(names, [*[call.func] * hidden, *call.args], strict=False)) | keywords
+        return [arguments[_outermost(self.names[k])] for k in self.positions]
 
 
 class Loss(NamedTuple):

@@ -18,6 +18,7 @@ from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.decorators import UserKernel
 from taichi_lite._kernels.derivatives import ForwardKernel, reverse_mode
 from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.packs import KERNEL_FUNCTIONS, PackedFunction
 from taichi_lite._language.contract import TracedKernel
 from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite.ad._analysis import Analysis, ReversePlan
@@ -261,11 +262,15 @@ class TorchFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        values = list(bound.arguments.values())
+        function, given = self._function, bound.arguments
+        if isinstance(function, PackedFunction):
+            given = function._packs.by_name(given)
+            function = function._flat
+        values = list(given.values())
         if (recorder := _core.interceptor()) is not None:
             for value in values:
                 recorder.note_opaque_use(value, "a PyTorch function")
-        outputs = _apply(self._function, values)
+        outputs = _apply(function, values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -292,7 +297,7 @@ def torch_function(kernel: Any) -> Callable[..., Any]:
     """
     if isinstance(kernel, BoundKernel):
         return functools.partial(torch_function(kernel.__func__), kernel.__self__)
-    if not isinstance(kernel, _core.KernelFunction) or type(kernel._kernel) is not UserKernel:
+    if not isinstance(kernel, KERNEL_FUNCTIONS) or type(kernel._kernel) is not UserKernel:
         raise TypeError(f"torch_function() needs a @ti.kernel, not {kernel!r}")
     pytorch.import_torch("torch_function()")
     return TorchFunction(kernel)

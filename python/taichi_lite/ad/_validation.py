@@ -24,7 +24,7 @@ from taichi_lite._storage.description import Component, KernelField
 from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.ndarray import Ndarray, zeros_like
-from taichi_lite._values.annotations import SparseBuilderType
+from taichi_lite._values.annotations import OpaqueType
 from taichi_lite.ad._clearing import bytes_of, clear_fields
 from taichi_lite.ad._foreign import identity_of
 from taichi_lite.ad._recorder import Recorder
@@ -67,7 +67,7 @@ class _MarkingKernel(DerivedKernel):
             if shadow_components(use, "grad", self):
                 differentiated.add(use.buffer)
         for argument in traced.arrays:
-            if not isinstance(self._parameters[argument].annotation, SparseBuilderType):
+            if not isinstance(self._parameters[argument].annotation, OpaqueType):
                 derivation.add_array_shadow(argument)
         return derivation.finish(
             derivation.native.validate(differentiated if self.marks_reads else set())

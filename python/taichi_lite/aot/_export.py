@@ -19,14 +19,15 @@ from taichi_lite._interop import pytorch
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.derivatives import Gradient, reverse_mode
 from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.packs import KERNEL_FUNCTIONS
 from taichi_lite._kernels.parameters import ArrayType, Parameter
-from taichi_lite._language.contract import Argument, ArrayArgument, TracedKernel, TraceOptions
+from taichi_lite._language.contract import Argument, ArrayArgument, TracedKernel
 from taichi_lite._runtime import archs
 from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import split_element_type
 from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._storage.struct_field import StructField
-from taichi_lite._tracing.kernel import trace_kernel
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
@@ -41,6 +42,7 @@ def _checked_name(name: Any) -> str:
 
 
 def _type_of_example(parameter: Parameter, example: Any) -> ArrayType:
+    example = example._array if isinstance(example, OpaqueArray) else example
     if isinstance(example, Ndarray):
         return example.dtype.code, example.element_shape, len(example.shape), False
     if isinstance(example, np.ndarray):
@@ -79,10 +81,12 @@ def _array_argument(parameter: Parameter, given: tuple[Any, ...]) -> Argument:
 
 
 def _arguments(kernel: Kernel, template_args: Mapping[str, Any]) -> Iterator[Argument]:
-    unused = dict(template_args)
+    unused = kernel.packs.by_name(template_args) if kernel.packs else dict(template_args)
     for parameter in kernel._parameters:
         is_array = isinstance(parameter.annotation, NdarrayType)
         if not is_array and not is_template(parameter.annotation):
+            if "." in parameter.name:  # an example of a pack has its values too
+                unused.pop(parameter.name, None)
             yield parameter.argument(None, None)
             continue
         given = (unused.pop(parameter.name),) if parameter.name in unused else parameter.defaults
@@ -104,19 +108,14 @@ def _differentiated(kernel: Kernel, arguments: list[Argument]) -> list[int]:
         for position, argument in enumerate(arguments)
         if isinstance(argument, ArrayArgument)
         and argument.dtype.is_float
+        and not argument.opaque
         and kernel._parameters[position].array_type.needs_grad is not False
     ]
 
 
 def _trace(kernel: Kernel, arguments: list[Argument], is_gradient: bool) -> TracedKernel:
-    runtime = _runtime.current()
-    runtime.check_fields_are_placed()
-    options = runtime.options
-    rules = TraceOptions.of(options)
-    try:
-        traced = trace_kernel(kernel._function, arguments, kernel._returns, rules)
-    except TaichiCompilationError as error:
-        raise error.with_traceback(None) from error.__cause__
+    _runtime.current().check_fields_are_placed()
+    traced = kernel.trace_with(arguments)
     return reverse_mode(traced, _differentiated(kernel, arguments)) if is_gradient else traced
 
 
@@ -200,7 +199,7 @@ class Module:
         is_bound = isinstance(kernel_fn, BoundKernel)
         function = kernel_fn.__func__ if is_bound else kernel_fn
         is_gradient = isinstance(function, Gradient)
-        if not is_gradient and not isinstance(function, _core.KernelFunction):
+        if not is_gradient and not isinstance(function, KERNEL_FUNCTIONS):
             raise TypeError(f"add_kernel() needs a @ti.kernel, not {kernel_fn!r}")
         kernel = function._kernel
         if isinstance(kernel, SavedKernel):

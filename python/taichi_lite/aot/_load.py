@@ -12,6 +12,7 @@ from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiRuntimeTypeError
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.packs import Packs, function_of
 from taichi_lite._kernels.parameters import ArrayType
 from taichi_lite._kernels.results import rebuild_results
 from taichi_lite._runtime.runtime import Runtime
@@ -51,6 +52,7 @@ class SavedKernel(Kernel):
         self.launcher = _core.Launcher()
         interface = _metadata.read(saved)
         self._parameters = interface.parameters
+        self.packs = Packs(self._parameters, None) if interface.has_packs else None
         self._specialisations, self._traces, self.derived = {}, {}, {}
         types, as_list = interface.result_types, interface.returns_tuple
         is_plain = not as_list and all(map(dtypes.is_scalar_type, types))
@@ -233,8 +235,7 @@ def load(directory: str | os.PathLike[str]) -> LoadedModule:
     runtime = _runtime.current()
     saved = _core.SavedModule(runtime.core, encode_path(directory), runtime.options.cpu_target)
     members: dict[str, Any] = {
-        kernel.name(): _core.KernelFunction(SavedKernel(kernel, runtime))
-        for kernel in saved.kernels()
+        kernel.name(): function_of(SavedKernel(kernel, runtime)) for kernel in saved.kernels()
     }
     members.update(_fields(saved, runtime))
     description = f"module {os.fsdecode(directory)!r} on {saved.target}"

@@ -1,4 +1,4 @@
-"""What Python adds to a saved kernel's signature: structs, tuples and default values.
+"""What Python adds to a saved kernel's signature: structs, tuples, textures, packs and defaults.
 
 It is part of the saved format, and docs/aot.md describes it.
 """
@@ -19,6 +19,7 @@ from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import Struct, StructType
+from taichi_lite._values.texture_types import Format, RWTextureType, TextureType
 
 
 class Interface(NamedTuple):
@@ -26,6 +27,7 @@ class Interface(NamedTuple):
     first_parameters: list[int]  # the number in the signature where each of those starts
     result_types: tuple[Any, ...]
     returns_tuple: bool
+    has_packs: bool
 
 
 def _members(value_type: Any) -> list[Any] | None:
@@ -50,6 +52,13 @@ def _describe(parameter: Parameter) -> dict[str, Any]:
         "name": parameter.name,
         "members": _members(parameter.annotation),
     }
+    if isinstance(parameter.annotation, TextureType):
+        fmt = (
+            parameter.annotation.fmt.name
+            if isinstance(parameter.annotation, RWTextureType)
+            else None
+        )
+        description["texture"] = {"format": fmt}
     if parameter.defaults and not isinstance(parameter.annotation, NdarrayType):
         # A default that is no value would be refused in a call, so the argument is required.
         with contextlib.suppress(TypeError):
@@ -60,14 +69,15 @@ def _describe(parameter: Parameter) -> dict[str, Any]:
 def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
     described = [_describe(each) for each in parameters if not is_template(each.annotation)]
     for shadow in traced.shadows:
-        described.append(
-            {"name": f"{parameters[shadow.argument].name}_{shadow.role}", "members": None}
-        )
-    python = {
+        name = f"{parameters[shadow.argument].name}_{shadow.role}".replace(".", "_")
+        described.append({"name": name, "members": None})
+    python: dict[str, Any] = {
         "parameters": described,
         "results": [_members(each) for each in traced.result_types],
         "returns_tuple": traced.returns_tuple,
     }
+    if any("." in each.name for each in parameters):
+        python["packs"] = True
     return json.dumps({"python": python})
 
 
@@ -80,6 +90,10 @@ def _take_type(members: list[Any] | None, leaves: list[Any]) -> Any:
     if members is None:
         return leaves.pop(0)
     return StructType({name: _take_type(inner, leaves) for name, inner in members})
+
+
+def _texture_type(rank: int, fmt: str | None) -> TextureType:
+    return TextureType(rank) if fmt is None else RWTextureType(rank, fmt=Format[fmt])
 
 
 def _python_part(saved: _core.SavedKernel) -> dict[str, Any]:
@@ -105,8 +119,12 @@ def read(saved: _core.SavedKernel) -> Interface:
         # A struct with no members takes no place in the signature, so it may come after the last.
         first_parameters.append(declared[-len(leaves)][0] if leaves else 0)
         annotation = _take_type(description["members"], leaves)
+        if "texture" in description:
+            annotation = _texture_type(annotation.ndim - 1, description["texture"]["format"])
         defaults = (description["default"],) if "default" in description else ()
         parameters.append(Parameter(saved.name(), description["name"], annotation, defaults))
     leaves = [_value_type(code, shape) for code, shape in saved.results()]
     results = tuple(_take_type(members, leaves) for members in python["results"])
-    return Interface(parameters, first_parameters, results, python["returns_tuple"])
+    return Interface(
+        parameters, first_parameters, results, python["returns_tuple"], "packs" in python
+    )

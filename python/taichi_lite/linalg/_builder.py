@@ -14,7 +14,9 @@ from taichi_lite._base.opaque import refuse_derivatives
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage import triplets
 from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._storage.reshaping import array_on
+from taichi_lite._values.annotations import SparseBuilderType
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._compressed import Indices, Values, from_triplets, out_of_range
 from taichi_lite.linalg._matrix import SparseMatrix
@@ -22,11 +24,13 @@ from taichi_lite.linalg._matrix import SparseMatrix
 _PAIR_BYTES = 16
 
 
-class SparseMatrixBuilder(triplets.TripletBuffer):
+class SparseMatrixBuilder(OpaqueArray):
     """A kernel takes it as `ti.types.sparse_matrix_builder()`, and does `A[i, j] += value`.
 
     Each `+=` or `-=` uses up one of `max_num_triplets`.
     """
+
+    _noun = "builder"
 
     def __init__(
         self,
@@ -45,11 +49,12 @@ class SparseMatrixBuilder(triplets.TripletBuffer):
         runtime = _runtime.current()
         size = (triplets.HEADER_LENGTH + self._capacity) * _PAIR_BYTES
         self._memory: _core.Allocation | None = runtime.core.allocate(size)
-        self._array = self._pairs(0, triplets.HEADER_LENGTH + self._capacity)
-        runtime.storage.add(self)
+        pairs = self._pairs(0, triplets.HEADER_LENGTH + self._capacity)
+        super().__init__(pairs, SparseBuilderType(), SparseBuilderType.KIND)
         self._clear()
 
     def _release(self) -> None:
+        super()._release()
         self._memory = None
 
     def _pairs(self, first: int, count: int) -> Ndarray:
@@ -57,11 +62,6 @@ class SparseMatrixBuilder(triplets.TripletBuffer):
             raise _runtime.stale("builder")
         pair = triplets.PAIR
         return array_on(self._memory, pair.dtype, (count,), pair.get_shape(), 2 * first)
-
-    def _host_view(self) -> _core.FieldView:
-        if self._memory is None:
-            raise _runtime.stale("builder")
-        return self._array._host_view()
 
     def _clear(self) -> None:
         header = np.zeros((triplets.HEADER_LENGTH, 1, 2), np.int64)

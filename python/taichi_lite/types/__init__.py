@@ -3,17 +3,21 @@
 from taichi_lite._base import dtypes as _dtypes
 from taichi_lite._base import unsupported as _unsupported
 from taichi_lite._values import annotations as _annotations
+from taichi_lite._values import argument_pack as _argument_pack
 from taichi_lite._values import matrix_type as _matrix_type
 from taichi_lite._values import struct as _struct
+from taichi_lite._values import texture_types as _texture_types
 from taichi_lite.types import primitive_types as primitive_types
 from taichi_lite.types.primitive_types import *  # noqa: F403
 
 vector = _matrix_type.vector
 matrix = _matrix_type.matrix
 struct = _struct.struct
-argpack = _struct.argpack
+argpack = _argument_pack.argpack
 template = _annotations.Template
 ndarray = NDArray = _annotations.NdarrayType
+texture = _texture_types.TextureType
+rw_texture = _texture_types.RWTextureType
 ref = _annotations.Reference
 sparse_matrix_builder = _annotations.SparseBuilderType
 

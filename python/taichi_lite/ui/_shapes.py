@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taichi_lite._gui import pictures
+from taichi_lite._texture import Texture
 from taichi_lite.ui import _arguments, _conversions
 from taichi_lite.ui._arguments import Floats
 from taichi_lite.ui._draws import Draw
@@ -148,8 +149,18 @@ def mesh(
     )
 
 
+def _colours_of(texture: Texture) -> NDArray[np.float32]:
+    """One channel is red, as a kernel reads it, and not grey."""
+    if texture.num_dims != 2:
+        raise ValueError(f"an image has 2 dimensions, unlike {texture!r}")
+    values = texture.to_numpy()
+    return np.pad(values, ((0, 0), (0, 0), (0, 1))) if values.shape[2] == 1 else values
+
+
 def image(picture: Any) -> Draw:
-    array, white = pictures.channels_of(picture)
+    array, white = pictures.channels_of(
+        _colours_of(picture) if isinstance(picture, Texture) else picture
+    )
     if not array.size:
         raise ValueError(f"an image of shape {array.shape} has no pixels")
     # The texture's rows are the picture's columns, which spares transposing it.

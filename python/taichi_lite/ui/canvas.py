@@ -32,7 +32,8 @@ class Canvas:
     def set_image(self, img: Any) -> None:
         """Stretches an image over the canvas: indexed [x, y], and grey, RG, RGB or RGBA.
 
-        Floats run from 0 to 1, and unsigned integers over their whole range.
+        Floats run from 0 to 1, and unsigned integers over their whole range. It may also be a 2-D
+        `ti.Texture`.
         """
         draw = _shapes.image(img)
         assert draw.texture is not None

@@ -159,7 +159,7 @@ def test_runaway_unrolling_is_stopped(monkeypatch):
 def test_unsupported_features_are_named_and_absent():
     with pytest.raises(NotImplementedError, match="quantised types"):
         ti.types.quant
-    assert not hasattr(ti, "Texture")
+    assert not hasattr(ti, "Mesh")
 
 
 ODD_SOURCE = '''\

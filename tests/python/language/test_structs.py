@@ -98,8 +98,6 @@ def test_an_argument_pack_is_a_copy_that_the_kernel_may_change():
 
     pack = view(eye=[1, 5], inner=3)
     assert run(pack).to_list() == run(pack).to_list() == [6, 15]
-    with pytest.raises(NotImplementedError, match="arrays in argument packs"):
-        ti.types.argpack(data=ti.types.ndarray())
 
 
 def test_structs_with_other_members_do_not_mix():

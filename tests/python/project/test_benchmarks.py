@@ -12,6 +12,7 @@ import everyday.with_taichi_lite
 import limits
 import measure
 import taichi_lite as ti
+import textures
 import with_ops
 import with_taichi_lite
 from everyday.workloads import EVERYDAY, PAIR_FORCES
@@ -96,6 +97,13 @@ def test_the_drawing_benchmark_draws_each_scene_and_watches_memory():
     with virtual_display(1024, 768):
         printed = subprocess.check_output(command, text=True)
     assert all(f"\n{row} " in printed for row in (*drawing.NAMES, "resident MiB"))
+
+
+@pytest.mark.backend("cpu")
+def test_the_texture_benchmark_times_each_action():
+    command = [sys.executable, textures.__file__, "--size=32", "--turns=1"]
+    printed = subprocess.check_output(command, text=True)
+    assert all(f"\n{action} rgba8 " in printed for action in textures.ACTIONS)
 
 
 def test_pictures_that_differ_or_are_blank_do_not_agree():

@@ -39,6 +39,7 @@ def write_program(page, folder):
         "paraview",
         "runtime",
         "sparse",
+        "textures",
         "tutorial",
         "ui",
         "visualization",

@@ -1,3 +1,6 @@
+import re
+import time
+
 import pytest
 
 import taichi_lite as ti
@@ -39,3 +42,30 @@ def test_a_profiler_that_is_off_says_so():
 def test_hardware_counters_are_refused_by_name():
     with pytest.raises(NotImplementedError, match="hardware counters"):
         ti.profiler.get_predefined_cupti_metrics()
+
+
+def scoped_report(capsys):
+    """The milliseconds and count on each line, by its label."""
+    ti.profiler.print_scoped_profiler_info()
+    rows = re.findall(r"^ *(\d+\.\d+) +(\d*) +(\w.*)$", capsys.readouterr().out, re.MULTILINE)
+    return {label: (float(milliseconds), int(count or 0)) for milliseconds, count, label in rows}
+
+
+def test_the_scoped_profiler_times_the_stages_of_each_compilation(capsys):
+    @ti.kernel
+    def slow_to_trace(n: ti.template()) -> int:
+        time.sleep(0.02)
+        return n
+
+    began = time.perf_counter()
+    assert [slow_to_trace(n) for n in (1, 2, 1)] == [1, 2, 1]
+    elapsed = 1e3 * (time.perf_counter() - began)
+    report = scoped_report(capsys)
+    stages = [report[stage] for stage in ("tracing", "passes", "code generation")]
+    assert all(milliseconds > 0 and count == 2 for milliseconds, count in stages)
+    assert 40 <= report["tracing"][0] < report["slow_to_trace"][0] <= elapsed
+    assert report["slow_to_trace"][0] == pytest.approx(sum(ms for ms, _ in stages), abs=0.01)
+
+    ti.profiler.clear_scoped_profiler_info()
+    slow_to_trace(1)
+    assert scoped_report(capsys) == {}

@@ -124,3 +124,18 @@ def test_arrows_start_on_the_grid_and_the_longest_has_the_scale(window, canvas):
     assert drawn[shafts].all()
     barbs = np.linalg.norm(CENTRES[drawn & ~shafts] - (90, 40), axis=1)
     assert 9 < barbs.max() < 12
+
+
+@pytest.mark.parametrize(
+    ("fmt", "texel", "colour"),
+    [(ti.Format.rgba8, [0.2, 0.4, 0.6, 1], (0.2, 0.4, 0.6)), (ti.Format.r32f, [1], RED)],
+)
+def test_a_texture_is_shown_as_a_kernel_reads_it(window, canvas, fmt, texel, colour):
+    texels, expected = np.zeros((*SIZE, len(texel))), np.zeros((*SIZE, 3))
+    texels[:10, 5:], expected[:10, 5:] = texel, colour
+    texture = ti.Texture(fmt, SIZE)
+    texture.from_numpy(texels)
+    canvas.set_image(texture)
+    assert_matches(rgb(window), expected)
+    with pytest.raises(ValueError, match="2 dimensions"):
+        canvas.set_image(ti.Texture(fmt, 4))

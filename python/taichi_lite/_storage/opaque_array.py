@@ -1,0 +1,42 @@
+"""The arguments that are arrays to the launcher, and something else to a kernel.
+
+One such kind takes three classes:
+
+- an `OpaqueArray`, which users make and pass;
+- an `OpaqueType`, which annotates the parameter and says what it accepts;
+- an `ArrayValue`, which gives the kernel its methods. `_tracing/arguments.py` lists those.
+
+Launches, tapes, graphs and saved modules then treat it as an array that has no derivative.
+"""
+
+from __future__ import annotations
+
+from taichi_lite import _runtime
+from taichi_lite._base import _core
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._values.annotations import OpaqueType
+
+
+class OpaqueArray:
+    _noun: str  # for messages
+
+    def __init__(self, array: Ndarray, annotation: OpaqueType, kind: int) -> None:
+        """`annotation` is the most exact one that accepts it.
+
+        `kind` is a positive number. It tells apart the annotations that an array's type does not,
+        and is part of a specialisation's key.
+        """
+        self._array, self._annotation = array, annotation
+        # The launcher reads these attributes by name.
+        self._kind = kind
+        self._view: _core.FieldView | None = array._host_view()
+        _runtime.current().storage.add(self)
+
+    def _host_view(self) -> _core.FieldView:
+        """The whole array. Raises if its memory has been freed."""
+        if self._view is None:
+            raise _runtime.stale(self._noun)
+        return self._array._host_view()
+
+    def _release(self) -> None:
+        self._view = None

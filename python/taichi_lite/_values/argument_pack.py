@@ -1,0 +1,120 @@
+"""`ti.types.argpack`: a struct of a kernel's arguments, which may hold arrays and textures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._base.public import public
+from taichi_lite._values.annotations import NdarrayType, SparseBuilderType
+from taichi_lite._values.struct import (
+    InvalidMemberError,
+    Struct,
+    StructType,
+    convert,
+    is_value_type,
+    resolved,
+)
+
+
+@public("taichi_lite.ArgPack")
+class ArgPack(Struct):
+    """What a `ti.types.argpack` makes. It copies values, and refers to arrays and to other packs.
+
+    A kernel checks the arrays when it is called.
+    """
+
+    __slots__ = ()
+    _type: ArgPackType
+
+    def __init__(
+        self, annotations: Mapping[str, Any], dtype: object = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """`annotations` has the members' types. Their values come as one dict, or by keyword."""
+        if len(args) > 1 or (args and (kwargs or not isinstance(args[0], dict))):
+            raise TaichiSyntaxError("ti.ArgPack takes either one dict or keyword arguments")
+        pack = ArgPackType(**annotations)(**(args[0] if args else kwargs))
+        Struct.__setstate__(self, (dict(pack._members), pack._type))
+
+    def __reduce__(self) -> Any:
+        return ArgPack, ({},), (dict(self._members), self._type)
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if name not in self._members:
+            raise AttributeError(f"the argument pack has no member '{name}'")
+        self._members[name] = self._type.member_from(name, value)
+
+    __setattr__ = __setitem__
+
+
+class ArgPackType(StructType):
+    """Calling it builds a pack. Values that are left out are zero, and arrays None."""
+
+    is_pack = True
+
+    def __init__(self, /, **members: Any) -> None:
+        super().__init__({}, name="argpack")
+        for name, member in members.items():
+            is_bare = member is NdarrayType or member is SparseBuilderType
+            member_type = self._members[name] = member() if is_bare else member
+            if "." in name:
+                raise TaichiTypeError(f"the name of a member cannot have a dot, as '{name}' does")
+            if not (is_value_type(member_type) or isinstance(member_type, NdarrayType)):
+                raise InvalidMemberError(
+                    f"Invalid data type {member!r}: member '{name}' needs a scalar, vector, "
+                    "matrix, struct, array, texture or argument pack type"
+                )
+
+    @property
+    def members(self) -> dict[str, Any]:
+        """Each member's type."""
+        return {
+            name: member if isinstance(member, NdarrayType) else resolved(member)
+            for name, member in self._members.items()
+        }
+
+    @property
+    def holds_arrays(self) -> bool:
+        return any(
+            member.holds_arrays
+            if isinstance(member, ArgPackType)
+            else isinstance(member, NdarrayType)
+            for member in self._members.values()
+        )
+
+    def member_from(self, name: str, value: object) -> object:
+        """What the member holds when it is given this value."""
+        member = self._members[name]
+        if isinstance(member, NdarrayType):
+            return value
+        if isinstance(value, ArgPack) and value._type is member:
+            return value
+        return convert(member, value)
+
+    def _build(self, given: Mapping[str, object]) -> ArgPack:
+        members = {}
+        for name, member in self._members.items():
+            if name in given:
+                members[name] = self.member_from(name, given[name])
+            elif isinstance(member, NdarrayType):
+                members[name] = None
+            else:
+                members[name] = member() if isinstance(member, StructType) else convert(member, 0)
+        pack = object.__new__(ArgPack)
+        Struct.__setstate__(pack, (members, self))
+        return pack
+
+    def __reduce__(self) -> tuple[Callable[[], StructType], tuple[()], dict[str, object]]:
+        return argpack, (), vars(self)
+
+    def __str__(self) -> str:
+        return f"<ti.ArgPackType {', '.join(f'{k}={t}' for k, t in self.members.items())}>"
+
+    __repr__ = __str__
+
+
+@public("taichi_lite.types.argpack")
+def argpack(**members: Any) -> ArgPackType:
+    """The type of a kernel's parameter that bundles values, arrays, textures and other packs."""
+    return ArgPackType(**members)
