@@ -50,7 +50,7 @@ if(NOT SKBUILD)
   # The kernel language is templates over the frontend, so it needs the frontend's headers.
   install(DIRECTORY taichi_lite/ DESTINATION ${header_folder} COMPONENT compiler
     FILES_MATCHING PATTERN *.h PATTERN analysis EXCLUDE PATTERN passes EXCLUDE)
-  install(FILES runtime/staging.h
+  install(FILES runtime/graph_outline.h runtime/staging.h
     DESTINATION ${header_folder}/runtime COMPONENT compiler)
   install(DIRECTORY codegen/ DESTINATION ${header_folder}/codegen COMPONENT compiler
     FILES_MATCHING PATTERN *.h

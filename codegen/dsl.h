@@ -6,6 +6,7 @@
 #include "taichi_lite/codegen/dsl/jit.h"
 #include "taichi_lite/dsl/array.h"
 #include "taichi_lite/dsl/atomic.h"
+#include "taichi_lite/dsl/graph.h"
 #include "taichi_lite/dsl/kernel.h"
 #include "taichi_lite/dsl/math.h"
 #include "taichi_lite/dsl/matrix.h"

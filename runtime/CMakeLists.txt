@@ -19,6 +19,7 @@ file(GLOB seldom_run CONFIGURE_DEPENDS cuda/*.cpp module/manifest*.cpp)
 set_source_files_properties(${seldom_run}
   module/files.cpp module/loaded_module.cpp module/shared_library.cpp module/targets.cpp
   cpu/control_groups.cpp cpu/core_count.cpp cpu/spare_memory.cpp
+  graph_outline.cpp message.cpp staging.cpp module/c_api.cpp sparse/stored_cells.cpp
   layout.cpp sparse/sparse_layout.cpp sparse/tree.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 

@@ -43,6 +43,11 @@ struct CompiledKernel {
   std::vector<std::string> outputs;  // an object file or PTX for each of `record.code`
 };
 
+struct CompiledGraph {
+  GraphRecord record;  // without its kernels
+  std::vector<CompiledKernel> kernels;
+};
+
 bool is_in_tree(const ir::Kernel& traced, int parameter) {
   return std::ranges::any_of(traced.trees, [&](const ir::Tree& tree) {
     return parameter >= tree.parameter &&
@@ -94,21 +99,63 @@ Signature shared_signature(const KernelSource& source) {
   return shared;
 }
 
+void check_text(const std::string& name) {
+  if (name.empty() || name.find('\0') != std::string::npos || !is_storable(name)) {
+    throw Error(ErrorKind::argument,
+                "a name in a module must be UTF-8 text that is not empty and holds no NUL");
+  }
+}
+
 }  // namespace
 
 struct Exporter::State {
   void check_name(const std::string& name) const {
-    if (name.empty() || name.find('\0') != std::string::npos || !is_storable(name)) {
-      throw Error(ErrorKind::argument,
-                  "a name in a module must be UTF-8 text that is not empty and holds no NUL");
-    }
+    check_text(name);
     if (names.contains(name)) {
+      const bool is_graph = std::ranges::any_of(
+          graphs, [&](const CompiledGraph& graph) { return graph.record.outline.name == name; });
       throw Error(ErrorKind::argument,
-                  concatenate("the module already has a kernel or field named '", name, "'"));
+                  concatenate("the module already has a ", is_graph ? "graph" : "kernel or field",
+                              " named '", name, "'"));
     }
   }
 
-  void compile(const ir::Kernel& traced, Coverage coverage, CompiledKernel& kernel) {
+  // Compiles all of them, and only then notes the fields that they use.
+  std::vector<CompiledKernel> take(std::span<const KernelSource> sources) {
+    Memories new_memories = memories;
+    SavedTrees new_trees = trees;
+    FieldContents new_contents = contents;
+    std::vector<CompiledKernel> compiled;
+    for (const KernelSource& source : sources) {
+      const auto numbered = number_memories(source, new_memories);
+      CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
+      for (const auto& [parameter, memory] : numbered) {
+        kernel.record.memories.push_back(memory.number);
+      }
+      kernel.record.trees = new_trees.add_kernel(source.traced, source);
+      if (source.wide) new_trees.add_kernel(*source.wide, source);
+      cpu::run_on_large_stack([&] { compile(source, kernel_count + compiled.size(), kernel); });
+      new_contents.add_kernel(source.traced, numbered, source.device);
+      if (source.wide) new_contents.add_kernel(*source.wide, numbered, source.device);
+      compiled.push_back(std::move(kernel));
+    }
+    memories = std::move(new_memories);
+    trees = std::move(new_trees);
+    contents = std::move(new_contents);
+    kernel_count += compiled.size();
+    return compiled;
+  }
+
+  void compile(const KernelSource& source, std::size_t number, CompiledKernel& kernel) {
+    compile(source.traced, Coverage::fast, number, kernel);
+    const std::vector<Parameter>& parameters = source.traced.signature.parameters;
+    if (std::ranges::count(parameters, Parameter::Kind::array, &Parameter::kind) == 0) return;
+    compile(source.traced, Coverage::general, number, kernel);
+    if (source.wide) compile(*source.wide, Coverage::huge, number, kernel);
+  }
+
+  void compile(const ir::Kernel& traced, Coverage coverage, std::size_t number,
+               CompiledKernel& kernel) {
     const Variant variant = coverage == Coverage::fast ? Variant{} : general_variant;
     const auto add = [&](std::size_t target, const Signature& lowered) -> CodeRecord& {
       return kernel.record.code.emplace_back(CodeRecord{.target = targets[target],
@@ -123,7 +170,7 @@ struct Exporter::State {
       const ir::Kernel lowered =
           passes::lower(traced, variant, options, instruction_sets[target].target(0));
       const std::string symbol =
-          "kernel_" + std::to_string(kernels.size()) + "_" + std::to_string(kernel.outputs.size());
+          "kernel_" + std::to_string(number) + "_" + std::to_string(kernel.outputs.size());
       add(target, lowered.signature).symbol = symbol;
       kernel.outputs.push_back(
           instruction_sets[target].compile(lowered, variant, codegen::Output::object, symbol));
@@ -146,6 +193,8 @@ struct Exporter::State {
   std::set<std::string> names;
   Memories memories;
   std::vector<CompiledKernel> kernels;
+  std::vector<CompiledGraph> graphs;
+  std::size_t kernel_count = 0;  // with those of the graphs
   std::vector<FieldRecord> fields;
   FieldContents contents;
   SavedTrees trees;
@@ -173,28 +222,22 @@ Exporter::~Exporter() = default;
 
 void Exporter::add_kernel(const std::string& name, const KernelSource& source) {
   state_->check_name(name);
-  Memories memories = state_->memories;
-  const auto numbered = number_memories(source, memories);
-  CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
-  for (const auto& [parameter, memory] : numbered) kernel.record.memories.push_back(memory.number);
+  CompiledKernel kernel = std::move(state_->take({&source, 1}).front());
   kernel.record.signature.name = name;
-  SavedTrees trees = state_->trees;
-  kernel.record.trees = trees.add_kernel(source.traced, source);
-  if (source.wide) trees.add_kernel(*source.wide, source);
-  cpu::run_on_large_stack([&] {
-    state_->compile(source.traced, Coverage::fast, kernel);
-    const std::vector<Parameter>& parameters = source.traced.signature.parameters;
-    if (std::ranges::count(parameters, Parameter::Kind::array, &Parameter::kind) > 0) {
-      state_->compile(source.traced, Coverage::general, kernel);
-      if (source.wide) state_->compile(*source.wide, Coverage::huge, kernel);
-    }
-  });
-  state_->contents.add_kernel(source.traced, numbered, source.device);
-  if (source.wide) state_->contents.add_kernel(*source.wide, numbered, source.device);
   state_->kernels.push_back(std::move(kernel));
-  state_->trees = std::move(trees);
-  state_->memories = std::move(memories);
   state_->names.insert(name);
+}
+
+void Exporter::add_graph(const GraphOutline& outline, std::span<const KernelSource> kernels) {
+  state_->check_name(outline.name);
+  std::ranges::for_each(outline.arguments, check_text);
+  std::vector<Signature> shared(kernels.size());
+  std::ranges::transform(kernels, shared.begin(), shared_signature);
+  std::vector<const Signature*> signatures(shared.size());
+  std::ranges::transform(shared, signatures.begin(), [](const Signature& each) { return &each; });
+  GraphRecord record{outline, {}, signature_of(outline, signatures)};
+  state_->graphs.push_back({std::move(record), state_->take(kernels)});
+  state_->names.insert(outline.name);
 }
 
 void Exporter::add_field(const std::string& name, const FieldView& field) {
@@ -226,19 +269,30 @@ void Exporter::save(const std::filesystem::path& directory) const {
     files.listed[name] = std::move(contents);
     return name;
   };
+  std::vector<std::string_view> objects;
+  const auto list_objects = [&](const CompiledKernel& kernel) {
+    objects.insert(objects.end(), kernel.outputs.begin(), kernel.outputs.end());
+  };
+  std::ranges::for_each(state_->kernels, list_objects);
+  for (const CompiledGraph& graph : state_->graphs)
+    std::ranges::for_each(graph.kernels, list_objects);
   std::string library;
-  if (state_->arch == Arch::x64 && !state_->kernels.empty()) {
-    std::vector<std::string_view> objects;
-    for (const CompiledKernel& kernel : state_->kernels) {
-      objects.insert(objects.end(), kernel.outputs.begin(), kernel.outputs.end());
-    }
+  if (state_->arch == Arch::x64 && !objects.empty()) {
     library = add_file(link_shared_library(objects), library_file);
   }
-  for (const CompiledKernel& kernel : state_->kernels) {
-    auto output = kernel.outputs.begin();
-    for (CodeRecord& code : manifest.kernels.emplace_back(kernel.record).code) {
-      code.file = state_->arch == Arch::x64 ? library : add_file(*output++, ptx_file);
+  const auto records_of = [&](const std::vector<CompiledKernel>& kernels) {
+    std::vector<KernelRecord> records;
+    for (const CompiledKernel& kernel : kernels) {
+      auto output = kernel.outputs.begin();
+      for (CodeRecord& code : records.emplace_back(kernel.record).code) {
+        code.file = state_->arch == Arch::x64 ? library : add_file(*output++, ptx_file);
+      }
     }
+    return records;
+  };
+  manifest.kernels = records_of(state_->kernels);
+  for (const CompiledGraph& graph : state_->graphs) {
+    manifest.graphs.emplace_back(graph.record).kernels = records_of(graph.kernels);
   }
   for (auto& [field, bytes] : state_->contents.read()) {
     manifest.contents.push_back({std::move(field), add_file(std::move(bytes), contents_file)});

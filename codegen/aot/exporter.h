@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "taichi_lite/options.h"
 #include "taichi_lite/runtime/device.h"
 #include "taichi_lite/runtime/field_view.h"
+#include "taichi_lite/runtime/graph_outline.h"
 
 namespace taichi_lite::aot {
 
@@ -32,7 +34,7 @@ struct KernelSource {
   std::vector<FieldView> looped = {};
 };
 
-// Kernels and fields share one set of names. A call that throws changes nothing.
+// Kernels, graphs and fields share one set of names. A call that throws changes nothing.
 class Exporter {
  public:
   // Needs no device of that kind. `options.cpu` is ignored, as a module holds every level.
@@ -43,6 +45,8 @@ class Exporter {
 
   // Compiles every variant for every target.
   void add_kernel(const std::string& name, const KernelSource& source);
+  // The graph has kernels of its own, which the module gives no names.
+  void add_graph(const GraphOutline& outline, std::span<const KernelSource> kernels);
   // Gives the field a name in the module. It may lie on any device.
   void add_field(const std::string& name, const FieldView& field);
   // Creates the directory, or replaces the module in it. Other files there are left alone.

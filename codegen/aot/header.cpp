@@ -62,15 +62,22 @@ class HeaderWriter {
   std::string write(const Manifest& manifest, const std::string& module_name) {
     Texts names;
     Texts lookups;
-    for (const KernelRecord& kernel : manifest.kernels) {
-      names.push_back(kernel.signature.name);
-      lookups.push_back("loaded_.kernel(" + string_literal(names.back()) + ")");
+    std::vector<const Signature*> signatures;
+    const auto add = [&](const Signature& signature, const char* before, const char* after) {
+      signatures.push_back(&signature);
+      names.push_back(signature.name);
+      lookups.push_back(before + string_literal(signature.name) + after);
+    };
+    for (const KernelRecord& kernel : manifest.kernels)
+      add(kernel.signature, "loaded_.kernel(", ")");
+    for (const GraphRecord& graph : manifest.graphs) {
+      add(graph.signature, "loaded_.graph(", ").as_kernel()");
     }
     const std::string space = declare({module_name}).front();
     const Texts functions = declare(names);
     std::string body;
     for (std::size_t number = 0; number < functions.size(); ++number) {
-      body += function(manifest.kernels[number].signature, functions[number], number);
+      body += function(*signatures[number], functions[number], number);
     }
     std::string hide;
     std::string restore;

@@ -1,4 +1,4 @@
-// Writes the C++ header that gives each kernel of a module a typed function.
+// Writes the C++ header that gives each kernel and graph of a module a typed function.
 #pragma once
 
 #include <string>

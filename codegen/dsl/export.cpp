@@ -3,8 +3,9 @@
 #include <algorithm>
 
 namespace taichi_lite::dsl {
+namespace {
 
-void add_kernel(Exporter& exporter, const DynamicKernel& kernel, detail::Where where) {
+aot::KernelSource source_of(const DynamicKernel& kernel) {
   const detail::Definition& definition = *detail::Access::handle(kernel);
   const auto has_index = [&](DType index) {
     return std::ranges::any_of(definition.parameters,
@@ -13,8 +14,25 @@ void add_kernel(Exporter& exporter, const DynamicKernel& kernel, detail::Where w
   aot::KernelSource source{
       .traced = kernel.traced(), .memory = definition.memory, .device = definition.device};
   if (has_index(DType::i64) && !has_index(DType::i32)) source.wide = kernel.traced();
+  return source;
+}
+
+}  // namespace
+
+void add_kernel(Exporter& exporter, const DynamicKernel& kernel, detail::Where where) {
   try {
-    exporter.add_kernel(kernel.name(), source);
+    exporter.add_kernel(kernel.name(), source_of(kernel));
+  } catch (const Error& error) {
+    throw detail::placed(error, detail::location_of(where));
+  }
+}
+
+void add_graph(Exporter& exporter, const Graph& graph, detail::Where where) {
+  std::vector<aot::KernelSource> sources;
+  sources.reserve(graph.kernels().size());
+  for (const DynamicKernel& kernel : graph.kernels()) sources.push_back(source_of(kernel));
+  try {
+    exporter.add_graph(graph.outline(), sources);
   } catch (const Error& error) {
     throw detail::placed(error, detail::location_of(where));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "taichi_lite/codegen/aot/exporter.h"
+#include "taichi_lite/dsl/graph.h"
 #include "taichi_lite/dsl/kernel.h"
 
 namespace taichi_lite::dsl {
@@ -11,6 +12,10 @@ using aot::Exporter;
 // Adds the kernel under its own name. The module takes a column-major buffer as its transpose.
 void add_kernel(Exporter& exporter, const DynamicKernel& kernel,
                 detail::Where where = detail::Where::current());
+
+// Adds the graph under its own name, with kernels of its own.
+void add_graph(Exporter& exporter, const Graph& graph,
+               detail::Where where = detail::Where::current());
 
 namespace detail {
 void add_field(Exporter& exporter, const FieldHandle& field, Where where);

@@ -5,10 +5,12 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "taichi_lite/dsl/argument.h"
+#include "taichi_lite/dsl/graph.h"
 #include "taichi_lite/options.h"
 
 namespace taichi_lite::dsl {
@@ -59,6 +61,32 @@ class Function<Result(Parameters...)> {
   DynamicFunction function_;
 };
 
+struct NamedArgument {
+  std::string_view name;
+  Argument value;
+};
+
+// A graph on a device. Copies share its code, and any thread may use them.
+class GraphFunction {
+ public:
+  // Takes each of the graph's arguments once, in any order, and checks all before any kernel runs.
+  // Host memory is up to date when it returns.
+  void operator()(std::span<const NamedArgument> arguments,
+                  detail::Where where = detail::Where::current()) const;
+  void operator()(std::initializer_list<NamedArgument> arguments = {},
+                  detail::Where where = detail::Where::current()) const {
+    (*this)(std::span(arguments.begin(), arguments.size()), where);
+  }
+
+ private:
+  friend class Jit;
+  struct State;
+
+  explicit GraphFunction(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
 // A device with its compiler. Copies share both.
 class Jit {
  public:
@@ -75,9 +103,11 @@ class Jit {
   [[nodiscard]] Function<Signature> compile(const Kernel<Signature>& kernel) const {
     return Function<Signature>(compile(static_cast<const DynamicKernel&>(kernel)));
   }
+  [[nodiscard]] GraphFunction compile(const Graph& graph) const;
 
  private:
   friend class DynamicFunction;
+  friend class GraphFunction;
   struct Backend;
 
   std::shared_ptr<Backend> backend_;

@@ -91,9 +91,12 @@ std::shared_ptr<Specialisation> specialise(const std::shared_ptr<aot::LoadedKern
                                            std::vector<std::optional<int>> parameters,
                                            py::object rebuild) {
   runtime.compiler = std::make_shared<SavedCode>(kernel);
-  return std::make_shared<Specialisation>(runtime, ir::Kernel{kernel->signature()},
-                                          std::move(parameters), kernel->memory(),
-                                          std::move(rebuild));
+  auto specialisation =
+      std::make_shared<Specialisation>(runtime, ir::Kernel{kernel->signature()},
+                                       std::move(parameters), kernel->memory(), std::move(rebuild));
+  specialisation->find_code_with(
+      [kernel](std::span<const Slot> slots) -> Executable& { return kernel->executable(slots); });
+  return specialisation;
 }
 
 // Each mirrors Python's `FieldStorage`, with a code for the dtype.
@@ -144,19 +147,28 @@ std::vector<FieldView> words_of(const std::shared_ptr<sparse::Tree>& tree) {
 }  // namespace
 
 void bind_aot(py::module_& module) {
+  py::class_<aot::KernelSource>(module, "KernelSource")
+      .def(py::init([](const Runtime& runtime, const ir::Kernel& traced, const ir::Kernel* wide,
+                       BoundMemory memory, std::string metadata, std::vector<FieldView> looped) {
+        return aot::KernelSource{traced,
+                                 wide ? std::optional(*wide) : std::nullopt,
+                                 std::move(memory),
+                                 std::move(metadata),
+                                 runtime.device,
+                                 std::move(looped)};
+      }));
+
   // Compiling under the GIL keeps a fork from catching LLVM with its locks held.
   py::class_<aot::Exporter>(module, "Exporter")
       .def(py::init([](bool cuda, bool check_bounds, int lanes) {
         return aot::Exporter(cuda ? Arch::cuda : Arch::x64,
                              {.check_bounds = check_bounds, .lanes = lanes});
       }))
-      .def("add_kernel",
-           [](aot::Exporter& exporter, const Runtime& runtime, const std::string& name,
-              const ir::Kernel& traced, const ir::Kernel* wide, BoundMemory memory,
-              std::string metadata, std::vector<FieldView> looped) {
-             exporter.add_kernel(
-                 name, {traced, wide ? std::optional(*wide) : std::nullopt, std::move(memory),
-                        std::move(metadata), runtime.device, std::move(looped)});
+      .def("add_kernel", &aot::Exporter::add_kernel)
+      .def("add_graph",
+           [](aot::Exporter& exporter, const GraphOutline& outline,
+              const std::vector<aot::KernelSource>& kernels) {
+             exporter.add_graph(outline, kernels);
            })
       .def("add_field", &aot::Exporter::add_field)
       .def("save", [](const aot::Exporter& exporter, const std::string& path) {
@@ -172,6 +184,10 @@ void bind_aot(py::module_& module) {
       .def("results", results_of)
       .def("specialise", specialise);
 
+  py::class_<aot::LoadedGraph>(module, "SavedGraph")
+      .def_readonly("outline", &aot::LoadedGraph::outline)
+      .def_readonly("kernels", &aot::LoadedGraph::kernels);
+
   py::class_<aot::LoadedModule>(module, "SavedModule")
       .def(py::init([](const Runtime& runtime, const std::string& path, const std::string& cpu) {
         const GilReleased released;
@@ -179,6 +195,7 @@ void bind_aot(py::module_& module) {
       }))
       .def_readonly("target", &aot::LoadedModule::target)
       .def("kernels", [](const aot::LoadedModule& loaded) { return loaded.kernels; })
+      .def("graphs", [](const aot::LoadedModule& loaded) { return loaded.graphs; })
       .def("fields", fields_of)
       .def_readonly("trees", &aot::LoadedModule::trees)
       .def_static("words_of", words_of)

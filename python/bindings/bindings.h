@@ -16,6 +16,7 @@ void bind_trees(py::module_& module);
 void bind_fields(py::module_& module);
 void bind_launcher(py::module_& module);
 void bind_inspection(py::module_& module);
+void bind_graphs(py::module_& module);
 void bind_aot(py::module_& module);
 
 }  // namespace taichi_lite::python

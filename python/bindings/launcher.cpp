@@ -117,14 +117,33 @@ Specialisation::Specialisation(const Runtime& runtime, const ir::Kernel& traced,
       memory_(std::move(memory)),
       rebuild_(std::move(rebuild)) {}
 
+Specialisation::Specialisation(const Runtime& runtime, std::shared_ptr<const LaunchGraph> graph,
+                               int passed)
+    : Specialisation(runtime, ir::Kernel{graph->signature()}, {}, {}, py::none()) {
+  graph_ = std::move(graph);
+  for (int number = 0; number < passed; ++number) parameters_.emplace_back(number);
+}
+
 bool Specialisation::uses(const Allocation& allocation) const {
-  return std::ranges::any_of(memory_,
-                             [&](const auto& entry) { return entry.second.get() == &allocation; });
+  const auto holds_it = [&](const BoundMemory& memory) {
+    return std::ranges::any_of(memory,
+                               [&](const auto& each) { return each.second.get() == &allocation; });
+  };
+  return graph_ ? std::ranges::any_of(graph_->kernels(), holds_it, &GraphKernel::memory)
+                : holds_it(memory_);
 }
 
 void Specialisation::add_shadow(std::size_t argument, int parameter, py::object find) {
   parameters_.emplace_back(parameter);
   shadows_.emplace_back(argument, std::move(find));
+}
+
+GraphKernel Specialisation::for_graph(const std::shared_ptr<Specialisation>& specialisation) {
+  const auto code_for = [self = specialisation](std::span<const Slot> slots) -> Executable& {
+    if (self->find_code_) return self->find_code_(slots);
+    return self->kernel_.executable(jit_variant_for(self->kernel_.signature(), slots));
+  };
+  return {&specialisation->kernel_.signature(), specialisation->memory_, code_for};
 }
 
 void Specialisation::bind(ArgumentBinder& binder, Arguments& arguments) const {
@@ -177,7 +196,9 @@ py::object Specialisation::launch(Arguments& arguments) {
   std::pmr::vector<Slot> results(static_cast<std::size_t>(signature.result_slots),
                                  arguments.memory());
   // Compiling under the GIL means that no fork can leave the compiler's locks held in the child.
-  Executable& executable = kernel_.executable(binder.variant());
+  std::optional<GraphRun> graph_run;
+  Executable& executable = graph_ ? graph_run.emplace(*graph_, binder.slots(), arguments.memory())
+                                  : kernel_.executable(binder.variant());
   for (std::size_t index = 0; index < parameters_.size(); ++index) {
     if (!arguments.entries()[index].may_be_tensor) continue;
     const auto number = static_cast<std::size_t>(parameters_[index].value());

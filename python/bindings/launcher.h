@@ -11,6 +11,7 @@
 #include "bindings.h"
 #include "runtime.h"
 #include "taichi_lite/runtime/argument_binder.h"
+#include "taichi_lite/runtime/launch_graph.h"
 
 namespace taichi_lite::python {
 
@@ -22,6 +23,8 @@ class Specialisation {
   Specialisation(const Runtime& runtime, const ir::Kernel& traced,
                  std::vector<std::optional<int>> parameters, BoundMemory memory,
                  py::object rebuild);
+  // A whole graph, whose first `passed` arguments come from the caller. The rest are shadows.
+  Specialisation(const Runtime& runtime, std::shared_ptr<const LaunchGraph> graph, int passed);
 
   [[nodiscard]] codegen::JitKernel& kernel() { return kernel_; }
   [[nodiscard]] bool uses(const Allocation& allocation) const;
@@ -33,6 +36,10 @@ class Specialisation {
   void time_with(py::object start) { start_timing_ = std::move(start); }
   // Makes `find(argument)` the value of one more array parameter, in every launch.
   void add_shadow(std::size_t argument, int parameter, py::object find);
+  // For a saved kernel, whose code depends on the slots and not only on their variant.
+  void find_code_with(GraphKernel::CodeFinder find) { find_code_ = std::move(find); }
+  // What a graph needs in order to launch it. That keeps it alive.
+  static GraphKernel for_graph(const std::shared_ptr<Specialisation>& specialisation);
   // The slots as the caller gave them, with nothing staged.
   std::vector<Slot> slots(Arguments& arguments) const;
 
@@ -43,6 +50,8 @@ class Specialisation {
   void bind(ArgumentBinder& binder, Arguments& arguments) const;
 
   codegen::JitKernel kernel_;
+  std::shared_ptr<const LaunchGraph> graph_;  // if there is one, `kernel_` has only its signature
+  GraphKernel::CodeFinder find_code_;
   std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
   std::vector<std::pair<std::size_t, py::object>> shadows_;  // their parameters come last above

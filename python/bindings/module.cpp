@@ -18,5 +18,6 @@ PYBIND11_MODULE(_core, module) {
   bind_inspection(module);
   bind_interchange(module);
   bind_ops(module);
+  bind_graphs(module);
   bind_aot(module);
 }

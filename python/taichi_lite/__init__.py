@@ -1,6 +1,18 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
-from taichi_lite import _runtime, ad, algorithms, aot, math, profiler, sparse, tools, types, ui
+from taichi_lite import (
+    _runtime,
+    ad,
+    algorithms,
+    aot,
+    graph,
+    math,
+    profiler,
+    sparse,
+    tools,
+    types,
+    ui,
+)
 from taichi_lite import argpack as argpack
 from taichi_lite import distributed as distributed
 from taichi_lite import linalg as linalg
@@ -282,6 +294,7 @@ __all__ = [
     "get_addr",
     "gles",
     "gpu",
+    "graph",
     "grouped",
     "hex_to_rgb",
     "i",

@@ -118,6 +118,10 @@ const char* taichi_lite_kernel_name(const taichi_lite_module* loaded, size_t ind
   return loaded == nullptr ? nullptr : name_at(loaded->module.kernel_names(), index);
 }
 
+const char* taichi_lite_graph_name(const taichi_lite_module* loaded, size_t index) {
+  return loaded == nullptr ? nullptr : name_at(loaded->module.graph_names(), index);
+}
+
 const char* taichi_lite_field_name(const taichi_lite_module* loaded, size_t index) {
   return loaded == nullptr ? nullptr : name_at(loaded->module.field_names(), index);
 }
@@ -130,6 +134,18 @@ taichi_lite_status taichi_lite_call(const taichi_lite_module* loaded, const char
         .kernel(given(kernel, "the kernel's name"))
         .call(convert(arguments, argument_count, "the arguments"),
               convert(results, result_count, "the results"));
+  });
+}
+
+taichi_lite_status taichi_lite_run_graph(const taichi_lite_module* loaded, const char* graph,
+                                         const char* const* names,
+                                         const taichi_lite_view* arguments, size_t argument_count) {
+  return guarded([&] {
+    std::vector<taichi_lite::aot::NamedView> named;
+    for (const View& view : convert(arguments, argument_count, "the arguments")) {
+      named.push_back({given(given(names, "the names")[named.size()], "a name"), view});
+    }
+    module_of(loaded).graph(given(graph, "the graph's name")).run(named);
   });
 }
 

@@ -63,12 +63,17 @@ void taichi_lite_unload(taichi_lite_module* loaded);
 
 // Null once `index` is past the last. The text lasts as long as the module.
 const char* taichi_lite_kernel_name(const taichi_lite_module* loaded, size_t index);
+const char* taichi_lite_graph_name(const taichi_lite_module* loaded, size_t index);
 const char* taichi_lite_field_name(const taichi_lite_module* loaded, size_t index);
 
 // `results` has one view for each of the kernel's results, or none.
 taichi_lite_status taichi_lite_call(const taichi_lite_module* loaded, const char* kernel,
                                     const taichi_lite_view* arguments, size_t argument_count,
                                     const taichi_lite_view* results, size_t result_count);
+// Takes each of the graph's arguments once, in any order: `names[k]` is the name of `arguments[k]`.
+taichi_lite_status taichi_lite_run_graph(const taichi_lite_module* loaded, const char* graph,
+                                         const char* const* names,
+                                         const taichi_lite_view* arguments, size_t argument_count);
 // Waits for every kernel called so far.
 taichi_lite_status taichi_lite_synchronize(const taichi_lite_module* loaded);
 

@@ -6,6 +6,7 @@
 
 #include "taichi_lite/runtime/cpu/cpu_device.h"
 #include "taichi_lite/runtime/cuda/cuda_device.h"
+#include "taichi_lite/runtime/launch_graph.h"
 #include "taichi_lite/runtime/module/files.h"
 #include "taichi_lite/runtime/module/shared_library.h"
 #include "taichi_lite/runtime/module/targets.h"
@@ -115,6 +116,24 @@ FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& devic
   return view;
 }
 
+// Each of its kernels picks its own code, so one loader serves every coverage.
+std::shared_ptr<LoadedKernel> as_one_kernel(const LoadedGraph& graph, const Signature& signature,
+                                            const std::shared_ptr<Stager>& stager) {
+  std::vector<GraphKernel> kernels;
+  for (const std::shared_ptr<LoadedKernel>& kernel : graph.kernels) {
+    const auto code_for = [kernel](std::span<const Slot> slots) -> Executable& {
+      return kernel->executable(slots);
+    };
+    kernels.push_back({&kernel->signature(), kernel->memory(), code_for});
+  }
+  const LoadedKernel::Loader loader = [outline = graph.outline, kernels] {
+    return std::make_unique<LaunchGraph>(outline, kernels);
+  };
+  return std::make_shared<LoadedKernel>(KernelRecord{signature},
+                                        LoadedKernel::Loaders{loader, loader, loader},
+                                        BoundMemory{}, stager);
+}
+
 }  // namespace
 
 LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOptions& options) {
@@ -143,7 +162,7 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
     field_names.push_back(field.name);
     fields.push_back(view_of(field, device, allocations, trees));
   }
-  for (const KernelRecord& kernel : manifest.kernels) {
+  const auto load = [&](const KernelRecord& kernel) {
     LoadedKernel::Loaders loaders;
     for (const CodeRecord& record : kernel.code) {
       if (record.target != target) continue;
@@ -153,9 +172,18 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
     if (!loaders.front()) {
       throw ModuleError(concatenate(path, " has no ", target, " code for ", kernel.signature.name));
     }
+    return std::make_shared<LoadedKernel>(kernel, std::move(loaders),
+                                          memory_of(kernel, allocations, trees), stager);
+  };
+  for (const KernelRecord& kernel : manifest.kernels) {
     kernel_names.push_back(kernel.signature.name);
-    kernels.push_back(std::make_shared<LoadedKernel>(
-        kernel, std::move(loaders), memory_of(kernel, allocations, trees), stager));
+    kernels.push_back(load(kernel));
+  }
+  for (const GraphRecord& record : manifest.graphs) {
+    graph_names.push_back(record.outline.name);
+    LoadedGraph& graph = graphs.emplace_back(LoadedGraph{record.outline});
+    for (const KernelRecord& kernel : record.kernels) graph.kernels.push_back(load(kernel));
+    graph.whole = as_one_kernel(graph, record.signature, stager);
   }
 }
 

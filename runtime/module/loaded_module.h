@@ -13,6 +13,12 @@
 
 namespace taichi_lite::aot {
 
+struct LoadedGraph {
+  GraphOutline outline;
+  std::vector<std::shared_ptr<LoadedKernel>> kernels;
+  std::shared_ptr<LoadedKernel> whole;  // launches all of it
+};
+
 struct LoadedModule {
   LoadedModule(const std::filesystem::path& directory, const LoadOptions& options);
 
@@ -20,6 +26,8 @@ struct LoadedModule {
   std::string target;
   std::vector<std::string> kernel_names;
   std::vector<std::shared_ptr<LoadedKernel>> kernels;
+  std::vector<std::string> graph_names;
+  std::vector<LoadedGraph> graphs;
   std::vector<std::string> field_names;
   std::vector<FieldView> fields;
   std::vector<std::shared_ptr<sparse::Tree>> trees;

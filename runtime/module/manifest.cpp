@@ -113,6 +113,18 @@ void describe(auto& entry, KernelRecord& kernel) {
   entry.unless_empty("trees", kernel.trees);
 }
 
+void describe(auto& entry, Dispatch& dispatch) {
+  entry("kernel", dispatch.kernel);
+  entry("arguments", dispatch.arguments);
+}
+
+void describe(auto& entry, GraphRecord& graph) {
+  entry("name", graph.outline.name);
+  entry("arguments", graph.outline.arguments);
+  entry("dispatches", graph.outline.dispatches);
+  entry("kernels", graph.kernels);
+}
+
 void describe(auto& entry, Level& level) {
   entry("axis", level.axis);
   entry("divisor", level.divisor);
@@ -200,6 +212,7 @@ void describe(auto& entry, Manifest& manifest) {
   entry("kernels", manifest.kernels);
   entry.unless_empty("contents", manifest.contents);
   entry.unless_empty("trees", manifest.trees);
+  entry.unless_empty("graphs", manifest.graphs);
 }
 
 Names names_of(Arch /*value*/) { return arch_names; }

@@ -10,6 +10,7 @@
 
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
 #include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/graph_outline.h"
 #include "taichi_lite/runtime/module/tree_record.h"
 #include "taichi_lite/runtime/placement.h"
 #include "taichi_lite/runtime/signature.h"
@@ -58,6 +59,12 @@ struct KernelRecord {
   std::vector<Tree> trees;
 };
 
+struct GraphRecord {
+  GraphOutline outline;
+  std::vector<KernelRecord> kernels;  // its own, which the module does not list
+  Signature signature;                // follows from those two, and is not saved
+};
+
 struct FieldRecord {
   struct Component {
     int memory = 0;
@@ -98,6 +105,7 @@ struct Manifest {
   std::vector<KernelRecord> kernels;
   std::vector<ContentsRecord> contents;  // from format version 2
   std::vector<TreeRecord> trees;         // from format version 3 and ABI version 2
+  std::vector<GraphRecord> graphs;  // in any version, since an older reader can do without them
 };
 
 // In the oldest versions of the format and the ABI that can hold it, so that older runtimes load

@@ -110,6 +110,27 @@ void complete(KernelRecord& kernel, const Manifest& manifest, const Layouts& lay
   }
 }
 
+void complete(GraphRecord& graph, const Manifest& manifest, const Layouts& layouts) {
+  const auto is_namesake = [&](const std::string& name) { return name == graph.outline.name; };
+  require(
+      std::ranges::none_of(manifest.fields, is_namesake, &FieldRecord::name) &&
+          std::ranges::none_of(manifest.kernels, is_namesake,
+                               [](const auto& each) -> auto& { return each.signature.name; }) &&
+          std::ranges::count_if(manifest.graphs, is_namesake,
+                                [](const auto& each) -> auto& { return each.outline.name; }) == 1,
+      "a graph has the name of another graph, a kernel or a field");
+  std::vector<const Signature*> signatures;
+  for (KernelRecord& kernel : graph.kernels) {
+    complete(kernel, manifest, layouts);
+    signatures.push_back(&kernel.signature);
+  }
+  try {
+    graph.signature = signature_of(graph.outline, signatures);
+  } catch (const Error& error) {
+    throw std::invalid_argument(error.what());
+  }
+}
+
 // Gives the node that holds the scalar.
 int check(const sparse::ColumnScalar& scalar, const sparse::SparseLayout& layout) {
   require(is_index(scalar.column, layout.columns()) &&
@@ -193,6 +214,7 @@ void check_and_complete(Manifest& manifest) {
   for (const FieldRecord& field : manifest.fields) check(field, manifest, layouts);
   for (const ContentsRecord& contents : manifest.contents) check(contents, manifest);
   for (KernelRecord& kernel : manifest.kernels) complete(kernel, manifest, layouts);
+  for (GraphRecord& graph : manifest.graphs) complete(graph, manifest, layouts);
 }
 
 }  // namespace taichi_lite::aot

@@ -104,6 +104,17 @@ void Kernel::call(std::span<const View> arguments, std::span<const View> outputs
   }
 }
 
+void Graph::run(std::span<const NamedView> arguments) const {
+  std::vector<std::string_view> names(arguments.size());
+  std::ranges::transform(arguments, names.begin(), &NamedView::name);
+  std::vector<View> ordered;
+  ordered.reserve(arguments.size());
+  for (const std::size_t position : positions_in(names, whole_.loaded_->signature())) {
+    ordered.push_back(arguments[position].view);
+  }
+  whole_.call(ordered);
+}
+
 Module Module::load(const std::filesystem::path& directory, const LoadOptions& options) {
   return Module(std::make_shared<LoadedModule>(directory, options));
 }
@@ -111,10 +122,15 @@ Module Module::load(const std::filesystem::path& directory, const LoadOptions& o
 const std::shared_ptr<Device>& Module::device() const { return loaded_->device; }
 const std::string& Module::target() const { return loaded_->target; }
 const std::vector<std::string>& Module::kernel_names() const { return loaded_->kernel_names; }
+const std::vector<std::string>& Module::graph_names() const { return loaded_->graph_names; }
 const std::vector<std::string>& Module::field_names() const { return loaded_->field_names; }
 
 Kernel Module::kernel(std::string_view name) const {
   return Kernel(loaded_->kernels[position_of(name, kernel_names(), "kernel")]);
+}
+
+Graph Module::graph(std::string_view name) const {
+  return Graph(Kernel(loaded_->graphs[position_of(name, graph_names(), "graph")].whole));
 }
 
 const FieldView& Module::field(std::string_view name) const {

@@ -1,4 +1,4 @@
-// Loads a saved module and calls its kernels by name. It needs neither Python nor LLVM.
+// Loads a saved module and calls its kernels and graphs by name. It needs neither Python nor LLVM.
 #pragma once
 
 #include <filesystem>
@@ -43,10 +43,37 @@ class Kernel {
   }
 
  private:
+  friend class Graph;
   friend class Module;
   explicit Kernel(std::shared_ptr<LoadedKernel> loaded) : loaded_(std::move(loaded)) {}
 
   std::shared_ptr<LoadedKernel> loaded_;
+};
+
+struct NamedView {
+  std::string_view name;
+  View view;
+};
+
+// A list of launches whose arguments have names. It keeps its module loaded, and any thread may run
+// it.
+class Graph {
+ public:
+  [[nodiscard]] const std::string& name() const { return whole_.name(); }
+  // An array counts as `written` if any of the kernels writes it.
+  [[nodiscard]] std::span<const Parameter> parameters() const { return whole_.parameters(); }
+
+  // Takes each parameter once, in any order. All are checked as a kernel's are, before any launch.
+  void run(std::span<const NamedView> arguments) const;
+  void run(std::initializer_list<NamedView> arguments = {}) const { run(std::span(arguments)); }
+  // The same graph, to be called with its arguments in the order of `parameters`.
+  [[nodiscard]] Kernel as_kernel() const { return whole_; }
+
+ private:
+  friend class Module;
+  explicit Graph(Kernel whole) : whole_(std::move(whole)) {}
+
+  Kernel whole_;
 };
 
 // Copies share one set of fields. An unknown name throws an Error of kind `argument`.
@@ -63,6 +90,9 @@ class Module {
 
   [[nodiscard]] const std::vector<std::string>& kernel_names() const;
   [[nodiscard]] Kernel kernel(std::string_view name) const;
+
+  [[nodiscard]] const std::vector<std::string>& graph_names() const;
+  [[nodiscard]] Graph graph(std::string_view name) const;
 
   [[nodiscard]] const std::vector<std::string>& field_names() const;
   [[nodiscard]] const FieldView& field(std::string_view name) const;

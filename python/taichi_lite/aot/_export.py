@@ -1,4 +1,4 @@
-"""`ti.aot.Module`, which collects kernels and fields and saves them."""
+"""`ti.aot.Module`, which collects kernels, graphs and fields and saves them."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_t
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path, view_of
+from taichi_lite.graph import Graph
 
 
 def _checked_name(name: Any) -> str:
@@ -152,6 +153,18 @@ def _trace_wide(
     return None
 
 
+def _require_source(kernel: Kernel) -> None:
+    if isinstance(kernel, SavedKernel):
+        raise TypeError(f"{kernel.name}() is from a saved module, and has no source to compile")
+
+
+def _source(kernel: Kernel, traced: TracedKernel, wide: Any = None) -> _core.KernelSource:
+    core = _runtime.current().core
+    metadata = _metadata.write(kernel._parameters, traced)
+    looped = [view_of(storage, core) for storage in traced.looped]
+    return _core.KernelSource(core, traced.kernel, wide, traced.allocations, metadata, looped)
+
+
 def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
     if isinstance(field, StructField):
         for member, inner in field.field_dict.items():
@@ -163,7 +176,7 @@ def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
 
 
 class Module:
-    """Kernels and fields to save for `ti.cpu` or `ti.cuda`; by default, the current backend.
+    """Kernels, graphs and fields to save for `ti.cpu` or `ti.cuda`; by default, the current one.
 
     No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual.
     """
@@ -177,7 +190,7 @@ class Module:
             raise TypeError(f"arch must be ti.cpu or ti.cuda, not {arch!r}")
         if chosen not in (archs.cpu, archs.cuda):
             raise NotImplementedError(f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}")
-        self._names: set[str] = set()
+        self._names: dict[str, str] = {}  # each with what it names
         self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
             chosen is archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
@@ -202,8 +215,7 @@ class Module:
         if not is_gradient and not isinstance(function, KERNEL_FUNCTIONS):
             raise TypeError(f"add_kernel() needs a @ti.kernel, not {kernel_fn!r}")
         kernel = function._kernel
-        if isinstance(kernel, SavedKernel):
-            raise TypeError(f"{kernel.name}() is from a saved module, and has no source to compile")
+        _require_source(kernel)
         if not isinstance(template_args, Mapping | None):
             raise TypeError(f"template_args must be a dict, not {template_args!r}")
         given = dict(template_args or {})
@@ -214,14 +226,26 @@ class Module:
         arguments = list(_arguments(kernel, given))
         traced = _core.with_stack_room(lambda: _trace(kernel, arguments, is_gradient))
         wide = _core.with_stack_room(lambda: _trace_wide(kernel, arguments, is_gradient, traced))
-        metadata = _metadata.write(kernel._parameters, traced)
-        core = _runtime.current().core
-        looped = [view_of(storage, core) for storage in traced.looped]
+        source = _source(kernel, traced, wide)
         with self._lock:
-            self._exporter.add_kernel(
-                core, name, traced.kernel, wide, traced.allocations, metadata, looped
-            )
-        self._names.add(name)
+            self._exporter.add_kernel(name, source)
+        self._names[name] = "kernel or field"
+
+    def add_graph(self, name: str, graph: Graph) -> None:
+        """Compiles a graph under `name`, with all the kernels that it launches."""
+        require_python_scope("add_graph()")
+        if not isinstance(graph, Graph):
+            raise TypeError(f"add_graph() needs what GraphBuilder.compile() gives, not {graph!r}")
+        self._refuse_if_taken(_checked_name(name))
+        # These are the traces that the graph runs. New ones could see other values of globals.
+        plan = graph._plan()
+        sources = []
+        for specialisation, kernel in plan.kernels.items():
+            _require_source(kernel)
+            sources.append(_source(kernel, kernel._traces[specialisation]))
+        with self._lock:
+            self._exporter.add_graph(plan.outline(name), sources)
+        self._names[name] = "graph"
 
     def add_field(self, name: str, field: Any) -> None:
         """Names a field for the host. A struct field's members become `name.member`."""
@@ -231,11 +255,13 @@ class Module:
         with self._lock:
             for each, view in grids.items():
                 self._exporter.add_field(each, view)
-        self._names |= {name, *grids}
+        self._names |= dict.fromkeys((name, *grids), "kernel or field")
 
     def _refuse_if_taken(self, name: str) -> None:
         if name in self._names:
-            raise TaichiRuntimeTypeError(f"the module already has a kernel or field named {name!r}")
+            raise TaichiRuntimeTypeError(
+                f"the module already has a {self._names[name]} named {name!r}"
+            )
 
     def save(self, filepath: str | os.PathLike[str]) -> None:
         """Creates the directory, or replaces the module in it. Other files there are left alone.

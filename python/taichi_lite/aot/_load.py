@@ -1,4 +1,4 @@
-"""`ti.aot.load`, and the kernels and fields that it gives."""
+"""`ti.aot.load`, and the kernels, graphs and fields that it gives."""
 
 from __future__ import annotations
 
@@ -19,6 +19,9 @@ from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import Component, FieldStorage, KernelField, SparseColumn
 from taichi_lite._storage.grid import Grid, unrecorded, watchers
 from taichi_lite.aot import _metadata
+from taichi_lite.graph import Graph
+from taichi_lite.graph._arguments import argument_for
+from taichi_lite.graph._dispatch import Dispatch
 
 
 def encode_path(path: str | os.PathLike[str]) -> bytes:
@@ -84,6 +87,19 @@ class SavedKernel(Kernel):
     def _release(self) -> None:
         super()._release()
         self._loaded = None
+
+
+def _graph(saved: _core.SavedGraph, runtime: Runtime) -> Graph:
+    functions = [_core.KernelFunction(SavedKernel(each, runtime)) for each in saved.kernels]
+    names = saved.outline.arguments
+    arguments: dict[int, Any] = {}
+    dispatches = []
+    for kernel, numbers in saved.outline.dispatches:
+        for number, parameter in zip(numbers, functions[kernel]._kernel._parameters, strict=True):
+            if number not in arguments:
+                arguments[number] = argument_for(names[number], parameter.annotation)
+        dispatches.append(Dispatch(functions[kernel], tuple(arguments[each] for each in numbers)))
+    return Graph(dispatches)
 
 
 class LoadedField(Grid, KernelField):
@@ -173,7 +189,7 @@ def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, A
 
 
 class LoadedModule:
-    """Its attributes are a module's kernels and fields.
+    """Its attributes are a module's kernels, graphs and fields.
 
     `module[name]` reaches any name, and iterating gives the names.
     """
@@ -237,6 +253,7 @@ def load(directory: str | os.PathLike[str]) -> LoadedModule:
     members: dict[str, Any] = {
         kernel.name(): function_of(SavedKernel(kernel, runtime)) for kernel in saved.kernels()
     }
+    members.update((graph.outline.name, _graph(graph, runtime)) for graph in saved.graphs())
     members.update(_fields(saved, runtime))
     description = f"module {os.fsdecode(directory)!r} on {saved.target}"
     return LoadedModule(members, description, _LoadedTrees(saved, runtime))

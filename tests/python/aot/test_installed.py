@@ -99,8 +99,15 @@ def clients(prefix, tmp_path_factory):
             count += 1
         return count
 
+    a = ti.graph.Arg(ti.graph.ArgKind.SCALAR, "a", ti.f32)
+    x, y = (ti.graph.Arg(ti.graph.ArgKind.NDARRAY, name, ti.f32, 1) for name in "xy")
+    builder = ti.graph.GraphBuilder()
+    for launch in [(saxpy, a, x, y), (double_grid,), (saxpy, a, y, y)]:
+        builder.dispatch(*launch)
+
     for backend in BACKENDS:
         module = ti.aot.Module(getattr(ti, backend))
+        module.add_graph("three steps", builder.compile())
         for kernel in (saxpy, transformed_sum, double_grid, count_marks):
             module.add_kernel(kernel)
         for name in ODD_NAMES:

@@ -34,6 +34,7 @@ def write_program(page, folder):
         "autodiff",
         "distributed",
         "from-taichi",
+        "graphs",
         "language",
         "linalg",
         "paraview",

@@ -33,7 +33,7 @@ def scaled(x: float) -> float:
     return tm.clamp(x, 0, 10) * FACTOR
 
 print(__name__, ti.__name__, tm is ti.math, scaled(float(sys.argv[2])))
-import taichi.graph
+import taichi.Mesh
 """
 
 
@@ -60,7 +60,7 @@ def test_a_taichi_script_runs_unedited(tmp_path):
     command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py", "--x", "12"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout == "__main__ taichi_lite True 30.0\n"
-    assert "does not support compute graphs" in done.stderr
+    assert "does not support meshes" in done.stderr
 
 
 @pytest.mark.large

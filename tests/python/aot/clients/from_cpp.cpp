@@ -143,6 +143,18 @@ void use_sparse_fields(const aot::Module& module) {
   check(module.field("vast").read(far, 0) == 0);
 }
 
+void run_a_graph(const aot::Module& module) {
+  const Floats x = {1, 2};
+  Floats y(2, 10);
+  std::vector<std::int32_t> cells(6, 1);
+  module.write_field("grid", cells);
+  Kernels(module).three_steps(2, x, y);
+  check(y == Floats{36, 42});
+  module.graph("three steps").run({{"y", y}, {"x", x}, {"a", 1.0F}});
+  module.read_field("grid", cells);
+  check(y == Floats{74, 88} && cells.back() == 4);
+}
+
 }  // namespace
 
 int main(int /*count*/, char** arguments) {
@@ -151,5 +163,6 @@ int main(int /*count*/, char** arguments) {
   call_by_name(module);
   use_fields(module);
   use_sparse_fields(module);
+  run_a_graph(module);
   std::cout << module.target() << '\n';
 }

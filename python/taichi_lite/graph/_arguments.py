@@ -1,0 +1,157 @@
+"""The named arguments of a graph, which stand for values until it runs."""
+
+from __future__ import annotations
+
+import enum
+import operator
+import warnings
+from typing import Any
+
+from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.public import public
+from taichi_lite._storage.grid import split_element_type
+from taichi_lite._storage.ndarray import Ndarray
+from taichi_lite._values.annotations import NdarrayType
+from taichi_lite._values.matrix_type import MatrixType
+
+
+@public("taichi_lite.graph.ArgKind")
+class ArgKind(enum.Enum):
+    """What a graph's argument is. `MATRIX` covers vectors too."""
+
+    SCALAR = 0
+    MATRIX = 1
+    NDARRAY = 2
+
+
+# The options that each kind needs. It takes no others.
+_OPTIONS = {
+    ArgKind.SCALAR: ("dtype",),
+    ArgKind.MATRIX: ("dtype",),
+    ArgKind.NDARRAY: ("dtype", "ndim"),
+}
+_REPLACED = {
+    "element_shape": "pass a vector or matrix type as dtype",
+    "shape": "use ndim, as a graph serves every size",
+    "channel_format": "a writable texture takes fmt instead",
+    "num_channels": "a writable texture takes fmt instead",
+}
+
+
+def _check_options(tag: ArgKind, given: dict[str, Any]) -> None:
+    needed = _OPTIONS[tag]
+    for option in given:
+        if option in _REPLACED:
+            raise TaichiRuntimeError(f"ti.graph.Arg no longer takes {option}; {_REPLACED[option]}")
+        if option not in needed:
+            raise TaichiRuntimeError(
+                f"an argument of {tag} takes {' and '.join(needed)}, but not {option}"
+            )
+    for option in needed:
+        if option not in given:
+            raise TaichiRuntimeError(f"an argument of {tag} needs {option}=...")
+
+
+def _element_type(tag: ArgKind, dtype: object) -> Any:
+    """With `float` and `int` as what they mean now."""
+    scalar, shape = split_element_type(dtype)
+    if tag is ArgKind.SCALAR and shape:
+        raise TaichiRuntimeError(f"{tag} must specify a scalar type; {dtype} needs ArgKind.MATRIX")
+    if tag is ArgKind.MATRIX and not shape:
+        raise TaichiRuntimeError(f"{tag} must specify a matrix type; {dtype} needs ArgKind.SCALAR")
+    return MatrixType(shape, scalar) if shape else scalar
+
+
+def _dimensions(ndim: Any) -> int:
+    if not hasattr(ndim, "__index__") or ndim < 0:
+        raise TaichiRuntimeError(f"ndim must be a non-negative integer, not {ndim!r}")
+    return operator.index(ndim)
+
+
+@public("taichi_lite.graph.Arg")
+class Arg:
+    """Stands for the value that `Graph.run` is given under `name`.
+
+    A `SCALAR` or `MATRIX` needs a `dtype`, and an `NDARRAY` the `dtype` of its elements and its
+    `ndim`. Two with the same name and type are the same argument.
+    """
+
+    def __init__(
+        self,
+        tag: ArgKind,
+        name: str,
+        dtype: Any = None,
+        ndim: int | None = None,
+        field_dim: int | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(tag, ArgKind):
+            raise TaichiRuntimeError(f"tag must be a ti.graph.ArgKind, not {tag!r}")
+        if not isinstance(name, str):
+            raise TaichiRuntimeError(f"name must be a string, not {name!r}")
+        name.encode()  # refuses a lone surrogate
+        if field_dim is not None:
+            if ndim is not None:
+                raise TaichiRuntimeError("field_dim is the old name of ndim; give only ndim")
+            warnings.warn("field_dim is deprecated; use ndim", DeprecationWarning, stacklevel=2)
+            ndim = field_dim
+        options |= {"dtype": dtype, "ndim": ndim}
+        _check_options(tag, {key: value for key, value in options.items() if value is not None})
+        self._tag, self._name = tag, name
+        self._element = _element_type(tag, dtype)
+        self._ndim = None if ndim is None else _dimensions(ndim)
+
+    @property
+    def tag(self) -> ArgKind:
+        """Its kind."""
+        return self._tag
+
+    @property
+    def name(self) -> str:
+        """Its key in the dict that `Graph.run` takes."""
+        return self._name
+
+    def _annotation(self) -> Any:
+        """That of a parameter which takes exactly this."""
+        is_array = self._tag is ArgKind.NDARRAY
+        return NdarrayType(self._element, self._ndim) if is_array else self._element
+
+    def _example(self) -> object:
+        """A value for which a kernel is specialised as for any other that this stands for."""
+        if self._ndim is not None:
+            return Ndarray(self._element, (1,) * self._ndim)
+        return self._element(0) if self._tag is ArgKind.MATRIX else 0
+
+    def _identity(self) -> tuple[object, ...]:
+        return self._tag, self._name, split_element_type(self._element), self._ndim
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Arg) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        ndim = "" if self._ndim is None else f", ndim={self._ndim}"
+        return f"Arg({self._tag}, {self._name!r}, {self._element}{ndim})"
+
+
+def argument_for(name: str, annotation: Any) -> Arg:
+    """The argument that fits an annotation which leaves nothing open."""
+    if isinstance(annotation, NdarrayType):
+        return Arg(ArgKind.NDARRAY, name, annotation.dtype, annotation.ndim)
+    tag = ArgKind.MATRIX if isinstance(annotation, MatrixType) else ArgKind.SCALAR
+    return Arg(tag, name, annotation)
+
+
+def declare(known: dict[str, Arg], arguments: list[Arg]) -> None:
+    """Adds them under their names, unless one of those would then have two types."""
+    new: dict[str, Arg] = {}
+    for argument in arguments:
+        earlier = known.get(argument.name) or new.setdefault(argument.name, argument)
+        if earlier is not argument and earlier != argument:
+            raise TaichiRuntimeError(
+                f"the graph already has a different argument named {argument.name!r}: "
+                f"{earlier} is not {argument}; give one of them another name"
+            )
+    known.update(new)

@@ -1,0 +1,69 @@
+#include "taichi_lite/runtime/launch_graph.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+#include <utility>
+
+namespace taichi_lite {
+
+LaunchGraph::LaunchGraph(const GraphOutline& outline, std::vector<GraphKernel> kernels)
+    : kernels_(std::move(kernels)) {
+  std::vector<const Signature*> signatures(kernels_.size());
+  std::ranges::transform(kernels_, signatures.begin(), &GraphKernel::signature);
+  signature_ = signature_of(outline, signatures);
+  std::map<Dispatch, std::size_t> numbers;
+  for (const Dispatch& dispatch : outline.dispatches) {
+    const auto [entry, is_new] = numbers.try_emplace(dispatch, steps_.size());
+    order_.push_back(entry->second);
+    if (!is_new) continue;
+    steps_.push_back(dispatch);
+    const Signature& kernel = *signatures[static_cast<std::size_t>(dispatch.kernel)];
+    slot_count_ += static_cast<std::size_t>(kernel.argument_slots);
+    most_results_ = std::max(most_results_, static_cast<std::size_t>(kernel.result_slots));
+  }
+}
+
+void LaunchGraph::launch(std::span<const Slot> arguments, std::span<Slot> results) {
+  alignas(Slot) std::array<std::byte, 4096> buffer;
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  GraphRun(*this, arguments, &memory).launch(arguments, results);
+}
+
+GraphRun::GraphRun(const LaunchGraph& graph, std::span<const Slot> arguments,
+                   std::pmr::memory_resource* memory)
+    : graph_(graph),
+      slots_(graph.slot_count_, memory),
+      results_(graph.most_results_, memory),
+      steps_(graph.steps_.size(), memory) {
+  Slot* next = slots_.data();
+  auto step = steps_.begin();
+  for (const Dispatch& dispatch : graph.steps_) {
+    const GraphKernel& kernel = graph.kernels_[static_cast<std::size_t>(dispatch.kernel)];
+    ArgumentBinder binder(*kernel.signature, nullptr, memory);
+    auto argument = dispatch.arguments.begin();
+    int number = 0;
+    for (const Parameter& parameter : kernel.signature->parameters) {
+      if (parameter.kind != Parameter::Kind::memory) {
+        const Parameter& given = graph.signature_.parameters[static_cast<std::size_t>(*argument++)];
+        // The graph's own binding has refused a read-only array that any kernel writes.
+        std::ignore = binder.bind_packed(
+            number, {arguments.subspan(static_cast<std::size_t>(given.slot),
+                                       static_cast<std::size_t>(given.slot_count()))});
+      }
+      ++number;
+    }
+    binder.bind_memory(kernel.memory);
+    *step++ = {&kernel.code_for(binder.slots()), {next, binder.slots().size()}};
+    next = std::ranges::copy(binder.slots(), next).out;
+  }
+}
+
+void GraphRun::launch(std::span<const Slot> /*arguments*/, std::span<Slot> /*results*/) {
+  for (const std::size_t number : graph_.order_) {
+    steps_[number].code->launch(steps_[number].slots, results_);
+  }
+}
+
+}  // namespace taichi_lite
