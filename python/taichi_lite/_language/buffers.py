@@ -85,8 +85,9 @@ class ArrayValue(RunTimeValue):
             trace.shadows.append(ArrayShadow(self._position, role, parameter, shadow.buffer))
         return self._shadows[role]
 
-    def element_shape(self) -> tuple[int, ...]:
-        return self.argument.element_shape
+    def element_shape(self) -> list[int]:
+        """A list, which is what Taichi's programs compare it with."""
+        return list(self.argument.element_shape)
 
     def __getitem__(self, key: object) -> Expr:
         trace = current()

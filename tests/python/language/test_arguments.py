@@ -247,3 +247,11 @@ def test_fields_and_arrays_are_not_confused():
         labeller()(ti.field(ti.i32, (2, 2)))
     with pytest.raises(ti.TaichiRuntimeTypeError, match=r"ti\.types\.ndarray\(\)"):
         as_template(ti.ndarray(ti.i32, 2))
+
+
+def test_a_kernel_compares_the_shape_of_an_array_s_elements_with_a_list():
+    @ti.kernel
+    def holds_pairs(x: ti.types.ndarray()) -> ti.i32:
+        return ti.static(x.element_shape() == [2])
+
+    assert [holds_pairs(ti.ndarray(each, 1)) for each in (ti.f32, ti.math.vec2)] == [0, 1]
