@@ -18,6 +18,7 @@ from taichi_lite._kernels.results import rebuild_results
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import Component, FieldStorage, KernelField, SparseColumn
 from taichi_lite._storage.grid import Grid, unrecorded, watchers
+from taichi_lite._values.texture_types import RWTextureType
 from taichi_lite.aot import _metadata
 from taichi_lite.graph import Graph
 from taichi_lite.graph._arguments import argument_for
@@ -91,15 +92,19 @@ class SavedKernel(Kernel):
 
 def _graph(saved: _core.SavedGraph, runtime: Runtime) -> Graph:
     functions = [_core.KernelFunction(SavedKernel(each, runtime)) for each in saved.kernels]
-    names = saved.outline.arguments
-    arguments: dict[int, Any] = {}
-    dispatches = []
-    for kernel, numbers in saved.outline.dispatches:
-        for number, parameter in zip(numbers, functions[kernel]._kernel._parameters, strict=True):
-            if number not in arguments:
-                arguments[number] = argument_for(names[number], parameter.annotation)
-        dispatches.append(Dispatch(functions[kernel], tuple(arguments[each] for each in numbers)))
-    return Graph(dispatches)
+    launches = [(functions[kernel], numbers) for kernel, numbers in saved.outline.dispatches]
+    annotations: dict[int, object] = {}
+    for function, numbers in launches:
+        for number, parameter in zip(numbers, function._kernel._parameters, strict=True):
+            # A texture that one kernel reads and another writes needs the writer's format.
+            if number not in annotations or isinstance(parameter.annotation, RWTextureType):
+                annotations[number] = parameter.annotation
+    arguments = [
+        argument_for(name, annotations[k]) for k, name in enumerate(saved.outline.arguments)
+    ]
+    return Graph(
+        [Dispatch(function, tuple(arguments[k] for k in numbers)) for function, numbers in launches]
+    )
 
 
 class LoadedField(Grid, KernelField):

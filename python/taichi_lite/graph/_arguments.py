@@ -11,8 +11,11 @@ from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._storage.grid import split_element_type
 from taichi_lite._storage.ndarray import Ndarray
-from taichi_lite._values.annotations import NdarrayType
+from taichi_lite._texture import Texture
+from taichi_lite._values.annotations import NdarrayType, SparseBuilderType
 from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import StructType
+from taichi_lite._values.texture_types import Format, RWTextureType, TextureType
 
 
 @public("taichi_lite.graph.ArgKind")
@@ -22,6 +25,8 @@ class ArgKind(enum.Enum):
     SCALAR = 0
     MATRIX = 1
     NDARRAY = 2
+    TEXTURE = 3
+    RWTEXTURE = 4
 
 
 # The options that each kind needs. It takes no others.
@@ -29,6 +34,8 @@ _OPTIONS = {
     ArgKind.SCALAR: ("dtype",),
     ArgKind.MATRIX: ("dtype",),
     ArgKind.NDARRAY: ("dtype", "ndim"),
+    ArgKind.TEXTURE: ("ndim",),
+    ArgKind.RWTEXTURE: ("ndim", "fmt"),
 }
 _REPLACED = {
     "element_shape": "pass a vector or matrix type as dtype",
@@ -68,12 +75,34 @@ def _dimensions(ndim: Any) -> int:
     return operator.index(ndim)
 
 
+def _annotation_of(tag: ArgKind, dtype: object, ndim: Any, fmt: Format | None) -> Any:
+    """That of a parameter which takes exactly such an argument."""
+    if tag is ArgKind.TEXTURE:
+        return TextureType(ndim)
+    if tag is ArgKind.RWTEXTURE:
+        return RWTextureType(ndim, fmt=fmt)
+    element = _element_type(tag, dtype)
+    return NdarrayType(element, _dimensions(ndim)) if tag is ArgKind.NDARRAY else element
+
+
+def kind_of(annotation: object) -> ArgKind | None:
+    """That of the argument for a parameter which is no template. None if a graph has no such."""
+    if isinstance(annotation, (StructType, SparseBuilderType)):
+        return None
+    if isinstance(annotation, TextureType):
+        return ArgKind.RWTEXTURE if isinstance(annotation, RWTextureType) else ArgKind.TEXTURE
+    if isinstance(annotation, NdarrayType):
+        return ArgKind.NDARRAY
+    return ArgKind.MATRIX if isinstance(annotation, MatrixType) else ArgKind.SCALAR
+
+
 @public("taichi_lite.graph.Arg")
 class Arg:
     """Stands for the value that `Graph.run` is given under `name`.
 
     A `SCALAR` or `MATRIX` needs a `dtype`, and an `NDARRAY` the `dtype` of its elements and its
-    `ndim`. Two with the same name and type are the same argument.
+    `ndim`. A `TEXTURE` needs its `ndim`, and an `RWTEXTURE` also its `fmt`. Two with the same name
+    and type are the same argument.
     """
 
     def __init__(
@@ -83,6 +112,8 @@ class Arg:
         dtype: Any = None,
         ndim: int | None = None,
         field_dim: int | None = None,
+        *,
+        fmt: Format | None = None,
         **options: Any,
     ) -> None:
         if not isinstance(tag, ArgKind):
@@ -95,11 +126,14 @@ class Arg:
                 raise TaichiRuntimeError("field_dim is the old name of ndim; give only ndim")
             warnings.warn("field_dim is deprecated; use ndim", DeprecationWarning, stacklevel=2)
             ndim = field_dim
-        options |= {"dtype": dtype, "ndim": ndim}
+        if dtype is not None and tag in (ArgKind.TEXTURE, ArgKind.RWTEXTURE):
+            warnings.warn("a texture's dtype is ignored", DeprecationWarning, stacklevel=2)
+            dtype = None
+        options |= {"dtype": dtype, "ndim": ndim, "fmt": fmt}
         _check_options(tag, {key: value for key, value in options.items() if value is not None})
         self._tag, self._name = tag, name
-        self._element = _element_type(tag, dtype)
-        self._ndim = None if ndim is None else _dimensions(ndim)
+        self._annotation = _annotation_of(tag, dtype, ndim, fmt)
+        self._description = f"Arg({tag}, {name!r}, {self._annotation})"
 
     @property
     def tag(self) -> ArgKind:
@@ -111,36 +145,34 @@ class Arg:
         """Its key in the dict that `Graph.run` takes."""
         return self._name
 
-    def _annotation(self) -> Any:
-        """That of a parameter which takes exactly this."""
-        is_array = self._tag is ArgKind.NDARRAY
-        return NdarrayType(self._element, self._ndim) if is_array else self._element
-
     def _example(self) -> object:
-        """A value for which a kernel is specialised as for any other that this stands for."""
-        if self._ndim is not None:
-            return Ndarray(self._element, (1,) * self._ndim)
-        return self._element(0) if self._tag is ArgKind.MATRIX else 0
-
-    def _identity(self) -> tuple[object, ...]:
-        return self._tag, self._name, split_element_type(self._element), self._ndim
+        """A value for which a kernel is traced as for any other that this stands for."""
+        wanted = self._annotation
+        if isinstance(wanted, TextureType):
+            return Texture(getattr(wanted, "fmt", Format.rgba32f), (1,) * wanted.num_dimensions)
+        if self._tag is ArgKind.NDARRAY:
+            return Ndarray(wanted.dtype, (1,) * wanted.ndim)
+        return wanted(0) if self._tag is ArgKind.MATRIX else 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Arg) and self._identity() == other._identity()
+        return isinstance(other, Arg) and self._description == other._description
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self._description)
 
     def __repr__(self) -> str:
-        ndim = "" if self._ndim is None else f", ndim={self._ndim}"
-        return f"Arg({self._tag}, {self._name!r}, {self._element}{ndim})"
+        return self._description
 
 
 def argument_for(name: str, annotation: Any) -> Arg:
     """The argument that fits an annotation which leaves nothing open."""
-    if isinstance(annotation, NdarrayType):
-        return Arg(ArgKind.NDARRAY, name, annotation.dtype, annotation.ndim)
-    tag = ArgKind.MATRIX if isinstance(annotation, MatrixType) else ArgKind.SCALAR
+    tag = kind_of(annotation)
+    if tag is None:
+        raise TaichiRuntimeError(f"a graph cannot take {name!r} as a {annotation}")
+    if isinstance(annotation, TextureType):
+        return Arg(tag, name, ndim=annotation.num_dimensions, fmt=getattr(annotation, "fmt", None))
+    if tag is ArgKind.NDARRAY:
+        return Arg(tag, name, annotation.dtype, annotation.ndim)
     return Arg(tag, name, annotation)
 
 
@@ -149,7 +181,7 @@ def declare(known: dict[str, Arg], arguments: list[Arg]) -> None:
     new: dict[str, Arg] = {}
     for argument in arguments:
         earlier = known.get(argument.name) or new.setdefault(argument.name, argument)
-        if earlier is not argument and earlier != argument:
+        if earlier != argument:
             raise TaichiRuntimeError(
                 f"the graph already has a different argument named {argument.name!r}: "
                 f"{earlier} is not {argument}; give one of them another name"

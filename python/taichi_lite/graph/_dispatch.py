@@ -11,14 +11,16 @@ from taichi_lite._kernels import templates
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.derivatives import Gradient
 from taichi_lite._kernels.kernel import Kernel
+from taichi_lite._kernels.packs import PackedFunction
 from taichi_lite._kernels.parameters import Parameter
 from taichi_lite._storage.grid import split_element_type
 from taichi_lite._storage.ndarray import Ndarray
-from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
+from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import Struct, StructType
-from taichi_lite.graph._arguments import Arg, ArgKind, declare
+from taichi_lite._values.struct import Struct
+from taichi_lite._values.texture_types import TextureType
+from taichi_lite.graph._arguments import Arg, ArgKind, declare, kind_of
 
 
 class DispatchError(TaichiTypeError, TaichiRuntimeError):
@@ -46,9 +48,9 @@ def _mismatch(given: Arg, what: str, wanted: object) -> str:
 
 
 def _array_problem(wanted: NdarrayType, given: Arg) -> str:
-    if wanted.ndim not in (None, given._ndim):
+    if wanted.ndim not in (None, given._annotation.ndim):
         return _mismatch(given, "ndim", wanted.ndim)
-    element = split_element_type(given._element)
+    element = split_element_type(given._annotation.dtype)
     if isinstance(wanted.dtype, MatrixType):
         fits = wanted.dtype.accepts(*element)
     else:
@@ -57,18 +59,17 @@ def _array_problem(wanted: NdarrayType, given: Arg) -> str:
 
 
 def _value_problem(wanted: Any, given: Arg) -> str:
-    (dtype, shape), (given_dtype, given_shape) = map(split_element_type, (wanted, given._element))
+    (dtype, shape), (given_dtype, given_shape) = map(
+        split_element_type, (wanted, given._annotation)
+    )
     # A vector and a matrix of one column stand for each other.
     fits = dtype is given_dtype and (*shape, 1)[:2] == (*given_shape, 1)[:2]
     return "" if fits else _mismatch(given, "dtype", wanted)
 
 
-def _kind_for(annotation: object) -> ArgKind | None:
-    if isinstance(annotation, (StructType, SparseBuilderType)):
-        return None
-    if isinstance(annotation, NdarrayType):
-        return ArgKind.NDARRAY
-    return ArgKind.MATRIX if isinstance(annotation, MatrixType) else ArgKind.SCALAR
+def _texture_problem(wanted: TextureType, given: Arg) -> str:
+    problem = wanted.mismatch(given.name, given._annotation)
+    return f"cannot take {given}: {problem}" if problem else ""
 
 
 def _problem(parameter: Parameter, given: object) -> str:
@@ -76,11 +77,14 @@ def _problem(parameter: Parameter, given: object) -> str:
     wanted = parameter.annotation
     if is_template(wanted):
         return _template_problem(given)
-    kind = _kind_for(wanted)
+    kind = kind_of(wanted)
     if kind is None:
-        return f"is a {wanted}, which a graph cannot pass; take scalars, matrices and arrays"
-    if not isinstance(given, Arg) or given.tag is not kind:
+        return f"is a {wanted}, which a graph cannot pass; take its parts one by one"
+    kinds = (kind, ArgKind.RWTEXTURE) if kind is ArgKind.TEXTURE else (kind,)
+    if not isinstance(given, Arg) or given.tag not in kinds:
         return f"needs a ti.graph.Arg of {kind}, not {given!r}"
+    if isinstance(wanted, TextureType):
+        return _texture_problem(wanted, given)
     if isinstance(wanted, NdarrayType):
         return _array_problem(wanted, given)
     return _value_problem(wanted, given)
@@ -98,6 +102,11 @@ class Dispatch(NamedTuple):
         if isinstance(kernel_fn, Gradient):
             raise DispatchError(
                 "a graph cannot hold a kernel's .grad; run the graph under a ti.ad.Tape instead"
+            )
+        if isinstance(kernel_fn, PackedFunction):
+            raise DispatchError(
+                f"{kernel_fn._kernel.name}() takes an argument pack, which a graph cannot pass; "
+                "take its parts one by one"
             )
         if not isinstance(kernel_fn, _core.KernelFunction):
             raise DispatchError(f"dispatch() needs a @ti.kernel, not {kernel_fn!r}")
@@ -145,9 +154,9 @@ class Dispatch(NamedTuple):
         for parameter, given in zip(self.kernel._parameters, self.given, strict=True):
             if not isinstance(given, Arg) or given.tag is not ArgKind.NDARRAY:
                 continue
-            value = named[given.name]
-            is_open = parameter.array_type.dtype is None and isinstance(given._element, MatrixType)
+            value, element = named[given.name], given._annotation.dtype
+            is_open = parameter.array_type.dtype is None and isinstance(element, MatrixType)
             if is_open and not isinstance(value, Ndarray):
                 raise parameter.refusal(
-                    value, f"must be a ti.ndarray here, or be annotated with {given._element}"
+                    value, f"must be a ti.ndarray here, or be annotated with {element}"
                 )

@@ -14,6 +14,7 @@ from taichi_lite._interop.torch_modes import eager
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.parameters import ArrayType, Parameter, UnusableArrayError
 from taichi_lite._storage.grid import split_element_type, unrecorded
+from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.graph._arguments import Arg, ArgKind, declare
@@ -24,17 +25,18 @@ from taichi_lite.graph._plan import Plan
 def _check_array(argument: Arg, array: ArrayType) -> None:
     code, shape, rank, _ = array
     dtype = dtypes.BY_CODE[code]
+    declared = argument._annotation
     got: object
-    if (dtype, shape) != split_element_type(argument._element):
-        what, wanted, got = "dtype", argument._element, MatrixType(shape, dtype) if shape else dtype
-    elif rank != argument._ndim:
-        what, wanted, got = "ndim", argument._ndim, rank
+    if (dtype, shape) != split_element_type(declared.dtype):
+        what, got = "dtype", MatrixType(shape, dtype) if shape else dtype
+    elif rank != declared.ndim:
+        what, got = "ndim", rank
     else:
         return
     # Programs for Taichi look for these words.
     raise UnusableArrayError(
-        f"Dispatch node is compiled for argument {argument.name} with {what}={wanted} "
-        f"but got an ndarray with {what}={got}"
+        f"Dispatch node is compiled for argument {argument.name} with "
+        f"{what}={getattr(declared, what)} but got an ndarray with {what}={got}"
     )
 
 
@@ -47,7 +49,7 @@ class _WholeGraph(Kernel):
         self.launcher = _core.Launcher()
         self._dispatches, self._arguments = dispatches, arguments
         self._parameters = [
-            Parameter(self.name, name, each._annotation(), ()) for name, each in arguments.items()
+            Parameter(self.name, name, each._annotation, ()) for name, each in arguments.items()
         ]
         self._specialisations, self._traces, self.derived = {}, {}, {}
 
@@ -57,9 +59,11 @@ class _WholeGraph(Kernel):
         runtime = self._runtime()
         runtime.kernels.add(self)
         named = {}
-        for argument, value, array in zip(self._arguments.values(), values, arrays, strict=True):
-            if array is not None:
+        for parameter, value, array in zip(self._parameters, values, arrays, strict=True):
+            argument = self._arguments[parameter.name]
+            if array and argument.tag is ArgKind.NDARRAY and not isinstance(value, OpaqueArray):
                 _check_array(argument, array)
+            parameter.argument(value, array)
             is_wide = array is not None and array[3]
             named[argument.name] = value if is_wide else argument._example()
         plan = Plan(self._dispatches, named)
@@ -120,7 +124,7 @@ class Graph:
         self._whole = _WholeGraph(dispatches, self._arguments)
         self._pick = _picker(list(self._arguments))
         matrices = [
-            each._element if each.tag is ArgKind.MATRIX and each._element.ndim == 2 else None
+            each._annotation if each.tag is ArgKind.MATRIX and each._annotation.ndim == 2 else None
             for each in self._arguments.values()
         ]
         self._matrices = matrices if any(matrices) else []

@@ -96,6 +96,9 @@ def test_templates_are_given_at_the_dispatch():
         ((ArgKind.NDARRAY, "x", ti.f32, 1, 1), {}, "give only ndim"),
         ((ArgKind.NDARRAY, "x", ti.f32, 1), {"element_shape": ()}, "no longer takes element_shape"),
         ((ArgKind.NDARRAY, "x", ti.f32, 1), {"size": 3}, "but not size"),
+        ((ArgKind.TEXTURE, "x"), {"ndim": 2, "fmt": ti.Format.r8}, "takes ndim, but not fmt"),
+        ((ArgKind.TEXTURE, "x"), {"shape": (4, 4)}, "no longer takes shape; use ndim"),
+        ((ArgKind.RWTEXTURE, "x"), {"ndim": 2}, "needs fmt="),
     ],
 )
 def test_a_bad_argument_says_why(arguments, options, problem):
@@ -125,6 +128,11 @@ def takes_struct(value: ti.types.struct(a=ti.f32)):
     pass
 
 
+@ti.kernel
+def takes_pack(pack: ti.types.argpack(x=FLOATS)):
+    pass
+
+
 V, POINTS = Arg(ArgKind.MATRIX, "v", ti.math.vec2), Arg(ArgKind.NDARRAY, "p", ti.math.vec2, 1)
 
 
@@ -148,6 +156,7 @@ V, POINTS = Arg(ArgKind.MATRIX, "v", ti.math.vec2), Arg(ArgKind.NDARRAY, "p", ti
         ((takes_template, A), "is a template, which is fixed"),
         ((takes_template, [1, 2]), "a list could change later"),
         ((takes_struct, A), "which a graph cannot pass"),
+        ((takes_pack, X), "takes an argument pack"),
     ],
 )
 def test_a_launch_that_does_not_fit_its_kernel_is_refused(launch, problem):
