@@ -10,5 +10,6 @@
 #include "taichi_lite/dsl/kernel.h"
 #include "taichi_lite/dsl/math.h"
 #include "taichi_lite/dsl/matrix.h"
+#include "taichi_lite/dsl/recursive_function.h"
 #include "taichi_lite/dsl/texture.h"
 #include "taichi_lite/dsl/tree.h"

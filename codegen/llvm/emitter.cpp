@@ -59,11 +59,13 @@ llvm::Value* Emitter::emit_leaf(const ir::Node& leaf) {
   }
   if (leaf.op == Op::lane_index && leaf.type.varying)
     return builder.CreateStepVector(type(leaf.type));
-  if (leaf.op == Op::local_base) {
+  if (leaf.op == Op::local_base || leaf.op == Op::stack_words) {
     const ir::Buffer& buffer = kernel.buffer(leaf.buffer());
+    const auto count = static_cast<std::uint32_t>(
+        buffer.is_call_stack ? buffer.extents.front() / options.lanes : buffer.element.count());
+    if (leaf.op == Op::stack_words) return builder.getInt32(count);
     llvm::Type* element = stored_type(buffer.dtype, options.lanes > 1);
-    return add_stack_slot(
-        llvm::ArrayType::get(element, static_cast<std::uint64_t>(buffer.element.count())));
+    return add_stack_slot(llvm::ArrayType::get(element, count));
   }
   const llvm::IRBuilderBase::InsertPointGuard guard(builder);
   builder.SetInsertPoint(builder.GetInsertBlock()->getParent()->getEntryBlock().getTerminator());

@@ -36,6 +36,11 @@ constexpr const char* scalar_pipeline =
     "loop-mssa(loop-rotate,licm),loop(indvars,loop-unroll-full),sroa,gvn,"
     "instcombine<no-verify-fixpoint>,simplifycfg,adce";
 
+// Where a flag is known on the way to its test, these jump straight to the code that it picks.
+constexpr const char* recursion_passes =
+    "sroa,early-cse<memssa>,jump-threading,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "jump-threading,correlated-propagation,";
+
 // Serial loops are left to LLVM's own vectoriser.
 constexpr const char* serial_loop_passes =
     ",loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
@@ -74,6 +79,9 @@ void optimize(Workspace& work) {
     work.passes = llvm::FunctionPassManager();
     std::string pipeline =
         function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;
+    if (function.hasFnAttribute(recursion_attribute) &&
+        !function.hasFnAttribute(vectorized_attribute))
+      pipeline.insert(0, recursion_passes);
     if (function.hasFnAttribute(serial_loops_attribute)) {
       keep_long_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
       pipeline += serial_loop_passes;

@@ -26,6 +26,9 @@ inline constexpr const char* vectorized_attribute = "taichi-lite-vectorized";
 // Marks a one-lane function whose innermost loops are worth offering to LLVM's vectoriser.
 inline constexpr const char* serial_loops_attribute = "taichi-lite-serial-loops";
 
+// Marks a function whose loops stand for recursive calls, and choose their way by flags.
+inline constexpr const char* recursion_attribute = "taichi-lite-recursion";
+
 class BackEnd;
 
 // Any number of threads may compile with it at once.

@@ -169,6 +169,12 @@ llvm::Function* emit_task(llvm::Module& module, const ir::Kernel& kernel, std::s
   } else if (has_serial_loops(task)) {
     function.function()->addFnAttr(serial_loops_attribute);
   }
+  if (analysis::uses_call_stack(kernel, task.graph->root)) {
+    // Probes would touch every page of the call stack at each launch. The frame is sure to fit
+    // without them, as it stays within `frame_limit`.
+    function.function()->removeFnAttr("probe-stack");
+    function.function()->addFnAttr(recursion_attribute);
+  }
   options.lanes = passes::vector_width(task);
   Emitter(function.builder(), function, kernel, *task.graph, options).emit_region(task.graph->root);
   // Other threads are sure to see streamed stores only after a fence.

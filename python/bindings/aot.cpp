@@ -160,9 +160,10 @@ void bind_aot(py::module_& module) {
 
   // Compiling under the GIL keeps a fork from catching LLVM with its locks held.
   py::class_<aot::Exporter>(module, "Exporter")
-      .def(py::init([](bool cuda, bool check_bounds, int lanes) {
-        return aot::Exporter(cuda ? Arch::cuda : Arch::x64,
-                             {.check_bounds = check_bounds, .lanes = lanes});
+      .def(py::init([](bool cuda, bool check_bounds, int lanes, std::int64_t stack_limit) {
+        return aot::Exporter(
+            cuda ? Arch::cuda : Arch::x64,
+            {.check_bounds = check_bounds, .lanes = lanes, .cuda_stack_limit = stack_limit});
       }))
       .def("add_kernel", &aot::Exporter::add_kernel)
       .def("add_graph",

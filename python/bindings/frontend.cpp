@@ -35,20 +35,6 @@ constexpr std::int64_t max_elements = 1 << 16;
 
 DType dtype_of(int code) { return all_dtypes.at(code); }
 
-Shape shape_of(const Sizes& sizes) {
-  if (sizes.empty()) return {};
-  if (sizes.size() > 2 || std::ranges::min(sizes) < 1) {
-    throw Error(ErrorKind::type, "a vector or matrix has one or two axes, none of them empty");
-  }
-  const Shape shape =
-      sizes.size() == 1 ? Shape::vector(sizes[0]) : Shape::matrix(sizes[0], sizes[1]);
-  if (std::int64_t{shape.rows} * shape.columns > max_elements) {
-    throw Error(ErrorKind::limit, concatenate("a vector or matrix has at most ", max_elements,
-                                              " entries; use a field or an ndarray"));
-  }
-  return shape;
-}
-
 template <typename Value>
 Value known(std::optional<Value> found) {
   expect(found.has_value(), "an operation is called by a name that the frontend knows");
@@ -344,6 +330,20 @@ void bind_control(Class& session) {
 
 }  // namespace
 
+Shape shape_of(const Sizes& sizes) {
+  if (sizes.empty()) return {};
+  if (sizes.size() > 2 || std::ranges::min(sizes) < 1) {
+    throw Error(ErrorKind::type, "a vector or matrix has one or two axes, none of them empty");
+  }
+  const Shape shape =
+      sizes.size() == 1 ? Shape::vector(sizes[0]) : Shape::matrix(sizes[0], sizes[1]);
+  if (std::int64_t{shape.rows} * shape.columns > max_elements) {
+    throw Error(ErrorKind::limit, concatenate("a vector or matrix has at most ", max_elements,
+                                              " entries; use a field or an ndarray"));
+  }
+  return shape;
+}
+
 ir::Buffer::Component component_of(handle triple) {
   auto [parameter, offset, levels] =
       triple.cast<std::tuple<int, std::int64_t, std::vector<Level>>>();
@@ -392,6 +392,7 @@ void bind_frontend(py::module_& module) {
   bind_places(session);
   bind_textures(session);
   bind_control(session);
+  bind_recursion(session);
   bind_sparse_ops(session);
 }
 

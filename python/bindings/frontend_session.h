@@ -11,8 +11,12 @@
 
 #include "taichi_lite/frontend/control_flow.h"
 #include "taichi_lite/frontend/place.h"
+#include "taichi_lite/frontend/recursion/recursion.h"
 
 namespace taichi_lite::python {
+
+// From the extents of a vector or matrix, or none for a scalar.
+Shape shape_of(const std::vector<int>& sizes);
 
 // From a memory parameter, an offset and the levels.
 ir::Buffer::Component component_of(pybind11::handle triple);
@@ -34,6 +38,7 @@ class Session {
 
   frontend::Tracer& tracer();
   frontend::ControlFlow& control();
+  frontend::Recursion& recursion() { return recursion_; }
 
   [[nodiscard]] Handle wrap(std::variant<frontend::Tensor, frontend::Place> content) const;
   [[nodiscard]] std::vector<Handle> wrap_all(std::span<const frontend::Tensor> values) const;
@@ -52,10 +57,12 @@ class Session {
   std::uint64_t number_;
   frontend::Tracer tracer_;
   frontend::ControlFlow control_;
+  frontend::Recursion recursion_{tracer_, control_};
   bool finished_ = false;
 };
 
 void bind_textures(pybind11::class_<Session>& session);
+void bind_recursion(pybind11::class_<Session>& session);
 void bind_sparse_ops(pybind11::class_<Session>& session);
 
 }  // namespace taichi_lite::python

@@ -36,12 +36,15 @@ Runtime create_cpu_runtime(std::uint64_t random_seed, int max_threads, bool chec
 
 Runtime create_cuda_runtime(std::uint64_t random_seed, int ordinal, bool check_bounds,
                             const CacheOptions& cache, double spare_gibibytes,
-                            double spare_fraction) {
+                            double spare_fraction, std::int64_t stack_limit) {
   const std::shared_ptr<Device> device =
       cuda::CudaDevice::create({.random_seed = random_seed, .print = print_to_python}, ordinal,
                                {spare_gibibytes, spare_fraction});
-  return {device, codegen::Compiler::create(device, {.check_bounds = check_bounds, .cache = cache}),
-          std::make_shared<Stager>(device)};
+  return {
+      device,
+      codegen::Compiler::create(
+          device, {.check_bounds = check_bounds, .cache = cache, .cuda_stack_limit = stack_limit}),
+      std::make_shared<Stager>(device)};
 }
 
 std::optional<std::string> cuda_unusable_because(int ordinal) {
@@ -82,7 +85,7 @@ void bind_runtime(py::module_& module) {
       .def_static("cpu", create_cpu_runtime, "random_seed"_a, "max_threads"_a, "check_bounds"_a,
                   "lanes"_a, "target"_a, "cache"_a)
       .def_static("cuda", create_cuda_runtime, "random_seed"_a, "ordinal"_a, "check_bounds"_a,
-                  "cache"_a, "spare_gibibytes"_a, "spare_fraction"_a)
+                  "cache"_a, "spare_gibibytes"_a, "spare_fraction"_a, "stack_limit"_a)
       .def_static("cuda_unusable_because", cuda_unusable_because)
       .def_static("quota_cores", [] { return cpu::quota_cores("/"); })
       .def_property_readonly("device_name", device_name)

@@ -51,11 +51,19 @@ std::optional<int> in_place_target(const ir::Task& task) {
   return static_cast<int>(found - task.copied.begin());
 }
 
+bool uses_call_stack(const ir::Kernel& kernel, const ir::Region& region) {
+  bool found = false;
+  walk(region, [&](const ir::Node& node) {
+    found = found || (is_access(node) && kernel.buffer(node.buffer()).is_call_stack);
+  });
+  return found;
+}
+
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit) {
   std::set<int> counted;
   std::int64_t bytes = 0;
   walk(task.graph->root, [&](const ir::Node& node) {
-    if (!is_access(node)) return;
+    if (!is_access(node) || kernel.buffer(node.buffer()).is_call_stack) return;
     const ir::Buffer& buffer = kernel.buffer(node.buffer());
     if (buffer.kind != ir::Buffer::Kind::local || !counted.insert(node.buffer()).second) return;
     bytes += std::int64_t{buffer.element.count()} * byte_size(buffer.dtype);

@@ -26,7 +26,11 @@ bool has_known_end(const ir::Kernel& kernel, Variant variant, const ir::Node& ac
 // The position there of a target that is private exactly when one thread runs the loop.
 std::optional<int> in_place_target(const ir::Task& task);
 
-// The size of one lane's local buffers. Throws an Error of kind `limit` if it exceeds the limit.
+// Whether the code keeps frames of recursive calls.
+bool uses_call_stack(const ir::Kernel& kernel, const ir::Region& region);
+
+// The size of one lane's local buffers, without the call stack. Throws an Error of kind `limit` if
+// it exceeds the limit.
 std::int64_t local_bytes(const ir::Kernel& kernel, const ir::Task& task, std::int64_t limit);
 
 }  // namespace taichi_lite::analysis

@@ -12,6 +12,7 @@
 #include "taichi_lite/dsl/term.h"
 #include "taichi_lite/dsl/tree_bindings.h"
 #include "taichi_lite/frontend/control_flow.h"
+#include "taichi_lite/frontend/recursion/recursion.h"
 
 namespace taichi_lite::dsl::detail {
 
@@ -29,6 +30,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   frontend::Tracer& tracer() { return tracer_; }
   frontend::ControlFlow& control() { return control_; }
+  frontend::Recursion& recursion() { return recursion_; }
   TreeBindings& trees() { return trees_; }
 
   Term wrap(frontend::Tensor value) { return {shared_from_this(), std::move(value)}; }
@@ -50,6 +52,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   frontend::Tracer tracer_;
   frontend::ControlFlow control_;
+  frontend::Recursion recursion_{tracer_, control_};
   TreeBindings trees_{tracer_};
   std::map<std::tuple<std::string, int, int>, int> location_numbers_;
   SourceLocation location_;

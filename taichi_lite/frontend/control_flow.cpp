@@ -119,7 +119,7 @@ Kind& ControlFlow::innermost() {
     if (const auto* loop = std::get_if<Loop>(&frame); loop != nullptr && loop->random) {
       throw Error(ErrorKind::syntax, "cannot return from inside a parallel loop");
     }
-    if (std::holds_alternative<Function>(frame)) break;
+    if (std::holds_alternative<Function>(frame) || std::holds_alternative<Draft>(frame)) break;
   }
   throw Error(ErrorKind::syntax, "there is no enclosing loop or function to leave");
 }
@@ -437,6 +437,24 @@ std::vector<Tensor> ControlFlow::end_function() {
     }
   }
   return results;
+}
+
+int ControlFlow::begin_draft() {
+  tracer_.open_region();
+  frames_.emplace_back(Draft{tracer_.depth()});
+  return static_cast<int>(frames_.size()) - 1;
+}
+
+ir::Region ControlFlow::end_draft(int draft, ir::Values yields) {
+  while (std::ssize(frames_) > draft + 1) frames_.pop_back();
+  const int depth = top<Draft>().depth;
+  frames_.pop_back();
+  while (tracer_.depth() > depth) tracer_.close_region();
+  return tracer_.close_region(std::move(yields));
+}
+
+void ControlFlow::keep_draft(int draft) {
+  tracer_.builder().branch(tracer_.builder().boolean(true), end_draft(draft), {});
 }
 
 Tensor ControlFlow::random(DType type) {

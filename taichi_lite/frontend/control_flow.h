@@ -55,6 +55,17 @@ class ControlFlow {
   void return_from_function(const std::vector<Tensor>& values);
   std::vector<Tensor> end_function();
 
+  // A draft is code that is not yet part of the kernel, and whose loops are serial. Gives its
+  // number.
+  int begin_draft();
+  // Takes the draft out, and abandons any construct that is still open within it.
+  ir::Region end_draft(int draft, ir::Values yields = {});
+  // Ends the draft by making its code part of the region around it.
+  void keep_draft(int draft);
+
+  // A label that no scope of the kernel has yet.
+  int add_label() { return labels_++; }
+
   Tensor random(DType type);
 
  private:
@@ -88,7 +99,10 @@ class ControlFlow {
     std::vector<std::vector<Place>> alternatives;
     std::optional<int> chosen;  // the variable that numbers the alternative taken
   };
-  using Frame = std::variant<Branch, Loop, Function>;
+  struct Draft {
+    int depth = 0;  // of its region
+  };
+  using Frame = std::variant<Branch, Loop, Function, Draft>;
 
   template <typename Kind>
   Kind& top();

@@ -27,6 +27,7 @@
 #include "taichi_lite/passes/cpu/take_turns.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
+#include "taichi_lite/passes/gpu/size_call_stack.h"
 #include "taichi_lite/passes/integers/narrow_integers.h"
 #include "taichi_lite/passes/integers/simplify_division.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
@@ -158,6 +159,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(accumulate_in_loops), cpu, variant),
       on_kernel(NAMED(delay_placements), cpu, variant),
       on_kernel(NAMED(schedule_grid), gpu),
+      on_kernel(NAMED(size_call_stack), gpu, options.cuda_stack_limit),
 
       // Down to what the target has instructions for.
       on_kernel(NAMED(expand_math), always, target.fused),

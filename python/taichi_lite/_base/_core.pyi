@@ -53,6 +53,7 @@ class Runtime:
         cache: CacheOptions,
         spare_gibibytes: float,
         spare_fraction: float,
+        stack_limit: int,
     ) -> Runtime: ...
     @staticmethod
     def cuda_unusable_because(ordinal: int, /) -> str | None: ...

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from taichi_lite._base import scope
 from taichi_lite._base.errors import TaichiSyntaxError
 from taichi_lite._tracing.calls import InlineFunction
+from taichi_lite._tracing.real_calls import RealFunction
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ def _decorate(function: _Function, *, real: bool = False, python_too: bool = Fal
             f"@ti.func decorates a plain function, not {function!r}; "
             "put @staticmethod, @classmethod or @property above it"
         )
-    inline = InlineFunction(function, real=real)
+    inline = RealFunction(function) if real else InlineFunction(function)
 
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:
@@ -40,7 +41,11 @@ def func(fn: _Function, is_real_function: bool = False) -> _Function:
 
 
 def real_func(fn: _Function) -> _Function:
-    """As `func`, with serial loops and with `ti.ref` arguments. It cannot be recursive."""
+    """As `func`, with serial loops and with `ti.ref` arguments.
+
+    It may call itself at run time, also through other functions. If it then returns a value, it
+    needs a return annotation. A recursion that would overflow the stack raises an error.
+    """
     return _decorate(fn, real=True)
 
 

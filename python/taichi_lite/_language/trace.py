@@ -47,6 +47,16 @@ class LoopConfig:
     block_size: int = 0
 
 
+class RealCalls:
+    """What a kernel has found out about the `@ti.real_func`s that it calls."""
+
+    def __init__(self) -> None:
+        # A number for each function with each set of compile-time arguments.
+        self.identities: dict[Hashable, int] = {}
+        self.being_inlined: set[int] = set()
+        self.recursive: set[int] = set()
+
+
 def holds(dtype: DataType, value: int) -> bool:
     return not dtype.is_float and dtype.convert(value) == value
 
@@ -66,6 +76,7 @@ class Trace:
         # Above zero where loops are serial for a reason that the frontend cannot see.
         self.serial_depth = 0
         self.calls: list[object] = []  # the functions being inlined, outermost first
+        self.real_calls = RealCalls()
         self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
         self.trees: dict[_core.SparseTree, int] = {}  # with its number
         self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place

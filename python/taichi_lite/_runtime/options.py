@@ -30,7 +30,7 @@ _DEFAULT_TYPES = {"default_fp": (f16, f32, f64), "default_ip": (i32, i64)}
 # These tune parts of Taichi that have no counterpart here, and cannot change a result.
 _WITHOUT_EFFECT = """
     ad_stack_size advanced_optimization allow_nv_shader_extension auto_mesh_local_default_occupacy
-    cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive cuda_stack_limit
+    cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive
     default_cpu_block_dim default_gpu_block_dim default_up demote_dense_struct_fors
     demote_no_access_mesh_fors detect_read_only
     experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
@@ -61,6 +61,7 @@ class Options:
     visible_device: int = 0
     device_memory_GB: float = 0.0
     device_memory_fraction: float = 0.0
+    cuda_stack_limit: int = 0
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"

@@ -42,6 +42,7 @@ def _start_core(options: Options) -> _core.Runtime:
             cache,
             options.device_memory_GB,
             options.device_memory_fraction,
+            options.cuda_stack_limit,
         )
     return _core.Runtime.cpu(
         seed,

@@ -39,17 +39,6 @@ def tuple_members(annotation: object) -> tuple[object, ...] | None:
     return tuple(annotation) if isinstance(annotation, (tuple, list)) else None
 
 
-def _cast_scalars(trace: Trace, annotation: object, value: object) -> object:
-    """As in Taichi, only scalar annotations of a function convert; the others describe."""
-    if is_scalar_type(annotation):
-        return trace.cast(value, scalar_type(annotation))
-    members = tuple_members(annotation)
-    if members is None or ... in members:
-        return value
-    values = unpack(value, len(members))
-    return tuple(_cast_scalars(trace, *pair) for pair in zip(members, values, strict=True))
-
-
 def run_body(walker: Walker, finish: Callable[[bool], _Result]) -> _Result:
     """Traces the function, then gives `finish(whether every path returned)`."""
     tree = walker.source.tree
@@ -61,9 +50,10 @@ def run_body(walker: Walker, finish: Callable[[bool], _Result]) -> _Result:
 
 
 class _Call(Walker):
-    def __init__(self, trace: Trace, function: Callable[..., Any], returns: object) -> None:
-        super().__init__(trace, function)
-        self._returns = returns
+    def __init__(self, trace: Trace, callee: InlineFunction) -> None:
+        super().__init__(trace, callee.function)
+        self._callee = callee
+        self._returns = callee.annotations.get("return")
         self._scoped = self.source.returns_early
         self._first_return: Packed | None = None
         self._result: object = None
@@ -75,7 +65,7 @@ class _Call(Walker):
 
     def leave_function(self, value: object) -> None:
         if value is not None:
-            value = snapshot(_cast_scalars(self.trace, self._returns, value))
+            value = snapshot(self._callee.converted(self.trace, self._returns, value))
         self._result = value
         if self._scoped:
             packed = Packed(self.trace, value)
@@ -89,7 +79,12 @@ class _Call(Walker):
         if self._result is None and self._returns is not None:
             raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
         if self._result is not None and not always_returns:
-            raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
+            if not self._callee.may_end_without_returning:
+                raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
+            self.locate(self.source.tree)
+            self.session.check(
+                False, [(f"'{self.source.name}' ended without returning a value", None)]
+            )
         if not self._scoped:
             return self._result
         handles = self.session.end_function()
@@ -99,23 +94,43 @@ class _Call(Walker):
 class InlineFunction:
     """A function whose body is traced into the kernel at each call."""
 
-    def __init__(self, function: Callable[..., Any], *, real: bool = False) -> None:
-        self._function = inspect.unwrap(function)
-        self._source = source_of(function)
-        self._real = real
+    may_end_without_returning = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = inspect.unwrap(function)
+        self.source = source_of(function)
 
     @cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self._function)
+        return inspect.signature(self.function)
 
     @cached_property
-    def _annotations(self) -> dict[str, object]:
-        scope = free_variables(self._function)
-        return inspect.get_annotations(self._function, locals=scope, eval_str=True)
+    def annotations(self) -> dict[str, object]:
+        scope = free_variables(self.function)
+        return inspect.get_annotations(self.function, locals=scope, eval_str=True)
+
+    def converted(self, trace: Trace, annotation: object, value: object) -> object:
+        """As in Taichi, only scalar annotations of a function convert; the others describe."""
+        if is_scalar_type(annotation):
+            return trace.cast(value, scalar_type(annotation))
+        members = tuple_members(annotation)
+        if members is None or ... in members:
+            return value
+        values = unpack(value, len(members))
+        return tuple(self.converted(trace, *pair) for pair in zip(members, values, strict=True))
+
+    def _is_template(self, name: str) -> bool:
+        annotation = self.annotations.get(name)
+        return is_template(annotation) or (annotation is None and name == self.source.receiver)
+
+    def copies(self, name: str) -> bool:
+        """Whether the parameter takes a copy of its argument."""
+        is_shared = isinstance(self.annotations.get(name), (NdarrayType, Reference))
+        return not is_shared and not self._is_template(name)
 
     def _argument(self, trace: Trace, name: str, value: object) -> object:
-        annotation = self._annotations.get(name)
-        if is_template(annotation) or (annotation is None and name == self._source.receiver):
+        annotation = self.annotations.get(name)
+        if self._is_template(name):
             return reference(value)
         if isinstance(annotation, NdarrayType):
             check_array(annotation, value, name)
@@ -126,28 +141,34 @@ class InlineFunction:
             value = trace.lift(value)
             if not annotation.accepts(annotation.dtype, value.get_shape()):
                 raise TaichiSyntaxError(f"argument '{name}' must be {annotation}, not {value!r}")
-        return copy_to_parameters(trace, name, _cast_scalars(trace, annotation, value))
+        return self.converted(trace, annotation, value)
 
-    def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        name = self._source.name
-        if self._real and self._source in trace.calls:
-            raise TaichiSyntaxError(f"recursion of the @ti.real_func '{name}' is not supported")
-        if len(trace.calls) == MAX_CALL_DEPTH:
-            raise TaichiCompilationError(
-                f"calls are nested more than {MAX_CALL_DEPTH} deep; a @ti.func is inlined, so its "
-                "recursion must end on a ti.static condition"
-            )
+    def bind(
+        self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> dict[str, object]:
+        """Each parameter's argument, checked and converted."""
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TaichiSyntaxError(f"in the call of '{name}': {error}") from None
+            raise TaichiSyntaxError(f"in the call of '{self.source.name}': {error}") from None
         bound.apply_defaults()
-        walker = _Call(trace, self._function, self._annotations.get("return"))
-        for parameter, value in bound.arguments.items():
-            walker.blocks[0][parameter] = self._argument(trace, parameter, value)
-        trace.calls.append(self._source)
-        trace.serial_depth += self._real
+        return {name: self._argument(trace, name, value) for name, value in bound.arguments.items()}
+
+    def inline(self, trace: Trace, arguments: dict[str, object]) -> object:
+        if len(trace.calls) == MAX_CALL_DEPTH:
+            raise TaichiCompilationError(
+                f"calls are nested more than {MAX_CALL_DEPTH} deep; a @ti.func is inlined, so its "
+                "recursion must end on a ti.static condition. A @ti.real_func may recurse at run "
+                "time, if its template arguments stay the same"
+            )
+        walker = _Call(trace, self)
+        for name, value in arguments.items():
+            copied = self.copies(name)
+            walker.blocks[0][name] = copy_to_parameters(trace, name, value) if copied else value
+        trace.calls.append(self.source)
         result = walker.run()
-        trace.serial_depth -= self._real
         trace.calls.pop()
         return result
+
+    def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        return self.inline(trace, self.bind(trace, args, kwargs))

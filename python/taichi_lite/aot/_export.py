@@ -193,7 +193,10 @@ class Module:
         self._names: dict[str, str] = {}  # each with what it names
         self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
-            chosen is archs.cuda, options.debug or options.check_out_of_bound, options.cpu_lanes
+            chosen is archs.cuda,
+            options.debug or options.check_out_of_bound,
+            options.cpu_lanes,
+            options.cuda_stack_limit,
         )
 
     def add_kernel(

@@ -9,6 +9,17 @@ namespace taichi_lite::passes::autodiff {
 
 using namespace ir;
 
+namespace {
+
+// Whether the value is put together from words of the call stack.
+bool comes_from_frame(const Kernel& kernel, Value value) {
+  while (value->op == Op::bit_cast || value->op == Op::cast || value->op == Op::bit_or)
+    value = value->left();
+  return value->op == Op::load && kernel.buffer(value->buffer()).is_call_stack;
+}
+
+}  // namespace
+
 bool carries_change(Value source, Value dependent) {
   if (dependent->category() != Category::arithmetic) return true;
   const OpInfo& declared = info(dependent->op);
@@ -36,6 +47,11 @@ NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_v
   }
   walk(graph.root, [&](const Node& node) {
     if (!active[&node]) return;
+    if (node.op == Op::bit_cast && comes_from_frame(kernel, &node)) {
+      refuse(kernel, node,
+             "a float that is computed before this recursive call and used after it has no "
+             "derivative; write the recursion as a loop");
+    }
     if (node.op == Op::bit_cast) {
       refuse(kernel, node,
              "this float is made from the bits of another, by ti.bit_cast or ti.frexp, and so has "

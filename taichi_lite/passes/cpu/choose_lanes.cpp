@@ -75,6 +75,8 @@ class LaneChooser {
   [[nodiscard]] Choice choose(int requested) const {
     if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
       return {1, std::string(reason)};
+    if (analysis::uses_call_stack(kernel_, loop_.regions[0]))
+      return {1, "each iteration takes its own way through a recursion"};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
     Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
     if (task_.hints.lanes == 0 && requested != 1)

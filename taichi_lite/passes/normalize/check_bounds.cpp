@@ -17,7 +17,9 @@ class BoundsChecker : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    if (analysis::is_access(node) && kernel_.buffer(node.buffer()).rank > 0) check(node);
+    if (analysis::is_access(node) && kernel_.buffer(node.buffer()).rank > 0 &&
+        !kernel_.buffer(node.buffer()).is_call_stack)
+      check(node);
     copy(node);
   }
 

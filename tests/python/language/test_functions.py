@@ -214,16 +214,11 @@ def test_pyfunc_serves_both_scopes():
     assert run(v).to_list() == stretch(v).to_list() == [15, 20]
 
 
-def test_real_func_takes_references_and_refuses_recursion():
+def test_real_func_takes_references():
     @ti.real_func
     def accumulate(total: ti.ref(ti.i32), n: ti.i32):
         for k in range(n):
             total = total * 2 + k
-
-    @ti.real_func
-    def recurse(n: ti.i32):
-        if n > 0:
-            recurse(n - 1)
 
     @ti.kernel
     def run() -> ti.i32:
@@ -231,13 +226,7 @@ def test_real_func_takes_references_and_refuses_recursion():
         accumulate(total, 4)
         return total
 
-    @ti.kernel
-    def endless():
-        recurse(3)
-
     assert run() == 11
-    with pytest.raises(ti.TaichiSyntaxError, match="recursion"):
-        endless()
 
 
 def test_arrays_pass_by_reference_and_may_clamp():

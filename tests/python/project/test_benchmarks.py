@@ -11,6 +11,8 @@ import drawing
 import everyday.with_taichi_lite
 import limits
 import measure
+import recursion
+import recursive_kernels
 import taichi_lite as ti
 import textures
 import with_ops
@@ -104,6 +106,15 @@ def test_the_texture_benchmark_times_each_action():
     command = [sys.executable, textures.__file__, "--size=32", "--turns=1"]
     printed = subprocess.check_output(command, text=True)
     assert all(f"\n{action} rgba8 " in printed for action in textures.ACTIONS)
+
+
+@pytest.mark.backend("cpu")
+def test_the_recursion_benchmark_runs_each_function():
+    for name in recursion.NAMES:
+        job = getattr(recursive_kernels, name)(1024)
+        job.step()
+        assert job.result().any()
+    assert recursion.main(["--only", "fibonacci", "--rounds", "1", "--shrink", "1024"]) == 0
 
 
 def test_pictures_that_differ_or_are_blank_do_not_agree():

@@ -24,6 +24,10 @@ def total(x: ti.types.ndarray()) -> ti.f32:
         result += x[i]
     return result
 
+@ti.real_func
+def fib(n: ti.i64) -> ti.i32:
+    return 1 if n < 2 else fib(n - 1) + fib(n - 2)
+
 @ti.kernel
 def work(started: ti.types.ndarray(), x: ti.types.ndarray(), n: ti.i64):
     started[0] = 1
@@ -86,6 +90,10 @@ ENDLESS = {
             for j in range(n):
                 a = a * a + 0.125
             x[i] = a
+    """,
+    "recursion": """
+        for i in x:
+            x[i] = fib(n % 7 + 90)
     """,
     "serial_while": """
         while n > 0:

@@ -64,6 +64,11 @@ std::string Reverser::too_large(const Node& access) const {
 }
 
 Value Reverser::reload(const Node& access) {
+  if (kernel_.buffer(access.buffer()).is_call_stack) {
+    return obstacles_.add(builder(), access,
+                          "the backward pass needs the course of this recursion, which is gone by "
+                          "then; use a ti.ad.Tape, which keeps it");
+  }
   if (is_too_large(access)) return obstacles_.add(builder(), access, too_large(access));
   if (const auto reason = why_lost(access)) return obstacles_.add(builder(), access, *reason);
   if (gradient_buffers_.contains(access.buffer())) {

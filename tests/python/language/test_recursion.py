@@ -1,0 +1,472 @@
+"""Real functions that call themselves, or one another, at run time."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import taichi_lite as ti
+
+FIBONACCI = [0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144]
+Array = ti.types.ndarray()
+
+
+@ti.real_func
+def fib(n: int) -> int:
+    if n < 2:
+        return n
+    return fib(n - 1) + fib(n - 2)
+
+
+def test_serial_code_parallel_loops_and_inner_loops_may_recurse(schedule):
+    @ti.kernel
+    def run(out: Array) -> int:
+        last = fib(12)
+        for i in range(out.shape[0]):
+            for j in range(i + 1):
+                out[i] += fib(j)
+        return last + fib(fib(5))
+
+    out = np.zeros(13, np.int32)
+    assert run(out) == 144 + 5
+    assert_array_equal(out, np.cumsum(FIBONACCI))
+
+
+def test_a_call_may_be_an_argument_of_another_and_the_last_return_conditional():
+    @ti.real_func
+    def ackermann(m: int, n: int) -> int:
+        if m == 0:
+            return n + 1
+        if n == 0:
+            return ackermann(m - 1, 1)
+        if n > 0:
+            return ackermann(m - 1, ackermann(m, n - 1))
+
+    @ti.kernel
+    def run(m: int, n: int) -> int:
+        return ackermann(m, n)
+
+    assert [run(2, 5), run(3, 3)] == [2 * 5 + 3, 2**6 - 3]
+
+
+def test_an_inlined_function_may_branch_and_call_back(schedule):
+    @ti.func
+    def after(n):
+        following = n // 2
+        if n % 2 == 1:
+            following = 3 * n + 1
+        return steps(following)
+
+    @ti.real_func
+    def steps(n: int) -> int:
+        if n == 1:
+            return 0
+        return 1 + after(n)
+
+    @ti.kernel
+    def table(out: Array):
+        for i in out:
+            out[i] = steps(i + 1)
+
+    out = np.zeros(9, np.int32)
+    table(out)
+    assert_array_equal(out, [0, 1, 7, 2, 5, 8, 16, 3, 19])
+
+
+def test_the_disk_cache_sees_an_edit_anywhere_on_a_cycle(init, tmp_path):
+    def build(bonus):
+        @ti.real_func
+        def ping(n: int) -> int:
+            return 0 if n == 0 else bonus + pong(n - 1)
+
+        @ti.real_func
+        def pong(n: int) -> int:
+            return 0 if n == 0 else 1 + ping(n - 1)
+
+        @ti.kernel
+        def run(function: ti.template(), n: int) -> int:
+            return function(n)
+
+        return run(ping, 5), run(pong, 5)
+
+    for bonus in (10, 100):
+        init(offline_cache=True, offline_cache_file_path=str(tmp_path))
+        assert build(bonus) == (3 * bonus + 2, 2 * bonus + 3)
+
+
+def test_tail_calls_run_in_lanes(schedule):
+    @ti.real_func
+    def gcd(a: int, b: int) -> int:
+        return a if b == 0 else gcd(b, a % b)
+
+    @ti.kernel
+    def run(out: Array):
+        for i in out:
+            out[i] = gcd(i, 360)
+
+    out = np.zeros(100, np.int32)
+    run(out)
+    assert_array_equal(out, np.gcd(np.arange(100), 360))
+
+
+@pytest.mark.parametrize(
+    "dtype", [ti.i8, ti.u16, ti.i32, ti.i64, ti.u64, ti.f16, ti.f32, ti.f64], ids=str
+)
+def test_a_value_of_any_type_keeps_its_bits_across_a_call(dtype):
+    @ti.real_func
+    def reverse(x: Array, i: int):
+        if i < x.shape[0]:
+            held, is_odd = x[i], i % 2 == 1
+            reverse(x, i + 1)
+            if is_odd == (i % 2 == 1):
+                x[x.shape[0] - 1 - i] = held
+
+    @ti.kernel
+    def run(x: Array):
+        reverse(x, 0)
+
+    kind = ti.ndarray(dtype, 1).to_numpy().dtype
+    x = np.random.default_rng(0).integers(0, 256, 9 * kind.itemsize, np.uint8).view(kind)
+    expected = x[::-1].tobytes()
+    run(x)
+    assert x.tobytes() == expected
+
+
+def test_vectors_matrices_structs_and_tuples_pass_in_and_out():
+    @ti.dataclass
+    class Span:
+        low: ti.f32
+        ends: ti.math.ivec2
+
+    @ti.real_func
+    def power(m: ti.math.mat2, n: int) -> ti.math.mat2:
+        if n == 0:
+            return ti.Matrix([[1, 0], [0, 1]])
+        half = power(m, n // 2)
+        return half @ half @ m if n % 2 else half @ half
+
+    @ti.real_func
+    def widen(span: Span, shift: ti.math.vec2, n: int) -> tuple[Span, ti.math.vec2, ti.i64]:
+        if n == 0:
+            return span, shift, 0
+        span.ends += ti.Vector([-1, 1])
+        shift += 0.5
+        wider, moved, count = widen(span, shift, n=n - 1)
+        wider.low += span.ends[1]
+        return wider, moved, count + (ti.i64(1) << 40)
+
+    @ti.kernel
+    def run() -> tuple[ti.math.mat2, Span, ti.math.vec2, ti.i64]:
+        span, shift, count = widen(Span(0.25), ti.Vector([0, 1]), 3)
+        return power(ti.Matrix([[1, 1], [1, 0]]), 11), span, shift, count
+
+    matrix, span, shift, count = run()
+    assert matrix.to_list() == [[144, 89], [89, 55]]
+    assert span.to_dict() == {"low": 6.25, "ends": [-3, 3]}
+    assert (shift.to_list(), count) == ([1.5, 2.5], 3 << 40)
+
+
+def test_a_method_sorts_the_field_that_it_is_given():
+    @ti.data_oriented
+    class Sorter:
+        def __init__(self, sign):
+            self.sign = sign
+
+        @ti.real_func
+        def sort(self, keys: ti.template(), low: int, high: int):
+            if low >= high:
+                return
+            split = low
+            for j in range(low, high + 1):
+                if self.sign * keys[j] <= self.sign * keys[high]:
+                    keys[split], keys[j] = keys[j], keys[split]
+                    split += 1
+            self.sort(keys, low, split - 2)
+            self.sort(keys, split, high)
+
+        @ti.kernel
+        def run(self, first: ti.template(), second: ti.template()):
+            self.sort(first, -10, 89)
+            self.sort(second, 0, 99)
+
+    values = np.random.default_rng(1).permutation(100)
+    first, second = ti.field(ti.i32, 100, offset=-10), ti.field(ti.f32, 100)
+    for sign in (1, -1):
+        first.from_numpy(values.astype(np.int32))
+        second.from_numpy(values.astype(np.float32))
+        Sorter(sign).run(first, second)
+        assert_array_equal(first.to_numpy(), np.arange(100)[::sign])
+        assert_array_equal(second.to_numpy(), np.arange(100)[::sign])
+
+
+def test_templates_may_change_places_or_count_down():
+    @ti.real_func
+    def hanoi(n: int, start: ti.template(), end: ti.template(), spare: ti.template()):
+        if n > 0:
+            hanoi(n - 1, start, spare, end)
+            start[None] -= 1 << (n - 1)
+            end[None] += 1 << (n - 1)
+            hanoi(n - 1, spare, end, start)
+
+    @ti.real_func
+    def factorial(n: ti.template()):
+        if ti.static(n == 0):
+            return 1
+        return n * factorial(n - 1)
+
+    pegs = [ti.field(ti.i32, ()) for _ in range(3)]
+    pegs[0][None] = 31
+
+    @ti.kernel
+    def run() -> int:
+        hanoi(5, *pegs)
+        return factorial(6)
+
+    assert run() == 720
+    assert [peg[None] for peg in pegs] == [0, 31, 0]
+
+
+def test_a_method_of_a_struct_walks_a_field_of_them():
+    @ti.dataclass
+    class Node:
+        size: int
+        children: ti.math.ivec2
+
+        @ti.real_func
+        def measure(self) -> int:
+            self.size = 1
+            for k in range(2):
+                if self.children[k] > 0:
+                    self.size += nodes[self.children[k]].measure()
+            return self.size
+
+    nodes = Node.field(shape=5)
+    nodes.children.from_numpy(np.array([[1, 2], [0, 0], [3, 4], [0, 0], [0, 0]], np.int32))
+
+    @ti.kernel
+    def run() -> int:
+        return nodes[0].measure()
+
+    assert run() == 5
+    assert_array_equal(nodes.size.to_numpy(), [5, 1, 3, 1, 1])
+
+
+def test_references_reach_variables_of_the_kernel_and_of_callers_and_elements(schedule):
+    @ti.real_func
+    def count_leaves(depth: int, total: ti.ref(int), same: ti.ref(int)):
+        if depth == 0:
+            total += 2
+            same -= 1
+        else:
+            own = 0
+            count_leaves(depth - 1, own, own)
+            count_leaves(depth - 1, total, same)
+            total += own
+
+    @ti.kernel
+    def run(out: Array) -> int:
+        shared = 0
+        for i in out:
+            count_leaves(i, out[i], out[i])
+            count_leaves(i, shared, shared)
+        return shared
+
+    out = np.zeros(6, np.int32)
+    assert run(out) == 63
+    assert_array_equal(out, 2 ** np.arange(6))
+
+
+def test_backtracking_shares_one_array_and_copies_another(schedule):
+    @ti.real_func
+    def queens(size: int, row: int, columns: ti.template()) -> int:
+        if row == size:
+            return 1
+        taken = ti.Vector([0] * 20)
+        for earlier in range(row):
+            for side in ti.static(range(-1, 2)):
+                taken[columns[earlier] + side * (row - earlier) + 6] = 1
+        count = 0
+        for column in range(size):
+            if taken[column + 6]:
+                continue
+            columns[row] = column
+            count += queens(size, row + 1, columns)
+        return count
+
+    @ti.kernel
+    def run(out: Array):
+        for size in out:
+            columns = ti.Vector([0] * 32)
+            out[size] = queens(size, 0, columns)
+
+    out = np.zeros(7, np.int32)
+    run(out)
+    assert_array_equal(out, [1, 1, 0, 0, 2, 10, 4])
+
+
+def test_iterations_lose_no_update_that_they_make_inside_a_recursion(schedule):
+    size = 256
+    atomic, plain = ti.field(ti.i32, size), ti.field(ti.i32, size)
+
+    @ti.real_func
+    def count_ancestors(node: int):
+        atomic[node] += 1
+        if node > 1:
+            count_ancestors(node // 2)
+        plain[node] = plain[node] + 1
+
+    @ti.kernel
+    def run():
+        for leaf in range(size // 2, size):
+            count_ancestors(leaf)
+
+    run()
+    expected = [0] + [size >> node.bit_length() for node in range(1, size)]
+    assert_array_equal(atomic.to_numpy(), expected)
+    assert_array_equal(plain.to_numpy(), expected)
+
+
+def test_a_caller_sees_what_its_callee_wrote():
+    x = ti.field(ti.i32, ())
+
+    @ti.real_func
+    def double(n: int) -> int:
+        if n == 0:
+            return 0
+        before = x[None]
+        x[None] = 2 * before
+        below = double(n - 1)
+        return below + x[None] - before
+
+    @ti.kernel
+    def run() -> int:
+        x[None] = 1
+        return double(4) + x[None]
+
+    assert run() == 4 * 16 - 15 + 16
+
+
+def test_a_flood_fill_activates_and_appends_to_sparse_fields():
+    filled, order = ti.field(ti.i32), ti.field(ti.i32)
+    ti.root.pointer(ti.ij, 4).bitmasked(ti.ij, 4).place(filled)
+    ti.root.dynamic(ti.i, 256).place(order)
+
+    @ti.real_func
+    def fill(i: int, j: int):
+        if abs(i - 8) + abs(j - 8) > 3 or ti.is_active(filled.parent(), [i, j]):
+            return
+        filled[i, j] = 1
+        ti.append(order.parent(), [], 16 * i + j)
+        for di, dj in ti.static(ti.ndrange((-1, 2), (-1, 2))):
+            fill(i + di, j + dj)
+
+    @ti.real_func
+    def count(rounds: int) -> int:
+        total = 0
+        if rounds > 0:
+            for i, j in filled:
+                total += filled[i, j] + count(rounds - 1)
+        return total
+
+    @ti.kernel
+    def run() -> int:
+        fill(8, 8)
+        return count(2)
+
+    assert run() == 25 + 25 * 25
+    inside = np.abs(np.indices((16, 16)) - 8).sum(0) <= 3
+    assert_array_equal(filled.to_numpy(), inside)
+    assert_array_equal(np.sort(order.to_numpy()[:25]), np.flatnonzero(inside))
+
+
+def test_many_conditional_calls_give_code_of_a_proportional_size():
+    def compiled(children):
+        @ti.real_func
+        def count(depth: int, mask: ti.i64) -> int:
+            total = 1
+            for k in ti.static(range(children)):
+                if depth > 0 and (mask >> (k % 64)) & 1:
+                    total += count(depth - 1, mask)
+            return total
+
+        @ti.kernel
+        def run(depth: int, mask: ti.i64) -> int:
+            return count(depth, mask)
+
+        return run
+
+    few, many = compiled(16), compiled(64)
+    assert many(3, 1 << 50 | 1 << 20 | 1) == 1 + 3 + 9 + 27
+    assert len(ti.inspect(many, 0, 0).ir) < 7 * len(ti.inspect(few, 0, 0).ir)
+
+
+def test_random_numbers_are_those_of_the_same_draws_in_a_loop(init):
+    @ti.real_func
+    def draw(out: Array, i: int, k: int):
+        if k < 4:
+            out[i, k] = ti.random()
+            draw(out, i, k + 1)
+            out[i, 7 - k] = ti.random()
+
+    @ti.kernel
+    def run(out: Array, recursive: ti.template()):
+        for i in range(out.shape[0]):
+            if ti.static(recursive):
+                draw(out, i, 0)
+            else:
+                for k in range(8):
+                    out[i, k] = ti.random()
+
+    drawn = np.zeros((2, 5, 8), np.float32)
+    for recursive in (0, 1):
+        init(random_seed=3)
+        run(drawn[recursive], recursive)
+    assert_array_equal(*drawn)
+    assert len(np.unique(drawn)) == 40
+
+
+def test_prints_come_in_the_order_of_the_calls(capsys):
+    @ti.real_func
+    def nest(n: int):
+        print("in", n)
+        if n > 0:
+            nest(n - 1)
+        print("out", n)
+
+    @ti.kernel
+    def run():
+        nest(1)
+
+    run()
+    ti.sync()
+    assert capsys.readouterr().out == "in 1\nin 0\nout 0\nout 1\n"
+
+
+def test_a_saved_module_recurses(tmp_path):
+    @ti.kernel
+    def table(out: ti.types.ndarray(ti.i32, 1)):
+        for i in out:
+            out[i] = fib(i)
+
+    module = ti.aot.Module()
+    module.add_kernel(table)
+    module.save(tmp_path)
+    out = np.zeros(13, np.int32)
+    ti.aot.load(tmp_path).table(out)
+    assert_array_equal(out, FIBONACCI)
+
+
+def test_a_recursion_may_use_another_and_math_functions():
+    @ti.real_func
+    def area(low: ti.f64, high: ti.f64, depth: int) -> ti.f64:
+        middle = (low + high) / 2
+        if depth == 0:
+            return (high - low) * ti.sin(middle) * fib(depth + 3)
+        return area(low, middle, depth - 1) + area(middle, high, depth - 1)
+
+    @ti.kernel
+    def run() -> ti.f64:
+        return area(0, math.pi, 7)
+
+    assert_allclose(run(), 2 * 2, rtol=1e-4)
