@@ -16,6 +16,7 @@ namespace {
 using ir::Op;
 using ir::Scalar;
 using ir::Values;
+using Channels = std::span<const Scalar>;  // the indices of those to read
 
 constexpr int most_channels = 4;
 constexpr int alpha = 3;
@@ -141,20 +142,38 @@ class Texels {
     return {builder_, buffer_, DType::f32, builder_.integer(DType::i32, 0), std::move(indices)};
   }
 
-  // The last channel stands in for the missing ones.
-  [[nodiscard]] Values load(const Values& indices) const {
-    const Scalar last = extent(rank_) - 1;
-    Values channels;
-    for (int k = 0; k < most_channels; ++k) {
-      channels.push_back(element(indices, last.apply(Op::min, last.constant(k))).load());
-    }
-    return channels;
+  [[nodiscard]] Values load(const Values& indices, Channels channels) const {
+    Values loaded;
+    for (const Scalar channel : channels) loaded.push_back(element(indices, channel).load());
+    return loaded;
   }
 
   // Reads only under the condition, and gives the missing channels their values.
-  Tensor read_if(Scalar condition, const std::function<Values()>& read) const {
-    const Values found = builder_.branch(
-        condition.value, read, [&] { return Values(most_channels, builder_.real(DType::f32, 0)); });
+  Tensor read_if(Scalar condition, const std::function<Values(Channels)>& read) const {
+    const Values zeros(most_channels, builder_.real(DType::f32, 0));
+    const Scalar last = extent(rank_) - 1;
+    // With `capped`, the last channel stands in for those after it.
+    const auto read_first = [&](int count, bool capped) {
+      std::vector<Scalar> channels;
+      for (int k = 0; k < count; ++k) {
+        channels.push_back(capped ? last.apply(Op::min, last.constant(k)) : last.constant(k));
+      }
+      Values values = read(channels);
+      values.resize(most_channels, zeros[0]);
+      return values;
+    };
+    // Where the number of channels stays unknown, as in a saved module, the usual ones get code of
+    // their own: one load for each texel, instead of four.
+    const auto read_few = [&] {
+      return builder_.branch(
+          has_channel(1).value, [&] { return read_first(most_channels - 1, true); },
+          [&] { return read_first(1, false); });
+    };
+    const auto read_any = [&] {
+      return builder_.branch(
+          has_channel(alpha).value, [&] { return read_first(most_channels, false); }, read_few);
+    };
+    const Values found = builder_.branch(condition.value, read_any, [&] { return Values(zeros); });
     return generate(Shape::vector(most_channels), [&](int k) {
       const Scalar value{&builder_, found[k]};
       return select(has_channel(k), value, value.constant(k == alpha ? 1 : 0)).value;
@@ -162,14 +181,15 @@ class Texels {
   }
 
   // Along the axes that `indices` has not fixed yet.
-  [[nodiscard]] Values interpolate(std::span<const Neighbours> axes, Values indices) const {
-    if (indices.size() == axes.size()) return load(indices);
+  [[nodiscard]] Values interpolate(std::span<const Neighbours> axes, Values indices,
+                                   Channels channels) const {
+    if (indices.size() == axes.size()) return load(indices, channels);
     const Neighbours& along = axes[indices.size()];
     indices.push_back(along.first.value);
-    Values result = interpolate(axes, indices);
+    Values result = interpolate(axes, indices, channels);
     indices.back() = along.second.value;
-    const Values other = interpolate(axes, indices);
-    for (int k = 0; k < most_channels; ++k) {
+    const Values other = interpolate(axes, indices, channels);
+    for (std::size_t k = 0; k < channels.size(); ++k) {
       const Scalar first{&builder_, result[k]};
       result[k] = (first + (along.weight * (Scalar{&builder_, other[k]} - first))).value;
     }
@@ -209,7 +229,8 @@ Tensor sample_texture(Tracer& tracer, int buffer, const Tensor& coordinates, con
     axes.push_back(neighbours({&tracer.builder(), singles[axis]}, texels.extent(axis)));
     has_texels = has_texels & (0 < texels.extent(axis));
   }
-  return texels.read_if(has_texels, [&] { return texels.interpolate(axes, {}); });
+  return texels.read_if(has_texels,
+                        [&](Channels channels) { return texels.interpolate(axes, {}, channels); });
 }
 
 Tensor fetch_texel(Tracer& tracer, int buffer, const Tensor& index, const Tensor& level) {
@@ -218,7 +239,7 @@ Tensor fetch_texel(Tracer& tracer, int buffer, const Tensor& index, const Tensor
   require_level(level, false);
   const Scalar wanted{&tracer.builder(), level[0]};
   return texels.read_if(exists & wanted.apply(Op::equal, wanted.constant(0)),
-                        [&] { return texels.load(indices); });
+                        [&](Channels channels) { return texels.load(indices, channels); });
 }
 
 void store_texel(Tracer& tracer, int buffer, ChannelFormat format, const Tensor& index,

@@ -161,8 +161,6 @@ class Parameter(NamedTuple):
             return ValueArgument(self.value_type)
         if isinstance(value, (Ndarray, np.ndarray)) or pytorch.is_tensor(value):
             raise self.refusal(value, "is an array; annotate it with ti.types.ndarray() instead")
-        if isinstance(value, OpaqueArray):
-            raise self.refusal(value, f"cannot be a template; annotate it with {value._annotation}")
         return TemplateArgument(value)
 
     def _check_opaque(self, annotation: OpaqueType, value: object) -> None:

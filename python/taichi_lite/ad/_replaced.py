@@ -15,7 +15,7 @@ from taichi_lite._kernels.derivatives import ReverseKernel
 from taichi_lite._storage.grid import Grid
 from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite.ad import _foreign
-from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer, saved_box
+from taichi_lite.ad._buffers import Box, Buffer, Buffers, ForeignBuffer, TextureBuffer, saved_box
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._launch import Launch
 from taichi_lite.ad._observers import Observer
@@ -138,10 +138,14 @@ class ReplacedCall(Observer):
                 self._lose(target)
 
     def _lose(self, target: Buffer) -> None:
+        remedy = (
+            "to make it a constant, write it in a function that is decorated with ti.ad.no_grad"
+            if isinstance(target, TextureBuffer)
+            else "declare that with needs_grad=True, or with needs_grad=False to make it a constant"
+        )
         reason = (
-            f"{self.custom.__name__}(), whose gradient is written by hand, wrote '{target.name}', "
-            "which has no .grad; declare that with needs_grad=True, or with needs_grad=False to "
-            "make it a constant"
+            f"{self.custom.__name__}(), whose gradient is written by hand, wrote "
+            f"{target.noun}'{target.name}', which has no .grad; {remedy}"
         )
         self._recording.buffers.lose(target, reason, by_hand=True)
 

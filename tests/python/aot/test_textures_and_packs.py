@@ -39,8 +39,9 @@ def test_a_saved_kernel_samples_any_format_and_checks_the_one_it_writes(tmp_path
     assert_allclose(image.to_numpy(), expected, rtol=1e-6)
     rng = np.random.default_rng(0)
     other.from_numpy(rng.random((2, 3, 4)))
+    (grey := ti.Texture(ti.Format.r16, (4, 4))).from_numpy(rng.random((4, 4)))
     at, out = rng.uniform(-1, 2, (50, 2)).astype(np.float32), np.zeros((50, 4), np.float32)
-    for texture in (image, other):
+    for texture in (image, other, grey):
         saved.sample(texture, at, out)
         assert_allclose(out, textures.sampled(texture.to_numpy(), at), atol=1e-5)
     with pytest.raises(ti.TaichiRuntimeTypeError, match="format mismatch"):

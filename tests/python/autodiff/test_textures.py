@@ -77,3 +77,29 @@ def test_a_kernel_that_stores_to_a_texture_has_no_grad():
     scene = Scene()
     with pytest.raises(ti.TaichiRuntimeError, match="stores to a texture"):
         scene.paint.grad(scene.texture)
+
+
+def test_what_a_no_grad_function_stores_is_a_constant():
+    scene = Scene()
+    with ti.ad.Tape(scene.loss):
+        scene.look(scene.texture)
+        ti.ad.no_grad(scene.paint)(scene.texture)
+        scene.look(scene.texture)
+    assert (scene.loss[None], scene.u.grad[None]) == (3.5, 8)
+
+
+def test_a_hand_written_gradient_cannot_pass_through_a_texture():
+    scene = Scene()
+
+    @ti.ad.grad_replaced
+    def paint():
+        scene.paint(scene.texture)
+
+    @ti.ad.grad_for(paint)
+    def _():
+        pass
+
+    with ti.ad.Tape(scene.loss):
+        paint()
+        with pytest.raises(ti.TaichiRuntimeError, match="wrote the texture 't'"):
+            scene.look(scene.texture)

@@ -65,8 +65,9 @@ def test_one_trace_reads_every_format(schedule):
         assert_allclose(samples(texture, at), textures.sampled(texels, at), atol=1e-5)
 
 
-@pytest.mark.init(debug=True)
-def test_no_coordinate_reaches_outside_the_texture():
+@pytest.mark.parametrize("debug", [False, True])
+def test_no_coordinate_reaches_outside_the_texture(debug, init, schedule):
+    init(debug=debug)
     wild = [np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**31, -(2.0**31), 1 - 2.0**-24, 0.3]
     at = np.array([(u, v) for u in wild for v in wild])
     texture, texels = filled(ti.Format.rg32f, (3, 5))
@@ -242,13 +243,13 @@ def test_a_texture_reaches_a_kernel_only_as_its_own_argument():
 
     @ti.kernel
     def templated(t: ti.template()):
-        pass
+        t.fetch(ivec2(t.shape), 0)
 
     @ti.kernel
     def captured():
         texture.fetch(ivec2(0), 0)
 
-    with pytest.raises(ti.TaichiRuntimeTypeError, match="cannot be a template"):
+    with pytest.raises(ti.TaichiCompilationError, match="annotated with ti.types.texture"):
         templated(texture)
     with pytest.raises(ti.TaichiCompilationError, match="as an argument"):
         captured()
