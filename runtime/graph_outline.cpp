@@ -17,7 +17,7 @@ constexpr int most_slots = 1 << 22;
 std::string quoted(std::string_view name) { return "'" + std::string(name) + "'"; }
 
 std::string type_of(const Parameter& parameter) {
-  const std::string element = describe(parameter.dtype, parameter.shape);
+  std::string element = describe(parameter.dtype, parameter.shape);
   if (parameter.kind == Parameter::Kind::value) return element;
   return "a " + std::to_string(parameter.rank) + "-D array of " + element;
 }

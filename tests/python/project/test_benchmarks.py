@@ -117,6 +117,13 @@ def test_the_recursion_benchmark_runs_each_function():
     assert recursion.main(["--only", "fibonacci", "--rounds", "1", "--shrink", "1024"]) == 0
 
 
+@pytest.mark.backend("cpu")
+def test_the_graph_benchmark_gives_the_right_answer():
+    figures = run_script("graph_launches.py", "trial", '["taichi_lite", 11]')
+    assert figures["right"]
+    assert {"graph", "calls"} <= figures.keys()
+
+
 def test_pictures_that_differ_or_are_blank_do_not_agree():
     picture = np.ones((30, 30, 4))
     spotted = picture.copy()
