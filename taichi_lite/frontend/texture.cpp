@@ -155,6 +155,7 @@ class Texels {
     // With `capped`, the last channel stands in for those after it.
     const auto read_first = [&](int count, bool capped) {
       std::vector<Scalar> channels;
+      channels.reserve(count);
       for (int k = 0; k < count; ++k) {
         channels.push_back(capped ? last.apply(Op::min, last.constant(k)) : last.constant(k));
       }

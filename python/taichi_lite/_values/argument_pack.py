@@ -83,6 +83,9 @@ class ArgPackType(StructType):
             for member in self._members.values()
         )
 
+    def matches(self, value: Struct) -> bool:
+        return value._members.keys() == self._members.keys()
+
     def member_from(self, name: str, value: object) -> object:
         """What the member holds when it is given this value."""
         member = self._members[name]

@@ -88,6 +88,24 @@ def test_a_pack_holds_textures_and_builders_and_reaches_functions_and_methods():
     assert len(ti.inspect(Filler().run, pack).loops) == 1
 
 
+def test_a_recursive_function_takes_a_pack():
+    kind = ti.types.argpack(line=Line, image=ti.types.texture(1))
+
+    @ti.real_func
+    def total(p: kind, n: ti.i32) -> ti.f32:
+        if n < 0:
+            return 0.0
+        return p.line.scale * p.line.x[n] * p.image.fetch(n, 0).r + total(p, n - 1)
+
+    @ti.kernel
+    def run(p: kind) -> ti.f32:
+        return total(p, 2)
+
+    image = ti.Texture(ti.Format.r8u, 3)
+    image.from_numpy([1, 10, 100])
+    assert run(kind(Line(2, array_of([1, 2, 3])), image)) == 642
+
+
 def test_an_error_names_the_member():
     for given, message in [
         (Problem(), r"'p\.line\.x' of apply\(\) must be a ti\.ndarray.*got None"),
