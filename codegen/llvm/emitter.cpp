@@ -36,7 +36,9 @@ void Emitter::emit_node(const ir::Node& node) {
     case Op::update: define(&node, emit_update(*this, node)); break;
     case Op::prefetch: emit_prefetch(*this, node); break;
     case Op::fence:
-      builder.CreateFence(llvm::AtomicOrdering::AcquireRelease, options.atomic_scope);
+      builder.CreateFence(node.immediate == 1 ? llvm::AtomicOrdering::SequentiallyConsistent
+                                              : llvm::AtomicOrdering::AcquireRelease,
+                          options.atomic_scope);
       break;
     case Op::claim_block:
     case Op::release_block: define(&node, platform.emit_block_change(*this, node)); break;

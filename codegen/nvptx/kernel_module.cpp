@@ -7,6 +7,7 @@
 
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
+#include "taichi_lite/ir/threads.h"
 
 namespace taichi_lite::codegen::nvptx {
 namespace {
@@ -74,7 +75,7 @@ class GpuFunction : public Platform {
       case Op::block_index: return b_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
       case Op::block_count: return b_.CreateIntrinsic(intrinsic::nvvm_read_ptx_sreg_nctaid_x, {});
       case Op::stopped: return is_stopped();
-      case Op::shared_base: return shared_buffer(emitter, leaf.buffer());
+      case Op::shared_base: return shared_buffer(leaf.buffer());
       case Op::private_base: return copy_base(leaf.copied_target());
       case Op::is_private: return place_copy(leaf.copied_target()).fits;
       default: throw InternalError(concatenate("a GPU has no '", info(leaf.op).name, "'"));
@@ -86,8 +87,14 @@ class GpuFunction : public Platform {
     // The aligned form would need each warp to have reconverged.
     if (node.op == Op::barrier)
       return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_all, {b_.getInt32(0)});
+    if (node.op == Op::count_threads) {
+      return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cta_red_popc_all,
+                                {b_.getInt32(0), emitter.value(node.operand())});
+    }
     const ir::WarpExchange exchange(node);
     Value* members = emitter.value(exchange.members());
+    if (node.op == Op::warp_barrier)
+      return b_.CreateIntrinsic(intrinsic::nvvm_bar_warp_sync, {members});
     Value* value = emitter.value(exchange.value());
     if (node.op == Op::shuffle) return shuffle(members, value, emitter.value(exchange.source()));
     if (node.op == Op::ballot)
@@ -172,11 +179,13 @@ class GpuFunction : public Platform {
     });
   }
 
-  Value* shared_buffer(const Emitter& emitter, int number) {
+  Value* shared_buffer(int number) {
     const ir::Buffer& buffer = kernel_.buffer(number);
-    llvm::Type* type = llvm::ArrayType::get(emitter.stored_type(buffer.dtype),
-                                            static_cast<std::uint64_t>(buffer.element.count()));
-    return shared_array(buffer.name, type, llvm::UndefValue::get(type));
+    // An atomic on a narrow scalar swaps the whole word around it.
+    const auto bytes =
+        static_cast<std::uint64_t>(ir::scalar_count(buffer) * byte_size(buffer.dtype));
+    llvm::Type* type = llvm::ArrayType::get(b_.getInt8Ty(), llvm::alignTo(bytes, copy_alignment));
+    return shared_array(concatenate("shared", number), type, llvm::UndefValue::get(type));
   }
 
   struct CopyPlace {

@@ -11,6 +11,7 @@
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/machine.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
+#include "taichi_lite/codegen/x64/blocks.h"
 #include "taichi_lite/passes/serial/vectorize_serial_loops.h"
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
 
@@ -98,12 +99,17 @@ class CpuFunction : public Platform {
       case Op::seed:
         return b_.CreateLoad(b_.getInt64Ty(), field(context(), offsetof(KernelContext, seed)));
       case Op::scratch_base: return scratch();
+      case Op::shared_base: return emit_shared_array(emitter, leaf);
       case Op::range_begin: return function_->getArg(1);
       case Op::range_end: return function_->getArg(2);
       case Op::private_base: return private_base();
       case Op::is_private: return b_.CreateIsNotNull(private_base());
       default: throw InternalError(concatenate("the CPU has no '", info(leaf.op).name, "'"));
     }
+  }
+
+  Value* emit_cooperation(Emitter& emitter, const ir::Node& node) override {
+    return emit_warp_exchange(emitter, node);
   }
 
   Value* emit_block_change(Emitter& emitter, const ir::Node& node) override {

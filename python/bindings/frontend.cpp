@@ -13,9 +13,11 @@
 
 #include "frontend_session.h"
 #include "level_caster.h"
+#include "simt.h"
 #include "taichi_lite/frontend/decomposition.h"
 #include "taichi_lite/frontend/matrix.h"
 #include "taichi_lite/frontend/message.h"
+#include "taichi_lite/frontend/simt.h"
 #include "taichi_lite/ir/printer.h"
 #include "taichi_lite/passes/loops/ordered_loops.h"
 
@@ -112,6 +114,11 @@ void bind_interface(Class& session) {
       .def("add_memory",
            [](Session& s, std::int64_t bytes) { return s.tracer().add_memory_parameter(bytes); })
       .def("add_field", &add_field)
+      .def("add_shared_array",
+           [](Session& s, int dtype, const Sizes& element, Extents extents) {
+             return frontend::add_shared_array(s.tracer(), dtype_of(dtype), shape_of(element),
+                                               std::move(extents));
+           })
       .def("add_domain",
            [](Session& s, std::string name, std::optional<int> buffer, Extents extents,
               Extents origin, std::optional<NodePair> sparse) {
@@ -394,6 +401,7 @@ void bind_frontend(py::module_& module) {
   bind_control(session);
   bind_recursion(session);
   bind_sparse_ops(session);
+  bind_simt(session);
 }
 
 }  // namespace taichi_lite::python

@@ -8,6 +8,7 @@ from taichi_lite import (
     graph,
     math,
     profiler,
+    simt,
     sparse,
     tools,
     types,
@@ -153,6 +154,7 @@ from taichi_lite._values.argument_pack import ArgPack
 from taichi_lite._values.matrix import Matrix, Vector
 from taichi_lite._values.struct import Struct, dataclass
 from taichi_lite._values.texture_types import Format
+from taichi_lite.simt.block import global_thread_idx
 from taichi_lite.types import sparse_matrix_builder
 from taichi_lite.types.primitive_types import (
     bf16,
@@ -293,6 +295,7 @@ __all__ = [
     "gather_nd",
     "get_addr",
     "gles",
+    "global_thread_idx",
     "gpu",
     "graph",
     "grouped",
@@ -361,6 +364,7 @@ __all__ = [
     "segment_csr",
     "select",
     "set_logging_level",
+    "simt",
     "sin",
     "solve",
     "sparse",

@@ -38,6 +38,8 @@ DataFlow::DataFlow(const Kernel& kernel, const Graph& graph)
     if (node.category() == Category::arithmetic) {
       for (const Value operand : node.operands) link(operand, &node);
     }
+    if (node.op == Op::shuffle) link(WarpExchange(node).value(), &node);
+    if (node.op == Op::scan_threads) link(node.operand(), &node);
     if (node.category() == Category::control) link_control(node);
     const bool on_buffer = node.traits().addressing == Addressing::logical;
     if (on_buffer ? !is_internal(kernel.buffer(node.buffer())) : !is_variable_access(node)) return;

@@ -134,7 +134,7 @@ class Analysis {
           (between_lanes_ == nullptr || between_lanes_->is_read_only(node.buffer()));
       const bool uniform = shared && variation_[ir::PhysicalAccess(node).offset()].is_uniform();
       for (const Value result : node.results) variation_[result] = uniform ? Variation{} : varying;
-    } else if (node.op == Op::update) {
+    } else if (node.op == Op::update || node.op == Op::shuffle || node.op == Op::matching_threads) {
       variation_[&node] = varying;
     } else if (node.op == Op::branch) {
       visit_branch(node);

@@ -110,6 +110,7 @@ ir::Value Tracer::array_extent(int buffer, int axis) {
 
 void Tracer::mark_written(int buffer, ir::Value component) {
   const ir::Buffer& target = kernel_.buffers.at(buffer);
+  if (target.kind == ir::Buffer::Kind::shared) return;
   std::vector<Parameter>& parameters = kernel_.signature.parameters;
   for (const ir::TreeNode holder : target.holders) {
     parameters[kernel_.tree(holder.tree).parameter].written = true;

@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/pipeline.h"
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "taichi_lite/analysis/loops.h"
@@ -63,6 +64,13 @@
 #include "taichi_lite/passes/serial/shorten_recurrences.h"
 #include "taichi_lite/passes/serial/vectorize_serial_loops.h"
 #include "taichi_lite/passes/serial/widen_offsets.h"
+#include "taichi_lite/passes/simt/check_barriers.h"
+#include "taichi_lite/passes/simt/choose_block_lanes.h"
+#include "taichi_lite/passes/simt/converge_threads.h"
+#include "taichi_lite/passes/simt/cut_at_barriers.h"
+#include "taichi_lite/passes/simt/find_cooperation.h"
+#include "taichi_lite/passes/simt/form_blocks.h"
+#include "taichi_lite/passes/simt/hide_cooperation.h"
 #include "taichi_lite/passes/sparse/lower_sparse.h"
 
 // Gives a pass's name and its function, so that the two cannot differ.
@@ -85,6 +93,14 @@ Pass on_loops(std::string_view name, auto function, Condition condition, auto...
             });
           }};
 }
+
+// For a pass that takes a loop's iterations to be independent, which those of a block are not.
+Pass unless_cooperative(Pass pass) {
+  return {pass.name, pass.condition,
+          [apply = std::move(pass.apply)](ir::Kernel& kernel) { hide_cooperation(kernel, apply); }};
+}
+
+Pass on_free_loops(auto... arguments) { return unless_cooperative(on_loops(arguments...)); }
 
 std::vector<std::shared_ptr<const ir::Graph>> graphs_of(const ir::Kernel& kernel) {
   std::vector<std::shared_ptr<const ir::Graph>> graphs;
@@ -114,57 +130,63 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(privatize_variables), always),
       on_kernel(NAMED(promote_variables), always),
       on_kernel(NAMED(split_tasks), always),
+      on_kernel(NAMED(find_cooperation), always),
 
       // What iterations share, and the order in which they run.
-      on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
-      on_loops(NAMED(keep_order), always, variant, target),
+      on_free_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
+      on_free_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(count_upward), cpu),
-      on_loops(NAMED(unroll_windows), cpu),
-      on_loops(NAMED(collapse_nests), always, variant),
-      on_loops(NAMED(group_pools), cpu),
-      on_loops(NAMED(sink_axes), cpu, variant),
-      on_loops(NAMED(sink_short_rows), cpu, variant),
+      on_free_loops(NAMED(unroll_windows), cpu),
+      on_free_loops(NAMED(collapse_nests), always, variant),
+      on_free_loops(NAMED(group_pools), cpu),
+      on_free_loops(NAMED(sink_axes), cpu, variant),
+      on_free_loops(NAMED(sink_short_rows), cpu, variant),
       on_loops(NAMED(demote_atomics), always, variant),
-      on_loops(NAMED(keep_in_registers), cpu, variant),
+      on_free_loops(NAMED(keep_in_registers), cpu, variant),
       on_loops(NAMED(limit_fast_math), always, variant),
       on_loops(NAMED(fence_atomics), always, variant),
       on_loops(NAMED(privatize_atomics), always, variant, target),
-      on_loops(NAMED(arrange_axes), always, target),
-      on_loops(NAMED(join_rows), cpu, variant),
-      on_loops(NAMED(join_channels), cpu, variant),
-      on_loops(NAMED(follow_blocks), cpu, variant, target),
-      on_loops(NAMED(take_turns), cpu, variant),
-      on_loops(NAMED(block_rows), cpu, variant, target),
-      on_loops(NAMED(block_columns), cpu, variant, target),
-      on_loops(NAMED(block_trips), cpu, variant, target),
-      on_loops(NAMED(mark_independent_loops), cpu, variant),
-      on_loops(NAMED(chain_updates), cpu, variant),
+      on_free_loops(NAMED(arrange_axes), always, target),
+      on_free_loops(NAMED(join_rows), cpu, variant),
+      on_free_loops(NAMED(join_channels), cpu, variant),
+      on_free_loops(NAMED(follow_blocks), cpu, variant, target),
+      on_free_loops(NAMED(take_turns), cpu, variant),
+      on_free_loops(NAMED(block_rows), cpu, variant, target),
+      on_free_loops(NAMED(block_columns), cpu, variant, target),
+      on_free_loops(NAMED(block_trips), cpu, variant, target),
+      on_free_loops(NAMED(mark_independent_loops), cpu, variant),
+      on_free_loops(NAMED(chain_updates), cpu, variant),
 
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),
+      on_loops(NAMED(check_barriers), debug),
+      on_loops(NAMED(form_blocks), always),
+      on_kernel(NAMED(choose_block_lanes), cpu, options.lanes, target),
+      on_loops(NAMED(converge_threads), always, variant, target),
+      on_loops(NAMED(cut_at_barriers), cpu, variant),
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), always, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),
-      on_loops(NAMED(carry_stored_values), cpu, variant),
+      on_free_loops(NAMED(carry_stored_values), cpu, variant),
       on_loops(NAMED(simplify_division), cpu),
       on_loops(NAMED(narrow_integers), cpu),
 
       // From parallel loops to the loops that one thread runs.
       on_kernel(NAMED(choose_lanes), cpu, options.lanes, variant, target),
-      on_loops(NAMED(join_trips), cpu, variant),
-      on_loops(NAMED(share_trips), cpu),
-      on_loops(NAMED(stream_outputs), cpu, variant),
+      on_free_loops(NAMED(join_trips), cpu, variant),
+      on_free_loops(NAMED(share_trips), cpu),
+      on_free_loops(NAMED(stream_outputs), cpu, variant),
       on_kernel(NAMED(count_hardware_atomics), cpu),
       on_kernel(NAMED(schedule_ranges), cpu, target),
-      on_kernel(NAMED(accumulate_in_loops), cpu, variant),
-      on_kernel(NAMED(delay_placements), cpu, variant),
+      unless_cooperative(on_kernel(NAMED(accumulate_in_loops), cpu, variant)),
+      unless_cooperative(on_kernel(NAMED(delay_placements), cpu, variant)),
       on_kernel(NAMED(schedule_grid), gpu),
       on_kernel(NAMED(size_call_stack), gpu, options.cuda_stack_limit),
 
       // Down to what the target has instructions for.
       on_kernel(NAMED(expand_math), always, target.fused),
-      on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target),
-      on_kernel(NAMED(carry_in_order), cpu, variant),
+      unless_cooperative(on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target)),
+      unless_cooperative(on_kernel(NAMED(carry_in_order), cpu, variant)),
       on_kernel(NAMED(shorten_recurrences), cpu),
       on_kernel(NAMED(widen_offsets), cpu),
       on_kernel(NAMED(mask_lanes), cpu, variant, target),

@@ -7,7 +7,6 @@ _FEATURES = {
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",
-    "SIMT intrinsics": "simt global_thread_idx",
 }
 _FEATURE_OF = {name: feature for feature, names in _FEATURES.items() for name in names.split()}
 

@@ -48,6 +48,11 @@ void fence_atomics(Kernel& kernel, Variant variant) {
     walk(task.graph->root, [&](const Node& node) {
       if (node.op == Op::atomic && node.used && !node.relaxed) locks.insert(node.buffer());
     });
+    // A counter in shared memory hands out places, and a barrier publishes what is written there.
+    if (analysis::awaited_atomics(task.graph->root).empty()) {
+      std::erase_if(locks,
+                    [&](int each) { return kernel.buffer(each).kind == Buffer::Kind::shared; });
+    }
     if (!locks.empty() &&
         may_pass_data(kernel, analysis::parallel_loop(*task.graph), variant, locks))
       task.graph = Fencer(*task.graph, locks).run();

@@ -123,6 +123,10 @@ class Privatizer : public Rewriter {
     const auto report = [&](AtomicLowering lowering, std::string_view reason) {
       report_atomic(kernel_, task_, atomic, lowering, reason);
     };
+    if (is_gpu_ && task_.threads_per_block > 0)
+      return report(AtomicLowering::hardware, "the loop uses ti.simt");
+    if (kernel_.buffer(atomic.buffer()).kind == Buffer::Kind::shared)
+      return report(AtomicLowering::plain, "one thread of the CPU runs the whole block");
     double& updates = copied_updates_[static_cast<std::size_t>(atomic.buffer())];
     if (try_accumulator(atomic)) {
       report(AtomicLowering::register_reduction, "every iteration updates the same element");

@@ -1,5 +1,6 @@
 #include "taichi_lite/passes/autodiff/activity.h"
 
+#include "taichi_lite/analysis/cooperation.h"
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/derivatives.h"
@@ -16,6 +17,20 @@ bool comes_from_frame(const Kernel& kernel, Value value) {
   while (value->op == Op::bit_cast || value->op == Op::cast || value->op == Op::bit_or)
     value = value->left();
   return value->op == Op::load && kernel.buffer(value->buffer()).is_call_stack;
+}
+
+void refuse_cooperation(const Kernel& kernel, const NodeMap<bool>& active) {
+  Value cooperation = nullptr;
+  bool is_active = false;
+  walk(kernel.tasks[0].graph->root, [&](const Node& node) {
+    if (cooperation == nullptr && analysis::is_cooperation(kernel, node)) cooperation = &node;
+    is_active = is_active || active[&node];
+  });
+  if (cooperation == nullptr || !is_active) return;
+  refuse(
+      kernel, *cooperation,
+      "ti.simt has no derivative; give the kernel one with @ti.ad.grad_replaced, or call it in a "
+      "@ti.ad.no_grad function");
 }
 
 }  // namespace
@@ -45,6 +60,7 @@ NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_v
   for (const Node& node : graph.nodes) {
     active[&node] = varied[&node] && useful[&node] && is_float(node.dtype());
   }
+  refuse_cooperation(kernel, active);
   walk(graph.root, [&](const Node& node) {
     if (!active[&node]) return;
     if (node.op == Op::bit_cast && comes_from_frame(kernel, &node)) {

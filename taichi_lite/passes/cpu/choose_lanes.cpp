@@ -73,6 +73,7 @@ class LaneChooser {
   }
 
   [[nodiscard]] Choice choose(int requested) const {
+    if (task_.threads_per_block > 0) return {task_.lanes, task_.lanes_reason};
     if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
       return {1, std::string(reason)};
     if (analysis::uses_call_stack(kernel_, loop_.regions[0]))

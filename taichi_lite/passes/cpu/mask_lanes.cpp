@@ -53,6 +53,11 @@ class Masker : public AccessVectorizer {
     switch (node.op) {
       case Op::fence:
       case Op::prefetch: return copy(node);
+      case Op::warp_barrier: return;
+      case Op::ballot:
+      case Op::shuffle:
+      case Op::matching_threads: return rewrite_exchange(node);
+      case Op::print: return rewrite_print(node);
       case Op::claim_block:
       case Op::release_block: return rewrite_block_change(node);
       case Op::in_turns: return rewrite_turns(node);
@@ -69,6 +74,25 @@ class Masker : public AccessVectorizer {
   Value reduce(Value values, AtomicOp op) {
     const bool is_any = values->dtype() == DType::u1 && op == AtomicOp::bit_or;
     return is_any ? builder().any_lane(both(mask(), values)) : builder().reduce_lanes(values, op);
+  }
+
+  // The vector is a warp, and all its lanes are here.
+  void rewrite_exchange(const Node& node) {
+    const Type type = Type::of(node.dtype(), is_varying(&node));
+    replace(&node, builder().append(node.op, type, spread(node.operands)));
+  }
+
+  void rewrite_print(const Node& node) {
+    GraphBuilder& b = builder();
+    Values values = spread(node.operands);
+    Values vectors;
+    b.open_region();
+    for (Value& value : values) {
+      if (!value->type.varying) continue;
+      vectors.push_back(std::exchange(value, b.add_region_argument(Type::of(value->dtype()))));
+    }
+    b.print(node.message(), std::move(values));
+    b.per_lane(mask(), vectors, b.close_region());
   }
 
   void rewrite_per_lane(const Node& node) {

@@ -37,7 +37,8 @@ class GpuAtomicExpander : public Rewriter {
     if (op == AtomicOp::mul || bit_width(type) < 32)
       return cell.update_by_swapping(op, data[0], cell.read_relaxed());
     if (is_float(type) && op != AtomicOp::add) return float_extreme(cell, op, data[0]);
-    const bool in_global_memory = PhysicalAccess(update).pointer()->op != Op::private_base;
+    const Op base = PhysicalAccess(update).pointer()->op;
+    const bool in_global_memory = base != Op::private_base && base != Op::shared_base;
     return type == DType::f32 && in_global_memory ? add_keeping_subnormals(cell, data[0])
                                                   : cell.update(op, data);
   }

@@ -17,7 +17,6 @@ namespace {
 using namespace ir;
 
 constexpr int default_block_size = 256;
-constexpr int largest_block_size = 1024;
 constexpr std::int64_t local_memory_limit = std::int64_t{1} << 18;
 // A short body runs several iterations at once, since the memory system only reaches its bandwidth
 // with several loads in flight for each thread.
@@ -46,8 +45,23 @@ class GridLoopWriter : public Rewriter {
                   mapped(PhysicalAccess(node).value()));
       return;
     }
+    if (node.op == Op::shuffle && can_fail_ && is_cooperative()) return shuffle_survivors(node);
     if (node.category() == Category::control) copies_.flush();
     node.op == Op::parallel ? emit_grid(node) : copy(node);
+  }
+
+  [[nodiscard]] bool is_cooperative() const { return task_.threads_per_block > 0; }
+
+  // A thread that has failed a check has exited. Barriers and votes do not wait for it, but a
+  // shuffle must not name it.
+  void shuffle_survivors(const Node& node) {
+    GraphBuilder& b = builder();
+    const WarpExchange exchange(node);
+    const Scalar alive{&b, b.ballot(whole_warp(b), b.boolean(true))};
+    const Scalar source{&b, mapped(exchange.source())};
+    const Scalar is_alive = alive.apply(Op::shift_right, source.as(DType::u32)) & alive.constant(1);
+    const Scalar chosen = select(is_alive.as(DType::u1), source, lane_in_warp(thread_in_block(b)));
+    replace(&node, b.shuffle(alive.value, mapped(exchange.value()), chosen.value));
   }
 
   // A thread that fails a check leaves the scope, and so still joins its block's reductions.
@@ -78,6 +92,9 @@ class GridLoopWriter : public Rewriter {
     b.set_location(loop.location);
   }
 
+  // Each iteration of a cooperative loop is a whole block's.
+  [[nodiscard]] int iterations_per_block() const { return is_cooperative() ? 1 : task_.block_size; }
+
   // Takes `factor` iterations at a time while all of them exist, and returns the next position.
   Value emit_strides(const Node& loop, Value start, Value count, int factor) {
     GraphBuilder& b = builder();
@@ -85,7 +102,7 @@ class GridLoopWriter : public Rewriter {
     const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), type);
     const Value stride = task_.in_order
                              ? b.integer(type, 1)
-                             : b.binary(Op::mul, blocks, b.integer(type, task_.block_size));
+                             : b.binary(Op::mul, blocks, b.integer(type, iterations_per_block()));
     return b.loop({start}, [&](const Values& at) -> Values {
       const auto ahead = [&](int k) {
         return b.binary(Op::add, at[0], b.binary(Op::mul, stride, b.integer(type, k)));
@@ -110,12 +127,15 @@ class GridLoopWriter : public Rewriter {
         task_.iterations >= 0 && task_.iterations <= std::numeric_limits<std::int32_t>::max();
     const DType type = narrow ? DType::u32 : DType::u64;
     if (task_.in_order) task_.iterations = 1;
+    if (is_cooperative()) task_.iterations = narrow ? task_.iterations * task_.block_size : -1;
     unless_stopped([&] {
       const Value block = b.cast(b.leaf(Op::block_index, Type::of(DType::i32)), type);
       Value position =
           b.binary(Op::add, b.binary(Op::mul, block, b.integer(type, task_.block_size)),
                    b.cast(b.leaf(Op::lane_index, Type::of(DType::i32)), type));
-      if (task_.in_order) {
+      if (is_cooperative()) {
+        position = block;
+      } else if (task_.in_order) {
         // The first thread takes every iteration, and the others start at the end.
         position = b.select(b.cast(position, DType::u1), b.cast(count, type), position);
       } else if (task_.copied.empty() && analysis::code_size(loop.regions[0]) <= short_body) {
@@ -140,7 +160,11 @@ void schedule_grid(Kernel& kernel) {
   }
   for (Task& task : kernel.tasks) {
     analysis::local_bytes(kernel, task, local_memory_limit);
-    if (task.parallel) {
+    if (task.threads_per_block > 0) {
+      task.block_size = (task.threads_per_block + warp_size - 1) / warp_size * warp_size;
+      task.lanes_reason =
+          concatenate("each iteration is a GPU thread, in blocks of ", task.threads_per_block);
+    } else if (task.parallel) {
       const int wanted = task.hints.block_size > 0 ? task.hints.block_size : default_block_size;
       task.block_size = static_cast<int>(
           std::bit_ceil(static_cast<unsigned>(std::clamp(wanted, warp_size, largest_block_size))));

@@ -1,12 +1,9 @@
 // Combines values between the threads of a GPU without going through global memory.
 #pragma once
 
-#include "taichi_lite/ir/graph_builder.h"
-#include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/ir/threads.h"
 
 namespace taichi_lite::passes {
-
-inline constexpr int warp_size = 32;
 
 // Combines one value from every thread of the block, all of which must get here. Thread 0 has the
 // total. Threads that ran no iteration hold the identity, so a partial warp needs no care.

@@ -4,6 +4,7 @@
 
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/pipeline.h"
+#include "taichi_lite/passes/simt/hide_cooperation.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -25,7 +26,7 @@ std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reduct
     if (pass.name == "protect_updates") break;
     if (pass.condition.holds) pass.apply(traced);
   }
-  protect_updates(traced, {}, reductions);
+  hide_cooperation(traced, [&](ir::Kernel& kernel) { protect_updates(kernel, {}, reductions); });
   std::vector<OrderedLoop> loops;
   for (const ir::Task& task : traced.tasks) {
     if (!task.ordered_by) continue;

@@ -54,6 +54,8 @@ class Coalescer : public Rewriter {
     if (!analysis::may_alias(kernel_, variant_, group.first->buffer(), access.buffer()))
       return true;
     if (!shares_offset(*group.first, access)) return false;
+    // The element next to this thread's is one that another thread writes in the same step.
+    if (kernel_.buffer(access.buffer()).kind == Buffer::Kind::shared) return false;
     if (!of_reads) return !group.members.contains(access.immediate);
     if (group_of_[&access] == nullptr) return false;
     // The earlier writes of its group move down with it.

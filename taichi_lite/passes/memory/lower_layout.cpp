@@ -119,7 +119,7 @@ class LayoutLowerer : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    if (!analysis::is_access(node)) {
+    if (node.traits().addressing != Addressing::logical) {
       copy(node);
       return;
     }
@@ -158,8 +158,8 @@ class LayoutLowerer : public Rewriter {
     if (is_field) return emit(node, pointer_argument(parameter), offset);
     if (buffer.kind == Buffer::Kind::scratch)
       return emit(node, builder().leaf(Op::scratch_base, Type::pointer()), offset);
-    return emit(node, builder().leaf(Op::local_base, Type::pointer(), {.subject = node.subject}),
-                offset);
+    const Op base = buffer.kind == Buffer::Kind::shared ? Op::shared_base : Op::local_base;
+    return emit(node, builder().leaf(base, Type::pointer(), {.subject = node.subject}), offset);
   }
 
   // Picks a component at run time where they are laid out apart from one another.

@@ -220,7 +220,9 @@ class TaskLowerer : public Rewriter {
   void rewrite(const Node& node) override {
     if (node.op == Op::parallel && plan_) return rewrite_struct_for(node, *plan_);
     if (analysis::is_tree_op(node)) return rewrite_tree_op(node);
-    if (node.op == Op::loop || node.op == Op::parallel || node.op == Op::in_turns) {
+    // After a barrier, as on a loop's next trip, the tree may have changed.
+    const bool waits = node.op == Op::fence || node.traits().convergent;
+    if (waits || node.op == Op::loop || node.op == Op::parallel || node.op == Op::in_turns) {
       for (TreeLowering& tree : trees_) tree.walker.before_loop();
     }
     if (!is_sparse_access(node)) return copy(node);

@@ -1,0 +1,19 @@
+// Turns a cooperative loop into a loop over its blocks. All the threads of a block run each
+// iteration of that, and `lane_index` is their number. With blocks of 256:
+//
+//   Before                              After
+//   parallel for i in range(n):         parallel for block in range(ceil(n / 256)):
+//       pad = SharedArray(256)              pad[:] = 0, and barrier()
+//                                           if lane_index < n - 256 * block:
+//       pad[i % 256] = x[i]                     pad[lane_index] = x[256 * block + lane_index]
+//
+// Threads take the indices of several axes row by row.
+#pragma once
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+void form_blocks(ir::Kernel& kernel);
+
+}  // namespace taichi_lite::passes

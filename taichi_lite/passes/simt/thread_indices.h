@@ -1,0 +1,50 @@
+// Takes quotients and remainders of a thread's index apart into what a group of threads has in
+// common and what differs between them. With `i = 256 * block + thread`:
+//
+//   i // 256          block
+//   i % 16            thread % 16
+//   i // 16 % 64      16 * block % 64 + thread // 16
+//
+// Later passes then see which values are the same in a block or a vector, and which are
+// consecutive.
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+#include "taichi_lite/ir/graph_builder.h"
+
+namespace taichi_lite::passes {
+
+// Whether the way that an integer is computed makes it a multiple of a power of two.
+bool is_multiple_of(ir::Value value, std::int64_t power_of_two);
+
+class ThreadIndices {
+ public:
+  explicit ThreadIndices(ir::GraphBuilder& builder) : b_(builder) {}
+
+  // Builds `base + offset`, where `base` is a multiple of `range` and the i32 `offset` is from 0 to
+  // `range - 1`. The sum must not wrap.
+  ir::Value sum(ir::Value base, ir::Value offset, std::int64_t range);
+  // As the builder's, and simpler where an operand is such a sum.
+  ir::Value arithmetic(ir::Op op, DType type, const ir::Values& operands);
+  ir::Value binary(ir::Op op, ir::Value left, ir::Value right) {
+    return arithmetic(op, left->dtype(), {left, right});
+  }
+
+ private:
+  struct Sum {
+    ir::Value base;
+    ir::Value offset;
+    std::int64_t range;
+  };
+
+  // Each gives null where it has no simpler form.
+  ir::Value simplify(ir::Op op, DType type, Sum left, ir::Value right);
+  ir::Value divide(ir::Op op, Sum left, std::int64_t divisor);
+
+  ir::GraphBuilder& b_;
+  std::unordered_map<ir::Value, Sum> sums_;
+};
+
+}  // namespace taichi_lite::passes

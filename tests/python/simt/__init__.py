@@ -1,0 +1,1 @@
+"""Cooperation between the threads of a block or a warp."""
