@@ -1,5 +1,8 @@
 #include "taichi_lite/codegen/x64/blocks.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include "taichi_lite/ir/threads.h"
 
 namespace taichi_lite::codegen::x64 {
@@ -14,10 +17,29 @@ Value* ballot(llvm::IRBuilder<>& b, Value* conditions) {
   return b.CreateBitCast(conditions, b.getInt32Ty());
 }
 
-// The back end makes permutations of these moves where the sources are constants.
-Value* shuffle(llvm::IRBuilder<>& b, Value* values, Value* sources) {
-  if (!sources->getType()->isVectorTy())
-    return b.CreateVectorSplat(warp_size, b.CreateExtractElement(values, sources));
+Value* broadcast(llvm::IRBuilder<>& b, Value* values, Value* source) {
+  return b.CreateVectorSplat(warp_size, b.CreateExtractElement(values, source));
+}
+
+// With AVX-512, one instruction picks 16 of the 32 words in two registers.
+Value* permute_words(llvm::IRBuilder<>& b, Value* words, Value* sources) {
+  const auto half = [&](Value* whole, unsigned which) {
+    return b.CreateShuffleVector(whole, llvm::createSequentialMask(which * warp_size / 2, warp_size / 2, 0));
+  };
+  const auto pick = [&](unsigned which) -> Value* {
+    return b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_d_512,
+                             {half(words, 0), half(sources, which), half(words, 1)});
+  };
+  return llvm::concatenateVectors(b, {pick(0), pick(1)});
+}
+
+Value* shuffle(Emitter& emitter, Value* values, Value* sources) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  if (!sources->getType()->isVectorTy()) return broadcast(b, values, sources);
+  if (llvm::isa<llvm::Constant>(sources))
+    return b.CreateShuffleVector(values, llvm::PoisonValue::get(values->getType()), sources);
+  if (emitter.options.mask_registers && values->getType()->getScalarSizeInBits() == 32)
+    return permute_words(b, values, sources);
   Value* result = llvm::PoisonValue::get(values->getType());
   for (std::uint64_t lane = 0; lane < warp_size; ++lane) {
     Value* taken = b.CreateExtractElement(values, b.CreateExtractElement(sources, lane));
@@ -30,7 +52,7 @@ Value* matching_lanes(llvm::IRBuilder<>& b, Value* values) {
   Value* none = b.CreateVectorSplat(warp_size, b.getInt32(0));
   Value* masks = none;
   for (std::uint32_t lane = 0; lane < warp_size; ++lane) {
-    Value* matches = b.CreateICmpEQ(values, shuffle(b, values, b.getInt32(lane)));
+    Value* matches = b.CreateICmpEQ(values, broadcast(b, values, b.getInt32(lane)));
     Value* bit = b.CreateVectorSplat(warp_size, b.getInt32(1U << lane));
     masks = b.CreateOr(masks, b.CreateSelect(matches, bit, none));
   }
@@ -52,7 +74,7 @@ Value* emit_warp_exchange(Emitter& emitter, const ir::Node& node) {
   Value* values = emitter.value(exchange.value(), true);
   if (node.op == ir::Op::ballot) return ballot(emitter.builder, emitter.to_condition(values));
   if (node.op == ir::Op::matching_threads) return matching_lanes(emitter.builder, values);
-  return shuffle(emitter.builder, values, emitter.value(exchange.source()));
+  return shuffle(emitter, values, emitter.value(exchange.source()));
 }
 
 }  // namespace taichi_lite::codegen::x64

@@ -71,6 +71,7 @@
 #include "taichi_lite/passes/simt/find_cooperation.h"
 #include "taichi_lite/passes/simt/form_blocks.h"
 #include "taichi_lite/passes/simt/hide_cooperation.h"
+#include "taichi_lite/passes/simt/jam_phases.h"
 #include "taichi_lite/passes/sparse/lower_sparse.h"
 
 // Gives a pass's name and its function, so that the two cannot differ.
@@ -160,10 +161,11 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       // From indices to addresses.
       on_loops(NAMED(lower_sparse), always, target),
       on_loops(NAMED(check_barriers), debug),
-      on_loops(NAMED(form_blocks), always),
+      on_loops(NAMED(form_blocks), always, target),
       on_kernel(NAMED(choose_block_lanes), cpu, options.lanes, target),
       on_loops(NAMED(converge_threads), always, variant, target),
       on_loops(NAMED(cut_at_barriers), cpu, variant),
+      on_loops(NAMED(jam_phases), cpu, variant, target),
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), always, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),

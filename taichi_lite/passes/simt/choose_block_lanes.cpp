@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <string_view>
 
 #include "taichi_lite/analysis/cost.h"
@@ -54,8 +55,8 @@ bool may_count_on_lockstep(const Kernel& kernel, const Region& body) {
 }
 
 // The largest power of two that divides each row length that the threads are split by.
-std::int64_t row_length(const Region& body) {
-  std::int64_t shortest = warp_size;
+std::optional<std::int64_t> row_length(const Region& body) {
+  std::optional<std::int64_t> shortest;
   walk(body, [&](const Node& node) {
     if (!node.is_movable() || node.operands.size() != 2 || node.left()->op != Op::lane_index)
       return;
@@ -65,7 +66,7 @@ std::int64_t row_length(const Region& body) {
     if (node.op == Op::bit_and) row = constant + 1;
     if (node.op == Op::shift_right) row = std::int64_t{1} << (constant & 31);
     if (const std::int64_t part = row & -row; part >= shortest_row)
-      shortest = std::min(shortest, part);
+      shortest = std::min(shortest.value_or(part), part);
   });
   return shortest;
 }
@@ -88,9 +89,10 @@ Choice choose(const Kernel& kernel, const Task& task, int requested, const Targe
   if (task.hints.lanes != 0) requested = task.hints.lanes;
   if (requested != 0) return {requested, "this width was requested"};
   const int native = target.vector_bits / 32;
-  const int widest = analysis::code_size(body) <= short_body ? 2 * native : native;
+  const std::int64_t useful =
+      row_length(body).value_or(analysis::code_size(body) <= short_body ? 2 * native : native);
   const auto block = static_cast<int>(std::bit_ceil(static_cast<unsigned>(task.threads_per_block)));
-  return {std::min({widest, block, static_cast<int>(row_length(body))}),
+  return {static_cast<int>(std::min<std::int64_t>({useful, block, 2 * native})),
           "each vector of them runs from one barrier to the next"};
 }
 

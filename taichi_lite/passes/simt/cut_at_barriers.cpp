@@ -116,17 +116,21 @@ class Cutter : public Rewriter {
     const Values nodes = std::exchange(pending_, {});
     if (nodes.empty() && handovers.empty() && vote == nullptr) return nullptr;
     phase_ = ++phase_count_;
-    const Values votes = b.loop({number(0), number(0)}, [&](const Values& at) -> Values {
-      group_ = at[0];
-      b.exit_if(b.binary(Op::less_equal, number(groups_), group_), {at[1]});
-      if (thread_ != nullptr) obtain(thread_);
-      for (const Node* node : nodes) run_in_phase(*node);
-      // A carried value may be handed to another, so all are read before any is replaced.
-      for (const auto& [value, receiver] : handovers) obtain(value);
-      for (const auto& [value, receiver] : handovers) home_of(receiver).store(mapped(value));
-      const Value more = vote != nullptr ? b.cast(obtain(vote), DType::i32) : number(0);
-      return {b.binary(Op::add, group_, number(1)), b.binary(Op::add, at[1], more)};
-    });
+    is_independent_ = vote == nullptr && analysis::awaited_atomics({.body = nodes}).empty();
+    b.open_region();
+    group_ = b.add_region_argument(Type::of(DType::i32));
+    const Value count = b.add_region_argument(Type::of(DType::i32));
+    b.exit_if(b.binary(Op::less_equal, number(groups_), group_), {count});
+    if (thread_ != nullptr) obtain(thread_);
+    for (const Node* node : nodes) run_in_phase(*node);
+    // A carried value may be handed to another, so all are read before any is replaced.
+    for (const auto& [value, receiver] : handovers) obtain(value);
+    for (const auto& [value, receiver] : handovers) home_of(receiver).store(mapped(value));
+    const Value more = vote != nullptr ? b.cast(obtain(vote), DType::i32) : number(0);
+    Region body =
+        b.close_region({b.binary(Op::add, group_, number(1)), b.binary(Op::add, count, more)});
+    const Values votes =
+        b.loop({number(0), number(0)}, std::move(body), {.independent = is_independent_});
     phase_ = 0;
     return vote != nullptr ? b.reduce_lanes(votes[0], AtomicOp::add) : nullptr;
   }
@@ -221,10 +225,10 @@ class Cutter : public Rewriter {
     if (phase_ == 0) return copy(node);
     if (node.is_movable())
       return replace(&node, indices_.arithmetic(node.op, node.dtype(), mapped(node.operands)));
+    if (node.traits().side_effect || node.traits().convergent) is_independent_ = false;
     if (node.traits().addressing != Addressing::logical) return copy(node);
     const Buffer::Kind kind = kernel_.buffer(node.buffer()).kind;
-    if (kind == Buffer::Kind::local && !lane_buffers_.contains(node.buffer()))
-      return rewrite_local_access(node);
+    if (kind == Buffer::Kind::local) return rewrite_local_access(node);
     if (kind != Buffer::Kind::shared || node.op != Op::atomic) return copy(node);
     Attributes attributes = node;
     attributes.sharing = Sharing::exclusive;
@@ -235,7 +239,10 @@ class Cutter : public Rewriter {
   void rewrite_local_access(const Node& node) {
     std::set<int>& phases = lifetimes_.phases[node.buffer()];
     phases.insert(phase_);
-    if (phases.size() == 1) return copy(node);
+    if (phases.size() == 1 || lane_buffers_.contains(node.buffer())) {
+      is_independent_ = false;
+      return copy(node);
+    }
     GraphBuilder& b = builder();
     const Buffer own = kernel_.buffer(node.buffer());
     const int size = own.element.count();
@@ -264,6 +271,7 @@ class Cutter : public Rewriter {
   Values pending_;  // the nodes of the phase that is being gathered
   int phase_ = 0;   // 0 outside the phases
   int phase_count_ = 0;
+  bool is_independent_ = false;  // whether the vectors of this phase may run in step
   const Node* loop_ = nullptr;  // the innermost that holds a barrier
   Value thread_ = nullptr;      // the source's `lane_index`
   Value group_ = nullptr;

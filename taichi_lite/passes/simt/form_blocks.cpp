@@ -2,8 +2,10 @@
 
 #include <array>
 #include <limits>
+#include <tuple>
 
 #include "taichi_lite/analysis/cooperation.h"
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/ir/threads.h"
 #include "taichi_lite/passes/loops/task_setup.h"
@@ -14,12 +16,16 @@ namespace {
 
 using namespace ir;
 
+// A longer body is compiled once, for blocks of every kind.
+constexpr int duplication_limit = 1500;
+
 class BlockFormer : public Rewriter {
  public:
-  BlockFormer(const Kernel& kernel, const Task& task)
+  BlockFormer(const Kernel& kernel, const Task& task, const Target& target)
       : Rewriter(*task.graph),
         kernel_(kernel),
         threads_(task.threads_per_block),
+        is_gpu_(target.is_gpu),
         indices_(builder()) {}
 
  private:
@@ -62,31 +68,53 @@ class BlockFormer : public Rewriter {
     b.open_region();
     block_ = b.add_region_argument(Type::of(DType::i64));
     clear_shared_arrays(node.regions[0]);
-    define_indices(Parallel(node), axes, extents, is_narrow ? DType::u32 : DType::u64);
-    const Scalar left =
-        (count - (scalar(block_) * threads_)).apply(Op::min, count.constant(threads_));
-    b.when(has_whole_blocks ? b.boolean(true) : (thread() < left.as(DType::i32)).value,
-           [&] { rewrite_body(node.regions[0]); });
-    b.set_location(node.location);
+    const Scalar left = (count - (scalar(block_) * threads_)).apply(Op::min, count.constant(threads_));
+    const auto run = [&](bool is_regular) {
+      define_indices(Parallel(node), extents, is_narrow ? DType::u32 : DType::u64, is_regular);
+      const Scalar exists = thread() < left.as(DType::i32);
+      b.when(has_whole_blocks || is_regular ? b.boolean(true) : exists.value,
+             [&] { rewrite_body(node.regions[0]); });
+      b.set_location(node.location);
+      return Values{};
+    };
+    Scalar is_regular = fits_rows(extents);
+    if (!has_whole_blocks) is_regular = is_regular & left.apply(Op::equal, left.constant(threads_));
+    const bool gains = !is_gpu_ && analysis::code_size(node.regions[0]) <= duplication_limit;
+    b.branch(gains ? is_regular.value : b.boolean(false), [&] { return run(true); }, [&] { return run(false); });
     b.parallel(std::array{Bounds{count.constant(0).value, blocks.value}}, b.close_region(),
                {.subject = node.subject});
   }
 
-  void define_indices(const Parallel& loop, const std::vector<Bounds>& axes, const Values& extents,
-                      DType type) {
+  // Whether no block straddles two rows of an axis whose extent is known only at run time.
+  Scalar fits_rows(const Values& extents) {
+    std::int64_t span = threads_;  // of a block, on this axis
+    for (std::size_t axis = extents.size() - 1; axis > 0 && span > 1; --axis) {
+      const Scalar extent = scalar(extents[axis]);
+      const auto known = extent.value->integer();
+      if (!known) return extent.apply(Op::rem, extent.constant(span)).apply(Op::equal, extent.constant(0));
+      if (*known == 0 || span % *known != 0) break;
+      span /= *known;
+    }
+    return scalar(builder().boolean(true));
+  }
+
+  // A regular block is whole, and `fits_rows`.
+  void define_indices(const Parallel& loop, const Values& extents, DType type, bool is_regular) {
     GraphBuilder& b = builder();
     // A cast would hide that the index is a block's start plus a thread's number.
-    const bool is_position = axes.size() == 1 && axes[0].begin->integer() == 0;
-    Value rest = position(is_position ? axes[0].begin->dtype() : type);
-    for (std::size_t axis = axes.size(); axis-- > 0;) {
-      const Value extent = b.cast(extents[axis], rest->dtype());
-      const auto [begin, end] = axes[axis];
-      const Value place = axis == 0 ? rest : indices_.binary(Op::floor_mod, rest, extent);
+    const bool is_position = loop.axes() == 1 && loop.begin(0)->integer() == 0;
+    Value rest = position(is_position ? loop.begin(0)->dtype() : type);
+    for (std::size_t axis = loop.axes(); axis-- > 0;) {
+      Value place = rest;
+      if (axis > 0) {
+        const Value extent = b.cast(extents[axis], type);
+        std::tie(rest, place) = indices_.divide_into_rows(rest, extent, is_regular);
+      }
+      const Value begin = mapped(loop.begin(axis));
       const Value steps = indices_.arithmetic(Op::cast, begin->dtype(), {place});
       replace(loop.indices()[axis], loop.counts_down(axis)
-                                        ? (scalar(end) - 1 - scalar(steps)).value
+                                        ? (scalar(mapped(loop.end(axis))) - 1 - scalar(steps)).value
                                         : indices_.binary(Op::add, steps, begin));
-      rest = indices_.binary(Op::floor_div, rest, extent);
     }
   }
 
@@ -115,15 +143,16 @@ class BlockFormer : public Rewriter {
 
   const Kernel& kernel_;
   int threads_;
+  bool is_gpu_;
   ThreadIndices indices_;
   Value block_ = nullptr;
 };
 
 }  // namespace
 
-void form_blocks(Kernel& kernel) {
+void form_blocks(Kernel& kernel, const Target& target) {
   for (Task& task : kernel.tasks) {
-    if (task.threads_per_block > 0) task.graph = BlockFormer(kernel, task).run();
+    if (task.threads_per_block > 0) task.graph = BlockFormer(kernel, task, target).run();
   }
 }
 

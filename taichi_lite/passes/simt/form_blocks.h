@@ -7,13 +7,15 @@
 //                                           if lane_index < n - 256 * block:
 //       pad[i % 256] = x[i]                     pad[lane_index] = x[256 * block + lane_index]
 //
-// Threads take the indices of several axes row by row.
+// Threads take the indices of several axes row by row. On the CPU, a second copy of the body
+// serves the blocks that are whole and lie within their rows, with no mask and no division.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
-void form_blocks(ir::Kernel& kernel);
+void form_blocks(ir::Kernel& kernel, const Target& target);
 
 }  // namespace taichi_lite::passes

@@ -68,6 +68,14 @@ Value ThreadIndices::arithmetic(Op op, DType type, const Values& operands) {
   return b_.arithmetic(op, type, operands);
 }
 
+std::pair<Value, Value> ThreadIndices::divide_into_rows(Value value, Value length, bool fits_rows) {
+  const auto known = sums_.find(value);
+  if (!fits_rows || length->is_constant() || known == sums_.end())
+    return {binary(Op::div, value, length), binary(Op::rem, value, length)};
+  const auto [base, offset, range] = known->second;
+  return {b_.binary(Op::div, base, length), sum(b_.binary(Op::rem, base, length), offset, range)};
+}
+
 Value ThreadIndices::simplify(Op op, DType type, Sum left, Value right) {
   const std::int64_t constant = right->integer().value_or(-1);
   switch (op) {
@@ -98,13 +106,16 @@ Value ThreadIndices::simplify(Op op, DType type, Sum left, Value right) {
 
 Value ThreadIndices::divide(Op op, Sum left, std::int64_t divisor) {
   if (divisor <= 0) return nullptr;
-  const Value base = b_.binary(op, left.base, b_.integer(left.base->dtype(), divisor));
+  const DType type = left.base->dtype();
+  const Value base = op == Op::floor_mod && is_multiple_of(left.base, divisor)
+                         ? b_.integer(type, 0)
+                         : b_.binary(op, left.base, b_.integer(type, divisor));
   if (divisor % left.range == 0)
     return op == Op::floor_div ? base : sum(base, left.offset, left.range);
   if (left.range % divisor != 0) return nullptr;
   const Value offset = b_.binary(op, left.offset, b_.integer(DType::i32, divisor));
   return op == Op::floor_div ? sum(base, offset, left.range / divisor)
-                             : sum(b_.integer(base->dtype(), 0), offset, divisor);
+                             : sum(b_.integer(type, 0), offset, divisor);
 }
 
 }  // namespace taichi_lite::passes
