@@ -12,4 +12,5 @@
 #include "taichi_lite/dsl/matrix.h"
 #include "taichi_lite/dsl/recursive_function.h"
 #include "taichi_lite/dsl/texture.h"
+#include "taichi_lite/dsl/threads.h"
 #include "taichi_lite/dsl/tree.h"

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 
+#include "taichi_lite/analysis/cooperation.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/ir/threads.h"
@@ -22,6 +23,21 @@ constexpr unsigned global_space = 1;
 constexpr unsigned shared_space = 3;
 constexpr std::uint64_t copy_alignment = 16;
 constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
+
+// An atomic on a narrow scalar swaps the whole word around it.
+std::uint64_t padded_bytes(const ir::Buffer& array) {
+  const std::int64_t bytes = ir::scalar_count(array) * byte_size(array.dtype);
+  return llvm::alignTo(static_cast<std::uint64_t>(bytes), copy_alignment);
+}
+
+// Of the task's shared buffers whose numbers are lower.
+std::int64_t bytes_of_arrays_before(const ir::Kernel& kernel, const ir::Task& task, int end) {
+  std::uint64_t bytes = 0;
+  for (const int number : analysis::shared_buffers(kernel, task.graph->root)) {
+    if (number < end) bytes += padded_bytes(kernel.buffer(number));
+  }
+  return static_cast<std::int64_t>(bytes);
+}
 
 class GpuFunction : public Platform {
  public:
@@ -179,12 +195,16 @@ class GpuFunction : public Platform {
     });
   }
 
+  Value* dynamic_shared_memory() {
+    return shared_array("copies", llvm::ArrayType::get(b_.getInt8Ty(), 0), nullptr);
+  }
+
   Value* shared_buffer(int number) {
-    const ir::Buffer& buffer = kernel_.buffer(number);
-    // An atomic on a narrow scalar swaps the whole word around it.
-    const auto bytes =
-        static_cast<std::uint64_t>(ir::scalar_count(buffer) * byte_size(buffer.dtype));
-    llvm::Type* type = llvm::ArrayType::get(b_.getInt8Ty(), llvm::alignTo(bytes, copy_alignment));
+    if (launch_.array_bytes > 0) {
+      return field(dynamic_shared_memory(),
+                   static_cast<std::size_t>(bytes_of_arrays_before(kernel_, task_, number)));
+    }
+    llvm::Type* type = llvm::ArrayType::get(b_.getInt8Ty(), padded_bytes(kernel_.buffer(number)));
     return shared_array(concatenate("shared", number), type, llvm::UndefValue::get(type));
   }
 
@@ -219,9 +239,8 @@ class GpuFunction : public Platform {
     const ir::CopiedTarget& target = task_.copied[static_cast<std::size_t>(number)];
     const std::int64_t skipped =
         analysis::span_of(kernel_, target).first * byte_size(kernel_.buffer(target.buffer).dtype);
-    Value* copies = shared_array("copies", llvm::ArrayType::get(b_.getInt8Ty(), 0), nullptr);
     return b_.CreateGEP(
-        b_.getInt8Ty(), copies,
+        b_.getInt8Ty(), dynamic_shared_memory(),
         b_.CreateSub(place_copy(number).offset, b_.getInt64(static_cast<std::uint64_t>(skipped))));
   }
 
@@ -266,6 +285,9 @@ std::vector<cuda::TaskLaunch> describe_tasks(const ir::Kernel& lowered) {
           {analysis::span_of(lowered, target).count * byte_size(buffer.dtype),
            buffer.kind == ir::Buffer::Kind::array ? buffer.parameter : -1});
     }
+    const std::int64_t arrays =
+        bytes_of_arrays_before(lowered, task, static_cast<int>(lowered.buffers.size()));
+    if (arrays > cuda::static_shared_limit) launch.array_bytes = arrays;
     launches.push_back(std::move(launch));
   }
   return launches;

@@ -24,7 +24,8 @@ Value* broadcast(llvm::IRBuilder<>& b, Value* values, Value* source) {
 // With AVX-512, one instruction picks 16 of the 32 words in two registers.
 Value* permute_words(llvm::IRBuilder<>& b, Value* words, Value* sources) {
   const auto half = [&](Value* whole, unsigned which) {
-    return b.CreateShuffleVector(whole, llvm::createSequentialMask(which * warp_size / 2, warp_size / 2, 0));
+    return b.CreateShuffleVector(
+        whole, llvm::createSequentialMask(which * warp_size / 2, warp_size / 2, 0));
   };
   const auto pick = [&](unsigned which) -> Value* {
     return b.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_d_512,

@@ -38,6 +38,8 @@ enum class DeviceAttribute : std::uint32_t {
   virtual_memory_management_supported = 102,
 };
 
+enum class FunctionAttribute : std::uint32_t { max_dynamic_shared_size_bytes = 8 };
+
 enum class JitOption : std::uint32_t { error_log_buffer = 5, error_log_buffer_size_bytes = 6 };
 
 enum class MemoryType : std::uint32_t { pinned = 1 };
@@ -105,6 +107,7 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(load_module, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \
   ROW(unload_module, cuModuleUnload, ModuleHandle)                                               \
   ROW(get_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)             \
+  ROW(set_function_attribute, cuFuncSetAttribute, FunctionHandle, FunctionAttribute, int)        \
   ROW(get_occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, FunctionHandle, int,     \
       std::size_t)                                                                               \
   ROW(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,  \

@@ -48,12 +48,18 @@ struct SharedTarget {
 // still fit under this limit when taken in order. The code finds its copies by the same rule.
 inline constexpr std::int64_t shared_memory_limit = 32768;
 
+// The most shared memory that a function may declare.
+inline constexpr std::int64_t static_shared_limit = 49152;
+
 // One entry function. Grids and blocks are one-dimensional, and any number of blocks is right.
 struct TaskLaunch {
   std::string entry;
   int block_size = 1;  // a multiple of 32, or 1 for a serial task, which runs as one block
   std::int64_t iterations = -1;  // negative if only the device can tell
   std::vector<SharedTarget> shared_targets;
+  // Dynamic shared memory for the task's shared arrays, where they exceed `static_shared_limit`.
+  // Such a task has no shared targets.
+  std::int64_t array_bytes = 0;
 };
 
 struct Program {

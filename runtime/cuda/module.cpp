@@ -40,7 +40,7 @@ std::int64_t shared_memory_bytes(const TaskLaunch& task, const Signature& signat
                                  std::span<const Slot> arguments) {
   // Every size beyond the limit is as good as any other, so products saturate just above it.
   constexpr std::int64_t too_large = shared_memory_limit + 1;
-  std::int64_t total = 0;
+  std::int64_t total = task.array_bytes;
   for (const SharedTarget& target : task.shared_targets) {
     std::int64_t bytes = std::min(target.bytes, too_large);
     if (target.array >= 0) {
@@ -76,7 +76,16 @@ Module::Module(const Context& context, const Signature& signature, const Program
     driver.check(driver.get_function(&task.function, handle_.get(), launch.entry.c_str()),
                  concatenate("find ", launch.entry, " in the kernel ", signature.name));
     // A task that cannot run is refused here, before any earlier one has had its effects.
-    size_grid(task, signature, 0);
+    if (launch.array_bytes > 0 &&
+        driver.set_function_attribute(task.function,
+                                      FunctionAttribute::max_dynamic_shared_size_bytes,
+                                      static_cast<int>(launch.array_bytes)) != Status::success) {
+      throw Error(ErrorKind::limit,
+                  concatenate("the shared arrays of the kernel ", signature.name, " take ",
+                              launch.array_bytes, " bytes, which is more than ", context.name(),
+                              " has for a block"));
+    }
+    size_grid(task, signature, launch.array_bytes);
   }
 }
 

@@ -59,6 +59,7 @@ void describe(auto& entry, cuda::TaskLaunch& task) {
   entry("block_size", task.block_size);
   entry("iterations", task.iterations);
   entry("shared_targets", task.shared_targets);
+  entry.unless_empty("array_bytes", task.array_bytes);
 }
 
 void describe(auto& entry, TreeUse& use) {
@@ -230,6 +231,9 @@ struct Writer {
   void unless_empty(const char* key, auto& values) {
     if (!values.empty()) (*this)(key, values);
   }
+  void unless_empty(const char* key, std::int64_t& bytes) {
+    if (bytes != 0) (*this)(key, bytes);
+  }
 
   template <typename T>
   static Json write(T& value) {
@@ -346,6 +350,19 @@ void check_size(std::int64_t bytes, const std::filesystem::path& path) {
                                 " bytes, and a manifest at most ", largest_manifest));
 }
 
+bool has_large_shared_arrays(const Manifest& manifest) {
+  const auto in_code = [](const CodeRecord& code) {
+    return std::ranges::any_of(code.tasks, &cuda::TaskLaunch::array_bytes);
+  };
+  const auto in_kernel = [&](const KernelRecord& kernel) {
+    return std::ranges::any_of(kernel.code, in_code);
+  };
+  return std::ranges::any_of(manifest.kernels, in_kernel) ||
+         std::ranges::any_of(manifest.graphs, [&](const GraphRecord& graph) {
+           return std::ranges::any_of(graph.kernels, in_kernel);
+         });
+}
+
 Manifest read_checked(std::string_view text, const std::filesystem::path& path) {
   const Json root = Json::parse(text);
   check_depth(root, max_depth);
@@ -371,7 +388,8 @@ std::string to_text(const Manifest& manifest) {
   root["format"] = format_name;
   const int dense_version = manifest.contents.empty() ? 1 : 2;
   root["format_version"] = manifest.trees.empty() ? dense_version : format_version;
-  root["abi_version"] = manifest.trees.empty() ? 1 : abi_version;
+  root["abi_version"] =
+      manifest.trees.empty() && !has_large_shared_arrays(manifest) ? 1 : abi_version;
   root["module"] = Writer::write(walked);
   root["checksum"] = checksum_of(root["module"]);
   return dump(root, 1) + "\n";

@@ -40,6 +40,9 @@ void check(const Message& message) {
 
 void check(const cuda::TaskLaunch& task, const Signature& signature) {
   require(task.block_size > 0 && task.block_size <= largest_block, "no GPU has such a block size");
+  require(task.array_bytes >= 0 && std::in_range<int>(task.array_bytes) &&
+              (task.array_bytes == 0 || task.shared_targets.empty()),
+          "the size of the shared arrays is impossible");
   for (const cuda::SharedTarget& target : task.shared_targets) {
     require(target.bytes >= 0 && (target.array < 0 || is_index(target.array, signature.parameters)),
             "a shared target is impossible");

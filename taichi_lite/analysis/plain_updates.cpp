@@ -75,7 +75,8 @@ void PlainUpdateFinder::survey(const Region& region) {
   for (const Node* node : region.body) {
     regions_[node] = &region;
     positions_[node] = changes_.size();
-    if (changes_memory(*node) || deactivates(*node)) changes_.push_back(node);
+    if (changes_memory(*node) || deactivates(*node) || node->traits().convergent)
+      changes_.push_back(node);
     for (const Value operand : node->operands) ++uses_[operand];
     for (const Region& nested : node->regions) survey(nested);
   }
@@ -86,6 +87,7 @@ bool PlainUpdateFinder::is_undisturbed(const Node& load, const Node& store) cons
   const auto between =
       std::span(changes_).subspan(positions_[&load], positions_[&store] - positions_[&load]);
   return std::ranges::none_of(between, [&](Value change) {
+    if (change->traits().convergent) return true;  // other threads change memory meanwhile
     if (deactivates(*change)) {
       return lies_in_tree(kernel_.buffer(store.buffer()), kernel_.tree_node_of(*change).tree);
     }

@@ -14,7 +14,7 @@ Term BufferHandle::extent(int axis, Where where) const {
     throw Error(ErrorKind::index, concatenate("a ", type.rank, "-D buffer has no axis ", axis));
   }
   if (const ir::Buffer& field = trace->tracer().kernel().buffer(number);
-      field.kind == ir::Buffer::Kind::field) {
+      field.kind != ir::Buffer::Kind::array) {
     return trace->wrap(
         Tensor::of(trace->tracer().builder().integer(type.index, field.extents[axis])));
   }

@@ -24,6 +24,8 @@ Axis axis_up_to(const Term& end) { return {term_of(0), end, term_of(1)}; }
 Axes axes_of(const BufferHandle& buffer, Where where) {
   Axes axes{.first_fastest = buffer.type.order == Order::column_major, .buffer = buffer.number};
   Trace& trace = buffer.trace->at(where);
+  if (trace.tracer().kernel().buffer(buffer.number).kind == ir::Buffer::Kind::shared)
+    axes.buffer = {};
   if (const ir::Buffer& field = trace.tracer().kernel().buffer(buffer.number);
       field.kind == ir::Buffer::Kind::field) {
     axes.list = box_of(buffer.type.index, field.origin, field.extents);

@@ -134,7 +134,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(find_cooperation), always),
 
       // What iterations share, and the order in which they run.
-      on_free_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
+      on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_free_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(count_upward), cpu),
       on_free_loops(NAMED(unroll_windows), cpu),

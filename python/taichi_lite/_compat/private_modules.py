@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from types import ModuleType
 
-from taichi_lite import _runtime
+from taichi_lite import _runtime, simt
 
 CONTENTS: dict[str, dict[str, object]] = {
     "_lib": {},
@@ -13,6 +13,7 @@ CONTENTS: dict[str, dict[str, object]] = {
     "_lib.core": {"with_vulkan": lambda: False, "GGUI_AVAILABLE": True},
     "lang": {},
     "lang.impl": {"current_cfg": lambda: _runtime.current().options},
+    "lang.simt": {name: getattr(simt, name) for name in simt.__all__},
 }
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from taichi_lite._base.dtypes import ScalarTypeLike, scalar_type
-from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
+from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.scope import RunTimeValue, require_trace
 from taichi_lite._language.buffers import flat_indices
 from taichi_lite._language.expr import Expr, Numeric
 from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import StructType
 
 __all__ = [
     "SharedArray",
@@ -28,13 +29,12 @@ __all__ = [
 def _extents(shape: object) -> tuple[int, ...]:
     sizes = list(flat_indices(shape))
     try:
-        extents = tuple(operator.index(size) for size in sizes)  # type: ignore[arg-type]
-    except (TypeError, TaichiTypeError) as error:
+        return tuple(operator.index(size) for size in sizes)  # type: ignore[arg-type]
+    except (TypeError, TaichiCompilationError) as error:
         raise TaichiTypeError(
             f"a shared array's shape must be integers that are known at compile time, not {shape!r}"
             "; use a Python value, or name it with ti.static"
         ) from error
-    return extents
 
 
 class SharedArray(RunTimeValue):
@@ -45,6 +45,8 @@ class SharedArray(RunTimeValue):
     def __init__(self, shape: int | Sequence[int], dtype: ScalarTypeLike | MatrixType) -> None:
         self._trace = require_trace("ti.simt.block.SharedArray")
         self.shape = _extents(shape)
+        if isinstance(dtype, StructType):
+            raise TaichiTypeError("a shared array holds scalars, vectors or matrices, not structs")
         self.dtype = dtype if isinstance(dtype, MatrixType) else scalar_type(dtype)
         if isinstance(self.dtype, MatrixType):
             scalar, element = self.dtype.dtype, self.dtype.get_shape()

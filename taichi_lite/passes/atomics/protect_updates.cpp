@@ -173,6 +173,14 @@ class Plan {
     std::erase_if(updates, [&](const auto& entry) {
       return !entry.second.is_certain && reach_.are_own({entry.first});
     });
+    // In a shared array, `pad[t] = pad[t] + pad[t + 1]` is meant to be plain. Only `*=` and `/=`
+    // have no other way to be atomic.
+    if (kernel_.buffer(buffer).kind == Buffer::Kind::shared) {
+      std::erase_if(updates, [](const auto& entry) {
+        return !entry.second.is_certain ||
+               entry.second.atomic.value_or(AtomicOp::mul) != AtomicOp::mul;
+      });
+    }
     Values changes = accesses;
     std::erase_if(changes, [&](Value access) {
       return access->op != Op::atomic && !updates.contains(access);
@@ -277,10 +285,13 @@ void protect_updates(Kernel& kernel, Variant variant, Reductions reductions) {
   for (Task& task : kernel.tasks) {
     if (!needs_plan(kernel, task, variant)) continue;
     const Plan plan(kernel, *task.graph, variant, reductions);
-    if (const Node* change = plan.ordered_by())
-      task.ordered_by = SharedUpdate{change->location, change->buffer()};
-    task.in_order = task.ordered_by || plan.multiplies_floats();
-    task.lanes_may_collide = plan.needs_one_lane();
+    // The threads of a block cannot run one after another, and have barriers to keep their order.
+    if (task.threads_per_block == 0) {
+      if (const Node* change = plan.ordered_by())
+        task.ordered_by = SharedUpdate{change->location, change->buffer()};
+      task.in_order = task.ordered_by || plan.multiplies_floats();
+      task.lanes_may_collide = plan.needs_one_lane();
+    }
     if (!task.in_order && !plan.updates().empty())
       task.graph = UpdateProtector(kernel, *task.graph, plan.updates()).run();
   }

@@ -4,7 +4,6 @@
 
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/pipeline.h"
-#include "taichi_lite/passes/simt/hide_cooperation.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -26,7 +25,7 @@ std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reduct
     if (pass.name == "protect_updates") break;
     if (pass.condition.holds) pass.apply(traced);
   }
-  hide_cooperation(traced, [&](ir::Kernel& kernel) { protect_updates(kernel, {}, reductions); });
+  protect_updates(traced, {}, reductions);
   std::vector<OrderedLoop> loops;
   for (const ir::Task& task : traced.tasks) {
     if (!task.ordered_by) continue;

@@ -272,8 +272,8 @@ class Cutter : public Rewriter {
   int phase_ = 0;   // 0 outside the phases
   int phase_count_ = 0;
   bool is_independent_ = false;  // whether the vectors of this phase may run in step
-  const Node* loop_ = nullptr;  // the innermost that holds a barrier
-  Value thread_ = nullptr;      // the source's `lane_index`
+  const Node* loop_ = nullptr;   // the innermost that holds a barrier
+  Value thread_ = nullptr;       // the source's `lane_index`
   Value group_ = nullptr;
   Value lane_ = nullptr;
 };

@@ -68,7 +68,8 @@ class BlockFormer : public Rewriter {
     b.open_region();
     block_ = b.add_region_argument(Type::of(DType::i64));
     clear_shared_arrays(node.regions[0]);
-    const Scalar left = (count - (scalar(block_) * threads_)).apply(Op::min, count.constant(threads_));
+    const Scalar left =
+        (count - (scalar(block_) * threads_)).apply(Op::min, count.constant(threads_));
     const auto run = [&](bool is_regular) {
       define_indices(Parallel(node), extents, is_narrow ? DType::u32 : DType::u64, is_regular);
       const Scalar exists = thread() < left.as(DType::i32);
@@ -80,7 +81,9 @@ class BlockFormer : public Rewriter {
     Scalar is_regular = fits_rows(extents);
     if (!has_whole_blocks) is_regular = is_regular & left.apply(Op::equal, left.constant(threads_));
     const bool gains = !is_gpu_ && analysis::code_size(node.regions[0]) <= duplication_limit;
-    b.branch(gains ? is_regular.value : b.boolean(false), [&] { return run(true); }, [&] { return run(false); });
+    b.branch(
+        gains ? is_regular.value : b.boolean(false), [&] { return run(true); },
+        [&] { return run(false); });
     b.parallel(std::array{Bounds{count.constant(0).value, blocks.value}}, b.close_region(),
                {.subject = node.subject});
   }
@@ -91,7 +94,8 @@ class BlockFormer : public Rewriter {
     for (std::size_t axis = extents.size() - 1; axis > 0 && span > 1; --axis) {
       const Scalar extent = scalar(extents[axis]);
       const auto known = extent.value->integer();
-      if (!known) return extent.apply(Op::rem, extent.constant(span)).apply(Op::equal, extent.constant(0));
+      if (!known)
+        return extent.apply(Op::rem, extent.constant(span)).apply(Op::equal, extent.constant(0));
       if (*known == 0 || span % *known != 0) break;
       span /= *known;
     }

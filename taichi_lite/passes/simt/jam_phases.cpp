@@ -24,7 +24,8 @@ int count_sums(const Region& region, const NodeMap<bool>& differs) {
   for (const Node* node : region.body) {
     if (differs[node]) continue;
     for (const Region& nested : node->regions) {
-      const auto sums = std::ranges::count_if(nested.arguments, [&](Value v) { return differs[v]; });
+      const auto sums =
+          std::ranges::count_if(nested.arguments, [&](Value v) { return differs[v]; });
       most = std::max({most, static_cast<int>(sums), count_sums(nested, differs)});
     }
   }
@@ -68,7 +69,8 @@ class PhaseJammer : public Jammer {
     const int sums = count_sums(body, differs) * registers_each;
     if (sums == 0) return 1;
     const int room = (target_.vector_bits >= 512 ? 16 : 8) / sums;
-    int count = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(room, 1, most_vectors))));
+    int count =
+        static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(room, 1, most_vectors))));
     while (vectors % count != 0) count /= 2;
     return limit_by_size(count, body, differs);
   }

@@ -32,9 +32,10 @@ class ThreadIndices {
   ir::Value binary(ir::Op op, ir::Value left, ir::Value right) {
     return arithmetic(op, left->dtype(), {left, right});
   }
-  // The quotient and remainder of an unsigned value. With `fits_rows`, a `length` that is known only
-  // at run time is a multiple of the range of such a sum.
-  std::pair<ir::Value, ir::Value> divide_into_rows(ir::Value value, ir::Value length, bool fits_rows);
+  // The quotient and remainder of an unsigned value. With `fits_rows`, a `length` that is known
+  // only at run time is a multiple of the range of such a sum.
+  std::pair<ir::Value, ir::Value> divide_into_rows(ir::Value value, ir::Value length,
+                                                   bool fits_rows);
 
  private:
   struct Sum {

@@ -28,6 +28,7 @@ using Theirs = Translate<Ours>::type;
 
 SAME_TYPE(Status, CUresult);
 SAME_TYPE(DeviceAttribute, CUdevice_attribute);
+SAME_TYPE(FunctionAttribute, CUfunction_attribute);
 SAME_TYPE(JitOption, CUjit_option);
 SAME_TYPE(ContextHandle, CUcontext);
 SAME_TYPE(ModuleHandle, CUmodule);

@@ -12,6 +12,7 @@ DECLARATIONS = (HERE.parents[2] / "runtime/cuda/driver.h").read_text()
 PREFIXES = {
     "Status": "CUDA_ERROR_",
     "DeviceAttribute": "CU_DEVICE_ATTRIBUTE_",
+    "FunctionAttribute": "CU_FUNC_ATTRIBUTE_",
     "JitOption": "CU_JIT_",
     "MemoryType": "CU_MEM_ALLOCATION_TYPE_",
     "LocationType": "CU_MEM_LOCATION_TYPE_",

@@ -40,6 +40,7 @@ def write_program(page, folder):
         "paraview",
         "recursion",
         "runtime",
+        "simt",
         "sparse",
         "textures",
         "tutorial",
