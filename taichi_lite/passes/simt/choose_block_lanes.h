@@ -1,10 +1,10 @@
 // Picks how many threads of a block run together in the SIMD lanes of a CPU. It changes no code.
 //
-//   The loop                                                    Lanes
-//   exchanges values within warps                               32, so that a vector is a warp
-//   reads shared elements that it writes between two barriers   32, for code that counts on that
-//   prints, or waits for a lock                                 1
-//   splits its threads into rows, as with `thread % 16`         one row
+//   Before                              After
+//   v = shuffle(v, lane ^ 1)            32 lanes, so that a vector is a warp
+//   pad[t] += pad[t + 16]               32 lanes, for code that counts on a warp running in step
+//   tile[t // 16, t % 16] = v           16 lanes, so that a vector is a row
+//   print(v)                            1 lane
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

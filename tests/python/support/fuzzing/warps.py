@@ -1,7 +1,7 @@
 """What each operation on a warp gives, in plain Python.
 
-A function takes the values of the threads that are there, by their lanes, then one thread's lane and
-its amount. In a call's source, `v` is an i32, `c` the same in any type, and `a` the amount.
+A function takes the values of the threads that are there, by their lanes, then one thread's lane
+and its amount. In a call's source, `v` is an i32, `c` the same in any type, and `a` the amount.
 """
 
 import functools
@@ -28,7 +28,7 @@ def xor_of(values):
 
 
 OPS = [
-    ("subgroup.shuffle({c}, {a})", lambda v, own, a: shuffled(v, own, a)),
+    ("subgroup.shuffle({c}, {a})", shuffled),
     ("subgroup.shuffle_up({c}, {a})", lambda v, own, a: shuffled(v, own, own - a)),
     ("subgroup.shuffle_down({c}, {a})", lambda v, own, a: shuffled(v, own, own + a)),
     ("subgroup.shuffle_xor({c}, {a})", lambda v, own, a: shuffled(v, own, own ^ a)),
