@@ -7,6 +7,7 @@
 
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/effects.h"
+#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/threads.h"
 
@@ -83,6 +84,8 @@ Choice choose(const Kernel& kernel, const Task& task, int requested, const Targe
   if (task.threads_per_block == 1) return {1, "nothing runs beside it"};
   if (may_count_on_lockstep(kernel, body))
     return {warp_size, "the threads of a warp may read each other's writes with no barrier"};
+  if (analysis::uses_call_stack(kernel, body))
+    return {1, "each takes its own way through a recursion"};
   if (prints) return {1, "the loop prints"};
   if (!analysis::awaited_atomics(body).empty())
     return {1, "an inner loop may wait on an atomic's result"};

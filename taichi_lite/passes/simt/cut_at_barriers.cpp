@@ -239,7 +239,9 @@ class Cutter : public Rewriter {
   void rewrite_local_access(const Node& node) {
     std::set<int>& phases = lifetimes_.phases[node.buffer()];
     phases.insert(phase_);
-    if (phases.size() == 1 || lane_buffers_.contains(node.buffer())) {
+    // A recursion holds no barrier, so its stack is empty at each.
+    if (phases.size() == 1 || lane_buffers_.contains(node.buffer()) ||
+        kernel_.buffer(node.buffer()).is_call_stack) {
       is_independent_ = false;
       return copy(node);
     }

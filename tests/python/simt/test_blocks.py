@@ -307,3 +307,34 @@ def test_a_rasteriser_takes_its_splats_in_batches(schedule):
         light = np.cumprod([1, *(1 - alpha)])[:-1]
         expected[i, j] = (light * alpha * own[:, 3])[light >= 0.01].sum()
     assert_allclose(image, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("uses_warps", [False, True])
+def test_threads_recurse_between_barriers(uses_warps):
+    @ti.real_func
+    def subtree_sum(pad: ti.template(), node: int) -> int:
+        if node >= 64:
+            return 0
+        return subtree_sum(pad, 2 * node) + pad[node] + subtree_sum(pad, 2 * node + 1)
+
+    @ti.kernel
+    def run(out: Array):
+        ti.loop_config(block_dim=64)
+        for i in out:
+            pad = block.SharedArray(64, ti.i32)
+            pad[i % 64] = i
+            for _ in ti.static(range(2)):
+                block.sync()
+                total = subtree_sum(pad, max(i % 64, 1))
+                block.sync()
+                pad[i % 64] = total
+            out[i] = ti.simt.subgroup.shuffle_xor(pad[i % 64], 0) if uses_warps else pad[i % 64]
+
+    out = np.zeros(128, np.int32)
+    run(out)
+    sums = np.arange(128).reshape(2, 64)
+    for _ in range(2):
+        for node in range(63, 1, -1):
+            sums[:, node // 2] += sums[:, node]
+        sums[:, 0] = sums[:, 1]
+    assert_array_equal(out, sums.ravel())
