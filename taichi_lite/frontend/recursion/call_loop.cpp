@@ -1,5 +1,6 @@
 #include "taichi_lite/frontend/recursion/call_loop.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -12,6 +13,34 @@ using namespace ir;
 
 // In place of the function to enter next, when one has returned.
 constexpr int returning = -1;
+
+// A small function that makes several calls spends much of its time on frames. Inlining it into
+// itself spares those of the calls that return at once, which are most.
+int levels_to_inline(Definitions definitions) {
+  constexpr int most_levels = 3;
+  constexpr int most_work = 500;
+  std::int64_t most_calls = 0;
+  std::int64_t largest = 0;
+  bool has_loop = false;
+  for (const Definition& definition : definitions) {
+    std::int64_t calls = 0;
+    std::int64_t size = 0;
+    walk(definition.body, [&](const Node& node) {
+      has_loop = has_loop || node.op == Op::loop;
+      if (node.op == Op::call) ++calls;
+      if (node.subject.kind != SubjectKind::variable) size += info(node.op).cost;
+    });
+    most_calls = std::max(most_calls, calls);
+    largest = std::max(largest, size);
+  }
+  if (has_loop || most_calls < 2) return 0;
+  // Each level multiplies the number of copies by that of the calls.
+  int levels = 0;
+  for (std::int64_t work = largest * most_calls; work <= most_work && levels < most_levels;
+       work *= most_calls)
+    ++levels;
+  return levels;
+}
 
 // Variables that pass arguments or results. All functions share them, so a tail call's results are
 // already where its caller's belong.
@@ -127,6 +156,12 @@ class CallLoop {
     builder_.scope(stretch_label_, builder_.close_region());
   }
 
+  // A call that has been inlined. Its frame is only pushed if the callee makes a call in turn.
+  struct Inlined {
+    FunctionCopy* caller;
+    const Node* call;
+  };
+
   FunctionCopy start_copy(int function) {
     return {tracer_, control_, origins_, [this, function](FunctionCopy& copy, const Node& node) {
               return goes_on_after(copy, function, node);
@@ -151,13 +186,34 @@ class CallLoop {
     });
   }
 
+  void push_frame(FunctionCopy& copy, const Node& node) {
+    if (const auto point = numbers_.find(&node); point != numbers_.end())
+      stack_.push(point->second, copy.names());
+  }
+
+  bool inline_call(FunctionCopy& caller, const Node& call) {
+    const Region& body = definitions_[callee_of(call)].body;
+    FunctionCopy copy = start_copy(callee_of(call));
+    copy.replace(body.arguments, caller.mapped(call.operands));
+    inlined_.push_back({&caller, &call});
+    const std::optional<Values> results = copy.from_start(body);
+    inlined_.pop_back();
+    if (results) caller.replace(call.results, *results);
+    return results.has_value();
+  }
+
   // A join pushes its frame and returns to it at once.
   bool goes_on_after(FunctionCopy& copy, int function, const Node& node) {
-    const auto point = numbers_.find(&node);
     const bool is_call = node.op == Op::call;
-    if (!is_call && point == numbers_.end()) return true;
-    stack_.check_room(definitions_[is_call ? callee_of(node) : function].name);
-    if (point != numbers_.end()) stack_.push(point->second, copy.names());
+    if (!is_call && !numbers_.contains(&node)) return true;
+    stack_.check_room(definitions_[is_call ? callee_of(node) : function].name,
+                      static_cast<int>(inlined_.size()));
+    if (is_call && std::ssize(inlined_) < inlined_levels_) return inline_call(copy, node);
+    for (const auto& [caller, call] : inlined_) {
+      push_frame(*caller, *call);
+      stack_.deepen();
+    }
+    push_frame(copy, node);
     if (is_call) {
       arguments_.write(copy.mapped(node.operands));
       stack_.deepen();
@@ -179,6 +235,8 @@ class CallLoop {
   Registers results_;
   int next_;
   int stretch_label_ = 0;
+  int inlined_levels_ = points_.empty() ? 0 : levels_to_inline(definitions_);
+  std::vector<Inlined> inlined_;  // around the code that is being copied, outermost first
 };
 
 }  // namespace

@@ -115,7 +115,7 @@ void CallStack::lay_out(const LiveValues& live, Scalar start,
   }
 }
 
-void CallStack::check_room(const std::string& callee) {
+void CallStack::check_room(const std::string& callee, int inlined) {
   const Scalar limit{&builder_, limit_};
   const std::array message = {
       Phrase{concatenate("stack overflow: the recursion in '", callee, "' is more than ")},
@@ -123,7 +123,7 @@ void CallStack::check_room(const std::string& callee) {
       Phrase{points_.empty() ? " calls deep. Check that it ends"
                              : " calls deep. Check that it ends; on CUDA, "
                                "ti.init(cuda_stack_limit=...) gives it more bytes"}};
-  require(tracer_, (get(depth_) < (limit << point_bits_)).value, message);
+  require(tracer_, (get(depth_) < ((limit + -inlined) << point_bits_)).value, message);
 }
 
 void CallStack::deepen() { set(depth_, get(depth_) + (1 << point_bits_)); }

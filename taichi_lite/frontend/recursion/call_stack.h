@@ -27,8 +27,8 @@ class CallStack {
   // Declares an empty stack in the open region.
   CallStack(Tracer& tracer, std::span<const ResumePoint> points);
 
-  // Stops the kernel unless there is room for one more call.
-  void check_room(const std::string& callee);
+  // Stops the kernel unless there is room for one more call, beyond those that are `inlined`.
+  void check_room(const std::string& callee, int inlined);
   void deepen();
   void push(int point, const Names& names);
 

@@ -8,6 +8,7 @@
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/passes/cpu/recursion_lanes.h"
 #include "taichi_lite/passes/integers/narrow_integers.h"
 #include "taichi_lite/passes/nests/inner_lanes.h"
 #include "taichi_lite/passes/remarks.h"
@@ -76,12 +77,13 @@ class LaneChooser {
     if (task_.threads_per_block > 0) return {task_.lanes, task_.lanes_reason};
     if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
       return {1, std::string(reason)};
-    if (analysis::uses_call_stack(kernel_, loop_.regions[0]))
-      return {1, "each iteration takes its own way through a recursion"};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
     Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
-    if (task_.hints.lanes == 0 && requested != 1)
+    if (analysis::uses_call_stack(kernel_, loop_.regions[0])) {
+      choice = choose_for_recursion(requested);
+    } else if (task_.hints.lanes == 0 && requested != 1) {
       choice = consider_nest(std::move(choice), requested);
+    }
     const std::int64_t bytes = analysis::local_bytes(kernel_, task_, stack_limit);
     while (bytes * choice.lanes > stack_limit)
       choice = {choice.lanes / 2, "each lane needs large local arrays"};
@@ -107,6 +109,18 @@ class LaneChooser {
     }
     return {static_cast<int>(std::bit_ceil(length)),
             concatenate("its innermost axis has length ", *row)};
+  }
+
+  [[nodiscard]] Choice choose_for_recursion(int requested) const {
+    if (requested != 0) {
+      return {std::min(requested, most_recursive_lanes),
+              "this width was requested, or is the most that a recursion takes"};
+    }
+    const int lanes = std::min(target_.vector_bits / 32, most_recursive_lanes);
+    if (widest_useful(cost(1)).lanes < lanes ||
+        !recursion_repays_lanes(loop_.regions[0], variation_))
+      return {1, "each iteration takes its own way through a recursion"};
+    return {lanes, "its recursion is mostly arithmetic that the lanes run in step"};
   }
 
   // Lanes that would gather in an inner loop may do better along it, or with its trips joined.

@@ -457,6 +457,30 @@ def test_a_saved_module_recurses(tmp_path):
     assert_array_equal(out, FIBONACCI)
 
 
+@pytest.mark.backend("cpu")
+def test_arithmetic_that_all_iterations_run_alike_takes_lanes_and_other_recursions_do_not():
+    @ti.real_func
+    def waves(x: float, depth: int) -> float:
+        total = 0.0
+        for k in range(20):
+            total += ti.sin(k * x)
+        return total if depth == 0 else total + 0.5 * waves(2 * x, depth - 1)
+
+    @ti.kernel
+    def run(x: Array, counts: Array):
+        for i in x:
+            x[i] = waves(x[i], i % 3)
+        for i in counts:
+            counts[i] = fib(i)
+
+    x, counts = np.linspace(0, 1, 50, dtype=np.float32), np.zeros(13, np.int32)
+    level = np.arange(3)[:, None]
+    sums = np.sin(np.arange(20)[:, None, None] * x * 2.0**level).sum(0)
+    run(x, counts)
+    assert_allclose(x, (sums * 0.5**level * (level <= np.arange(50) % 3)).sum(0), atol=1e-4)
+    assert [loop.lanes > 1 for loop in ti.inspect(run, x, counts).loops] == [True, False]
+
+
 def test_a_recursion_may_use_another_and_math_functions():
     @ti.real_func
     def area(low: ti.f64, high: ti.f64, depth: int) -> ti.f64:

@@ -36,6 +36,22 @@ def test_the_stated_depth_works_and_one_more_raises_with_the_line(arch):
     assert total(deepest) == deepest * (deepest + 1) // 2
 
 
+def test_calls_that_are_inlined_count_towards_the_depth(arch):
+    @ti.real_func
+    def comb(n: int) -> int:
+        return 1 if n <= 0 else comb(n - 1) + comb(-n)
+
+    @ti.kernel
+    def run(n: int) -> int:
+        return comb(n)
+
+    deepest = (12 << 20 if arch == ti.cpu else 16 << 10) // 8
+    assert run(deepest) == deepest + 1
+    for beyond in range(1, 5):
+        with pytest.raises(RuntimeError, match="stack overflow"):
+            run(deepest + beyond)
+
+
 def test_every_thread_has_a_stack_and_reports_its_overflow(schedule, arch):
     deep = 1_000_000 if arch == ti.cpu else 300
     n = np.full(8, deep, np.int64)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 MODULUS = 251
-ROWS = 3
+ROWS = 5
 TYPES = ["ti.i32", "ti.i32", "ti.i64", "ti.f32", "ti.f64", "ti.u8", "ti.i16", "ti.f16"]
 # `cell` is a reference to a variable of some caller, `key` is passed on unchanged, and `log` keeps
 # a hash of all that is written to it, in order.
@@ -23,6 +23,8 @@ class Writer:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.results = [rng.choice(RESULTS) for _ in range(rng.choice([1, 1, 2, 3]))]
+        # Small functions with no loops are inlined into one another.
+        self.is_small = rng.random() < 0.35
         self.lines, self.names = [], 0
         self.scalars, self.arrays, self.calls_left = [], [], 0
 
@@ -139,7 +141,7 @@ class Writer:
                 self.assign(indent)
             elif pick < 0.55 and self.calls_left > 0:
                 self.call_statement(indent)
-            elif pick < 0.58 and indent < 3 and self.calls_left > 0:
+            elif pick < 0.58 and indent < 3 and self.calls_left > 0 and not self.is_small:
                 for _ in range(rng.randint(5, 20)):
                     self.emit(indent, f"if {self.atom()} % 5 == {rng.randrange(5)}:")
                     self.emit(indent + 1, self.call(rng.randrange(len(self.results))))
@@ -149,12 +151,12 @@ class Writer:
                 if rng.random() < 0.5:
                     self.emit(indent, "else:")
                     self.block(indent + 1, function, 3, in_loop, may_leave=True)
-            elif pick < 0.87 and indent < 4:
+            elif pick < 0.87 and indent < 4 and not self.is_small:
                 self.loop(indent, function, 3)
             else:
                 self.note(indent, self.value())
         if indent == 1:
-            for name, _ in rng.sample(self.scalars, rng.randint(0, 3)):
+            for name, _ in rng.sample(self.scalars, rng.randint(0, 1 if self.is_small else 3)):
                 self.note(indent, f"int({name})")
         if indent == 1 or (may_leave and rng.random() < 0.25):
             self.leave(indent, function)
@@ -171,7 +173,9 @@ class Writer:
         self.emit(0, f"def f{number}({PARAMETERS}) -> {annotation}:")
         self.emit(1, "if fuel == 0:")
         self.emit(2, f"return {', '.join('a' for _ in results)}")
-        self.block(1, number, 7)
+        for _ in range(2 * self.is_small):
+            self.call_statement(1)
+        self.block(1, number, 3 if self.is_small else 7)
 
     def program(self):
         self.lines += [
