@@ -172,6 +172,25 @@ def test_a_mistake_in_a_recursive_function_is_explained(function, message):
     assert "function(n)" in str(raised.value)
 
 
+@pytest.mark.parametrize("operation", ["barrier", "shuffle"])
+def test_threads_cannot_cooperate_inside_a_recursion(operation):
+    @ti.real_func
+    def descend(n: int) -> int:
+        if ti.static(operation == "barrier"):
+            ti.simt.block.sync()
+        else:
+            n = ti.simt.subgroup.shuffle_xor(n, 1)
+        return 0 if n == 0 else descend(n - 1)
+
+    @ti.kernel
+    def run(out: ti.types.ndarray()):
+        for i in out:
+            out[i] = descend(i)
+
+    with pytest.raises(ti.TaichiSyntaxError, match="inside the recursive function 'descend'"):
+        run(np.zeros(32, np.int32))
+
+
 class TestDerivatives:
     @pytest.fixture(autouse=True)
     def fields(self, runtime):
