@@ -18,9 +18,10 @@ target_compile_options(taichi_lite_runtime PRIVATE -fno-function-sections -fno-d
 file(GLOB seldom_run CONFIGURE_DEPENDS cuda/*.cpp module/manifest*.cpp)
 set_source_files_properties(${seldom_run}
   module/files.cpp module/loaded_module.cpp module/shared_library.cpp module/targets.cpp
-  cpu/control_groups.cpp cpu/core_count.cpp cpu/spare_memory.cpp
+  cpu/control_groups.cpp cpu/core_count.cpp cpu/pages.cpp cpu/reservation.cpp cpu/spare_memory.cpp
+  module/view_checks.cpp
   graph_outline.cpp message.cpp staging.cpp module/c_api.cpp sparse/stored_cells.cpp
-  layout.cpp sparse/sparse_layout.cpp sparse/tree.cpp
+  layout.cpp quant/format.cpp sparse/sparse_layout.cpp sparse/tree.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # The runtime as a shared library for other languages. It exports only the C API.

@@ -11,6 +11,7 @@
 
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/layout.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 #include "taichi_lite/runtime/sparse/field_access.h"
 #include "taichi_lite/runtime/strided_copy.h"
 
@@ -53,8 +54,8 @@ bool is_packed(const FieldView& view) {
 
 bool is_contiguous(const FieldView& view) {
   const std::int64_t element_bytes = std::int64_t{view.element.count()} * byte_size(view.dtype);
-  return !view.is_sparse() && view.components.front().placement.is_contiguous(element_bytes) &&
-         is_packed(view);
+  return !view.is_sparse() && !view.packed &&
+         view.components.front().placement.is_contiguous(element_bytes) && is_packed(view);
 }
 
 std::int64_t total_bytes(const FieldView& view) {
@@ -187,6 +188,7 @@ std::int64_t FieldView::element_count() const {
 FieldView FieldView::around(const Box& box) const {
   expect(box.size() == extents.size() && !is_sparse(), "a box has a range for each dense axis");
   FieldView part = *this;
+  if (packed) return part;
   for (std::size_t axis = 0; axis < box.size(); ++axis) {
     std::int64_t block = 1;
     for (const Component& component : components) {
@@ -214,6 +216,7 @@ void FieldView::check_indices(std::span<const std::int64_t> indices, int compone
 
 std::byte* FieldView::address(std::span<const std::int64_t> indices, int component) const {
   check_indices(indices, component);
+  if (packed) throw Error(ErrorKind::argument, "a quantised field's elements have no address");
   if (is_sparse())
     throw Error(ErrorKind::argument, "a sparse field's elements have no fixed address");
   const auto& [memory, placement] = components[static_cast<std::size_t>(component)];
@@ -221,6 +224,7 @@ std::byte* FieldView::address(std::span<const std::int64_t> indices, int compone
 }
 
 Bits FieldView::read(std::span<const std::int64_t> indices, int component) const {
+  if (packed) return quant::read(*this, indices, component);
   if (is_sparse()) {
     check_indices(indices, component);
     return sparse_access(*this, static_cast<std::size_t>(component))
@@ -232,6 +236,7 @@ Bits FieldView::read(std::span<const std::int64_t> indices, int component) const
 }
 
 void FieldView::write(std::span<const std::int64_t> indices, int component, Bits value) const {
+  if (packed) return quant::write(*this, indices, component, {&value, 1});
   if (is_sparse()) {
     check_indices(indices, component);
     return sparse_access(*this, static_cast<std::size_t>(component))
@@ -241,6 +246,7 @@ void FieldView::write(std::span<const std::int64_t> indices, int component, Bits
 }
 
 void FieldView::copy_to_host(void* host) const {
+  if (packed) return quant::copy_to_host(*this, host);
   if (const std::byte* block = gpu_block(*this)) {
     return device->copy_to_host(host, block, total_bytes(*this));
   }
@@ -259,6 +265,7 @@ void FieldView::copy_to_host(void* host) const {
 }
 
 void FieldView::copy_from_host(const void* host) const {
+  if (packed) return quant::copy_from_host(*this, host, false);
   if (is_sparse()) return load_sparse(*this, as_source(host), Activation::nonzero_elements);
   if (std::byte* block = gpu_block(*this)) {
     return device->copy_from_host(block, host, total_bytes(*this));
@@ -287,12 +294,14 @@ void FieldView::copy_from(const FieldView& source) const {
   const auto bytes = static_cast<std::size_t>(total_bytes(*this));
   const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
   source.copy_to_host(staged.get());
+  if (packed) return quant::copy_from_host(*this, staged.get(), true);
   if (is_sparse()) return load_sparse(*this, staged.get(), Activation::all_elements);
   copy_from_host(staged.get());
 }
 
 void FieldView::fill(std::span<const Bits> value) const {
   expect(value.size() == components.size(), "a fill is given a word for each component");
+  if (packed) return quant::fill(*this, value);
   if (is_sparse()) {
     for (std::size_t k = 0; k < sparse.size(); ++k) sparse_access(*this, k).fill(value[k]);
     return;

@@ -17,6 +17,7 @@
 #include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/module/files.h"
 #include "taichi_lite/runtime/module/manifest.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::aot {
 namespace {
@@ -104,6 +105,24 @@ void check_text(const std::string& name) {
     throw Error(ErrorKind::argument,
                 "a name in a module must be UTF-8 text that is not empty and holds no NUL");
   }
+}
+
+FieldRecord describe_field(const std::string& name, const FieldView& field, Memories& memories,
+                           SavedTrees& trees) {
+  FieldRecord record{name, field.dtype, field.element, field.extents, field.origin};
+  if (field.packed) {
+    for (const auto& [words, packing] : field.packed->components) {
+      record.words.push_back(describe_field("", words, memories, trees));
+      record.packings.push_back(packing);
+    }
+  } else if (field.is_sparse()) {
+    record.sparse = trees.add_field(field);
+  } else {
+    for (const auto& [memory, placement] : field.components) {
+      record.components.push_back({memories.number_of(memory), placement});
+    }
+  }
+  return record;
 }
 
 }  // namespace
@@ -243,17 +262,9 @@ void Exporter::add_graph(const GraphOutline& outline, std::span<const KernelSour
 void Exporter::add_field(const std::string& name, const FieldView& field) {
   state_->check_name(name);
   Memories memories = state_->memories;
-  FieldRecord record{name, field.dtype, field.element, field.extents, field.origin};
-  if (field.is_sparse()) {
-    SavedTrees trees = state_->trees;
-    record.sparse = trees.add_field(field);
-    state_->trees = std::move(trees);
-  } else {
-    for (const auto& [memory, placement] : field.components) {
-      record.components.push_back({memories.number_of(memory), placement});
-    }
-  }
-  state_->fields.push_back(std::move(record));
+  SavedTrees trees = state_->trees;
+  state_->fields.push_back(describe_field(name, field, memories, trees));
+  state_->trees = std::move(trees);
   state_->memories = std::move(memories);
   state_->names.insert(name);
 }

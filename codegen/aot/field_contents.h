@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,8 +14,21 @@
 
 namespace taichi_lite::aot {
 
-// Pairs of a buffer and one of its components. A component that is chosen at run time may be any.
-std::set<std::pair<int, std::int64_t>> written_components(const ir::Kernel& traced);
+// What kernels do with the bits of a scalar. Only in a word of quantised fields do those differ.
+struct BitUse {
+  Bits used = 0;
+  Bits written = 0;
+
+  void add(BitUse other) { *this = {used | other.used, written | other.written}; }
+  [[nodiscard]] Bits kept() const { return used & ~written; }
+};
+
+// The bits of its word that one component of a quantised field has, in any of its elements.
+Bits bits_of(const quant::Packing& packing);
+
+// By buffer and component, for the fields that are not quantised. A component that is chosen at run
+// time may be any.
+std::map<std::pair<int, std::size_t>, BitUse> find_bit_uses(const ir::Kernel& traced);
 
 // Each scalar component of a dense field counts by itself, since an allocation may interleave those
 // that are written with those that are not. It keeps the memory of the latter alive.
@@ -48,7 +60,7 @@ class FieldContents {
   };
 
   std::map<std::vector<Place>, Field> fields_;
-  std::set<Place> written_;
+  std::map<Place, BitUse> uses_;
 };
 
 }  // namespace taichi_lite::aot

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/codegen/aot/field_contents.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::aot {
 namespace {
@@ -36,7 +36,7 @@ std::vector<int> sparse_path(const SparseLayout& layout, int node) {
 
 ColumnScalar scalar_of(const FieldView& field, std::size_t component) {
   return {field.sparse[component].column, field.components[component].placement.offset,
-          field.dtype};
+          field.packed ? field.packed->components[component].words.dtype : field.dtype};
 }
 
 }  // namespace
@@ -52,8 +52,8 @@ std::map<int, std::vector<ColumnScalar>> SavedTrees::Entry::kept() const {
   const auto keep_path_to = [&](int node) {
     for (const int each : sparse_path(*layout, node)) nodes.try_emplace(each);
   };
-  for (const ColumnScalar& scalar : used) {
-    if (written.contains(scalar)) continue;
+  for (const auto& [scalar, use] : uses) {
+    if (use.kept() == 0) continue;
     const int holder = layout->column(scalar.column).node;
     nodes[holder].push_back(scalar);
     keep_path_to(holder);
@@ -80,20 +80,18 @@ SavedTrees::Entry& SavedTrees::entry_of(const std::vector<KernelRecord::Tree>& t
 
 void SavedTrees::note_fields(const ir::Kernel& traced,
                              const std::vector<KernelRecord::Tree>& trees) {
-  const auto written = written_components(traced);
+  const auto uses = find_bit_uses(traced);
   for (int number = 0; number < std::ssize(traced.buffers); ++number) {
     const ir::Buffer& buffer = traced.buffer(number);
-    for (std::size_t k = 0; k < buffer.holders.size(); ++k) {
+    for (std::size_t k = 0; !buffer.packed && k < buffer.holders.size(); ++k) {
       const auto [tree, holder] = buffer.holders[k];
       const auto& [parameter, placement] = buffer.components[k];
       const int column = parameter - traced.tree(tree).parameter_of(0);
       const ColumnScalar scalar{column, placement.offset, buffer.dtype};
       Entry& entry = entry_of(trees, tree);
       entry.needed_columns = std::max(entry.needed_columns, column + 1);
-      entry.used.insert(scalar);
-      if (!written.contains({number, k})) continue;
-      entry.written.insert(scalar);
-      entry.note_activation(traced.tree(tree), holder);
+      entry.uses[scalar].add(uses.at({number, k}));
+      if (uses.at({number, k}).written != 0) entry.note_activation(traced.tree(tree), holder);
     }
   }
 }
@@ -146,7 +144,8 @@ std::vector<KernelRecord::Tree> SavedTrees::add_kernel(const ir::Kernel& traced,
     for (std::size_t k = 0; k < field.sparse.size(); ++k) {
       const auto& tree = field.sparse[k].tree;
       const int number = number_of(tree, tree->shared_layout());
-      entries_[static_cast<std::size_t>(number)].used.insert(scalar_of(field, k));
+      const Bits bits = field.packed ? bits_of(field.packed->components[k].packing) : ~Bits{0};
+      entries_[static_cast<std::size_t>(number)].uses[scalar_of(field, k)].add({.used = bits});
     }
   }
   check_columns();
@@ -172,7 +171,9 @@ std::vector<TreeRecord> SavedTrees::read(const FileSink& add_file) const {
   for (const Entry& entry : entries_) {
     TreeRecord& record = records.emplace_back(record_of(*entry.layout));
     for (auto& [node, scalars] : entry.kept()) {
-      std::string bytes = sparse::store_cells(*entry.kept_alive, node, scalars);
+      std::vector<Bits> masks;
+      for (const ColumnScalar& scalar : scalars) masks.push_back(entry.uses.at(scalar).kept());
+      std::string bytes = sparse::store_cells(*entry.kept_alive, node, scalars, masks);
       if (bytes.empty()) continue;
       record.contents.push_back({node, std::move(scalars), add_file(std::move(bytes))});
     }

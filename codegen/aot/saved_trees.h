@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "taichi_lite/codegen/aot/exporter.h"
+#include "taichi_lite/codegen/aot/field_contents.h"
 #include "taichi_lite/runtime/module/manifest.h"
 
 namespace taichi_lite::aot {
@@ -37,8 +38,7 @@ class SavedTrees {
     std::weak_ptr<sparse::Tree> tree;
     std::shared_ptr<sparse::Tree> kept_alive;
     std::shared_ptr<const sparse::SparseLayout> layout;  // the one with the most columns
-    std::set<sparse::ColumnScalar> used;
-    std::set<sparse::ColumnScalar> written;
+    std::map<sparse::ColumnScalar, BitUse> uses;
     std::set<int> asked;  // nodes, like the next
     std::set<int> activated;
     int needed_columns = 0;

@@ -14,6 +14,7 @@
 #include "taichi_lite/codegen/aot/exporter.h"
 #include "taichi_lite/passes/pipeline.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -99,26 +100,34 @@ std::shared_ptr<Specialisation> specialise(const std::shared_ptr<aot::LoadedKern
   return specialisation;
 }
 
-// Each mirrors Python's `FieldStorage`, with a code for the dtype.
+// It mirrors Python's `FieldStorage`, with a code for the dtype.
+py::tuple describe_field(const std::string& name, const FieldView& field) {
+  py::list components;
+  py::list packings;
+  for (const auto& [memory, placement] : field.components) {
+    std::int64_t bytes = memory->bytes();
+    py::object sparse_column = py::none();
+    if (field.is_sparse()) {
+      const auto& [tree, number] = field.sparse[components.size()];
+      const sparse::Column& column = tree->layout().column(number);
+      bytes = tree->layout().most_items(column) * column.item_bytes;
+      sparse_column = py::make_tuple(tree, number, column.node);
+    }
+    if (field.packed) {
+      const auto& [words, packing] = field.packed->components[components.size()];
+      packings.append(py::make_tuple(describe_field("", words), packing.word, packing.member));
+    }
+    components.append(py::make_tuple(memory, bytes, placement.offset,
+                                     py::tuple(py::cast(placement.levels)), sparse_column));
+  }
+  return py::make_tuple(name, static_cast<int>(field.dtype), sizes_of(field.element), field.extents,
+                        field.origin, components, packings);
+}
+
 py::list fields_of(const aot::LoadedModule& module) {
   py::list fields;
-  for (const FieldView& field : module.fields) {
-    py::list components;
-    for (const auto& [memory, placement] : field.components) {
-      std::int64_t bytes = memory->bytes();
-      py::object sparse_column = py::none();
-      if (field.is_sparse()) {
-        const auto& [tree, number] = field.sparse[components.size()];
-        const sparse::Column& column = tree->layout().column(number);
-        bytes = tree->layout().most_items(column) * column.item_bytes;
-        sparse_column = py::make_tuple(tree, number, column.node);
-      }
-      components.append(py::make_tuple(memory, bytes, placement.offset,
-                                       py::tuple(py::cast(placement.levels)), sparse_column));
-    }
-    fields.append(py::make_tuple(module.field_names[fields.size()], static_cast<int>(field.dtype),
-                                 sizes_of(field.element), field.extents, field.origin, components));
-  }
+  for (const FieldView& field : module.fields)
+    fields.append(describe_field(module.field_names[fields.size()], field));
   return fields;
 }
 

@@ -14,6 +14,7 @@ void bind_frontend(py::module_& module);
 void bind_runtime(py::module_& module);
 void bind_trees(py::module_& module);
 void bind_fields(py::module_& module);
+void bind_quant(py::module_& module);
 void bind_launcher(py::module_& module);
 void bind_inspection(py::module_& module);
 void bind_graphs(py::module_& module);

@@ -16,6 +16,7 @@
 #include "runtime.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 #include "taichi_lite/runtime/sparse/tree.h"
 
 namespace taichi_lite::python {
@@ -68,10 +69,19 @@ Indices checked_indices(const FieldView& view, py::handle key) {
   return indices;
 }
 
+// As in Taichi, an integer wraps into a quantised one, even if its compute type cannot hold it.
+Bits stored_scalar(const FieldView& view, py::handle number) {
+  if (view.packed && is_integer(view.dtype)) {
+    if (const auto wide = to_bits(number, DType::i64, Fractions::truncate))
+      return *wide & bit_mask(view.dtype);
+  }
+  return stored_bits(number, view.dtype);
+}
+
 std::vector<Bits> stored_element(const FieldView& view, const py::list& numbers) {
   expect(numbers.size() == view.components.size(), "an element has a number for each component");
   std::vector<Bits> element;
-  for (const py::handle number : numbers) element.push_back(stored_bits(number, view.dtype));
+  for (const py::handle number : numbers) element.push_back(stored_scalar(view, number));
   return element;
 }
 
@@ -87,7 +97,7 @@ py::object read(const FieldView& view, py::handle key, int component) {
 
 void write(const FieldView& view, py::handle key, int component, py::handle number) {
   const Indices indices = indices_from(key);
-  const Bits bits = stored_bits(number, view.dtype);
+  const Bits bits = stored_scalar(view, number);
   const GilReleased released;
   view.write(indices, component, bits);
 }
@@ -96,6 +106,7 @@ void write_element(const FieldView& view, py::handle key, const py::list& number
   const Indices indices = indices_from(key);
   const std::vector<Bits> element = stored_element(view, numbers);
   const GilReleased released;
+  if (view.packed) return quant::write(view, indices, 0, element);
   int component = 0;
   for (const Bits bits : element) view.write(indices, component++, bits);
 }

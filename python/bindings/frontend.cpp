@@ -121,10 +121,11 @@ void bind_interface(Class& session) {
            })
       .def("add_domain",
            [](Session& s, std::string name, std::optional<int> buffer, Extents extents,
-              Extents origin, std::optional<NodePair> sparse) {
+              Extents origin, std::optional<NodePair> sparse, Extents per_word) {
              return s.tracer().add_domain(
                  {std::move(name), buffer, std::move(extents), std::move(origin),
-                  sparse ? std::optional(tree_node_of(*sparse)) : std::nullopt});
+                  sparse ? std::optional(tree_node_of(*sparse)) : std::nullopt,
+                  std::move(per_word)});
            })
       .def("set_domain_buffer",
            [](Session& s, int domain, int buffer) { s.tracer().set_domain_buffer(domain, buffer); })
@@ -401,6 +402,7 @@ void bind_frontend(py::module_& module) {
   bind_control(session);
   bind_recursion(session);
   bind_sparse_ops(session);
+  bind_quant_ops(session);
   bind_simt(session);
 }
 

@@ -64,5 +64,6 @@ class Session {
 void bind_textures(pybind11::class_<Session>& session);
 void bind_recursion(pybind11::class_<Session>& session);
 void bind_sparse_ops(pybind11::class_<Session>& session);
+void bind_quant_ops(pybind11::class_<Session>& session);
 
 }  // namespace taichi_lite::python

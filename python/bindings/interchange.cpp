@@ -41,7 +41,7 @@ py::tuple describe_layout(const ops::Array& array) {
 }  // namespace
 
 std::optional<ops::Array> strided_view(const FieldView& view) {
-  if (view.is_sparse()) return std::nullopt;
+  if (view.is_sparse() || view.packed) return std::nullopt;
   const auto& [memory, placement] = view.components.front();
   const int size = byte_size(view.dtype);
   ops::Array array{

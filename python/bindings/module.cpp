@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   bind_runtime(module);
   bind_trees(module);
   bind_fields(module);
+  bind_quant(module);
   bind_launcher(module);
   bind_autodiff(module);
   bind_inspection(module);

@@ -13,6 +13,7 @@
 #include "gil.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 #include "taichi_lite/runtime/sparse/cell_walker.h"
 #include "tree_snapshots.h"
 
@@ -29,10 +30,11 @@ class SavedCells {
   explicit SavedCells(const FieldView& view) {
     const GilReleased released;
     for (std::size_t k = 0; k < view.sparse.size(); ++k) {
+      const DType stored = view.packed ? view.packed->components[k].words.dtype : view.dtype;
       components_.emplace_back(
           view.sparse[k].tree,
           sparse::SavedScalars(view.sparse[k].column, view.components[k].placement.offset,
-                               byte_size(view.dtype)));
+                               byte_size(stored)));
     }
   }
 

@@ -135,6 +135,7 @@ from taichi_lite._runtime.options import (
     WARN,
     set_logging_level,
 )
+from taichi_lite._storage.bitpacked import BitpackedFields
 from taichi_lite._storage.declaration import Layout, field
 from taichi_lite._storage.field import Field, MatrixField, ScalarField
 from taichi_lite._storage.fields_builder import FieldsBuilder
@@ -213,6 +214,7 @@ __all__ = [
     "WARN",
     "ArgPack",
     "Axis",
+    "BitpackedFields",
     "Field",
     "FieldsBuilder",
     "Format",

@@ -10,6 +10,7 @@
 #include "taichi_lite/runtime/module/files.h"
 #include "taichi_lite/runtime/module/shared_library.h"
 #include "taichi_lite/runtime/module/targets.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::aot {
 namespace {
@@ -102,6 +103,14 @@ BoundMemory memory_of(const KernelRecord& kernel, const Allocations& allocations
 
 FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& device,
                   const Allocations& allocations, const Trees& trees) {
+  if (!field.words.empty()) {
+    std::vector<quant::PackedView::Component> components;
+    for (const FieldRecord& words : field.words) {
+      components.push_back(
+          {view_of(words, device, allocations, trees), field.packings[components.size()]});
+    }
+    return quant::packed_view(field.element, field.origin, std::move(components));
+  }
   FieldView view{device, field.dtype, field.element, field.extents, field.origin};
   for (const auto& [memory, placement] : field.components) {
     view.components.push_back({allocations[static_cast<std::size_t>(memory)], placement});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <span>
@@ -26,6 +27,7 @@ constexpr std::array<std::string_view, 13> dtype_names = {
     "u1", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"};
 static_assert(dtype_names.size() == all_dtypes.size());
 constexpr std::array<std::string_view, 4> node_names = {"dense", "pointer", "bitmasked", "list"};
+constexpr std::array<std::string_view, 3> quant_names = {"integer", "fixed", "floating"};
 constexpr auto role_names = std::to_array<std::string_view>(
     {"counters", "data", "table", "mask", "mask_snapshot", "lengths", "owner", "state",
      "block_snapshot", "free_blocks", "released_blocks"});
@@ -145,6 +147,25 @@ void describe(auto& entry, FieldRecord::SparseComponent& component) {
   entry("offset", component.offset);
 }
 
+void describe(auto& entry, quant::Member& member) {
+  entry("kind", member.format.kind);
+  entry("bits", member.format.bits);
+  entry("signed", member.format.is_signed);
+  entry("compute", member.format.compute);
+  entry("scale", member.format.scale);
+  entry("exponent_bits", member.format.exponent_bits);
+  entry("shift", member.shift);
+  entry("exponent_shift", member.exponent_shift);
+  entry("shares_exponent", member.shares_exponent);
+}
+
+void describe(auto& entry, quant::Packing& packing) {
+  entry("dtype", packing.word.dtype);
+  entry("members", packing.word.members);
+  entry("per_word", packing.word.per_word);
+  entry("member", packing.member);
+}
+
 void describe(auto& entry, FieldRecord& field) {
   entry("name", field.name);
   entry("dtype", field.dtype);
@@ -153,6 +174,8 @@ void describe(auto& entry, FieldRecord& field) {
   entry("origin", field.origin);
   entry("components", field.components);
   entry.unless_empty("sparse", field.sparse);
+  entry.unless_empty("words", field.words);
+  entry.unless_empty("packings", field.packings);
 }
 
 void describe(auto& entry, ContentsRecord& contents) {
@@ -220,6 +243,7 @@ Names names_of(Arch /*value*/) { return arch_names; }
 Names names_of(Parameter::Kind /*value*/) { return kind_names; }
 Names names_of(Coverage /*value*/) { return coverage_names; }
 Names names_of(DType /*value*/) { return dtype_names; }
+Names names_of(quant::Kind /*value*/) { return quant_names; }
 Names names_of(sparse::Kind /*value*/) { return node_names; }
 Names names_of(sparse::Role /*value*/) { return role_names; }
 
@@ -276,7 +300,7 @@ struct Reader {
 
   template <typename T>
   static void read(const Json& json, T& value) {
-    if constexpr (std::is_signed_v<T>) {
+    if constexpr (std::signed_integral<T>) {
       require(json.is_number_integer(), "a value is not an integer");
       require(json.is_number_unsigned() ? std::in_range<T>(json.get<std::uint64_t>())
                                         : std::in_range<T>(json.get<std::int64_t>()),

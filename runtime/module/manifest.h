@@ -13,6 +13,7 @@
 #include "taichi_lite/runtime/graph_outline.h"
 #include "taichi_lite/runtime/module/tree_record.h"
 #include "taichi_lite/runtime/placement.h"
+#include "taichi_lite/runtime/quant/format.h"
 #include "taichi_lite/runtime/signature.h"
 
 namespace taichi_lite::aot {
@@ -83,6 +84,9 @@ struct FieldRecord {
   std::vector<std::int64_t> origin;
   std::vector<Component> components;
   std::vector<SparseComponent> sparse;  // in place of `components`
+  // Of a quantised field, in place of both: each component's words, and where it is in them.
+  std::vector<FieldRecord> words;
+  std::vector<quant::Packing> packings;
 };
 
 // What a load copies into some or all of the components of a field.

@@ -1,6 +1,7 @@
 #include "taichi_lite/runtime/module/manifest_checks.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <stdexcept>
@@ -159,10 +160,31 @@ void check(const TreeRecord::Contents& contents, const sparse::SparseLayout& lay
   }
 }
 
+// `words` has been checked as a field.
+void check_packing(const FieldRecord& field, const FieldRecord& words,
+                   const quant::Packing& packing) {
+  const quant::Word& word = packing.word;
+  require(word.is_valid() && is_index(packing.member, word.members) &&
+              packing.format().compute == field.dtype,
+          "a quantised field's format is impossible");
+  const std::size_t rank = field.extents.size();
+  bool fits = words.words.empty() && words.element.rank == 0 && words.dtype == word.dtype &&
+              words.sparse.size() == field.words.front().sparse.size() &&
+              words.extents.size() == rank && (!word.is_array() || word.per_word.size() == rank);
+  for (std::size_t axis = 0; fits && axis < rank; ++axis) {
+    const std::int64_t count = word.is_array() ? word.per_word[axis] : 1;
+    fits = field.extents[axis] > 0 && field.extents[axis] % count == 0 &&
+           field.extents[axis] / count == words.extents[axis] &&
+           words.origin[axis] == (word.is_array() ? 0 : field.origin[axis]);
+  }
+  require(fits, "a quantised field does not match its words");
+}
+
 void check(const FieldRecord& field, const Manifest& manifest, const Layouts& layouts) {
-  require(field.origin.size() == field.extents.size() &&
-              (field.components.empty() || field.sparse.empty()) &&
-              std::ssize(field.components) + std::ssize(field.sparse) == field.element.count(),
+  const std::array counts = {field.components.size(), field.sparse.size(), field.words.size()};
+  require(field.origin.size() == field.extents.size() && std::ranges::count(counts, 0) == 2 &&
+              std::cmp_equal(std::ranges::max(counts), field.element.count()) &&
+              field.packings.size() == field.words.size(),
           "a field's sizes disagree");
   require(field.extents.size() <= Layout::max_axes, "a field has too many axes");
   for (std::size_t axis = 0; axis < field.extents.size(); ++axis) {
@@ -182,10 +204,15 @@ void check(const FieldRecord& field, const Manifest& manifest, const Layouts& la
     require(sparse::index_extents(layout, node) == field.extents,
             "a field's layout does not match its extents");
   }
+  for (std::size_t k = 0; k < field.words.size(); ++k) {
+    check(field.words[k], manifest, layouts);
+    check_packing(field, field.words[k], field.packings[k]);
+  }
 }
 
 void check(const ContentsRecord& contents, const Manifest& manifest) {
   require(contents.field.sparse.empty(), "a sparse field's contents belong with its tree");
+  require(contents.field.words.empty(), "a quantised field's contents are those of its words");
   check(contents.field, manifest, {});
   const auto file = manifest.files.find(contents.file);
   require(file != manifest.files.end(), "a field's contents are in a file that is not listed");

@@ -129,6 +129,19 @@ void ComponentAccess::fill(Bits value) const {
   });
 }
 
+void ComponentAccess::transform(const std::function<Bits(Bits)>& change) const {
+  with_columns(tree_, [&](HostColumns& columns) {
+    CellWalker(columns).for_each_active_run(node_, [&](std::int64_t first, std::int64_t count) {
+      for (std::int64_t position = first; position < first + count; ++position) {
+        Bits value = 0;
+        copy_scalar(&value, columns.at(column_, offset_of(position)), scalar_bytes_);
+        value = change(value);
+        copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
+      }
+    });
+  });
+}
+
 void ComponentAccess::copy_to_host(std::byte* host, std::int64_t stride) const {
   const Row along = row();
   with_columns(tree_, [&](HostColumns& columns) {

@@ -21,6 +21,8 @@ class ComponentAccess {
   void write(std::span<const std::int64_t> indices, Bits value) const;
   // Sets the active cells only.
   void fill(Bits value) const;
+  // Replaces the value of each active cell.
+  void transform(const std::function<Bits(Bits)>& change) const;
 
   // The host's side has a scalar for every cell in row-major order, `stride` bytes apart. This
   // leaves those of inactive cells alone, or sets them to zero.

@@ -131,7 +131,8 @@ std::vector<std::int64_t> index_extents(const SparseLayout& layout, int number) 
   return extents;
 }
 
-std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars) {
+std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars,
+                        std::span<const Bits> masks) {
   std::string bytes;
   const auto put = [&](const void* from, std::size_t count) {
     bytes.append(static_cast<const char*>(from), count);
@@ -143,9 +144,12 @@ std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scal
           columns.layout().node(node).rank() * sizeof(std::int64_t));
       put(&count, sizeof count);
       for (std::int64_t position = first; position < first + count; ++position) {
-        for (const ColumnScalar& scalar : scalars) {
-          put(address_of(columns, scalar, position),
-              static_cast<std::size_t>(byte_size(scalar.dtype)));
+        for (std::size_t k = 0; k < scalars.size(); ++k) {
+          const auto size = static_cast<std::size_t>(byte_size(scalars[k].dtype));
+          Bits value = 0;
+          std::memcpy(&value, address_of(columns, scalars[k], position), size);
+          value &= masks[k];
+          put(&value, size);
         }
       }
     }

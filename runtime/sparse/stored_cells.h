@@ -27,8 +27,10 @@ struct ColumnScalar {
 // How many indices a node's cells have on each axis. A list's last chunk may reach further.
 std::vector<std::int64_t> index_extents(const SparseLayout& layout, int number);
 
-// The node is at or below a sparse one, and the scalars lie in its own columns.
-std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars);
+// The node is at or below a sparse one, and the scalars lie in its own columns. Each keeps
+// only the bits of its mask.
+std::string store_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars,
+                        std::span<const Bits> masks);
 // Activates the cells and sets their scalars. Any bytes are safe: it gives false, with some of the
 // cells restored, unless they are runs of this node. Throws an Error of kind `out_of_memory`.
 [[nodiscard]] bool restore_cells(Tree& tree, int node, std::span<const ColumnScalar> scalars,

@@ -1,6 +1,7 @@
 #include "taichi_lite/dsl/tree.h"
 
 #include "taichi_lite/dsl/tree_storage.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::dsl::detail {
 namespace {
@@ -92,14 +93,86 @@ FieldHandle NodeHandle::place(std::string name, Form element, std::span<const st
   return field;
 }
 
+WordHandle NodeHandle::add_word(int bits, std::span<const std::int64_t> offset, Where where) const {
+  WordHandle word{*this, 0, {offset.begin(), offset.end()}};
+  located(where, [&] {
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      require_indices_fit(tree->index(), offset[axis], extents[axis]);
+    }
+    tree->describe([&](Description& described) {
+      const quant::Word empty = quant::Word::empty(bits);
+      word.leaf = described.layout.add_leaf(id, empty.dtype);
+      described.words[word.leaf] = empty;
+    });
+  });
+  return word;
+}
+
+FieldHandle WordHandle::place(std::string name, Form element, const quant::Format& format,
+                              bool shared_exponent, Where where) const {
+  FieldHandle field{node, {std::move(name), element, origin, leaf}};
+  std::vector formats(static_cast<std::size_t>(element.shape.count()), format);
+  for (quant::Format& each : formats) each.compute = element.dtype;
+  located(where, [&] {
+    node.tree->describe([&](Description& described) {
+      quant::Word& word = described.words.at(leaf);
+      field.placed.first_member = word.size();
+      word.add(formats, shared_exponent);
+      described.fields[node.id].push_back(field.placed);
+    });
+  });
+  return field;
+}
+
+FieldHandle NodeHandle::place_array(std::string name, DType dtype, const quant::Format& format,
+                                    std::span<const std::int64_t> per_word, int bits,
+                                    Where where) const {
+  const std::size_t rank = std::max(extents.size(), per_word.size());
+  std::vector counts(per_word.begin(), per_word.end());
+  counts.resize(rank, 1);
+  quant::Format stored = format;
+  stored.compute = dtype;
+  const quant::Word word = located(where, [&] { return quant::Word::array(bits, stored, counts); });
+  // The tree's cells are whole words, so it needs only the axes that it lacks.
+  const std::vector<std::int64_t> ones(rank, 1);
+  FieldHandle field{rank == extents.size() ? *this : add_grid(Layout::Kind::dense, ones, where),
+                    {std::move(name), {.dtype = dtype}, std::vector<std::int64_t>(rank), 0, 0}};
+  located(where, [&] {
+    field.node.extents = word.field_extents(field.node.extents);
+    for (const std::int64_t extent : field.node.extents)
+      require_indices_fit(tree->index(), 0, extent);
+    tree->describe([&](Description& described) {
+      field.placed.first_leaf = described.layout.add_leaf(field.node.id, word.dtype);
+      described.words[field.placed.first_leaf] = word;
+    });
+  });
+  return field;
+}
+
 void NodeHandle::deactivate_all() const {
   const TreeStorage::Allocated* const memory = tree->if_allocated();
   if (memory == nullptr || !memory->sparse) return;
   memory->sparse->deactivate_all(memory->sparse->layout().node_of(id));
 }
 
+FieldHandle FieldHandle::words() const {
+  const Layout& layout = node.tree->allocated().layout;
+  const Form element{.dtype = layout.at(placed.first_leaf).dtype};
+  FieldHandle field{node, {placed.name + "_words", element, placed.origin, placed.first_leaf}};
+  field.node.extents = layout.extents(node.id);
+  return field;
+}
+
 FieldView FieldHandle::view(Where where) const {
   const auto& memory = *located(where, [&] { return &node.tree->allocated(); });
+  if (placed.first_member) {
+    const quant::Word& word = memory.words.at(placed.first_leaf);
+    const FieldView stored = words().view(where);
+    std::vector<quant::PackedView::Component> components;
+    for (int k = 0; k < placed.element.shape.count(); ++k)
+      components.push_back({stored, {word, *placed.first_member + k}});
+    return quant::packed_view(placed.element.shape, placed.origin, std::move(components));
+  }
   FieldView whole{node.tree->device(), placed.element.dtype, placed.element.shape, node.extents,
                   placed.origin};
   for (int k = 0; k < whole.element.count(); ++k) {
@@ -142,6 +215,8 @@ Constant FieldHandle::read(std::span<const std::int64_t> indices, Where where) c
 void FieldHandle::write(std::span<const std::int64_t> indices, const Constant& value,
                         Where where) const {
   const FieldView whole = view(where);
+  if (whole.packed)
+    return located(where, [&] { quant::write(whole, indices, 0, value.entries()); });
   for (int k = 0; const Bits entry : value.entries()) {
     located(where, [&] { whole.write(indices, k++, entry); });
   }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -14,6 +15,7 @@
 #include "taichi_lite/dsl/array.h"
 #include "taichi_lite/dsl/operand.h"
 #include "taichi_lite/runtime/layout.h"
+#include "taichi_lite/runtime/quant/format.h"
 
 namespace taichi_lite::dsl {
 
@@ -21,6 +23,7 @@ namespace detail {
 
 class TreeStorage;
 struct FieldHandle;
+struct WordHandle;
 
 struct NodeHandle {
   std::shared_ptr<TreeStorage> tree;
@@ -35,7 +38,22 @@ struct NodeHandle {
                                     Where where) const;
   [[nodiscard]] FieldHandle place(std::string name, Form element,
                                   std::span<const std::int64_t> offset, Where where) const;
+  // The word of bitpacked fields, which have the offset.
+  [[nodiscard]] WordHandle add_word(int bits, std::span<const std::int64_t> offset,
+                                    Where where) const;
+  [[nodiscard]] FieldHandle place_array(std::string name, DType dtype, const quant::Format& format,
+                                        std::span<const std::int64_t> per_word, int bits,
+                                        Where where) const;
   void deactivate_all() const;
+};
+
+struct WordHandle {
+  NodeHandle node;
+  Layout::NodeId leaf = 0;
+  std::vector<std::int64_t> origin;
+
+  [[nodiscard]] FieldHandle place(std::string name, Form element, const quant::Format& format,
+                                  bool shared_exponent, Where where) const;
 };
 
 // The part of a field that does not refer to its tree.
@@ -44,13 +62,16 @@ struct PlacedField {
   Form element;
   std::vector<std::int64_t> origin;
   Layout::NodeId first_leaf = 0;  // the other components follow it
+  // Of a quantised field, whose components are members of the word at that leaf instead.
+  std::optional<int> first_member = {};
 };
 
 struct FieldHandle {
-  NodeHandle node;
+  NodeHandle node;  // of a quant array, with the extents of its elements
   PlacedField placed;
 
   // These fix the tree's layout.
+  [[nodiscard]] FieldHandle words() const;  // those that hold a quantised field
   [[nodiscard]] FieldView view(Where where) const;
   // Throws if the elements of the whole domain would fit in no memory.
   [[nodiscard]] FieldView view_to_copy(Where where) const;
@@ -107,6 +128,30 @@ class Field {
   detail::FieldHandle handle_;
 };
 
+// One word in each cell of a node, which quantised fields share.
+template <int Rank, typename Index = std::int32_t>
+class Bitpacked {
+  using Where = detail::Where;
+
+ public:
+  // Gives the next bits of the word to each scalar of an element. They compute in the scalar type
+  // of `T`, whatever the format says. With `shared_exponent`, they store one exponent between them.
+  template <typename T>
+  Field<T, Rank, Index> place(std::string name, const quant::Format& format,
+                              bool shared_exponent = false, Where where = Where::current()) const {
+    static_assert(!detail::form_of<T>.dynamic, "a field's type is known to C++");
+    return detail::Access::make<Field<T, Rank, Index>>(
+        handle_.place(std::move(name), detail::form_of<T>, format, shared_exponent, where));
+  }
+
+ private:
+  friend struct detail::Access;
+
+  explicit Bitpacked(detail::WordHandle handle) : handle_(std::move(handle)) {}
+
+  detail::WordHandle handle_;
+};
+
 // A grid of cells, each of which holds the node's children. Its indices count from 0.
 template <int Rank, typename Index = std::int32_t>
 class Node {
@@ -149,6 +194,20 @@ class Node {
     static_assert(!detail::form_of<T>.dynamic, "a field's type is known to C++");
     return detail::Access::make<Field<T, Rank, Index>>(
         handle_.place(std::move(name), detail::form_of<T>, offset, where));
+  }
+
+  // A word of 8, 16, 32 or 64 bits in each cell, for quantised fields with this offset.
+  Bitpacked<Rank, Index> bitpacked(int bits, const std::array<std::int64_t, Rank>& offset = {},
+                                   Where where = Where::current()) const {
+    return detail::Access::make<Bitpacked<Rank, Index>>(handle_.add_word(bits, offset, where));
+  }
+  // A field of quantised scalars that divides each cell further, as `dense` does, within one word.
+  template <typename T, int Count>
+  Field<T, std::max(Rank, Count), Index> quant_array(std::string name, const quant::Format& format,
+                                                     const Extents<Count>& extents, int bits,
+                                                     Where where = Where::current()) const {
+    return detail::Access::make<Field<T, std::max(Rank, Count), Index>>(
+        handle_.place_array(std::move(name), dtype_of<T>, format, extents, bits, where));
   }
 
   [[nodiscard]] std::int64_t extent(int axis) const {

@@ -1,6 +1,8 @@
 #include "taichi_lite/dsl/tree_bindings.h"
 
 #include "taichi_lite/dsl/tree_storage.h"
+#include "taichi_lite/frontend/quantized.h"
+#include "taichi_lite/runtime/quant/packed_view.h"
 
 namespace taichi_lite::dsl::detail {
 
@@ -27,9 +29,17 @@ ir::TreeNode TreeBindings::node_of(const NodeHandle& node) {
 
 int TreeBindings::buffer_of(const FieldHandle& field) {
   Bound& bound = bind(field.node.tree);
-  const Layout::NodeId first_leaf = field.placed.first_leaf;
-  if (bound.buffers.contains(first_leaf)) return bound.buffers.at(first_leaf);
+  const std::pair place{field.placed.first_leaf, field.placed.first_member};
+  if (bound.buffers.contains(place)) return bound.buffers.at(place);
   const FieldView view = field.view({});
+  if (view.packed) {
+    const int words = buffer_of(field.words());
+    ir::PackedField packed;
+    for (const auto& each : view.packed->components)
+      packed.components.push_back({words, each.packing});
+    return bound.buffers[place] = frontend::add_packed_field(
+               tracer_, field.placed.name, view.element, view.origin, std::move(packed));
+  }
   ir::Buffer buffer{.name = field.placed.name,
                     .dtype = view.dtype,
                     .element = view.element,
@@ -52,7 +62,7 @@ int TreeBindings::buffer_of(const FieldHandle& field) {
     }
     buffer.components.push_back({*bound.dense_parameter, placement});
   }
-  return bound.buffers[first_leaf] = tracer_.add_field(std::move(buffer));
+  return bound.buffers[place] = tracer_.add_field(std::move(buffer));
 }
 
 int TreeBindings::domain_of(const NodeHandle& node) {
@@ -67,6 +77,8 @@ int TreeBindings::domain_of(int buffer) {
   if (cells.kind == ir::Buffer::Kind::array) return tracer_.add_domain({.buffer = buffer});
   ir::Domain domain{cells.name, buffer, cells.extents, cells.origin};
   if (cells.is_sparse()) domain.sparse = cells.holders.front();
+  if (cells.is_sparse() && cells.packed)
+    domain.per_word = cells.packed->components.front().packing.word.per_word;
   return tracer_.add_domain(std::move(domain));
 }
 

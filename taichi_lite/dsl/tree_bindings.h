@@ -36,7 +36,8 @@ class TreeBindings {
   struct Bound {
     std::optional<int> dense_parameter;
     std::optional<int> sparse_tree;
-    std::map<Layout::NodeId, int> buffers;  // by their first leaf
+    // By their first leaf and, if they are quantised, their first member there.
+    std::map<std::pair<Layout::NodeId, std::optional<int>>, int> buffers;
   };
 
   Bound& bind(const std::shared_ptr<TreeStorage>& tree);

@@ -18,6 +18,7 @@ class TreeStorage {
   struct Description {
     Layout layout;
     std::map<Layout::NodeId, std::vector<PlacedField>> fields;  // by their node, in order
+    std::map<Layout::NodeId, quant::Word> words;  // of quantised fields, by their leaves
   };
   // It never changes, but for what the memory holds.
   struct Allocated : Description {

@@ -249,6 +249,7 @@ Tensor ControlFlow::begin_level(Loop& loop, const Range& range) {
 
 // Serial loops over the cells of each node on the way down, which skip what is inactive.
 std::vector<Tensor> ControlFlow::begin_tree_walk(Loop& loop, ir::TreeNode domain,
+                                                 std::span<const std::int64_t> per_word,
                                                  std::span<const Range> ranges) {
   ir::GraphBuilder& builder = tracer_.builder();
   const sparse::SparseLayout& layout = *tracer_.kernel().tree(domain.tree).layout;
@@ -291,6 +292,11 @@ std::vector<Tensor> ControlFlow::begin_tree_walk(Loop& loop, ir::TreeNode domain
         tracer_.add_tree_op(Op::is_active, {domain.tree, number}, indices_so_far());
     tracer_.open_region();
   }
+  for (std::size_t axis = 0; axis < per_word.size(); ++axis) {
+    if (per_word[axis] == 1) continue;
+    begin_axis(layout.node(domain.node).shape[axis].number,
+               builder.integer(DType::i64, per_word[axis]));
+  }
   std::vector<Tensor> shifted;
   for (const Value index : indices_so_far()) {
     shifted.push_back(Tensor::of(builder.binary(Op::add, index, ranges[shifted.size()].begin[0])));
@@ -315,7 +321,8 @@ std::vector<Tensor> ControlFlow::begin_for(std::span<const Range> ranges,
   } else if (const auto sparse = options.domain == ir::plain_box
                                      ? std::nullopt
                                      : tracer_.kernel().domains.at(options.domain).sparse) {
-    indices = begin_tree_walk(loop, *sparse, axes);
+    indices =
+        begin_tree_walk(loop, *sparse, tracer_.kernel().domains[options.domain].per_word, axes);
   } else {
     for (const Range& axis : axes) indices.push_back(begin_level(loop, axis));
   }

@@ -114,6 +114,7 @@ class ControlFlow {
   std::vector<Tensor> begin_parallel(Loop& loop, std::span<const Range> ranges);
   Tensor begin_level(Loop& loop, const Range& range);
   std::vector<Tensor> begin_tree_walk(Loop& loop, ir::TreeNode domain,
+                                      std::span<const std::int64_t> per_word,
                                       std::span<const Range> ranges);
 
   Tracer& tracer_;

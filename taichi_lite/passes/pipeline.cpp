@@ -59,6 +59,7 @@
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
 #include "taichi_lite/passes/normalize/structure_exits.h"
+#include "taichi_lite/passes/quant/lower_quantized.h"
 #include "taichi_lite/passes/serial/carry_in_order.h"
 #include "taichi_lite/passes/serial/carry_stored_values.h"
 #include "taichi_lite/passes/serial/shorten_recurrences.h"
@@ -138,6 +139,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_free_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(count_upward), cpu),
       on_free_loops(NAMED(unroll_windows), cpu),
+      on_loops(NAMED(lower_quantized), always),
       on_free_loops(NAMED(collapse_nests), always, variant),
       on_free_loops(NAMED(group_pools), cpu),
       on_free_loops(NAMED(sink_axes), cpu, variant),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 _FEATURES = {
-    "quantised types": "quant BitpackedFields",
     "meshes": "Mesh MeshInstance mesh_local mesh_patch_idx",
     "hardware counters in the profiler": "CuptiMetric collect_kernel_profiler_metrics "
     "get_predefined_cupti_metrics set_kernel_profiler_metrics set_kernel_profiler_toolkit",

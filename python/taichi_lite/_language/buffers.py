@@ -14,11 +14,13 @@ from taichi_lite._language.native import BoundComponent, Operand, TreeNode
 from taichi_lite._language.trace import Trace
 from taichi_lite._storage.description import (
     Component,
+    FieldStorage,
     IndexSpace,
     KernelField,
     KernelStructField,
     SparseNode,
 )
+from taichi_lite._storage.scalar import Scalar
 from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.struct import Struct, struct_of
@@ -121,17 +123,20 @@ def _bound(trace: Trace, component: Component) -> BoundComponent:
     return trace.memories[id(allocation)][0], offset, levels
 
 
-def buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
-    """The buffer of the whole field, and the component that this object shows."""
-    if id(field) in trace.fields:
-        return trace.fields[id(field)][1:]
-    storage, shown = field._storage()
-    first = storage.components[0]
-    key = (id(first.allocation), first.offset)
-    if key not in trace.buffers:
+def _buffer_at(trace: Trace, storage: FieldStorage, name: str, scalars: tuple[Scalar, ...]) -> int:
+    if (key := storage.place()) in trace.buffers:
+        return trace.buffers[key].buffer
+    name = storage.name or name
+    if storage.packings:
+        parts = [
+            (_buffer_at(trace, words, name and f"{name}_words", ()), layout, member)
+            for words, layout, member in storage.packings
+        ]
+        buffer = trace.session.add_packed_field(name, storage.element_shape, storage.origin, parts)
+    else:
         holders = [tree_node(trace, holder) for holder in storage.holders()]
         buffer = trace.session.add_field(
-            storage.name or name,
+            name,
             storage.dtype.code,
             storage.element_shape,
             storage.extents,
@@ -139,11 +144,18 @@ def buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | N
             [_bound(trace, component) for component in storage.components],
             holders,
         )
-        named = storage._replace(name=storage.name or name)
-        trace.buffers[key] = FieldUse(buffer, named, field._whole_scalars())
-    # Holding the field keeps another from taking its id.
-    trace.fields[id(field)] = (field, trace.buffers[key].buffer, shown)
-    return trace.buffers[key].buffer, shown
+    trace.buffers[key] = FieldUse(buffer, storage._replace(name=name), scalars)
+    return buffer
+
+
+def buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | None]:
+    """The buffer of the whole field, and the component that this object shows."""
+    if id(field) not in trace.fields:
+        storage, shown = field._storage()
+        buffer = _buffer_at(trace, storage, name, field._whole_scalars())
+        # Holding the field keeps another from taking its id.
+        trace.fields[id(field)] = (field, buffer, shown)
+    return trace.fields[id(field)][1:]
 
 
 def stop_grad(x: object) -> None:
@@ -188,6 +200,8 @@ def field_element(
 
 def element_address(trace: Trace, leaf: SNode, key: object) -> Expr:
     """The address of one scalar under a leaf of a layout tree."""
+    if leaf._word_extents:
+        raise TaichiTypeError("ti.get_addr cannot take a quant_array: its elements share a word")
     if leaf._is_sparse:
         raise TaichiTypeError(
             "ti.get_addr needs a dense field: a sparse one's cells may have no memory"
@@ -202,15 +216,16 @@ def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int | None:
     if isinstance(space, ArrayValue):
         if space.argument.opaque:  # a loop over a texture leaves out the axis of its channels
             return None
-        return trace.session.add_domain("", space.buffer, (), (), None)
+        return trace.session.add_domain("", space.buffer, (), (), None, ())
     node = space._sparse_node()
     sparse = None if node is None else tree_node(trace, node)
+    per_word = () if node is None else space._per_word()
     if not isinstance(space, KernelField):
         name = "a struct field" if isinstance(space, KernelStructField) else "a layout node"
-        return trace.session.add_domain(name, None, *space._index_space(), sparse)
+        return trace.session.add_domain(name, None, *space._index_space(), sparse, per_word)
     field = space._storage()[0]
     name = field.name or "a field"
-    domain = trace.session.add_domain(name, None, field.extents, field.origin, sparse)
+    domain = trace.session.add_domain(name, None, field.extents, field.origin, sparse, per_word)
     trace.looped_fields[domain] = field
     return domain
 

@@ -108,10 +108,12 @@ def loop_config(
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
 ) -> None:
-    """Sets how the next loop runs: in order, on at most `parallelize` threads, or in GPU blocks."""
+    """Sets how the next loop runs: in order, on at most `parallelize` threads, or in GPU blocks.
+
+    `bit_vectorize` changes nothing: a loop over one-bit quant arrays takes a word at a time
+    wherever its body allows that.
+    """
     trace = scope.require_trace("ti.loop_config")
-    if bit_vectorize:
-        raise TaichiSyntaxError("bit_vectorize needs quantised types, which are not supported")
     threads, block = (0 if n is None else operator.index(n) for n in (parallelize, block_dim))
     if not (0 <= threads < 2**31 and 0 <= block < 2**31):
         raise TaichiTypeError("parallelize and block_dim must be positive 32-bit integers")

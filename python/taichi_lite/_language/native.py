@@ -52,6 +52,14 @@ class Session(Protocol):
         holders: Sequence[TreeNode],
         /,
     ) -> int: ...
+    def add_packed_field(
+        self,
+        name: str,
+        element: Sizes,
+        origin: Sizes,
+        parts: Sequence[tuple[int, _core.PackedWord, int]],
+        /,
+    ) -> int: ...
     def add_domain(
         self,
         name: str,
@@ -59,6 +67,7 @@ class Session(Protocol):
         extents: Sizes,
         origin: Sizes,
         sparse: TreeNode | None,
+        per_word: Sizes,
         /,
     ) -> int: ...
     def set_domain_buffer(self, domain: int, buffer: int, /) -> None: ...

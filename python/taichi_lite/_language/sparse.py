@@ -43,6 +43,10 @@ def _node(trace: Trace, node: object, function: str) -> TreeNode | None:
             f"ti.{function} takes a node of a layout tree, such as x.parent() for a field x, "
             f"not {node!r}"
         )
+    if node._kind == "quant_array":
+        raise TaichiTypeError(
+            f"ti.{function} cannot take a quant_array, whose cells share a word; use its parent()"
+        )
     sparse = node._sparse_node()
     return None if sparse is None else tree_node(trace, sparse)
 
@@ -154,6 +158,8 @@ def _slots_of(
     buffer, shown = buffer_of(trace, field, "")
     holders = field._storage()[0].holders()
     components = range(len(holders)) if shown is None else [shown]
+    if field._per_word():
+        raise TaichiTypeError("append() cannot take a quant_array, whose cells share a word")
     if not holders or any(holders[component] != node for component in components):
         raise TaichiTypeError(
             "append() needs the whole of a field to be placed in one dynamic node"

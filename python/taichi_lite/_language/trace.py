@@ -22,7 +22,7 @@ from taichi_lite._base.errors import (
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.native import Operand
-from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField
+from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField, Place
 from taichi_lite._values.matrix import Matrix
 
 # Statements, and rounds of compile-time loops, in one kernel.
@@ -79,7 +79,7 @@ class Trace:
         self.real_calls = RealCalls()
         self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
         self.trees: dict[_core.SparseTree, int] = {}  # with its number
-        self.buffers: dict[tuple[int, int], FieldUse] = {}  # by the first component's place
+        self.buffers: dict[Place, FieldUse] = {}  # by the first component's place
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
         self.written_textures: list[str] = []
         self.shadows: list[ArrayShadow] = []
@@ -119,8 +119,7 @@ class Trace:
     def _give_domains_their_buffers(self) -> None:
         """Only now is it known which of the fields that loops run over the kernel accesses."""
         for domain, field in self.looped_fields.items():
-            first = field.components[0]
-            use = self.buffers.get((id(first.allocation), first.offset))
+            use = self.buffers.get(field.place())
             # An empty field may start where another one does.
             if use and (use.storage.extents, use.storage.origin) == (field.extents, field.origin):
                 self.session.set_domain_buffer(domain, use.buffer)

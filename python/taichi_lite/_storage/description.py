@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from taichi_lite._base import _core
@@ -11,6 +11,8 @@ from taichi_lite._storage.scalar import Scalar
 from taichi_lite._values.struct import StructType
 
 Levels = tuple[tuple[int, int, int, int], ...]  # of each: axis, divisor, extent, stride in bytes
+# Of a scalar: its allocation, its offset there and, if it is quantised, its number in the word.
+Place = tuple[_core.Allocation, int, int | None]
 
 
 class SparseNode(NamedTuple):
@@ -38,11 +40,16 @@ class Component(NamedTuple):
     sparse: SparseColumn | None = None  # if set, the one level counts the column's items
 
 
-class FieldStorage(NamedTuple):
-    """A whole scalar, vector or matrix field.
+class Packing(NamedTuple):
+    """Where one scalar of a quantised field's elements lies."""
 
-    Two storages are the same buffer if their first components have one allocation and offset.
-    """
+    words: FieldStorage
+    layout: _core.PackedWord
+    member: int
+
+
+class FieldStorage(NamedTuple):
+    """A whole scalar, vector or matrix field."""
 
     name: str
     dtype: DataType
@@ -50,6 +57,21 @@ class FieldStorage(NamedTuple):
     extents: tuple[int, ...]
     origin: tuple[int, ...]
     components: tuple[Component, ...]  # row-major
+    # Of a quantised field, one for each component. `components` are then those of the words.
+    packings: tuple[Packing, ...] = ()
+
+    def place(self, component: int = 0) -> Place:
+        """Two storages are the same buffer if their first components have one place."""
+        allocation, _, offset, *_ = self.components[component]
+        return allocation, offset, self.packings[component].member if self.packings else None
+
+    def view(self, core: _core.Runtime) -> _core.FieldView:
+        """For the host's reads and writes."""
+        if not self.packings:
+            shapes = self.element_shape, self.extents, self.origin
+            return _core.FieldView(core, self.dtype.code, *shapes, self.components)
+        parts = [(words.view(core), layout, member) for words, layout, member in self.packings]
+        return _core.packed_view(self.element_shape, self.origin, parts)
 
     def holders(self) -> list[SparseNode]:
         """The node whose cells hold each component. A dense field has none."""
@@ -68,6 +90,10 @@ class IndexSpace:
 
     def _sparse_node(self) -> SparseNode | None:
         """The node that says which of the cells are active, unless all are."""
+        raise NotImplementedError
+
+    def _per_word(self) -> Sequence[int]:
+        """Of a quant array: how many indices of each axis lie in one cell of its tree."""
         raise NotImplementedError
 
 
@@ -100,6 +126,10 @@ class KernelField(IndexSpace):
         holders = storage.holders()
         return holders[shown or 0] if holders else None
 
+    def _per_word(self) -> Sequence[int]:
+        storage, shown = self._storage()
+        return storage.packings[shown or 0].layout.per_word if storage.packings else ()
+
 
 class KernelStructField(IndexSpace):
     """The base of struct fields. A subscript gives a struct of its members' elements."""
@@ -115,3 +145,6 @@ class KernelStructField(IndexSpace):
 
     def _sparse_node(self) -> SparseNode | None:
         return next(iter(self._struct_members()[1].values()))._sparse_node()
+
+    def _per_word(self) -> Sequence[int]:
+        return next(iter(self._struct_members()[1].values()))._per_word()

@@ -13,11 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 from taichi_lite._base import _core, scope
 from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import TaichiIndexError, TaichiRuntimeError
+from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._interop import pytorch
-from taichi_lite._storage.description import FieldStorage, KernelField
+from taichi_lite._storage.description import FieldStorage, KernelField, Packing
 from taichi_lite._storage.grid import Grid
-from taichi_lite._storage.scalar import Element, Placed, Scalar
+from taichi_lite._storage.scalar import Element, Placed, Scalar, Word
 from taichi_lite._storage.snode import Container, SNode
 
 if TYPE_CHECKING:
@@ -64,6 +65,11 @@ class Field(Placed):
 
 def _not_placed(scalar: Scalar, name: str = "") -> TaichiRuntimeError:
     field = f"the field '{name}'" if name else "a field"
+    if isinstance(scalar.dtype, QuantType):
+        return TaichiRuntimeError(
+            f"{field} is not placed; pass it to the place() of a quant_array, or of a "
+            "ti.BitpackedFields that is then placed itself"
+        )
     if role := scalar.role:
         return TaichiRuntimeError(
             f"{field if name else f'the .{role} of a field'} is not placed; declare its field with "
@@ -72,6 +78,13 @@ def _not_placed(scalar: Scalar, name: str = "") -> TaichiRuntimeError:
     return TaichiRuntimeError(
         f"{field} is not placed; give it a shape, or pass it to ti.root.dense(...).place()"
     )
+
+
+def _packing(word: Word, member: int) -> Packing:
+    leaf = word.leaf
+    assert leaf is not None
+    words = FieldStorage("", word.dtype, (), leaf.shape, leaf._origin, (leaf._component(),))
+    return Packing(words, word.layout, member)
 
 
 class GridField(Field, Grid, KernelField):
@@ -110,9 +123,10 @@ class GridField(Field, Grid, KernelField):
     def _own_storage(self) -> FieldStorage:
         leaves = self._leaves()
         components = tuple(leaf._component() for leaf in leaves)
-        first = leaves[0]
+        packings = tuple(_packing(*each.packed) for each in self._components if each.packed)
+        space = leaves[0].shape, leaves[0]._origin
         return FieldStorage(
-            self._name, self.dtype, self._element_shape, first.shape, first._origin, components
+            self._name, self.dtype, self._element_shape, *space, components, packings
         )
 
     def _storage(self) -> tuple[FieldStorage, int | None]:
@@ -136,14 +150,7 @@ class GridField(Field, Grid, KernelField):
             require_python_scope("a field's Python-scope access")
             storage = self._own_storage()
             leaves = self._leaves()
-            view = self._view = _core.FieldView(
-                leaves[0]._tree.runtime.core,
-                self.dtype.code,
-                self._element_shape,
-                storage.extents,
-                storage.origin,
-                storage.components,
-            )
+            view = self._view = storage.view(leaves[0]._tree.runtime.core)
             for leaf in leaves:
                 leaf._tree.fields.add(self)
         return view

@@ -17,6 +17,7 @@ from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import HostIndexError, TaichiIndexError, TaichiRuntimeError
 from taichi_lite._base.number import Number
+from taichi_lite._base.quant_types import QuantType
 from taichi_lite._interop import pytorch
 from taichi_lite._interop.exports import Exporter
 from taichi_lite._values.linked_matrix import linked_matrix
@@ -67,6 +68,10 @@ def split_element_type(element_type: object) -> tuple[DataType, tuple[int, ...]]
 
 def require_floats(dtype: DataType, roles: list[str]) -> None:
     """`roles` holds "grad" for needs_grad and "dual" for needs_dual."""
+    if roles and isinstance(dtype, QuantType):
+        raise TaichiRuntimeError(
+            f"needs_{roles[0]}=True needs an ordinary float type: a quantised one has no derivative"
+        )
     if roles and not dtype.is_float:
         raise TaichiRuntimeError(f"needs_{roles[0]}=True needs a float type, not {dtype}")
 

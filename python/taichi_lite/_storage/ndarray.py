@@ -8,6 +8,7 @@ from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.dtypes import DataType, ScalarTypeLike
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.grid import (
     Grid,
@@ -43,6 +44,10 @@ class Ndarray(Grid):
         require_python_scope("ti.ndarray()")
         runtime = _runtime.current()
         self.dtype, self._element_shape = split_element_type(element_type)
+        if isinstance(self.dtype, QuantType):
+            raise TaichiRuntimeError(
+                f"an ndarray cannot hold the quantised type {self.dtype}; use a field"
+            )
         try:
             self._shape = as_integers(shape, "the shape")
         except TypeError as error:
@@ -159,7 +164,8 @@ def ndarray(
 
 
 def zeros_like(grid: Grid) -> Ndarray:
-    element = MatrixType(grid._element_shape, grid.dtype) if grid._element_shape else grid.dtype
+    dtype = dtypes.BY_CODE[grid.dtype.code]  # what a quantised type computes in
+    element = MatrixType(grid._element_shape, dtype) if grid._element_shape else dtype
     return _plain_ndarray(element, grid.shape)
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.registry import Registry
 from taichi_lite._runtime.runtime import Resource
 
@@ -33,20 +36,44 @@ class Scalar(Placed):
         self.constant_in: frozenset[str] = frozenset()  # see `declared_roles`
         # It and the other components of its field, for as long as the field exists.
         self.element: Callable[[], Element | None] = lambda: None
+        self.packed: tuple[Word, int] | None = None  # if quantised: its word, and its number there
         self._shadows: dict[str, Scalar] = {}
 
     def _scalars(self) -> Iterator[Scalar]:
         yield self
 
     def shadow(self, role: str) -> Scalar | None:
-        """Its gradient or dual, placed or not. Integers and derivatives have none."""
-        if self.role is not None or not self.dtype.is_float:
+        """Its gradient or dual, placed or not. Only ordinary floats have one."""
+        if not self._is_differentiable():
             return None
         return self._shadows.get(role) or self._shadows.setdefault(role, Scalar(self.dtype, role))
 
     def may_borrow(self, role: str) -> bool:
         """Whether a tape or forward mode gives it a derivative, if one flows into it."""
-        return self.role is None and self.dtype.is_float and role not in self.constant_in
+        return self._is_differentiable() and role not in self.constant_in
+
+    def _is_differentiable(self) -> bool:
+        return self.role is None and self.dtype.is_float and not isinstance(self.dtype, QuantType)
+
+
+class Word(Scalar):
+    """The unsigned integer that holds quantised scalars. It takes their place in a layout."""
+
+    def __init__(self, dtype: DataType, layout: _core.PackedWord) -> None:
+        super().__init__(dtype)
+        self.layout = layout
+        self.members: list[weakref.ref[Scalar]] = []
+
+    def adopt(self, scalars: Iterable[Scalar]) -> None:
+        """Takes the scalars whose formats the layout has just gained."""
+        for scalar in scalars:
+            scalar.packed = self, len(self.members)
+            self.members.append(weakref.ref(scalar))
+
+
+def word_bits(max_num_bits: int) -> int:
+    """A number that is out of range stays so, and fits a C++ int."""
+    return min(max(operator.index(max_num_bits), 0), 65)
 
 
 class Element(list[Scalar]):

@@ -7,13 +7,14 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
-from taichi_lite._base import _core
+from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.public import public
+from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import Component, IndexSpace, SparseColumn, SparseNode
 from taichi_lite._storage.grid import Integers, as_integers
-from taichi_lite._storage.scalar import Placed, Scalar
+from taichi_lite._storage.scalar import Placed, Scalar, Word, word_bits
 from taichi_lite._storage.tree import NodeRecord, Tree, live_trees
 
 _USUAL_CHUNK = 64  # cells of a list
@@ -77,7 +78,7 @@ def sparse_nodes_above(node: Container) -> list[SNode]:
     """The pointer, bitmasked and dynamic ones, the nearest first."""
     found = []
     while isinstance(node, SNode) and node._is_sparse:
-        if node._kind not in ("dense", "place"):
+        if node._kind not in ("dense", "place", "quant_array"):
             found.append(node)
         node = node._parent
     return found
@@ -113,14 +114,50 @@ def _axis_extents(kind: str, axes: Sequence[Axis], dimensions: Integers) -> list
     return sorted(zip((axis.number for axis in axes), extents, strict=True))
 
 
-def _scalars_to_place(fields: Sequence[object]) -> Iterator[Scalar]:
+def _scalars_in(fields: Sequence[object]) -> Iterator[Scalar]:
     for field in fields:
         if isinstance(field, (list, tuple)):
-            yield from _scalars_to_place(field)
+            yield from _scalars_in(field)
         elif isinstance(field, Placed):
             yield from field._scalars()
         else:
             raise ValueError(f"only fields can be placed, not {field!r}")
+
+
+def scalars_to_place(fields: Sequence[object]) -> list[Scalar]:
+    """Those of the fields, none of which has a place yet."""
+    scalars = list(_scalars_in(fields))
+    if len(set(scalars)) < len(scalars) or any(each.leaf or each.packed for each in scalars):
+        raise TaichiRuntimeError("a field can be placed only once")
+    return scalars
+
+
+def quant_formats(scalars: Iterable[Scalar], holder: str) -> list[_core.QuantFormat]:
+    formats = []
+    for scalar in scalars:
+        if not isinstance(scalar.dtype, QuantType):
+            raise TaichiCompilationError(
+                f"only a field of a type from ti.types.quant goes in {holder}, "
+                f"not one of {scalar.dtype}"
+            )
+        formats.append(scalar.dtype.format)
+    return formats
+
+
+def _origin_of(offset: Integers | None, rank: int) -> tuple[int, ...]:
+    origin = (0,) * rank if offset is None else as_integers(offset, "the offset")
+    if len(origin) != rank:
+        raise TaichiCompilationError(f"the offset {origin} does not have {rank} dimensions")
+    return origin
+
+
+def _place_members(word: Word, parent: SNode, origin: tuple[int, ...]) -> list[weakref.ref[Scalar]]:
+    """Gives the scalars in a word leaves of their own, which stand for the word's."""
+    assert word.leaf is not None
+    for member in filter(None, (reference() for reference in word.members)):
+        member.leaf = SNode(parent._tree, word.leaf._number, parent, "place", origin)
+        member.leaf.shape, member.leaf._word_extents = parent.shape, parent._word_extents
+    return word.members
 
 
 class Container:
@@ -172,22 +209,46 @@ class Container:
 
         `offset` is the first index on each axis.
         """
-        scalars = list(_scalars_to_place(args))
-        if len(set(scalars)) < len(scalars) or any(scalar.leaf is not None for scalar in scalars):
-            raise TaichiRuntimeError("a field can be placed only once")
+        scalars = scalars_to_place(args)
+        if any(isinstance(scalar.dtype, QuantType) for scalar in scalars):
+            raise TaichiRuntimeError(
+                "a field of a quantised type takes no shape, and cannot be placed by itself; put "
+                "it in a ti.BitpackedFields and place that, or place it in a quant_array"
+            )
         tree, parent = self._open()
-        rank = len(tree.layout.extents(parent))
-        origin = (0,) * rank if offset is None else as_integers(offset, "the offset")
-        if len(origin) != rank:
-            raise TaichiCompilationError(f"the offset {origin} does not have {rank} dimensions")
+        origin = _origin_of(offset, len(tree.layout.extents(parent)))
         for scalar in scalars:
             _add_leaf(scalar, tree, parent, self, origin)
-        if isinstance(self, SNode) and scalars:
-            self._placed += map(weakref.ref, scalars)
+            placed = [weakref.ref(scalar)]
+            if isinstance(scalar, Word):
+                # As in Taichi, the word is a node between its fields and this one.
+                placed = _place_members(scalar, SNode(tree, parent, self, "dense"), origin)
+            if isinstance(self, SNode):
+                self._placed += placed
         return self
 
-    def quant_array(self, *args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError("quant_array(): quantised types are not supported")
+    def quant_array(self, axes: Sequence[Axis], dimensions: Integers, max_num_bits: int) -> SNode:
+        """Adds a grid whose cells all lie in one word of 8, 16, 32 or 64 bits.
+
+        It takes one scalar field, of quantised integers or fixed-point numbers.
+        """
+        counts = dict(_axis_extents("quant_array", axes, dimensions))
+        if len(counts) < len(axes):
+            raise TaichiRuntimeError("quant_array() got the same axis twice")
+        bits = word_bits(max_num_bits)
+        _core.PackedWord.empty(bits)
+        above = self._axis_numbers()
+        # The tree's cells are whole words, so it needs only the axes that it lacks.
+        if (added := [Axis(n) for n in counts if n not in above]) or not isinstance(self, SNode):
+            holder = self.dense(added, 1)
+        else:
+            holder = self
+        extents = tuple(counts.get(n, 1) for n in sorted(above | counts.keys()))
+        return QuantArray(*holder._open(), self, extents, bits)
+
+    def _axis_numbers(self) -> set[int]:
+        """Of the axes on the way to this node."""
+        return set()
 
     def _scalars_below(self) -> list[Scalar]:
         raise NotImplementedError
@@ -220,6 +281,7 @@ class SNode(Container, IndexSpace):
         self._axes: list[tuple[int, int]] = []  # the number and extent of each
         self.shape = tuple(tree.layout.extents(number))
         self._origin = origin or (0,) * len(self.shape)
+        self._word_extents: tuple[int, ...] = ()  # see `_per_word`
 
     def _open(self) -> tuple[Tree, int]:
         if self._kind == "place":
@@ -230,6 +292,12 @@ class SNode(Container, IndexSpace):
     def _index_space(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         self._tree.check_alive()
         return self.shape, self._origin
+
+    def _per_word(self) -> Sequence[int]:
+        return self._word_extents
+
+    def _axis_numbers(self) -> set[int]:
+        return self._parent._axis_numbers() | {number for number, _ in self._axes}
 
     def _scalars_below(self) -> list[Scalar]:
         self._tree.check_alive()
@@ -267,6 +335,40 @@ class SNode(Container, IndexSpace):
 
     def __repr__(self) -> str:
         return f"<ti.SNode {self._kind}, shape={self.shape}>"
+
+
+class QuantArray(SNode):
+    """A grid within one word. The layout has only the word, as a leaf of the node `number`."""
+
+    def __init__(
+        self, tree: Tree, number: int, parent: Container, extents: tuple[int, ...], bits: int
+    ) -> None:
+        super().__init__(tree, number, parent, "quant_array")
+        self._word_extents, self._bits = extents, bits
+        self.shape = tuple(map(operator.mul, self.shape, extents))
+        self._is_taken = False
+
+    def _open(self) -> NoReturn:
+        raise TaichiRuntimeError("no node can go under a quant_array; it takes only place()")
+
+    def place(self, *args: Placed | Sequence[Placed], offset: Integers | None = None) -> Container:
+        """Stores one scalar field here. `offset` is the first index on each axis."""
+        self._tree.check_open()
+        scalars = scalars_to_place(args)
+        if len(scalars) != 1 or self._is_taken:
+            raise TaichiRuntimeError(
+                "a quant_array holds exactly one scalar field; give each field, or each "
+                "get_scalar_field() of one, a quant_array of its own"
+            )
+        (stored,) = quant_formats(scalars, "a quant_array")
+        origin = _origin_of(offset, len(self.shape))
+        layout = _core.PackedWord.array(self._bits, stored, self._word_extents)
+        word = Word(dtypes.BY_CODE[layout.dtype], layout)
+        _add_leaf(word, self._tree, self._number, self, ())
+        word.adopt(scalars)
+        _place_members(word, self, origin)
+        self._is_taken = True
+        return self
 
 
 class TreeRoot(Container):

@@ -38,11 +38,12 @@ class Buffer:
     name: str
     noun = ""  # what messages put before its name
     view: Any = None  # our own memory, which a tape can save and put back
-    key: tuple[object, int] | None = None  # of that memory: its allocation, and the offset in it
+    key: tuple[object, ...] | None = None  # of that memory: its allocation, and the place in it
     trees: frozenset[_core.SparseTree] = frozenset()  # those of a sparse field
     role: str | None = None  # that of its derivative: the mode's own, or the borrowed one
     can_borrow = False
     is_constant = False  # a derivative stops here, because the user has said so
+    is_quantised = False
     is_used = False  # by a kernel, other than in a `no_grad` function
     is_computed = False  # a derivative has flowed into it
     is_copied = False  # Python or a `no_grad` function has read it, perhaps to load it again
@@ -88,28 +89,27 @@ class Buffer:
             return None
 
 
-def _key_of(storage: FieldStorage) -> tuple[object, int]:
-    return storage.components[0].allocation, storage.components[0].offset
-
-
 class FieldBuffer(Buffer):
     def __init__(self, storage: FieldStorage, scalars: tuple[Any, ...], role: str) -> None:
-        self.name, self.key = storage.name, _key_of(storage)
+        self.name, self.key = storage.name, storage.place()
         self._storage, self._scalars = storage, scalars
         self._track(self._view_at(storage.components))
         self.trees = frozenset(holder.tree for holder in storage.holders())
         if any(scalar.role for scalar in scalars):
             self.needed = self.left = None  # the backward pass changes gradients itself
-        if shadow_components(FieldUse(0, storage, scalars), role, None):
+        if storage.packings:
+            # A copy that was put back would be rounded again, so a launch logs what it reads.
+            self.needed = self.left = None
+            self.is_quantised = True
+            self.is_constant = any(role in scalar.constant_in for scalar in scalars)
+        elif shadow_components(FieldUse(0, storage, scalars), role, None):
             self.role = role
         else:
             self.can_borrow = bool(scalars) and all(each.may_borrow(role) for each in scalars)
             self.is_constant = storage.dtype.is_float and not self.can_borrow
 
     def _view_at(self, components: Sequence[Any]) -> _core.FieldView:
-        dtype, element, extents, origin = self._storage[1:5]
-        core = _runtime.current().core
-        return _core.FieldView(core, dtype.code, element, extents, origin, components)
+        return self._storage._replace(components=tuple(components)).view(_runtime.current().core)
 
     def whole(self) -> Box:
         return [
@@ -206,7 +206,7 @@ class Buffers:
         return [buffer for buffer in self if tree in buffer.trees]
 
     def of_field(self, storage: FieldStorage, scalars: tuple[Any, ...]) -> Buffer:
-        if (key := _key_of(storage)) not in self.own:
+        if (key := storage.place()) not in self.own:
             self.own[key] = FieldBuffer(storage, scalars, self.role)
         buffer = self.own[key]
         buffer.name = buffer.name or storage.name
@@ -262,6 +262,13 @@ class Buffers:
             self.note_varied(buffer)
             if buffer.viewed is not None:
                 self.lose(buffer.viewed, reason, by_hand=by_hand)
+
+    def lose_to_quantising(self, buffer: Buffer, writer: str) -> None:
+        self.lose(
+            buffer,
+            f"{writer} stored it in a quantised field, which cannot hold one. Use an ordinary "
+            "field, or declare the quantised one with needs_grad=False",
+        )
 
     def release(self) -> None:
         for buffer in self.own.values():

@@ -188,6 +188,8 @@ class Launch:
                 self._known.lose(target, source.lost)
             elif target.can_borrow:
                 self._known.lend(target)
+            elif target.is_quantised:
+                self._known.lose_to_quantising(target, f"{self.analysis.name}()")
             else:
                 self._known.lose(
                     target,

@@ -155,6 +155,8 @@ class Differentiator(Recorder):
         """For a grid that receives a value with a derivative. None stops the derivative there."""
         if (buffer := self.buffers.of(grid)).can_borrow:
             self.buffers.lend(buffer)
+        elif buffer.is_quantised and not buffer.is_constant:
+            self.buffers.lose_to_quantising(buffer, "Python")
         buffer.is_computed = True
         return self.derivative_of(grid)
 
@@ -175,7 +177,7 @@ class Differentiator(Recorder):
             self.outer.note_read(grid, indices)
         self.views.check(buffer := self.buffers.of(grid))
         buffer.is_copied = True
-        if buffer.lost and buffer.can_borrow:
+        if buffer.lost and (buffer.can_borrow or buffer.is_quantised):
             self.read_lost(grid, buffer)
 
     def before_write(self, grid: Grid, indices: tuple[int, ...] | None) -> None:

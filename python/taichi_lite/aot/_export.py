@@ -31,7 +31,7 @@ from taichi_lite._storage.struct_field import StructField
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
-from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path, view_of
+from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 from taichi_lite.graph import Graph
 
 
@@ -161,7 +161,7 @@ def _require_source(kernel: Kernel) -> None:
 def _source(kernel: Kernel, traced: TracedKernel, wide: Any = None) -> _core.KernelSource:
     core = _runtime.current().core
     metadata = _metadata.write(kernel._parameters, traced)
-    looped = [view_of(storage, core) for storage in traced.looped]
+    looped = [storage.view(core) for storage in traced.looped]
     return _core.KernelSource(core, traced.kernel, wide, traced.allocations, metadata, looped)
 
 

@@ -16,7 +16,14 @@ from taichi_lite._kernels.packs import Packs, function_of
 from taichi_lite._kernels.parameters import ArrayType
 from taichi_lite._kernels.results import rebuild_results
 from taichi_lite._runtime.runtime import Runtime
-from taichi_lite._storage.description import Component, FieldStorage, KernelField, SparseColumn
+from taichi_lite._storage.description import (
+    Component,
+    FieldStorage,
+    KernelField,
+    Packing,
+    Place,
+    SparseColumn,
+)
 from taichi_lite._storage.grid import Grid, unrecorded, watchers
 from taichi_lite._values.texture_types import RWTextureType
 from taichi_lite.aot import _metadata
@@ -32,8 +39,8 @@ def encode_path(path: str | os.PathLike[str]) -> bytes:
     return encoded
 
 
-def view_of(storage: FieldStorage, core: _core.Runtime) -> _core.FieldView:
-    return _core.FieldView(core, storage.dtype.code, *storage[2:])
+def _places(storage: FieldStorage) -> list[Place]:
+    return list(map(storage.place, range(len(storage.components))))
 
 
 def _deactivate_all(tree: _core.SparseTree, node: int) -> None:
@@ -118,9 +125,9 @@ class LoadedField(Grid, KernelField):
         if storage.element_shape:
             self.ndim = len(storage.element_shape)
             self.n, self.m = (*storage.element_shape, 1)[:2]
-        component = None if whole is storage else whole.components.index(storage.components[0])
+        component = None if whole is storage else _places(whole).index(storage.place())
         self._parts: tuple[_core.FieldView, FieldStorage, int | None] | None
-        self._parts = view_of(storage, runtime.core), whole, component
+        self._parts = storage.view(runtime.core), whole, component
         runtime.storage.add(self)
 
     @property
@@ -171,25 +178,28 @@ class _LoadedTrees:
         self._trees = None
 
 
+def _storage_of(described: tuple[Any, ...]) -> FieldStorage:
+    name, code, element, extents, origin, components, packings = described
+    return FieldStorage(
+        name,
+        dtypes.BY_CODE[code],
+        element,
+        tuple(extents),
+        tuple(origin),
+        tuple(
+            Component(memory, size, offset, levels, SparseColumn(*column) if column else None)
+            for memory, size, offset, levels, column in components
+        ),
+        tuple(Packing(_storage_of(words), layout, member) for words, layout, member in packings),
+    )
+
+
 def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, Any]]:
-    storages = [
-        FieldStorage(
-            name,
-            dtypes.BY_CODE[code],
-            element,
-            tuple(extents),
-            tuple(origin),
-            tuple(
-                Component(memory, size, offset, levels, SparseColumn(*column) if column else None)
-                for memory, size, offset, levels, column in components
-            ),
-        )
-        for name, code, element, extents, origin, components in saved.fields()
-    ]
+    storages = list(map(_storage_of, saved.fields()))
     # A kernel assumes that two fields share no scalar, unless it knows one as part of the other.
-    owners = {part: each for each in storages if each.element_shape for part in each.components}
+    owners = {part: each for each in storages if each.element_shape for part in _places(each)}
     for storage in storages:
-        whole = storage if storage.element_shape else owners.get(storage.components[0], storage)
+        whole = storage if storage.element_shape else owners.get(storage.place(), storage)
         yield storage.name, LoadedField(storage, whole, runtime)
 
 

@@ -8,6 +8,7 @@ from taichi_lite._values import matrix_type as _matrix_type
 from taichi_lite._values import struct as _struct
 from taichi_lite._values import texture_types as _texture_types
 from taichi_lite.types import primitive_types as primitive_types
+from taichi_lite.types import quant as quant
 from taichi_lite.types.primitive_types import *  # noqa: F403
 
 vector = _matrix_type.vector

@@ -157,8 +157,8 @@ def test_runaway_unrolling_is_stopped(monkeypatch):
 
 
 def test_unsupported_features_are_named_and_absent():
-    with pytest.raises(NotImplementedError, match="quantised types"):
-        ti.types.quant
+    with pytest.raises(NotImplementedError, match="meshes"):
+        ti.Mesh
     assert not hasattr(ti, "Mesh")
 
 

@@ -38,6 +38,7 @@ def write_program(page, folder):
         "language",
         "linalg",
         "paraview",
+        "quantised",
         "recursion",
         "runtime",
         "simt",

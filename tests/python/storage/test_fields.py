@@ -213,8 +213,3 @@ def test_memory_is_freed_with_the_last_reference(make):
         assert resident_pages() - start < 4 * 4096
     finally:
         gc.enable()
-
-
-def test_what_is_unsupported_is_named():
-    with pytest.raises(NotImplementedError, match="quantised"):
-        ti.root.quant_array(ti.i, 4, 32)

@@ -1,0 +1,58 @@
+"""Times kernels on quantised fields beside Taichi and Quadrants."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import importlib.util
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import packages
+from tables import Figures, Table, run_script
+from trial import seconds_for
+
+NAMES = ("life_bit_vectorized", "life_as_written", "four_bit_blur", "packed_particles")
+
+
+def trial(package: str, name: str, folder: str) -> Figures:
+    """The first package to use the folder leaves its answer there for the others."""
+    packages.adopt(package)
+    job = getattr(importlib.import_module("quant_kernels"), name)()
+    first = seconds_for(job.step)
+    seconds = statistics.median(seconds_for(job.step) for _ in range(9 if first < 0.3 else 3))
+    result, answer = job.result(), Path(folder, f"{name}.npy")
+    if not answer.exists():
+        np.save(answer, result)
+    right = np.allclose(result, np.load(answer), rtol=0, atol=1e-5)
+    return {"seconds": seconds, "compile": first - seconds, "right": bool(right)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=NAMES, choices=NAMES)
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    installed = list(filter(importlib.util.find_spec, packages.COMPATIBLE))
+    table = Table("quantised fields", installed, options.rounds)
+    with tempfile.TemporaryDirectory() as folder:
+
+        def measure(name: str, package: str) -> Figures:
+            return run_script(Path(__file__).name, "trial", json.dumps([package, name, folder]))
+
+        for name in options.only:
+            table.add(name, functools.partial(measure, name))
+    table.summarise()
+    sys.exit(0 if table.is_right() else 1)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["trial"]:
+        print(json.dumps(trial(*json.loads(sys.argv[2]))))
+    else:
+        main()
