@@ -87,6 +87,10 @@ class TaichiAssertionError(TaichiRuntimeError, AssertionError):
     """An `assert` or a debug check failed in a running kernel."""
 
 
+class StackOverflowError(TaichiAssertionError, RecursionError):
+    """A recursion in a running kernel went too deep."""
+
+
 @public("taichi_lite.TaichiRuntimeTypeError")
 class TaichiRuntimeTypeError(TaichiRuntimeError, TypeError):
     """A kernel was passed an argument that it cannot take."""
@@ -113,6 +117,10 @@ def from_native(
     kind: int, message: str, file: str = "", line: int = 0, column: int = 0, end_column: int = 0
 ) -> Exception:
     """The Python exception for a C++ `Error`. Line 0 means that the place is unknown."""
+    error_class = _CLASS_OF_KIND[kind]
+    # A kernel's failed checks, in saved modules too, differ only in their text.
+    if error_class is TaichiAssertionError and message.startswith("stack overflow: the recursion"):
+        error_class = StackOverflowError
     if line > 0:
         message = f"\n{render(SourceSpan(file, line, column, end_column))}\n{message}"
-    return _CLASS_OF_KIND[kind](message)
+    return error_class(message)

@@ -13,7 +13,7 @@ namespace {
 using namespace ir;
 
 // With only tail calls nothing can overflow, and the limit is there to end a mistake quickly.
-constexpr std::int64_t most_tail_calls = (std::int64_t{1} << 26) - 1;
+constexpr std::int64_t most_tail_calls = (std::int64_t{1} << 22) - 1;
 
 int words_in(DType type) { return bit_width(type) == 64 ? 2 : 1; }
 
@@ -117,6 +117,7 @@ void CallStack::lay_out(const LiveValues& live, Scalar start,
 
 void CallStack::check_room(const std::string& callee, int inlined) {
   const Scalar limit{&builder_, limit_};
+  // Python knows a RecursionError by the first words.
   const std::array message = {
       Phrase{concatenate("stack overflow: the recursion in '", callee, "' is more than ")},
       Phrase{"", Tensor::of((limit + 1).value)},

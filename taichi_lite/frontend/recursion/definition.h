@@ -18,6 +18,11 @@ struct Definition {
 // All the functions that one outermost call can reach. It calls the first.
 using Definitions = std::span<const Definition>;
 
+// Orders values alike in every run, as their addresses would not.
+struct ByNumber {
+  bool operator()(ir::Value left, ir::Value right) const { return left->id < right->id; }
+};
+
 // The position of a `call` node's function among those.
 inline int callee_of(const ir::Node& call) { return static_cast<int>(call.immediate); }
 

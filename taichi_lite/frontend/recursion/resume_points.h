@@ -27,9 +27,6 @@ struct Position {
 
 // What later code may read. The sets are ordered, so that equal kernels get equal frames.
 struct LiveValues {
-  struct ByNumber {
-    bool operator()(ir::Value left, ir::Value right) const { return left->id < right->id; }
-  };
   static constexpr int whole_array = -1;
 
   std::set<ir::Value, ByNumber> values;

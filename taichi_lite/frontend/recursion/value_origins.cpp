@@ -65,7 +65,7 @@ void ValueOrigins::follow_variables(const Region& body) {
 }
 
 void ValueOrigins::follow_parameters(Definitions definitions, const Values& arguments) {
-  std::unordered_map<Value, Values> receivers;  // the parameters that each value is passed as
+  std::map<Value, Values, ByNumber> receivers;  // the parameters that each value is passed as
   std::unordered_set<Value> parameters;
   const auto pass = [&](const Values& values, const Definition& callee) {
     for (std::size_t k = 0; k < values.size(); ++k)
@@ -80,7 +80,7 @@ void ValueOrigins::follow_parameters(Definitions definitions, const Values& argu
   }
 
   // Each parameter holds the one outer value that reaches it, or null once another has.
-  std::unordered_map<Value, Value> held;
+  std::map<Value, Value, ByNumber> held;
   std::vector<std::pair<Value, Value>> pending;
   const auto send = [&](const Values& targets, Value value) {
     for (const Value parameter : targets) pending.emplace_back(parameter, value);

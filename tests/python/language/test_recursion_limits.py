@@ -57,7 +57,7 @@ def test_every_thread_has_a_stack_and_reports_its_overflow(schedule, arch):
     n = np.full(8, deep, np.int64)
     totals(n)
     assert n.tolist() == [deep * (deep + 1) // 2] * 8
-    with pytest.raises(RuntimeError, match="stack overflow"):
+    with pytest.raises(RecursionError, match="stack overflow"):
         totals(np.array([1, 2, 3, 4, 5, -1, 7, 8], np.int64))
 
 
@@ -83,7 +83,7 @@ def test_tail_calls_with_no_end_raise_too():
     def run() -> int:
         return endless(0)
 
-    with pytest.raises(RuntimeError, match=f"more than {2**26} calls deep"):
+    with pytest.raises(RuntimeError, match=f"more than {2**22} calls deep"):
         run()
 
 
