@@ -42,6 +42,7 @@ Handle among_members(Session& s, handle mask, handle value) {
 
 void bind_simt(pybind11::class_<Session>& session) {
   session.def("global_thread_index", of_nothing<global_thread_index>)
+      .def_static("set_default_block_size", set_default_block_size)
       .def("thread_index", of_nothing<thread_index>)
       .def("lane_in_warp", of_nothing<lane_in_warp>)
       .def("active_mask", of_nothing<active_mask>)

@@ -9,16 +9,20 @@ namespace taichi_lite::analysis {
 
 using namespace ir;
 
-namespace {
-
-bool is_shared_access(const Kernel& kernel, const Node& node) {
-  return is_access(node) && kernel.buffer(node.buffer()).kind == Buffer::Kind::shared;
-}
-
-}  // namespace
-
-bool is_cooperation(const Kernel& kernel, const Node& node) {
-  return node.traits().convergent || node.op == Op::fence || is_shared_access(kernel, node);
+std::span<const Level> cell_order(const Kernel& kernel, const Node& loop) {
+  if (loop.domain == plain_box) return {};
+  const Domain& domain = kernel.domains[static_cast<std::size_t>(loop.domain)];
+  if (!domain.buffer || kernel.buffer(*domain.buffer).components.empty()) return {};
+  const std::vector<Level>& levels = kernel.buffer(*domain.buffer).components[0].placement.levels;
+  std::vector<std::int64_t> covered(domain.extents.size(), 1);
+  for (const Level& level : levels) {
+    if (level.axis >= std::ssize(covered)) return {};
+    covered[static_cast<std::size_t>(level.axis)] *= level.extent;
+  }
+  const bool is_row_major =
+      levels.size() == covered.size() && std::ranges::is_sorted(levels, {}, &Level::axis);
+  if (is_row_major || covered != domain.extents) return {};
+  return levels;
 }
 
 std::set<int> shared_buffers(const Kernel& kernel, const Region& region) {

@@ -7,8 +7,9 @@
 
 namespace taichi_lite::analysis {
 
-// Whether the node, as the frontend made it, comes from `ti.simt`.
-bool is_cooperation(const ir::Kernel& kernel, const ir::Node& node);
+// The levels by which the threads of a struct-for take a dense field's cells, in the order of
+// memory as in Taichi. There are none where that is row by row.
+std::span<const Level> cell_order(const ir::Kernel& kernel, const ir::Node& loop);
 
 // The shared buffers that the region accesses.
 std::set<int> shared_buffers(const ir::Kernel& kernel, const ir::Region& region);

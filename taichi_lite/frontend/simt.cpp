@@ -91,6 +91,18 @@ Value empty_total(ir::GraphBuilder& builder, ir::AtomicOp op, DType type) {
 
 }  // namespace
 
+void set_default_block_size(ir::Kernel& kernel, int threads) {
+  for (const ir::Task& task : kernel.tasks) {
+    ir::walk(task.graph->root, [&](const ir::Node& loop) {
+      if (loop.op != Op::parallel) return;
+      int& size = kernel.hints.at(static_cast<std::size_t>(loop.hints())).block_size;
+      ir::walk(loop.regions[0], [&](const ir::Node& node) {
+        if (size == 0 && ir::is_cooperation(kernel, node)) size = threads;
+      });
+    });
+  }
+}
+
 int add_shared_array(Tracer& tracer, DType dtype, Shape element,
                      std::vector<std::int64_t> extents) {
   if (extents.empty() || std::ranges::min(extents) < 1)

@@ -10,6 +10,9 @@
 
 namespace taichi_lite::frontend {
 
+// For those loops of a finished kernel that use these functions and have no `block_size`.
+void set_default_block_size(ir::Kernel& kernel, int threads);
+
 // Gives a buffer, of which each block has its own. It starts as zeros.
 int add_shared_array(Tracer& tracer, DType dtype, Shape element, std::vector<std::int64_t> extents);
 

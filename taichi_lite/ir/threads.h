@@ -30,6 +30,17 @@ inline bool is_block_barrier(const Node& node) {
   return node.op == Op::barrier || node.op == Op::count_threads;
 }
 
+inline bool is_shared_access(const Kernel& kernel, const Node& node) {
+  const Addressing addressing = node.traits().addressing;
+  return (addressing == Addressing::logical || addressing == Addressing::physical) &&
+         kernel.buffer(node.buffer()).kind == Buffer::Kind::shared;
+}
+
+// Whether the node, as the frontend made it, comes from `ti.simt`.
+inline bool is_cooperation(const Kernel& kernel, const Node& node) {
+  return node.traits().convergent || node.op == Op::fence || is_shared_access(kernel, node);
+}
+
 // Of a local or a shared buffer.
 inline std::int64_t scalar_count(const Buffer& buffer) {
   std::int64_t count = buffer.element.count();

@@ -65,8 +65,10 @@
 #include "taichi_lite/passes/serial/shorten_recurrences.h"
 #include "taichi_lite/passes/serial/vectorize_serial_loops.h"
 #include "taichi_lite/passes/serial/widen_offsets.h"
+#include "taichi_lite/passes/simt/arrange_threads.h"
 #include "taichi_lite/passes/simt/check_barriers.h"
 #include "taichi_lite/passes/simt/choose_block_lanes.h"
+#include "taichi_lite/passes/simt/clear_shared_arrays.h"
 #include "taichi_lite/passes/simt/converge_threads.h"
 #include "taichi_lite/passes/simt/cut_at_barriers.h"
 #include "taichi_lite/passes/simt/find_cooperation.h"
@@ -138,7 +140,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_free_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(count_upward), cpu),
-      on_free_loops(NAMED(unroll_windows), cpu),
+      on_loops(NAMED(unroll_windows), cpu),
       on_loops(NAMED(lower_quantized), always),
       on_free_loops(NAMED(collapse_nests), always, variant),
       on_free_loops(NAMED(group_pools), cpu),
@@ -165,6 +167,8 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(check_barriers), debug),
       on_loops(NAMED(form_blocks), always, target),
       on_kernel(NAMED(choose_block_lanes), cpu, options.lanes, target),
+      on_loops(NAMED(arrange_threads), cpu, options.lanes, target),
+      on_loops(NAMED(clear_shared_arrays), always),
       on_loops(NAMED(converge_threads), always, variant, target),
       on_loops(NAMED(cut_at_barriers), cpu, variant),
       on_loops(NAMED(jam_phases), cpu, variant, target),

@@ -6,6 +6,22 @@ import functools
 from types import ModuleType
 
 from taichi_lite import _runtime, simt
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import StructType
+
+
+class _HasOneAxis(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, MatrixType) and value.ndim == 1
+
+
+class VectorType(metaclass=_HasOneAxis):
+    """For `isinstance`: here the type of a vector is a `MatrixType` with one axis."""
+
+
+def _public_names(source: ModuleType) -> dict[str, object]:
+    return {name: value for name, value in vars(source).items() if not name.startswith("_")}
+
 
 CONTENTS: dict[str, dict[str, object]] = {
     "_lib": {},
@@ -13,7 +29,10 @@ CONTENTS: dict[str, dict[str, object]] = {
     "_lib.core": {"with_vulkan": lambda: False, "GGUI_AVAILABLE": True},
     "lang": {},
     "lang.impl": {"current_cfg": lambda: _runtime.current().options},
-    "lang.simt": {name: getattr(simt, name) for name in simt.__all__},
+    "lang.matrix": {"MatrixType": MatrixType, "VectorType": VectorType},
+    "lang.simt": {},
+    **{f"lang.simt.{name}": _public_names(getattr(simt, name)) for name in simt.__all__},
+    "lang.struct": {"StructType": StructType},
 }
 
 

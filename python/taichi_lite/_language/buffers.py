@@ -230,6 +230,14 @@ def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int | None:
     return domain
 
 
+def show_layout(trace: Trace, domain: int, space: object) -> None:
+    """Threads that cooperate take a field's cells in its layout's order, accessed or not."""
+    if isinstance(space, KernelStructField):
+        show_layout(trace, domain, next(iter(space._struct_members()[1].values())))
+    elif isinstance(space, KernelField) and space._sparse_node() is None:
+        trace.session.set_domain_buffer(domain, buffer_of(trace, space, "")[0])
+
+
 def index_ranges(trace: Trace, space: IndexSpace | ArrayValue) -> list[tuple[Operand, ...]]:
     """The bounds of a struct-for on each axis."""
     if isinstance(space, ArrayValue):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from taichi_lite._base import _core
@@ -22,10 +22,11 @@ class TraceOptions:
     debug: bool = False
     fast_math: bool = True
     in_order: bool = False
+    default_gpu_block_dim: int = 128
 
     @classmethod
     def of(cls, given: Options) -> TraceOptions:
-        return cls(given.default_fp, given.default_ip, given.debug, given.fast_math, given.in_order)
+        return cls(*(getattr(given, option.name) for option in fields(cls)))
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ class Trace:
         self.loop_config = LoopConfig()  # for the next loop
         # Above zero where loops are serial for a reason that the frontend cannot see.
         self.serial_depth = 0
+        self.cooperates = False  # whether the code so far uses `ti.simt`
         self.calls: list[object] = []  # the functions being inlined, outermost first
         self.real_calls = RealCalls()
         self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
@@ -112,6 +113,8 @@ class Trace:
         self._give_domains_their_buffers()
         doubts = self.session.warnings()
         kernel = self.session.finish(results)
+        if self.cooperates:
+            self.session.set_default_block_size(kernel, self.options.default_gpu_block_dim)
         doubts += [(at, _RUNS_IN_ORDER.format(shared)) for at, shared in kernel.ordered_loops()]
         self._warn(doubts)
         return kernel

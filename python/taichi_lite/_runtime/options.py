@@ -31,7 +31,7 @@ _DEFAULT_TYPES = {"default_fp": (f16, f32, f64), "default_ip": (i32, i64)}
 _WITHOUT_EFFECT = """
     ad_stack_size advanced_optimization allow_nv_shader_extension auto_mesh_local_default_occupacy
     cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive
-    default_cpu_block_dim default_gpu_block_dim default_up demote_dense_struct_fors
+    default_cpu_block_dim default_up demote_dense_struct_fors
     demote_no_access_mesh_fors detect_read_only
     experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
     half2_vectorization log_level lower_access make_block_local
@@ -62,6 +62,7 @@ class Options:
     device_memory_GB: float = 0.0
     device_memory_fraction: float = 0.0
     cuda_stack_limit: int = 0
+    default_gpu_block_dim: int = 128
     cpu_max_num_threads: int = 0
     cpu_lanes: int = 0
     cpu_target: str = "native"

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._language.buffers import ArrayValue, domain_of, index_ranges
+from taichi_lite._language.buffers import ArrayValue, domain_of, index_ranges, show_layout
 from taichi_lite._language.directives import Grouped, NdRange, RunTimeRange
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.formatting import phrases_of
@@ -212,6 +212,9 @@ class Walker(Evaluator):
         jumps = jumps_in(node.body)
         serial = config.serial or self.trace.serial_depth > 0 or ast.Return in jumps
         self.locate(node)
+        domain = None
+        if isinstance(space, (IndexSpace, ArrayValue)):
+            domain = domain_of(self.trace, space)
         handles = self.session.begin_for(
             ranges,
             serial,
@@ -219,11 +222,13 @@ class Walker(Evaluator):
             ast.Continue in jumps,
             config.max_threads,
             config.block_size,
-            domain_of(self.trace, space) if isinstance(space, (IndexSpace, ArrayValue)) else None,
+            domain,
         )
         self.blocks.append({})
         self._bind_indices(node.target, [Expr(handle) for handle in handles], grouped)
         self._loop_body(node)
+        if self.trace.cooperates and domain is not None:
+            show_layout(self.trace, domain, space)
         return None
 
     def _ranges(self, node: ast.For, space: object) -> list[tuple[Operand, ...]]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from taichi_lite._base.dtypes import ScalarTypeLike, scalar_type
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
-from taichi_lite._base.scope import RunTimeValue, require_trace
+from taichi_lite._base.scope import RunTimeValue
 from taichi_lite._language.buffers import flat_indices
 from taichi_lite._language.expr import Expr, Numeric
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import StructType
+from taichi_lite.simt._threads import require_threads
 
 __all__ = [
     "SharedArray",
@@ -43,7 +44,7 @@ class SharedArray(RunTimeValue):
     __slots__ = ("_buffer", "_trace", "dtype", "shape")
 
     def __init__(self, shape: int | Sequence[int], dtype: ScalarTypeLike | MatrixType) -> None:
-        self._trace = require_trace("ti.simt.block.SharedArray")
+        self._trace = require_threads("ti.simt.block.SharedArray")
         self.shape = _extents(shape)
         if isinstance(dtype, StructType):
             raise TaichiTypeError("a shared array holds scalars, vectors or matrices, not structs")
@@ -59,7 +60,7 @@ class SharedArray(RunTimeValue):
         self._buffer = self._trace.session.add_shared_array(scalar.code, element, extents)
 
     def __getitem__(self, key: object) -> Expr:
-        trace = require_trace("a shared array")
+        trace = require_threads("a shared array")
         if trace is not self._trace:
             raise TaichiSyntaxError("this shared array belongs to another kernel")
         indices = list(flat_indices(key))
@@ -80,16 +81,16 @@ class SharedArray(RunTimeValue):
 
 def sync() -> None:
     """Waits until every thread of the block is here, and has finished its earlier writes."""
-    require_trace("ti.simt.block.sync").session.sync_block(True)
+    require_threads("ti.simt.block.sync").session.sync_block(True)
 
 
 def mem_sync() -> None:
     """As `sync`, among the threads of the block that come here."""
-    require_trace("ti.simt.block.mem_sync").session.sync_block(False)
+    require_threads("ti.simt.block.mem_sync").session.sync_block(False)
 
 
 def _vote(kind: str, predicate: Numeric) -> Expr:
-    trace = require_trace(f"ti.simt.block.sync_{kind}_nonzero")
+    trace = require_threads(f"ti.simt.block.sync_{kind}_nonzero")
     return Expr(trace.session.vote_in_block(kind, trace.operand(predicate)))
 
 
@@ -110,9 +111,9 @@ def sync_count_nonzero(predicate: Numeric) -> Expr:
 
 def thread_idx() -> Expr:
     """This thread's number in its block."""
-    return Expr(require_trace("ti.simt.block.thread_idx").session.thread_index())
+    return Expr(require_threads("ti.simt.block.thread_idx").session.thread_index())
 
 
 def global_thread_idx() -> Expr:
     """This iteration's number in its parallel loop, counted from 0 and row by row."""
-    return Expr(require_trace("ti.global_thread_idx").session.global_thread_index())
+    return Expr(require_threads("ti.global_thread_idx").session.global_thread_index())

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from taichi_lite._base.scope import require_trace
 from taichi_lite._language.expr import Expr, Numeric
+from taichi_lite.simt._threads import require_threads
 
 _WARP_SIZE = 32
 
 
 def barrier() -> None:
     """Waits until these threads have finished their earlier writes."""
-    require_trace("ti.simt.subgroup.barrier").session.sync_warp(None)
+    require_threads("ti.simt.subgroup.barrier").session.sync_warp(None)
 
 
 def memory_barrier() -> None:
     """The same as `barrier`."""
-    require_trace("ti.simt.subgroup.memory_barrier").session.sync_warp(None)
+    require_threads("ti.simt.subgroup.memory_barrier").session.sync_warp(None)
 
 
 def group_size() -> int:
@@ -27,40 +27,40 @@ def group_size() -> int:
 
 def invocation_id() -> Expr:
     """This thread's lane: its number in its warp."""
-    return Expr(require_trace("ti.simt.subgroup.invocation_id").session.lane_in_warp())
+    return Expr(require_threads("ti.simt.subgroup.invocation_id").session.lane_in_warp())
 
 
 def elect() -> Expr:
     """1 in the first of the threads, and 0 in the others."""
-    return Expr(require_trace("ti.simt.subgroup.elect").session.elect())
+    return Expr(require_threads("ti.simt.subgroup.elect").session.elect())
 
 
 def all_true(cond: Numeric) -> Expr:
     """1 if the condition holds in all the threads."""
-    trace = require_trace("ti.simt.subgroup.all_true")
+    trace = require_threads("ti.simt.subgroup.all_true")
     return Expr(trace.session.vote_in_warp("all", None, trace.operand(cond)))
 
 
 def any_true(cond: Numeric) -> Expr:
     """1 if the condition holds in one of the threads."""
-    trace = require_trace("ti.simt.subgroup.any_true")
+    trace = require_threads("ti.simt.subgroup.any_true")
     return Expr(trace.session.vote_in_warp("any", None, trace.operand(cond)))
 
 
 def all_equal(value: Numeric) -> Expr:
     """1 if all the threads have an equal value."""
-    trace = require_trace("ti.simt.subgroup.all_equal")
+    trace = require_threads("ti.simt.subgroup.all_equal")
     return Expr(trace.session.all_equal(trace.operand(value)))
 
 
 def broadcast_first(value: Numeric) -> Expr:
     """The value of the first of the threads."""
-    trace = require_trace("ti.simt.subgroup.broadcast_first")
+    trace = require_threads("ti.simt.subgroup.broadcast_first")
     return Expr(trace.session.broadcast_first(trace.operand(value)))
 
 
 def _shuffle(function: str, kind: str, value: Numeric, amount: Numeric) -> Expr:
-    trace = require_trace(f"ti.simt.subgroup.{function}")
+    trace = require_threads(f"ti.simt.subgroup.{function}")
     return Expr(trace.session.shuffle(kind, None, trace.operand(value), trace.operand(amount)))
 
 
@@ -100,7 +100,7 @@ def _combining(prefix: str, op: str) -> Callable[[Numeric], Expr]:
     extent, threads = _EXTENTS[prefix]
 
     def combine(value: Numeric) -> Expr:
-        trace = require_trace(f"ti.simt.subgroup.{prefix}_{op}")
+        trace = require_threads(f"ti.simt.subgroup.{prefix}_{op}")
         return Expr(trace.session.combine_in_warp(op, extent, trace.operand(value)))
 
     combine.__name__ = combine.__qualname__ = f"{prefix}_{op}"

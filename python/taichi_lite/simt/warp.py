@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from taichi_lite._base.dtypes import DataType, f32, i32, u32
 from taichi_lite._base.errors import TaichiTypeError
-from taichi_lite._base.scope import require_trace
 from taichi_lite._language.expr import Expr, Numeric
+from taichi_lite.simt._threads import require_threads
 
 __all__ = [
     "active_mask",
@@ -30,7 +30,7 @@ _SHUFFLES = {"sync": "index", "up": "up", "down": "down", "xor": "butterfly"}
 
 
 def _vote(function: str, kind: str, mask: Numeric, predicate: Numeric) -> Expr:
-    trace = require_trace(f"ti.simt.warp.{function}")
+    trace = require_threads(f"ti.simt.warp.{function}")
     return Expr(
         trace.session.vote_in_warp(kind, trace.operand(mask, u32), trace.operand(predicate))
     )
@@ -53,13 +53,13 @@ def unique(mask: Numeric, predicate: Numeric) -> Expr:
 
 def ballot(predicate: Numeric) -> Expr:
     """The mask of the threads that are here and in which the predicate holds."""
-    trace = require_trace("ti.simt.warp.ballot")
+    trace = require_threads("ti.simt.warp.ballot")
     return Expr(trace.session.ballot(None, trace.operand(predicate)))
 
 
 def _shuffle(kind: str, dtype: DataType, mask: Numeric, value: Numeric, offset: Numeric) -> Expr:
     function = f"ti.simt.warp.shfl_{kind}_{dtype}"
-    trace = require_trace(function)
+    trace = require_threads(function)
     if type(value) is Expr and (value.dtype.bits > 32 or value.dtype.is_float > dtype.is_float):
         raise TaichiTypeError(
             f"{function} would lose part of an {value.dtype}; cast it, or use the shuffles of "
@@ -111,22 +111,22 @@ def shfl_xor_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
 
 def match_any(mask: Numeric, value: Numeric) -> Expr:
     """The mask of the threads whose `value` has the same bits as this thread's."""
-    trace = require_trace("ti.simt.warp.match_any")
+    trace = require_threads("ti.simt.warp.match_any")
     return Expr(trace.session.match_any(trace.operand(mask, u32), trace.operand(value)))
 
 
 def match_all(mask: Numeric, val: Numeric) -> Expr:
     """`mask` if all its threads have the same `val`, and otherwise 0."""
-    trace = require_trace("ti.simt.warp.match_all")
+    trace = require_threads("ti.simt.warp.match_all")
     return Expr(trace.session.match_all(trace.operand(mask, u32), trace.operand(val)))
 
 
 def active_mask() -> Expr:
     """The mask of the threads that are here."""
-    return Expr(require_trace("ti.simt.warp.active_mask").session.active_mask())
+    return Expr(require_threads("ti.simt.warp.active_mask").session.active_mask())
 
 
 def sync(mask: Numeric) -> None:
     """Waits until the threads of the mask are here, and have finished their earlier writes."""
-    trace = require_trace("ti.simt.warp.sync")
+    trace = require_threads("ti.simt.warp.sync")
     trace.session.sync_warp(trace.operand(mask, u32))

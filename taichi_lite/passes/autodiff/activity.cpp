@@ -1,9 +1,9 @@
 #include "taichi_lite/passes/autodiff/activity.h"
 
-#include "taichi_lite/analysis/cooperation.h"
 #include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/derivatives.h"
+#include "taichi_lite/ir/threads.h"
 #include "taichi_lite/passes/autodiff/obstacles.h"
 
 namespace taichi_lite::passes::autodiff {
@@ -23,7 +23,7 @@ void refuse_cooperation(const Kernel& kernel, const NodeMap<bool>& active) {
   Value cooperation = nullptr;
   bool is_active = false;
   walk(kernel.tasks[0].graph->root, [&](const Node& node) {
-    if (cooperation == nullptr && analysis::is_cooperation(kernel, node)) cooperation = &node;
+    if (cooperation == nullptr && is_cooperation(kernel, node)) cooperation = &node;
     is_active = is_active || active[&node];
   });
   if (cooperation == nullptr || !is_active) return;

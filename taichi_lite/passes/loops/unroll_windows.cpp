@@ -25,8 +25,9 @@ using Trips = std::map<const Node*, std::int64_t>;
 
 class WindowFinder {
  public:
-  WindowFinder(const Kernel& kernel, const Node& loop)
+  WindowFinder(const Kernel& kernel, const Node& loop, bool is_cooperative)
       : kernel_(kernel),
+        is_cooperative_(is_cooperative),
         centres_(Parallel(loop).indices().begin(), Parallel(loop).indices().end()) {
     measure(Parallel(loop).body());
   }
@@ -51,10 +52,28 @@ class WindowFinder {
         known_.insert(node);
         continue;
       }
+      if (const Value pick = is_cooperative_ ? picking_value(*node) : nullptr;
+          pick != nullptr && is_known(pick)) {
+        note_pick(pick);
+        if (node->op == Op::select) continue;
+      }
       size += info(node->op).cost;
       for (const Region& nested : node->regions) size += measure(nested);
     }
     return size;
+  }
+
+  // What picks a scalar of one of the thread's own vectors, or null.
+  [[nodiscard]] Value picking_value(const Node& node) const {
+    if (node.op == Op::select) return Select(node).condition();
+    const bool is_local =
+        analysis::is_access(node) && kernel_.buffer(node.buffer()).kind == Buffer::Kind::local;
+    return is_local ? LogicalAccess(node).component() : nullptr;
+  }
+
+  void note_pick(Value value) {
+    if (!picks_.insert(value).second) return;
+    for (const Value operand : value->operands) note_pick(operand);
   }
 
   void note_roles(const Node& node) {
@@ -63,7 +82,8 @@ class WindowFinder {
       const Buffer& buffer = kernel_.buffer(access.buffer());
       if (buffer.kind != Buffer::Kind::local) channels_.insert(access.component());
       if (buffer.rank > 1) channels_.insert(access.indices().back());
-    } else if ((node.op == Op::add || node.op == Op::sub) && node.dtype() == DType::i32) {
+    } else if ((node.op == Op::add || node.op == Op::sub) && node.dtype() == DType::i32 &&
+               !is_cooperative_) {
       const analysis::LinearForm sum = analysis::linear_form(&node, 32);
       const auto is_centre = [&](const auto& term) {
         return term.second == 1 && centres_.contains(term.first);
@@ -93,16 +113,20 @@ class WindowFinder {
       return size;
     }
     const bool is_over_channels = trips <= most_channels && channels_.contains(counter->index);
-    if (!is_over_channels && !distances_.contains(counter->index)) return size;
+    if (!is_over_channels && !distances_.contains(counter->index) &&
+        !picks_.contains(counter->index))
+      return size;
     chosen_[&loop] = trips;
     nodes_ = before + (trips * nodes);
     return trips * size;
   }
 
   const Kernel& kernel_;
+  bool is_cooperative_;
   std::set<Value> centres_;    // the indices that a window may lie around
   std::set<Value> distances_;  // what is added to one of those
   std::set<Value> channels_;   // what picks a scalar within a pixel
+  std::set<Value> picks_;      // what a `picking_value` is computed from
   std::set<Value> known_;      // what unrolling makes a constant of, such as a weight
   std::int64_t nodes_ = 0;     // so far, after unrolling but before constants fold
   Trips chosen_;
@@ -138,7 +162,9 @@ class Unroller : public Rewriter {
 void unroll_windows(Kernel& kernel) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel) continue;
-    Trips trips = WindowFinder(kernel, analysis::parallel_loop(*task.graph)).take();
+    Trips trips =
+        WindowFinder(kernel, analysis::parallel_loop(*task.graph), task.threads_per_block > 0)
+            .take();
     if (trips.empty()) continue;
     walk(task.graph->root, [&](const Node& node) {
       if (!trips.contains(&node)) return;

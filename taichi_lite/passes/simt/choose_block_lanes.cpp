@@ -10,6 +10,7 @@
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/threads.h"
+#include "taichi_lite/passes/simt/thread_indices.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -45,9 +46,7 @@ bool may_count_on_lockstep(const Kernel& kernel, const Region& body) {
   bool found = false;
   walk(body, [&](const Node& node) {
     if (is_block_barrier(node)) recent.clear();
-    if (node.traits().addressing != Addressing::logical ||
-        kernel.buffer(node.buffer()).kind != Buffer::Kind::shared)
-      return;
+    if (!is_shared_access(kernel, node)) return;
     found = found || std::ranges::any_of(recent, [&](Value each) { return may_meet(*each, node); });
     if (recent.size() == window) recent.erase(recent.begin());
     recent.push_back(&node);
@@ -59,20 +58,14 @@ bool may_count_on_lockstep(const Kernel& kernel, const Region& body) {
 std::optional<std::int64_t> row_length(const Region& body) {
   std::optional<std::int64_t> shortest;
   walk(body, [&](const Node& node) {
-    if (!node.is_movable() || node.operands.size() != 2 || node.left()->op != Op::lane_index)
-      return;
-    const std::int64_t constant = node.right()->integer().value_or(0);
-    std::int64_t row = 0;
-    if (node.traits().divides) row = constant;
-    if (node.op == Op::bit_and) row = constant + 1;
-    if (node.op == Op::shift_right) row = std::int64_t{1} << (constant & 31);
+    const std::int64_t row = split_of_thread(node).value_or(ThreadSplit{}).row;
     if (const std::int64_t part = row & -row; part >= shortest_row)
       shortest = std::min(shortest.value_or(part), part);
   });
   return shortest;
 }
 
-Choice choose(const Kernel& kernel, const Task& task, int requested, const Target& target) {
+std::optional<Choice> forced_choice(const Kernel& kernel, const Task& task, int requested) {
   const Region& body = analysis::parallel_loop(*task.graph).regions[0];
   bool uses_warps = false;
   bool prints = false;
@@ -80,17 +73,23 @@ Choice choose(const Kernel& kernel, const Task& task, int requested, const Targe
     uses_warps = uses_warps || (node.traits().convergent && !is_block_barrier(node));
     prints = prints || node.op == Op::print;
   });
-  if (uses_warps) return {warp_size, "a vector is a warp"};
-  if (task.threads_per_block == 1) return {1, "nothing runs beside it"};
+  if (uses_warps) return Choice{warp_size, "a vector is a warp"};
+  if (task.threads_per_block == 1) return Choice{1, "nothing runs beside it"};
   if (may_count_on_lockstep(kernel, body))
-    return {warp_size, "the threads of a warp may read each other's writes with no barrier"};
+    return Choice{warp_size, "the threads of a warp may read each other's writes with no barrier"};
   if (analysis::uses_call_stack(kernel, body))
-    return {1, "each takes its own way through a recursion"};
-  if (prints) return {1, "the loop prints"};
+    return Choice{1, "each takes its own way through a recursion"};
+  if (prints) return Choice{1, "the loop prints"};
   if (!analysis::awaited_atomics(body).empty())
-    return {1, "an inner loop may wait on an atomic's result"};
+    return Choice{1, "an inner loop may wait on an atomic's result"};
   if (task.hints.lanes != 0) requested = task.hints.lanes;
-  if (requested != 0) return {requested, "this width was requested"};
+  if (requested != 0) return Choice{requested, "this width was requested"};
+  return std::nullopt;
+}
+
+Choice choose(const Kernel& kernel, const Task& task, int requested, const Target& target) {
+  if (const std::optional<Choice> forced = forced_choice(kernel, task, requested)) return *forced;
+  const Region& body = analysis::parallel_loop(*task.graph).regions[0];
   const int native = target.vector_bits / 32;
   const std::int64_t useful =
       row_length(body).value_or(analysis::code_size(body) <= short_body ? 2 * native : native);
@@ -100,6 +99,10 @@ Choice choose(const Kernel& kernel, const Task& task, int requested, const Targe
 }
 
 }  // namespace
+
+bool has_free_lanes(const Kernel& kernel, const Task& task, int requested) {
+  return task.threads_per_block > 0 && !forced_choice(kernel, task, requested);
+}
 
 void choose_block_lanes(Kernel& kernel, int requested, const Target& target) {
   for (Task& task : kernel.tasks) {

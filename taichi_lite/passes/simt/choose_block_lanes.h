@@ -12,6 +12,9 @@
 
 namespace taichi_lite::passes {
 
+// Whether the task is cooperative, and any of its threads may share a vector of any width.
+bool has_free_lanes(const ir::Kernel& kernel, const ir::Task& task, int requested);
+
 // `requested` is 0 where the user has not asked for a width.
 void choose_block_lanes(ir::Kernel& kernel, int requested, const Target& target);
 

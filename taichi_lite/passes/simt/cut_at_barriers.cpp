@@ -23,6 +23,12 @@ constexpr int recompute_limit = 120;
 // For the local arrays of all the threads of a block, which live on the stack.
 constexpr std::int64_t block_stack_limit = std::int64_t{8} << 20;
 
+// A product may fuse with its sum in one phase and not in another, and a thread would then have two
+// values for one variable.
+bool may_round_differently(const Node& node) {
+  return node.fast && (node.op == Op::add || node.op == Op::sub);
+}
+
 // What lives from one phase to another. A first run of the rewriter finds that for the second.
 struct Lifetimes {
   std::set<Value> kept;
@@ -45,7 +51,7 @@ class Cutter : public Rewriter {
       if (node.op == Op::lane_index) thread_ = &node;
       if (node.op == Op::lane_index || !facts.varies(&node)) {
         cost_[&node] = 0;
-      } else if (node.is_movable()) {
+      } else if (node.is_movable() && !may_round_differently(node)) {
         int cost = info(node.op).cost;
         for (const Value operand : node.operands) cost += cost_[operand];
         cost_[&node] = std::min(cost, cost_[&node]);

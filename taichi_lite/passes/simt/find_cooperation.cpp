@@ -1,5 +1,6 @@
 #include "taichi_lite/passes/simt/find_cooperation.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -34,6 +35,18 @@ class OneThread : public Rewriter {
   int hints_;
 };
 
+// As in Taichi, a block is no larger than the innermost node of a nested layout.
+int count_block(const Kernel& kernel, const Task& task) {
+  const int wanted = task.hints.block_size > 0 ? task.hints.block_size : default_threads;
+  const auto levels = analysis::cell_order(kernel, analysis::parallel_loop(*task.graph));
+  if (levels.empty()) return wanted;
+  // The levels of one node are in the order of their axes.
+  std::int64_t cells = levels.back().extent;
+  for (std::size_t k = levels.size() - 1; k > 0 && levels[k - 1].axis < levels[k].axis; --k)
+    cells *= levels[k - 1].extent;
+  return static_cast<int>(std::min<std::int64_t>(wanted, cells));
+}
+
 void check_loop(const Kernel& kernel, const Task& task) {
   const SourceLocation& place = kernel.locations[static_cast<std::size_t>(task.location)];
   if (task.threads_per_block > largest_block_size) {
@@ -66,7 +79,7 @@ void find_cooperation(Kernel& kernel) {
   for (Task& task : kernel.tasks) {
     bool cooperates = false;
     walk(task.graph->root, [&](const Node& node) {
-      if (!analysis::is_cooperation(kernel, node)) return;
+      if (!is_cooperation(kernel, node)) return;
       cooperates = true;
       if (!analysis::is_access(node) || !taken.contains(node.buffer())) return;
       throw Error(ErrorKind::syntax,
@@ -81,7 +94,7 @@ void find_cooperation(Kernel& kernel) {
       task.graph = OneThread(*task.graph, static_cast<int>(kernel.hints.size()) - 1).run();
       task.parallel = true;
     }
-    task.threads_per_block = task.hints.block_size > 0 ? task.hints.block_size : default_threads;
+    task.threads_per_block = count_block(kernel, task);
     check_loop(kernel, task);
   }
 }

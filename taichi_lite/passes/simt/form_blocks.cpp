@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <ranges>
 #include <tuple>
 
 #include "taichi_lite/analysis/cooperation.h"
@@ -18,6 +19,17 @@ using namespace ir;
 
 // A longer body is compiled once, for blocks of every kind.
 constexpr int duplication_limit = 1500;
+
+// Gives `c` where the node is `x - x // c * c` for a positive constant, and otherwise null.
+Value remainder_by(const Node& node) {
+  if (node.op != Op::sub || node.right()->op != Op::mul) return nullptr;
+  const Value quotient = node.right()->left();
+  const Value divisor = node.right()->right();
+  if (quotient->op != Op::floor_div && quotient->op != Op::shift_right) return nullptr;
+  std::int64_t by = quotient->right()->integer().value_or(0);
+  if (quotient->op == Op::shift_right) by = by > 0 && by < 31 ? std::int64_t{1} << by : 0;
+  return quotient->left() == node.left() && by > 0 && divisor->integer() == by ? divisor : nullptr;
+}
 
 class BlockFormer : public Rewriter {
  public:
@@ -39,6 +51,8 @@ class BlockFormer : public Rewriter {
       rewrite_loop(node);
     } else if (node.op == Op::thread_number) {
       replace(&node, node.immediate == 1 ? thread().value : position(DType::i32));
+    } else if (const Value divisor = remainder_by(node)) {
+      replace(&node, indices_.binary(Op::floor_mod, mapped(node.left()), mapped(divisor)));
     } else if (node.is_movable()) {
       replace(&node, indices_.arithmetic(node.op, node.dtype(), mapped(node.operands)));
     } else {
@@ -67,11 +81,15 @@ class BlockFormer : public Rewriter {
 
     b.open_region();
     block_ = b.add_region_argument(Type::of(DType::i64));
-    clear_shared_arrays(node.regions[0]);
     const Scalar left =
         (count - (scalar(block_) * threads_)).apply(Op::min, count.constant(threads_));
     const auto run = [&](bool is_regular) {
-      define_indices(Parallel(node), extents, is_narrow ? DType::u32 : DType::u64, is_regular);
+      const DType type = is_narrow ? DType::u32 : DType::u64;
+      if (const auto levels = analysis::cell_order(kernel_, node); !levels.empty()) {
+        define_cell(Parallel(node), levels, type);
+      } else {
+        define_indices(Parallel(node), extents, type, is_regular);
+      }
       const Scalar exists = thread() < left.as(DType::i32);
       b.when(has_whole_blocks || is_regular ? b.boolean(true) : exists.value,
              [&] { rewrite_body(node.regions[0]); });
@@ -102,6 +120,22 @@ class BlockFormer : public Rewriter {
     return scalar(builder().boolean(true));
   }
 
+  void define_cell(const Parallel& loop, std::span<const Level> levels, DType type) {
+    Values indices;
+    for (std::size_t axis = 0; axis < loop.axes(); ++axis)
+      indices.push_back(mapped(loop.begin(axis)));
+    Value rest = position(type);
+    for (const Level& level : std::views::reverse(levels)) {
+      Value place = nullptr;
+      std::tie(rest, place) =
+          indices_.divide_into_rows(rest, builder().integer(type, level.extent), false);
+      Value& index = indices[static_cast<std::size_t>(level.axis)];
+      const Scalar steps = scalar(indices_.arithmetic(Op::cast, index->dtype(), {place}));
+      index = indices_.binary(Op::add, index, (steps * static_cast<double>(level.divisor)).value);
+    }
+    replace(loop.indices(), indices);
+  }
+
   // A regular block is whole, and `fits_rows`.
   void define_indices(const Parallel& loop, const Values& extents, DType type, bool is_regular) {
     GraphBuilder& b = builder();
@@ -120,29 +154,6 @@ class BlockFormer : public Rewriter {
                                         ? (scalar(mapped(loop.end(axis))) - 1 - scalar(steps)).value
                                         : indices_.binary(Op::add, steps, begin));
     }
-  }
-
-  void clear_shared_arrays(const Region& body) {
-    GraphBuilder& b = builder();
-    const std::set<int> arrays = analysis::shared_buffers(kernel_, body);
-    if (arrays.empty()) return;
-    // On a GPU, the same threads and memory may just have served another block.
-    b.barrier();
-    for (const int number : arrays) {
-      const Buffer& array = kernel_.buffer(number);
-      const Attributes subject{.subject = Subject::buffer(number)};
-      const Scalar size = scalar(b.integer(DType::i32, scalar_count(array)));
-      b.loop({size.constant(0).value}, [&](const Values& done) -> Values {
-        b.exit_if(b.binary(Op::less_equal, size.value, done[0]), {});
-        const Scalar at = scalar(done[0]) + thread();
-        b.when(scalar_count(array) % threads_ == 0 ? b.boolean(true) : (at < size).value, [&] {
-          b.write({b.leaf(Op::shared_base, Type::pointer(), subject), at.value}, b.boolean(true),
-                  subject, std::array{b.constant(array.dtype, 0)});
-        });
-        return {(scalar(done[0]) + threads_).value};
-      });
-    }
-    b.barrier();
   }
 
   const Kernel& kernel_;

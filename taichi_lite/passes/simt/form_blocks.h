@@ -3,12 +3,12 @@
 //
 //   Before                              After
 //   parallel for i in range(n):         parallel for block in range(ceil(n / 256)):
-//       pad = SharedArray(256)              pad[:] = 0, and barrier()
-//                                           if lane_index < n - 256 * block:
+//       pad = SharedArray(256)              if lane_index < n - 256 * block:
 //       pad[i % 256] = x[i]                     pad[lane_index] = x[256 * block + lane_index]
 //
-// Threads take the indices of several axes row by row. On the CPU, a second copy of the body
-// serves the blocks that are whole and lie within their rows, with no mask and no division.
+// Threads take the indices of several axes row by row, or in their `cell_order`. On the CPU, a
+// second copy of the body serves the blocks that are whole and lie within their rows, with no mask
+// and no division.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

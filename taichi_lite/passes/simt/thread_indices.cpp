@@ -47,6 +47,19 @@ bool is_multiple_of(Value value, std::int64_t power_of_two) {
          low_zeros(value) >= std::countr_zero(static_cast<std::uint64_t>(power_of_two));
 }
 
+std::optional<ThreadSplit> split_of_thread(const Node& node) {
+  if (!node.is_movable() || node.operands.size() != 2 || node.left()->op != Op::lane_index)
+    return std::nullopt;
+  const std::int64_t constant = node.right()->integer().value_or(0);
+  if (constant <= 0) return std::nullopt;
+  if (node.traits().divides)
+    return ThreadSplit{constant, node.op == Op::rem || node.op == Op::floor_mod};
+  if (node.op == Op::bit_and && is_power_of_two(constant + 1))
+    return ThreadSplit{constant + 1, true};
+  if (node.op == Op::shift_right && constant < 31) return ThreadSplit{std::int64_t{1} << constant};
+  return std::nullopt;
+}
+
 Value ThreadIndices::sum(Value base, Value offset, std::int64_t range) {
   if (range == 1) return base;
   const DType type = base->dtype();
@@ -107,7 +120,8 @@ Value ThreadIndices::simplify(Op op, DType type, Sum left, Value right) {
 Value ThreadIndices::divide(Op op, Sum left, std::int64_t divisor) {
   if (divisor <= 0) return nullptr;
   const DType type = left.base->dtype();
-  const Value base = op == Op::floor_mod && is_multiple_of(left.base, divisor)
+  const bool is_exact = left.range % divisor == 0 || is_multiple_of(left.base, divisor);
+  const Value base = op == Op::floor_mod && is_exact
                          ? b_.integer(type, 0)
                          : b_.binary(op, left.base, b_.integer(type, divisor));
   if (divisor % left.range == 0)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -19,6 +20,13 @@ namespace taichi_lite::passes {
 
 // Whether the way that an integer is computed makes it a multiple of a power of two.
 bool is_multiple_of(ir::Value value, std::int64_t power_of_two);
+
+// The quotient or the remainder of `lane_index` by a constant.
+struct ThreadSplit {
+  std::int64_t row = 0;
+  bool is_remainder = false;
+};
+std::optional<ThreadSplit> split_of_thread(const ir::Node& node);
 
 class ThreadIndices {
  public:

@@ -54,6 +54,22 @@ import taichi.lang.kernel_impl
 
 
 @pytest.mark.backend("cpu")
+def test_a_script_may_ask_what_kind_of_type_a_member_has(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import taichi as ti
+from taichi.lang.simt import warp
+from taichi.lang.simt.block import SharedArray
+print(SharedArray is ti.simt.block.SharedArray, warp.ballot is ti.simt.warp.ballot)
+kinds = ti.lang.matrix.VectorType, ti.lang.matrix.MatrixType, ti.lang.struct.StructType
+for each in ti.f32, ti.math.vec2, ti.math.mat2, ti.types.struct(a=ti.f32):
+    print(*(int(isinstance(each, kind)) for kind in kinds))
+""")
+    command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["True True", "0 0 0", "1 1 0", "0 1 0", "0 0 1"]
+
+
+@pytest.mark.backend("cpu")
 def test_a_taichi_script_runs_unedited(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "neighbour.py").write_text("import taichi\nFACTOR = 3")

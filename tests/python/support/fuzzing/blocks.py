@@ -33,6 +33,7 @@ class Block:
         self.names |= {f"v{k}": self.names["i0"] + k for k in range(VARIABLES)}
         self.table, self.totals = table, totals
         self.pad, self.pairs = np.zeros(size, int), np.zeros((2, size, 2), int)
+        self.tile = np.zeros(size, int)
         self.bins, self.local = np.zeros(5, int), np.zeros((size, LOCAL), int)
         self.gone = {"break": np.zeros(size, bool), "continue": np.zeros(size, bool)}
         self.has_partial_barrier = False
@@ -61,7 +62,8 @@ def indented(pieces):
 class Program:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.block_dim = rng.choice([1, 7, 16, 32, 32, 48, 64, 64, 96, 100, 128, 256])
+        self.block_dim = rng.choice([1, 7, 16, 32, 32, 48, 64, 64, 96, 100, 128, 144, 256])
+        self.row = rng.choice([n for n in range(1, 41) if self.block_dim % n == 0][-4:])
         self.uses_warps = rng.random() < 0.5
         self.diverges = rng.random() < 0.7
         self.counters = []
@@ -92,6 +94,7 @@ class Program:
             f"b = ti.global_thread_idx() // {size}",
             f"pad = block.SharedArray({size}, ti.i32)",
             f"pairs = block.SharedArray((2, {size}), ti.types.vector(2, ti.i64))",
+            f"tile = block.SharedArray(({size // self.row}, {self.row}), ti.f32)",
             "bins = block.SharedArray(5, ti.i32)",
             f"local = ti.Vector([0] * {LOCAL})",
             *(f"v{k} = i0 + {k}" for k in range(VARIABLES)),
@@ -131,6 +134,9 @@ class Program:
         left, number = self.value(depth - 1, uniform), rng.choice(DIVISORS)
         if rng.random() < 0.15:
             return Piece(f"table[{left.source} % {TABLE}]", lambda s: s.table[left.run(s) % TABLE])
+        if rng.random() < 0.1:
+            source = f"({left.source} - {left.source} // {number} * {number})"
+            return Piece(source, lambda s: left.run(s) % number)
         if rng.random() < 0.55:
             op, right = rng.choice(["//", "%", "*", "+"]), Piece(str(number), lambda s: number)
         else:
@@ -155,9 +161,10 @@ class Program:
         return f"v{self.rng.randrange(VARIABLES)}"
 
     def statements(self, depth, may_wait, count=None):
-        makers = [self.assignment, self.local_array, self.global_atomic, self.exit]
+        makers = [self.assignment, self.local_array, self.own_vector, self.global_atomic, self.exit]
         makers += [self.warp_op] * (3 if self.uses_warps else 0)
         makers += [self.exchange, self.exchange, self.shared_atomic, self.vote] if may_wait else []
+        makers += [self.tile_product] if may_wait else []
         nested = [self.branch, self.loop] * 2 if depth < 3 else []
         chosen = self.rng.choices(makers + nested, k=count or self.rng.randint(1, 3))
         return [make(depth + 1, may_wait) if make in nested else make() for make in chosen]
@@ -174,6 +181,48 @@ class Program:
             s.set(name, s.names[name] + s.local[np.arange(s.size), at.run(s)], here)
 
         return Piece([f"local[{to.source}] = {value.source}", f"{name} += local[{at.source}]"], run)
+
+    def own_vector(self):
+        name, value, at = self.target(), self.value(), self.below(3)
+        lines = [
+            "triple = ti.Vector([1, 2, 3])",
+            "for q in range(3):",
+            f"    triple[(q + 1) % 3] += triple[q] * {value.source}",
+            f"{name} = triple[{at.source}]",
+        ]
+
+        def run(s, here):
+            triple = np.tile([[1], [2], [3]], s.size)
+            for q in range(3):
+                triple[(q + 1) % 3] = wrapped(triple[(q + 1) % 3] + triple[q] * value.run(s))
+            s.set(name, triple[at.run(s), np.arange(s.size)], here)
+
+        return Piece(lines, run)
+
+    def tile_product(self):
+        """The threads lie along the tile's rows or its columns. Its floats are small integers."""
+        name, value, rows = self.target(), self.below(9), self.block_dim // self.row
+        is_across, trips = self.rng.random() < 0.5, min(rows, self.row)
+        place = f"t // {self.row}, t % {self.row}" if is_across else f"t % {rows}, t // {rows}"
+        lines = [
+            f"y, x = {place}",
+            f"tile[y, x] = {value.source}",
+            "block.sync()",
+            "total = 0.5 * t + 1.0",
+            f"for q in range({trips}):",
+            "    total += tile[y, q] * tile[q, x]",
+            f"{name} = ti.i32(2 * total)",
+            "block.sync()",
+        ]
+
+        def run(s, here):
+            s.wait(here)
+            t, tile = s.names["t"], s.tile.reshape(rows, self.row)
+            y, x = divmod(t, self.row) if is_across else divmod(t, rows)[::-1]
+            tile[y[here], x[here]] = value.run(s)[here]
+            s.set(name, t + 2 + 2 * (tile[:, :trips] @ tile[:trips])[y, x], here)
+
+        return Piece(lines, run)
 
     def global_atomic(self):
         at, value = self.below(self.rng.choice([1, 4]), self.rng.random() < 0.3), self.below(9)
@@ -277,4 +326,9 @@ class Program:
                 s.run(body, here & (trip < ends))
             s.gone = outer
 
-        return Piece([f"for {counter} in range({trips.source}):", *indented(body)], run)
+        if self.rng.random() < 0.7:
+            return Piece([f"for {counter} in range({trips.source}):", *indented(body)], run)
+        start = f"trip{depth}, end{depth} = 0, {trips.source}"
+        step = f"    now{depth}, trip{depth} = trip{depth}, trip{depth} + 1"
+        lines = [start, f"while trip{depth} < end{depth}:", step, *indented(body)]
+        return Piece([line.replace(counter, f"now{depth}") for line in lines], run)
