@@ -14,7 +14,7 @@ def _waited(kernel, *args):
     return step
 
 
-def _life(bit_vectorize, block):
+def _life(bit_vectorize, block=1024):
     """4096 x 4096 cells in the middle of a sparse world, whose rim stays inactive."""
     bit = ti.types.quant.int(1, False)
     now, then = ti.field(bit), ti.field(bit)
@@ -52,11 +52,12 @@ def _life(bit_vectorize, block):
 
 
 def life_bit_vectorized():
-    return _life(True, 1024)
+    """Taichi 1.7.4 leaves every cell dead with this hint, so its answer is marked as wrong."""
+    return _life(True)
 
 
 def life_as_written():
-    return _life(False, 1024)
+    return _life(False)
 
 
 def four_bit_blur():

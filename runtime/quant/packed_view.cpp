@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -14,8 +15,11 @@ namespace taichi_lite::quant {
 namespace {
 
 using Indices = std::vector<std::int64_t>;
-using Component = PackedView::Component;
-using Numbers = std::array<Bits, 64>;  // one for each member of a word
+
+constexpr std::size_t most_members = 64;
+constexpr std::size_t batch_size = 64;  // in words
+using Row = std::array<Bits, batch_size>;
+using Offsets = std::array<std::int64_t, batch_size>;
 
 // A write reads a word and puts it back. Without this, threads that set different elements of one
 // word could undo each other's writes.
@@ -24,61 +28,65 @@ std::mutex& write_lock() {
   return lock;
 }
 
-// Sizes that are constants make each of these one move.
-Bits load(const std::byte* from, int bytes) {
-  Bits value = 0;
+// Calls `visit` with a value of the unsigned type of that many bytes.
+void with_type(int bytes, const auto& visit) {
   switch (bytes) {
-    case 1: std::memcpy(&value, from, 1); break;
-    case 2: std::memcpy(&value, from, 2); break;
-    case 4: std::memcpy(&value, from, 4); break;
-    default: std::memcpy(&value, from, 8); break;
+    case 1: return visit(std::uint8_t{});
+    case 2: return visit(std::uint16_t{});
+    case 4: return visit(std::uint32_t{});
+    default: return visit(std::uint64_t{});
   }
-  return value;
 }
 
-void store(std::byte* to, Bits value, int bytes) {
-  switch (bytes) {
-    case 1: std::memcpy(to, &value, 1); break;
-    case 2: std::memcpy(to, &value, 2); break;
-    case 4: std::memcpy(to, &value, 4); break;
-    default: std::memcpy(to, &value, 8); break;
-  }
+void gather(const std::byte* from, const Offsets& offsets, int bytes, std::span<Bits> values) {
+  with_type(bytes, [&](auto scalar) {
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      std::memcpy(&scalar, from + offsets[k], sizeof scalar);
+      values[k] = scalar;
+    }
+  });
+}
+
+void scatter(std::byte* to, const Offsets& offsets, int bytes, std::span<const Bits> values) {
+  with_type(bytes, [&](auto scalar) {
+    for (std::size_t k = 0; k < values.size(); ++k)
+      std::memcpy(to + offsets[k], &values[k], sizeof scalar);
+  });
 }
 
 // The components of a field that lie in the same words.
 struct Group {
   const FieldView* words;
-  const Word* word;
-  Bits chosen = 0;                   // a bit for each member that is one of them
-  std::vector<int> components = {};  // for each member that is, which one
+  const Word* layout;
+  Bits chosen = 0;                            // a bit for each position that holds one of them
+  std::array<int, most_members> component{};  // at each such position
+
+  [[nodiscard]] bool has(int position) const { return ((chosen >> position) & 1) != 0; }
+  // The word with these positions set from an element's components.
+  [[nodiscard]] Bits assigned(Bits word, Bits positions, std::span<const Bits> element) const {
+    std::array<Bits, most_members> numbers{};
+    for (int k = 0, size = layout->size(); k < size; ++k) numbers[k] = element[component[k]];
+    assign(*layout, {&word, 1}, positions, numbers.data());
+    return word;
+  }
 };
 
+// Its components count from `first`.
 std::vector<Group> groups_of(const FieldView& view, int first, int count) {
   std::vector<Group> groups;
-  for (int k = first; k < first + count; ++k) {
-    const auto& [words, packing] = view.packed->components[static_cast<std::size_t>(k)];
+  for (int k = 0; k < count; ++k) {
+    const auto& [words, packing] = view.packed->components[first + k];
     auto group = std::ranges::find_if(groups, [&own = words.components[0]](const Group& each) {
       const FieldView::Component& other = each.words->components[0];
       return other.memory.get() == own.memory.get() && other.placement == own.placement;
     });
     if (group == groups.end()) group = groups.insert(group, {&words, &packing.word});
-    group->chosen |= Bits{1} << packing.member;
-    group->components.resize(packing.word.members.size());
-    group->components[static_cast<std::size_t>(packing.member)] = k - first;
+    const int positions = packing.word.is_array() ? packing.word.size() : 1;
+    group->chosen |= low_bits(positions) << packing.member;
+    std::fill_n(&group->component[packing.member], positions, k);
   }
   return groups;
 }
-
-// Gives the word with the group's members set from an element's components, `stride` bytes apart.
-Bits with_element(const Group& group, Bits word, const std::byte* element, std::int64_t stride,
-                  int bytes) {
-  Numbers numbers;
-  for (std::size_t k = 0; k < group.components.size(); ++k)
-    numbers[k] = load(element + (group.components[k] * stride), bytes);
-  return assign(group.word->members, word, group.chosen, numbers.data());
-}
-
-const std::byte* bytes_of(std::span<const Bits> numbers) { return std::as_bytes(numbers).data(); }
 
 // Turns an element's indices into its word's, and gives its position in a quant array's word.
 int to_word(const FieldView& view, const Word& word, Indices& indices) {
@@ -91,71 +99,132 @@ int to_word(const FieldView& view, const Word& word, Indices& indices) {
   return static_cast<int>(position);
 }
 
-// Elements that follow one another both in row-major order and in one word.
-struct Run {
-  std::int64_t element;
-  std::int64_t word;
-  int position;
-  int length;
+// Some consecutive words, and where the first element of each is in the host's array.
+struct Batch {
+  std::span<Bits> words;
+  const Offsets& offsets;
 };
 
-void for_each_run(const FieldView& view, const Word& word, const auto& visit) {
-  const std::size_t last = word.per_word.size() - 1;
-  const auto length = static_cast<int>(word.per_word[last]);
-  const std::int64_t row_words = view.extents[last] / length;
-  const std::int64_t rows = view.element_count() / view.extents[last];
-  for (std::int64_t row = 0; row < rows; ++row) {
-    Run run{row * view.extents[last], 0, 0, length};
-    Run step{0, row_words, length, 0};
-    std::int64_t rest = row;
-    for (std::size_t axis = last; axis-- > 0; rest /= view.extents[axis]) {
-      const std::int64_t index = rest % view.extents[axis];
-      const std::int64_t count = word.per_word[axis];
-      run.word += index / count * std::exchange(step.word, step.word * view.extents[axis] / count);
-      run.position += static_cast<int>(index % count) * step.position;
-      step.position *= static_cast<int>(count);
-    }
-    for (std::int64_t k = 0; k < row_words; ++k, ++run.word, run.element += length) visit(run);
-  }
-}
-
-// All the words of a view, on the host.
+// All the words of a group in row-major order, beside a C-contiguous array of the field's elements.
+// They are a copy, unless the host can reach them at even steps.
 class HostWords {
  public:
-  explicit HostWords(const FieldView& words)
-      : words_(words),
-        size_(byte_size(words.dtype)),
-        count_(words.element_count()),
-        bytes_(
-            std::make_unique_for_overwrite<std::byte[]>(static_cast<std::size_t>(count_ * size_))) {
-    words.copy_to_host(bytes_.get());
+  HostWords(const FieldView& view, const Group& group)
+      : view_(view),
+        group_(group),
+        element_bytes_(std::int64_t{view.element.count()} * byte_size(view.dtype)),
+        stride_(byte_size(group.words->dtype)) {
+    const FieldView& words = *group.words;
+    const auto& [memory, placement] = words.components.front();
+    const std::int64_t spacing =
+        placement.innermost_stride(static_cast<int>(words.extents.size()) - 1).value_or(stride_);
+    if (view.device->arch() == Arch::x64 && !words.is_sparse() &&
+        placement.is_contiguous(spacing)) {
+      first_ = memory->address() + placement.offset;
+      stride_ = spacing;
+    } else {
+      copy_ = std::make_unique_for_overwrite<std::byte[]>(
+          static_cast<std::size_t>(words.element_count() * stride_));
+      first_ = copy_.get();
+      words.copy_to_host(first_);
+    }
+    for (int position = 0; position < group.layout->size(); ++position) {
+      distances_[position] =
+          (element_at(position, group.layout->per_word, false) * element_bytes_) +
+          (std::int64_t{group.component[position]} * byte_size(view.dtype));
+    }
   }
 
-  [[nodiscard]] std::int64_t count() const { return count_; }
-  [[nodiscard]] Bits at(std::int64_t number) const { return load(&bytes_[number * size_], size_); }
-  void set(std::int64_t number, Bits word) { store(&bytes_[number * size_], word, size_); }
+  // In the host's array, the bytes from a word's first element to the scalar at a position.
+  [[nodiscard]] std::int64_t distance(int position) const { return distances_[position]; }
+
+  // Several threads may run `visit` at once. It gives whether it has changed the words.
+  void for_each_batch(const std::function<bool(Batch)>& visit) const {
+    const std::int64_t per_word = view_.element_count() / group_.words->element_count();
+    // The scheduler takes each item for one element's work.
+    HostPass pass{.items = view_.element_count()};
+    pass.body = [&](std::byte* /*span*/, std::int64_t begin, std::int64_t end) {
+      visit_range(begin / per_word, end / per_word, per_word, visit);
+    };
+    if (view_.device->arch() == Arch::x64) return view_.device->run_on_host(pass);
+    pass.body(nullptr, 0, pass.items);
+  }
 
   void put_back(bool activates_all) const {
-    if (!activates_all || !words_.is_sparse()) return words_.copy_from_host(bytes_.get());
-    const FieldView staged = FieldView::allocate(words_.device, words_.dtype, {}, words_.extents);
-    staged.copy_from_host(bytes_.get());
-    words_.copy_from(staged);
+    if (!copy_) return;
+    const FieldView& words = *group_.words;
+    if (!activates_all || !words.is_sparse()) return words.copy_from_host(first_);
+    const FieldView staged = FieldView::allocate(words.device, words.dtype, {}, words.extents);
+    staged.copy_from_host(first_);
+    words.copy_from(staged);
   }
 
  private:
-  const FieldView& words_;
-  int size_;
-  std::int64_t count_;
-  std::unique_ptr<std::byte[]> bytes_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
+  // The row-major number of the element at a row-major number in a box: of words, or within one.
+  [[nodiscard]] std::int64_t element_at(std::int64_t number, const Indices& box,
+                                        bool of_words) const {
+    std::int64_t element = 0;
+    std::int64_t stride = 1;
+    for (std::size_t axis = box.size(); axis-- > 0; number /= box[axis]) {
+      element += number % box[axis] * stride * (of_words ? group_.layout->per_word[axis] : 1);
+      stride *= view_.extents[axis];
+    }
+    return element;
+  }
+
+  void visit_range(std::int64_t begin, std::int64_t end, std::int64_t per_word,
+                   const std::function<bool(Batch)>& visit) const {
+    const int size = byte_size(group_.words->dtype);
+    const bool are_runs = per_word == 1 || group_.layout->per_word.back() == per_word;
+    Offsets in_order{};
+    for (std::int64_t k = 0; k < std::ssize(in_order); ++k) in_order[k] = k * stride_;
+    Row row{};
+    Offsets offsets{};
+    for (std::int64_t first = begin; first < end; first += batch_size) {
+      const std::span words(row.data(), std::min<std::size_t>(batch_size, end - first));
+      for (std::int64_t k = 0; k < std::ssize(words); ++k) {
+        offsets[k] =
+            element_bytes_ * (are_runs ? (first + k) * per_word
+                                       : element_at(first + k, group_.words->extents, true));
+      }
+      gather(first_ + (first * stride_), in_order, size, words);
+      if (visit({words, offsets})) scatter(first_ + (first * stride_), in_order, size, words);
+    }
+  }
+
+  const FieldView& view_;
+  const Group& group_;
+  std::int64_t element_bytes_;
+  std::int64_t stride_;
+  std::byte* first_ = nullptr;
+  std::unique_ptr<std::byte[]> copy_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
+  std::array<std::int64_t, most_members> distances_{};
 };
+
+// Sets the group's positions in all its words. `fetch` gives a batch's numbers for one of them.
+void assign_all(const HostWords& words, const Group& group,
+                const std::function<void(Batch, int position, std::span<Bits> numbers)>& fetch) {
+  const int size = group.layout->size();
+  words.for_each_batch([&](Batch batch) {
+    std::array<Bits, most_members * batch_size>
+        numbers;  // NOLINT(*-member-init): rows are set first
+    const std::size_t count = batch.words.size();
+    for (int position = 0; position < size; ++position) {
+      if (group.has(position)) fetch(batch, position, {&numbers[position * count], count});
+    }
+    assign(*group.layout, batch.words, group.chosen, numbers.data());
+    return true;
+  });
+}
 
 }  // namespace
 
-FieldView packed_view(Shape element, Indices origin, std::vector<Component> components) {
+FieldView packed_view(Shape element, Indices origin,
+                      std::vector<PackedView::Component> components) {
   const auto& [words, packing] = components.front();
   FieldView view{words.device, packing.format().compute, element,
                  packing.word.field_extents(words.extents), std::move(origin)};
-  for (const Component& each : components) {
+  for (const PackedView::Component& each : components) {
     view.components.push_back(each.words.components.front());
     if (each.words.is_sparse()) view.sparse.push_back(each.words.sparse.front());
   }
@@ -168,7 +237,9 @@ Bits read(const FieldView& view, std::span<const std::int64_t> indices, int comp
   const auto& [words, packing] = view.packed->components[static_cast<std::size_t>(component)];
   Indices at(indices.begin(), indices.end());
   const int position = packing.member + to_word(view, packing.word, at);
-  return decode(packing.word.at(position), words.read(at, 0));
+  Bits number = 0;
+  decode(packing.word.at(position), std::array{words.read(at, 0)}, &number);
+  return number;
 }
 
 void write(const FieldView& view, std::span<const std::int64_t> indices, int first_component,
@@ -177,65 +248,37 @@ void write(const FieldView& view, std::span<const std::int64_t> indices, int fir
   const std::scoped_lock lock(write_lock());
   for (const Group& group : groups_of(view, first_component, static_cast<int>(numbers.size()))) {
     Indices at(indices.begin(), indices.end());
-    const Member member = group.word->at(to_word(view, *group.word, at));
-    const Bits old = group.words->read(at, 0);
-    group.words->write(
-        at, 0,
-        group.word->is_array()
-            ? assign({&member, 1}, old, 1, &numbers[static_cast<std::size_t>(group.components[0])])
-            : with_element(group, old, bytes_of(numbers), sizeof(Bits), sizeof(Bits)));
+    const int position = to_word(view, *group.layout, at);
+    const Bits chosen = group.layout->is_array() ? Bits{1} << position : group.chosen;
+    group.words->write(at, 0, group.assigned(group.words->read(at, 0), chosen, numbers));
   }
 }
 
 void copy_to_host(const FieldView& view, void* host) {
-  const int size = byte_size(view.dtype);
-  const std::int64_t stride = std::int64_t{view.element.count()} * size;
   for (const Group& group : groups_of(view, 0, view.element.count())) {
-    const HostWords words(*group.words);
-    for (std::size_t k = 0; k < group.components.size(); ++k) {
-      if (((group.chosen >> k) & 1) == 0) continue;
-      std::byte* const to =
-          static_cast<std::byte*>(host) + (std::int64_t{group.components[k]} * size);
-      const Member member = group.word->members[k];
-      if (!group.word->is_array()) {
-        for (std::int64_t each = 0; each < words.count(); ++each)
-          store(to + (each * stride), decode(member, words.at(each)), size);
-        continue;
+    const HostWords words(view, group);
+    const int size = group.layout->size();
+    words.for_each_batch([&](Batch batch) {
+      Row numbers{};
+      for (int position = 0; position < size; ++position) {
+        if (!group.has(position)) continue;
+        decode(group.layout->at(position), batch.words, numbers.data());
+        scatter(static_cast<std::byte*>(host) + words.distance(position), batch.offsets,
+                byte_size(view.dtype), {numbers.data(), batch.words.size()});
       }
-      for_each_run(view, *group.word, [&words, to, stride, member, size](Run run) {
-        const Bits word = words.at(run.word);
-        for (int each = 0; each < run.length; ++each) {
-          const Bits digits = word >> ((run.position + each) * member.format.bits);
-          store(to + ((run.element + each) * stride), decode(member, digits), size);
-        }
-      });
-    }
+      return false;
+    });
   }
 }
 
 void copy_from_host(const FieldView& view, const void* host, bool activates_all) {
-  const int size = byte_size(view.dtype);
-  const std::int64_t stride = std::int64_t{view.element.count()} * size;
-  const auto* const elements = static_cast<const std::byte*>(host);
   const std::scoped_lock lock(write_lock());
   for (const Group& group : groups_of(view, 0, view.element.count())) {
-    HostWords words(*group.words);
-    if (group.word->is_array()) {
-      const Member member = group.word->members.front();
-      const std::byte* const from = elements + (std::int64_t{group.components[0]} * size);
-      for_each_run(view, *group.word, [&words, from, stride, member, size](Run run) {
-        Bits word = run.position == 0 ? 0 : words.at(run.word);
-        for (int each = 0; each < run.length; ++each) {
-          word |= encode(member, load(from + ((run.element + each) * stride), size))
-                  << ((run.position + each) * member.format.bits);
-        }
-        words.set(run.word, word);
-      });
-    } else {
-      for (std::int64_t each = 0; each < words.count(); ++each)
-        words.set(each,
-                  with_element(group, words.at(each), elements + (each * stride), size, size));
-    }
+    const HostWords words(view, group);
+    assign_all(words, group, [&](Batch batch, int position, std::span<Bits> numbers) {
+      gather(static_cast<const std::byte*>(host) + words.distance(position), batch.offsets,
+             byte_size(view.dtype), numbers);
+    });
     words.put_back(activates_all);
   }
 }
@@ -244,23 +287,19 @@ void fill(const FieldView& view, std::span<const Bits> value) {
   const std::scoped_lock lock(write_lock());
   for (const Group& group : groups_of(view, 0, view.element.count())) {
     const FieldView& words = *group.words;
-    const auto filled = [&](Bits old) {
-      return with_element(group, old, bytes_of(value), sizeof(Bits), sizeof(Bits));
-    };
-    if (group.chosen == low_bits(static_cast<int>(group.components.size()))) {
-      Bits word = filled(0);
-      for (int position = 1; group.word->is_array() && position < group.word->size(); ++position)
-        word |= filled(0) << group.word->at(position).shift;
-      words.fill({&word, 1});
+    const auto filled = [&](Bits old) { return group.assigned(old, group.chosen, value); };
+    if (group.chosen == low_bits(group.layout->size())) {
+      words.fill(std::array{filled(0)});
     } else if (words.is_sparse()) {
       const auto& [tree, column] = words.sparse.front();
       sparse::ComponentAccess(*tree, column, words.components.front().placement.offset,
                               byte_size(words.dtype), words.extents)
           .transform(filled);
     } else {
-      HostWords copy(words);
-      for (std::int64_t each = 0; each < copy.count(); ++each)
-        copy.set(each, filled(copy.at(each)));
+      const HostWords copy(view, group);
+      assign_all(copy, group, [&](Batch /*batch*/, int position, std::span<Bits> numbers) {
+        std::ranges::fill(numbers, value[group.component[position]]);
+      });
       copy.put_back(false);
     }
   }

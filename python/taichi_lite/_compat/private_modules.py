@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from types import ModuleType
 
 from taichi_lite import _runtime, simt
@@ -23,11 +24,19 @@ def _public_names(source: ModuleType) -> dict[str, object]:
     return {name: value for name, value in vars(source).items() if not name.startswith("_")}
 
 
+def _from_root(name: str) -> object:
+    """Taichi's root takes most of its names from `taichi.lang`, so programs find them there too."""
+    root = sys.modules["taichi_lite"]
+    if name not in root.__all__:
+        raise AttributeError(f"module 'taichi.lang' has no attribute '{name}'")
+    return getattr(root, name)
+
+
 CONTENTS: dict[str, dict[str, object]] = {
     "_lib": {},
     # `with_vulkan` asks whether kernels can run on Vulkan, which `ti.ui` does not need.
     "_lib.core": {"with_vulkan": lambda: False, "GGUI_AVAILABLE": True},
-    "lang": {},
+    "lang": {"__getattr__": _from_root},
     "lang.impl": {"current_cfg": lambda: _runtime.current().options},
     "lang.matrix": {"MatrixType": MatrixType, "VectorType": VectorType},
     "lang.simt": {},

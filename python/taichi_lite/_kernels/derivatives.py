@@ -96,6 +96,23 @@ def shadow_components(use: FieldUse, role: str, waiting: Kernel | None) -> list[
     return [leaf._component() for leaf in leaves]
 
 
+def _refuse_quantising(traced: TracedKernel, role: str, varied: set[int]) -> None:
+    """`varied` holds the buffers that have derivatives."""
+    quantised = {
+        use.buffer: use.storage.name
+        for use in traced.fields
+        if use.storage.packings and not any(role in each.constant_in for each in use.scalars)
+    }
+    flows = _core.Survey(traced.kernel, False).flows if quantised else {}
+    for target in (number for source in varied for number in flows.get(source, ())):
+        if target in quantised:
+            raise TaichiRuntimeError(
+                f"this kernel stores a value that has a derivative in '{quantised[target]}', but "
+                "a quantised field cannot hold one. Use an ordinary field, or declare the "
+                f"quantised one with needs_{role}=False"
+            )
+
+
 def _with_shadows(
     traced: TracedKernel, role: str, arrays: Sequence[int], waiting: Kernel | None
 ) -> Derivation:
@@ -105,11 +122,14 @@ def _with_shadows(
             f"'{traced.written_textures[0]}' has no .{role}; store to it in a kernel of its own"
         )
     derivation = Derivation(traced, role)
+    varied = {traced.arrays[argument] for argument in arrays}
     for use in traced.fields:
         if components := shadow_components(use, role, waiting):
             derivation.add_field_shadow(use, components)
+            varied.add(use.buffer)
     for argument in arrays:
         derivation.add_array_shadow(argument)
+    _refuse_quantising(traced, role, varied)
     return derivation
 
 

@@ -267,7 +267,7 @@ class Buffers:
         self.lose(
             buffer,
             f"{writer} stored it in a quantised field, which cannot hold one. Use an ordinary "
-            "field, or declare the quantised one with needs_grad=False",
+            f"field, or declare the quantised one with needs_{self.role}=False",
         )
 
     def release(self) -> None:

@@ -60,6 +60,8 @@ class _MarkingKernel(DerivedKernel):
         derivation = Derivation(traced, "marks")
         differentiated = {traced.arrays[argument] for argument in self._arrays}
         for use in traced.fields:
+            if use.storage.packings:
+                continue  # a mark does not fit in its place
             if not use.storage.holders():
                 derivation.add_field_shadow(use, map(_marks_at, use.storage.components))
             elif marks := shadow_components(use, "marks", None):
@@ -131,6 +133,8 @@ class Validator(Recorder):
             known = self._array_marks.get(identity_of(grid))
             return known[1]._host_view() if known else None
         storage, shown = grid._storage()
+        if storage.packings:
+            return None
         if isinstance(grid, GridField) and storage.holders():
             placed = grid._make_shadow("marks")
             return placed._host_view() if placed and placed._components[0].leaf else None

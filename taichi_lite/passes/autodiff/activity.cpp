@@ -62,15 +62,6 @@ NodeMap<bool> find_active_values(Kernel& kernel, Shadows& shadows, std::string_v
   }
   refuse_cooperation(kernel, active);
   walk(graph.root, [&](const Node& node) {
-    if (analysis::changes_memory(node) && kernel.buffer(node.buffer()).packed) {
-      const Value stored = LogicalAccess(node).value();
-      if (!varied[stored] || !is_float(stored->dtype())) return;
-      refuse(kernel, node,
-             concatenate("this value has a derivative, which the quantised field '",
-                         kernel.buffer(node.buffer()).name,
-                         "' cannot hold; keep it in an ordinary field, or use ti.stop_grad on "
-                         "what it is computed from"));
-    }
     if (!active[&node]) return;
     if (node.op == Op::bit_cast && comes_from_frame(kernel, &node)) {
       refuse(kernel, node,

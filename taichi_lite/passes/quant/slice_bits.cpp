@@ -148,7 +148,7 @@ class BitSlicer : public Rewriter {
     const std::int64_t period = op == Op::bit_and ? constant + 1 : constant;
     const bool wraps = op == Op::floor_mod ||
                        (op == Op::bit_and && std::has_single_bit(static_cast<Bits>(period)));
-    if (wraps) return Sliced{Form::rising, left.scalar, period};
+    if (wraps && has_small_start(left)) return Sliced{Form::rising, left.scalar, period};
     return std::nullopt;
   }
 

@@ -263,15 +263,65 @@ def test_a_derivative_cannot_pass_through_a_quantised_field(writer):
         loss[None] = stored[None] ** 2
 
     for mode in (ti.ad.Tape(loss), ti.ad.FwdMode(loss, x)):
-        with pytest.raises((ti.TaichiRuntimeError, ti.TaichiSyntaxError), match="quantised"), mode:
+        with pytest.raises(ti.TaichiRuntimeError, match="quantised"), mode:
             if writer == "kernel":
                 round_off()
             else:
                 stored[None] = x[None]
             square()
-    with pytest.raises(ti.TaichiSyntaxError, match="quantised field 'stored' cannot hold"):
+    with pytest.raises(ti.TaichiRuntimeError, match="'stored', but a quantised field cannot"):
         round_off.grad()
     assert stored.grad is None
+
+
+@pytest.mark.init(debug=True)
+def test_a_derivative_may_stop_at_a_quantised_field_and_uses_its_rounded_value():
+    x, loss = (ti.field(float, (), needs_grad=True, needs_dual=True) for _ in range(2))
+    rounded = ti.field(quant.fixed(8, scale=0.5), needs_grad=False, needs_dual=False)
+    picture = ti.field(quant.fixed(8, scale=0.5))
+    bitpacked(ti.root, rounded)
+    bitpacked(ti.root, picture)
+    x[None] = 3.1
+
+    @ti.kernel
+    def compute(draws: ti.template()):
+        rounded[None] = x[None]
+        loss[None] += rounded[None] * x[None]
+        if ti.static(draws):
+            picture[None] = x[None]
+
+    with ti.ad.Tape(loss, validation=True):
+        compute(True)
+    assert x.grad[None] == 3
+    compute.grad(False)
+    assert x.grad[None] == 6
+    with ti.ad.FwdMode(loss, x):
+        compute(True)
+    assert loss.dual[None] == 3
+
+
+def test_cooperating_threads_and_recursion_spare_their_neighbours():
+    field = ti.field(quant.int(8))
+    ti.root.dense(ti.i, 16).quant_array(ti.i, 4, 32).place(field)
+
+    @ti.real_func
+    def add_down_from(n: int, i: int):
+        if n > 0:
+            field[i] += n
+            add_down_from(n - 1, i)
+
+    @ti.kernel
+    def sum_and_reverse():
+        for i in field:
+            add_down_from(i % 16, i)
+        ti.loop_config(block_dim=16)
+        for i in field:
+            opposite = field[i ^ 15]
+            ti.simt.block.sync()
+            field[i] = opposite
+
+    sum_and_reverse()
+    assert_array_equal(field.to_numpy(), np.tile(np.arange(16).cumsum()[::-1], 4))
 
 
 def bits(count=4):

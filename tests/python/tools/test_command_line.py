@@ -45,6 +45,7 @@ import taichi.lang.impl
 from taichi._lib import core
 ti.init(ti.vulkan if ti._lib.core.with_vulkan() else ti.cpu, enable_fallback=False)
 print(core is ti._lib.core, core.GGUI_AVAILABLE, ti.lang.impl.current_cfg().arch == ti.cpu)
+assert ti.lang.MatrixField is ti.MatrixField
 import taichi.lang.kernel_impl
 """)
     command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py"]

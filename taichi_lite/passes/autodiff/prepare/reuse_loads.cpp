@@ -66,6 +66,8 @@ class LoadReuser : public Rewriter {
   }
 
   void remember(const Node& access, const Values& address, Known known) {
+    // A quantised field rounds what is stored in it, and perhaps the numbers beside that.
+    if (kernel_.buffer(access.buffer()).packed) return;
     auto& elements = known_[access.buffer()];
     if (elements.size() == known_limit) elements.clear();
     elements[address] = known;
