@@ -59,5 +59,6 @@ if(NOT SKBUILD)
   install(FILES codegen/aot/exporter.h DESTINATION ${header_folder}/codegen/aot COMPONENT compiler)
   install(FILES ops/array.h ops/context.h ops/ops.h
     DESTINATION ${header_folder}/ops COMPONENT compiler)
+  install(FILES runtime/quant/format.h DESTINATION ${header_folder}/runtime/quant COMPONENT compiler)
   install(FILES runtime/cpu/waiting.h DESTINATION ${header_folder}/runtime/cpu COMPONENT compiler)
 endif()

@@ -19,6 +19,8 @@
 
 namespace taichi_lite::dsl {
 
+namespace quant = taichi_lite::quant;
+
 namespace detail {
 
 class TreeStorage;
