@@ -105,6 +105,7 @@ FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& devic
                   const Allocations& allocations, const Trees& trees) {
   if (!field.words.empty()) {
     std::vector<quant::PackedView::Component> components;
+    components.reserve(field.words.size());
     for (const FieldRecord& words : field.words) {
       components.push_back(
           {view_of(words, device, allocations, trees), field.packings[components.size()]});

@@ -169,6 +169,7 @@ FieldView FieldHandle::view(Where where) const {
     const quant::Word& word = memory.words.at(placed.first_leaf);
     const FieldView stored = words().view(where);
     std::vector<quant::PackedView::Component> components;
+    components.reserve(static_cast<std::size_t>(placed.element.shape.count()));
     for (int k = 0; k < placed.element.shape.count(); ++k)
       components.push_back({stored, {word, *placed.first_member + k}});
     return quant::packed_view(placed.element.shape, placed.origin, std::move(components));

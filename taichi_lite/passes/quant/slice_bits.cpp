@@ -104,9 +104,9 @@ class BitSlicer : public Rewriter {
     if (value.form == Form::planes) return value.planes;
     const DType type = value.scalar->dtype();
     require(is_integer(type), "a float differs from element to element");
-    const Planes start = arithmetic_.broadcast(value.scalar);
+    Planes start = arithmetic_.broadcast(value.scalar);
     if (value.is_uniform()) return start;
-    const Planes index = apply(Op::add, type, std::array{start, arithmetic_.positions(type)});
+    Planes index = apply(Op::add, type, std::array{start, arithmetic_.positions(type)});
     if (value.period == 0) return index;
     require(std::has_single_bit(static_cast<Bits>(value.period)),
             "this operation has no bitwise form");
@@ -178,6 +178,7 @@ class BitSlicer : public Rewriter {
       if (std::optional<Sliced> simple = on_index(op, operands[0], operands[1])) return *simple;
     }
     std::vector<Planes> planes;
+    planes.reserve(operands.size());
     for (const Sliced& each : operands) planes.push_back(planes_of(each));
     return Sliced::of(apply(op, type, planes));
   }
