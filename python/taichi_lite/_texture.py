@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._language import ops
 from taichi_lite._language.directives import Grouped, static
 from taichi_lite._storage.grid import Grid, Integers, as_integers, unrecorded
+from taichi_lite._storage.memory_order import scalars_in_memory_order
 from taichi_lite._storage.ndarray import ScalarNdarray
 from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType
@@ -62,6 +64,22 @@ def _decode_srgb(codes: NDArray[np.uint8]) -> NDArray[np.float32]:
     tables = np.stack([linear, linear, linear, shares], axis=1).astype(np.float32)
     values: NDArray[np.float32] = tables[codes, np.arange(4)]
     return values
+
+
+def _texels(
+    scalars: NDArray[Any], shape: tuple[int, ...], channels: Channels
+) -> NDArray[Any] | None:
+    """Indexed [x, y, ..., channel], from scalars in which x varies fastest. None if too few."""
+    count = math.prod(shape) * len(channels.order)
+    if scalars.dtype.kind != "f" or scalars.size != count:
+        size = count * channels.bits // 8
+        if scalars.nbytes < size:
+            return None
+        scalars = scalars.view(np.uint8)[:size].view(_encoded_type(channels))
+    rows = scalars.reshape(*reversed(shape), len(channels.order))
+    if channels.order == "bgra":
+        rows = rows[..., [2, 1, 0, 3]]
+    return np.moveaxis(rows.T, 0, -1)
 
 
 @public("taichi_lite.Texture")
@@ -116,12 +134,13 @@ class Texture(OpaqueArray):
         """Takes the ndarray's scalars in order, for texels in which x varies fastest.
 
         So the element [y, x] becomes the texel [x, y]. Floats that fill each channel once are
-        converted. Anything else is taken as the bytes of the texture's format.
+        converted. Anything else is taken as the bytes of the texture's format. A larger ndarray
+        is read as a texture of its own shape, and cropped.
         """
         self._from_grid(ndarray, "from_ndarray")
 
     def from_field(self, field: Grid) -> None:
-        """As `from_ndarray`, for a field."""
+        """As `from_ndarray`, with the scalars in the order of the field's layout."""
         self._from_grid(field, "from_field")
 
     def _from_grid(self, grid: Grid, method: str) -> None:
@@ -131,21 +150,20 @@ class Texture(OpaqueArray):
                 f"{type(grid).__name__}; a NumPy array goes to from_numpy()"
             )
         refuse_derivatives(f"Texture.{method}()", grid)
-        scalars = unrecorded(Grid.to_numpy, grid).reshape(-1)
-        order, count = self._channels.order, math.prod(self._array.shape)
-        if scalars.dtype.kind != "f" or scalars.size != count:
-            encoded = _encoded_type(self._channels)
-            size = count * encoded.itemsize
-            if scalars.nbytes < size:
-                raise ValueError(
-                    f"{self!r} takes {count} floats or {size} bytes, but {method}() was given "
-                    f"{scalars.size} scalars of {grid.dtype}"
-                )
-            scalars = scalars.view(np.uint8)[:size].view(encoded)
-        rows = scalars.reshape(*reversed(self.shape), len(order))
-        if order == "bgra":
-            rows = rows[..., [2, 1, 0, 3]]
-        self.from_numpy(np.moveaxis(rows.T, 0, -1))
+        scalars, channels = scalars_in_memory_order(grid), self._channels
+        texels = _texels(scalars, self.shape, channels)
+        if texels is None:
+            count = math.prod(self._array.shape)
+            raise ValueError(
+                f"{self!r} takes {count} floats or {count * channels.bits // 8} bytes, but "
+                f"{method}() was given {scalars.size} scalars of {grid.dtype}"
+            )
+        extents = grid.shape[: self.num_dims]
+        is_larger = len(extents) == self.num_dims and all(map(operator.ge, extents, self.shape))
+        has_more = scalars.size != texels.size and is_larger
+        if has_more and (whole := _texels(scalars, extents, channels)) is not None:
+            texels = whole[tuple(map(slice, self.shape))]
+        self.from_numpy(texels)
 
     def _require_picture(self, method: str) -> None:
         if self.num_dims != 2 or self.fmt is not Format.rgba8:

@@ -204,11 +204,10 @@ class Texels {
   int rank_;
 };
 
-void require_level(const Tensor& level, bool may_be_float) {
-  if (level.is_scalar() && (may_be_float || is_integer(level.dtype))) return;
+void require_level(const Tensor& level) {
+  if (level.is_scalar()) return;
   throw Error(ErrorKind::type,
-              concatenate("the level of detail must be ", may_be_float ? "a scalar" : "an integer",
-                          ", not ", level.describe()));
+              concatenate("the level of detail must be a scalar, not ", level.describe()));
 }
 
 }  // namespace
@@ -222,7 +221,7 @@ std::optional<ChannelFormat> channel_format_named(std::string_view name) {
 Tensor sample_texture(Tracer& tracer, int buffer, const Tensor& coordinates, const Tensor& level) {
   const Texels texels(tracer, buffer);
   texels.require_position(coordinates, true);
-  require_level(level, true);
+  require_level(level);
   const Tensor singles = cast(tracer, coordinates, DType::f32);
   std::vector<Neighbours> axes;
   Scalar has_texels = texels.has_channel(0);
@@ -237,8 +236,9 @@ Tensor sample_texture(Tracer& tracer, int buffer, const Tensor& coordinates, con
 Tensor fetch_texel(Tracer& tracer, int buffer, const Tensor& index, const Tensor& level) {
   const Texels texels(tracer, buffer);
   const auto [indices, exists] = texels.locate(index);
-  require_level(level, false);
-  const Scalar wanted{&tracer.builder(), level[0]};
+  require_level(level);
+  const Scalar given{&tracer.builder(), level[0]};
+  const Scalar wanted = is_float(level.dtype) ? given.as(DType::i32) : given;
   return texels.read_if(exists & wanted.apply(Op::equal, wanted.constant(0)),
                         [&](Channels channels) { return texels.load(indices, channels); });
 }

@@ -186,7 +186,7 @@ def test_sampling_takes_the_lanes():
         (lambda t, w: t.sample_lod(0.5, 0.0), "vector of 2 floats, not f32"),
         (lambda t, w: t.fetch([0.0, 0.0], 0), "vector of 2 integers"),
         (lambda t, w: t.fetch([0, 0, 0], 0), "vector of 2 integers"),
-        (lambda t, w: t.fetch([0, 0], 0.0), "level of detail must be an integer"),
+        (lambda t, w: t.fetch([0, 0], [0, 0]), "level of detail must be a scalar"),
         (lambda t, w: w.store([0, 0], 1.0), "vector of 4 floats, not f32"),
         (lambda t, w: w.store([0, 0], [1, 2, 3, 4]), "vector of 4 floats"),
         (lambda t, w: takes_an_array(t), "must be ti.types.ndarray"),
@@ -262,3 +262,13 @@ def test_an_annotation_needs_a_rank_and_a_format():
         ti.types.texture(4)
     with pytest.raises(TypeError, match="must be a ti.Format"):
         ti.types.rw_texture(2, fmt=ti.f32)
+
+
+def test_the_level_of_a_fetch_may_be_a_float():
+    @ti.kernel
+    def run(t: Image, level: ti.f32) -> vec2:
+        return vec2(t.fetch(ivec2(0, 0), 0.0).r, t.fetch(ivec2(0, 0), level).r)
+
+    texture = ti.Texture(ti.Format.r32f, (1, 1))
+    texture.from_numpy([[3.0]])
+    assert [run(texture, level).to_list() for level in (0.0, 0.5, 1.0)] == [[3, 3], [3, 3], [3, 0]]

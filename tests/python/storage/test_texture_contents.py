@@ -61,6 +61,41 @@ def test_x_varies_fastest_in_the_scalars_of_a_grid(kind, method, shape):
     assert_array_equal(texture.to_numpy(), values.reshape(2, 3, 2).swapaxes(0, 1))
 
 
+def texels_of(grid, fmt, shape):
+    texture = ti.Texture(fmt, shape)
+    texture.from_field(grid)
+    return texture.to_numpy()
+
+
+def test_a_field_is_read_in_the_order_of_its_layout():
+    values = np.arange(16, dtype=np.float32)
+    by_columns = ti.field(ti.f32, (8, 2), order="ji", offset=(-3, 5))
+    blocked = ti.field(ti.f32)
+    ti.root.dense(ti.ij, 2).dense(ti.ij, 2).place(blocked)
+    planes = ti.Vector.field(2, ti.f32, (2, 4), layout=ti.Layout.SOA)
+    sparse = ti.field(ti.f32)
+    ti.root.pointer(ti.ij, 2).dense(ti.ij, 2).place(sparse)
+    for field, shape, order in [
+        (by_columns, (8, 2), values.reshape(8, 2).T),
+        (blocked, (4, 4), values.reshape(2, 2, 2, 2).swapaxes(1, 2)),
+        (planes, (2, 4, 2), values.reshape(8, 2).T),
+        (sparse, (4, 4), values),
+    ]:
+        field.from_numpy(values.reshape(shape))
+        assert_array_equal(texels_of(field, ti.Format.r32f, (16,))[:, 0], order.ravel())
+    assert_array_equal(
+        texels_of(planes.get_scalar_field(1), ti.Format.r32f, (8,))[:, 0], values[1::2]
+    )
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (5, 3), (3, 5)])
+@pytest.mark.parametrize(("fmt", "dtype"), [("r32f", "f4"), ("r32f", "f8"), ("r16u", "u2")])
+def test_a_larger_source_is_cropped(shape, fmt, dtype):
+    values = np.arange(np.prod(shape), dtype=dtype)
+    texels = texels_of(grid_of(values.reshape(shape), ti.field), ti.Format[fmt], (3, 2))
+    assert_array_equal(texels[:, :, 0], values.reshape(shape[::-1]).T[:3, :2])
+
+
 CODES = np.arange(0, 256, 16, dtype=np.uint8).reshape(2, 2, 4)
 LIGHT = np.dstack([textures.from_srgb(CODES[..., :3] / 255), CODES[..., 3] / 255])
 
