@@ -23,6 +23,19 @@ def is_template(annotation: object) -> bool:
     return isinstance(annotation, Template) or annotation is Template
 
 
+def _shaped(dtype: Any, element_dim: int | None, element_shape: tuple[int, ...] | None) -> Any:
+    """The type of an element whose axes are given apart from its scalar type."""
+    if isinstance(dtype, MatrixType):
+        raise ValueError(f"{dtype} has a shape already; leave out element_dim and element_shape")
+    rank = element_dim if element_shape is None else len(element_shape)
+    if element_dim not in (None, rank):
+        raise ValueError(f"element_shape={element_shape} does not have {element_dim} axes")
+    if rank is None or rank not in (0, 1, 2):
+        raise ValueError(f"an element has 0, 1 or 2 axes, not {rank!r}")
+    shape = (None,) * rank if element_shape is None else tuple(element_shape)
+    return MatrixType(shape, dtype) if shape else dtype
+
+
 @public("taichi_lite.types.ndarray")
 class NdarrayType:
     """The argument is a `ti.ndarray`, a NumPy array or a tensor.
@@ -30,6 +43,8 @@ class NdarrayType:
     `dtype` is a scalar, vector or matrix type. With `boundary="clamp"` an index that is out of
     range moves to the nearest element. None accepts anything. With `needs_grad=False` the array is
     a constant to differentiation, and with True its gradient is required.
+
+    `element_dim` and `element_shape` are an older way to ask for vectors or matrices.
     """
 
     def __init__(
@@ -45,10 +60,7 @@ class NdarrayType:
         if field_dim is not None:
             raise ValueError("ti.types.ndarray no longer takes field_dim; use ndim")
         if element_dim is not None or element_shape is not None:
-            raise ValueError(
-                "ti.types.ndarray no longer takes element_dim or element_shape; "
-                "pass a vector or matrix type as dtype"
-            )
+            dtype = _shaped(dtype, element_dim, element_shape)
         if boundary not in ("unsafe", "clamp"):
             raise ValueError(f'boundary must be "unsafe" or "clamp", not {boundary!r}')
         if ndim is not None and (not isinstance(ndim, int) or ndim < 0):

@@ -255,3 +255,37 @@ def test_a_kernel_compares_the_shape_of_an_array_s_elements_with_a_list():
         return ti.static(x.element_shape() == [2])
 
     assert [holds_pairs(ti.ndarray(each, 1)) for each in (ti.f32, ti.math.vec2)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "rank"),
+    [
+        ({"element_dim": 0}, 3),
+        ({"element_dim": 1}, 2),
+        ({"element_dim": 2, "dtype": ti.f32}, 1),
+        ({"element_shape": (4,), "ndim": 2}, 2),
+        ({"element_shape": [2, 4], "element_dim": 2}, 1),
+    ],
+)
+def test_the_axes_of_an_element_may_be_given_apart_from_its_type(options, rank):
+    @ti.kernel
+    def count_axes(x: ti.types.ndarray(**options)) -> int:
+        return len(x.shape)
+
+    assert count_axes(np.zeros((3, 2, 4), np.float32)) == rank
+    if rank < 3:
+        with pytest.raises(ValueError, match="argument 'x'"):
+            count_axes(ti.ndarray(ti.f32, (3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"element_dim": 3}, "0, 1 or 2 axes, not 3"),
+        ({"element_dim": 2, "element_shape": (4,)}, "does not have 2 axes"),
+        ({"element_dim": 1, "dtype": VEC2}, "has a shape already"),
+    ],
+)
+def test_axes_that_no_element_has_are_refused(options, problem):
+    with pytest.raises(ValueError, match=problem):
+        ti.types.ndarray(**options)
