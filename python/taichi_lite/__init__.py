@@ -110,8 +110,8 @@ from taichi_lite._ops import (
     segment_csr,
 )
 from taichi_lite._runtime import init, reset, sync
-from taichi_lite._runtime.archs import Extension as extension
 from taichi_lite._runtime.archs import (
+    DeviceCapability,
     amdgpu,
     arm64,
     cpu,
@@ -126,6 +126,7 @@ from taichi_lite._runtime.archs import (
     x64,
     x86_64,
 )
+from taichi_lite._runtime.archs import Extension as extension
 from taichi_lite._runtime.options import (
     CRITICAL,
     DEBUG,
@@ -215,6 +216,7 @@ __all__ = [
     "ArgPack",
     "Axis",
     "BitpackedFields",
+    "DeviceCapability",
     "Field",
     "FieldsBuilder",
     "Format",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import types
 from collections.abc import Sequence
 
 from taichi_lite._base.public import public
@@ -26,6 +27,18 @@ class Arch(enum.Enum):
 
     def __reduce_ex__(self, protocol: object) -> str:  # type: ignore[override]
         return self.name
+
+
+_CAPABILITIES = """atomic_float atomic_float16 atomic_float16_add atomic_float16_minmax
+    atomic_float64 atomic_float64_add atomic_float64_minmax atomic_float_add atomic_float_minmax
+    atomic_int64 float16 float64 int16 int64 int8 no_integer_wrap_decoration non_semantic_info
+    physical_storage_buffer subgroup_arithmetic subgroup_ballot subgroup_basic subgroup_vote
+    variable_ptr"""
+# What a program for Vulkan may pass to `ti.aot.Module` as `caps`.
+DeviceCapability = types.SimpleNamespace(
+    **{f"spirv_has_{name}": f"spirv_has_{name}" for name in _CAPABILITIES.split()},
+    **{f"spirv_version_1_{k}": f"spirv_version={0x10000 + 0x100 * k}" for k in (3, 4, 5)},
+)
 
 
 @public("taichi_lite.extension")

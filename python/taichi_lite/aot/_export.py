@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ from taichi_lite._storage.struct_field import StructField
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.aot import _metadata
+from taichi_lite.aot._archive import write_archive
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 from taichi_lite.graph import Graph
 
@@ -178,10 +179,11 @@ def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
 class Module:
     """Kernels, graphs and fields to save for `ti.cpu` or `ti.cuda`; by default, the current one.
 
-    No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual.
+    No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual. Any other
+    `arch` falls back to the current one with a warning. `caps` concerns only those, so is ignored.
     """
 
-    def __init__(self, arch: archs.Arch | None = None) -> None:
+    def __init__(self, arch: archs.Arch | None = None, caps: Sequence[str] | None = None) -> None:
         require_python_scope("ti.aot.Module()")
         options = _runtime.current().options
         chosen: Any = options.arch if arch is None else arch
@@ -189,7 +191,11 @@ class Module:
         if not isinstance(chosen, archs.Arch):
             raise TypeError(f"arch must be ti.cpu or ti.cuda, not {arch!r}")
         if chosen not in (archs.cpu, archs.cuda):
-            raise NotImplementedError(f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}")
+            problem = f"modules are for ti.cpu or ti.cuda, not ti.{chosen.name}"
+            if not options.enable_fallback:
+                raise NotImplementedError(f"{problem}, and enable_fallback is False")
+            chosen = options.arch
+            warnings.warn(f"{problem}; falling back to ti.{chosen.name}", stacklevel=2)
         self._names: dict[str, str] = {}  # each with what it names
         self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
@@ -274,3 +280,7 @@ class Module:
         """
         with self._lock:
             self._exporter.save(encode_path(filepath))
+
+    def archive(self, filepath: str | os.PathLike[str]) -> None:
+        """Saves the module as one file, whose name ends in `.tcm`. It is a ZIP of the directory."""
+        write_archive(filepath, self.save)

@@ -27,6 +27,7 @@ from taichi_lite._storage.description import (
 from taichi_lite._storage.grid import Grid, unrecorded, watchers
 from taichi_lite._values.texture_types import RWTextureType
 from taichi_lite.aot import _metadata
+from taichi_lite.aot._archive import as_directory
 from taichi_lite.graph import Graph
 from taichi_lite.graph._arguments import argument_for
 from taichi_lite.graph._dispatch import Dispatch
@@ -256,7 +257,7 @@ class LoadedModule:
 
 
 def load(directory: str | os.PathLike[str]) -> LoadedModule:
-    """Loads a module on the current backend, with fields of its own.
+    """Loads a module or a `.tcm` archive on the current backend, with fields of its own.
 
     Those that its kernels only read hold what they held at the save, and the rest start at zero.
 
@@ -264,7 +265,8 @@ def load(directory: str | os.PathLike[str]) -> LoadedModule:
     """
     require_python_scope("ti.aot.load()")
     runtime = _runtime.current()
-    saved = _core.SavedModule(runtime.core, encode_path(directory), runtime.options.cpu_target)
+    with as_directory(directory) as files:
+        saved = _core.SavedModule(runtime.core, encode_path(files), runtime.options.cpu_target)
     members: dict[str, Any] = {
         kernel.name(): function_of(SavedKernel(kernel, runtime)) for kernel in saved.kernels()
     }

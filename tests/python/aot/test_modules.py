@@ -284,6 +284,18 @@ def test_what_cannot_be_added_is_named_and_changes_nothing(tmp_path):
     assert list(ti.aot.load(tmp_path)) == ["saxpy"]
 
 
+def test_a_module_for_another_backend_falls_back_as_init_does(tmp_path, init):
+    init(enable_fallback=True)
+    with pytest.warns(UserWarning, match="not ti.vulkan; falling back") as caught:
+        module = ti.aot.Module(ti.vulkan, caps=[ti.DeviceCapability.spirv_has_int8])
+    assert caught[0].filename == __file__
+    module.add_kernel(saxpy)
+    module.save(tmp_path)
+    x = np.ones(3, np.float32)
+    ti.aot.load(tmp_path).saxpy(2, x, x)
+    assert x.tolist() == [3, 3, 3]
+
+
 def test_a_kernel_outlives_its_module_but_not_the_runtime(saved, init):
     loaded = saved(saxpy, field=ti.field(ti.f32, 2))
     kernel, field, x = loaded.saxpy, loaded.field, np.ones(3, np.float32)
