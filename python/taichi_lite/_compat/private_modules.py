@@ -7,6 +7,7 @@ import sys
 from types import ModuleType
 
 from taichi_lite import _runtime, simt
+from taichi_lite._language.directives import Grouped, static
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import StructType
 
@@ -37,7 +38,11 @@ CONTENTS: dict[str, dict[str, object]] = {
     # `with_vulkan` asks whether kernels can run on Vulkan, which `ti.ui` does not need.
     "_lib.core": {"with_vulkan": lambda: False, "GGUI_AVAILABLE": True},
     "lang": {"__getattr__": _from_root},
-    "lang.impl": {"current_cfg": lambda: _runtime.current().options},
+    "lang.impl": {
+        "current_cfg": lambda: _runtime.current().options,
+        "grouped": Grouped,
+        "static": static,
+    },
     "lang.matrix": {"MatrixType": MatrixType, "VectorType": VectorType},
     "lang.simt": {},
     **{f"lang.simt.{name}": _public_names(getattr(simt, name)) for name in simt.__all__},

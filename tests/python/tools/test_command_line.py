@@ -71,6 +71,29 @@ for each in ti.f32, ti.math.vec2, ti.math.mat2, ti.types.struct(a=ti.f32):
 
 
 @pytest.mark.backend("cpu")
+@pytest.mark.parametrize("folder", ["examples", "examples/graph/taichi/examples", "examples/other"])
+def test_taichi_s_examples_come_from_the_user_s_copy(folder, tmp_path):
+    """It is around the script, or in a `taichi` package on the path, which must not be run."""
+    script = tmp_path / "examples" / "graph" / "script.py"
+    for each in (script.parent / "taichi", tmp_path / folder):
+        each.mkdir(parents=True, exist_ok=True)
+    (script.parent / "taichi" / "__init__.py").write_text("raise SystemExit")
+    (tmp_path / folder / "patterns.py").write_text("import taichi as ti\nNAME = ti.__name__")
+    script.write_text("""
+from taichi.examples.patterns import NAME
+from taichi.lang.impl import grouped
+import taichi as ti
+print(NAME, grouped is ti.grouped, ti.examples.patterns.NAME)
+""")
+    command = [sys.executable, "-m", "taichi_lite", "run", script]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if folder.endswith("examples"):
+        assert done.stdout == "taichi_lite True taichi_lite\n"
+    else:
+        assert "does not include taichi.examples" in done.stderr
+
+
+@pytest.mark.backend("cpu")
 def test_a_taichi_script_runs_unedited(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "neighbour.py").write_text("import taichi\nFACTOR = 3")
