@@ -16,6 +16,7 @@
 
 #include "taichi_lite/codegen/llvm/back_end.h"
 #include "taichi_lite/codegen/llvm/fatal_errors.h"
+#include "taichi_lite/codegen/llvm/flatten_partitions.h"
 #include "taichi_lite/codegen/llvm/function_parts.h"
 #include "taichi_lite/codegen/llvm/long_functions.h"
 #include "taichi_lite/codegen/llvm/signed_zeros.h"
@@ -91,6 +92,8 @@ void optimize(Workspace& work) {
     }
     work.passes.run(function, functions);
     forbid_reassociation(function);
+    if (function.hasFnAttribute(recursion_attribute))
+      flatten_partitions(function, functions.getResult<llvm::LoopAnalysis>(function));
     if (machine.getTargetTriple().isNVPTX()) preserve_signed_zeros(function);
     if (machine.getTargetTriple().isX86()) add_x86_fences(function, *machine.getMCSubtargetInfo());
     if (function.hasFnAttribute(stop_flag_attribute)) {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -55,6 +56,9 @@ class RealCalls:
         self.identities: dict[Hashable, int] = {}
         self.being_inlined: set[int] = set()
         self.recursive: set[int] = set()
+        self.made = 0  # the calls of those so far
+        # While a recursion is traced: how often it has inlined each function that makes such calls.
+        self.copies: Counter[int] | None = None
 
 
 def holds(dtype: DataType, value: int) -> bool:

@@ -79,7 +79,7 @@ class _Call(Walker):
         if self._result is None and self._returns is not None:
             raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
         if self._result is not None and not always_returns:
-            if not self._callee.may_end_without_returning:
+            if not self._callee.may_end_without_returning():
                 raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
             self.locate(self.source.tree)
             self.session.check(
@@ -94,8 +94,6 @@ class _Call(Walker):
 class InlineFunction:
     """A function whose body is traced into the kernel at each call."""
 
-    may_end_without_returning = False
-
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = inspect.unwrap(function)
         self.source = source_of(function)
@@ -108,6 +106,9 @@ class InlineFunction:
     def annotations(self) -> dict[str, object]:
         scope = free_variables(self.function)
         return inspect.get_annotations(self.function, locals=scope, eval_str=True)
+
+    def may_end_without_returning(self) -> bool:
+        return False
 
     def converted(self, trace: Trace, annotation: object, value: object) -> object:
         """As in Taichi, only scalar annotations of a function convert; the others describe."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import types
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -28,6 +29,10 @@ from taichi_lite._values.struct import (
 )
 
 _PLAIN = (bool, int, float, str, np.generic)
+
+# A function on a cycle is inlined this often, and called from then on. Otherwise a parser whose
+# levels each call the next twice would double in size with every level.
+_MOST_COPIES = 3
 
 
 class _Reentered(BaseException):
@@ -113,8 +118,9 @@ def _from_result_leaves(annotation: Any, remaining: Iterator[Expr]) -> object:
 class RealFunction(InlineFunction):
     """A function with serial loops, whose annotations convert, and which may call itself."""
 
-    # As in Taichi. The result is then zero, or an error with debug=True.
-    may_end_without_returning = True
+    def may_end_without_returning(self) -> bool:
+        """As in Taichi. The result is then zero, or an error with debug=True."""
+        return self.annotations.get("return") is not None
 
     def converted(self, trace: Trace, annotation: object, value: object) -> object:
         if isinstance(annotation, MatrixType) and annotation.dtype is not None:
@@ -133,7 +139,8 @@ class RealFunction(InlineFunction):
         identity = calls.identities.setdefault(key, len(calls.identities))
         if identity in calls.being_inlined:
             raise _Reentered(identity)
-        if identity not in calls.recursive:
+        has_enough_copies = calls.copies is not None and calls.copies[identity] >= _MOST_COPIES
+        if identity not in calls.recursive and not has_enough_copies:
             try:
                 return self._inline_draft(trace, identity, arguments)
             except _Reentered as reentered:
@@ -144,8 +151,10 @@ class RealFunction(InlineFunction):
 
     def _inline_draft(self, trace: Trace, identity: int, arguments: dict[str, object]) -> object:
         state = len(trace.calls), trace.serial_depth, trace.loop_config
+        calls = trace.real_calls
+        calls_before = calls.made
         draft = trace.session.begin_draft()
-        trace.real_calls.being_inlined.add(identity)
+        calls.being_inlined.add(identity)
         try:
             result = self.inline(trace, arguments)
         except _Reentered:
@@ -154,8 +163,11 @@ class RealFunction(InlineFunction):
             del trace.calls[depth:]
             raise
         finally:
-            trace.real_calls.being_inlined.discard(identity)
+            calls.being_inlined.discard(identity)
         trace.session.keep_draft(draft)
+        can_be_called = result is None or self.annotations.get("return") is not None
+        if calls.copies is not None and calls.made > calls_before and can_be_called:
+            calls.copies[identity] += 1
         return result
 
     def _call_recursive(self, trace: Trace, identity: int, arguments: dict[str, object]) -> object:
@@ -163,18 +175,21 @@ class RealFunction(InlineFunction):
         if returns is None:
             self._require_no_result()
         result_types = [] if returns is None else list(_result_types(returns))
+        calls = trace.real_calls
 
         def trace_body(parameters: list[Handle]) -> list[Handle]:
             remaining = map(Expr, parameters)
             received = _replace_run_time(arguments, lambda _: next(remaining))
             # What was being inlined around this call is no part of the function's own code.
-            calls = trace.real_calls
-            outer = calls.being_inlined, trace.loop_config
+            outer = calls.being_inlined, calls.copies, trace.loop_config
             calls.being_inlined, trace.loop_config = set(), LoopConfig()
+            if calls.copies is None:
+                calls.copies = Counter()
             result = self.inline(trace, received)
-            calls.being_inlined, trace.loop_config = outer
+            calls.being_inlined, calls.copies, trace.loop_config = outer
             return self._checked_results(trace, result, result_types)
 
+        calls.made += 1
         handles = trace.session.call_recursive(
             identity,
             self.source.name,

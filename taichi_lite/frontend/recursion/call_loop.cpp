@@ -186,9 +186,13 @@ class CallLoop {
     });
   }
 
+  [[nodiscard]] std::optional<int> point_after(const Node& node) const {
+    const auto point = numbers_.find(&node);
+    return point == numbers_.end() ? std::nullopt : std::optional(point->second);
+  }
+
   void push_frame(FunctionCopy& copy, const Node& node) {
-    if (const auto point = numbers_.find(&node); point != numbers_.end())
-      stack_.push(point->second, copy.names());
+    if (const auto point = point_after(node)) stack_.push(*point, copy.names());
   }
 
   bool inline_call(FunctionCopy& caller, const Node& call) {
@@ -206,9 +210,12 @@ class CallLoop {
   bool goes_on_after(FunctionCopy& copy, int function, const Node& node) {
     const bool is_call = node.op == Op::call;
     if (!is_call && !numbers_.contains(&node)) return true;
-    stack_.check_room(definitions_[is_call ? callee_of(node) : function].name,
-                      static_cast<int>(inlined_.size()));
     if (is_call && std::ssize(inlined_) < inlined_levels_) return inline_call(copy, node);
+    std::vector<std::optional<int>> points;
+    points.reserve(inlined_.size() + 1);
+    for (const Inlined& around : inlined_) points.push_back(point_after(*around.call));
+    points.push_back(point_after(node));
+    stack_.check_room(definitions_[is_call ? callee_of(node) : function].name, points);
     for (const auto& [caller, call] : inlined_) {
       push_frame(*caller, *call);
       stack_.deepen();

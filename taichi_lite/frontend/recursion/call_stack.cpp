@@ -12,8 +12,8 @@ namespace {
 
 using namespace ir;
 
-// With only tail calls nothing can overflow, and the limit is there to end a mistake quickly.
-constexpr std::int64_t most_tail_calls = (std::int64_t{1} << 22) - 1;
+// Tail calls take no room, and their limit is there to end a mistake quickly.
+constexpr std::int64_t deepest_tail_call = std::int64_t{1} << 22;
 
 int words_in(DType type) { return bit_width(type) == 64 ? 2 : 1; }
 
@@ -31,14 +31,6 @@ CallStack::CallStack(Tracer& tracer, std::span<const ResumePoint> points)
       depth_(tracer.add_variable("call_depth", DType::i32, 1)) {
   builder_.declare(top_);
   builder_.declare(depth_);
-  limit_ = builder_.integer(DType::i32, most_tail_calls);
-  if (points.empty()) return;
-  int largest = 0;
-  for (const ResumePoint& point : points) largest = std::max(largest, words_of(point.live));
-  const Scalar words{&builder_, builder_.leaf(Op::stack_words, Type::of(DType::i32),
-                                              {.subject = Subject::buffer(tracer.call_stack())})};
-  const Scalar fits_header = words.constant((1U << (31 - point_bits_)) - 1);
-  limit_ = (words / words.constant(largest)).apply(Op::min, fits_header).value;
 }
 
 const Variable& CallStack::variable(int number) const {
@@ -115,16 +107,34 @@ void CallStack::lay_out(const LiveValues& live, Scalar start,
   }
 }
 
-void CallStack::check_room(const std::string& callee, int inlined) {
-  const Scalar limit{&builder_, limit_};
-  // Python knows a RecursionError by the first words.
-  const std::array message = {
-      Phrase{concatenate("stack overflow: the recursion in '", callee, "' is more than ")},
-      Phrase{"", Tensor::of((limit + 1).value)},
-      Phrase{points_.empty() ? " calls deep. Check that it ends"
-                             : " calls deep. Check that it ends; on CUDA, "
-                               "ti.init(cuda_stack_limit=...) gives it more bytes"}};
-  require(tracer_, (get(depth_) < ((limit + -inlined) << point_bits_)).value, message);
+void CallStack::check_room(const std::string& callee, std::span<const std::optional<int>> calls) {
+  const Scalar depth = get(depth_);
+  const auto count = static_cast<int>(calls.size());
+  const auto stop_unless = [&](Scalar fits, const char* advice) {
+    // Python knows a RecursionError by the first words.
+    const std::array message = {
+        Phrase{concatenate("stack overflow: the recursion in '", callee, "' is more than ")},
+        Phrase{"", Tensor::of(((depth >> point_bits_) + count).value)},
+        Phrase{concatenate(" calls deep. Check that it ends", advice)}};
+    require(tracer_, fits.value, message);
+  };
+
+  int words = 0;
+  for (const std::optional<int>& point : calls) {
+    if (point) words += words_of(points_[static_cast<std::size_t>(*point)].live);
+  }
+  if (words > 0) {
+    const Scalar size{&builder_, builder_.leaf(Op::stack_words, Type::of(DType::i32),
+                                               {.subject = Subject::buffer(tracer_.call_stack())})};
+    stop_unless(get(top_) < size + (1 - words),
+                ". For more stack, ti.init takes cuda_stack_limit=... on CUDA, and cpu_lanes=1 "
+                "where ti.inspect shows several lanes");
+  }
+  if (std::ranges::count(calls, std::optional<int>()) > 0) {
+    const std::int64_t fits_header = std::int64_t{1} << (30 - point_bits_);
+    const std::int64_t limit = std::min(deepest_tail_call, fits_header);
+    stop_unless(depth < depth.constant((limit - count) << point_bits_), ", or write it as a loop");
+  }
 }
 
 void CallStack::deepen() { set(depth_, get(depth_) + (1 << point_bits_)); }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -27,8 +28,8 @@ class CallStack {
   // Declares an empty stack in the open region.
   CallStack(Tracer& tracer, std::span<const ResumePoint> points);
 
-  // Stops the kernel unless there is room for one more call, beyond those that are `inlined`.
-  void check_room(const std::string& callee, int inlined);
+  // Stops the kernel unless these nested calls fit. Each has its point, or none as a tail call.
+  void check_room(const std::string& callee, std::span<const std::optional<int>> calls);
   void deepen();
   void push(int point, const Names& names);
 
@@ -55,7 +56,6 @@ class CallStack {
   int point_bits_;  // the low bits of a header, which are zero in the variable `depth_`
   int top_;
   int depth_;
-  ir::Value limit_ = nullptr;  // the most calls that may wait
 };
 
 }  // namespace taichi_lite::frontend

@@ -47,9 +47,71 @@ def test_calls_that_are_inlined_count_towards_the_depth(arch):
 
     deepest = (12 << 20 if arch == ti.cpu else 16 << 10) // 8
     assert run(deepest) == deepest + 1
-    for beyond in range(1, 5):
+    # The last three calls may be inlined, and then take no room.
+    for beyond in range(4, 8):
         with pytest.raises(RuntimeError, match="stack overflow"):
             run(deepest + beyond)
+
+
+def test_a_small_frame_does_not_count_as_the_largest(arch):
+    deep = 1_000_000 if arch == ti.cpu else 1000
+
+    @ti.real_func
+    def wide(n: int) -> ti.i64:
+        held = ti.Vector([0] * 300)
+        held[n] = n
+        return sum_to(deep) if n == 0 else wide(n - 1) + held[n]
+
+    @ti.kernel
+    def run(n: int) -> ti.i64:
+        return wide(n)
+
+    assert run(3) == deep * (deep + 1) // 2 + 6
+
+
+def test_tail_calls_take_no_room_between_calls_that_wait(arch):
+    step = 1_000_000 if arch == ti.cpu else 2000
+
+    @ti.real_func
+    def count(n: int, so_far: int) -> int:
+        if n == 0:
+            return so_far
+        if n % step == 0:
+            return count(n - 1, so_far) + n
+        return count(n - 1, so_far + 1)
+
+    @ti.kernel
+    def run(n: int) -> int:
+        return count(n, 0)
+
+    assert run(3 * step) == 3 * (step - 1) + 6 * step
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize(("lanes", "shares"), [(1, 1), (4, 4), (32, 8)])
+def test_lanes_divide_the_stack_and_the_error_says_so(init, lanes, shares):
+    init(cpu_lanes=lanes)
+    deepest = (12 << 20) // shares // 8
+    n = np.arange(deepest - 7, deepest + 1)
+    expected = n * (n + 1) // 2
+    totals(n)
+    assert n.tolist() == expected.tolist()
+    with pytest.raises(RecursionError, match=f"more than {deepest + 1} calls deep.*cpu_lanes=1"):
+        totals(np.arange(deepest - 6, deepest + 2))
+
+
+@pytest.mark.backend("cuda")
+def test_only_a_loop_that_recurses_has_a_stack():
+    @ti.kernel
+    def run(n: ti.types.ndarray()):
+        for i in n:
+            n[i] = sum_to(int(n[i]))
+        for i in range(n.shape[0] // 2):
+            n[i] += n[n.shape[0] - 1 - i]
+
+    entries = ti.inspect(run, np.zeros(4, np.int64)).assembly.split(".entry")[1:]
+    assert len(entries) > 1
+    assert sum(".local" in entry for entry in entries) == 1
 
 
 def test_every_thread_has_a_stack_and_reports_its_overflow(schedule, arch):
@@ -85,6 +147,20 @@ def test_tail_calls_with_no_end_raise_too():
 
     with pytest.raises(RuntimeError, match=f"more than {2**22} calls deep"):
         run()
+
+
+@pytest.mark.backend("cpu")
+def test_tail_calls_with_no_end_raise_above_a_frame():
+    @ti.real_func
+    def endless(n: int) -> int:
+        return endless(1) * 3 if n == 0 else endless(n + 1)
+
+    @ti.kernel
+    def run(n: int) -> int:
+        return endless(n)
+
+    with pytest.raises(RecursionError, match="or write it as a loop"):
+        run(0)
 
 
 @pytest.mark.backend("cuda")
@@ -132,6 +208,12 @@ def unannotated(n: int):
 
 
 @ti.real_func
+def unfinished(n: int):
+    if n > 0:
+        return 1
+
+
+@ti.real_func
 def misshapen(n: int) -> ti.math.vec2:
     return ti.Vector([1, 2, misshapen(n - 1)[0]])
 
@@ -156,6 +238,7 @@ def misspelt(n: int) -> int:
     ("function", "message"),
     [
         (unannotated, "needs a return annotation"),
+        (unfinished, "can end without returning a value"),
         (misshapen, "must return"),
         (unsized, "needs the shape and type of what it returns"),
         (growing, "if its template arguments stay the same"),
