@@ -8,8 +8,14 @@ from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
-from taichi_lite._storage.scalar import Placed, Scalar, Word, word_bits
-from taichi_lite._storage.snode import quant_formats, scalars_to_place
+from taichi_lite._storage.scalar import (
+    Placed,
+    Scalar,
+    Word,
+    quant_formats,
+    scalars_to_place,
+    word_bits,
+)
 
 
 @public("taichi_lite.BitpackedFields")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.registry import Registry
 from taichi_lite._runtime.runtime import Resource
@@ -85,3 +86,33 @@ class Element(list[Scalar]):
         self.name = name
         for scalar in self:
             scalar.element = weakref.ref(self)
+
+
+def _scalars_in(fields: Sequence[object]) -> Iterator[Scalar]:
+    for field in fields:
+        if isinstance(field, (list, tuple)):
+            yield from _scalars_in(field)
+        elif isinstance(field, Placed):
+            yield from field._scalars()
+        else:
+            raise ValueError(f"only fields can be placed, not {field!r}")
+
+
+def scalars_to_place(fields: Sequence[object]) -> list[Scalar]:
+    """Those of the fields, none of which has a place yet."""
+    scalars = list(_scalars_in(fields))
+    if len(set(scalars)) < len(scalars) or any(each.leaf or each.packed for each in scalars):
+        raise TaichiRuntimeError("a field can be placed only once")
+    return scalars
+
+
+def quant_formats(scalars: Iterable[Scalar], holder: str) -> list[_core.QuantFormat]:
+    formats = []
+    for scalar in scalars:
+        if not isinstance(scalar.dtype, QuantType):
+            raise TaichiCompilationError(
+                f"only a field of a type from ti.types.quant goes in {holder}, "
+                f"not one of {scalar.dtype}"
+            )
+        formats.append(scalar.dtype.format)
+    return formats

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NoReturn
 
 from taichi_lite._base import _core, dtypes
@@ -14,7 +14,14 @@ from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import Component, IndexSpace, SparseColumn, SparseNode
 from taichi_lite._storage.grid import Integers, as_integers
-from taichi_lite._storage.scalar import Placed, Scalar, Word, word_bits
+from taichi_lite._storage.scalar import (
+    Placed,
+    Scalar,
+    Word,
+    quant_formats,
+    scalars_to_place,
+    word_bits,
+)
 from taichi_lite._storage.tree import NodeRecord, Tree, live_trees
 
 _USUAL_CHUNK = 64  # cells of a list
@@ -112,36 +119,6 @@ def _axis_extents(kind: str, axes: Sequence[Axis], dimensions: Integers) -> list
     if any(extent <= 0 for extent in extents):
         raise TaichiRuntimeError(f"every extent of a field must be positive, got {extents}")
     return sorted(zip((axis.number for axis in axes), extents, strict=True))
-
-
-def _scalars_in(fields: Sequence[object]) -> Iterator[Scalar]:
-    for field in fields:
-        if isinstance(field, (list, tuple)):
-            yield from _scalars_in(field)
-        elif isinstance(field, Placed):
-            yield from field._scalars()
-        else:
-            raise ValueError(f"only fields can be placed, not {field!r}")
-
-
-def scalars_to_place(fields: Sequence[object]) -> list[Scalar]:
-    """Those of the fields, none of which has a place yet."""
-    scalars = list(_scalars_in(fields))
-    if len(set(scalars)) < len(scalars) or any(each.leaf or each.packed for each in scalars):
-        raise TaichiRuntimeError("a field can be placed only once")
-    return scalars
-
-
-def quant_formats(scalars: Iterable[Scalar], holder: str) -> list[_core.QuantFormat]:
-    formats = []
-    for scalar in scalars:
-        if not isinstance(scalar.dtype, QuantType):
-            raise TaichiCompilationError(
-                f"only a field of a type from ti.types.quant goes in {holder}, "
-                f"not one of {scalar.dtype}"
-            )
-        formats.append(scalar.dtype.format)
-    return formats
 
 
 def _origin_of(offset: Integers | None, rank: int) -> tuple[int, ...]:

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <map>
 #include <optional>
 #include <utility>
 
 #include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/effects.h"
-#include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/unique_addresses.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/ir/scalar.h"
-#include "taichi_lite/passes/quant/bit_planes.h"
+#include "taichi_lite/passes/quant/sliced_arithmetic.h"
 #include "taichi_lite/passes/quant/word_loops.h"
 #include "taichi_lite/passes/remarks.h"
 
@@ -23,35 +21,10 @@ namespace {
 
 using namespace ir;
 
-// These bound the time that is spent on a body before it is given up.
-constexpr int most_gates = 20000;
+// This bounds the time that is spent on a body before it is given up.
 constexpr int most_nodes = 5000;
 // For each element of a word. Taking them one by one costs about this much for a short stencil.
 constexpr int most_instructions = 40;
-
-// What a value is at the positions of one word.
-struct Sliced {
-  enum class Form : std::uint8_t {
-    uniform,  // `scalar` at all of them
-    rising,   // `scalar` plus the position, modulo `period` unless that is 0
-    planes,
-  };
-
-  Form form = Form::uniform;
-  Value scalar = nullptr;
-  std::int64_t period = 0;
-  Planes planes = {};
-
-  static Sliced of(Planes planes) { return {.form = Form::planes, .planes = std::move(planes)}; }
-  [[nodiscard]] bool is_uniform() const { return form == Form::uniform; }
-  [[nodiscard]] bool is_index() const { return form == Form::rising && period == 0; }
-};
-
-// Ends the attempt, from any depth of the body.
-struct Obstacle {
-  int location;
-  const char* reason;
-};
 
 // The elements of a quant array that the positions of a word access. They start at `position` of
 // one word, and go on in the next.
@@ -70,9 +43,7 @@ class BitSlicer : public Rewriter {
  private:
   using Form = Sliced::Form;
 
-  void require(bool holds, const char* otherwise) {
-    if (!holds) throw Obstacle{builder().location(), otherwise};
-  }
+  void require(bool holds, const char* otherwise) { arithmetic_.require(holds, otherwise); }
 
   Sliced sliced(Value value) {
     const auto found = values_.find(value);
@@ -89,99 +60,10 @@ class BitSlicer : public Rewriter {
     for (std::size_t k = 0; k < values.size(); ++k) values_[values[k]] = meanings[k];
   }
 
+  PlaneArithmetic& planes() { return arithmetic_.planes(); }
   Scalar scalar(Value value) { return {&builder(), value}; }
   Value whole_word() { return builder().constant(word_, quant::low_bits(count_)); }
   Value has_any(Value mask) { return builder().cast(mask, DType::u1); }
-
-  Planes apply(Op op, DType type, std::span<const Planes> operands) {
-    std::optional<Planes> result = arithmetic_.apply(op, type, operands);
-    require(result.has_value(), "this operation has no bitwise form");
-    require(arithmetic_.gates() <= most_gates, "its arithmetic is too wide");
-    return std::move(result).value();
-  }
-
-  Planes planes_of(const Sliced& value) {
-    if (value.form == Form::planes) return value.planes;
-    const DType type = value.scalar->dtype();
-    require(is_integer(type), "a float differs from element to element");
-    Planes start = arithmetic_.broadcast(value.scalar);
-    if (value.is_uniform()) return start;
-    Planes index = apply(Op::add, type, std::array{start, arithmetic_.positions(type)});
-    if (value.period == 0) return index;
-    require(std::has_single_bit(static_cast<Bits>(value.period)),
-            "this operation has no bitwise form");
-    const Planes low = arithmetic_.broadcast(builder().integer(type, value.period - 1));
-    return apply(Op::bit_and, type, std::array{index, low});
-  }
-
-  // The positions at which `start + position < limit`.
-  Value below(Value start, Value limit) {
-    const Scalar first = scalar(start);
-    const Scalar room = max(scalar(limit), first).apply(Op::min, first + count_) - first;
-    const Scalar one = scalar(builder().integer(word_, 1));
-    const Scalar some = one.apply(Op::shift_left, room.as(word_)) - one;
-    return select(room < count_, some, scalar(arithmetic_.ones())).value;
-  }
-
-  // A test of the loop's index against a border, which needs no planes of either.
-  Value compare_index(Op op, const Sliced& left, const Sliced& right) {
-    const Scalar start = scalar(left.is_uniform() ? right.scalar : left.scalar);
-    const Value border = left.is_uniform() ? left.scalar : right.scalar;
-    const Scalar less = scalar(below(start.value, border));
-    const Scalar at_most = scalar(below((start - 1).value, border));
-    if (op == Op::equal) return (less ^ at_most).value;
-    if (op == Op::not_equal) return (less ^ at_most).apply(Op::bit_not).value;
-    if (right.is_uniform()) return (op == Op::less ? less : at_most).value;
-    return (op == Op::less ? at_most : less).apply(Op::bit_not).value;
-  }
-
-  // Arithmetic on the loop's index and a uniform value, where the result has a simple form.
-  std::optional<Sliced> on_index(Op op, const Sliced& left, const Sliced& right) {
-    const bool index_first = left.is_index() && right.is_uniform();
-    if (!index_first && !(left.is_uniform() && right.is_index())) return std::nullopt;
-    if (op == Op::add || (op == Op::sub && index_first))
-      return Sliced{Form::rising, builder().binary(op, left.scalar, right.scalar)};
-    if (info(op).rule == TypeRule::comparison && has_small_start(index_first ? left : right))
-      return Sliced::of(arithmetic_.from_bit(compare_index(op, left, right), false, DType::u1));
-    const std::int64_t constant = index_first ? right.scalar->integer().value_or(0) : 0;
-    if (constant <= 0 || constant >= narrow_offset_limit) return std::nullopt;
-    const std::int64_t period = op == Op::bit_and ? constant + 1 : constant;
-    const bool wraps = op == Op::floor_mod ||
-                       (op == Op::bit_and && std::has_single_bit(static_cast<Bits>(period)));
-    if (wraps && has_small_start(left)) return Sliced{Form::rising, left.scalar, period};
-    return std::nullopt;
-  }
-
-  // How far an index is from `count_` times the loop's, if that is a constant.
-  std::optional<std::int64_t> distance_of(const Sliced& index) {
-    const analysis::LinearForm form =
-        analysis::linear_form(index.scalar, bit_width(index.scalar->dtype()));
-    const bool follows = form.terms == std::vector{analysis::LinearForm::Multiple{own_, count_}};
-    return follows ? std::optional(form.constant) : std::nullopt;
-  }
-
-  // Whether the index cannot wrap within the word.
-  bool has_small_start(const Sliced& index) {
-    return std::abs(distance_of(index).value_or(narrow_offset_limit)) < narrow_offset_limit;
-  }
-
-  Sliced compute(Op op, DType type, const std::vector<Sliced>& operands) {
-    require(info(op).is_movable(), "this statement cannot run for a whole word");
-    if (std::ranges::all_of(operands, &Sliced::is_uniform)) {
-      Values scalars;
-      for (const Sliced& each : operands) scalars.push_back(each.scalar);
-      return {.scalar = builder().arithmetic(op, type, std::move(scalars))};
-    }
-    if (op == Op::select && operands[0].is_uniform() && operands[0].scalar->is_constant())
-      return operands[operands[0].scalar->bits() != 0 ? 1 : 2];
-    if (operands.size() == 2) {
-      if (std::optional<Sliced> simple = on_index(op, operands[0], operands[1])) return *simple;
-    }
-    std::vector<Planes> planes;
-    planes.reserve(operands.size());
-    for (const Sliced& each : operands) planes.push_back(planes_of(each));
-    return Sliced::of(apply(op, type, planes));
-  }
 
   bool has_uniform_address(const Node& access) {
     return std::ranges::all_of(sliced(LogicalAccess(access).address()), &Sliced::is_uniform);
@@ -219,7 +101,8 @@ class BitSlicer : public Rewriter {
         window.word.indices.push_back(plus(index.scalar, -origin));
         continue;
       }
-      const auto distance = index.form == Form::rising ? distance_of(index) : std::nullopt;
+      const auto distance =
+          index.form == Form::rising ? arithmetic_.distance_of(index) : std::nullopt;
       require(distance && index.period % count_ == 0 && (index.period == 0 || origin == 0),
               "this index is not at a constant distance from the loop's");
       const std::int64_t first = distance.value() - origin;
@@ -262,7 +145,7 @@ class BitSlicer : public Rewriter {
     Scalar bits = scalar(load_word(window, 0)) >> position;
     if (position != 0) bits = bits | (scalar(load_word(window, 1)) << (count_ - position));
     const quant::Format& format = array_accessed(kernel_, access)->packing.format();
-    return Sliced::of(arithmetic_.from_bit(bits.value, format.is_signed, format.compute));
+    return Sliced::of(planes().from_bit(bits.value, format.is_signed, format.compute));
   }
 
   void store(const Node& access, const Sliced& value) {
@@ -274,10 +157,10 @@ class BitSlicer : public Rewriter {
     });
     require(analysis::changes_are_disjoint(analysis::parallel_loop(source()), accesses, invariant_),
             "other iterations may write the same element");
-    const Value bits = planes_of(value).bits[0];
+    const Value bits = arithmetic_.planes_of(value).bits[0];
     builder().when(has_any(mask_), [&] {
-      const Value kept = mask_ == whole_word() ? arithmetic_.zeros() : window.word.load();
-      window.word.store(arithmetic_.blend(mask_, bits, kept));
+      const Value kept = mask_ == whole_word() ? planes().zeros() : window.word.load();
+      window.word.store(planes().blend(mask_, bits, kept));
     });
   }
 
@@ -293,7 +176,7 @@ class BitSlicer : public Rewriter {
     if (value.is_uniform()) {
       total = scalar(value.scalar) * count(mask_);
     } else {
-      for (int k = 0; const Value bits : planes_of(value).bits)
+      for (int k = 0; const Value bits : arithmetic_.planes_of(value).bits)
         total = total + (count(bits) << k++);
     }
     builder().when(has_any(mask_),
@@ -305,8 +188,8 @@ class BitSlicer : public Rewriter {
     const std::optional<Reduction> reduction = reduction_of(atomic.atomic);
     require(reduction.has_value(), "this statement cannot run for a whole word");
     const Sliced old = values_[&atomic] = load(atomic);
-    store(atomic, compute(combining_op(reduction.value()), atomic.dtype(),
-                          {old, sliced(LogicalAccess(atomic).value())}));
+    store(atomic, arithmetic_.compute(combining_op(reduction.value()), atomic.dtype(),
+                                      {old, sliced(LogicalAccess(atomic).value())}));
   }
 
   std::vector<Sliced> run_masked(const Region& region, Value mask) {
@@ -319,17 +202,17 @@ class BitSlicer : public Rewriter {
   void branch(const Node& node) {
     const Branch view(node);
     const Sliced condition = sliced(view.condition());
-    const Value taken = planes_of(condition).bits[0];
-    if (taken == arithmetic_.ones() || taken == arithmetic_.zeros()) {
-      const Region& side = taken == arithmetic_.ones() ? view.if_true() : view.if_false();
-      return define(node.results, run_masked(side, arithmetic_.ones()));
+    const Value taken = arithmetic_.planes_of(condition).bits[0];
+    if (taken == planes().ones() || taken == planes().zeros()) {
+      const Region& side = taken == planes().ones() ? view.if_true() : view.if_false();
+      return define(node.results, run_masked(side, planes().ones()));
     }
     const std::vector<Sliced> if_true = run_masked(view.if_true(), taken);
     const std::vector<Sliced> if_false =
         run_masked(view.if_false(), builder().unary(Op::bit_not, taken));
     for (std::size_t k = 0; k < node.results.size(); ++k) {
-      values_[node.results[k]] =
-          compute(Op::select, node.results[k]->dtype(), {condition, if_true[k], if_false[k]});
+      values_[node.results[k]] = arithmetic_.compute(Op::select, node.results[k]->dtype(),
+                                                     {condition, if_true[k], if_false[k]});
     }
   }
 
@@ -359,10 +242,11 @@ class BitSlicer : public Rewriter {
       if (!is_packed) continue;
       own_ = span.word;
       count_ = static_cast<int>(axes_[axis].count);
+      arithmetic_.begin_word(own_, count_);
       Scalar mask = scalar(whole_word());
       if (span.begin != nullptr)
-        mask = mask & scalar(below(span.first, span.begin)).apply(Op::bit_not);
-      if (span.end != nullptr) mask = mask & scalar(below(span.first, span.end));
+        mask = mask & scalar(arithmetic_.below(span.first, span.begin)).apply(Op::bit_not);
+      if (span.end != nullptr) mask = mask & scalar(arithmetic_.below(span.first, span.end));
       mask_ = mask.value;
     }
     rewrite_body(loop.body());
@@ -382,14 +266,14 @@ class BitSlicer : public Rewriter {
       case Op::atomic: return update(node);
       case Op::branch: return branch(node);
       case Op::loop: return unroll(node);
-      default: values_[&node] = compute(node.op, node.dtype(), sliced(node.operands));
+      default: values_[&node] = arithmetic_.compute(node.op, node.dtype(), sliced(node.operands));
     }
   }
 
   Kernel& kernel_;
   std::vector<WordAxis> axes_;
   DType word_;
-  PlaneArithmetic arithmetic_{builder(), word_};
+  SlicedArithmetic arithmetic_{builder(), word_};
   NodeMap<bool> invariant_ = analysis::invariant_values(source());
   std::map<Value, Sliced> values_;  // those of the loop's body
   int count_ = 1;                   // of the positions in a word
