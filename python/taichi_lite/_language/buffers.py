@@ -20,6 +20,7 @@ from taichi_lite._storage.description import (
     KernelStructField,
     SparseNode,
 )
+from taichi_lite._storage.field import grid_field
 from taichi_lite._storage.scalar import Scalar
 from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix
@@ -230,10 +231,25 @@ def domain_of(trace: Trace, space: IndexSpace | ArrayValue) -> int | None:
     return domain
 
 
+def _field_in(node: SNode) -> KernelField | None:
+    """Some field that has an element in each of the node's cells."""
+    for scalar in node._scalars_below():
+        element = scalar.element()
+        if not element or scalar.packed or any(each.leaf is None for each in element):
+            continue
+        if (leaf := element[0].leaf) is not None and node in (leaf, leaf._parent):
+            field = grid_field(scalar.dtype, element.shape, element.name)
+            field._components = element
+            return field
+    return None
+
+
 def show_layout(trace: Trace, domain: int, space: object) -> None:
     """Threads that cooperate take a field's cells in its layout's order, accessed or not."""
     if isinstance(space, KernelStructField):
         show_layout(trace, domain, next(iter(space._struct_members()[1].values())))
+    elif isinstance(space, SNode):
+        show_layout(trace, domain, _field_in(space))
     elif isinstance(space, KernelField) and space._sparse_node() is None:
         trace.session.set_domain_buffer(domain, buffer_of(trace, space, "")[0])
 

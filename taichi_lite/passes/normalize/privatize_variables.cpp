@@ -10,6 +10,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/ir/threads.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -37,6 +38,7 @@ class LoopSurvey {
           kernel.variables[node.variable()].size > 1)
         entry->second = nullptr;
     });
+    keep_totals_shared(loop.regions[0]);
     if (!private_.empty()) follow(loop.regions[0], always_assigned_);
     walk(loop.regions[0], [&](const Node& node) {
       if (node.op == Op::set && private_.contains(node.variable()) &&
@@ -54,6 +56,15 @@ class LoopSurvey {
   [[nodiscard]] const Elements& always_assigned() const { return always_assigned_; }
 
  private:
+  // With barriers, all threads may reset a variable, add to it and read the total, with no race.
+  void keep_totals_shared(const Region& body) {
+    bool has_waited = false;
+    walk(body, [&](const Node& node) {
+      has_waited = has_waited || is_block_barrier(node);
+      if (has_waited && node.op == Op::modify) private_.erase(node.variable());
+    });
+  }
+
   // The value of an index in the trips that are being followed.
   [[nodiscard]] std::optional<std::int64_t> evaluate(Value value, int depth = 0) const {
     if (const auto trip = trips_.find(value); trip != trips_.end()) return trip->second;

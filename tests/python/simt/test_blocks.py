@@ -179,6 +179,22 @@ def test_plain_accumulations_lose_nothing_and_a_barrier_separates_them(schedule)
     assert_array_equal(counts.to_numpy(), [100, 2**40, 1])
 
 
+def test_a_variable_of_the_kernel_may_be_reset_and_summed_between_barriers():
+    @ti.kernel
+    def totals(out: Array):
+        total = 7
+        for i in out:
+            total = 0
+            block.sync()
+            total += i
+            block.sync()
+            out[i] = total
+
+    out = np.zeros(100, np.int32)
+    totals(out)
+    assert_array_equal(out, sum(range(100)))
+
+
 def test_the_last_block_sees_what_the_others_published(schedule):
     partial, finished = ti.field(ti.i32, 50), ti.field(ti.i32, ())
 

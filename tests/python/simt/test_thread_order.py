@@ -11,19 +11,22 @@ Array = ti.types.ndarray()
 
 
 @pytest.mark.parametrize("block_dim", [None, 16, 64])
-@pytest.mark.parametrize("is_struct", [False, True])
-def test_a_block_is_a_tile_of_a_field_that_is_laid_out_in_tiles(block_dim, is_struct):
-    x = ti.Struct.field({"a": ti.f32, "b": ti.i32}) if is_struct else ti.field(ti.i32)
-    ti.root.dense(ti.ij, (2, 3)).dense(ti.ij, 4).place(x, offset=(-4, 8))
+@pytest.mark.parametrize("kind", ["field", "struct", "node"])
+def test_a_block_is_a_tile_of_a_field_that_is_laid_out_in_tiles(block_dim, kind):
+    x = ti.Struct.field({"a": ti.f32, "b": ti.i32}) if kind == "struct" else ti.field(ti.i32)
+    node = ti.root.dense(ti.ij, (2, 3)).dense(ti.ij, 4)
+    top, left = (0, 0) if kind == "node" else (-4, 8)
+    node.place(x, offset=(top, left))
+    cells = node if kind == "node" else x
 
     @ti.kernel
     def transpose_tiles(out: Array):
         ti.loop_config(block_dim=block_dim)
-        for i, j in x:
+        for i, j in cells:
             tile = block.SharedArray((4, 4), ti.i32)
-            tile[i % 4, j % 4] = (i + 4) * 12 + j - 8
+            tile[i % 4, j % 4] = (i - top) * 12 + j - left
             block.sync()
-            out[i + 4, j - 8] = tile[j % 4, i % 4]
+            out[i - top, j - left] = tile[j % 4, i % 4]
 
     out = np.zeros((8, 12), np.int32)
     transpose_tiles(out)

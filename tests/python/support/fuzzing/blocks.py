@@ -64,8 +64,11 @@ class Program:
         self.rng = rng = random.Random(seed)
         self.block_dim = rng.choice([1, 7, 16, 32, 32, 48, 64, 64, 96, 100, 128, 144, 256])
         self.row = rng.choice([n for n in range(1, 41) if self.block_dim % n == 0][-4:])
-        self.uses_warps = rng.random() < 0.5
+        # Any other exchange may keep the threads of a warp in one vector.
+        self.uses_only_tiles = rng.random() < 0.3
+        self.uses_warps = not self.uses_only_tiles and rng.random() < 0.6
         self.diverges = rng.random() < 0.7
+        self.is_across = rng.random() < 0.5
         self.counters = []
         count = self.block_dim * rng.randint(1, 5) + rng.choice([0, 0, 1, 5, 37])
         self.extents = rng.choice(
@@ -163,8 +166,10 @@ class Program:
     def statements(self, depth, may_wait, count=None):
         makers = [self.assignment, self.local_array, self.own_vector, self.global_atomic, self.exit]
         makers += [self.warp_op] * (3 if self.uses_warps else 0)
-        makers += [self.exchange, self.exchange, self.shared_atomic, self.vote] if may_wait else []
-        makers += [self.tile_product] if may_wait else []
+        if may_wait:
+            others = [self.exchange, self.exchange, self.shared_atomic]
+            makers += [self.vote, self.tile_product]
+            makers += [self.tile_product] * 6 if self.uses_only_tiles else others
         nested = [self.branch, self.loop] * 2 if depth < 3 else []
         chosen = self.rng.choices(makers + nested, k=count or self.rng.randint(1, 3))
         return [make(depth + 1, may_wait) if make in nested else make() for make in chosen]
@@ -202,7 +207,7 @@ class Program:
     def tile_product(self):
         """The threads lie along the tile's rows or its columns. Its floats are small integers."""
         name, value, rows = self.target(), self.below(9), self.block_dim // self.row
-        is_across, trips = self.rng.random() < 0.5, min(rows, self.row)
+        is_across, trips = self.is_across, min(rows, self.row)
         place = f"t // {self.row}, t % {self.row}" if is_across else f"t % {rows}, t // {rows}"
         lines = [
             f"y, x = {place}",
