@@ -81,6 +81,10 @@ TEST_CASE("convergent ops are not dropped, merged or moved out of a branch") {
       case Op::ballot: b.ballot(everyone, b.argument(DType::u1, 1)); break;
       case Op::shuffle: b.shuffle(everyone, value, value); break;
       case Op::barrier: b.barrier(); break;
+      case Op::warp_barrier: b.append(op, {}, {everyone}); break;
+      case Op::scan_threads: b.append(op, value->type, {value}); break;
+      case Op::count_threads: b.append(op, value->type, {b.argument(DType::u1, 1)}); break;
+      case Op::thread_number: b.append(op, value->type, {}); break;
       case Op::reduce_lanes: b.reduce_lanes(value, AtomicOp::add); break;
       default: FAIL("this test does not build " << info(op).name);
     }
