@@ -21,7 +21,7 @@ set_source_files_properties(${seldom_run}
   cpu/control_groups.cpp cpu/core_count.cpp cpu/pages.cpp cpu/reservation.cpp cpu/spare_memory.cpp
   module/view_checks.cpp
   graph_outline.cpp message.cpp staging.cpp module/c_api.cpp sparse/stored_cells.cpp
-  layout.cpp quant/format.cpp sparse/sparse_layout.cpp sparse/tree.cpp
+  layout.cpp quant/format.cpp quant/packed_view.cpp sparse/sparse_layout.cpp sparse/tree.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # The runtime as a shared library for other languages. It exports only the C API.

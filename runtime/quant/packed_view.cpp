@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -16,42 +15,11 @@ namespace {
 
 using Indices = std::vector<std::int64_t>;
 
-constexpr std::size_t most_members = 64;
-constexpr std::size_t batch_size = 64;  // in words
-using Row = std::array<Bits, batch_size>;
-using Offsets = std::array<std::int64_t, batch_size>;
-
 // A write reads a word and puts it back. Without this, threads that set different elements of one
 // word could undo each other's writes.
 std::mutex& write_lock() {
   static std::mutex lock;
   return lock;
-}
-
-// Calls `visit` with a value of the unsigned type of that many bytes.
-void with_type(int bytes, const auto& visit) {
-  switch (bytes) {
-    case 1: return visit(std::uint8_t{});
-    case 2: return visit(std::uint16_t{});
-    case 4: return visit(std::uint32_t{});
-    default: return visit(std::uint64_t{});
-  }
-}
-
-void gather(const std::byte* from, const Offsets& offsets, int bytes, std::span<Bits> values) {
-  with_type(bytes, [&](auto scalar) {
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      std::memcpy(&scalar, from + offsets[k], sizeof scalar);
-      values[k] = scalar;
-    }
-  });
-}
-
-void scatter(std::byte* to, const Offsets& offsets, int bytes, std::span<const Bits> values) {
-  with_type(bytes, [&](auto scalar) {
-    for (std::size_t k = 0; k < values.size(); ++k)
-      std::memcpy(to + offsets[k], &values[k], sizeof scalar);
-  });
 }
 
 // The components of a field that lie in the same words.
@@ -61,13 +29,19 @@ struct Group {
   Bits chosen = 0;                            // a bit for each position that holds one of them
   std::array<int, most_members> component{};  // at each such position
 
-  [[nodiscard]] bool has(int position) const { return ((chosen >> position) & 1) != 0; }
+  // Those of an element that every word takes, with a Bits for each component.
+  [[nodiscard]] NumberOffsets in_one_element() const {
+    NumberOffsets offsets;
+    for (int k = 0, size = layout->size(); k < size; ++k)
+      offsets.first[k] = component[k] * std::int64_t{sizeof(Bits)};
+    return offsets;
+  }
+
   // The word with these positions set from an element's components.
   [[nodiscard]] Bits assigned(Bits word, Bits positions, std::span<const Bits> element) const {
-    std::array<Bits, most_members> numbers{};
-    for (int k = 0, size = layout->size(); k < size; ++k) numbers[k] = element[component[k]];
-    assign(*layout, {&word, 1}, positions, numbers.data());
-    return word;
+    Batch batch{{word}};
+    assign(*layout, positions, batch, std::as_bytes(element).data(), in_one_element());
+    return batch.words[0];
   }
 };
 
@@ -99,11 +73,9 @@ int to_word(const FieldView& view, const Word& word, Indices& indices) {
   return static_cast<int>(position);
 }
 
-// Some consecutive words, and where the first element of each is in the host's array.
-struct Batch {
-  std::span<Bits> words;
-  const Offsets& offsets;
-};
+// Takes some consecutive words, and where the first element of the first is in the host's array.
+// Gives whether it has changed them.
+using BatchVisitor = std::function<bool(Batch& batch, std::int64_t offset)>;
 
 // All the words of a group in row-major order, beside a C-contiguous array of the field's elements.
 // They are a copy, unless the host can reach them at even steps.
@@ -129,17 +101,19 @@ class HostWords {
       words.copy_to_host(first_);
     }
     for (int position = 0; position < group.layout->size(); ++position) {
-      distances_[position] =
+      offsets_.first[position] =
           (element_at(position, group.layout->per_word, false) * element_bytes_) +
           (std::int64_t{group.component[position]} * byte_size(view.dtype));
     }
+    const Indices& box = group.layout->per_word;
+    offsets_.step = element_bytes_ * (box.empty() ? 1 : box.back());
   }
 
-  // In the host's array, the bytes from a word's first element to the scalar at a position.
-  [[nodiscard]] std::int64_t distance(int position) const { return distances_[position]; }
+  // Of a batch's numbers in the host's array, from its first element.
+  [[nodiscard]] const NumberOffsets& offsets() const { return offsets_; }
 
-  // Several threads may run `visit` at once. It gives whether it has changed the words.
-  void for_each_batch(const std::function<bool(Batch)>& visit) const {
+  // Several threads may run `visit` at once.
+  void for_each_batch(const BatchVisitor& visit) const {
     const std::int64_t per_word = view_.element_count() / group_.words->element_count();
     // The scheduler takes each item for one element's work.
     HostPass pass{.items = view_.element_count()};
@@ -173,22 +147,20 @@ class HostWords {
   }
 
   void visit_range(std::int64_t begin, std::int64_t end, std::int64_t per_word,
-                   const std::function<bool(Batch)>& visit) const {
-    const int size = byte_size(group_.words->dtype);
+                   const BatchVisitor& visit) const {
+    const FieldView& words = *group_.words;
+    // A word that spans several rows leaves the host's steps even only within a row of words.
     const bool are_runs = per_word == 1 || group_.layout->per_word.back() == per_word;
-    Offsets in_order{};
-    for (std::int64_t k = 0; k < std::ssize(in_order); ++k) in_order[k] = k * stride_;
-    Row row{};
-    Offsets offsets{};
-    for (std::int64_t first = begin; first < end; first += batch_size) {
-      const std::span words(row.data(), std::min<std::size_t>(batch_size, end - first));
-      for (std::int64_t k = 0; k < std::ssize(words); ++k) {
-        offsets[k] =
-            element_bytes_ * (are_runs ? (first + k) * per_word
-                                       : element_at(first + k, group_.words->extents, true));
-      }
-      gather(first_ + (first * stride_), in_order, size, words);
-      if (visit({words, offsets})) scatter(first_ + (first * stride_), in_order, size, words);
+    const std::int64_t row = are_runs ? end : words.extents.back();
+    Batch batch;
+    for (std::int64_t first = begin; first < end; first += batch.count) {
+      batch.count =
+          static_cast<int>(std::min({std::int64_t{batch_size}, end - first, row - (first % row)}));
+      const std::int64_t element =
+          are_runs ? first * per_word : element_at(first, words.extents, true);
+      std::byte* const address = first_ + (first * stride_);
+      batch.load(address, stride_, words.dtype);
+      if (visit(batch, element * element_bytes_)) batch.store(address, stride_, words.dtype);
     }
   }
 
@@ -198,24 +170,8 @@ class HostWords {
   std::int64_t stride_;
   std::byte* first_ = nullptr;
   std::unique_ptr<std::byte[]> copy_;  // NOLINT(modernize-avoid-c-arrays): it is not zeroed
-  std::array<std::int64_t, most_members> distances_{};
+  NumberOffsets offsets_;
 };
-
-// Sets the group's positions in all its words. `fetch` gives a batch's numbers for one of them.
-void assign_all(const HostWords& words, const Group& group,
-                const std::function<void(Batch, int position, std::span<Bits> numbers)>& fetch) {
-  const int size = group.layout->size();
-  words.for_each_batch([&](Batch batch) {
-    std::array<Bits, most_members * batch_size>
-        numbers;  // NOLINT(*-member-init): rows are set first
-    const std::size_t count = batch.words.size();
-    for (int position = 0; position < size; ++position) {
-      if (group.has(position)) fetch(batch, position, {&numbers[position * count], count});
-    }
-    assign(*group.layout, batch.words, group.chosen, numbers.data());
-    return true;
-  });
-}
 
 }  // namespace
 
@@ -238,7 +194,8 @@ Bits read(const FieldView& view, std::span<const std::int64_t> indices, int comp
   Indices at(indices.begin(), indices.end());
   const int position = packing.member + to_word(view, packing.word, at);
   Bits number = 0;
-  decode(packing.word.at(position), std::array{words.read(at, 0)}, &number);
+  decode(packing.word, Bits{1} << position, {{words.read(at, 0)}},
+         std::as_writable_bytes(std::span(&number, 1)).data(), {});
   return number;
 }
 
@@ -257,15 +214,9 @@ void write(const FieldView& view, std::span<const std::int64_t> indices, int fir
 void copy_to_host(const FieldView& view, void* host) {
   for (const Group& group : groups_of(view, 0, view.element.count())) {
     const HostWords words(view, group);
-    const int size = group.layout->size();
-    words.for_each_batch([&](Batch batch) {
-      Row numbers{};
-      for (int position = 0; position < size; ++position) {
-        if (!group.has(position)) continue;
-        decode(group.layout->at(position), batch.words, numbers.data());
-        scatter(static_cast<std::byte*>(host) + words.distance(position), batch.offsets,
-                byte_size(view.dtype), {numbers.data(), batch.words.size()});
-      }
+    words.for_each_batch([&](const Batch& batch, std::int64_t offset) {
+      decode(*group.layout, group.chosen, batch, static_cast<std::byte*>(host) + offset,
+             words.offsets());
       return false;
     });
   }
@@ -275,9 +226,10 @@ void copy_from_host(const FieldView& view, const void* host, bool activates_all)
   const std::scoped_lock lock(write_lock());
   for (const Group& group : groups_of(view, 0, view.element.count())) {
     const HostWords words(view, group);
-    assign_all(words, group, [&](Batch batch, int position, std::span<Bits> numbers) {
-      gather(static_cast<const std::byte*>(host) + words.distance(position), batch.offsets,
-             byte_size(view.dtype), numbers);
+    words.for_each_batch([&](Batch& batch, std::int64_t offset) {
+      assign(*group.layout, group.chosen, batch, static_cast<const std::byte*>(host) + offset,
+             words.offsets());
+      return true;
     });
     words.put_back(activates_all);
   }
@@ -297,8 +249,10 @@ void fill(const FieldView& view, std::span<const Bits> value) {
           .transform(filled);
     } else {
       const HostWords copy(view, group);
-      assign_all(copy, group, [&](Batch /*batch*/, int position, std::span<Bits> numbers) {
-        std::ranges::fill(numbers, value[group.component[position]]);
+      const NumberOffsets offsets = group.in_one_element();
+      copy.for_each_batch([&](Batch& batch, std::int64_t /*offset*/) {
+        assign(*group.layout, group.chosen, batch, std::as_bytes(value).data(), offsets);
+        return true;
       });
       copy.put_back(false);
     }

@@ -114,6 +114,52 @@ def test_a_shared_exponent_is_the_largest(exp, frac, signed, debug, init):
     check_every_way(quant.float(exp, frac, signed), values, expected, shared_exponent=True)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "shared_exponent"),
+    [
+        (quant.float(8, 24), False),
+        (quant.float(1, 2), False),
+        (quant.float(5, 23, False), False),
+        (quant.float(8, 24), True),
+        (quant.float(8, 1, False), True),
+        (quant.float(3, 7), True),
+    ],
+    ids=str,
+)
+def test_the_host_and_kernels_store_any_float_alike(dtype, shared_exponent):
+    """Among these are subnormals, infinities, NaNs and ties."""
+    rng = np.random.default_rng(0)
+    exponents = (rng.integers(0, 256, (5000, 1)) + rng.integers(-3, 3, (5000, 2))).clip(0, 255)
+    fractions = rng.integers(0, 2**23, exponents.shape) & -(1 << rng.integers(0, 24, (5000, 2)))
+    bits = rng.integers(0, 2, exponents.shape) << 31 | exponents << 23 | fractions
+    values = bits.astype(np.uint32).view(np.float32)
+    field = ti.Vector.field(2, dtype)
+    bitpacked(ti.root.dense(ti.i, len(values)), field, bits=64, shared_exponent=shared_exponent)
+    store(field, values)
+    loaded = np.zeros_like(values)
+    load(field, loaded)
+    field.from_numpy(values)
+    assert_array_equal(field.to_numpy(), loaded)
+
+
+@pytest.mark.parametrize("box", [(4, 2), (8, 1), (1, 8)])
+def test_the_host_copies_long_rows_of_words_of_any_shape(box):
+    field = ti.field(quant.int(4))
+    ti.root.dense(ti.ij, (37, 131)).quant_array(ti.ij, box, 32).place(field)
+    values = np.random.default_rng(0).integers(-8, 8, field.shape, np.int32)
+
+    @ti.kernel
+    def differences(values: ti.types.ndarray()) -> int:
+        count = 0
+        for i, j in values:
+            count += field[i, j] != values[i, j]
+        return count
+
+    field.from_numpy(values)
+    assert differences(values) == 0
+    assert_array_equal(field.to_numpy(), values)
+
+
 def test_a_store_rounds_the_numbers_that_share_its_exponent_and_no_others():
     a, b = ti.field(quant.float(5, 6)), ti.field(quant.float(5, 8))
     other = ti.field(quant.float(5, 6))
