@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/quant/find_members.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "taichi_lite/analysis/effects.h"
@@ -9,6 +10,7 @@
 #include "taichi_lite/ir/packed_field.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/ir/scalar.h"
+#include "taichi_lite/runtime/signature.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -23,6 +25,9 @@ class MemberFinder : public Rewriter {
  private:
   void rewrite(const Node& node) override {
     if (node.op == Op::loop) note_counter(node);
+    if (node.op == Op::parallel) {
+      for (const Value index : Parallel(node).indices()) counters_.insert(index);
+    }
     if (!analysis::is_access(node) || !kernel_.buffer(node.buffer()).packed) return copy(node);
     const auto known = LogicalAccess(node).component()->integer();
     const Values result = known ? access(node, static_cast<std::size_t>(*known)) : pick(node, 0);
@@ -31,7 +36,9 @@ class MemberFinder : public Rewriter {
 
   void note_counter(const Node& loop) {
     const auto counter = analysis::find_counter(loop);
-    if (counter && counter->begin->integer().value_or(-1) >= 0 && counter->end->is_constant())
+    if (!counter) return;
+    counters_.insert(counter->index);
+    if (counter->begin->integer().value_or(-1) >= 0 && counter->end->is_constant())
       ends_[counter->index] = counter->end->integer().value();
   }
 
@@ -67,22 +74,25 @@ class MemberFinder : public Rewriter {
     return {};
   }
 
-  // The quotient and the remainder of `index - origin`. Multiples of `count` stay out of the
-  // division, so that an index such as `32 * w + k` plainly lies in word `w`.
+  // The quotient and the remainder of `index - origin`. Counters times a multiple of `count` stay
+  // out of the division, so that an index such as `32 * w + k` plainly lies in word `w`. That would
+  // be wrong for a sum that wraps, as one with a hash or a huge constant may.
   std::pair<Scalar, Scalar> divide(Value index, std::int64_t origin, std::int64_t count) {
     GraphBuilder& b = builder();
     const DType type = bit_width(index->dtype()) == 64 ? DType::i64 : DType::i32;
     const auto number = [&](std::int64_t value) { return Scalar{&b, b.integer(type, value)}; };
     const auto widened = [&](Value value) { return Scalar{&b, mapped(value)}.as(type); };
     if (count == 1) return {widened(index) - number(origin), number(0)};
-    const analysis::LinearForm form = analysis::linear_form(index, bit_width(type));
+    analysis::LinearForm form = analysis::linear_form(index, bit_width(type));
+    if (form.constant <= -narrow_offset_limit || form.constant >= narrow_offset_limit)
+      form = {.terms = {{index, 1}}};
     const std::int64_t constant = form.constant - origin;
     const std::int64_t left_over = ((constant % count) + count) % count;
     Scalar words = number(0);
     Scalar rest = number(left_over);
     std::int64_t end = left_over + 1;  // of the range of `rest`, or more than `count` if unknown
     for (const auto& [term, factor] : form.terms) {
-      if (factor % count == 0) {
+      if (factor % count == 0 && counters_.contains(term)) {
         words = words + (widened(term) * number(factor / count));
         continue;
       }
@@ -100,6 +110,7 @@ class MemberFinder : public Rewriter {
 
   const Kernel& kernel_;
   std::map<int, WordsOfMembers>& words_;
+  std::set<Value> counters_;            // of parallel and serial loops
   std::map<Value, std::int64_t> ends_;  // of the counters that are never negative
 };
 

@@ -245,8 +245,8 @@ class BitSlicer : public Rewriter {
       arithmetic_.begin_word(own_, count_);
       Scalar mask = scalar(whole_word());
       if (span.begin != nullptr)
-        mask = mask & scalar(arithmetic_.below(span.first, span.begin)).apply(Op::bit_not);
-      if (span.end != nullptr) mask = mask & scalar(arithmetic_.below(span.first, span.end));
+        mask = mask & scalar(arithmetic_.lowest(span.begin)).apply(Op::bit_not);
+      if (span.end != nullptr) mask = mask & scalar(arithmetic_.lowest(span.end));
       mask_ = mask.value;
     }
     rewrite_body(loop.body());

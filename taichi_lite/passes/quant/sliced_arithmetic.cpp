@@ -40,12 +40,17 @@ Planes SlicedArithmetic::planes_of(const Sliced& value) {
   return apply(Op::bit_and, type, std::array{index, low});
 }
 
-Value SlicedArithmetic::below(Value start, Value limit) {
-  const Scalar first = scalar(start);
-  const Scalar room = max(scalar(limit), first).apply(Op::min, first + count_) - first;
+Value SlicedArithmetic::lowest(Value count) {
   const Scalar one = scalar(builder_.integer(word_, 1));
-  const Scalar some = one.apply(Op::shift_left, room.as(word_)) - one;
-  return select(room < count_, some, scalar(planes_.ones())).value;
+  const Scalar some = one.apply(Op::shift_left, scalar(count).as(word_)) - one;
+  return select(scalar(count) < count_, some, scalar(planes_.ones())).value;
+}
+
+Value SlicedArithmetic::below(Value start, Value limit) {
+  // Without a sign, the distance between any two integers fits their width.
+  const DType distance = unsigned_integer(bit_width(start->dtype()));
+  const Scalar first = scalar(start);
+  return lowest((max(scalar(limit), first).as(distance) - first.as(distance)).value);
 }
 
 // A test of the loop's index against a border, which needs no planes of either.
@@ -66,14 +71,14 @@ std::optional<Sliced> SlicedArithmetic::on_index(Op op, const Sliced& left, cons
   if (!index_first && !(left.is_uniform() && right.is_index())) return std::nullopt;
   if (op == Op::add || (op == Op::sub && index_first))
     return Sliced{Form::rising, builder_.binary(op, left.scalar, right.scalar)};
-  if (info(op).rule == TypeRule::comparison && has_small_start(index_first ? left : right))
+  if (info(op).rule == TypeRule::comparison && distance_of(index_first ? left : right))
     return Sliced::of(planes_.from_bit(compare_index(op, left, right), false, DType::u1));
   const std::int64_t constant = index_first ? right.scalar->integer().value_or(0) : 0;
   if (constant <= 0 || constant >= narrow_offset_limit) return std::nullopt;
   const std::int64_t period = op == Op::bit_and ? constant + 1 : constant;
   const bool wraps =
       op == Op::floor_mod || (op == Op::bit_and && std::has_single_bit(static_cast<Bits>(period)));
-  if (wraps && has_small_start(left)) return Sliced{Form::rising, left.scalar, period};
+  if (wraps && distance_of(left)) return Sliced{Form::rising, left.scalar, period};
   return std::nullopt;
 }
 
@@ -81,12 +86,8 @@ std::optional<std::int64_t> SlicedArithmetic::distance_of(const Sliced& index) c
   const analysis::LinearForm form =
       analysis::linear_form(index.scalar, bit_width(index.scalar->dtype()));
   const bool follows = form.terms == std::vector{analysis::LinearForm::Multiple{own_, count_}};
-  return follows ? std::optional(form.constant) : std::nullopt;
-}
-
-// Whether the index cannot wrap within the word.
-bool SlicedArithmetic::has_small_start(const Sliced& index) const {
-  return std::abs(distance_of(index).value_or(narrow_offset_limit)) < narrow_offset_limit;
+  const bool is_small = -narrow_offset_limit < form.constant && form.constant < narrow_offset_limit;
+  return follows && is_small ? std::optional(form.constant) : std::nullopt;
 }
 
 Sliced SlicedArithmetic::compute(Op op, DType type, const std::vector<Sliced>& operands) {

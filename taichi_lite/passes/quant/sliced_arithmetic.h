@@ -54,17 +54,19 @@ class SlicedArithmetic {
   Sliced compute(ir::Op op, DType type, const std::vector<Sliced>& operands);
   Planes planes_of(const Sliced& value);
 
-  // The positions at which `start + position < limit`.
-  ir::Value below(ir::Value start, ir::Value limit);
-  // How far a rising value is from `count` times the loop's index, if that is a constant.
+  // The first `count` positions, or all that there are.
+  ir::Value lowest(ir::Value count);
+  // How far a rising value is from `count` times the loop's index, if that is a constant so small
+  // that the value does not wrap.
   [[nodiscard]] std::optional<std::int64_t> distance_of(const Sliced& index) const;
 
  private:
   ir::Scalar scalar(ir::Value value) { return {&builder_, value}; }
   Planes apply(ir::Op op, DType type, std::span<const Planes> operands);
+  // The positions at which `start + position < limit`.
+  ir::Value below(ir::Value start, ir::Value limit);
   ir::Value compare_index(ir::Op op, const Sliced& left, const Sliced& right);
   std::optional<Sliced> on_index(ir::Op op, const Sliced& left, const Sliced& right);
-  [[nodiscard]] bool has_small_start(const Sliced& index) const;
 
   ir::GraphBuilder& builder_;
   DType word_;

@@ -39,6 +39,40 @@ std::vector<WordAxis> axes_of(const Kernel& kernel, const Parallel& loop, const 
   return found ? axes : std::vector<WordAxis>{};
 }
 
+// The words that hold the indices of one axis.
+struct Cover {
+  Scalar first_word;
+  Scalar last_word;
+  Scalar begin;  // a position in the first
+  Scalar end;    // and one in the last, or its length
+};
+
+Cover cover(GraphBuilder& builder, Bounds bounds, WordAxis axis) {
+  const DType type = bounds.begin->dtype();
+  const auto wide = [&](std::int64_t value) {
+    return Scalar{&builder, builder.integer(DType::i64, value)};
+  };
+  const Scalar count = wide(axis.count);
+  const Scalar first = Scalar{&builder, bounds.begin}.as(DType::i64) - wide(axis.first);
+  const Scalar last = Scalar{&builder, bounds.end}.as(DType::i64) - wide(axis.first + 1);
+  return {first.apply(Op::floor_div, count).as(type), last.apply(Op::floor_div, count).as(type),
+          first.apply(Op::floor_mod, count).as(type),
+          last.apply(Op::floor_mod, count).as(type) + 1};
+}
+
+WordSpan span_of(Scalar word, WordAxis axis, const Cover& cover) {
+  const auto number = [&](std::int64_t value) {
+    return Scalar{word.builder, word.builder->integer(word.value->dtype(), value)};
+  };
+  // A position that only the word at one end of the axis has in place of the usual one.
+  const auto at_end = [&](Scalar end_word, Scalar position, std::int64_t usual) -> Value {
+    if (axis.count == 1 || position.value->integer() == usual) return nullptr;
+    return select(word.apply(Op::equal, end_word), position, number(usual)).value;
+  };
+  return {word.value, ((word * number(axis.count)) + number(axis.first)).value,
+          at_end(cover.first_word, cover.begin, 0), at_end(cover.last_word, cover.end, axis.count)};
+}
+
 class WordGrouper : public Rewriter {
  public:
   WordGrouper(Kernel& kernel, const Graph& graph, std::vector<WordAxis> axes)
@@ -66,12 +100,11 @@ class WordGrouper : public Rewriter {
     const WordSpan& span = spans[axis];
     const Scalar first{&b, span.first};
     const auto emit_member = [&](Scalar position) {
-      const Scalar index = first + position;
       Value exists = b.boolean(true);
-      if (span.begin != nullptr) exists = b.binary(Op::less_equal, span.begin, index.value);
+      if (span.begin != nullptr) exists = b.binary(Op::less_equal, span.begin, position.value);
       if (span.end != nullptr)
-        exists = b.binary(Op::bit_and, exists, b.binary(Op::less, index.value, span.end));
-      replace(loop_.indices()[axis], index.value);
+        exists = b.binary(Op::bit_and, exists, b.binary(Op::less, position.value, span.end));
+      replace(loop_.indices()[axis], (first + position).value);
       if (exists->is_constant()) return emit_axis(axis + 1, spans);
       b.when(exists, [&] { emit_axis(axis + 1, spans); });
     };
@@ -130,19 +163,10 @@ std::vector<WordAxis> find_word_axes(const Kernel& kernel, const Task& task, Fol
 void emit_word_loop(Kernel& kernel, GraphBuilder& builder, const Node& loop,
                     std::vector<Bounds> bounds, const std::vector<WordAxis>& axes,
                     const std::function<void(const std::vector<WordSpan>&)>& body) {
-  std::vector<WordSpan> spans(axes.size());
-  const auto number = [&](std::size_t axis, std::int64_t value) {
-    return Scalar{&builder, builder.integer(bounds[axis].begin->dtype(), value)};
-  };
+  std::vector<Cover> covers;
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    const Scalar count = number(axis, axes[axis].count);
-    const Scalar begin = Scalar{&builder, bounds[axis].begin} - number(axis, axes[axis].first);
-    const Scalar end = Scalar{&builder, bounds[axis].end} - number(axis, axes[axis].first);
-    if (begin.apply(Op::floor_mod, count).value->integer() != 0)
-      spans[axis].begin = bounds[axis].begin;
-    if (end.apply(Op::floor_mod, count).value->integer() != 0) spans[axis].end = bounds[axis].end;
-    bounds[axis] = {begin.apply(Op::floor_div, count).value,
-                    ((end - 1).apply(Op::floor_div, count) + 1).value};
+    covers.push_back(cover(builder, bounds[axis], axes[axis]));
+    bounds[axis] = {covers[axis].first_word.value, (covers[axis].last_word + 1).value};
   }
   Attributes attributes{.subject = loop.subject};
   if (kernel.sparse_domain(loop)) {
@@ -154,13 +178,12 @@ void emit_word_loop(Kernel& kernel, GraphBuilder& builder, const Node& loop,
     kernel.domains.push_back(std::move(words));
   }
   builder.open_region();
+  Values words;
+  for (const Bounds& axis : bounds) words.push_back(builder.add_region_argument(axis.begin->type));
+  std::vector<WordSpan> spans;
+  spans.reserve(axes.size());
   for (std::size_t axis = 0; axis < axes.size(); ++axis)
-    spans[axis].word = builder.add_region_argument(bounds[axis].begin->type);
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    const Scalar word{&builder, spans[axis].word};
-    spans[axis].first =
-        ((word * number(axis, axes[axis].count)) + number(axis, axes[axis].first)).value;
-  }
+    spans.push_back(span_of({&builder, words[axis]}, axes[axis], covers[axis]));
   body(spans);
   builder.set_location(loop.location);
   builder.parallel(bounds, builder.close_region(), attributes);

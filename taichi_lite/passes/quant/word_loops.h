@@ -31,7 +31,8 @@ std::vector<WordAxis> find_word_axes(const ir::Kernel& kernel, const ir::Task& t
 struct WordSpan {
   ir::Value word;   // the new loop's index
   ir::Value first;  // the old loop's index at the start of the word
-  // The old loop's bounds. Each is null if no word reaches past it.
+  // The positions in the word that lie within the old loop's bounds. Each is null if no word
+  // reaches past that bound. Indices would not do, since those of the last word may overflow.
   ir::Value begin = nullptr;
   ir::Value end = nullptr;
 };

@@ -242,3 +242,35 @@ def test_inspection_says_why_a_loop_is_not_bit_vectorised():
     waves()
     assert_array_equal(x.to_numpy()[1], np.sin(np.arange(64)) > 0)
     assert "not bit-vectorised, since this operation has no bitwise" in str(ti.inspect(waves))
+
+
+@pytest.mark.parametrize(("bits", "count"), [(1, 32), (1, 20), (3, 10)])
+@pytest.mark.parametrize("offset", [0, -7])
+def test_a_loop_may_end_at_the_largest_index(bits, count, offset):
+    cells = ti.field(quant.int(bits, False))
+    ti.root.dense(ti.i, 4).quant_array(ti.i, count, 32).place(cells, offset=offset)
+    start, end = 2**31 - 30, 2**31 - 1
+
+    @ti.kernel
+    def mark(end: int):
+        for i in range(start, end):
+            cells[i - start] = i != end - 3
+
+    mark(end)
+    assert (np.flatnonzero(cells.to_numpy()) + offset).tolist() == [*range(26), 27, 28]
+
+
+@pytest.mark.parametrize(("bits", "count"), [(1, 32), (1, 20), (4, 8)])
+def test_an_index_may_wrap_around_into_range(bits, count):
+    cells = ti.field(quant.int(bits, False))
+    ti.root.dense(ti.i, 16).quant_array(ti.i, count, 32).place(cells)
+    lowest = -(2**31) + 1
+
+    @ti.kernel
+    def mark(hashed: int):
+        cells[hashed * 160 + 3] = 1
+        for i in range(lowest, lowest + 40):
+            cells[i - lowest + 5] = i < lowest + 30
+
+    mark(2**27)
+    assert np.flatnonzero(cells.to_numpy()).tolist() == [3, *range(5, 35)]
