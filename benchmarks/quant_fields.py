@@ -17,7 +17,7 @@ import packages
 from tables import Figures, Table, run_script
 from trial import seconds_for
 
-NAMES = ("life_bit_vectorized", "life_as_written", "four_bit_blur", "packed_particles")
+NAMES = ("bit_vectorized_copy", "life", "four_bit_blur", "packed_particles")
 
 
 def trial(package: str, name: str, folder: str) -> Figures:

@@ -14,7 +14,7 @@ def _waited(kernel, *args):
     return step
 
 
-def _life(bit_vectorize, block=1024):
+def _world(copies, block=1024):
     """4096 x 4096 cells in the middle of a sparse world, whose rim stays inactive."""
     bit = ti.types.quant.int(1, False)
     now, then = ti.field(bit), ti.field(bit)
@@ -28,8 +28,13 @@ def _life(bit_vectorize, block=1024):
             now[i + block, j + block] = cells[i, j]
 
     @ti.kernel
+    def copy():
+        ti.loop_config(bit_vectorize=True)
+        for i, j in now:
+            then[i, j] = now[i, j]
+
+    @ti.kernel
     def evolve():
-        ti.loop_config(bit_vectorize=bit_vectorize)
         for i, j in now:
             around = ti.u32(0)
             for di, dj in ti.static(ti.ndrange((-1, 2), (-1, 2))):
@@ -48,16 +53,17 @@ def _life(bit_vectorize, block=1024):
         return cells
 
     start(np.random.default_rng(0).integers(0, 2, (4096, 4096), np.uint8))
-    return Job(_waited(evolve), result)
+    return Job(_waited(copy if copies else evolve), result)
 
 
-def life_bit_vectorized():
-    """Taichi 1.7.4 leaves every cell dead with this hint, so its answer is marked as wrong."""
-    return _life(True)
+def bit_vectorized_copy():
+    """The use of `bit_vectorize` that Taichi's manual shows."""
+    return _world(copies=True)
 
 
-def life_as_written():
-    return _life(False)
+def life():
+    """It has no `bit_vectorize`, under which Taichi 1.7.4 leaves every cell dead."""
+    return _world(copies=False)
 
 
 def four_bit_blur():
