@@ -47,10 +47,15 @@ Value SlicedArithmetic::lowest(Value count) {
 }
 
 Value SlicedArithmetic::below(Value start, Value limit) {
-  // Without a sign, the distance between any two integers fits their width.
-  const DType distance = unsigned_integer(bit_width(start->dtype()));
-  const Scalar first = scalar(start);
-  return lowest((max(scalar(limit), first).as(distance) - first.as(distance)).value);
+  // The indices may wrap within the word. Those below the limit lie from the place of the type's
+  // least value to the limit's, on a circle.
+  const DType type = start->dtype();
+  const Scalar first = scalar(start).as(unsigned_integer(bit_width(type)));
+  const Scalar from = first.with_bits(is_signed_integer(type) ? sign_bit(type) : 0) - first;
+  const Scalar to = scalar(limit).as(first.value->dtype()) - first;
+  const Scalar later = scalar(lowest(from.value)).apply(Op::bit_not);
+  const Scalar earlier = scalar(lowest(to.value));
+  return select(to < from, earlier | later, earlier & later).value;
 }
 
 // A test of the loop's index against a border, which needs no planes of either.
@@ -58,9 +63,11 @@ Value SlicedArithmetic::compare_index(Op op, const Sliced& left, const Sliced& r
   const Scalar start = scalar(left.is_uniform() ? right.scalar : left.scalar);
   const Value border = left.is_uniform() ? left.scalar : right.scalar;
   const Scalar less = scalar(below(start.value, border));
-  const Scalar at_most = scalar(below((start - 1).value, border));
-  if (op == Op::equal) return (less ^ at_most).value;
-  if (op == Op::not_equal) return (less ^ at_most).apply(Op::bit_not).value;
+  const Scalar place = (scalar(border) - start).as(unsigned_integer(bit_width(border->dtype())));
+  const Scalar equal = (place < count_).as(word_).apply(Op::shift_left, place.as(word_));
+  const Scalar at_most = less | equal;
+  if (op == Op::equal) return equal.value;
+  if (op == Op::not_equal) return equal.apply(Op::bit_not).value;
   if (right.is_uniform()) return (op == Op::less ? less : at_most).value;
   return (op == Op::less ? at_most : less).apply(Op::bit_not).value;
 }

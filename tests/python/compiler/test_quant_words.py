@@ -1,5 +1,8 @@
 """Iterations that meet in a word, and loops that take a word at a time."""
 
+import itertools
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -274,3 +277,21 @@ def test_an_index_may_wrap_around_into_range(bits, count):
 
     mark(2**27)
     assert np.flatnonzero(cells.to_numpy()).tolist() == [3, *range(5, 35)]
+
+
+@pytest.mark.parametrize("start", [-(2**31), -(2**31) + 3, -40])
+@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.gt, operator.eq])
+def test_an_index_is_compared_rightly_where_its_word_wraps(start, compare):
+    cells = ti.field(quant.int(1, False))
+    ti.root.dense(ti.i, 4).quant_array(ti.i, 32, 32).place(cells, offset=start)
+
+    @ti.kernel
+    def mark(shift: ti.template(), border: int):
+        for i in range(start, start + 60):
+            cells[i] = compare(i + shift, border)
+
+    for shift, border in itertools.product([0, -5, 7], [start + 2, -(2**31), 2**31 - 1, 0]):
+        mark(shift, border)
+        indices = (np.arange(start, start + 60) + shift).astype(np.int32)
+        assert_array_equal(cells.to_numpy()[:60], compare(indices, border))
+    assert "is bit-vectorised" in str(ti.inspect(mark, -5, 0))
