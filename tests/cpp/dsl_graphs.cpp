@@ -11,17 +11,16 @@
 namespace {
 
 using Floats = std::vector<float>;
-using Int = ti::Value<int>;
 
 auto scale() {
   return ti::Kernel("scale", [](ti::Builder& k, ti::Value<float> a, ti::Buffer<float> x) {
-    k.parallel_for(x, [&](Int i) { x[i] *= a; });
+    k.parallel_for(x, [&](ti::Value<int> i) { x[i] *= a; });
   });
 }
 
 auto carry() {
   return ti::Kernel("carry", [](ti::Builder& k, ti::Buffer<const float> x, ti::Buffer<float> y) {
-    k.serial_for(ti::range(1, x.size()), [&](Int i) { y[i] += x[i - 1]; });
+    k.serial_for(ti::range(1, x.size()), [&](ti::Value<int> i) { y[i] += x[i - 1]; });
     return x.size();
   });
 }
@@ -50,11 +49,12 @@ TEST_CASE("a graph's kernels share a sparse field", "[dsl]") {
   const ti::Tree tree(jit.device());
   const auto cells = tree.pointer({8}).place<int>("cells");
   ti::Graph graph("mark");
-  graph.dispatch(ti::Kernel("mark", [&](ti::Builder& k, Int i) { k.buffer(cells)[i] += 1; }),
-                 {"i"});
+  graph.dispatch(
+      ti::Kernel("mark", [&](ti::Builder& k, ti::Value<int> i) { k.buffer(cells)[i] += 1; }),
+      {"i"});
   graph.dispatch(ti::Kernel("triple", [&](ti::Builder& k) {
     const auto grid = k.buffer(cells);
-    k.parallel_for(grid, [&](Int i) { grid[i] *= 3; });
+    k.parallel_for(grid, [&](ti::Value<int> i) { grid[i] *= 3; });
   }));
   const auto run = jit.compile(graph);
   run({{"i", 2}});

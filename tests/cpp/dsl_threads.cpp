@@ -24,7 +24,7 @@ TEST_CASE("a block reverses its part of an array through shared memory", "[dsl]"
   std::iota(x.begin(), x.end(), 0.0F);
   std::vector<int> odd(192);
   run(x, odd);
-  for (int i = 0; i < 192; ++i) CHECK(x[i] == static_cast<float>((i / 64 * 64) + 63 - (i % 64)));
+  for (int i = 0; i < 192; ++i) CHECK(x[i] == static_cast<float>(i ^ 63));
   CHECK(odd == std::vector(192, 32));
 }
 
