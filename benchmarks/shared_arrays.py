@@ -96,6 +96,10 @@ def product_of_arrays(n: int = 500, tile: int = 32) -> Pair:
     return lambda: plain(*arrays), lambda: tiled(*arrays), arrays[2].to_numpy
 
 
+def product_in_small_tiles() -> Pair:
+    return product_of_arrays(tile=8)
+
+
 def gravity(n: int = 4096) -> Pair:
     position, force = (ti.Vector.field(3, ti.f32, n) for _ in range(2))
     position.from_numpy(random_array(n, 3).to_numpy())
@@ -168,9 +172,15 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=50)
     options = parser.parse_args()
     ti.init(arch=getattr(ti, options.arch), enable_fallback=False, offline_cache=False)
-    print(f"{'':20}{'plain':>10}{'ti.simt':>13}")
+    print(f"{'':24}{'plain':>10}{'ti.simt':>13}")
     all_agree = True
-    for build in (product_of_fields, product_of_arrays, gravity, block_sums):
+    for build in (
+        product_of_fields,
+        product_of_arrays,
+        product_in_small_tiles,
+        gravity,
+        block_sums,
+    ):
         *versions, result = build()
         answers = []
         # The cooperative one goes first, so that it cannot leave the other's answer in place.
@@ -182,7 +192,7 @@ def main() -> int:
         samples = [[seconds(run) for run in versions] for _ in range(options.samples)]
         plain, cooperative = 1e3 * np.median(samples, axis=0)
         print(
-            f"{build.__name__:20}{plain:7.2f} ms{cooperative:10.2f} ms"
+            f"{build.__name__:24}{plain:7.2f} ms{cooperative:10.2f} ms"
             f"{cooperative / plain:7.2f}x as long{'' if agree else '  WRONG'}"
         )
     return 0 if all_agree else 1
