@@ -11,26 +11,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import packages
 from tables import Figures, Table, run_script
-from trial import seconds_for
+from trial import agrees_with_first, seconds_for
 
 NAMES = ("bit_vectorized_copy", "life", "four_bit_blur", "packed_particles")
 
 
 def trial(package: str, name: str, folder: str) -> Figures:
-    """The first package to use the folder leaves its answer there for the others."""
     packages.adopt(package)
     job = getattr(importlib.import_module("quant_kernels"), name)()
     first = seconds_for(job.step)
     seconds = statistics.median(seconds_for(job.step) for _ in range(9 if first < 0.3 else 3))
     result, answer = job.result(), Path(folder, f"{name}.npy")
-    if not answer.exists():
-        np.save(answer, result)
-    right = np.allclose(result, np.load(answer), rtol=0, atol=1e-5)
-    return {"seconds": seconds, "compile": first - seconds, "right": bool(right)}
+    right = agrees_with_first(result, answer, rtol=0, atol=1e-5)
+    return {"seconds": seconds, "compile": first - seconds, "right": right}
 
 
 def main() -> None:

@@ -11,11 +11,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 import packages
 from tables import Figures, Table, run_script
-from trial import seconds_for
+from trial import agrees_with_first, seconds_for
 
 NAMES = (
     "fibonacci",
@@ -31,16 +29,13 @@ NAMES = (
 
 
 def trial(package: str, name: str, folder: str, shrink: int) -> Figures:
-    """The first package to use the folder leaves its answer there for the others."""
     packages.adopt(package)
     job = getattr(importlib.import_module("recursive_kernels"), name)(shrink)
     first = seconds_for(job.step)
     seconds = statistics.median(seconds_for(job.step) for _ in range(5))
     result, answer = job.result(), Path(folder, f"{name}.npy")
-    if not answer.exists():
-        np.save(answer, result)
     tolerance = 1e-3 if name == "ray_tracer" else 0
-    right = bool(np.allclose(result, np.load(answer), rtol=tolerance, atol=0))
+    right = agrees_with_first(result, answer, rtol=tolerance, atol=0)
     return {"seconds": seconds, "compile": first - seconds, "right": right}
 
 

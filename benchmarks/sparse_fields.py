@@ -10,19 +10,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import packages
 import resident
 from tables import Figures, Table, run_script
-from trial import seconds_for
+from trial import agrees_with_first, seconds_for
 
 NAMES = ("particle_transfer", "shell_stencil", "masked_update", "cell_lists")
 SCALINGS = {"as above": (1, 1), "10x the cells": (10, 1), "10x as wide": (1, 10)}
 
 
 def trial(package: str, name: str, folder: str, cells: int = 1, width: int = 1) -> Figures:
-    """The first package to use the folder leaves its answer there for the others."""
     packages.adopt(package)
     job = getattr(importlib.import_module("sparse_kernels"), name)(cells, width)
     first = seconds_for(job.step)
@@ -32,9 +29,7 @@ def trial(package: str, name: str, folder: str, cells: int = 1, width: int = 1) 
     seconds = statistics.median(times)
     figures = {"seconds": seconds, "compile": first - seconds, "memory": resident.peak()}
     result, answer = job.result(), Path(folder, f"{name}-{cells}.npy")
-    if not answer.exists():
-        np.save(answer, result)
-    return figures | {"right": bool(np.allclose(result, np.load(answer), rtol=1e-3))}
+    return figures | {"right": agrees_with_first(result, answer, rtol=1e-3)}
 
 
 def main() -> None:

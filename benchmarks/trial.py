@@ -30,6 +30,13 @@ def seconds_for(step: Callable[[], object], calls: int = 1) -> float:
     return (time.perf_counter() - start) / calls
 
 
+def agrees_with_first(result: np.ndarray, answer: Path, rtol: float, atol: float = 1e-8) -> bool:
+    """The first package to use the file leaves its result there, as the answer for the others."""
+    if not answer.exists():
+        np.save(answer, result)
+    return bool(np.allclose(result, np.load(answer), rtol, atol))
+
+
 def prepare(package: str, name: str, inputs: Inputs, threads: int, tensors: bool) -> Job | None:
     modules = [f"with_{package}"]
     if package in packages.COMPATIBLE:
