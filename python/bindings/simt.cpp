@@ -74,7 +74,7 @@ void bind_simt(pybind11::class_<Session>& session) {
            })
       .def("combine_in_warp", [](Session& s, string_view op, string_view extent, handle value) {
         const auto reduction =
-            named<Atomic>(op, {"add", "sub", "mul", "min", "max", "and", "or", "xor"});
+            named<Reduction>(op, {"add", "mul", "min", "max", "and", "or", "xor"});
         return s.wrap(combine_in_warp(s.tracer(), reduction,
                                       named<Extent>(extent, {"whole", "inclusive", "exclusive"}),
                                       s.read(value)));

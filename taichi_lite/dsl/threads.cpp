@@ -50,8 +50,7 @@ Thread::Term Thread::take(const Term& value, const Term& lane, Where where) cons
 Thread::Term Thread::combine(const Term& value, Reduction reduction, frontend::Extent extent,
                              Where where) const {
   frontend::Tracer& tracer = trace_->at(where).tracer();
-  const frontend::Tensor combined =
-      combine_in_warp(tracer, detail::atomic_for(reduction), extent, trace_->read(value));
+  const frontend::Tensor combined = combine_in_warp(tracer, reduction, extent, trace_->read(value));
   // The frontend counts booleans, where C++ keeps their type.
   return trace_->wrap(frontend::cast(tracer, combined, value.dtype()));
 }

@@ -59,34 +59,14 @@ Tensor take_from(Tracer& tracer, const Members& members, const Tensor& value, Sc
   });
 }
 
-ir::AtomicOp combining_instruction(Atomic op, DType type) {
-  const bool bitwise = op == Atomic::bit_and || op == Atomic::bit_or || op == Atomic::bit_xor;
-  if (bitwise && is_float(type)) {
-    throw Error(ErrorKind::type,
-                concatenate("a bitwise reduction or scan has no meaning for ", name(type)));
-  }
-  switch (op) {
-    case Atomic::add: return ir::AtomicOp::add;
-    case Atomic::mul: return ir::AtomicOp::mul;
-    case Atomic::min: return ir::AtomicOp::min;
-    case Atomic::max: return ir::AtomicOp::max;
-    case Atomic::bit_and: return ir::AtomicOp::bit_and;
-    case Atomic::bit_or: return ir::AtomicOp::bit_or;
-    case Atomic::bit_xor: return ir::AtomicOp::bit_xor;
-    case Atomic::sub:
-    case Atomic::exchange: break;
-  }
-  throw InternalError("only a reduction combines the values of a warp");
-}
-
 // What an exclusive scan gives its first thread. Programs expect 0 and the infinities, where the
 // exact identities of floats are -0.0 and NaN.
-Value empty_total(ir::GraphBuilder& builder, ir::AtomicOp op, DType type) {
+Value empty_total(ir::GraphBuilder& builder, Reduction op, DType type) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (op == ir::AtomicOp::add) return builder.constant(type, 0);
-  if (is_float(type) && op != ir::AtomicOp::mul)
-    return builder.real(type, op == ir::AtomicOp::min ? infinity : -infinity);
-  return builder.constant(type, identity(static_cast<Reduction>(op), type));
+  if (op == Reduction::add) return builder.constant(type, 0);
+  if (is_float(type) && op != Reduction::mul)
+    return builder.real(type, op == Reduction::min ? infinity : -infinity);
+  return builder.constant(type, identity(op, type));
 }
 
 }  // namespace
@@ -219,11 +199,15 @@ Tensor all_equal(Tracer& tracer, const Tensor& value) {
   return vote_in_warp(tracer, WarpVote::all, {}, Tensor::of(same.value));
 }
 
-Tensor combine_in_warp(Tracer& tracer, Atomic op, Extent extent, const Tensor& value) {
+Tensor combine_in_warp(Tracer& tracer, Reduction op, Extent extent, const Tensor& value) {
   ir::GraphBuilder& builder = tracer.builder();
   // A sum of comparisons counts them.
   const Tensor terms = value.dtype == DType::u1 ? cast(tracer, value, DType::i32) : value;
-  const ir::AtomicOp instruction = combining_instruction(op, terms.dtype);
+  const auto instruction = static_cast<ir::AtomicOp>(op);
+  if (is_bitwise(instruction) && is_float(terms.dtype)) {
+    throw Error(ErrorKind::type,
+                concatenate("a bitwise reduction or scan has no meaning for ", name(terms.dtype)));
+  }
   Tensor scanned = generate(terms.shape, [&](int k) {
     return builder.append(Op::scan_threads, ir::Type::of(terms.dtype), {terms[k]},
                           {.atomic = instruction});
@@ -234,8 +218,7 @@ Tensor combine_in_warp(Tracer& tracer, Atomic op, Extent extent, const Tensor& v
   const Scalar earlier = earlier_threads(tracer);
   const Tensor before = take_from(tracer, {}, scanned, ir::lane_in_warp(last_lane_of(earlier)));
   return generate(terms.shape, [&](int k) {
-    return builder.select(is_zero(earlier).value, empty_total(builder, instruction, terms.dtype),
-                          before[k]);
+    return builder.select(is_zero(earlier).value, empty_total(builder, op, terms.dtype), before[k]);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "taichi_lite/frontend/place.h"
+#include "taichi_lite/frontend/tracer.h"
 
 namespace taichi_lite::frontend {
 
@@ -66,6 +66,6 @@ Tensor all_equal(Tracer& tracer, const Tensor& value);
 
 // Combines the values of all of them, of this one and those before it, or only of those before it.
 enum class Extent : std::uint8_t { whole, inclusive, exclusive };
-Tensor combine_in_warp(Tracer& tracer, Atomic op, Extent extent, const Tensor& value);
+Tensor combine_in_warp(Tracer& tracer, Reduction op, Extent extent, const Tensor& value);
 
 }  // namespace taichi_lite::frontend

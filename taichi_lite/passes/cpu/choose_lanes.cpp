@@ -78,12 +78,9 @@ class LaneChooser {
     if (const auto reason = needs_one_lane(task_, loop_.regions[0]); !reason.empty())
       return {1, std::string(reason)};
     if (task_.hints.lanes != 0) requested = task_.hints.lanes;
-    Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
-    if (analysis::uses_call_stack(kernel_, loop_.regions[0])) {
-      choice = choose_for_recursion(requested);
-    } else if (task_.hints.lanes == 0 && requested != 1) {
-      choice = consider_nest(std::move(choice), requested);
-    }
+    Choice choice = analysis::uses_call_stack(kernel_, loop_.regions[0])
+                        ? choose_for_recursion(requested)
+                        : choose_for_plain_loop(requested);
     const std::int64_t bytes = analysis::local_bytes(kernel_, task_, stack_limit);
     while (bytes * choice.lanes > stack_limit)
       choice = {choice.lanes / 2, "each lane needs large local arrays"};
@@ -109,6 +106,12 @@ class LaneChooser {
     }
     return {static_cast<int>(std::bit_ceil(length)),
             concatenate("its innermost axis has length ", *row)};
+  }
+
+  [[nodiscard]] Choice choose_for_plain_loop(int requested) const {
+    Choice choice = requested != 0 ? Choice{requested, "this width was requested"} : estimate();
+    if (task_.hints.lanes != 0 || requested == 1) return choice;
+    return consider_nest(std::move(choice), requested);
   }
 
   [[nodiscard]] Choice choose_for_recursion(int requested) const {

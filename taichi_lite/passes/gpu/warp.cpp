@@ -8,7 +8,6 @@ namespace {
 
 using namespace ir;
 
-Value thread_index(GraphBuilder& b) { return b.leaf(Op::lane_index, Type::of(DType::i32)); }
 Value low_bits(GraphBuilder& b, Value value, int count) {
   return b.binary(Op::bit_and, value, b.integer(value->dtype(), count - 1));
 }
@@ -18,8 +17,8 @@ Value is_zero(GraphBuilder& b, Value value) {
 
 // Afterwards every thread has the total of its aligned group of `width`.
 Value butterfly(GraphBuilder& b, AtomicOp op, Value value, int width) {
-  const Value everyone = b.constant(DType::u32, 0xffffffff);
-  const Value lane = low_bits(b, thread_index(b), warp_size);
+  const Value everyone = whole_warp(b);
+  const Value lane = lane_in_warp(thread_in_block(b)).value;
   for (int distance = width / 2; distance > 0; distance /= 2) {
     const Value partner = b.binary(Op::bit_xor, lane, b.integer(DType::i32, distance));
     value = apply_atomic(b, op, value, Values{b.shuffle(everyone, value, partner)});
@@ -40,7 +39,7 @@ Value reduce_in_block(GraphBuilder& b, Kernel& kernel, int block_size, AtomicOp 
         b, buffer, value->dtype(),
         {b.leaf(Op::shared_base, Type::pointer(), {.subject = Subject::buffer(buffer)}), warp});
   };
-  const Value thread = thread_index(b);
+  const Value thread = thread_in_block(b).value;
   b.when(is_zero(b, low_bits(b, thread, warp_size)), [&] {
     total_of(b.binary(Op::floor_div, thread, b.integer(DType::i32, warp_size))).write(value);
   });
@@ -55,7 +54,7 @@ Value combine_equal_keys(GraphBuilder& b, Value key, AtomicOp op, Values& values
   const Value one = b.integer(DType::u32, 1);
   const Value members = b.active_threads();
   const Value peers = b.matching_threads(members, key);
-  const Value lane = low_bits(b, thread_index(b), warp_size);
+  const Value lane = lane_in_warp(thread_in_block(b)).value;
   const Value own = b.binary(Op::shift_left, one, b.cast(lane, DType::u32));
   const Value earlier = b.binary(Op::bit_and, peers, b.binary(Op::sub, own, one));
   const Value later = b.binary(Op::bit_xor, peers, b.binary(Op::bit_or, earlier, own));
