@@ -5,6 +5,7 @@ from taichi_lite import (
     ad,
     algorithms,
     aot,
+    experimental,
     graph,
     math,
     profiler,
@@ -30,6 +31,7 @@ from taichi_lite._base.errors import (
 )
 from taichi_lite._compat import pickles as _pickles
 from taichi_lite._compat import private_modules as _private_modules
+from taichi_lite._compat.alias import install_as_taichi
 from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
 from taichi_lite._kernels.decorators import data_oriented, kernel
 from taichi_lite._kernels.functions import func, pyfunc, real_func
@@ -200,8 +202,6 @@ _pickles.register_stored_addresses()
 def __getattr__(name: str) -> object:
     if name == "cfg":
         return _runtime.options_in_effect()
-    if name in _private_modules.CONTENTS:
-        return _private_modules.module(name)
     raise _unsupported.missing_attribute(__name__, name)
 
 
@@ -283,6 +283,7 @@ __all__ = [
     "dx12",
     "eig",
     "exp",
+    "experimental",
     "extension",
     "f16",
     "f32",
@@ -318,6 +319,7 @@ __all__ = [
     "il",
     "init",
     "inspect",
+    "install_as_taichi",
     "int8",
     "int16",
     "int32",
@@ -402,3 +404,5 @@ __all__ = [
     "x86_64",
     "zero",
 ]
+
+_private_modules.register()

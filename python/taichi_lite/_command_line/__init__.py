@@ -13,7 +13,7 @@ from pathlib import Path
 from taichi_lite import examples
 from taichi_lite._command_line.diagnosis import diagnose
 from taichi_lite._command_line.recorder import Recorder
-from taichi_lite._command_line.scripts import run_script
+from taichi_lite._command_line.scripts import has_module, run_module, run_script
 from taichi_lite._gui.screen import USUAL_REFRESH_RATE
 from taichi_lite.examples._player import play
 from taichi_lite.tools._film import Film
@@ -23,9 +23,10 @@ _SLOWEST, _FASTEST = 0.01, 1000  # frames a second
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    if not os.path.isfile(options.script):
-        parser.error(f"there is no file {options.script}")
-    program = functools.partial(run_script, options.script, options.arguments)
+    if not (has_module if options.module else os.path.isfile)(options.script):
+        parser.error(f"there is no {'module' if options.module else 'file'} {options.script}")
+    run = run_module if options.module else run_script
+    program = functools.partial(run, options.script, options.arguments)
     if options.record is None:
         if options.frames is not None or options.fps is not None:
             parser.error("--frames and --fps need --record; a script's own options follow its name")
@@ -54,6 +55,9 @@ def main(command_line: Sequence[str] | None = None) -> None:
     run.add_argument("--record", type=Path, metavar="FILM", help="film it, as a .mp4 or .gif")
     run.add_argument("--frames", type=int, metavar="N", help="end it after filming so many")
     run.add_argument("--fps", type=float, help=f"the film's frame rate, by default {_FRAME_RATE}")
+    run.add_argument(
+        "-m", dest="module", action="store_true", help="the script is a module, such as pytest"
+    )
     run.add_argument("script")
     example = commands.add_parser("example", help="run an example, or list them")
     example.add_argument("name", nargs="?", choices=names)

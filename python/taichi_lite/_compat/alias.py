@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import importlib
-import importlib.abc
 import importlib.util
 import os
 import sys
+from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from taichi_lite._base import unsupported
 from taichi_lite._compat import private_modules
 
+_FOR_CHILDREN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "for_children")
 
-def _examples_spec(script: str) -> ModuleSpec:
+
+def _examples_spec() -> ModuleSpec:
     """`taichi.examples` as a namespace of the user's own copies of Taichi's examples."""
+    script = os.path.realpath(getattr(sys.modules["__main__"], "__file__", "script"))
     around = [each for each in Path(script).parents if each.name == "examples"]
-    package = PathFinder.find_spec("taichi")
+    package = PathFinder.find_spec("taichi", [each for each in sys.path if each != _FOR_CHILDREN])
     roots = (package and package.submodule_search_locations) or []
     folders = [*around, *(Path(root, "examples") for root in roots)]
     spec = ModuleSpec("taichi.examples", None)
@@ -34,26 +38,75 @@ def _examples_spec(script: str) -> ModuleSpec:
     return spec
 
 
-class TaichiAlias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+def _own_name(name: str) -> str:
+    return "taichi_lite" + name.removeprefix("taichi")
+
+
+class _Alias:
     """Each `taichi.x` is the very module `taichi_lite.x`, so that no module loads twice."""
 
-    def __init__(self, script: str) -> None:
-        self._script = os.path.realpath(script)
-
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name == "taichi.examples":
-            return _examples_spec(self._script)
-        is_own = name.partition(".")[0] == "taichi" and not name.startswith("taichi.examples.")
-        return ModuleSpec(name, self) if is_own else None
+        package, _, address = name.partition(".")
+        parent, _, child = address.rpartition(".")
+        if package == "taichi_lite" and private_modules.is_made_up(parent):
+            # `from module import name` ends here if the module lacks the name. It would hide an
+            # error that had a `name`.
+            raise ModuleNotFoundError(private_modules.explain_absence(address))
+        if package != "taichi" or address.startswith("examples."):
+            return None
+        if address == "examples":
+            return _examples_spec()
+        own_name = _own_name(name)
+        if own_name in sys.modules or importlib.util.find_spec(own_name):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        if child.startswith("_"):
+            raise ModuleNotFoundError(private_modules.explain_absence(address), name=name)
+        reason = unsupported.missing_attribute(own_name.rpartition(".")[0], child)
+        if isinstance(reason, unsupported.UnsupportedFeatureError):
+            raise ModuleNotFoundError(str(reason), name=name)
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's own empty module serves until `exec_module` replaces it."""
 
     def exec_module(self, module: ModuleType) -> None:
-        if (address := module.__name__.removeprefix("taichi.")) in private_modules.CONTENTS:
-            sys.modules[module.__name__] = private_modules.module(address)
-            return
-        own_name = "taichi_lite" + module.__name__.removeprefix("taichi")
-        is_private = address.partition(".")[0] in private_modules.CONTENTS
-        if is_private or importlib.util.find_spec(own_name) is None:
-            parent, _, child = own_name.rpartition(".")
-            reason = unsupported.missing_attribute(parent, child)
-            raise ModuleNotFoundError(str(reason), name=module.__name__)
-        sys.modules[module.__name__] = importlib.import_module(own_name)
+        sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
+
+    def find_distributions(self, context: Any = None) -> Iterator[object]:
+        """Answers `importlib.metadata.version("taichi")`. A list of all, as pip makes, lacks it."""
+        if (getattr(context, "name", None) or "").lower() == "taichi":
+            # It takes tens of milliseconds to import, which only this question should pay.
+            yield importlib.import_module("taichi_lite._compat.distribution").Distribution()
+
+
+_ALIAS = _Alias()
+
+
+def _pass_on_to_children() -> None:
+    """`multiprocessing` gives its children `sys.path`, and any other child reads the variables."""
+    if _FOR_CHILDREN not in sys.path:
+        sys.path.insert(1, _FOR_CHILDREN)  # programs take the first entry for their own folder
+    inherited = os.environ.get("PYTHONPATH")
+    entries = inherited.split(os.pathsep) if inherited else []
+    others = [entry for entry in entries if entry != _FOR_CHILDREN]
+    os.environ["PYTHONPATH"] = os.pathsep.join([_FOR_CHILDREN, *others])
+    os.environ["TAICHI_LITE_INTERPRETER"] = f"{sys.hexversion} {os.path.realpath(sys.prefix)}"
+
+
+def install_as_taichi() -> None:
+    """Makes every later `import taichi`, and of its submodules, give taichi_lite.
+
+    That holds in child processes too, if they run this environment's Python. Call it before
+    importing a library that uses Taichi. It raises RuntimeError if the real Taichi is imported
+    already. Calling it again does no harm.
+    """
+    root = sys.modules["taichi_lite"]
+    if (present := sys.modules.get("taichi")) not in (None, root):
+        raise RuntimeError(
+            f"{present!r} is imported already; call ti.install_as_taichi() before importing "
+            "anything that imports taichi, or start the program with `python -m taichi_lite run`"
+        )
+    if _ALIAS not in sys.meta_path:
+        sys.meta_path.insert(0, _ALIAS)
+    sys.modules["taichi"] = root
+    _pass_on_to_children()

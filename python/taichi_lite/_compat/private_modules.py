@@ -1,62 +1,69 @@
-"""The few names in Taichi's private modules that its users' programs are known to use."""
+"""Makes a module of each address in the table of `private_addresses.py`."""
 
 from __future__ import annotations
 
 import functools
 import sys
+from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import NoReturn
 
-from taichi_lite import _runtime, simt
-from taichi_lite._language.directives import Grouped, static
-from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import StructType
+from taichi_lite._compat.private_addresses import ADDRESSES, Contents
 
-
-class _HasOneAxis(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, MatrixType) and value.ndim == 1
+_made_up: set[str] = set()
 
 
-class VectorType(metaclass=_HasOneAxis):
-    """For `isinstance`: here the type of a vector is a `MatrixType` with one axis."""
+def _module(address: str) -> ModuleType:
+    return sys.modules[f"taichi_lite.{address}".rstrip(".")]
 
 
-def _public_names(source: ModuleType) -> dict[str, object]:
-    return {name: value for name, value in vars(source).items() if not name.startswith("_")}
+def _public_names(module: ModuleType) -> list[str]:
+    return getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
 
 
-def _from_root(name: str) -> object:
-    """Taichi's root takes most of its names from `taichi.lang`, so programs find them there too."""
-    root = sys.modules["taichi_lite"]
-    if name not in root.__all__:
-        raise AttributeError(f"module 'taichi.lang' has no attribute '{name}'")
-    return getattr(root, name)
+def is_made_up(address: str) -> bool:
+    """Whether the module comes from the table alone, and from no file."""
+    return address in _made_up
 
 
-CONTENTS: dict[str, dict[str, object]] = {
-    "_lib": {},
-    # `with_vulkan` asks whether kernels can run on Vulkan, which `ti.ui` does not need.
-    "_lib.core": {"with_vulkan": lambda: False, "GGUI_AVAILABLE": True},
-    "lang": {"__getattr__": _from_root},
-    "lang.impl": {
-        "current_cfg": lambda: _runtime.current().options,
-        "grouped": Grouped,
-        "static": static,
-    },
-    "lang.matrix": {"MatrixType": MatrixType, "VectorType": VectorType},
-    "lang.simt": {},
-    **{f"lang.simt.{name}": _public_names(getattr(simt, name)) for name in simt.__all__},
-    "lang.struct": {"StructType": StructType},
-}
+def explain_absence(address: str) -> str:
+    """The message for a private name or module that the table lacks."""
+    name = address.rpartition(".")[2]
+    packages = ("", "types", "math", "ad", "tools", "linalg", "profiler", "algorithms", "ui")
+    homes = [each for each in packages if name in _public_names(_module(each))]
+    if homes:
+        remedy = ".".join(filter(None, ["ti", homes[0], name]))
+    else:
+        remedy = "the public names, such as ti.cfg for the options and ti.inspect for compiled code"
+    return f"taichi.{address} is private to Taichi, and taichi_lite does not have it; use {remedy}"
 
 
-@functools.cache
-def module(address: str) -> ModuleType:
-    """The module `taichi.{address}`."""
-    made = ModuleType(f"taichi.{address}")
-    vars(made).update(CONTENTS[address], __path__=[])
-    for other in CONTENTS:
-        parent, _, child = other.rpartition(".")
-        if parent == address:
-            setattr(made, child, module(other))
-    return made
+def _refuse(address: str, name: str) -> NoReturn:
+    raise AttributeError(explain_absence(f"{address}.{name}"))
+
+
+def _members(contents: Contents) -> dict[str, object]:
+    source = _module(contents.source)
+    names = _public_names(source) if contents.public == "*" else contents.public.split()
+    return {name: getattr(source, name) for name in names} | (contents.own or {})
+
+
+def register() -> None:
+    """Call it once the root has all its names. `ti.lang.impl` then needs no import."""
+    for address, contents in ADDRESSES.items():
+        name = f"taichi_lite.{address}"
+        members = _members(contents)
+        # `_kernels` is a package of our own too, and stored pickles name `_snode`.
+        module = sys.modules.setdefault(name, ModuleType(name))
+        if "__file__" not in vars(module):
+            _made_up.add(address)
+            members |= {
+                "__all__": list(members),
+                "__getattr__": functools.partial(_refuse, address),
+                "__path__": [],
+                "__spec__": ModuleSpec(name, None, is_package=True),
+            }
+        vars(module).update(members)
+        parent, _, child = address.rpartition(".")
+        # `ti.lang.field` is the module, as in Taichi, and not the function of that name.
+        setattr(_module(parent), child, module)

@@ -20,6 +20,11 @@ _Class = TypeVar("_Class", bound=type)
 class UserKernel(Kernel):
     """What `@ti.kernel` makes, as opposed to a derivative or a kernel from a saved module."""
 
+    @property
+    def func(self) -> types.FunctionType:
+        """Libraries make a second kernel of one function from `kernel._primal.func`."""
+        return self._function
+
     def gradient(self) -> Gradient:
         return Gradient(self)
 
@@ -46,7 +51,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     if not isinstance(function, types.FunctionType):
         raise TaichiSyntaxError(f"@ti.kernel goes directly on a function, not on {function!r}")
     compiled = function_of(UserKernel(function, _enclosing_names(function)))
-    return cast("Callable[..., Any]", functools.update_wrapper(compiled, function))
+    functools.update_wrapper(compiled, function)
+    # Libraries recognise a kernel by these, which are Taichi's.
+    vars(compiled).update(_primal=compiled._kernel, _adjoint=Gradient(compiled._kernel))
+    return cast("Callable[..., Any]", compiled)
 
 
 def data_oriented(cls: _Class) -> _Class:

@@ -182,7 +182,9 @@ class Parameter(NamedTuple):
             raise self.refusal(value)
         dtype, wanted = dtypes.BY_CODE[code], self.array_type.dtype
         if isinstance(wanted, MatrixType):
-            fits = wanted.accepts(dtype, element_shape)
+            # As in Taichi, another library's array takes only the shape from such an annotation.
+            scalar = dtype if isinstance(value, Ndarray) else wanted.dtype or dtype
+            fits = wanted.accepts(scalar, element_shape)
         else:
             wanted = wanted if wanted is None else dtypes.scalar_type(wanted)
             fits = wanted is None or (wanted is dtype and not element_shape)

@@ -310,6 +310,16 @@ class SNode(Container, IndexSpace):
             return self._parent.parent(n - 1)
         return root if n == 1 else None
 
+    @property
+    def ptr(self) -> SNode:
+        """Libraries ask `field.snode.ptr.has_adjoint()`, as Taichi's native node is there."""
+        return self
+
+    def has_adjoint(self) -> bool:
+        """Whether this is the node of a field whose `.grad` is placed."""
+        shadows = (each.shadow("grad") for each in self._scalars_below())
+        return self._kind == "place" and any(each and each.leaf for each in shadows)
+
     def __repr__(self) -> str:
         return f"<ti.SNode {self._kind}, shape={self.shape}>"
 

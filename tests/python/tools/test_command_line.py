@@ -46,12 +46,12 @@ from taichi._lib import core
 ti.init(ti.vulkan if ti._lib.core.with_vulkan() else ti.cpu, enable_fallback=False)
 print(core is ti._lib.core, core.GGUI_AVAILABLE, ti.lang.impl.current_cfg().arch == ti.cpu)
 assert ti.lang.MatrixField is ti.MatrixField
-import taichi.lang.kernel_impl
+import taichi.lang.ast
 """)
     command = [sys.executable, "-m", "taichi_lite", "run", tmp_path / "script.py"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.stdout == "True True True\n"
-    assert "kernel_impl" in done.stderr.splitlines()[-1]
+    assert "taichi.lang.ast is private" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.backend("cpu")
@@ -139,6 +139,7 @@ def test_the_examples_are_listed(capsys):
     ("command", "message"),
     [
         ("run absent.py", "no file absent.py"),
+        ("run -m absent.part", "no module absent.part"),
         ("example absent", "invalid choice"),
         ("example smoke --output a.txt", "the output is"),
     ],

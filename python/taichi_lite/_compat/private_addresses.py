@@ -1,0 +1,97 @@
+"""The names in Taichi's private modules that public projects use, and what each is here.
+
+A name is added only for a use that has been seen, and a comment says where. "Scripts" are public
+programs that belong to no library. Many of their imports were written by an editor, which picks the
+module that defines a name.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import NamedTuple
+
+from taichi_lite._base.dtypes import DataType
+from taichi_lite._compat import copy_kernels, stand_ins
+from taichi_lite._runtime import archs
+from taichi_lite._storage.fields_builder import SNodeTree
+from taichi_lite._values.matrix_type import MatrixType
+from taichi_lite._values.struct import StructType
+
+
+class Contents(NamedTuple):
+    """What one module holds."""
+
+    public: str = ""  # names that `source` has too, or "*" for all of its public ones
+    own: dict[str, object] | None = None
+    source: str = ""  # the address of a public module; the root's is empty
+
+
+def _stand_ins(names: str) -> dict[str, object]:
+    return {name: getattr(stand_ins, name) for name in names.split()}
+
+
+_NATIVE = {
+    "Arch": archs.Arch,  # taichi_3d_gaussian_splatting, scripts
+    **archs.Arch.__members__,  # taichi_3d_gaussian_splatting
+    "DataType": DataType,  # stannum, tolvera
+    "GGUI_AVAILABLE": True,  # Taichi's examples
+    "arch_name": operator.attrgetter("name"),  # scripts
+    "with_cuda": lambda: stand_ins.is_arch_supported(archs.cuda),  # scripts
+    # It asks whether kernels can run on Vulkan, which `ti.ui` does not need.
+    "with_vulkan": lambda: False,  # Taichi's examples
+}
+
+# A module follows its parent.
+ADDRESSES: dict[str, Contents] = {
+    "_kernels": Contents(  # Genesis 0.3
+        own={
+            "matrix_to_ext_arr": copy_kernels.matrix_to_ext_arr,
+            "tensor_to_ext_arr": copy_kernels.tensor_to_ext_arr,
+        }
+    ),
+    "_lib": Contents(),
+    "_lib.core": Contents(own=_NATIVE),
+    "_lib.core.taichi_python": Contents(own=_NATIVE),
+    "_snode": Contents(),
+    "_snode.snode_tree": Contents(own={"SNodeTree": SNodeTree}),  # stannum, fpie
+    "lang": Contents("*"),  # Genesis, quantaichi
+    "lang._ndarray": Contents("Ndarray ScalarNdarray"),  # tolvera
+    "lang.common_ops": Contents(own=_stand_ins("TaichiOperations")),  # taichi-glsl
+    "lang.exception": Contents(  # scripts
+        "TaichiAssertionError TaichiCompilationError TaichiIndexError TaichiNameError "
+        "TaichiRuntimeError TaichiRuntimeTypeError TaichiSyntaxError TaichiTypeError"
+    ),
+    "lang.field": Contents("Field ScalarField"),  # stannum, tolvera
+    "lang.impl": Contents(
+        "axes grouped static",  # stannum, taichi-aot-demo, Taichi's examples
+        _stand_ins("current_cfg default_cfg get_runtime"),  # GeoTaichi, Genesis, tibvh
+    ),
+    "lang.kernel_impl": Contents(
+        "func kernel pyfunc", _stand_ins("Kernel")
+    ),  # stannum, taichi-glsl
+    "lang.matrix": Contents(
+        "Matrix MatrixField MatrixNdarray Vector VectorNdarray",  # GeoTaichi, stannum, tolvera
+        {"MatrixType": MatrixType, **_stand_ins("VectorType")},  # taichi-splatting
+    ),
+    "lang.misc": Contents(own=_stand_ins("is_arch_supported is_extension_supported")),  # scripts
+    "lang.ops": Contents(  # tiPBD, scripts
+        "abs acos asin atan2 atomic_add atomic_and atomic_max atomic_min atomic_mul atomic_or "
+        "atomic_sub atomic_xor bit_cast bit_shr cast ceil cos exp floor frexp log max min pow "
+        "random raw_div raw_mod round rsqrt select sin sqrt tan tanh",
+        {"mod": operator.mod},
+    ),
+    "lang.simt": Contents(),  # GeoTaichi, taichi-splatting
+    "lang.simt.block": Contents("*", source="simt.block"),
+    "lang.simt.grid": Contents("*", source="simt.grid"),
+    "lang.simt.subgroup": Contents("*", source="simt.subgroup"),
+    "lang.simt.warp": Contents("*", source="simt.warp"),
+    "lang.struct": Contents("StructField", {"StructType": StructType}),  # tolvera, taichi-splatting
+    "lang.util": Contents(  # Genesis, metalpy, taichi-glsl
+        own=_stand_ins(
+            "has_pytorch python_scope taichi_scope to_numpy_type to_pytorch_type to_taichi_type"
+        )
+    ),
+    "profiler.memory_profiler": Contents(
+        "print_memory_profiler_info", source="profiler"
+    ),  # GeoTaichi
+}

@@ -1,0 +1,134 @@
+"""Answers to what libraries ask of Taichi's internals, where no object of ours gives them as it is.
+
+The table in `private_addresses.py` says where each is found.
+"""
+
+from __future__ import annotations
+
+import abc
+import functools
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from taichi_lite import _runtime
+from taichi_lite._base import _core, dtypes, scope
+from taichi_lite._base.errors import TaichiTypeError
+from taichi_lite._interop import pytorch
+from taichi_lite._kernels import derivatives, kernel
+from taichi_lite._runtime import archs
+from taichi_lite._runtime.options import Options
+from taichi_lite._values.matrix_type import MatrixType, vector
+
+
+class _HasOneAxis(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, MatrixType) and value.ndim == 1
+
+
+class VectorType(metaclass=_HasOneAxis):
+    """Here the type of a vector is a `MatrixType` with one axis."""
+
+    def __new__(cls, n: int, dtype: Any) -> Any:
+        return vector(n, dtype)
+
+
+class Kernel(abc.ABC):  # noqa: B024
+    """For `isinstance`: the class of a kernel's `_primal` and of its `_adjoint`."""
+
+
+Kernel.register(kernel.Kernel)
+Kernel.register(derivatives.Gradient)
+
+
+def current_cfg() -> Options:
+    return _runtime.current().options
+
+
+def default_cfg() -> Options:
+    """In Taichi, `ti.init` writes its options into the defaults."""
+    return _runtime.options_in_effect() or Options()
+
+
+class _Program:
+    config = staticmethod(current_cfg)
+
+
+class _Runtime:
+    """It follows `ti.init` and `ti.reset`, and starts nothing."""
+
+    @property
+    def prog(self) -> _Program | None:
+        return None if _runtime.options_in_effect() is None else _PROGRAM
+
+    @property
+    def default_fp(self) -> dtypes.DataType:
+        return dtypes.defaults.fp
+
+    @property
+    def default_ip(self) -> dtypes.DataType:
+        return dtypes.defaults.ip
+
+
+_PROGRAM, _RUNTIME = _Program(), _Runtime()
+
+
+def get_runtime() -> _Runtime:
+    return _RUNTIME
+
+
+def is_arch_supported(arch: archs.Arch) -> bool:
+    if arch is archs.cuda:
+        return _core.Runtime.cuda_unusable_because(default_cfg().visible_device) is None
+    return arch is archs.cpu
+
+
+def is_extension_supported(arch: archs.Arch, extension: archs.Extension) -> bool:
+    absent = archs.Extension.mesh, archs.Extension.extfunc
+    return arch in (archs.cpu, archs.cuda) and extension not in absent
+
+
+def has_pytorch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
+def to_numpy_type(dt: dtypes.ScalarTypeLike) -> type[np.generic]:
+    return dtypes.scalar_type(dt).numpy
+
+
+def to_pytorch_type(dt: dtypes.ScalarTypeLike) -> object:
+    codes = pytorch.dtype_codes(pytorch.import_torch("to_pytorch_type()"))
+    return {code: kind for kind, code in codes}[dtypes.scalar_type(dt).code]
+
+
+def to_taichi_type(dt: Any) -> dtypes.DataType:
+    """Of one of our types, NumPy's or PyTorch's."""
+    if isinstance(dt, dtypes.DataType):
+        return dt
+    if type(dt).__module__ == "torch":
+        codes = pytorch.dtype_codes(pytorch.import_torch("to_taichi_type()"))
+        found = {kind: dtypes.BY_CODE[code] for kind, code in codes}.get(dt)
+    else:
+        found = dtypes.BY_NUMPY.get(np.dtype(dt))
+    if found is None:
+        raise TaichiTypeError(f"no scalar type corresponds to {dt!r}")
+    return found
+
+
+def _only_where(require: Callable[[str], object], function: Callable[..., Any]) -> Any:
+    @functools.wraps(function)
+    def checked(*args: object, **kwargs: object) -> object:
+        require(f"'{function.__name__}'")
+        return function(*args, **kwargs)
+
+    return checked
+
+
+python_scope = functools.partial(_only_where, scope.require_python_scope)
+taichi_scope = functools.partial(_only_where, scope.require_trace)
+
+
+class TaichiOperations:
+    """An empty base class. In Taichi 1.7 its operators work only on Taichi's own values."""

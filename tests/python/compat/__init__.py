@@ -1,0 +1,1 @@
+"""Windows, image and video files, and the command line."""
