@@ -27,8 +27,8 @@ taichi_lite_install_libraries(runtime taichi_lite_runtime taichi_lite_c)
 foreach(header
     module/c_api.h module/module.h module/module_error.h module/view.h
     cpu/cpu_device.h cpu/kernel_abi.h cuda/cuda_device.h cuda/kernel_abi.h
-    box.h device.h dtype.h error.h field_view.h half.h layout.h message.h placement.h reduction.h
-    signature.h strided_copy.h sparse/sparse_layout.h sparse/tree.h)
+    box.h device.h dtype.h error.h field_view.h half.h launch_seeds.h layout.h message.h placement.h
+    reduction.h signature.h strided_copy.h sparse/sparse_layout.h sparse/tree.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES runtime/${header} DESTINATION ${header_folder}/runtime/${folder} COMPONENT runtime)
 endforeach()

@@ -315,6 +315,7 @@ void bind_control(Class& session) {
            [](Session& s, handle values) {
              return s.wrap_all(s.control().end_if(s.read_all(values)));
            })
+      .def("may_run_in_parallel", [](Session& s) { return s.control().may_run_in_parallel(); })
       .def("begin_for", &begin_for)
       .def("begin_while",
            [](Session& s, bool breaks, bool continues) {

@@ -92,6 +92,21 @@ py::list serial_remarks(const Compilation& compilation) {
   return remarks;
 }
 
+// Why a parallel loop takes its iterations one after another, or nothing if it does not.
+std::string order_reason(const ir::Kernel& kernel, const ir::Task& task) {
+  if (task.ordered_by) {
+    const auto location = static_cast<std::size_t>(task.ordered_by->location);
+    return concatenate("its iterations share '", kernel.buffer(task.ordered_by->buffer).name,
+                       "', which line ", kernel.locations.at(location).line,
+                       " reads and changes without an atomic");
+  }
+  if (!task.in_order) return "";
+  if (task.hints.in_order) return "its derivative depends on the order of its iterations";
+  if (kernel.iterations == ir::Iterations::in_order)
+    return "its iterations may depend on one another, and cpu_max_num_threads=1 keeps their order";
+  return "its iterations multiply one float, whose rounding depends on their order";
+}
+
 // Tuples of the fields of `_inspection.Loop` and `_inspection.Atomic`.
 py::list loops(const Compilation& compilation) {
   const ir::Kernel lowered = lower(compilation);
@@ -109,8 +124,8 @@ py::list loops(const Compilation& compilation) {
     py::list remarks;
     append_remarks(remarks, lowered, task);
     const SourceLocation& at = place(task.location);
-    loops.append(py::make_tuple(at.file, at.line, task.lanes, task.lanes_reason, atomics,
-                                task.sparse_plan, remarks));
+    loops.append(py::make_tuple(py::bytes(at.file), at.line, task.lanes, task.lanes_reason, atomics,
+                                task.sparse_plan, remarks, order_reason(lowered, task)));
   }
   return loops;
 }
@@ -123,6 +138,7 @@ void bind_inspection(py::module_& module) {
       .def(py::init([](std::shared_ptr<Specialisation> specialisation) {
         return Compilation{std::move(specialisation), {}};
       }))
+      .def_readonly("specialisation", &Compilation::specialisation)
       .def("loops", loops)
       .def("serial_remarks", serial_remarks)
       .def("passes", describe_passes)

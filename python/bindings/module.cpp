@@ -2,6 +2,7 @@
 #include "bindings.h"
 #include "gil.h"
 #include "op_library.h"
+#include "stored_trees.h"
 
 PYBIND11_MODULE(_core, module) {
   using namespace taichi_lite::python;
@@ -12,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   bind_frontend(module);
   bind_runtime(module);
   bind_trees(module);
+  bind_stored_trees(module);
   bind_fields(module);
   bind_quant(module);
   bind_launcher(module);

@@ -64,6 +64,11 @@ std::string device_name(const Runtime& runtime) {
   return concatenate("CPU (", processor.thread_count(), " threads)");
 }
 
+LaunchSeeds& seeds_of(const Runtime& runtime) {
+  if (auto* gpu = dynamic_cast<cuda::CudaDevice*>(runtime.device.get())) return gpu->seeds();
+  return dynamic_cast<cpu::CpuDevice&>(*runtime.device).seeds();
+}
+
 py::list compile_times(const Runtime& runtime) {
   py::list rows;
   for (const auto& [key, total] : runtime.compiler->times().totals()) {
@@ -89,6 +94,9 @@ void bind_runtime(py::module_& module) {
       .def_static("cuda_unusable_because", cuda_unusable_because)
       .def_static("quota_cores", [] { return cpu::quota_cores("/"); })
       .def_property_readonly("device_name", device_name)
+      .def_property(
+          "random_state", [](const Runtime& runtime) { return seeds_of(runtime).state(); },
+          [](const Runtime& runtime, std::uint64_t state) { seeds_of(runtime).restart(state); })
       .def("add_compile_time", [](const Runtime& runtime, const codegen::CompileTimes::Key& key,
                                   double seconds) { runtime.compiler->times().add(key, seconds); })
       .def("compile_times", compile_times)

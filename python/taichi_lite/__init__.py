@@ -111,7 +111,7 @@ from taichi_lite._ops import (
     segment_coo,
     segment_csr,
 )
-from taichi_lite._runtime import init, reset, sync
+from taichi_lite._runtime import get_rng_state, init, reset, set_rng_state, sync
 from taichi_lite._runtime.archs import (
     DeviceCapability,
     amdgpu,
@@ -299,6 +299,7 @@ __all__ = [
     "gather_csr",
     "gather_nd",
     "get_addr",
+    "get_rng_state",
     "gles",
     "global_thread_idx",
     "gpu",
@@ -370,6 +371,7 @@ __all__ = [
     "segment_csr",
     "select",
     "set_logging_level",
+    "set_rng_state",
     "simt",
     "sin",
     "solve",

@@ -17,7 +17,6 @@
 #include "taichi_lite/runtime/cpu/spare_memory.h"
 #include "taichi_lite/runtime/cpu/stack.h"
 #include "taichi_lite/runtime/cpu/waiting.h"
-#include "taichi_lite/runtime/launch_seeds.h"
 #include "taichi_lite/runtime/sparse/block_editor.h"
 
 namespace taichi_lite::cpu {
@@ -166,6 +165,7 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
 
   [[nodiscard]] Arch arch() const override { return Arch::x64; }
   [[nodiscard]] int thread_count() const override { return scheduler_.threads(); }
+  LaunchSeeds& seeds() override { return seeds_; }
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocator_.allocate(bytes);

@@ -5,6 +5,7 @@
 
 #include "taichi_lite/runtime/cpu/kernel_abi.h"
 #include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/launch_seeds.h"
 
 namespace taichi_lite::cpu {
 
@@ -14,6 +15,7 @@ class CpuDevice : public Device {
 
   // The most threads that a loop runs on, the calling one included.
   [[nodiscard]] virtual int thread_count() const = 0;
+  virtual LaunchSeeds& seeds() = 0;
 
   // The executable keeps the device alive, and `code`, which owns the function's memory.
   virtual std::unique_ptr<Executable> load(Signature signature, KernelFunction function,

@@ -14,7 +14,6 @@
 #include "taichi_lite/runtime/cuda/pool_keeper.h"
 #include "taichi_lite/runtime/cuda/reservation.h"
 #include "taichi_lite/runtime/error.h"
-#include "taichi_lite/runtime/launch_seeds.h"
 
 namespace taichi_lite::cuda {
 namespace {
@@ -63,6 +62,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
   [[nodiscard]] Arch arch() const override { return Arch::cuda; }
   [[nodiscard]] const std::string& name() const override { return context_->name(); }
   [[nodiscard]] int compute_capability() const override { return context_->compute_capability(); }
+  LaunchSeeds& seeds() override { return seeds_; }
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocate(bytes, Allocator::Contents::zeroed);

@@ -6,6 +6,7 @@
 
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
 #include "taichi_lite/runtime/device.h"
+#include "taichi_lite/runtime/launch_seeds.h"
 
 namespace taichi_lite::cuda {
 
@@ -25,6 +26,7 @@ class CudaDevice : public Device {
   [[nodiscard]] virtual const std::string& name() const = 0;
   // As 90 for sm_90. At least 75.
   [[nodiscard]] virtual int compute_capability() const = 0;
+  virtual LaunchSeeds& seeds() = 0;
 
   // Like `fill`, with the copies of the scalar `stride` bytes apart. What lies between them stays.
   virtual void fill_strided(std::byte* address, std::span<const std::byte> scalar,

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import linecache
+import os
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from taichi_lite._base.public import public
@@ -38,6 +41,23 @@ def render(span: SourceSpan) -> str:
     start, end = _width(encoded[: span.column]), _width(encoded[: span.end_column])
     carets = " " * (start - indent) + "^" * max(end - start, 1)
     return f"{heading}\n    {shown[indent:]}\n    {carets}"
+
+
+def native_file(span: SourceSpan, callers: Sequence[SourceSpan]) -> bytes:
+    """The `file` of a C++ `SourceLocation`: the path and then, after a NUL, any calls as JSON.
+
+    So the calls reach a failed check wherever its location does, as in a saved module.
+    """
+    calls = f"\0{json.dumps([span.function, *callers])}" if callers else ""
+    return os.fsencode(span.file + calls)
+
+
+def _spans_of(file: str, line: int, column: int, end_column: int) -> list[SourceSpan]:
+    """The inverse of `native_file`, with the outermost call first."""
+    path, _, calls = file.partition("\0")
+    function, *callers = json.loads(calls or '[""]')
+    innermost = SourceSpan(path, line, column, end_column, function)
+    return [*(SourceSpan(*caller) for caller in callers), innermost]
 
 
 @public("taichi_lite.TaichiCompilationError")
@@ -122,5 +142,6 @@ def from_native(
     if error_class is TaichiAssertionError and message.startswith("stack overflow: the recursion"):
         error_class = StackOverflowError
     if line > 0:
-        message = f"\n{render(SourceSpan(file, line, column, end_column))}\n{message}"
+        spans = _spans_of(file, line, column, end_column)
+        message = "\n".join(["", *map(render, spans), message])
     return error_class(message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from taichi_lite._base import _core
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.derivatives import Gradient, ReverseKernel
 from taichi_lite._kernels.packs import KERNEL_FUNCTIONS
+from taichi_lite._language.locations import SerialLoopSite
+from taichi_lite._tracing.serial_causes import why_serial
 
 
 @dataclass(frozen=True)
@@ -38,20 +41,37 @@ class Loop:
     atomics: tuple[Atomic, ...]
     sparse: str = ""  # how a loop over a sparse field finds the active cells
     remarks: tuple[str, ...] = ()  # the compiler's other choices, as for the loops inside it
+    serial_reason: str = ""  # why its iterations run one after another after all, if they do
 
     def __str__(self) -> str:
         lanes = "1 lane" if self.lanes == 1 else f"{self.lanes} lanes"
         heading = f"loop at {self.file}:{self.line}: {lanes}"
         if self.reason:
             heading += f" ({self.reason})"
-        notes = [f"sparse: {self.sparse}"] if self.sparse else []
+        notes = [f"serial: {self.serial_reason}"] if self.serial_reason else []
+        notes += [f"sparse: {self.sparse}"] if self.sparse else []
         return "\n  ".join([heading, *notes, *self.remarks, *map(str, self.atomics)])
+
+
+@dataclass(frozen=True)
+class SerialLoop:
+    """A loop that is not parallel, and why."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"serial loop at {self.file}:{self.line}: {self.reason}"
 
 
 class Inspection:
     """One specialisation of a kernel. Each part is produced when it is first read."""
 
-    def __init__(self, name: str, compilation: _core.Compilation) -> None:
+    def __init__(
+        self, name: str, compilation: _core.Compilation, serial_loops: tuple[SerialLoopSite, ...]
+    ) -> None:
+        self._serial_loops = serial_loops
         self._name = name
         self._compilation = compilation
 
@@ -97,20 +117,29 @@ class Inspection:
     @functools.cached_property
     def loops(self) -> list[Loop]:
         """The parallel loops, in the order that they run."""
-        return [
-            Loop(file, line, lanes, why, tuple(Atomic(*a) for a in atomics), sparse, tuple(remarks))
-            for file, line, lanes, why, atomics, sparse, remarks in self._compilation.loops()
-        ]
+        loops = []
+        for file, line, lanes, why, atomics, sparse, remarks, order in self._compilation.loops():
+            path = os.fsdecode(file).partition("\0")[0]  # see `native_file`
+            updates, notes = tuple(Atomic(*each) for each in atomics), tuple(dict.fromkeys(remarks))
+            loops.append(Loop(path, line, lanes, why, updates, sparse, notes, order))
+        return loops
+
+    @functools.cached_property
+    def serial_loops(self) -> list[SerialLoop]:
+        """The other loops, nested ones too, each with the reason why it is not parallel."""
+        found = (SerialLoop(*each.site.span[:2], why_serial(each)) for each in self._serial_loops)
+        return list(dict.fromkeys(found))
 
     @functools.cached_property
     def serial_remarks(self) -> list[str]:
         """The compiler's choices for the code outside the parallel loops."""
-        return self._compilation.serial_remarks()
+        return list(dict.fromkeys(self._compilation.serial_remarks()))
 
     def __str__(self) -> str:
         count = len(self.loops)
         heading = f"kernel {self._name}: {count} parallel loop{'' if count == 1 else 's'}"
-        return "\n".join([heading, *map(str, self.loops), *self.serial_remarks])
+        loops = map(str, (*self.loops, *self.serial_loops))
+        return "\n".join([heading, *loops, *self.serial_remarks])
 
     __repr__ = __str__
 
@@ -126,4 +155,5 @@ def inspect(kernel: Any, /, *args: Any, **kwargs: Any) -> Inspection:
     if isinstance(kernel, Gradient):
         kernel = ReverseKernel.of_call(kernel._kernel, args, kwargs)
     call = _core.Compilation.of_call(kernel._kernel, (*args, *kwargs.values()), tuple(kwargs))
-    return Inspection(kernel._kernel.name, call)
+    traced = kernel._kernel._traces.get(call.specialisation)  # a saved kernel has none
+    return Inspection(kernel._kernel.name, call, traced.serial_loops if traced else ())

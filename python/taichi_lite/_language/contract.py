@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._language.locations import SerialLoopSite
 from taichi_lite._runtime.options import Options
 from taichi_lite._storage.description import FieldStorage
 from taichi_lite._storage.scalar import Scalar
@@ -23,6 +24,7 @@ class TraceOptions:
     fast_math: bool = True
     in_order: bool = False
     default_gpu_block_dim: int = 128
+    check_out_of_bound: bool = False
 
     @classmethod
     def of(cls, given: Options) -> TraceOptions:
@@ -91,3 +93,4 @@ class TracedKernel(NamedTuple):
     looped: tuple[FieldStorage, ...] = ()  # the sparse fields whose active cells it loops over
     trees: tuple[_core.SparseTree, ...] = ()  # in the order of their numbers
     written_textures: tuple[str, ...] = ()  # their names
+    serial_loops: tuple[SerialLoopSite, ...] = ()

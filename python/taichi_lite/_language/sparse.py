@@ -220,7 +220,7 @@ def deactivate_all(trace: Trace, node: SNode) -> None:
         cells = record.parent if record.kind == "dynamic" else record.number
         space = SNode(tree, cells, node, "dense")
         ranges, domain = index_ranges(trace, space), domain_of(trace, space)
-        serial = trace.serial_depth > 0
+        serial = trace.is_serial_loop()
         indices = trace.session.begin_for(ranges, serial, False, False, 0, 0, domain)
         trace.session.deactivate(named, indices)
         trace.session.end_loop()

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType, ScalarTypeLike, i32, i64, scalar_type, u64
 from taichi_lite._base.errors import (
-    SourceSpan,
     TaichiCompilationError,
     TaichiSyntaxError,
     TaichiTypeError,
 )
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
+from taichi_lite._language.locations import Locations
 from taichi_lite._language.native import Operand
 from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField, Place
 from taichi_lite._values.matrix import Matrix
@@ -35,8 +34,6 @@ _RUNS_IN_ORDER = (
     "one after another, on one lane of one thread. Use an atomic, or a variable defined inside the "
     "loop; or, if the order is intended, put ti.loop_config(serialize=True) before the loop"
 )
-
-_Node = TypeVar("_Node", bound=Hashable)
 
 _warned: dict[str, dict[str | tuple[str, type[Warning], int], int]] = {}
 
@@ -91,8 +88,7 @@ class Trace:
         self.fields: dict[int, tuple[KernelField, int, int | None]] = {}  # with buffer, component
         self.looped_fields: dict[int, FieldStorage] = {}  # by the domain of each loop over one
         self._steps = 0
-        self._locations: dict[Hashable, int] = {}
-        self._spans: dict[int, SourceSpan] = {}
+        self.locations = Locations(self.session, options.debug or options.check_out_of_bound)
 
     def step(self) -> None:
         self._steps += 1
@@ -102,15 +98,12 @@ class Trace:
                 "turn a ti.static loop into a plain one"
             )
 
-    def locate(self, node: _Node, span_of: Callable[[_Node], SourceSpan]) -> None:
-        """Marks the code that follows as coming from this node."""
-        location = self._locations.get(node)
-        if location is None:
-            span = span_of(node)
-            location = self.session.add_location(os.fsencode(span.file), *span[1:4])
-            self._locations[node] = location
-            self._spans[location] = span
-        self.session.set_location(location)
+    def is_serial_loop(self, reason: str = "") -> bool:
+        """Whether a loop that begins here is, for a reason of its own or for what is around it."""
+        if reason or self.serial_depth or not self.session.may_run_in_parallel():
+            self.locations.note_serial_loop(reason)
+            return True
+        return False
 
     def finish(self, results: Sequence[Operand]) -> _core.TracedIR:
         """Gives the kernel's IR, and warns of what is doubtful in it."""
@@ -132,8 +125,8 @@ class Trace:
                 self.session.set_domain_buffer(domain, use.buffer)
 
     def _warn(self, doubts: list[tuple[int, str]]) -> None:
-        for location, text in doubts:
-            file, line = self._spans[location][:2]
+        spans = ((self.locations.sites[location].span, text) for location, text in doubts)
+        for (file, line, *_), text in dict.fromkeys(spans):
             registry = _warned.setdefault(file, {})
             warnings.warn_explicit(text, UserWarning, file, line, registry=registry)
 

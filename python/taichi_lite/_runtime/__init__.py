@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import operator
+from typing import SupportsIndex
+
 from taichi_lite._base import dtypes
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.scope import require_python_scope
@@ -73,3 +76,27 @@ def sync() -> None:
     runtime = _current.get(None)
     if runtime is not None:
         runtime.core.synchronize()
+
+
+def get_rng_state() -> int:
+    """The state of `ti.random` and `ti.randn`, as an integer of 64 bits for `ti.set_rng_state`.
+
+    It is the `random_seed` that gives the numbers which are still to come, on any backend.
+    """
+    require_python_scope("ti.get_rng_state()")
+    return current().core.random_state
+
+
+def set_rng_state(state: SupportsIndex) -> None:
+    """Makes kernels draw the numbers that followed `ti.get_rng_state()`.
+
+    Any other integer serves as a seed, as `random_seed` does in `ti.init`.
+    """
+    require_python_scope("ti.set_rng_state()")
+    try:
+        seed = operator.index(state)
+    except TypeError:
+        raise TypeError(
+            f"ti.set_rng_state() takes an integer, as ti.get_rng_state() gives, not {state!r}"
+        ) from None
+    current().core.random_state = seed % 2**64

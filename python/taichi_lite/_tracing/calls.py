@@ -155,7 +155,8 @@ class InlineFunction:
         bound.apply_defaults()
         return {name: self._argument(trace, name, value) for name, value in bound.arguments.items()}
 
-    def inline(self, trace: Trace, arguments: dict[str, object]) -> object:
+    def inline(self, trace: Trace, arguments: dict[str, object], is_shared: bool = False) -> object:
+        """With `is_shared`, the code will serve other calls too."""
         if len(trace.calls) == MAX_CALL_DEPTH:
             raise TaichiCompilationError(
                 f"calls are nested more than {MAX_CALL_DEPTH} deep; a @ti.func is inlined, so its "
@@ -167,7 +168,11 @@ class InlineFunction:
             copied = self.copies(name)
             walker.blocks[0][name] = copy_to_parameters(trace, name, value) if copied else value
         trace.calls.append(self.source)
-        result = walker.run()
+        caller = trace.locations.enter_call(is_shared=is_shared)
+        try:
+            result = walker.run()
+        finally:
+            trace.locations.leave_call(caller)
         trace.calls.pop()
         return result
 

@@ -85,7 +85,7 @@ def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: objec
     value = snapshot(val)
     if isinstance(field, KernelStructField):
         value = field._struct_members()[0].cast(value)
-    serial = trace.serial_depth > 0
+    serial = trace.is_serial_loop()
     ranges, domain = index_ranges(trace, field), domain_of(trace, field)
     indices = trace.session.begin_for(ranges, serial, False, False, 0, 0, domain)
     assign(field_element(trace, field, [Expr(index) for index in indices]), value)
@@ -107,7 +107,7 @@ class Evaluator:
         self._static_call: ast.Call | None = None  # the latest call of ti.static
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
-        self.trace.locate(node, self.source.span)
+        self.trace.locations.mark(node, self.source)
 
     def evaluate(self, node: ast.expr) -> Any:
         try:

@@ -177,4 +177,5 @@ def trace_kernel(
         tuple(field for field in trace.looped_fields.values() if field.holders()),
         tuple(trace.trees),
         tuple(trace.written_textures),
+        trace.locations.serial_loops(),
     )

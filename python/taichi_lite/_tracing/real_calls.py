@@ -185,7 +185,7 @@ class RealFunction(InlineFunction):
             calls.being_inlined, trace.loop_config = set(), LoopConfig()
             if calls.copies is None:
                 calls.copies = Counter()
-            result = self.inline(trace, received)
+            result = self.inline(trace, received, is_shared=True)
             calls.being_inlined, calls.copies, trace.loop_config = outer
             return self._checked_results(trace, result, result_types)
 

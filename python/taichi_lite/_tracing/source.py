@@ -19,7 +19,7 @@ def _indentation(line: str) -> int:
     return len(line) - len(line.lstrip(" \t"))
 
 
-def _is_static_call(node: ast.expr) -> bool:
+def is_static_call(node: ast.expr) -> bool:
     callee = node.func if isinstance(node, ast.Call) else None
     return getattr(callee, "attr", getattr(callee, "id", None)) == "static"
 
@@ -51,12 +51,12 @@ def may_write(node: ast.AST) -> bool:
     return known
 
 
-def _returns_early(body: Iterable[ast.stmt]) -> bool:
+def returns_early(body: Iterable[ast.stmt]) -> bool:
     for statement in body:
         if isinstance(statement, (ast.If, *_LOOPS)):
             header = statement.iter if isinstance(statement, ast.For) else statement.test
-            if _is_static_call(header) and not isinstance(statement, ast.While):
-                if _returns_early(_nested(statement)):
+            if is_static_call(header) and not isinstance(statement, ast.While):
+                if returns_early(_nested(statement)):
                     return True
             elif ast.Return in jumps_in([statement]):
                 return True
@@ -124,7 +124,7 @@ class Source:
     @cached_property
     def returns_early(self) -> bool:
         """Whether some `return` stands in a run-time branch or loop."""
-        return _returns_early(self.tree.body)
+        return returns_early(self.tree.body)
 
     def span(self, node: ast.expr | ast.stmt) -> SourceSpan:
         end = node.end_col_offset or 0

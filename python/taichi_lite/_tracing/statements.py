@@ -41,6 +41,14 @@ class Exit(enum.Enum):
     STATIC_CONTINUE = enum.auto()
 
 
+def _own_serial_reason(config: LoopConfig, jumps: set[type[ast.stmt]], axes: int) -> str:
+    if config.serial:
+        return "ti.loop_config() asks for that, with serialize=True or parallelize=1"
+    if ast.Return in jumps:
+        return "a `return` can leave it"
+    return "" if axes else "it has no axes, and so runs once"
+
+
 class Walker(Evaluator):
     """Walks one call of a function. A subclass says what `return` does."""
 
@@ -188,6 +196,7 @@ class Walker(Evaluator):
         if node.orelse:
             raise TaichiSyntaxError("'else' after a loop is not supported in a kernel")
         jumps = jumps_in(node.body)
+        self.trace.locations.note_serial_loop("a `while` loop is never parallel")
         self.session.begin_while(ast.Break in jumps, ast.Continue in jumps)
         self.blocks.append({})
         condition = self._condition(self.evaluate(node.test))
@@ -210,8 +219,8 @@ class Walker(Evaluator):
         space = space.space if isinstance(space, Grouped) else space
         ranges = self._ranges(node, space)
         jumps = jumps_in(node.body)
-        serial = config.serial or self.trace.serial_depth > 0 or ast.Return in jumps
         self.locate(node)
+        serial = self.trace.is_serial_loop(_own_serial_reason(config, jumps, len(ranges)))
         domain = None
         if isinstance(space, (IndexSpace, ArrayValue)):
             domain = domain_of(self.trace, space)
