@@ -64,6 +64,12 @@ std::string device_name(const Runtime& runtime) {
   return concatenate("CPU (", processor.thread_count(), " threads)");
 }
 
+// Of the host. A GPU's launches take one.
+int thread_count(const Runtime& runtime) {
+  const auto* processor = dynamic_cast<const cpu::CpuDevice*>(runtime.device.get());
+  return processor != nullptr ? processor->thread_count() : 1;
+}
+
 LaunchSeeds& seeds_of(const Runtime& runtime) {
   if (auto* gpu = dynamic_cast<cuda::CudaDevice*>(runtime.device.get())) return gpu->seeds();
   return dynamic_cast<cpu::CpuDevice&>(*runtime.device).seeds();
@@ -94,6 +100,7 @@ void bind_runtime(py::module_& module) {
       .def_static("cuda_unusable_because", cuda_unusable_because)
       .def_static("quota_cores", [] { return cpu::quota_cores("/"); })
       .def_property_readonly("device_name", device_name)
+      .def_property_readonly("thread_count", thread_count)
       .def_property(
           "random_state", [](const Runtime& runtime) { return seeds_of(runtime).state(); },
           [](const Runtime& runtime, std::uint64_t state) { seeds_of(runtime).restart(state); })

@@ -129,13 +129,14 @@ from taichi_lite._runtime.archs import (
     x86_64,
 )
 from taichi_lite._runtime.archs import Extension as extension
-from taichi_lite._runtime.options import (
+from taichi_lite._runtime.log_levels import (
     CRITICAL,
     DEBUG,
     ERROR,
     INFO,
     TRACE,
     WARN,
+    is_logging_effective,
     set_logging_level,
 )
 from taichi_lite._storage.bitpacked import BitpackedFields
@@ -326,6 +327,7 @@ __all__ = [
     "int32",
     "int64",
     "is_active",
+    "is_logging_effective",
     "j",
     "jk",
     "jkl",

@@ -15,6 +15,7 @@ from taichi_lite._command_line.diagnosis import diagnose
 from taichi_lite._command_line.recorder import Recorder
 from taichi_lite._command_line.scripts import has_module, run_module, run_script
 from taichi_lite._gui.screen import USUAL_REFRESH_RATE
+from taichi_lite.aot import _marks
 from taichi_lite.examples._player import play
 from taichi_lite.tools._film import Film
 
@@ -43,6 +44,18 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     Recorder(film, options.frames).run(program)
 
 
+def _export(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if not os.path.isfile(options.script):
+        parser.error(f"there is no file {options.script}")
+    output = options.output.absolute()  # the script may change its directory
+    # Under another name than `__main__`, the script defines its kernels without running them.
+    run_script(options.script, [], Path(options.script).stem)
+    if not _marks.marks:
+        parser.error(f"{options.script} marks no kernel with @ti.aot.export")
+    module = _marks.module_of_marks()
+    (module.archive if output.suffix == ".tcm" else module.save)(output)
+
+
 def main(command_line: Sequence[str] | None = None) -> None:
     modules = pkgutil.iter_modules(examples.__path__)
     names = [module.name for module in modules if not module.name.startswith("_")]
@@ -63,6 +76,9 @@ def main(command_line: Sequence[str] | None = None) -> None:
     example.add_argument("name", nargs="?", choices=names)
     for command in (run, example):
         command.add_argument("arguments", nargs=argparse.REMAINDER, help="are passed on to it")
+    export = commands.add_parser("export", help="save the kernels marked with @ti.aot.export")
+    export.add_argument("script")
+    export.add_argument("output", type=Path, help="a directory, or a .tcm file")
     commands.add_parser("diagnose", help="report the processor, the driver and the GPU")
     options = parser.parse_args(command_line)
 
@@ -71,6 +87,8 @@ def main(command_line: Sequence[str] | None = None) -> None:
             print(f"{subject + ':':16}{finding}", flush=True)
     elif options.command == "run":
         _run(run, options)
+    elif options.command == "export":
+        _export(export, options)
     elif options.name:
         module = importlib.import_module(f"{examples.__name__}.{options.name}")
         play(module.Simulation, options.arguments)

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from taichi_lite._compat.alias import install_as_taichi
 
 
-def run_script(path: str, arguments: Sequence[str]) -> None:
+def run_script(path: str, arguments: Sequence[str], name: str = "__main__") -> None:
     sys.argv = [path, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     install_as_taichi()
     # Kernels are read from the file, which has to be found after a change of directory too.
-    runpy.run_path(os.path.abspath(path), run_name="__main__")
+    runpy.run_path(os.path.abspath(path), run_name=name)
 
 
 def has_module(name: str) -> bool:

@@ -14,8 +14,10 @@ from taichi_lite._base.dtypes import DataType
 from taichi_lite._compat import copy_kernels, stand_ins
 from taichi_lite._runtime import archs
 from taichi_lite._storage.fields_builder import SNodeTree
+from taichi_lite._values.annotations import NdarrayType, Template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import StructType
+from taichi_lite._values.texture_types import RWTextureType, TextureType
 
 
 class Contents(NamedTuple):
@@ -56,7 +58,6 @@ ADDRESSES: dict[str, Contents] = {
     "_snode.snode_tree": Contents(own={"SNodeTree": SNodeTree}),  # stannum, fpie
     "lang": Contents("*"),  # Genesis, quantaichi
     "lang._ndarray": Contents("Ndarray ScalarNdarray"),  # tolvera
-    "lang.common_ops": Contents(own=_stand_ins("TaichiOperations")),  # taichi-glsl
     "lang.exception": Contents(  # scripts
         "TaichiAssertionError TaichiCompilationError TaichiIndexError TaichiNameError "
         "TaichiRuntimeError TaichiRuntimeTypeError TaichiSyntaxError TaichiTypeError"
@@ -66,9 +67,7 @@ ADDRESSES: dict[str, Contents] = {
         "axes grouped static",  # stannum, taichi-aot-demo, Taichi's examples
         _stand_ins("current_cfg default_cfg get_runtime"),  # GeoTaichi, Genesis, tibvh
     ),
-    "lang.kernel_impl": Contents(
-        "func kernel pyfunc", _stand_ins("Kernel")
-    ),  # stannum, taichi-glsl
+    "lang.kernel_impl": Contents("func kernel pyfunc", _stand_ins("Kernel")),  # stannum, scripts
     "lang.matrix": Contents(
         "Matrix MatrixField MatrixNdarray Vector VectorNdarray",  # GeoTaichi, stannum, tolvera
         {"MatrixType": MatrixType, **_stand_ins("VectorType")},  # taichi-splatting
@@ -86,12 +85,31 @@ ADDRESSES: dict[str, Contents] = {
     "lang.simt.subgroup": Contents("*", source="simt.subgroup"),
     "lang.simt.warp": Contents("*", source="simt.warp"),
     "lang.struct": Contents("StructField", {"StructType": StructType}),  # tolvera, taichi-splatting
-    "lang.util": Contents(  # Genesis, metalpy, taichi-glsl
-        own=_stand_ins(
-            "has_pytorch python_scope taichi_scope to_numpy_type to_pytorch_type to_taichi_type"
-        )
+    "lang.util": Contents(  # Genesis, metalpy
+        own=_stand_ins("has_pytorch to_numpy_type to_pytorch_type to_taichi_type")
     ),
-    "profiler.memory_profiler": Contents(
-        "print_memory_profiler_info", source="profiler"
-    ),  # GeoTaichi
+    # The files of Taichi's public packages, whose names those packages repeat.
+    "aot.module": Contents("Module", source="aot"),
+    "linalg.matrixfree_cg": Contents(
+        "LinearOperator MatrixFreeBICGSTAB MatrixFreeCG", source="linalg"
+    ),
+    "linalg.sparse_cg": Contents("SparseCG", source="linalg"),
+    "linalg.sparse_matrix": Contents("SparseMatrix SparseMatrixBuilder", source="linalg"),
+    "linalg.sparse_solver": Contents("SparseSolver", source="linalg"),
+    "math.mathimpl": Contents("*", source="math"),
+    "profiler.kernel_profiler": Contents("*", source="profiler"),
+    "profiler.memory_profiler": Contents("*", source="profiler"),
+    "profiler.scoped_profiler": Contents("*", source="profiler"),
+    "types.annotations": Contents(
+        "sparse_matrix_builder template", {"Template": Template}, source="types"
+    ),
+    "types.compound_types": Contents("argpack matrix struct vector", source="types"),
+    "types.ndarray_type": Contents("ndarray", {"NdarrayType": NdarrayType}, source="types"),
+    "types.texture_type": Contents(
+        "rw_texture texture",
+        {"RWTextureType": RWTextureType, "TextureType": TextureType},
+        source="types",
+    ),
+    "types.utils": Contents("is_integral is_real is_signed is_tensor", source="types"),
+    "ui.gui": Contents("GUI hex_to_rgb rgb_to_hex"),
 }

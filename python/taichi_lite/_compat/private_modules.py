@@ -67,3 +67,4 @@ def register() -> None:
         parent, _, child = address.rpartition(".")
         # `ti.lang.field` is the module, as in Taichi, and not the function of that name.
         setattr(_module(parent), child, module)
+        vars(_module(parent)).setdefault("__path__", [])  # only a package can be imported from

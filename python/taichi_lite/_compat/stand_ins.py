@@ -6,15 +6,13 @@ The table in `private_addresses.py` says where each is found.
 from __future__ import annotations
 
 import abc
-import functools
 import importlib.util
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from taichi_lite import _runtime
-from taichi_lite._base import _core, dtypes, scope
+from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._interop import pytorch
 from taichi_lite._kernels import derivatives, kernel
@@ -115,20 +113,3 @@ def to_taichi_type(dt: Any) -> dtypes.DataType:
     if found is None:
         raise TaichiTypeError(f"no scalar type corresponds to {dt!r}")
     return found
-
-
-def _only_where(require: Callable[[str], object], function: Callable[..., Any]) -> Any:
-    @functools.wraps(function)
-    def checked(*args: object, **kwargs: object) -> object:
-        require(f"'{function.__name__}'")
-        return function(*args, **kwargs)
-
-    return checked
-
-
-python_scope = functools.partial(_only_where, scope.require_python_scope)
-taichi_scope = functools.partial(_only_where, scope.require_trace)
-
-
-class TaichiOperations:
-    """An empty base class. In Taichi 1.7 its operators work only on Taichi's own values."""

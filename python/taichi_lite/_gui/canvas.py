@@ -117,6 +117,11 @@ class Canvas:
         raster.copy_image(self._pixels, array, array.shape[2], 1 / white)
         self._pending_fill = self._missing_text = None
 
+    @property
+    def img(self) -> NDArray[np.float32]:
+        """What `get_image` gives."""
+        return self.get_image()
+
     def get_image(self) -> NDArray[np.float32]:
         """A copy of the canvas as RGBA, with shape (width, height, 4)."""
         return self._finished().copy()

@@ -74,6 +74,11 @@ class NdRange:
     def __iter__(self) -> Iterator[tuple[int, ...]]:
         return _product([range(*bounds) for bounds in self.bounds])
 
+    @property
+    def dimensions(self) -> list[Any]:
+        """The length of each axis."""
+        return [end - begin for begin, end in self.bounds]
+
     def grouped(self) -> Grouped:
         return Grouped(self)
 

@@ -9,42 +9,15 @@ import operator
 import os
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType, f16, f32, f64, i32, i64
-from taichi_lite._runtime import archs
+from taichi_lite._runtime import archs, tuning
 from taichi_lite._runtime.archs import Arch
-
-LOG_LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
-    "trace",
-    "debug",
-    "info",
-    "warn",
-    "error",
-    "critical",
-)
 
 _DEFAULT_TYPES = {"default_fp": (f16, f32, f64), "default_ip": (i32, i64)}
 
-# These tune parts of Taichi that have no counterpart here, and cannot change a result.
-_WITHOUT_EFFECT = """
-    ad_stack_size advanced_optimization allow_nv_shader_extension auto_mesh_local_default_occupacy
-    cache_loop_invariant_global_vars cfg_optimization cpu_block_dim_adaptive
-    default_cpu_block_dim default_up demote_dense_struct_fors
-    demote_no_access_mesh_fors detect_read_only
-    experimental_auto_mesh_local flatten_if force_scalarize_matrix gdb_trigger gpu_max_reg
-    half2_vectorization log_level lower_access make_block_local
-    make_cpu_multithreading_loop make_mesh_block_local make_thread_local max_block_dim
-    mesh_localize_all_attr_mappings mesh_localize_from_end_mapping mesh_localize_to_end_mapping
-    move_loop_invariant_outside_if num_compile_threads offline_cache_cleaning_factor
-    offline_cache_cleaning_policy opt_level
-    optimize_mesh_reordered_mapping print_accessor_ir print_full_traceback print_ir_dbg_info
-    print_kernel_amdgcn print_preprocessed_ir print_struct_llvm_ir quant_opt_atomic_demotion
-    quant_opt_store_fusion real_matrix_scalarize require_version saturating_grid_dim
-    short_circuit_operators simplify_after_lower_access simplify_before_lower_access timeline
-    unrolling_limit use_llvm verbose verbose_kernel_launches vk_api_version _test_mode
-"""
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID")
 
 
@@ -77,6 +50,15 @@ class Options:
     # Whether parallel loops on the CPU give the results of running in order. It follows from
     # `cpu_max_num_threads=1` without `cpu_lanes`, and is no argument of `ti.init`.
     in_order: bool = False
+    # The options without effect that were given. They too read as attributes.
+    tuned: tuple[tuple[str, object], ...] = ()
+
+    if not TYPE_CHECKING:  # a checker would then accept any name
+
+        def __getattr__(self, name: str) -> object:
+            if name not in tuning.DEFAULTS:
+                raise AttributeError(f"ti.init has no option {name}")
+            return dict(self.tuned).get(name, tuning.DEFAULTS[name])
 
 
 def _choices(name: str) -> Mapping[str, object]:
@@ -150,9 +132,9 @@ def _launcher_rank() -> int | None:
 def read_options(arguments: Mapping[str, object]) -> Options:
     """The options for these keyword arguments of `ti.init`. None stands for the default."""
     given = dict(arguments)
-    for name in _WITHOUT_EFFECT.split():
-        given.pop(name, None)
-    names = [field.name for field in dataclasses.fields(Options) if field.name != "in_order"]
+    tuned = tuple((name, given.pop(name)) for name in tuning.DEFAULTS if name in given)
+    derived = "in_order", "tuned"
+    names = [field.name for field in dataclasses.fields(Options) if field.name not in derived]
     if unknown := sorted(given.keys() - set(names)):
         raise KeyError(f"ti.init has no option {', '.join(unknown)}")
     for name in names:
@@ -163,13 +145,7 @@ def read_options(arguments: Mapping[str, object]) -> Options:
     wanted = given.pop("arch", None)
     chosen = {k: _checked(k, v) for k, v in given.items() if v is not None}
     in_order = chosen.get("cpu_max_num_threads") == 1 and "cpu_lanes" not in chosen
-    options = Options(**chosen, in_order=in_order)
+    options = Options(**chosen, in_order=in_order, tuned=tuned)
     if wanted is None:
         return options
     return dataclasses.replace(options, arch=_choose_arch(wanted, options))
-
-
-def set_logging_level(level: str) -> None:
-    """Accepts a level such as `ti.WARN`. Nothing is logged; warnings go through `warnings`."""
-    if level not in LOG_LEVELS:
-        raise ValueError(f"the logging level must be one of {', '.join(LOG_LEVELS)}, not {level!r}")

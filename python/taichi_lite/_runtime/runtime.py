@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from typing import Protocol
 
@@ -58,8 +59,10 @@ class Runtime:
     """A device with its compiler, and all that must not outlive them."""
 
     def __init__(self, options: Options) -> None:
-        self.options = options
         self.core = _start_core(options)
+        # Programs size their arrays by `ti.cfg.cpu_max_num_threads`, so it is never 0.
+        threads = options.cpu_max_num_threads or self.core.thread_count
+        self.options = dataclasses.replace(options, cpu_max_num_threads=threads)
         self.profile = Profile(self.core) if options.kernel_profiler else None
         on_gpu = options.arch is archs.cuda
         self.ops = _core.Ops(self.core, options.visible_device if on_gpu else None)

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
+from taichi_lite._base.keywords import also_named
 from taichi_lite._base.public import public
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
@@ -138,7 +139,10 @@ def _place_members(word: Word, parent: SNode, origin: tuple[int, ...]) -> list[w
 
 
 class Container:
-    """Anything that nodes can be added to."""
+    """Anything that nodes can be added to.
+
+    Taichi calls the axes `indices` on a root and `axes` on a node, so all take both names.
+    """
 
     def _open(self) -> tuple[Tree, int]:
         """The tree and the node that a new child goes under."""
@@ -153,21 +157,25 @@ class Container:
         tree.nodes.append(NodeRecord(node._number, parent, kind, tuple(n for _, n in pairs)))
         return node
 
+    @also_named("axes", "indices")
     def dense(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
         """Adds a grid along these axes. One number serves as the extent of each."""
         pairs = _axis_extents("dense", axes, dimensions)
         return self._add("dense", pairs, lambda layout, at: layout.add_dense(at, pairs))
 
+    @also_named("axes", "indices")
     def pointer(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
         """Adds a grid whose cells get memory for their contents only while they are active."""
         pairs = _axis_extents("pointer", axes, dimensions)
         return self._add("pointer", pairs, lambda layout, at: layout.add_pointer(at, pairs))
 
+    @also_named("axes", "indices")
     def bitmasked(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
         """Adds a grid whose cells all have memory, and are each active or not."""
         pairs = _axis_extents("bitmasked", axes, dimensions)
         return self._add("bitmasked", pairs, lambda layout, at: layout.add_bitmasked(at, pairs))
 
+    @also_named("axis", "index")
     def dynamic(self, axis: Sequence[Axis], dimension: int, chunk_size: int | None = None) -> SNode:
         """Adds a list of at most `dimension` cells along an axis that no node above has.
 
@@ -204,6 +212,7 @@ class Container:
                 self._placed += placed
         return self
 
+    @also_named("axes", "indices")
     def quant_array(self, axes: Sequence[Axis], dimensions: Integers, max_num_bits: int) -> SNode:
         """Adds a grid whose cells all lie in one word of 8, 16, 32 or 64 bits.
 

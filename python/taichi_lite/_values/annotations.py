@@ -15,6 +15,9 @@ from taichi_lite._values.matrix_type import ElementType, MatrixType
 class Template:
     """The argument is known at compile time, and is passed by reference."""
 
+    def __init__(self, tensor: object = None, dim: object = None) -> None:
+        """Older programs pass these, and Taichi ignores them too."""
+
     def __repr__(self) -> str:
         return "ti.template()"
 

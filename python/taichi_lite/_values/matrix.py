@@ -126,6 +126,14 @@ def _operands(operands: Sequence[object]) -> list[NDArray[Any]]:
     return arrays
 
 
+def _broadcast(operands: tuple[object, object]) -> Any:
+    """In Python, Taichi repeats a vector for each row of an array or a list, as NumPy does."""
+    first, second = map(entries_of, operands)
+    if {first.ndim, second.ndim} == {1, 2} and first.shape[-1] == second.shape[-1]:
+        return np.broadcast_arrays(first, second)
+    return first, second
+
+
 def elementwise(function: Callable[..., Any], *operands: object) -> Any:
     """Applies a NumPy function to operands of one shape, or scalars."""
     arrays = _operands(operands)
@@ -148,7 +156,10 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
             return function(other, self) if reflected else function(self, other)
         if not isinstance(other, (Matrix, list, tuple, np.ndarray, *_NUMBERS)):
             return NotImplemented
-        return matrix_of(compute(*_operands((other, self) if reflected else (self, other))))
+        operands = (other, self) if reflected else (self, other)
+        if isinstance(other, (list, tuple, np.ndarray)):
+            operands = _broadcast(operands)
+        return matrix_of(compute(*_operands(operands)))
 
     return method
 

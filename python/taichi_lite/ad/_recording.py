@@ -99,6 +99,7 @@ class Recording(Differentiator):
         self.check: GradientCheck | None = None
         self._replay: list[Callable[[], Any]] = []
         self.replaced: ReplacedCalls | None = None
+        self.called: list[object] = []
         self._watched: set[Buffer] = set()
         # The last launch of each specialisation that has no arrays, float results or log.
         self._routines: dict[object, tuple[Launch, ReversePlan | None, int]] = {}
@@ -115,6 +116,7 @@ class Recording(Differentiator):
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         """Most launches repeat an earlier one with other numbers, and are recorded more quickly."""
+        self.called.append(function)
         kernel = function._kernel
         is_watchful = self.check or self.validator or self.outer or self.replaced or self.detours
         if kwargs or is_watchful or self.factors.holdings or kernel not in self._routine_kernels:
@@ -237,6 +239,7 @@ class Recording(Differentiator):
         self.history.steps.append(check)
 
     def run_custom(self, custom: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        self.called.append(custom)
         if self.check:
             self.check.start.add([*args, *kwargs.values()])
             self._replay.append(functools.partial(custom, *args, **kwargs))

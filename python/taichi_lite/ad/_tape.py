@@ -37,23 +37,37 @@ class Tape:
         validation: bool = False,
         grad_check: Sequence[Any] | None = None,
     ) -> None:
-        self._loss = loss
-        self._clear_gradients = clear_gradients
-        self._validation = validation
+        self.loss = loss
+        self.clear_gradients = clear_gradients
+        self.validation = validation
         self._checked = list(grad_check or ())
         self._recording: Recording | None = None
         self._entered = False
+        self._called: list[object] = []
+
+    @property
+    def calls(self) -> list[tuple[object, None]]:
+        """A pair for each kernel or hand-written gradient's function that the block has called.
+
+        Taichi's second item is the arguments. Here it is None, so that those can be freed.
+        """
+        return [(function, None) for function in self._called]
+
+    @property
+    def modes(self) -> list[str]:
+        """How each of `calls` was recorded: "validation" or "reverse"."""
+        return ["validation" if self.validation else "reverse"] * len(self._called)
 
     def _start_from_loss(self) -> None:
-        gradient = _values.required_shadow(self._loss, "grad", "the loss of a ti.ad.Tape")
-        if math.prod(shape := _values.shape_of(self._loss)) != 1:
+        gradient = _values.required_shadow(self.loss, "grad", "the loss of a ti.ad.Tape")
+        if math.prod(shape := _values.shape_of(self.loss)) != 1:
             raise TaichiRuntimeError(
                 f"the loss of a ti.ad.Tape must be one scalar, not of shape {shape}; "
                 "for more, set their gradients and use ti.ad.Tape() with no loss"
             )
-        if self._clear_gradients:
+        if self.clear_gradients:
             clear_fields("grad")
-        for value, number in ((self._loss, 0), (gradient, 1)):
+        for value, number in ((self.loss, 0), (gradient, 1)):
             if isinstance(value, GridField):  # unlike `fill`, this activates a sparse one
                 value[value.snode._origin] = number
             else:
@@ -64,17 +78,18 @@ class Tape:
         recording.check_outermost()
         if self._entered:
             raise TaichiRuntimeError("a ti.ad.Tape can be entered only once")
-        if self._loss is not None or self._checked:
+        if self.loss is not None or self._checked:
             self._start_from_loss()
-        if self._validation and not _runtime.current().options.debug:
+        if self.validation and not _runtime.current().options.debug:
             warnings.warn("validation=True does nothing without ti.init(debug=True)", stacklevel=2)
-        elif self._validation:
+        elif self.validation:
             recording.validator, recording.launches.validates = Validator(), True
         if self._checked:
-            recording.check = GradientCheck(self._loss, self._checked)
+            recording.check = GradientCheck(self.loss, self._checked)
         self._entered, self._recording = True, recording
-        if self._loss is not None:
-            recording.other_threads.protect(self._loss)
+        self._called = recording.called
+        if self.loss is not None:
+            recording.other_threads.protect(self.loss)
         recording.begin()
         return self
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from taichi_lite.aot._export import Module
 from taichi_lite.aot._load import LoadedModule, load
+from taichi_lite.aot._marks import export, export_as
 
-__all__ = ["LoadedModule", "Module", "cmake_prefix", "load"]
+__all__ = ["LoadedModule", "Module", "cmake_prefix", "export", "export_as", "load"]
 
 
 def cmake_prefix() -> Path:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import threading
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -176,6 +178,37 @@ def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
         raise TypeError(f"add_field() needs a field, not {type(field).__name__}")
 
 
+class KernelTemplate:
+    """Adds instances of one kernel to a module."""
+
+    def __init__(self, module: Module, kernel: Any) -> None:
+        if not isinstance(kernel, (*KERNEL_FUNCTIONS, BoundKernel)):
+            raise TypeError(f"add_kernel_template() needs a @ti.kernel, not {kernel!r}")
+        self._module = module
+        self._kernel: Any = kernel
+
+    def instantiate(self, **template_args: Any) -> str:
+        """Adds the kernel for these values, and gives its name, such as `fill(n=6, x=density)`.
+
+        The values are numbers, strings, scalar types, or fields that `add_field` has named.
+        """
+        parts = (f"{key}={self._label(key, value)}" for key, value in sorted(template_args.items()))
+        name = f"{self._kernel.__name__}({', '.join(parts)})"
+        self._module.add_kernel(self._kernel, template_args, name)
+        return name
+
+    def _label(self, key: str, value: object) -> str:
+        if isinstance(value, (int, float, str, np.number, dtypes.DataType)):
+            return str(value)
+        for name, field in self._module._fields.items():
+            if field() is value:
+                return name
+        raise TaichiRuntimeTypeError(
+            f"instantiate() cannot make a name from {key}={value!r}; name a field with add_field() "
+            "first, or use add_kernel() with template_args and a name"
+        )
+
+
 class Module:
     """Kernels, graphs and fields to save for `ti.cpu` or `ti.cuda`; by default, the current one.
 
@@ -197,6 +230,7 @@ class Module:
             chosen = options.arch
             warnings.warn(f"{problem}; falling back to ti.{chosen.name}", stacklevel=2)
         self._names: dict[str, str] = {}  # each with what it names
+        self._fields: dict[str, weakref.ref[Any]] = {}
         self._lock = threading.Lock()  # a save releases the GIL
         self._exporter = _core.Exporter(
             chosen is archs.cuda,
@@ -240,6 +274,10 @@ class Module:
             self._exporter.add_kernel(name, source)
         self._names[name] = "kernel or field"
 
+    def add_kernel_template(self, kernel_fn: Any) -> AbstractContextManager[KernelTemplate]:
+        """For `with module.add_kernel_template(k) as t: t.instantiate(n=6)`."""
+        return nullcontext(KernelTemplate(self, kernel_fn))
+
     def add_graph(self, name: str, graph: Graph) -> None:
         """Compiles a graph under `name`, with all the kernels that it launches."""
         require_python_scope("add_graph()")
@@ -265,6 +303,7 @@ class Module:
             for each, view in grids.items():
                 self._exporter.add_field(each, view)
         self._names |= dict.fromkeys((name, *grids), "kernel or field")
+        self._fields[name] = weakref.ref(field)
 
     def _refuse_if_taken(self, name: str) -> None:
         if name in self._names:

@@ -7,6 +7,7 @@ import operator
 import warnings
 from typing import Any
 
+from taichi_lite._base.dtypes import DataType, f32
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.public import public
 from taichi_lite._storage.grid import split_element_type
@@ -144,6 +145,30 @@ class Arg:
     def name(self) -> str:
         """Its key in the dict that `Graph.run` takes."""
         return self._name
+
+    @property
+    def field_dim(self) -> int:
+        """The `ndim` of an array or a texture, and otherwise 0."""
+        wanted = self._annotation
+        if isinstance(wanted, TextureType):
+            return wanted.num_dimensions
+        return wanted.ndim if self._tag is ArgKind.NDARRAY else 0
+
+    @property
+    def element_shape(self) -> list[int]:
+        """Of one value or element. As in Taichi, a vector that is no element has one column."""
+        shape = list(self._split_type()[1])
+        return [*shape, 1][:2] if self._tag is ArgKind.MATRIX else shape
+
+    def dtype(self) -> DataType:
+        """The scalar type of its entries."""
+        return self._split_type()[0]
+
+    def _split_type(self) -> tuple[DataType, tuple[int, ...]]:
+        wanted = self._annotation
+        if isinstance(wanted, TextureType):
+            return f32, ()
+        return split_element_type(wanted.dtype if self._tag is ArgKind.NDARRAY else wanted)
 
     def _example(self) -> object:
         """A value for which a kernel is traced as for any other that this stands for."""

@@ -37,8 +37,15 @@ class SparseMatrix:
     __iter__ = None
 
     def __init__(
-        self, n: int, m: int | None = None, *, dtype: Any = f32, storage_format: str = "col_major"
+        self,
+        n: int,
+        m: int | None = None,
+        sm: None = None,
+        dtype: Any = f32,
+        storage_format: str = "col_major",
     ) -> None:
+        if sm is not None:
+            raise TypeError(f"sm is for Taichi's native matrices, not {sm!r}; give dtype by name")
         height, width = _arguments.matrix_shape(n, m)
         self.dtype = _arguments.real_type(dtype)
         self._storage_format = _arguments.storage_format(storage_format)

@@ -77,21 +77,6 @@ def test_scalar_types_convert_to_pytorch_s_and_back():
     assert ti.lang.util.to_taichi_type(torch.float32) is ti.f32
 
 
-def test_a_function_may_be_kept_to_one_scope():
-    inside = ti.lang.util.taichi_scope(lambda x: x + 1)
-    outside = ti.lang.util.python_scope(lambda x: x + 2)
-
-    @ti.kernel
-    def call(function: ti.template(), x: int) -> int:
-        return function(x)
-
-    assert (call(inside, 1), outside(1)) == (2, 3)
-    with pytest.raises(Exception, match="Taichi.scope|kernel"):
-        inside(1)
-    with pytest.raises(ti.TaichiCompilationError):
-        call(outside, 1)
-
-
 def test_kernels_and_their_methods_are_recognised():
     @ti.data_oriented
     class Thing:

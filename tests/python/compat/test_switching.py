@@ -45,6 +45,7 @@ assert before == (sys.path, sys.meta_path, os.environ)
 assert sys.path[0] == os.path.dirname(__file__)
 
 import taichi, taichi.math, taichi.lang.impl, taichi._kernels, taichi._snode.snode_tree
+import taichi.profiler.memory_profiler, taichi.math.mathimpl
 from taichi.types.primitive_types import f32
 from taichi.lang.simt.block import sync
 assert taichi is ti and sys.modules["taichi.math"] is ti.math and f32 is ti.f32

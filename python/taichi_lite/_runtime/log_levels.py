@@ -1,0 +1,30 @@
+"""Taichi's logging levels. Nothing is logged here; warnings go through `warnings`."""
+
+from __future__ import annotations
+
+_LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
+    "trace",
+    "debug",
+    "info",
+    "warn",
+    "error",
+    "critical",
+)
+_threshold = _LEVELS.index(INFO)
+
+
+def _rank(level: object) -> int:
+    if level not in _LEVELS:
+        raise ValueError(f"the logging level must be one of {', '.join(_LEVELS)}, not {level!r}")
+    return _LEVELS.index(level)
+
+
+def set_logging_level(level: str) -> None:
+    """Accepts a level such as `ti.WARN`. Nothing is logged; warnings go through `warnings`."""
+    global _threshold
+    _threshold = _rank(level)
+
+
+def is_logging_effective(level: str) -> bool:
+    """Whether the level is at least the one last given to `set_logging_level` or `ti.init`."""
+    return _rank(level) >= _threshold
