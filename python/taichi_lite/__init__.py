@@ -29,6 +29,7 @@ from taichi_lite._base.errors import (
     TaichiSyntaxError,
     TaichiTypeError,
 )
+from taichi_lite._base.pickling import rebuild_pickled as rebuild_pickled
 from taichi_lite._compat import pickles as _pickles
 from taichi_lite._compat import private_modules as _private_modules
 from taichi_lite._compat.alias import install_as_taichi
@@ -139,6 +140,7 @@ from taichi_lite._runtime.log_levels import (
     is_logging_effective,
     set_logging_level,
 )
+from taichi_lite._storage import pickled_fields as _pickled_fields
 from taichi_lite._storage.bitpacked import BitpackedFields
 from taichi_lite._storage.declaration import Layout, field
 from taichi_lite._storage.field import Field, MatrixField, ScalarField
@@ -198,6 +200,7 @@ ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 
 _pickles.register_stored_addresses()
+_pickled_fields.register()
 
 
 def __getattr__(name: str) -> object:

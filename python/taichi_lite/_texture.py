@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import operator
@@ -15,6 +16,7 @@ from taichi_lite._base import _core, extras
 from taichi_lite._base.dtypes import f32
 from taichi_lite._base.errors import TaichiRuntimeTypeError
 from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.pickling import Reduced, added_attributes, rebuilds, reduced
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._kernels.kernel import Kernel
@@ -22,7 +24,7 @@ from taichi_lite._language import ops
 from taichi_lite._language.directives import Grouped, static
 from taichi_lite._storage.grid import Grid, Integers, as_integers, unrecorded
 from taichi_lite._storage.memory_order import scalars_in_memory_order
-from taichi_lite._storage.ndarray import ScalarNdarray
+from taichi_lite._storage.ndarray import Ndarray, ScalarNdarray
 from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._values.annotations import NdarrayType, SparseBuilderType
 from taichi_lite._values.matrix_type import MatrixType
@@ -93,14 +95,17 @@ class Texture(OpaqueArray):
 
     def __init__(self, fmt: Format, arr_shape: Integers) -> None:
         require_python_scope("ti.Texture()")
-        self._channels = Channels.of(fmt)
+        channels = Channels.of(fmt)
         shape = as_integers(arr_shape, "the shape")
         if len(shape) not in RANKS or not all(1 <= extent <= MAX_EXTENT for extent in shape):
             raise ValueError(
                 f"a texture has 1, 2 or 3 extents, each from 1 to {MAX_EXTENT}, not {shape}"
             )
+        self._hold(fmt, ScalarNdarray(f32, (*shape, len(channels.order))))
+
+    def _hold(self, fmt: Format, texels: Ndarray) -> None:
+        shape, self._channels = texels.shape[:-1], Channels.of(fmt)
         self.fmt, self.shape, self.num_dims = fmt, shape, len(shape)
-        texels = ScalarNdarray(f32, (*shape, len(self._channels.order)))
         super().__init__(texels, RWTextureType(len(shape), fmt=fmt), SparseBuilderType.KIND + fmt)
 
     def to_numpy(self) -> NDArray[np.float32]:
@@ -199,12 +204,21 @@ class Texture(OpaqueArray):
             )
         raise AttributeError(f"'Texture' object has no attribute '{name}'")
 
-    def __deepcopy__(self, memo: object = None) -> Texture:
-        copy = Texture(self.fmt, self.shape)
-        copy.from_numpy(self.to_numpy())
-        return copy
+    def __reduce__(self) -> Reduced:
+        self._host_view()
+        refuse_derivatives("pickle or copy.deepcopy()", self)
+        attributes = added_attributes(self, ("fmt", "shape", "num_dims"))
+        return reduced("texture", self.fmt, self._array, attributes=attributes)
 
-    __copy__ = __deepcopy__
+    def __copy__(self) -> Texture:
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         return f"<ti.Texture of {self.fmt}, shape={self.shape}>"
+
+
+@rebuilds("texture")
+def _rebuild_texture(fmt: Format, texels: Ndarray) -> Texture:
+    texture = object.__new__(Texture)
+    texture._hold(fmt, texels)
+    return texture

@@ -76,6 +76,9 @@ class PrefixSumExecutor:
             totals = self._totals = ScalarNdarray(dtype, blocks)
         _prefix_sum(input_arr, first, self._block_size, totals)
 
+    def __reduce__(self) -> tuple[type[PrefixSumExecutor], tuple[int]]:
+        return PrefixSumExecutor, (self._length,)
+
 
 @kernel
 def _order_pairs(

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._gui import events, pictures, recording
 from taichi_lite._gui.canvas import Canvas
 from taichi_lite._gui.events import EventType
@@ -19,8 +20,10 @@ from taichi_lite._storage.grid import as_integers
 _OFFSCREEN_NOTICE = "ti.GUI is drawing offscreen: {}. gui.show(path) saves a frame."
 
 
-class GUI(Canvas):
+class GUI(Canvas, Unpicklable):
     """A window to draw in. It shows inline in a notebook, and draws offscreen with no display."""
+
+    _instead_of_pickling = "open another"
 
     Event = events.Event
     MOTION, PRESS, RELEASE = EventType.Move, EventType.Press, EventType.Release

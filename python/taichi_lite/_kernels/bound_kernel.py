@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import Any
 
+from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 
+
+@rebuilds("bound kernel")
 class BoundKernel(functools.partial[Any]):
     """It is like a bound method, except that its `.grad` is bound too."""
 
@@ -39,8 +43,11 @@ class BoundKernel(functools.partial[Any]):
     def __hash__(self) -> int:
         return hash((self.func, id(self.__self__)))
 
-    def __reduce__(self) -> tuple[type[BoundKernel], tuple[object, object]]:
-        return BoundKernel, (self.func, self.__self__)
+    def __reduce__(self) -> Reduced:
+        return reduced("bound kernel", self.func, self.__self__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> BoundKernel:
+        return BoundKernel(self.func, copy.deepcopy(self.__self__, memo))
 
     def __repr__(self) -> str:
         return f"<bound {self.func!r} of {self.__self__!r}>"

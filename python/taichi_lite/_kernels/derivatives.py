@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import pickle
+import pkgutil
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.pickling import Reduced
 from taichi_lite._base.registry import Registry
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.parameters import ArrayType
@@ -230,6 +233,18 @@ class Gradient:
 
     def __hash__(self) -> int:
         return id(self._kernel)
+
+    def __reduce__(self) -> Reduced:
+        """By its kernel's name, as that is."""
+        function = self._kernel._function
+        if "<locals>" in function.__qualname__:
+            raise pickle.PicklingError(f"Can't pickle local object '{function.__qualname__}'")
+        return pkgutil.resolve_name, (f"{function.__module__}:{function.__qualname__}.grad",)
+
+    def __deepcopy__(self, memo: object = None) -> Gradient:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         return f"<gradient of kernel {self._kernel.name}>"

@@ -45,7 +45,7 @@ class BitpackedFields(Placed):
                 "At least 2 fields need to be placed when shared_exponent=True"
             )
         self._word.layout.add(quant_formats(scalars, "bitpacked fields"), bool(shared_exponent))
-        self._word.adopt(scalars)
+        self._word.adopt(scalars, bool(shared_exponent))
 
     def _scalars(self) -> Iterator[Scalar]:
         yield self._word

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -58,9 +58,6 @@ class Field(Placed):
 
     def parent(self, n: int = 1) -> Container | None:
         return self.snode.parent(n)
-
-    def __deepcopy__(self, memo: object) -> NoReturn:
-        raise TypeError("a field cannot be copied; make another and use its copy_from()")
 
 
 def _not_placed(scalar: Scalar, name: str = "") -> TaichiRuntimeError:
@@ -170,7 +167,7 @@ class ScalarField(GridField):
         return "<ti.field>"
 
 
-class _ComponentField(ScalarField):
+class ComponentField(ScalarField):
     """One component of a vector or matrix field, in the same memory."""
 
     def __init__(self, whole: GridField, component: int) -> None:
@@ -189,7 +186,7 @@ class _ComponentField(ScalarField):
 
     def _make_shadow(self, role: str) -> GridField | None:
         whole = self._whole._make_shadow(role)
-        return None if whole is None else _ComponentField(whole, self._component)
+        return None if whole is None else ComponentField(whole, self._component)
 
 
 class MatrixField(GridField):
@@ -209,7 +206,7 @@ class MatrixField(GridField):
         component = row * self.m + column
         # A kernel is specialised on a template field's identity, so the same object comes back.
         if component not in self._component_fields:
-            self._component_fields[component] = _ComponentField(self, component)
+            self._component_fields[component] = ComponentField(self, component)
         return self._component_fields[component]
 
     def to_numpy(  # type: ignore[override]

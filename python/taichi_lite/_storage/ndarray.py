@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from taichi_lite import _runtime
-from taichi_lite._base import _core, dtypes
+from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.dtypes import DataType, ScalarTypeLike
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.pickling import Reduced, added_attributes, rebuilds, reduced
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.grid import (
@@ -17,7 +23,10 @@ from taichi_lite._storage.grid import (
     require_floats,
     split_element_type,
 )
+from taichi_lite._storage.tree import first_use
 from taichi_lite._values.matrix_type import ElementType, MatrixType
+
+_OWN_ATTRIBUTES = ("dtype", "n", "m")
 
 
 class _TensorType(NamedTuple):
@@ -39,10 +48,11 @@ class Ndarray(Grid):
     grad: Ndarray | None = None
     dual: Ndarray | None = None
     _constant_in: frozenset[str] = frozenset()  # see `declared_roles`
+    _loaded_values: bytes | None = None  # from a pickle, until the first use
 
     def __init__(self, element_type: ElementType, shape: Integers) -> None:
         require_python_scope("ti.ndarray()")
-        runtime = _runtime.current()
+        _runtime.current()  # settles what `float` and `int` stand for
         self.dtype, self._element_shape = split_element_type(element_type)
         if isinstance(self.dtype, QuantType):
             raise TaichiRuntimeError(
@@ -54,11 +64,28 @@ class Ndarray(Grid):
             raise TaichiRuntimeError(str(error)) from None
         if any(extent < 0 for extent in self._shape):
             raise TaichiRuntimeError(f"an ndarray cannot have the negative shape {self._shape}")
-        # The launcher reads this attribute by name.
-        self._view: _core.FieldView | None = _core.FieldView.allocate(
+        self._view = self._allocate()
+
+    def _allocate(self) -> _core.FieldView:
+        runtime = _runtime.current()
+        view = _core.FieldView.allocate(
             runtime.core, self.dtype.code, self._element_shape, self._shape
         )
         runtime.storage.add(self)
+        return view
+
+    @functools.cached_property
+    def _view(self) -> _core.FieldView | None:
+        """The launcher reads this attribute by name. Only a loaded array starts without it.
+
+        As a loaded tree does, that one takes the runtime of its first use.
+        """
+        with first_use:
+            if self._loaded_values is not None:
+                view = self._allocate()
+                view.copy_from_host(np.frombuffer(self._loaded_values, np.uint8))
+                self._view, self._loaded_values = view, None
+            return vars(self).get("_view")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,10 +124,24 @@ class Ndarray(Grid):
 
         return _ops.scatter_(self, *args, **kwargs)
 
-    def __deepcopy__(self, memo: object = None) -> Ndarray:
-        copy = zeros_like(self)
-        copy.copy_from(self)
-        return copy
+    def __reduce__(self) -> Reduced:
+        view = self._host_view()
+        refuse_derivatives("pickle", self)
+        values = host_arrays.empty_stored(self._shape + self._element_shape, self.dtype)
+        view.copy_to_host(values)
+        parts = self.dtype, self._element_shape, self._shape, sorted(self._constant_in)
+        attributes = added_attributes(self, _OWN_ATTRIBUTES)
+        return reduced("ndarray", *parts, values.tobytes(), attributes=attributes)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Ndarray:
+        memo = {} if memo is None else memo
+        made = memo[id(self)] = zeros_like(self)
+        made.copy_from(self)
+        # To a tape the copy is a new result, whose derivative it works out itself.
+        if _core.interceptor() is None:
+            made._constant_in = self._constant_in
+            vars(made).update(copy.deepcopy(added_attributes(self, _OWN_ATTRIBUTES), memo))
+        return made
 
     __copy__ = __deepcopy__
 
@@ -125,14 +166,32 @@ class MatrixNdarray(Ndarray):
         self.n, self.m = n, m
 
 
+def _without_memory(dtype: DataType, element: tuple[int, ...], shape: tuple[int, ...]) -> Ndarray:
+    array: Ndarray = object.__new__((ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element)])
+    array.dtype, array._shape, array._element_shape = dtype, shape, element
+    vars(array).update(zip("nm", element, strict=False))
+    return array
+
+
 def ndarray_of_view(view: _core.FieldView) -> Ndarray:
     """Takes over a contiguous view of the current runtime's memory."""
     code, extents, element = _core.view_shapes(view)
-    array: Ndarray = object.__new__((ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element)])
-    array.dtype, array._view = dtypes.BY_CODE[code], view
-    array._shape, array._element_shape = tuple(extents), tuple(element)
-    vars(array).update(zip("nm", element, strict=False))
+    array = _without_memory(dtypes.BY_CODE[code], tuple(element), tuple(extents))
+    array._view = view
     _runtime.current().storage.add(array)
+    return array
+
+
+@rebuilds("ndarray")
+def _rebuild_ndarray(
+    dtype: DataType,
+    element: tuple[int, ...],
+    shape: tuple[int, ...],
+    constant_in: list[str],
+    values: bytes,
+) -> Ndarray:
+    array = _without_memory(dtype, element, shape)
+    array._constant_in, array._loaded_values = frozenset(constant_in), values
     return array
 
 

@@ -11,6 +11,8 @@ Launches, tapes, graphs and saved modules then treat it as an array that has no 
 
 from __future__ import annotations
 
+import functools
+
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._storage.ndarray import Ndarray
@@ -27,10 +29,14 @@ class OpaqueArray:
         and is part of a specialisation's key.
         """
         self._array, self._annotation = array, annotation
-        # The launcher reads these attributes by name.
-        self._kind = kind
-        self._view: _core.FieldView | None = array._host_view()
-        _runtime.current().storage.add(self)
+        self._kind = kind  # the launcher reads this and `_view` by name
+
+    @functools.cached_property
+    def _view(self) -> _core.FieldView | None:
+        """Not taken before it is needed, so that a loaded array stays unused until then."""
+        if (view := self._array._view) is not None:
+            _runtime.current().storage.add(self)
+        return view
 
     def _host_view(self) -> _core.FieldView:
         """The whole array. Raises if its memory has been freed."""

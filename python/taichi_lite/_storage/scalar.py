@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
@@ -64,9 +64,12 @@ class Word(Scalar):
         super().__init__(dtype)
         self.layout = layout
         self.members: list[weakref.ref[Scalar]] = []
+        # The members' types as they were added, and whether each group shares an exponent.
+        self.groups: list[tuple[list[Any], bool]] = []
 
-    def adopt(self, scalars: Iterable[Scalar]) -> None:
+    def adopt(self, scalars: Sequence[Scalar], shared_exponent: bool = False) -> None:
         """Takes the scalars whose formats the layout has just gained."""
+        self.groups.append(([scalar.dtype for scalar in scalars], shared_exponent))
         for scalar in scalars:
             scalar.packed = self, len(self.members)
             self.members.append(weakref.ref(scalar))

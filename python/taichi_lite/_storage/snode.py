@@ -329,6 +329,9 @@ class SNode(Container, IndexSpace):
         shadows = (each.shadow("grad") for each in self._scalars_below())
         return self._kind == "place" and any(each and each.leaf for each in shadows)
 
+    def __copy__(self) -> SNode:
+        return self
+
     def __repr__(self) -> str:
         return f"<ti.SNode {self._kind}, shape={self.shape}>"
 

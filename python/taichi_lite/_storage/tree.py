@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 from taichi_lite import _runtime
@@ -24,14 +26,20 @@ class NodeRecord(NamedTuple):
     extents: tuple[int, ...]  # of one container
 
 
+# The trees that were loaded from pickles, and belong to no runtime yet.
+_unused: Registry[Tree] = Registry()
+first_use = threading.RLock()  # held while what was loaded moves into a runtime's memory
+
+
 class Tree:
     """One child of a root with all below it, in an allocation of its own.
 
     The memory is allocated at first use, which fixes the layout, and freed with the last field.
+    One that is loaded from a pickle also chooses its runtime only then, since a worker gets its
+    arguments before it can call `ti.init`.
     """
 
-    def __init__(self) -> None:
-        self.runtime = _runtime.current()
+    def __init__(self, *, is_loaded: bool = False) -> None:
         self.layout = _core.Layout()
         self.fields: Registry[Resource] = Registry()
         self.scalars: Registry[Scalar] = Registry()
@@ -44,9 +52,43 @@ class Tree:
         self._memory: dict[None, _core.Allocation] = {}
         # Likewise, with its handle and its columns, which stay the same objects while it lives.
         self._sparse: dict[None, tuple[_core.SparseTree, list[_core.Allocation]]] = {}
+        # What fills its memory, for as long as it is loaded and unused.
+        self._fillers: list[Callable[[Tree], None]] | None = [] if is_loaded else None
+        self._is_filling = False
+        if is_loaded:
+            _unused.add(self)
+        else:
+            self._join_runtime()
+
+    def _join_runtime(self) -> None:
+        self.runtime = _runtime.current()
         self.runtime.storage.add(self)
 
+    def on_first_use(self, fill: Callable[[Tree], None]) -> None:
+        with first_use:
+            if self._fillers is None:
+                fill(self)
+            else:
+                self._fillers.append(fill)
+
+    def _begin_use(self) -> None:
+        with first_use:
+            if self._fillers is None or self._is_filling:
+                return
+            self._join_runtime()
+            self._is_filling = True
+            try:
+                for fill in self._fillers:
+                    fill(self)
+            finally:
+                self._is_filling = False
+            self._fillers = None
+            _unused.discard(self)
+
     def check_alive(self) -> None:
+        """Every use starts here."""
+        if self._fillers is not None:
+            self._begin_use()
         if self._end == "destroyed":
             raise TaichiRuntimeError("this field's tree has been destroyed")
         if self._end == "reset":
@@ -119,7 +161,7 @@ class Tree:
         self._release("destroyed")
 
     def _release(self, end: str = "reset") -> None:
-        self._end = self._end or end
+        self._end, self._fillers = self._end or end, None
         self._memory.clear()
         self._sparse.clear()
         for field in self.fields.members():
@@ -127,5 +169,7 @@ class Tree:
 
 
 def live_trees() -> list[Tree]:
+    for tree in _unused.members():
+        tree._begin_use()
     members = _runtime.current().storage.members()
     return [each for each in members if isinstance(each, Tree) and each._end is None]

@@ -16,6 +16,7 @@ from taichi_lite._base.dtypes import DataType, is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.host_arrays import EXACT_IN_A_DOUBLE
 from taichi_lite._base.number import is_tracked
+from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 from taichi_lite._base.public import public
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import ElementType, MatrixType
@@ -237,13 +238,17 @@ class StructType:
         method = methods[name]
         return method.__get__(None, self) if hasattr(method, "__get__") else method
 
-    def __reduce__(self) -> str | tuple[Callable[[], StructType], tuple[()], dict[str, object]]:
+    def __deepcopy__(self, memo: object) -> StructType:
+        return self
+
+    def __reduce__(self) -> str | Reduced:
         """Stored pickles hold the names of the attributes, so those must stay."""
-        # Methods are stored by name, as attributes of their class. So that goes by name too.
-        if self.methods and (name := vars(self).get("__qualname__")):
-            with contextlib.suppress(AttributeError):
-                if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
-                    return str(name)
+        name = vars(self).get("__qualname__")
+        if name and _dataclass_at(self.__module__, name) is self:
+            # Methods are stored by name, as attributes of their class. So that goes by name too.
+            if self.methods:
+                return str(name)
+            return reduced("dataclass", self.__module__, name, self._members)
         return struct, (), vars(self)
 
     def __instancecheck__(self, value: object) -> bool:
@@ -255,6 +260,20 @@ class StructType:
 
 # The type of a kernel's argument or result, or of a field's elements.
 ValueType = ElementType | StructType
+
+
+def _dataclass_at(module: str, name: str) -> object:
+    """None unless the module is imported already, and has the name."""
+    with contextlib.suppress(AttributeError):
+        return operator.attrgetter(name)(sys.modules.get(module))
+    return None
+
+
+@rebuilds("dataclass")
+def _rebuild_dataclass(module: str, name: str, members: dict[str, ValueType]) -> StructType:
+    """The program's own class if it has the same one, and otherwise a type with these members."""
+    made, known = StructType(members, name=name.rpartition(".")[2]), _dataclass_at(module, name)
+    return known if isinstance(known, StructType) and repr(known) == repr(made) else made
 
 
 def resolved(value_type: ValueType) -> DataType | MatrixType | StructType:

@@ -12,6 +12,7 @@ import numpy as np
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._interop import pytorch
 from taichi_lite._storage.ndarray import Ndarray
 from taichi_lite._storage.shadows import shadow_of
@@ -70,13 +71,15 @@ class _Propagation(Differentiator):
             return custom.__wrapped__(*args, **kwargs)
 
 
-class FwdMode:
+class FwdMode(Unpicklable):
     """Makes the kernels that a `with` block calls compute derivatives, in each `.dual`.
 
     They are taken along `seed`, which has a number for each scalar of `param`, and may be left out
     if that is one. `loss` is an output or a list of them. With `clear_gradients`, all other duals
     start at zero. The dual of `param` is zero again afterwards.
     """
+
+    _instead_of_pickling = "store the fields and their .dual"
 
     def __init__(
         self, loss: Any, param: Any, seed: Any = None, clear_gradients: bool = True

@@ -10,6 +10,7 @@ from typing import Any
 from taichi_lite import _runtime
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._storage.field import GridField
 from taichi_lite.ad import _values
 from taichi_lite.ad._clearing import clear_fields
@@ -18,7 +19,7 @@ from taichi_lite.ad._recording import Recording
 from taichi_lite.ad._validation import Validator
 
 
-class Tape:
+class Tape(Unpicklable):
     """Computes the gradients of `loss` through all that a `with` block does.
 
     `loss` is a field, an ndarray or a tensor of one scalar. Entering the block sets it to 0 and its
@@ -29,6 +30,8 @@ class Tape:
     raises, where the tape would keep a copy. `grad_check` lists f64 inputs whose gradients are
     compared with finite differences.
     """
+
+    _instead_of_pickling = "store the fields and their .grad"
 
     def __init__(
         self,

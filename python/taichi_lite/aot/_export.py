@@ -16,6 +16,7 @@ import numpy as np
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeTypeError
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._interop import pytorch
 from taichi_lite._kernels.bound_kernel import BoundKernel
@@ -209,12 +210,14 @@ class KernelTemplate:
         )
 
 
-class Module:
+class Module(Unpicklable):
     """Kernels, graphs and fields to save for `ti.cpu` or `ti.cuda`; by default, the current one.
 
     No GPU is needed to save a CUDA module. The other options of `ti.init` apply as usual. Any other
     `arch` falls back to the current one with a warning. `caps` concerns only those, so is ignored.
     """
+
+    _instead_of_pickling = "save() it, and use ti.aot.load()"
 
     def __init__(self, arch: archs.Arch | None = None, caps: Sequence[str] | None = None) -> None:
         require_python_scope("ti.aot.Module()")

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiRuntimeTypeError
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.packs import Packs, function_of
@@ -115,8 +116,10 @@ def _graph(saved: _core.SavedGraph, runtime: Runtime) -> Graph:
     )
 
 
-class LoadedField(Grid, KernelField):
+class LoadedField(Grid, KernelField, Unpicklable):
     """A field of a loaded module. Kernels compiled in this process can use it too."""
+
+    _instead_of_pickling = "store its to_numpy(), and load the module again"
 
     def __init__(self, storage: FieldStorage, whole: FieldStorage, runtime: Runtime) -> None:
         """`whole` is the vector or matrix field that this is a component of, or else `storage`."""
@@ -204,11 +207,13 @@ def _fields(saved: _core.SavedModule, runtime: Runtime) -> Iterator[tuple[str, A
         yield storage.name, LoadedField(storage, whole, runtime)
 
 
-class LoadedModule:
+class LoadedModule(Unpicklable):
     """Its attributes are a module's kernels, graphs and fields.
 
     `module[name]` reaches any name, and iterating gives the names.
     """
+
+    _instead_of_pickling = "load it again"
 
     def __init__(
         self, members: dict[str, Any], description: str, trees: _LoadedTrees | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite.graph._arguments import Arg, declare
@@ -19,8 +20,10 @@ def _declared_dispatch(known: dict[str, Arg], kernel_fn: Any, args: tuple[Any, .
 
 
 @public("taichi_lite.graph.Sequential")
-class Sequential:
+class Sequential(Unpicklable):
     """Launches that a graph may repeat. `GraphBuilder.create_sequential` makes one."""
+
+    _instead_of_pickling = "dispatch its kernels again"
 
     def __init__(self, builder: GraphBuilder) -> None:
         self._known = builder._known
@@ -32,8 +35,10 @@ class Sequential:
 
 
 @public("taichi_lite.graph.GraphBuilder")
-class GraphBuilder:
+class GraphBuilder(Unpicklable):
     """Collects launches, in the order that they will run. A call that raises adds nothing."""
+
+    _instead_of_pickling = "dispatch its kernels again"
 
     def __init__(self) -> None:
         self._known: dict[str, Arg] = {}

@@ -9,6 +9,7 @@ from typing import Any
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiRuntimeTypeError
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._base.public import public
 from taichi_lite._interop.torch_modes import eager
 from taichi_lite._kernels.kernel import Kernel
@@ -114,8 +115,10 @@ def _run(graph: Graph, args: Mapping[str, Any]) -> None:
 
 
 @public("taichi_lite.graph.Graph")
-class Graph:
+class Graph(Unpicklable):
     """What `GraphBuilder.compile` gives. It never changes, and any thread may run it."""
+
+    _instead_of_pickling = "build it again from its kernels"
 
     def __init__(self, dispatches: Sequence[Dispatch]) -> None:
         self._dispatches = dispatches

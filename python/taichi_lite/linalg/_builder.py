@@ -11,6 +11,7 @@ from taichi_lite._base import _core
 from taichi_lite._base.dtypes import f32
 from taichi_lite._base.errors import TaichiIndexError, TaichiRuntimeError
 from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage import triplets
 from taichi_lite._storage.ndarray import Ndarray
@@ -51,6 +52,7 @@ class SparseMatrixBuilder(OpaqueArray):
         self._memory: _core.Allocation | None = runtime.core.allocate(size)
         pairs = self._pairs(0, triplets.HEADER_LENGTH + self._capacity)
         super().__init__(pairs, SparseBuilderType(), SparseBuilderType.KIND)
+        runtime.storage.add(self)
         self._clear()
 
     def _release(self) -> None:
@@ -112,10 +114,20 @@ class SparseMatrixBuilder(OpaqueArray):
         self._clear()
         return matrix
 
-    def __deepcopy__(self, memo: object = None) -> Any:
-        raise TypeError("a builder cannot be copied; copy the matrix that it builds")
-
-    __copy__ = __deepcopy__
+    def __reduce__(self) -> Reduced:
+        header = self._pairs(0, triplets.HEADER_LENGTH).to_numpy()[:, 0]
+        used = min(int(header[triplets.COUNTS, 0]), self._capacity)
+        pairs = self._pairs(0, triplets.HEADER_LENGTH + used).to_numpy().tobytes()
+        declaration = *self._shape, self._capacity, self.dtype, self._storage_format
+        return reduced("sparse matrix builder", declaration, pairs)
 
     def __repr__(self) -> str:
         return f"<ti.linalg.SparseMatrixBuilder of {self.dtype}, shape={self._shape}>"
+
+
+@rebuilds("sparse matrix builder")
+def _rebuild_builder(declaration: tuple[Any, ...], pairs: bytes) -> SparseMatrixBuilder:
+    builder = SparseMatrixBuilder(*declaration)
+    used = builder._pairs(0, len(pairs) // _PAIR_BYTES)
+    used.from_numpy(np.frombuffer(pairs, np.int64).reshape(-1, 1, 2))
+    return builder

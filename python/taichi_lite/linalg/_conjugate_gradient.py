@@ -9,12 +9,14 @@ import numpy as np
 
 from taichi_lite import _runtime
 from taichi_lite._base.dtypes import f64
+from taichi_lite._base.public import public
 from taichi_lite._runtime import archs
 from taichi_lite._storage.ndarray import Ndarray
 from taichi_lite.linalg import _arguments, _eigen
 from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
 
 
+@public("taichi_lite.linalg.SparseCG")
 class SparseCG:
     """Conjugate gradients for a symmetric, positive definite `A`, or for its lower triangle.
 

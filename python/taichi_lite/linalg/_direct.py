@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import warnings
 from typing import Any
 
 from taichi_lite._base.dtypes import f32
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 from taichi_lite.linalg import _arguments
 from taichi_lite.linalg._factorization import SINGULAR, Factorization
 from taichi_lite.linalg._matrix import SparseMatrix, square_matrix
@@ -27,6 +29,7 @@ class SparseSolver:
         self._ordering = _arguments.choice("ordering", ordering, "AMD", "COLAMD")
         self._analysis: Factorization | None = None
         self._factored: Factorization | None = None
+        self._factored_matrix: SparseMatrix | None = None  # a pickle holds this, not the factors
         # Eigen runs without the GIL.
         self._lock = threading.Lock()
 
@@ -55,6 +58,7 @@ class SparseSolver:
                 analysis = Factorization(matrix, method, self._ordering)
             analysis.factorize(matrix.values)
             self._analysis = self._factored = analysis
+            self._factored_matrix = copy.copy(sparse_matrix)
         if analysis.problem:
             warnings.warn(analysis.problem, RuntimeWarning, stacklevel=2)
 
@@ -78,3 +82,16 @@ class SparseSolver:
         if solution is None:
             raise TaichiRuntimeError(f"found no solution: {factored.problem or SINGULAR}")
         return _arguments.vector_like(b, solution, self.dtype)
+
+    def __reduce__(self) -> Reduced:
+        with self._lock:
+            matrix = None if self._factored is None else self._factored_matrix
+        return reduced("sparse solver", (self.dtype, self._solver_type, self._ordering), matrix)
+
+
+@rebuilds("sparse solver")
+def _rebuild_solver(declaration: tuple[Any, ...], matrix: SparseMatrix | None) -> SparseSolver:
+    solver = SparseSolver(*declaration)
+    if matrix is not None:
+        solver.factorize(matrix)
+    return solver

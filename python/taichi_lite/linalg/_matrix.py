@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from taichi_lite._base import extras
 from taichi_lite._base.dtypes import DataType, f32, f64
 from taichi_lite._base.errors import TaichiIndexError
+from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 from taichi_lite.linalg import _arguments, _eigen
 from taichi_lite.linalg._compressed import Compressed, from_triplets, out_of_range
 
 _MOST_ENTRIES_SHOWN = 10_000
+_STORED_TYPES = np.int64, np.int64, np.float64  # of the starts, the rows and the values
 
 
 def _rounded(stored: Compressed, dtype: DataType) -> Compressed:
@@ -154,6 +156,16 @@ class SparseMatrix:
     def transpose(self) -> SparseMatrix:
         return self._result(_eigen.transpose(self._stored))
 
+    def __reduce__(self) -> Reduced:
+        height, *arrays = self._stored
+        starts, rows, values = (
+            np.asarray(array, kind).tobytes()
+            for array, kind in zip(arrays, _STORED_TYPES, strict=True)
+        )
+        return reduced(
+            "sparse matrix", self.dtype, self._storage_format, height, starts, rows, values
+        )
+
     def __copy__(self) -> SparseMatrix:
         return self._result(self._stored)
 
@@ -231,3 +243,13 @@ def square_matrix(given: Any) -> Compressed:
     if given.n != given.m:
         raise ValueError(f"a solver needs a square matrix, not one of shape {given.shape}")
     return given._stored
+
+
+@rebuilds("sparse matrix")
+def _rebuild_matrix(
+    dtype: DataType, storage_format: str, height: int, *arrays: bytes
+) -> SparseMatrix:
+    parts = (
+        np.frombuffer(each, kind).copy() for each, kind in zip(arrays, _STORED_TYPES, strict=True)
+    )
+    return SparseMatrix._of((height, *parts), dtype, storage_format)

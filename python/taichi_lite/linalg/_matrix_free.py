@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.public import public
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.grid import Grid
 from taichi_lite.linalg import _arguments
@@ -27,6 +28,7 @@ _BROKE_DOWN = "broke down: the operator is singular or unsuitable, or a value is
 _STALLED = "stalled: tol is below what rounding in ti.{} allows, or the operator is singular"
 
 
+@public("taichi_lite.linalg.LinearOperator")
 class LinearOperator:
     """A matrix, given as a kernel or function `matvec_kernel(x, Ax)` that fills in `Ax`."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from taichi_lite._base.pickling import Unpicklable
 from taichi_lite._gui import events, pictures, recording
 from taichi_lite._gui.screen import Screen
 from taichi_lite._gui.screens import open_screen
@@ -30,8 +31,10 @@ def check_ggui_availability() -> None:
     device()
 
 
-class Window:
+class Window(Unpicklable):
     """A window to draw in. It shows inline in a notebook, and draws offscreen with no display."""
+
+    _instead_of_pickling = "open another"
 
     def __init__(
         self,

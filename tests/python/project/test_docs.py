@@ -41,6 +41,7 @@ def write_program(page, folder):
         "quantised",
         "recursion",
         "runtime",
+        "saving",
         "simt",
         "sparse",
         "textures",

@@ -1,7 +1,5 @@
 """Sparse fields in Python scope, and where other features meet them."""
 
-import copy
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -120,14 +118,6 @@ def test_dlpack_gives_a_copy_and_refuses_to_share():
     assert_array_equal(np.from_dlpack(x), np.arange(24) == 6)
     with pytest.raises(BufferError):
         x.__dlpack__(max_version=(1, 0), copy=False)
-
-
-def test_a_sparse_field_is_neither_pickled_nor_copied():
-    x, _ = blocked()
-    x[6] = 1
-    for duplicate in (pickle.dumps, copy.deepcopy):
-        with pytest.raises(TypeError, match="cannot"):
-            duplicate(x)
 
 
 def test_a_class_passes_its_nodes_to_functions():

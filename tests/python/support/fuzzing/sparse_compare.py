@@ -1,6 +1,7 @@
 """Runs a random sparse program, compares each step with the reference, and shrinks a failure."""
 
 import itertools
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -52,6 +53,15 @@ class Run:
             if vast or node.kind != "dense":
                 self.counted[name] = vast
         self.execute("\n".join([*program.forest.lines, census_source(self.counted)]))
+
+    def restart(self):
+        """Goes on with duplicates of all the fields and nodes."""
+        kinds = (ti.Field, ti.SNode, ti.BitpackedFields, ti.FieldsBuilder)
+        storage = {name: each for name, each in self.names.items() if isinstance(each, kinds)}
+        self.names.update(pickle.loads(pickle.dumps(storage)))
+        for name, each in self.names.items():
+            if hasattr(each, "_kernel"):  # it has been compiled for the originals
+                self.names[name] = ti.kernel(each.__wrapped__)
 
     def execute(self, source):
         path = self.folder / f"step{next(self._files)}.py"
@@ -161,6 +171,8 @@ def first_difference(program):
         for number, (step, state) in enumerate(zip(program.steps, program.states, strict=True)):
             try:
                 run.execute(program.source(step))
+                if program.seed % 2 and number == len(program.steps) // 2:
+                    run.restart()
                 found = run.difference(state)
             except Exception as error:
                 found = f"{type(error).__name__}: {error}"

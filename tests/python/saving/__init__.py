@@ -1,0 +1,1 @@
+"""Pickles and copies of fields, arrays and the objects that hold them."""
