@@ -38,14 +38,14 @@ bool is_list_or_tuple(py::handle object) {
 }
 
 // Whether the class defines equality, or is a struct's or that of a dict's values, which do not.
-// It keeps Python code out of a call that passes fields or `self`, and so searches no base classes.
+// It keeps Python code out of a call that passes fields or `self`.
 bool may_count_by_value(py::handle object, const py::object& struct_class) {
   const PyTypeObject* const type = Py_TYPE(object.ptr());
   if (type->tp_richcompare != PyBaseObject_Type.tp_richcompare) {
     return !object.is_none() && PyType_Check(object.ptr()) == 0;
   }
-  return type->tp_getattro == reinterpret_cast<PyTypeObject*>(struct_class.ptr())->tp_getattro ||
-         type == &PyDictValues_Type || type->tp_base == &PyDictValues_Type;
+  return is_instance(object, struct_class) || type == &PyDictValues_Type ||
+         type->tp_base == &PyDictValues_Type;
 }
 
 // Visits a list or tuple until `visit` gives false. Python code may resize a list meanwhile.

@@ -329,6 +329,22 @@ void bind_control(Class& session) {
       .def("return_from_function",
            [](Session& s, handle values) { s.control().return_from_function(s.read_all(values)); })
       .def("end_function", [](Session& s) { return s.wrap_all(s.control().end_function()); })
+      // Unlike a function's, a kernel's scope leaves the loops that follow a `return` parallel.
+      .def("begin_kernel_scope",
+           [](Session& s) {
+             s.tracer().open_region();
+             return s.control().add_label();
+           })
+      .def("leave_kernel_scope", [](Session& s, int label) { s.tracer().builder().leave(label); })
+      .def("end_kernel_scope",
+           [](Session& s, int label) {
+             s.tracer().builder().scope(label, s.tracer().close_region());
+           })
+      .def("fail",
+           [](Session& s, handle phrases) {
+             frontend::require(s.tracer(), s.tracer().builder().boolean(false),
+                               phrases_of(s, phrases));
+           })
       .def("print",
            [](Session& s, handle phrases) { frontend::print(s.tracer(), phrases_of(s, phrases)); })
       .def("check", [](Session& s, handle test, handle phrases) {

@@ -158,8 +158,9 @@ from taichi_lite._texture import Texture
 from taichi_lite._values.annotations import Reference as ref
 from taichi_lite._values.annotations import Template as template
 from taichi_lite._values.argument_pack import ArgPack
+from taichi_lite._values.dataclass import dataclass
 from taichi_lite._values.matrix import Matrix, Vector
-from taichi_lite._values.struct import Struct, dataclass
+from taichi_lite._values.struct import Struct
 from taichi_lite._values.texture_types import Format
 from taichi_lite.simt.block import global_thread_idx
 from taichi_lite.types import sparse_matrix_builder

@@ -29,6 +29,7 @@ def _decorate(function: _Function, *, real: bool = False, python_too: bool = Fal
             return function(*args, **kwargs)
         return inline.call(scope.require_trace(f"'{function.__name__}'"), args, kwargs)
 
+    vars(call)["_is_inlined"] = True  # a dataclass's operators also run in Python
     return cast(_Function, call)
 
 

@@ -23,7 +23,7 @@ from taichi_lite._base.number import Number, constant
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import Struct
+from taichi_lite._values.struct import Struct, members_of, type_of
 
 # Starts each translation, so that none equals a tuple of the user's.
 _TRANSLATED = object()
@@ -34,7 +34,7 @@ _UNCHANGED = _PLAIN | {type}
 _Reader = Callable[[Any], list[object]]
 
 
-def _dict_items(value: Mapping[object, object]) -> list[object]:
+def _dict_items(value: Mapping[Any, object]) -> list[object]:
     return [*value.keys(), *value.values()]
 
 
@@ -46,7 +46,7 @@ def _array_items(value: ArrayLike) -> list[object]:
 
 _READERS: tuple[tuple[type | tuple[type, ...], _Reader], ...] = (
     (Matrix, lambda value: [Matrix, value.entries.dtype.str, value.to_list()]),
-    (Struct, lambda value: [Struct, value._type, *_dict_items(value._members)]),
+    (Struct, lambda value: [Struct, type_of(value), *_dict_items(members_of(value))]),
     (MatrixType, lambda value: [MatrixType, value.get_shape(), value.dtype]),
     ((types.MethodType, BoundKernel), lambda value: [BoundKernel, value.__func__, value.__self__]),
     ((np.number, np.bool_), lambda value: [np.generic, value.dtype.str, value.tobytes().hex()]),

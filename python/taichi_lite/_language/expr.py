@@ -13,6 +13,7 @@ from taichi_lite._base.number import Real
 from taichi_lite._base.scope import RunTimeValue
 from taichi_lite._language.native import Handle, Operand
 from taichi_lite._values.matrix import Matrix
+from taichi_lite._values.struct import Struct
 from taichi_lite._values.swizzle import swizzle_positions
 
 if TYPE_CHECKING:
@@ -37,8 +38,18 @@ def binary(op: str, left: object, right: object) -> Expr:
     return Expr(trace.session.binary(op, trace.operand(left), trace.operand(right)))
 
 
+def _has_reflection(struct: Struct, op: str) -> bool:
+    """Python itself reports a missing operator, but for equality, which it takes for identity."""
+    return op not in ("==", "!=") or type(struct).__eq__ is not object.__eq__
+
+
 def _forward(op: str) -> Callable[[Expr, object], Expr]:
-    return lambda self, other: binary(op, self, other)
+    def apply(self: Expr, other: object) -> Any:
+        if type(other) is not Expr and isinstance(other, Struct) and _has_reflection(other, op):
+            return NotImplemented
+        return binary(op, self, other)
+
+    return apply
 
 
 def _both_ways(op: str) -> tuple[Callable[[Expr, object], Expr], Callable[[Expr, object], Expr]]:
@@ -117,7 +128,8 @@ class Expr(RunTimeValue):
             raise TaichiCompilationError(
                 f"a compile-time number is needed here, but this is {self!r}. Python lists, "
                 "ti.static and plain Python functions work at compile time; at run time use "
-                "ti.Vector, a plain `if` or `for`, and @ti.func"
+                "ti.Vector, a plain `if` or `for`, @ti.func, and ti.sqrt and its kin in place "
+                "of math.sqrt"
             )
         return numbers[0]
 
@@ -202,6 +214,8 @@ class Expr(RunTimeValue):
         return unary("~", self)
 
     def __matmul__(self, other: object) -> Expr:
+        if isinstance(other, Struct):
+            return NotImplemented
         trace = current()
         return Expr(trace.session.matrix_product(self.handle, trace.operand(other)))
 

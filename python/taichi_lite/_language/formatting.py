@@ -12,7 +12,7 @@ from taichi_lite._base.errors import TaichiSyntaxError
 from taichi_lite._language.expr import Expr, current
 from taichi_lite._language.native import Operand
 from taichi_lite._language.variables import NUMERIC, map_numeric
-from taichi_lite._values.struct import Struct
+from taichi_lite._values.struct import Struct, members_of
 
 Phrase = tuple[str, Operand | None]
 
@@ -68,7 +68,7 @@ def phrases_of(value: object, spec: str = "") -> Iterator[Phrase]:
         number = +current().lift(value)
         yield _conversion(spec, number), number.handle
     elif isinstance(value, (Struct, dict)):
-        members = value._members if isinstance(value, Struct) else value
+        members = members_of(value) if isinstance(value, Struct) else value
         yield "{", None
         for position, (name, member) in enumerate(members.items()):
             yield f"{', ' if position else ''}{name!r}: ", None

@@ -76,6 +76,7 @@ class Trace:
         self.loop_config = LoopConfig()  # for the next loop
         # Above zero where loops are serial for a reason that the frontend cannot see.
         self.serial_depth = 0
+        self.is_probing = False  # whether the code is traced only for its type, and then dropped
         self.cooperates = False  # whether the code so far uses `ti.simt`
         self.calls: list[object] = []  # the functions being inlined, outermost first
         self.real_calls = RealCalls()

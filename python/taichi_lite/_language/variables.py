@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,20 @@ from taichi_lite._language.expr import Expr
 from taichi_lite._language.native import Handle, Operand
 from taichi_lite._language.trace import Trace
 from taichi_lite._values.matrix import Matrix
-from taichi_lite._values.struct import Struct, leaves, struct_of
+from taichi_lite._values.struct import Struct, leaves, members_of, methods_of, struct_of, type_of
 
 NUMERIC = (Expr, int, float, np.number, np.bool_, Matrix)
+# A name that holds one of these can be given another value, outside run-time branches and loops.
+REBINDABLE = (type(None), str, FunctionType)
+
+
+def is_run_time(value: object) -> bool:
+    """Whether a run-time scalar, vector or matrix lies anywhere within the value."""
+    if isinstance(value, Struct):
+        return any(type(leaf) is Expr for leaf in leaves(value))
+    if isinstance(value, (tuple, list, dict)):
+        return any(map(is_run_time, value.values() if isinstance(value, dict) else value))
+    return type(value) is Expr
 
 
 def map_numeric(function: Callable[[Any], Any], value: Any) -> Any:
@@ -27,7 +39,7 @@ def map_numeric(function: Callable[[Any], Any], value: Any) -> Any:
     if kind is dict:
         return {key: map_numeric(function, entry) for key, entry in value.items()}
     if isinstance(value, Struct):
-        return struct_of(map_numeric(function, dict(value._members)), value._type)
+        return struct_of(map_numeric(function, dict(members_of(value))), type_of(value))
     return value
 
 
@@ -38,7 +50,7 @@ def snapshot(value: object) -> object:
 
 def reference(value: object) -> object:
     """Undoes `snapshot` for a scalar, vector, matrix or struct that is passed by reference."""
-    if isinstance(value, Struct) and any(type(leaf) is Expr for leaf in leaves(value)):
+    if isinstance(value, Struct) and is_run_time(value):
         return map_numeric(reference, value)
     return Expr(value.place) if type(value) is Expr else value
 
@@ -72,12 +84,14 @@ def assign(target: object, value: object) -> None:
 
 def _assign_parts(target: object, value: object) -> None:
     if isinstance(target, Struct):
-        members = value._members if isinstance(value, Struct) else value
-        if not isinstance(members, dict) or members.keys() != target._members.keys():
+        members = members_of(value) if isinstance(value, Struct) else value
+        if not isinstance(members, dict) or members.keys() != members_of(target).keys():
             raise TaichiTypeError(
-                f"cannot assign {value!r} to a struct of {', '.join(target._members)}"
+                f"cannot assign {value!r} to a struct of {', '.join(members_of(target))}"
             )
-        for name, member in target._members.items():
+        if isinstance(value, Struct):
+            _require_same_methods(target, value, "the two sides of this assignment")
+        for name, member in members_of(target).items():
             _assign_parts(member, members[name])
     elif isinstance(target, (list, tuple)):
         for part, entry in zip(target, unpack(value, len(target)), strict=True):
@@ -121,16 +135,37 @@ class Packed:
             raise TaichiTypeError(
                 f"{what} must be alike, but are {other._value!r} and {self._value!r}"
             )
+        for ours, theirs in zip(_structs(self._value), _structs(other._value), strict=False):
+            _require_same_methods(theirs, ours, what)
 
     def rebuild(self, handles: Iterable[Handle]) -> object:
         remaining = iter(handles)
         return map_numeric(lambda _: Expr(next(remaining)), self._value)
 
 
+def _require_same_methods(first: Struct, second: Struct, what: str) -> None:
+    """Dataclasses with one ancestor invite code that expects each value to keep its methods."""
+    if type(first) is type(second):
+        return
+    ancestors = set(type(first).__mro__) & set(type(second).__mro__)
+    are_related = any(each is not Struct and issubclass(each, Struct) for each in ancestors)
+    if are_related and methods_of(first) != methods_of(second):
+        raise TaichiTypeError(
+            f"{what} are a {type(first).__name__} and a {type(second).__name__}, whose methods "
+            "differ and are picked at compile time; call the method in each branch instead"
+        )
+
+
+def _structs(value: object) -> list[Struct]:
+    if isinstance(value, (list, tuple)):
+        return [each for entry in value for each in _structs(entry)]
+    return [value] if isinstance(value, Struct) else []
+
+
 def _outline(value: object) -> object:
     """What two values must share to be merged at run time."""
     if isinstance(value, Struct):
-        value = value._members
+        value = members_of(value)
     if isinstance(value, dict):
         return [(key, _outline(entry)) for key, entry in value.items()]
     if isinstance(value, (list, tuple)):

@@ -59,7 +59,7 @@ def _rebuild_component(element: Element, component: int) -> ComponentField:
 
 def _reduce_struct_field(field: StructField) -> Reduced:
     attributes = added_attributes(field, ("field_dict", *field.field_dict))
-    return reduced("struct field", field._type, field.field_dict, attributes=attributes)
+    return reduced("struct field", *field._struct_members(), attributes=attributes)
 
 
 @rebuilds("bitpacked fields")

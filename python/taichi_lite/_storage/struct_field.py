@@ -47,9 +47,11 @@ class StructField(Field, KernelStructField):
     """Each member is an attribute, and a field in its own right."""
 
     def __init__(self, struct_type: StructType, members: dict[str, GridField | StructField]):
-        self._type = struct_type
+        self._struct_type = struct_type
         self.field_dict = members
-        vars(self).update({k: v for k, v in members.items() if k not in ("_type", "field_dict")})
+        for name, member in members.items():
+            if name not in vars(self) and not (name.startswith("_") and hasattr(type(self), name)):
+                vars(self)[name] = member
 
     @property
     def keys(self) -> list[str]:
@@ -59,7 +61,7 @@ class StructField(Field, KernelStructField):
         return self.field_dict[key]
 
     def _struct_members(self) -> tuple[StructType, Mapping[str, GridField | StructField]]:
-        return self._type, self.field_dict
+        return self._struct_type, self.field_dict
 
     def _grids(self) -> Iterator[GridField]:
         for member in self.field_dict.values():
@@ -74,13 +76,15 @@ class StructField(Field, KernelStructField):
         shadows = {name: getattr(member, role) for name, member in self.field_dict.items()}
         members = {name: shadow for name, shadow in shadows.items() if shadow is not None}
         types = {
-            name: shadow._type if isinstance(shadow, StructField) else self._type.members[name]
+            name: shadow._struct_type
+            if isinstance(shadow, StructField)
+            else self._struct_type.members[name]
             for name, shadow in members.items()
         }
         if not members:
             return None
         return StructField(
-            self._type if types == self._type.members else StructType(types), members
+            self._struct_type if types == self._struct_type.members else StructType(types), members
         )
 
     def _pair(self, given: object) -> list[tuple[GridField, Any]]:
@@ -88,9 +92,11 @@ class StructField(Field, KernelStructField):
         if isinstance(given, StructField):
             given = given.field_dict
         if not isinstance(given, Mapping):
-            raise TypeError(f"expected the members of {self._type}, got {type(given).__name__}")
+            raise TypeError(
+                f"expected the members of {self._struct_type}, got {type(given).__name__}"
+            )
         if given.keys() != self.field_dict.keys():
-            raise ValueError(f"expected the members of {self._type}, got {', '.join(given)}")
+            raise ValueError(f"expected the members of {self._struct_type}, got {', '.join(given)}")
         pairs = []
         for name, member in self.field_dict.items():
             if isinstance(member, StructField):
@@ -110,11 +116,11 @@ class StructField(Field, KernelStructField):
 
     def __getitem__(self, key: Integers | None) -> Struct:
         """A struct that reads and writes the element in place."""
-        return struct_of(_Element(self.field_dict, self._locate(key)), self._type)
+        return struct_of(_Element(self.field_dict, self._locate(key)), self._struct_type)
 
     def __setitem__(self, key: Integers | None, value: object) -> None:
         indices = self._locate(key)
-        for grid, leaf in zip(self._grids(), leaves(self._type.cast(value)), strict=True):
+        for grid, leaf in zip(self._grids(), leaves(self._struct_type.cast(value)), strict=True):
             grid[indices] = leaf
 
     def __iter__(self) -> Iterator[Any]:
@@ -123,7 +129,7 @@ class StructField(Field, KernelStructField):
     def fill(self, val: object) -> None:
         """Sets every element to a struct, or every scalar to a number."""
         if isinstance(val, (Struct, Mapping)):
-            for grid, leaf in zip(self._grids(), leaves(self._type.cast(val)), strict=True):
+            for grid, leaf in zip(self._grids(), leaves(self._struct_type.cast(val)), strict=True):
                 grid.fill(leaf)
         else:
             for grid in self._grids():
@@ -159,4 +165,4 @@ class StructField(Field, KernelStructField):
         return str(StructField.to_numpy(self))
 
     def __repr__(self) -> str:
-        return f"<ti.field of {self._type}>"
+        return f"<ti.field of {self._struct_type}>"

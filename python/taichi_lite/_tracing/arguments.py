@@ -13,7 +13,7 @@ from taichi_lite._language.texture import TextureValue
 from taichi_lite._language.trace import Trace
 from taichi_lite._values.annotations import NdarrayType, OpaqueType, SparseBuilderType
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import struct_of
+from taichi_lite._values.struct import members_of, struct_of
 from taichi_lite._values.texture_types import TextureType
 
 _VALUE_CLASSES: dict[type, type[ArrayValue]] = {
@@ -54,5 +54,5 @@ def bind_name(names: Any, name: str, value: object) -> None:
     """A name such as "pack.inner.data" makes the value a member of a struct."""
     *packs, last = name.split(".")
     for pack in packs:
-        names = names.setdefault(pack, struct_of({}, None))._members
+        names = members_of(names.setdefault(pack, struct_of({}, None)))
     names[last] = value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from taichi_lite._language import ops
@@ -11,6 +11,7 @@ from taichi_lite._language.directives import RunTimeRange
 from taichi_lite._language.expr import Expr, current
 from taichi_lite._language.formatting import print_in_kernel
 from taichi_lite._language.variables import NUMERIC
+from taichi_lite._tracing import ordering
 from taichi_lite._values.matrix import Matrix, holds_run_time_value
 
 
@@ -25,22 +26,28 @@ def _conversion(python_type: type) -> Callable[..., Any]:
 
 def _extreme(python: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
     def choose(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and isinstance(args[0], Iterator):
+            args = (list(args[0]),)
         one_sequence = len(args) == 1 and isinstance(args[0], (list, tuple))
         values = args[0] if one_sequence else args
         if values and not kwargs and all(isinstance(value, NUMERIC) for value in values):
             return ours(*values)
-        return python(*args, **kwargs)
+        if not args:
+            return python(*args, **kwargs)
+        return ordering.extreme(python, args[0] if len(args) == 1 else args, **kwargs)
 
     return choose
 
 
 def _any(values: Expr | Matrix | Iterable[object]) -> Expr | bool:
+    values = list(values) if isinstance(values, (map, filter)) else values
     if isinstance(values, Matrix) or holds_run_time_value(values):
         return current().lift(values).any()
     return any(values)
 
 
 def _all(values: Expr | Matrix | Iterable[object]) -> Expr | bool:
+    values = list(values) if isinstance(values, (map, filter)) else values
     if isinstance(values, Matrix) or holds_run_time_value(values):
         return current().lift(values).all()
     return all(values)
@@ -60,6 +67,7 @@ REPLACEMENTS: dict[int, Callable[..., Any]] = {
     id(builtins.bool): _conversion(bool),
     id(builtins.min): _extreme(min, ops.min),
     id(builtins.max): _extreme(max, ops.max),
+    id(builtins.sorted): ordering.sort,
     id(builtins.any): _any,
     id(builtins.all): _all,
     id(builtins.range): _range,

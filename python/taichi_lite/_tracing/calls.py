@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError
+from taichi_lite._language.expr import Expr
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
     Packed,
     copy_to_parameters,
+    is_run_time,
     reference,
     require_place,
     snapshot,
@@ -21,11 +23,12 @@ from taichi_lite._language.variables import (
 )
 from taichi_lite._tracing.arguments import check_array
 from taichi_lite._tracing.blame import blamed
+from taichi_lite._tracing.closures import DefiningWalker
 from taichi_lite._tracing.source import free_variables, source_of
 from taichi_lite._tracing.statements import Walker
 from taichi_lite._values.annotations import NdarrayType, Reference, is_template
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import Struct
+from taichi_lite._values.struct import Struct, leaves
 
 MAX_CALL_DEPTH = 128
 
@@ -49,7 +52,16 @@ def run_body(walker: Walker, finish: Callable[[bool], _Result]) -> _Result:
     raise failure from failure.__cause__
 
 
-class _Call(Walker):
+class FunctionWalker(DefiningWalker):
+    """Knows all of the language but for what `return` does."""
+
+    def call_plain(
+        self, function: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> object:
+        return _PlainFunction(function).call(self.trace, args, kwargs)
+
+
+class _Call(FunctionWalker):
     def __init__(self, trace: Trace, callee: InlineFunction) -> None:
         super().__init__(trace, callee.function)
         self._callee = callee
@@ -57,6 +69,7 @@ class _Call(Walker):
         self._scoped = self.source.returns_early
         self._first_return: Packed | None = None
         self._result: object = None
+        self._has_one_outcome = True  # no return so far depends on a run-time condition
 
     def run(self) -> object:
         if self._scoped:
@@ -67,6 +80,7 @@ class _Call(Walker):
         if value is not None:
             value = snapshot(self._callee.converted(self.trace, self._returns, value))
         self._result = value
+        self._has_one_outcome &= not self.run_time_depth
         if self._scoped:
             packed = Packed(self.trace, value)
             self._first_return = self._first_return or packed
@@ -88,6 +102,9 @@ class _Call(Walker):
         if not self._scoped:
             return self._result
         handles = self.session.end_function()
+        is_known = self._has_one_outcome and not is_run_time(self._result)
+        if is_known and isinstance(self._callee, _PlainFunction):
+            return self._result
         return None if self._first_return is None else self._first_return.rebuild(handles)
 
 
@@ -178,3 +195,32 @@ class InlineFunction:
 
     def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         return self.inline(trace, self.bind(trace, args, kwargs))
+
+
+class _PlainFunction(InlineFunction):
+    """A lambda or a nested `def`, which takes its arguments as Python does.
+
+    Compile-time values stay that, and the caller sees changes to the parts of a vector or a struct.
+    """
+
+    @cached_property
+    def annotations(self) -> dict[str, object]:
+        return {}
+
+    def copies(self, name: str) -> bool:
+        return name in self.source.changed_names
+
+    def _argument(self, trace: Trace, name: str, value: object) -> object:
+        if not (isinstance(value, Struct) or (type(value) is Expr and value.ndim)):
+            return value if isinstance(value, (list, dict)) else snapshot(value)
+        shared = reference(value)
+        parts = (leaf for leaf in leaves(shared) if type(leaf) is Expr)
+        is_temporary = not all(part.place.is_place() for part in parts)
+        if self.copies(name):
+            return value
+        return copy_to_parameters(trace, name, value) if is_temporary else shared
+
+    def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        if trace.is_probing and self.source in trace.calls:
+            raise TaichiCompilationError("the untaken side of a choice need not end a recursion")
+        return super().call(trace, args, kwargs)

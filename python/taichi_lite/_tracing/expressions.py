@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,18 +20,23 @@ from taichi_lite._language.expr import Expr, binary, unary
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
     NUMERIC,
+    REBINDABLE,
     Packed,
     assign,
     copy_to_variables,
+    is_run_time,
     snapshot,
     unpack,
 )
 from taichi_lite._storage.description import KernelField, KernelStructField
 from taichi_lite._storage.snode import SNode
+from taichi_lite._tracing import accessors, comparisons, host_functions
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
-from taichi_lite._tracing.source import free_variables, may_write, source_of
+from taichi_lite._tracing.enclosing import ComprehensionBlock, Enclosing
+from taichi_lite._tracing.probing import probe
+from taichi_lite._tracing.source import may_write, names_around, source_of
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
-from taichi_lite._values.struct import Struct
+from taichi_lite._values.struct import Struct, is_property
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -56,14 +61,16 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.In: lambda item, container: item in container,
-    ast.NotIn: lambda item, container: item not in container,
+    ast.Is: comparisons.identical,
+    ast.IsNot: lambda left, right: comparisons.negated(comparisons.identical(left, right)),
+    ast.In: lambda item, whole: comparisons.contains(whole, item),
+    ast.NotIn: lambda item, whole: comparisons.negated(comparisons.contains(whole, item)),
 }
 
 _CONSTRUCTS = {
     "Set": "a set",
     "SetComp": "a set comprehension",
-    "FunctionDef": "defining a function",
+    "AsyncFunctionDef": "'async'",
     "ClassDef": "defining a class",
     "Delete": "'del'",
     "ImportFrom": "'import'",
@@ -92,6 +99,12 @@ def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: objec
     trace.session.end_loop()
 
 
+def _is_lambda_to_trace(function: FunctionType, *arguments: object) -> bool:
+    """Python cannot run `a if c else b` on run-time values, and a lambda has no decorator."""
+    is_lambda = function.__code__.co_name == "<lambda>"
+    return is_lambda and is_run_time(arguments) and source_of(function).lambda_tree is not None
+
+
 class Evaluator:
     """The names of one call of a function, and the meaning of expressions over them."""
 
@@ -102,9 +115,17 @@ class Evaluator:
         self.source = source_of(function)
         self.blocks: list[dict[str, object]] = [{}]  # the innermost is last
         self.culprit: ast.expr | ast.stmt | None = None  # the innermost node that has raised
-        self._outer = (free_variables(function), function.__globals__, vars(builtins))
+        self.run_time_start = 0  # the first of the blocks within the innermost run-time one
+        self.enclosing: Enclosing | None = None  # once this function has defined another
+        self._outer = names_around(function)
         self._static_depth = 0
         self._static_call: ast.Call | None = None  # the latest call of ti.static
+
+    def call_plain(
+        self, function: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> object:
+        """Inlines a lambda or a nested function that has no decorator."""
+        raise NotImplementedError
 
     def locate(self, node: ast.expr | ast.stmt) -> None:
         self.trace.locations.mark(node, self.source)
@@ -140,8 +161,20 @@ class Evaluator:
         target = self.local(name)
         if target is _MISSING:
             self.blocks[-1][name] = copy_to_variables(self.trace, name, value)
-        else:
+        elif type(target) is Expr or not isinstance(target, REBINDABLE):
             assign(target, value)
+        else:
+            self._rebind(name, value)
+
+    def _rebind(self, name: str, value: object) -> None:
+        for block in reversed(self.blocks[self.run_time_start :]):
+            if name in block:
+                block[name] = copy_to_variables(self.trace, name, value)
+                return
+        raise TaichiSyntaxError(
+            f"'{name}' holds the compile-time value {self.local(name)!r}, which cannot be replaced "
+            "inside a run-time branch or loop; give it a number first, or use another name"
+        )
 
     def destructure(self, target: ast.expr, value: object) -> Iterator[tuple[ast.expr, object]]:
         """Pairs each simple target within tuples and lists with its part of the value."""
@@ -175,7 +208,10 @@ class Evaluator:
         for names in self._outer:
             if name in names:
                 return names[name]
-        assigned = name in self.source.code.co_varnames
+        # Taichi does not mangle, so its programs may name a global `__x` within a class.
+        if (written := getattr(node, "written", name)) != name:
+            return self._name(ast.Name(written))
+        assigned = name in self.source.assigned_names
         hint = " here; a variable lives only in the block that first assigns it" if assigned else ""
         raise TaichiNameError(f"name '{name}' is not defined{hint}")
 
@@ -220,16 +256,23 @@ class Evaluator:
                 entries.update([(self.evaluate(key), self.evaluate(value))])
         return entries
 
-    def _comprehend(self, clauses: list[ast.comprehension], produce: Callable[[], None]) -> None:
+    def _comprehend(
+        self,
+        clauses: list[ast.comprehension],
+        produce: Callable[[], None],
+        latest: dict[str, object],
+    ) -> None:
         if not clauses:
             produce()
             return
         for item in self.evaluate(clauses[0].iter):
             self.trace.step()
-            self.blocks.append({})
+            self.blocks.append(block := ComprehensionBlock())
             self.alias(clauses[0].target, item)
+            latest |= block
+            block.latest = latest
             if all(self.evaluate(condition) for condition in clauses[0].ifs):
-                self._comprehend(clauses[1:], produce)
+                self._comprehend(clauses[1:], produce, latest)
             self.blocks.pop()
 
     def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[object]:
@@ -239,12 +282,14 @@ class Evaluator:
             self._settle(items, max(len(items) - 1, 0), node.elt)
             items.append(self.evaluate(node.elt))
 
-        self._comprehend(node.generators, produce)
+        self._comprehend(node.generators, produce, {})
         return items
 
     def _dict_comprehension(self, node: ast.DictComp) -> dict[object, object]:
         pairs: list[Any] = []
-        self._comprehend(node.generators, lambda: pairs.append(self._items([node.key, node.value])))
+        self._comprehend(
+            node.generators, lambda: pairs.append(self._items([node.key, node.value])), {}
+        )
         return dict(pairs)
 
     def _slice(self, node: ast.Slice) -> slice:
@@ -262,7 +307,15 @@ class Evaluator:
         if isinstance(whole, (np.ndarray, dict)) and holds_run_time_value(key):
             # Neither asks for `__index__`, which is what explains the mistake.
             key = tuple(map(operator.index, key)) if type(key) is tuple else operator.index(key)
-        return whole[key]
+        if type(node.ctx) is ast.Store and accessors.defines_items(whole):
+            return accessors.item_accessor(whole, key)
+        try:
+            return whole[key]
+        except (IndexError, TaichiSyntaxError):
+            element = accessors.stand_in_element(self.trace, whole, key, node.slice)
+            if element is None:
+                raise
+            return element
 
     def _attribute(self, node: ast.Attribute) -> object:
         if isinstance(node.value, ast.Subscript) and node.attr in sparse.LIST_METHODS:
@@ -277,7 +330,18 @@ class Evaluator:
                 owner = sparse.list_at(owner, None) or owner
         elif node.attr == "deactivate_all" and isinstance(owner, SNode):
             return functools.partial(sparse.deactivate_all, self.trace, owner)
-        return getattr(owner, node.attr)
+        elif owner is Vector or owner is Matrix:
+            return accessors.matrix_attribute(owner, node.attr)
+        elif type(node.ctx) is ast.Store and is_property(owner, node.attr):
+            return accessors.property_accessor(owner, node.attr)
+        try:
+            return getattr(owner, node.attr)
+        except AttributeError:
+            # Taichi does not mangle, so its programs may have set `__x` by that very name.
+            written = getattr(node, "written", node.attr)
+            if written == node.attr or not hasattr(owner, written):
+                raise
+            return getattr(owner, written)
 
     def _call(self, node: ast.Call) -> object:
         callee = self.evaluate(node.func)
@@ -292,13 +356,21 @@ class Evaluator:
         self.locate(node)
         if callee is super and not args and self.source.receiver:
             # Python fills these in from the calling frame, which here is the tracer's.
-            args = [self._outer[0].get("__class__"), self.blocks[0][self.source.receiver]]
+            args = [self._outer[0]["__class__"], self.blocks[0][self.source.receiver]]
         if not self._static_depth:
             if callee is Vector or callee is Matrix:
                 callee = self.trace.matrix
             elif inspect.isbuiltin(callee) and callee.__qualname__ == "str.format":
                 callee = functools.partial(formatting.format_braces, str(callee.__self__))
-        return REPLACEMENTS.get(id(callee), callee)(*args, **kwargs)
+            elif type(callee) is FunctionType and _is_lambda_to_trace(callee, args, kwargs):
+                return self.call_plain(callee, tuple(args), kwargs)
+        try:
+            return REPLACEMENTS.get(id(callee), callee)(*args, **kwargs)
+        except Exception:
+            refusal = host_functions.refusal_of(callee)
+            if refusal is None or not is_run_time((args, kwargs)):
+                raise
+            raise refusal from None
 
     def _static(self, node: ast.Call) -> object:
         self._static_depth += 1
@@ -330,14 +402,18 @@ class Evaluator:
         left = self.evaluate(node.left)
         result: object = True
         for op, comparator in zip(node.ops, node.comparators, strict=True):
-            if isinstance(op, (ast.Is, ast.IsNot)):
-                raise TaichiSyntaxError("'is' and 'is not' are not supported in a kernel; use ==")
-            if isinstance(op, (ast.In, ast.NotIn)) and not self._static_depth:
-                raise TaichiSyntaxError("'in' and 'not in' are supported only inside ti.static")
             if type(left) is Expr and may_write(comparator):
                 left = left.frozen()
-            right = self.evaluate(comparator)
-            holds = OPERATORS[type(op)](left, right)
+            if type(comparator) is ast.Set and isinstance(op, (ast.In, ast.NotIn)):
+                right: Any = self._items(comparator.elts)
+            else:
+                right = self.evaluate(comparator)
+            if self._static_depth and isinstance(op, (ast.In, ast.NotIn)):
+                holds: object = (left in right) == isinstance(op, ast.In)
+            elif isinstance(left, Struct) and comparisons.is_memberwise(op, left, right):
+                holds = comparisons.equal(left, right) == isinstance(op, ast.Eq)
+            else:
+                holds = OPERATORS[type(op)](left, right)
             result = binary("and", result, holds) if isinstance(result, (Expr, Matrix)) else holds
             if isinstance(result, (bool, np.bool_)) and not result:
                 break
@@ -358,6 +434,9 @@ class Evaluator:
     def _conditional(self, node: ast.IfExp) -> object:
         test, static = self.evaluate_header(node.test)
         if isinstance(test, (Expr, Matrix)) and not static:
+            if test.ndim:
+                mask = snapshot(test)
+                return ops.select(mask, *self._items([node.body, node.orelse]))  # type: ignore[arg-type]
             return self._choose(
                 test, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
             )
@@ -370,9 +449,11 @@ class Evaluator:
         value = self.evaluate(node.body if test else node.orelse)
         if not isinstance(value, NUMERIC):
             return value
-        self.session.begin_if(False)
-        rival = self.evaluate(node.orelse if test else node.body)
-        self.session.end_if([])
+        count = len(self.blocks)
+        self.blocks.append({})
+        rival = probe(self.trace, lambda: self.evaluate(node.orelse if test else node.body))
+        self.culprit, self._static_depth = None, 0
+        del self.blocks[count:]
         if type(rival) is Expr:
             rival = ops.zero(rival)
         elif type(value) is not Expr or not isinstance(rival, NUMERIC):
@@ -398,7 +479,12 @@ class Evaluator:
         return self._choose(first, lambda: first, rest)
 
     def _named(self, node: ast.NamedExpr) -> object:
-        self.assign_name(node.target.id, self.evaluate(node.value))
+        value = self.evaluate(node.value)
+        if isinstance(self.local(node.target.id), REBINDABLE):
+            raise TaichiSyntaxError(
+                f"':=' cannot replace the compile-time value '{node.target.id}'"
+            )
+        self.assign_name(node.target.id, value)
         return snapshot(self.local(node.target.id))
 
     def _joined_string(self, node: ast.JoinedStr) -> formatting.Text | str:

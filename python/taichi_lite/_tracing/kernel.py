@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -22,8 +23,7 @@ from taichi_lite._language.native import Operand
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import copy_to_variables, unpack
 from taichi_lite._tracing.arguments import array_value, bind_name
-from taichi_lite._tracing.calls import run_body, tuple_members
-from taichi_lite._tracing.statements import Walker
+from taichi_lite._tracing.calls import FunctionWalker, run_body, tuple_members
 from taichi_lite._values.struct import (
     Struct,
     StructType,
@@ -65,7 +65,9 @@ class _StackAllowance:
 _stack_allowance = _StackAllowance()
 
 
-class _KernelWalker(Walker):
+class _KernelWalker(FunctionWalker):
+    returns_make_loops_serial = False
+
     def __init__(self, trace: Trace, function: Callable[..., Any], returns: object) -> None:
         super().__init__(trace, function)
         members = tuple_members(returns)
@@ -73,6 +75,9 @@ class _KernelWalker(Walker):
         types = members if members is not None else () if returns is None else (returns,)
         self.result_types = tuple(map(self._result_type, types))
         self._results: list[Operand] = []
+        # Of a kernel that may return early: the scope that a `return` leaves, and what it fills.
+        self._scope: int | None = None
+        self._result_variables: list[Expr] = []
 
     def _result_type(self, annotation: object) -> ValueType:
         if isinstance(annotation, StructType) and annotation.is_pack:
@@ -100,19 +105,42 @@ class _KernelWalker(Walker):
         bind_name(self.blocks[0], name, value)
         return parameter
 
+    def run(self) -> _core.TracedIR:
+        if self.source.returns_early:
+            for dtype, shape in (leaf for each in self.result_types for leaf in leaf_types(each)):
+                zeros = self.trace.assemble([0] * math.prod(shape), shape, dtype)
+                self._result_variables.append(Expr(self.session.declare("result", zeros.handle)))
+            self._scope = self.session.begin_kernel_scope()
+        return run_body(self, self._finish)
+
     def leave_function(self, value: object) -> None:
-        if self.run_time_depth:
+        if self.in_parallel_loop:
             raise TaichiSyntaxError(
-                "a kernel cannot return from inside a run-time branch or loop; "
-                "assign to a variable and return that at the end"
+                "a kernel cannot return from inside a parallel loop; `continue` ends an iteration, "
+                "and ti.loop_config(serialize=True) before the loop runs it in order"
             )
+        results = self._result_leaves(value)
+        self._results = [leaf.handle for leaf in results]
+        if self._scope is not None:
+            for variable, leaf in zip(self._result_variables, results, strict=True):
+                variable.fill(leaf)
+            self.session.leave_kernel_scope(self._scope)
+        elif self.run_time_depth:
+            raise TaichiSyntaxError("only ti.static may be named 'static' around a return")
+
+    def _result_leaves(self, value: object) -> list[Expr]:
         if value is None:
-            return
+            if self.result_types:
+                raise self._returns_nothing()
+            return []
         if not self.result_types:
             raise TaichiSyntaxError("a kernel that returns a value needs a return annotation")
         values = unpack(value, len(self.result_types)) if self.returns_tuple else [value]
-        for result_type, result in zip(self.result_types, values, strict=True):
-            self._results += [leaf.handle for leaf in leaves(self._converted(result_type, result))]
+        pairs = zip(self.result_types, values, strict=True)
+        return [leaf for pair in pairs for leaf in leaves(self._converted(*pair))]
+
+    def _returns_nothing(self) -> TaichiSyntaxError:
+        return TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
 
     def _converted(self, result_type: ValueType, value: object) -> Expr | Struct:
         if isinstance(result_type, StructType):
@@ -125,9 +153,14 @@ class _KernelWalker(Walker):
                 return result
         raise TaichiTypeError(f"the kernel must return {result_type}, not {value!r}")
 
-    def finish(self, always_returns: bool) -> _core.TracedIR:
+    def _finish(self, always_returns: bool) -> _core.TracedIR:
         if self.result_types and not self._results:
-            raise TaichiSyntaxError(f"'{self.source.name}' has a return type but returns nothing")
+            raise self._returns_nothing()
+        if self.result_types and not always_returns:
+            raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
+        if self._scope is not None:
+            self.session.end_kernel_scope(self._scope)
+            self._results = [variable.handle for variable in self._result_variables]
         return self.trace.finish(self._results)
 
 
@@ -161,7 +194,7 @@ def trace_kernel(
     outer, scope.state.trace = scope.state.trace, trace
     try:
         with _stack_allowance.held():
-            kernel = run_body(walker, walker.finish)
+            kernel = walker.run()
     finally:
         scope.state.trace = outer
     allocations = tuple(trace.memories.values())

@@ -17,6 +17,7 @@ from taichi_lite._language.native import Handle
 from taichi_lite._language.trace import LoopConfig, Trace
 from taichi_lite._language.variables import map_numeric, unpack
 from taichi_lite._tracing.calls import InlineFunction, tuple_members
+from taichi_lite._tracing.names import own_nodes
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import (
@@ -26,6 +27,8 @@ from taichi_lite._values.struct import (
     is_value_type,
     leaf_types,
     leaves,
+    members_of,
+    type_of,
 )
 
 _PLAIN = (bool, int, float, str, np.generic)
@@ -65,7 +68,7 @@ def _compile_time_part(value: Any) -> Hashable:
     if kind is dict:
         return kind, *value, *map(_compile_time_part, value.values())
     if isinstance(value, Struct):
-        return Struct, _Same(value._type), _compile_time_part(dict(value._members))
+        return Struct, _Same(type_of(value)), _compile_time_part(dict(members_of(value)))
     if isinstance(value, Matrix):
         return Matrix, repr(value.to_list())
     if kind is types.MethodType:
@@ -207,7 +210,7 @@ class RealFunction(InlineFunction):
 
     def _require_no_result(self) -> None:
         """Comes first, since code that uses the result would fail on None in a confusing way."""
-        for node in ast.walk(self.source.tree):
+        for node in own_nodes(self.source.tree):
             value = node.value if isinstance(node, ast.Return) else None
             is_none = value is None or (isinstance(value, ast.Constant) and value.value is None)
             if not is_none and not isinstance(value, ast.Call):

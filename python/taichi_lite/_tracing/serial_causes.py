@@ -34,7 +34,7 @@ def _header(node: ast.AST) -> ast.expr | None:
     return getattr(node, "iter", None) or getattr(node, "test", getattr(node, "subject", None))
 
 
-def _causes(site: Site, loop: Site) -> Iterator[str]:
+def _causes(site: Site, loop: Site, is_kernel: bool) -> Iterator[str]:
     """Those within the function that holds the site, the outermost first."""
 
     def place(node: ast.AST) -> str:
@@ -53,7 +53,8 @@ def _causes(site: Site, loop: Site) -> Iterator[str]:
                 "the loop, or put it in ti.static(...) if it is known at compile time"
             )
         for block in (getattr(outer, "body", None), getattr(outer, "orelse", None)):
-            if isinstance(block, list) and inner in block:
+            # A kernel's own returns leave the loops after them parallel.
+            if isinstance(block, list) and inner in block and not is_kernel:
                 for earlier in block[: block.index(inner)]:
                     if returns_early([earlier]):
                         yield f"it is skipped if the statement at {place(earlier)} returns"
@@ -62,5 +63,6 @@ def _causes(site: Site, loop: Site) -> Iterator[str]:
 def why_serial(loop: SerialLoopSite) -> str:
     if loop.reason:
         return loop.reason
-    causes = (cause for site in (*loop.callers, loop.site) for cause in _causes(site, loop.site))
+    sites = enumerate((*loop.callers, loop.site))
+    causes = (cause for depth, site in sites for cause in _causes(site, loop.site, depth == 0))
     return next(causes, "it is part of a @ti.real_func, whose loops are all serial")

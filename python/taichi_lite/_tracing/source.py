@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import copy
 import inspect
 import linecache
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from taichi_lite._base.errors import SourceSpan, TaichiCompilationError, TaichiSyntaxError
+from taichi_lite._base.errors import SourceSpan, TaichiCompilationError
+from taichi_lite._tracing import names
+from taichi_lite._tracing.enclosing import Names
+from taichi_lite._tracing.lambda_source import find_lambda
 
 _ATTRIBUTE = "_taichi_lite_source"
+_NAMES_ATTRIBUTE = "_taichi_lite_names"
+_PRIVATE_NAME = re.compile(r"\b__\w+\b(?<!__)")
 _LOOPS = (ast.For, ast.While)
 
 
@@ -25,6 +33,8 @@ def is_static_call(node: ast.expr) -> bool:
 
 
 def _nested(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.Match):
+        return [each for case in statement.cases for each in case.body]
     return [*getattr(statement, "body", ()), *getattr(statement, "orelse", ())]
 
 
@@ -34,7 +44,7 @@ def jumps_in(body: Iterable[ast.stmt]) -> set[type[ast.stmt]]:
     for statement in body:
         if isinstance(statement, (ast.Break, ast.Continue, ast.Return)):
             found.add(type(statement))
-        elif isinstance(statement, ast.If):
+        elif isinstance(statement, (ast.If, ast.Match)):
             found |= jumps_in(_nested(statement))
         elif isinstance(statement, _LOOPS):
             found |= jumps_in(statement.body) & {ast.Return}
@@ -60,6 +70,8 @@ def returns_early(body: Iterable[ast.stmt]) -> bool:
                     return True
             elif ast.Return in jumps_in([statement]):
                 return True
+        elif isinstance(statement, ast.Match) and ast.Return in jumps_in([statement]):
+            return True
     return False
 
 
@@ -72,6 +84,8 @@ class Source:
         self.file = self.code.co_filename
         owner = function.__qualname__.rpartition(".")[0]
         self._in_class = bool(owner) and not owner.endswith("<locals>")
+        self._class_name = names.class_around(function.__qualname__)
+        self._nested: dict[ast.AST, Source] = {}
         linecache.checkcache(self.file)
         self._lines = linecache.getlines(self.file, function.__globals__)
         if not self._lines:
@@ -95,9 +109,16 @@ class Source:
                 yield "\n" * (first - header.count("\n")) + header + "".join(self._lines[first:end])
 
     @cached_property
+    def lambda_tree(self) -> ast.FunctionDef | None:
+        """None unless this is a lambda whose text can be found."""
+        if self.code.co_name != "<lambda>":
+            return None
+        return find_lambda(self.code, "".join(self._lines), self._class_name)
+
+    @cached_property
     def tree(self) -> ast.FunctionDef:
-        if self.code.co_name == "<lambda>":
-            raise TaichiSyntaxError("a kernel or a @ti.func must be defined with def, not lambda")
+        if self.lambda_tree is not None:
+            return self.lambda_tree
         for text in self._candidates():
             try:
                 statements = ast.parse(text, self.file).body
@@ -107,6 +128,8 @@ class Source:
                 statements = statements[0].body
             definition = statements[0] if statements else None
             if isinstance(definition, ast.FunctionDef) and definition.name == self.code.co_name:
+                if self._class_name and _PRIVATE_NAME.search(text):
+                    names.mangle(definition, self._class_name)
                 return definition
             break
         raise TaichiCompilationError(
@@ -117,14 +140,34 @@ class Source:
     @cached_property
     def receiver(self) -> str | None:
         """The parameter that takes the instance or the class, if this is a method."""
-        names = [each.arg for each in (*self.tree.args.posonlyargs, *self.tree.args.args)]
+        first = [each.arg for each in (*self.tree.args.posonlyargs, *self.tree.args.args)]
         decorators = [getattr(each, "id", None) for each in self.tree.decorator_list]
-        return names[0] if self._in_class and names and "staticmethod" not in decorators else None
+        return first[0] if self._in_class and first and "staticmethod" not in decorators else None
 
     @cached_property
     def returns_early(self) -> bool:
         """Whether some `return` stands in a run-time branch or loop."""
         return returns_early(self.tree.body)
+
+    @cached_property
+    def assigned_names(self) -> frozenset[str]:
+        return names.assigned_names(self.tree)
+
+    @cached_property
+    def changed_names(self) -> frozenset[str]:
+        """Also those that the functions within this one assign."""
+        return self.assigned_names | names.nonlocal_names(self.tree)
+
+    def nested(self, node: ast.FunctionDef | ast.Lambda) -> Source:
+        """The source of a function that is defined within this one."""
+        if node not in self._nested:
+            inner = self._nested[node] = copy.copy(self)
+            for name, member in vars(Source).items():
+                if isinstance(member, cached_property):
+                    vars(inner).pop(name, None)
+            inner.tree = names.as_definition(node) if isinstance(node, ast.Lambda) else node
+            inner.name, inner._in_class = inner.tree.name, False
+        return self._nested[node]
 
     def span(self, node: ast.expr | ast.stmt) -> SourceSpan:
         end = node.end_col_offset or 0
@@ -140,6 +183,18 @@ def source_of(function: Callable[..., Any]) -> Source:
     if source is None or source.code is not function.__code__:
         source = vars(function)[_ATTRIBUTE] = Source(function)
     return source
+
+
+def attach_source(function: Callable[..., Any], source: Source, outer: tuple[Names, ...]) -> None:
+    """Makes a function stand for one that is defined within a kernel."""
+    source.code = function.__code__
+    vars(function).update({_ATTRIBUTE: source, _NAMES_ATTRIBUTE: outer})
+
+
+def names_around(function: Callable[..., Any]) -> tuple[Names, ...]:
+    """Where a function's free names are looked up: its closure, its module and the built-ins."""
+    attached: tuple[Names, ...] | None = vars(function).get(_NAMES_ATTRIBUTE)
+    return attached or (free_variables(function), function.__globals__, vars(builtins))
 
 
 def free_variables(function: Callable[..., Any]) -> dict[str, object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -18,11 +19,12 @@ from taichi_lite._language.sparse_builder import SparseBuilderEntry
 from taichi_lite._language.trace import LoopConfig, Trace
 from taichi_lite._language.variables import assign, copy_to_variables, require_place, snapshot
 from taichi_lite._storage.description import IndexSpace
+from taichi_lite._tracing.accessors import Accessor, update_in_place
 from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
 from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._values.matrix import Matrix, Vector
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import convert, is_value_type
+from taichi_lite._values.struct import Struct, convert, is_value_type
 
 _ATOMIC_OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -52,11 +54,14 @@ def _own_serial_reason(config: LoopConfig, jumps: set[type[ast.stmt]], axes: int
 class Walker(Evaluator):
     """Walks one call of a function. A subclass says what `return` does."""
 
+    returns_make_loops_serial: ClassVar[bool] = True
+
     def __init__(self, trace: Trace, function: Callable[..., Any]) -> None:
         super().__init__(trace, function)
         self.run_time_depth = 0  # the run-time branches and loops around the current statement
         # For each enclosing loop: None, or for a static one the `run_time_depth` of its body.
         self._loops: list[int | None] = []
+        self.in_parallel_loop = False  # one of this function's own
 
     def leave_function(self, value: object) -> None:
         raise NotImplementedError
@@ -80,13 +85,32 @@ class Walker(Evaluator):
     def _block(self, statements: list[ast.stmt]) -> Exit | None:
         self.blocks.append({})
         reason = self.execute(statements)
-        self.blocks.pop()
+        self.end_block()
         return reason
 
-    def _run_time_block(self, statements: list[ast.stmt]) -> Exit | None:
+    def end_block(self, *, is_run_time: bool = False) -> None:
+        """With `is_run_time`, the block holds the names of a run-time one that has just ended."""
+        block = self.blocks.pop()
+        if self.enclosing is not None:
+            self.enclosing.keep(block, self.run_time_depth + is_run_time)
+            self.enclosing.leave_run_time_block(self.run_time_depth)
+
+    def enter_run_time(self) -> int:
+        """Begins code that may run any number of times. Gives what `leave_run_time` takes."""
         self.run_time_depth += 1
-        reason = self._block(statements)
+        outer, self.run_time_start = self.run_time_start, len(self.blocks)
+        return outer
+
+    def leave_run_time(self, outer: int) -> None:
         self.run_time_depth -= 1
+        self.run_time_start = outer
+        if self.enclosing is not None:
+            self.enclosing.leave_run_time_block(self.run_time_depth)
+
+    def _run_time_block(self, statements: list[ast.stmt]) -> Exit | None:
+        outer = self.enter_run_time()
+        reason = self._block(statements)
+        self.leave_run_time(outer)
         return reason
 
     def _expression(self, node: ast.Expr) -> None:
@@ -117,7 +141,10 @@ class Walker(Evaluator):
                     self.locate(node)
                     if isinstance(place, SparseBuilderEntry):
                         raise place.misuse()
-                    assign(place, part)
+                    if type(place) is Accessor:
+                        place.set(part)
+                    else:
+                        assign(place, part)
 
     def _annotated_assign(self, node: ast.AnnAssign) -> None:
         value_type = self.evaluate(node.annotation)
@@ -137,6 +164,9 @@ class Walker(Evaluator):
 
     def _augmented_assign(self, node: ast.AugAssign) -> None:
         target = self.evaluate(node.target)
+        if type(target) is not Expr and isinstance(target, (Struct, Accessor)):
+            self._update_by_operator(target, node)
+            return
         if not isinstance(target, SparseBuilderEntry):
             require_place(target)
         value = self.evaluate(node.value)
@@ -145,10 +175,21 @@ class Walker(Evaluator):
             target.update(node.op, value)
             return
         atomic = _ATOMIC_OPERATORS.get(type(node.op))
-        if atomic is None:
+        if atomic is None or isinstance(value, Struct):
             target.fill(OPERATORS[type(node.op)](target, value))
         else:
             self.session.atomic(atomic, target.place, self.trace.operand(value, target))
+
+    def _update_by_operator(self, target: Struct | Accessor, node: ast.AugAssign) -> None:
+        name = OPERATORS[type(node.op)].__name__.rstrip("_")
+        operation = getattr(operator, f"i{name}")
+        old = target if isinstance(target, Struct) else snapshot(target.get())
+        value = self.evaluate(node.value)
+        self.locate(node)
+        if isinstance(target, Struct):
+            update_in_place(target, operation, value)
+        else:
+            target.set(operation(old, value))
 
     def _assert(self, node: ast.Assert) -> None:
         condition = self._condition(self.evaluate(node.test))
@@ -189,7 +230,7 @@ class Walker(Evaluator):
         self._loops.append(None)
         self._run_time_block(node.body)
         self._loops.pop()
-        self.blocks.pop()
+        self.end_block(is_run_time=True)
         self.session.end_loop()
 
     def _while(self, node: ast.While) -> Exit | None:
@@ -219,6 +260,8 @@ class Walker(Evaluator):
         space = space.space if isinstance(space, Grouped) else space
         ranges = self._ranges(node, space)
         jumps = jumps_in(node.body)
+        if not self.returns_make_loops_serial:
+            jumps.discard(ast.Return)
         self.locate(node)
         serial = self.trace.is_serial_loop(_own_serial_reason(config, jumps, len(ranges)))
         domain = None
@@ -235,7 +278,10 @@ class Walker(Evaluator):
         )
         self.blocks.append({})
         self._bind_indices(node.target, [Expr(handle) for handle in handles], grouped)
+        was_parallel = self.in_parallel_loop
+        self.in_parallel_loop |= not serial
         self._loop_body(node)
+        self.in_parallel_loop = was_parallel
         if self.trace.cooperates and domain is not None:
             show_layout(self.trace, domain, space)
         return None
@@ -280,7 +326,7 @@ class Walker(Evaluator):
             self.blocks.append({})
             self.alias(node.target, item)
             reason = self._block(node.body)
-            self.blocks.pop()
+            self.end_block()
             if reason in (Exit.STATIC_BREAK, Exit.JUMPED):
                 break
         self._loops.pop()

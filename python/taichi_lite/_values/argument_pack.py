@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.public import public
@@ -14,7 +14,9 @@ from taichi_lite._values.struct import (
     StructType,
     convert,
     is_value_type,
+    members_of,
     resolved,
+    type_of,
 )
 
 
@@ -26,7 +28,6 @@ class ArgPack(Struct):
     """
 
     __slots__ = ()
-    _type: ArgPackType
 
     def __init__(
         self, annotations: Mapping[str, Any], dtype: object = None, *args: Any, **kwargs: Any
@@ -35,17 +36,18 @@ class ArgPack(Struct):
         if len(args) > 1 or (args and (kwargs or not isinstance(args[0], dict))):
             raise TaichiSyntaxError("ti.ArgPack takes either one dict or keyword arguments")
         pack = ArgPackType(**annotations)(**(args[0] if args else kwargs))
-        Struct.__setstate__(self, (dict(pack._members), pack._type))
+        Struct.__setstate__(self, (dict(members_of(pack)), type_of(pack)))
 
     def __reduce__(self) -> Any:
-        return ArgPack, ({},), (dict(self._members), self._type)
+        return ArgPack, ({},), (dict(members_of(self)), type_of(self))
 
     def __setitem__(self, name: str, value: object) -> None:
-        if name not in self._members:
+        if name not in members_of(self):
             raise AttributeError(f"the argument pack has no member '{name}'")
-        self._members[name] = self._type.member_from(name, value)
+        members_of(self)[name] = cast("ArgPackType", type_of(self)).member_from(name, value)
 
-    __setattr__ = __setitem__
+    def __setattr__(self, name: str, value: object) -> None:
+        self[name] = value
 
 
 class ArgPackType(StructType):
@@ -84,14 +86,14 @@ class ArgPackType(StructType):
         )
 
     def matches(self, value: Struct) -> bool:
-        return value._members.keys() == self._members.keys()
+        return members_of(value).keys() == self._members.keys()
 
     def member_from(self, name: str, value: object) -> object:
         """What the member holds when it is given this value."""
         member = self._members[name]
         if isinstance(member, NdarrayType):
             return value
-        if isinstance(value, ArgPack) and value._type is member:
+        if isinstance(value, ArgPack) and type_of(value) is member:
             return value
         return convert(member, value)
 

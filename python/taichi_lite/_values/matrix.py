@@ -358,6 +358,8 @@ class Matrix:
 
     @_either_scope
     def __matmul__(self, other: MatrixLike) -> Any:
+        if not isinstance(other, (Matrix, np.ndarray)) and hasattr(type(other), "__rmatmul__"):
+            return NotImplemented
         left, right = entries_of(self), entries_of(other)
         if not right.ndim or left.shape[-1] != right.shape[0]:
             raise TaichiTypeError(f"'@' cannot multiply shapes {left.shape} and {right.shape}")

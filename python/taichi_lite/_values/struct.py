@@ -1,4 +1,4 @@
-"""`ti.Struct`, `ti.types.struct` and `@ti.dataclass`. One class serves both scopes."""
+"""`ti.Struct` and `ti.types.struct`. One class serves both scopes."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ def _as_member(value: object) -> object:
 class Struct:
     """Named members, each a scalar, a vector, a matrix or another struct."""
 
-    __slots__ = ("__weakref__", "_members", "_type")
+    # With a dict, it has the layout of a dataclass's values, and can turn into one when unpickled.
+    __slots__ = ("__dict__", "__weakref__", "_members", "_type")
     _members: MutableMapping[str, Any]
     _type: StructType | None
 
@@ -51,56 +52,64 @@ class Struct:
         object.__setattr__(self, "_type", None)
 
     def __reduce__(self) -> tuple[type[Struct], tuple[()], _State]:
-        return Struct, (), (dict(self._members), self._type)
+        return Struct, (), (dict(members_of(self)), type_of(self))
 
     def __setstate__(self, state: _State) -> None:
         object.__setattr__(self, "_members", state[0])
         object.__setattr__(self, "_type", state[1])
+        if state[1] is not None and type(self) is Struct:
+            object.__setattr__(self, "__class__", state[1]._value_class)
 
     def __getattribute__(self, name: str) -> Any:
         # Members come first, so that one may be called `keys` or `items`.
-        members = object.__getattribute__(self, "_members")
+        members = members_of(self)
         if name in members:
             return members[name]
-        struct_type = object.__getattribute__(self, "_type")
+        struct_type = type_of(self)
         if struct_type is not None and name in struct_type.methods:
-            method = struct_type.methods[name]
-            return method.__get__(self, Struct) if hasattr(method, "__get__") else method
+            return struct_type._bound(name, self)
         return object.__getattribute__(self, name)
 
     def __getitem__(self, name: str) -> Any:
-        return self._members[name]
+        return members_of(self)[name]
 
     def __setitem__(self, name: str, value: object) -> None:
-        if name not in self._members:
+        members, struct_type = members_of(self), type_of(self)
+        if name not in members:
             raise AttributeError(f"the struct has no member '{name}'")
-        if self._type is not None:
-            value = convert(self._type.members[name], value)
-        self._members[name] = _as_member(value)
+        if struct_type is not None:
+            value = convert(struct_type.members[name], value)
+        value = _as_member(value)
+        if scope.active_trace() is None or not _store_in_places(members[name], value):
+            members[name] = value
 
-    __setattr__ = __setitem__
+    def __setattr__(self, name: str, value: object) -> None:
+        if is_property(self, name):
+            object.__setattr__(self, name, value)
+        else:
+            Struct.__setitem__(self, name, value)
 
     def __len__(self) -> int:
-        return len(self._members)
+        return len(members_of(self))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._members.values())
+        return iter(members_of(self).values())
 
     @property
     def keys(self) -> list[str]:
-        return list(self._members)
+        return list(members_of(self))
 
     @property
     def entries(self) -> dict[str, Any]:
-        return dict(self._members)
+        return dict(members_of(self))
 
     @property
     def items(self) -> ItemsView[str, Any]:
-        return self._members.items()
+        return members_of(self).items()
 
     @property
     def methods(self) -> Mapping[str, object]:
-        return {} if self._type is None else self._type.methods
+        return methods_of(self)
 
     def to_dict(self) -> dict[str, object]:
         """The members as nested dicts, lists and numbers."""
@@ -110,7 +119,7 @@ class Struct:
                 return Struct.to_dict(value)
             return value.to_list() if isinstance(value, Matrix) else value
 
-        return {name: plain(value) for name, value in self._members.items()}
+        return {name: plain(value) for name, value in members_of(self).items()}
 
     def __repr__(self) -> str:
         return str(Struct.to_dict(self))
@@ -122,9 +131,34 @@ class Struct:
         return StructType(members, methods).field(*args, **kwargs)
 
 
+# A member may itself be called `_members` or `_type`, and would then hide the attribute.
+members_of: Callable[[Struct], MutableMapping[str, Any]] = vars(Struct)["_members"].__get__
+type_of: Callable[[Struct], StructType | None] = vars(Struct)["_type"].__get__
+
+
+def methods_of(value: Struct) -> Mapping[str, object]:
+    struct_type = type_of(value)
+    return {} if struct_type is None else struct_type.methods
+
+
+def is_property(value: object, name: str) -> bool:
+    is_other = not isinstance(value, Struct) or name in members_of(value)
+    return not is_other and isinstance(getattr(type(value), name, None), property)
+
+
+def _store_in_places(member: object, value: object) -> bool:
+    """A plain Python method may assign to a kernel's variable or element. False for all else."""
+    places = list(leaves(member))
+    if not all(hasattr(type(each), "place") and each.place.is_place() for each in places):
+        return False
+    for place, leaf in zip(places, [+leaf for leaf in leaves(value)], strict=True):
+        place.fill(leaf)
+    return True
+
+
 def struct_of(members: MutableMapping[str, Any], struct_type: StructType | None) -> Struct:
     """Wraps a mapping without copying it, so a field's element can read and write through one."""
-    value = object.__new__(Struct)
+    value = object.__new__(Struct if struct_type is None else struct_type._value_class)
     object.__setattr__(value, "_members", members)
     object.__setattr__(value, "_type", struct_type)
     return value
@@ -163,6 +197,7 @@ class StructType:
     """A struct type. Calling it builds a value; members that are left out are zero."""
 
     is_pack = False  # see argument_pack.py
+    _value_class: type[Struct] = Struct  # see dataclass.py
 
     def __init__(
         self,
@@ -210,7 +245,7 @@ class StructType:
 
     def cast(self, value: object) -> Struct:
         """Converts a struct or dict with the same members. A scalar fills every member."""
-        members = value._members if isinstance(value, Struct) else value
+        members = members_of(value) if isinstance(value, Struct) else value
         if not isinstance(members, Mapping):
             return struct_of({k: convert(t, value) for k, t in self._members.items()}, self)
         if members.keys() != self._members.keys():
@@ -221,10 +256,11 @@ class StructType:
 
     def matches(self, value: Struct) -> bool:
         """Whether the value has these members, and their types if it has a type of its own."""
-        if value._type is None:
-            return value._members.keys() == self._members.keys()
-        same_names = list(value._members) == list(self._members)
-        return same_names and list(leaf_types(value._type)) == list(leaf_types(self))
+        own_type = type_of(value)
+        if own_type is None:
+            return members_of(value).keys() == self._members.keys()
+        same_names = list(members_of(value)) == list(self._members)
+        return same_names and list(leaf_types(own_type)) == list(leaf_types(self))
 
     def field(self, *args: Any, **kwargs: Any) -> StructField:
         from taichi_lite._storage.declaration import field  # noqa: PLC0415
@@ -235,8 +271,21 @@ class StructType:
         methods = self.__dict__.get("methods", {})
         if name not in methods:
             raise AttributeError(f"a struct type has no attribute '{name}'")
-        method = methods[name]
-        return method.__get__(None, self) if hasattr(method, "__get__") else method
+        return self._bound(name, None)
+
+    def _bound(self, name: str, value: Struct | None) -> Any:
+        method: Any = self.methods[name]
+        if not hasattr(method, "__get__"):
+            return method
+        # A class method gets this type, unless it calls `super()`, which needs a real class.
+        code = isinstance(method, classmethod) and inspect.unwrap(method.__func__).__code__
+        needs_class = code and "__class__" in code.co_freevars
+        return method.__get__(value, self._value_class if needs_class else self)
+
+    def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[type[Struct]]:
+        if self._value_class is Struct:
+            raise TaichiTypeError(f"a class can inherit from a @ti.dataclass, but not from {self}")
+        return (self._value_class,)
 
     def __deepcopy__(self, memo: object) -> StructType:
         return self
@@ -249,10 +298,20 @@ class StructType:
             if self.methods:
                 return str(name)
             return reduced("dataclass", self.__module__, name, self._members)
-        return struct, (), vars(self)
+        state = dict(vars(self))
+        if not any(map(callable, self.methods.values())):
+            state.pop("_value_class", None)
+        return struct, (), state
 
     def __instancecheck__(self, value: object) -> bool:
-        return isinstance(value, Struct) and value._type is self
+        if self._value_class is not Struct:
+            return isinstance(value, self._value_class)
+        return isinstance(value, Struct) and type_of(value) is self
+
+    def __subclasscheck__(self, other: object) -> bool:
+        kind = other._value_class if isinstance(other, StructType) else other
+        is_dataclass = self._value_class is not Struct and isinstance(kind, type)
+        return other is self or (is_dataclass and issubclass(kind, self._value_class))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"{self.__name__}({', '.join(f'{k}={t}' for k, t in self.members.items())})"
@@ -297,7 +356,7 @@ def leaf_types(value_type: ValueType) -> Iterator[tuple[DataType, tuple[int, ...
 def leaves(value: object) -> Iterator[Any]:
     """The scalars, vectors and matrices in a value, in the order of `leaf_types`."""
     if isinstance(value, Struct):
-        for member in value._members.values():
+        for member in members_of(value).values():
             yield from leaves(member)
     else:
         yield value
@@ -316,17 +375,3 @@ def struct(**members: Any) -> StructType:
     """The type of structs with these members. `__struct_methods` may give a dict of methods."""
     methods = members.pop("__struct_methods", None)
     return StructType(members, methods)
-
-
-def dataclass(cls: type) -> StructType:
-    """Makes a struct type of a class's annotations. Its functions become methods."""
-    members: dict[str, ValueType] = {}
-    methods: dict[str, object] = {}
-    for base in reversed(cls.__mro__[:-1]):
-        members |= inspect.get_annotations(base, eval_str=True)
-        methods |= {k: v for k, v in vars(base).items() if not k.startswith("__")}
-    for name in members.keys() & methods.keys():
-        raise TaichiSyntaxError(f"member '{name}' of a @ti.dataclass cannot have a default value")
-    made = StructType(members, methods, cls.__name__)
-    vars(made).update(__module__=cls.__module__, __qualname__=cls.__qualname__)
-    return made

@@ -13,7 +13,7 @@ from taichi_lite._base.errors import TaichiRuntimeError, TaichiSyntaxError
 from taichi_lite._interop import pytorch
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._values.matrix import Matrix, matrix_of
-from taichi_lite._values.struct import Struct, struct_of
+from taichi_lite._values.struct import Struct, members_of, struct_of, type_of
 from taichi_lite.ad._analysis import Analysis, Roles, analysis_of
 from taichi_lite.ad._buffers import Buffer, Buffers
 from taichi_lite.ad._trees import TreeRecord
@@ -30,7 +30,7 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, Matrix):
         return matrix_of(np.array(value.entries))
     if isinstance(value, Struct):
-        return struct_of(_frozen(dict(value._members)), value._type)
+        return struct_of(_frozen(dict(members_of(value))), type_of(value))
     if pytorch.is_tensor(value):
         return value.detach().clone()
     return copy.copy(value) if isinstance(value, np.ndarray) else value

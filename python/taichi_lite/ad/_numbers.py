@@ -16,7 +16,7 @@ from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.number import Number, Owner, factors_in
 from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite._values.matrix_type import flatten
-from taichi_lite._values.struct import Struct, StructType, leaves, struct_of
+from taichi_lite._values.struct import Struct, StructType, leaves, members_of, struct_of, type_of
 from taichi_lite.ad._dependence import Level
 from taichi_lite.ad._lost_derivatives import LostDerivatives, Parameters
 
@@ -30,7 +30,7 @@ def _scalars(value: Any, value_type: Any) -> Iterator[Any]:
     if not isinstance(value_type, StructType):
         yield from flatten(value)
         return
-    members = value._members if isinstance(value, Struct) else value
+    members = members_of(value) if isinstance(value, Struct) else value
     for name, member_type in value_type.members.items():
         yield from _scalars(members[name], member_type)
 
@@ -155,8 +155,8 @@ class Numbers:
             if isinstance(part, tuple):
                 return tuple(map(build, part))
             if isinstance(part, Struct):
-                members = {name: build(member) for name, member in part._members.items()}
-                return struct_of(members, part._type)
+                members = {name: build(member) for name, member in members_of(part).items()}
+                return struct_of(members, type_of(part))
             if not isinstance(part, Matrix):
                 return next(remaining)
             entries = [next(remaining) for _ in range(math.prod(part.get_shape()))]

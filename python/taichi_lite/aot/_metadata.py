@@ -18,7 +18,7 @@ from taichi_lite._language.contract import TracedKernel
 from taichi_lite._values.annotations import NdarrayType, is_template
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite._values.struct import Struct, StructType
+from taichi_lite._values.struct import Struct, StructType, members_of
 from taichi_lite._values.texture_types import Format, RWTextureType, TextureType
 
 
@@ -41,7 +41,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Matrix):
         return value.to_list()
     if isinstance(value, Struct):
-        return dict(value._members)
+        return dict(members_of(value))
     if isinstance(value, (np.ndarray, np.generic)):
         return value.tolist()
     raise TypeError(f"{value!r} is not a value")

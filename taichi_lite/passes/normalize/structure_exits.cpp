@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/normalize/lift_parallel_loops.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -148,6 +149,7 @@ class ExitStructurer : public Rewriter {
 
 void structure_exits(Kernel& kernel) {
   for (Task& task : kernel.tasks) task.graph = ExitStructurer(kernel, *task.graph).run();
+  lift_parallel_loops(kernel);
 }
 
 }  // namespace taichi_lite::passes

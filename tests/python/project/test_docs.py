@@ -37,6 +37,7 @@ def write_program(page, folder):
         "graphs",
         "language",
         "linalg",
+        "ordinary-python",
         "paraview",
         "quantised",
         "recursion",

@@ -1,6 +1,7 @@
 """Runs one function of arrays both as a kernel and as plain Python."""
 
 import inspect
+import itertools
 
 from numpy.testing import assert_array_equal
 
@@ -24,6 +25,13 @@ def check_against_python(kernel, function, *arrays):
     function(*want)
     for one, other in zip(got, want, strict=True):
         assert_array_equal(one, other)
+
+
+def agrees_with_python(function):
+    """Calls a function of integers with a few of them, as a kernel and as it is."""
+    kernel = ti.kernel(function)
+    for arguments in itertools.product([-3, 0, 2, 7], repeat=function.__code__.co_argcount):
+        assert kernel(*arguments) == function(*arguments), arguments
 
 
 def remarks_on(kernel, *arguments):
