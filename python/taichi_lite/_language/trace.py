@@ -22,6 +22,7 @@ from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.locations import Locations
 from taichi_lite._language.native import Operand
+from taichi_lite._runtime.log_levels import WARN, is_logging_effective
 from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField, Place
 from taichi_lite._values.matrix import Matrix
 
@@ -114,7 +115,8 @@ class Trace:
         if self.cooperates:
             self.session.set_default_block_size(kernel, self.options.default_gpu_block_dim)
         doubts += [(at, _RUNS_IN_ORDER.format(shared)) for at, shared in kernel.ordered_loops()]
-        self._warn(doubts)
+        if is_logging_effective(WARN):
+            self._warn(doubts)
         return kernel
 
     def _give_domains_their_buffers(self) -> None:

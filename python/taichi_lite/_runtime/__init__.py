@@ -9,7 +9,7 @@ from taichi_lite._base import dtypes
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._base.scope import require_python_scope
 from taichi_lite._runtime.archs import ArchChoice
-from taichi_lite._runtime.log_levels import set_logging_level
+from taichi_lite._runtime.log_levels import INFO, set_logging_level
 from taichi_lite._runtime.options import Options, read_options
 from taichi_lite._runtime.runtime import Runtime
 
@@ -53,8 +53,7 @@ def init(
     A variable such as `TI_ARCH` overrides its option. A bad option leaves the last runtime intact.
     """
     require_python_scope("ti.init()")
-    if level := options.get("log_level"):
-        set_logging_level(str(level).lower())
+    set_logging_level(str(options.get("log_level") or INFO).lower())
     runtime = Runtime(
         read_options(options | {"arch": arch, "default_fp": default_fp, "default_ip": default_ip})
     )

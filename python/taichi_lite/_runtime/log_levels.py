@@ -1,6 +1,9 @@
-"""Taichi's logging levels. Nothing is logged here; warnings go through `warnings`."""
+"""Taichi's logging levels. Nothing is logged here, but those above `WARN` silence some warnings."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
     "trace",
@@ -20,7 +23,7 @@ def _rank(level: object) -> int:
 
 
 def set_logging_level(level: str) -> None:
-    """Accepts a level such as `ti.WARN`. Nothing is logged; warnings go through `warnings`."""
+    """From `ti.ERROR` on, there are no warnings about kernels. It lasts until `ti.init`."""
     global _threshold
     _threshold = _rank(level)
 
@@ -28,3 +31,13 @@ def set_logging_level(level: str) -> None:
 def is_logging_effective(level: str) -> bool:
     """Whether the level is at least the one last given to `set_logging_level` or `ti.init`."""
     return _rank(level) >= _threshold
+
+
+@contextmanager
+def logging_level(level: str) -> Iterator[None]:
+    previous = _LEVELS[_threshold]
+    set_logging_level(level)
+    try:
+        yield
+    finally:
+        set_logging_level(previous)

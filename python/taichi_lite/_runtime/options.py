@@ -15,6 +15,7 @@ from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType, f16, f32, f64, i32, i64
 from taichi_lite._runtime import archs, tuning
 from taichi_lite._runtime.archs import Arch
+from taichi_lite._runtime.log_levels import WARN, is_logging_effective
 
 _DEFAULT_TYPES = {"default_fp": (f16, f32, f64), "default_ip": (i32, i64)}
 
@@ -119,7 +120,8 @@ def _choose_arch(wanted: object, options: Options) -> Arch:
     if not options.enable_fallback:
         raise RuntimeError(f"arch={names} is not available, and enable_fallback is False{because}")
     message = f"arch={names} is not available; falling back to the CPU{because}"
-    warnings.warn(message, stacklevel=4)  # the line that called ti.init
+    if is_logging_effective(WARN):
+        warnings.warn(message, stacklevel=4)  # the line that called ti.init
     return Arch.x64
 
 

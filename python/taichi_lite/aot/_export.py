@@ -26,6 +26,7 @@ from taichi_lite._kernels.packs import KERNEL_FUNCTIONS
 from taichi_lite._kernels.parameters import ArrayType, Parameter
 from taichi_lite._language.contract import Argument, ArrayArgument, TracedKernel
 from taichi_lite._runtime import archs
+from taichi_lite._runtime.log_levels import WARN, logging_level
 from taichi_lite._storage.field import GridField
 from taichi_lite._storage.grid import split_element_type
 from taichi_lite._storage.ndarray import Ndarray
@@ -128,7 +129,7 @@ def _trace_quietly(
     kernel: Kernel, arguments: list[Argument], is_gradient: bool
 ) -> tuple[TracedKernel, set[tuple[str, int]]]:
     """The trace, and the file and line of each assignment in it that may lose precision."""
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, logging_level(WARN):
         warnings.simplefilter("always")
         traced = _trace(kernel, arguments, is_gradient)
     return traced, {(w.filename, w.lineno) for w in caught if "lose precision" in str(w.message)}

@@ -75,6 +75,21 @@ def test_tuning_options_are_accepted_and_those_that_taichi_dropped_are_not(init)
             init(**{name: True})
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_high_log_level_silences_warnings_about_kernels_until_the_next_init(init):
+    @ti.kernel
+    def truncate(wide: ti.i64) -> int:
+        narrow = 0
+        narrow = wide
+        return narrow
+
+    ti.init(arch=ti.metal, log_level=ti.ERROR)
+    assert truncate(3) == 3
+    init()
+    with pytest.warns(UserWarning, match="may lose precision"):
+        assert truncate(3) == 3
+
+
 def test_print_ir_shows_each_kernel_as_it_compiles(init, capsys):
     init(print_ir=True)
 
