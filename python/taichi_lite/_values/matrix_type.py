@@ -75,6 +75,8 @@ class MatrixType:
         count = math.prod(self._shape)
         if len(entries) == 1:
             entries *= count
+        if trace is None and self.ndim == 1:
+            del entries[count:]  # as in Taichi, where 2-D code passes the settings of 3-D code
         if len(entries) != count:
             raise TaichiSyntaxError(f"{self} takes 1 or {count} values, not {len(entries)}")
         if trace is not None:

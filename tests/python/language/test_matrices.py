@@ -141,3 +141,12 @@ def test_python_values_can_be_changed_copied_and_pickled():
 def test_mistakes_in_python_are_type_errors(mistake):
     with pytest.raises(ti.TaichiTypeError):
         mistake()
+
+
+def test_a_vector_type_in_python_takes_the_leading_values_of_too_many():
+    assert ti.math.vec2([1, 2, 3]).to_list() == [1, 2]
+    assert ti.types.struct(at=ti.math.ivec2)(at=ti.math.ivec3(4, 5, 6)).at.to_list() == [4, 5]
+    with pytest.raises(ti.TaichiSyntaxError, match="not 2"):
+        ti.math.vec3(1, 2)
+    with pytest.raises(ti.TaichiSyntaxError, match="not 9"):
+        ti.math.mat2(np.eye(3))
