@@ -73,7 +73,7 @@ void Reach::number_values() {
     if (node.op == Op::floor_mod || node.op == Op::rem || node.op == Op::bit_and)
       dividends_.insert(node.left());
     Values operands = node.operands;
-    for (Value& operand : operands) operand = same_[operand] != nullptr ? same_[operand] : operand;
+    for (Value& operand : operands) operand = first_equal(operand);
     const int when = node.op == Op::load && !accesses_.is_read_only(node.buffer()) ? stretch : -1;
     same_[&node] =
         first
@@ -188,7 +188,7 @@ void Reach::find_guards(const Region& region, Guard guard, const Node* inner_loo
 Values Reach::address(const Node& access) const {
   const auto written = LogicalAccess(access).address();
   Values parts(written.begin(), written.end());
-  for (Value& part : parts) part = same_[part] != nullptr ? same_[part] : part;
+  for (Value& part : parts) part = first_equal(part);
   return parts;
 }
 

@@ -22,6 +22,11 @@ class Reach {
   // The component and the indices, as values that are identical if they are known to be equal.
   [[nodiscard]] ir::Values address(const ir::Node& access) const;
 
+  // Whether two values are known to be equal, as two loads of `x[i]` with no store between are.
+  [[nodiscard]] bool are_equal(ir::Value left, ir::Value right) const {
+    return first_equal(left) == first_equal(right);
+  }
+
   // Whether no two iterations name the same element in these accesses, given valid indices.
   [[nodiscard]] bool are_own(const ir::Values& accesses) const;
   // Whether the address ignores one of the loop's axes or, as `i // 2` does, a part of one, and no
@@ -57,6 +62,9 @@ class Reach {
   };
 
   void number_values();
+  [[nodiscard]] ir::Value first_equal(ir::Value value) const {
+    return same_[value] != nullptr ? same_[value] : value;
+  }
   void find_axes(const ir::Region& region);
   void find_axes_of_loop(const ir::Node& loop);
   [[nodiscard]] Axes axes_of(std::span<const ir::Value> values) const;

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "taichi_lite/analysis/guarded_updates.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/plain_updates.h"
 #include "taichi_lite/ir/rewriter.h"
@@ -15,6 +16,7 @@ namespace {
 using namespace ir;
 using analysis::PlainUpdate;
 using analysis::PlainUpdates;
+using GuardedUpdates = std::map<const Node*, analysis::GuardedUpdate>;  // by store
 
 bool has(const Values& accesses, Op op) { return std::ranges::count(accesses, op, &Node::op) > 0; }
 
@@ -34,6 +36,7 @@ class Plan {
  public:
   Plan(const Kernel& kernel, const Graph& graph, Variant variant, Reductions reductions)
       : kernel_(kernel),
+        graph_(graph),
         reductions_(reductions),
         reach_(kernel, graph, variant),
         finder_(kernel, graph, variant, reach_) {
@@ -50,6 +53,7 @@ class Plan {
   }
 
   [[nodiscard]] const PlainUpdates& updates() const { return updates_; }
+  [[nodiscard]] const GuardedUpdates& guarded() const { return guarded_; }
   // The change that needs the loop's order, or null.
   [[nodiscard]] const Node* ordered_by() const { return ordered_by_; }
   [[nodiscard]] bool multiplies_floats() const { return multiplies_floats_; }
@@ -103,11 +107,23 @@ class Plan {
     return std::ranges::any_of(accesses, is_used) || std::ranges::all_of(accesses, only_peeks);
   }
 
+  bool try_guarded_update(const Values& accesses) {
+    // An atomic would neither activate a cell as each store does, nor round as a quantised one.
+    const Buffer& buffer = kernel_.buffer(accesses[0]->buffer());
+    if (buffer.is_sparse() || buffer.packed || buffer.kind == Buffer::Kind::shared) return false;
+    const auto update = analysis::find_guarded_update(graph_, reach_, accesses);
+    for (const Value access : accesses) {
+      if (update && access->op == Op::store) guarded_.emplace(access, *update);
+    }
+    return update.has_value();
+  }
+
   void plan_shared_element(const Values& accesses, const PlainUpdates& updates) {
     if (!mixes_accesses(accesses) || expects_races(accesses)) return;
     const Op culprit = has(accesses, Op::store) ? Op::store : Op::atomic;
     const Value change = *std::ranges::find(accesses, culprit, &Node::op);
     if (reductions_ == Reductions::ordered || !is_reduction(accesses, updates)) {
+      if (reductions_ == Reductions::atomic && try_guarded_update(accesses)) return;
       if (ordered_by_ == nullptr || change->id < ordered_by_->id) ordered_by_ = change;
       return;
     }
@@ -161,7 +177,7 @@ class Plan {
       const bool counts = access->op == Op::atomic && access->atomic == AtomicOp::add &&
                           !access->used && is_integer(access->dtype());
       return (access->op == Op::store || counts) && read.contains(reach_.address(*access)) &&
-             !reach_.are_own({access});
+             !reach_.are_own({access}) && !guarded_.contains(access);
     });
   }
 
@@ -190,10 +206,12 @@ class Plan {
   }
 
   const Kernel& kernel_;
+  const Graph& graph_;
   Reductions reductions_;
   analysis::Reach reach_;
   analysis::PlainUpdateFinder finder_;
   PlainUpdates updates_;
+  GuardedUpdates guarded_;
   const Node* ordered_by_ = nullptr;
   bool multiplies_floats_ = false;
   bool needs_one_lane_ = false;
@@ -201,11 +219,15 @@ class Plan {
 
 class UpdateProtector : public Rewriter {
  public:
-  UpdateProtector(const Kernel& kernel, const Graph& graph, const PlainUpdates& updates)
-      : Rewriter(graph), kernel_(kernel), updates_(updates) {}
+  UpdateProtector(const Kernel& kernel, const Graph& graph, const Plan& plan)
+      : Rewriter(graph), kernel_(kernel), updates_(plan.updates()), guarded_(plan.guarded()) {}
 
  private:
   void rewrite(const Node& node) override {
+    if (const auto guarded = guarded_.find(&node); guarded != guarded_.end()) {
+      protect(node, guarded->second);
+      return;
+    }
     const auto update = updates_.find(&node);
     if (update == updates_.end()) {
       copy(node);
@@ -230,6 +252,25 @@ class UpdateProtector : public Rewriter {
     } else if (!update.changes_nothing() || kernel_.buffer(store.buffer()).is_sparse()) {
       swap(store, update);  // even `x[i] = x[i]` activates a cell
     }
+  }
+
+  // The stored value may be an old one of the element's own. The test also spares most of the
+  // atomics, and leaves a NaN or a zero of the other sign in place, as the program's own test does.
+  void protect(const Node& store, const analysis::GuardedUpdate& update) {
+    GraphBuilder& b = builder();
+    Value value = mapped(LogicalAccess(store).value());
+    const Value old = mapped_element(store).load();
+    Value changes = nullptr;
+    if (update.to) {
+      const Value to = b.constant(value->dtype(), *update.to);
+      changes = b.binary(Op::bit_and, same_bits(b, value, to),
+                         b.unary(Op::bit_not, same_bits(b, old, to)));
+      value = to;
+    } else {
+      const bool rises = update.atomic == AtomicOp::max;
+      changes = b.binary(Op::less, rises ? old : value, rises ? value : old);
+    }
+    b.when(changes, [&] { append_atomic(store, {.atomic = update.atomic}, {value}); });
   }
 
   Value append_atomic(const Node& store, const Attributes& attributes, const Values& data) {
@@ -265,6 +306,7 @@ class UpdateProtector : public Rewriter {
 
   const Kernel& kernel_;
   const PlainUpdates& updates_;
+  const GuardedUpdates& guarded_;
 };
 
 bool needs_plan(const Kernel& kernel, const Task& task, Variant variant) {
@@ -292,8 +334,8 @@ void protect_updates(Kernel& kernel, Variant variant, Reductions reductions) {
       task.in_order = task.ordered_by || plan.multiplies_floats();
       task.lanes_may_collide = plan.needs_one_lane();
     }
-    if (!task.in_order && !plan.updates().empty())
-      task.graph = UpdateProtector(kernel, *task.graph, plan.updates()).run();
+    if (!task.in_order && (!plan.updates().empty() || !plan.guarded().empty()))
+      task.graph = UpdateProtector(kernel, *task.graph, plan).run();
   }
 }
 

@@ -1,10 +1,13 @@
-// Makes plain code right where iterations meet at one element. An accumulation becomes an atomic,
-// and a loop that depends on the element in any other way runs in order.
+// Makes plain code right where iterations meet at one element. An accumulation, an extreme or a
+// flag becomes an atomic, and a loop that depends on the element in any other way runs in order.
 //
 //   Before                              After
 //   parallel for i in a:                parallel for i in a:
 //       s = s + a[i]                        atomic_add(s, a[i])
 //       p[b[i]] *= a[i]                     atomic_mul(p[b[i]], a[i])
+//
+//   parallel for i in a:                parallel for i in a:
+//       if a[i] > top: top = a[i]           if a[i] > top: atomic_max(top, a[i])
 //
 //   parallel for i in a:                parallel for i in a:  # on one lane of one thread
 //       s = 0.5 * s + a[i]                  s = 0.5 * s + a[i]

@@ -50,7 +50,10 @@ class AtomicCounter {
     // An extreme that stands takes no lock, so threads seldom meet. One whose result is used
     // usually guards a store, at which they do.
     const bool is_extreme = update.atomic == AtomicOp::min || update.atomic == AtomicOp::max;
-    if (!is_extreme || update.used || (kind == LaneUpdate::dense && task_.lanes > 1))
+    // Nor do they at a flag, which `protect_updates` raises only while it is down.
+    const bool is_flag =
+        update.atomic == AtomicOp::exchange && PhysicalAccess(update).value()->is_constant();
+    if (!(is_extreme || is_flag) || update.used || (kind == LaneUpdate::dense && task_.lanes > 1))
       updates_ += is_joint ? repeats / task_.lanes : repeats;
     if (first_ == nullptr) first_ = &update;
     add_to_report(kernel_, task_, update,

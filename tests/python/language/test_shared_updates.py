@@ -461,9 +461,9 @@ class TestOtherUpdates:
                     pooled[i // 2, j // 2] = a[i, j]
 
         a, pooled = small_integers(32 * 32).reshape(32, 32), np.full((16, 16), -99, np.int32)
-        with pytest.warns(UserWarning, match=RUNS_IN_ORDER):
-            run(a, pooled)
+        run(a, pooled)
         assert_array_equal(pooled, a.reshape(16, 2, 16, 2).max((1, 3)))
+        assert keeps_lanes(run, a, pooled)
 
     @pytest.mark.backend("cpu")
     @pytest.mark.init(cpu_max_num_threads=1, cpu_lanes=8)
