@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 #include <utility>
 
 #include "eager.h"
@@ -148,10 +149,13 @@ py::object make_kernel_function_type() {
   }};
   static std::array<PyGetSetDef, 3> properties = {{
       {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict},
-      {"grad", gradient},
+      {"grad", gradient, nullptr,
+       "The kernel's gradient. Call it after the kernel, with the same arguments."},
   }};
   static std::array<PyMethodDef, 2> methods = {{{"__reduce__", reduce_to_name, METH_NOARGS}}};
+  std::string documentation = "What @ti.kernel gives. It compiles when it is first called.";
   std::array slots = {
+      slot(Py_tp_doc, documentation.data()),
       slot(Py_tp_new, create),
       slot(Py_tp_dealloc, destroy),
       slot(Py_tp_traverse, traverse),

@@ -67,6 +67,7 @@ class PrefixSumExecutor:
         self._totals: Ndarray | None = None
 
     def run(self, input_arr: ScalarField) -> None:
+        """Replaces each element with the sum up to and including it, in place."""
         first = _first_index(input_arr, "the input", ScalarField, self._length)
         # In a 16-bit float, a running sum soon stops changing.
         dtype = f32 if input_arr.dtype in (f16, bf16) else input_arr.dtype

@@ -48,7 +48,7 @@ def mix(x: Any, y: Any, a: Any) -> Any:
 
 
 def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
-    """As in GLSL, `xmax` wins if it is below `xmin`."""
+    """`x` limited to `[xmin, xmax]`, elementwise. As in GLSL, `xmax` wins if it is the lower."""
     return min(max(x, xmin), xmax)
 
 
@@ -58,6 +58,7 @@ def step(edge: Any, x: Any) -> Any:
 
 
 def fract(x: Any) -> Any:
+    """`x - floor(x)`: the part after the point, counted upwards for a negative `x` too."""
     return x - floor(x)
 
 
@@ -68,7 +69,7 @@ def smoothstep(edge0: Any, edge1: Any, x: Any) -> Any:
 
 
 def sign(x: Any) -> Any:
-    """-1.0, 0.0 or 1.0."""
+    """-1.0, 0.0 or 1.0, as a number or each entry is negative, zero or positive."""
     return ops.select(x > 0, 1.0, ops.select(x < 0, -1.0, 0.0))
 
 
@@ -78,18 +79,22 @@ def mod(x: Any, y: Any) -> Any:
 
 
 def degrees(x: Any) -> Any:
+    """An angle in radians, as degrees."""
     return x * (180 / pi)
 
 
 def radians(x: Any) -> Any:
+    """An angle in degrees, as radians."""
     return x * (pi / 180)
 
 
 def isnan(x: Any) -> Any:
+    """Whether a number, or each entry, is NaN. It holds under `fast_math` too."""
     return x != x
 
 
 def isinf(x: Any) -> Any:
+    """Whether a number, or each entry, is an infinity of either sign."""
     return abs(x) == inf
 
 
@@ -109,22 +114,27 @@ def clz(x: Any) -> Any:
 
 
 def length(x: Any) -> Any:
+    """The Euclidean length of a vector."""
     return x.norm()
 
 
 def distance(x: Any, y: Any) -> Any:
+    """The Euclidean distance between two points."""
     return (x - y).norm()
 
 
 def normalize(v: Any) -> Any:
+    """The vector of length 1 in the same direction. A zero vector gives NaNs."""
     return v / v.norm()
 
 
 def dot(x: Any, y: Any) -> Any:
+    """The sum of the products of two vectors' entries."""
     return x.dot(y)
 
 
 def cross(x: Any, y: Any) -> Any:
+    """The cross product: a vector for vectors of 3 entries, and a scalar for those of 2."""
     return x.cross(y)
 
 
@@ -141,14 +151,17 @@ def refract(x: Any, n: Any, eta: Any) -> Any:
 
 
 def determinant(m: Any) -> Any:
+    """The determinant of a square matrix."""
     return m.determinant()
 
 
 def inverse(mat: Any) -> Any:
+    """The inverse of a square matrix that is not singular."""
     return mat.inverse()
 
 
 def eye(n: int) -> Any:
+    """The `n` by `n` identity matrix of floats."""
     return Matrix.identity(float, n)
 
 
@@ -164,10 +177,12 @@ def rotation2d(ang: Any) -> Any:
 
 
 def translate(dx: Any, dy: Any, dz: Any) -> Any:
+    """The 4x4 matrix that moves the column vector `(x, y, z, 1)` by these distances."""
     return mat4([1, 0, 0, dx], [0, 1, 0, dy], [0, 0, 1, dz], [0, 0, 0, 1])
 
 
 def scale(sx: Any, sy: Any, sz: Any) -> Any:
+    """The 4x4 matrix that stretches each axis by its factor."""
     return mat4([sx, 0, 0, 0], [0, sy, 0, 0], [0, 0, sz, 0], [0, 0, 0, 1])
 
 
@@ -197,22 +212,27 @@ def rotation3d(ang_x: Any, ang_y: Any, ang_z: Any) -> Any:
 
 
 def cmul(z1: Any, z2: Any) -> Any:
+    """The product of two complex numbers, each a vector of its real and imaginary parts."""
     return Vector([z1[0] * z2[0] - z1[1] * z2[1], z1[0] * z2[1] + z1[1] * z2[0]])
 
 
 def cconj(z: Any) -> Any:
+    """The complex conjugate of `z`, a vector of its real and imaginary parts."""
     return Vector([z[0], -z[1]])
 
 
 def cinv(z: Any) -> Any:
+    """One over the complex number `z`, a vector of its real and imaginary parts."""
     return cconj(z) / z.norm_sqr()
 
 
 def cdiv(z1: Any, z2: Any) -> Any:
+    """The quotient of two complex numbers, each a vector of its real and imaginary parts."""
     return cmul(z1, cconj(z2)) / z2.norm_sqr()
 
 
 def cexp(z: Any) -> Any:
+    """e to the power of the complex number `z`, a vector of its real and imaginary parts."""
     return exp(z[0]) * vdir(z[1])
 
 

@@ -63,6 +63,7 @@ def get_kernel_profiler_total_time() -> float:
 
 
 def clear_kernel_profiler_info() -> None:
+    """Forgets the times of all the launches so far."""
     _launches().clear()
 
 

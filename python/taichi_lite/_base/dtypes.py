@@ -58,6 +58,7 @@ class DataType:
         return self.convert(value)
 
     def to_string(self) -> str:
+        """Its name, such as "f32"."""
         return self.name
 
     def __repr__(self) -> str:

@@ -149,23 +149,28 @@ class Canvas:
         raster.circles(self._surface, centres, radii, _one_each(color, count, np.uint32, "color"))
 
     def circle(self, pos: Any, color: int = WHITE, radius: float = 1) -> None:
+        """Draws one disc. `pos` runs from 0 to 1 across the window, and `radius` is in pixels."""
         self.circles((pos[0], pos[1]), radius, color)
 
     def lines(self, begin: Any, end: Any, radius: Any = 1, color: Any = WHITE) -> None:
+        """Draws a line from each row of `begin` to that of `end`. `radius` is in pixels."""
         begins, ends = self._points(begin=begin, end=end)
         radii = _one_each(radius, len(begins), np.float32, "radius")
         colours = _one_each(color, len(begins), np.uint32, "color")
         raster.lines(self._surface, begins, ends, radii, colours)
 
     def line(self, begin: Any, end: Any, radius: float = 1, color: int = WHITE) -> None:
+        """Draws one line between two points, `radius` pixels to either side."""
         self.lines((begin[0], begin[1]), (end[0], end[1]), radius, color)
 
     def triangles(self, a: Any, b: Any, c: Any, color: Any = WHITE) -> None:
+        """Fills a triangle for each row of `a`, `b` and `c`, in one colour or in one each."""
         corners = self._points(a=a, b=b, c=c)
         colours = _one_each(color, len(corners[0]), np.uint32, "color")
         raster.triangles(self._surface, *corners, colours)
 
     def triangle(self, a: Any, b: Any, c: Any, color: int = WHITE) -> None:
+        """Fills the triangle with these three corners."""
         self.triangles((a[0], a[1]), (b[0], b[1]), (c[0], c[1]), color)
 
     def rect(self, topleft: Any, bottomright: Any, radius: float = 1, color: int = WHITE) -> None:
@@ -195,6 +200,7 @@ class Canvas:
     def arrow(
         self, orig: Any, direction: Any, radius: float = 1, color: int = WHITE, **kwargs: float
     ) -> None:
+        """Draws one arrow from `orig` to `orig + direction`. The keywords are those of `arrows`."""
         self.arrows((orig[0], orig[1]), (direction[0], direction[1]), radius, color, **kwargs)
 
     def point_field(self, radius: Any, color: Any = WHITE, bound: float = 0.5) -> None:

@@ -20,6 +20,8 @@ class EventType(enum.Enum):
 
 @dataclasses.dataclass
 class Event:
+    """A key or a button that was pressed or released, or a move of the mouse or its wheel."""
+
     type: EventType = EventType.Move
     key: str = ""
     pos: tuple[float, float] = (0.0, 0.0)

@@ -71,6 +71,7 @@ class GUI(Canvas, Unpicklable):
         self.close()
 
     def close(self) -> None:
+        """Closes the window, and sets `running` to False."""
         self._screen.close()
         self._screen = Screen()
         self.running = False
@@ -104,6 +105,7 @@ class GUI(Canvas, Unpicklable):
                 self._queue.append(event)
 
     def has_key_event(self) -> bool:
+        """Whether an event is waiting to be taken."""
         if not self._queue:
             self._poll()
         return bool(self._queue)
@@ -144,6 +146,7 @@ class GUI(Canvas, Unpicklable):
         return any(key + side in self.key_pressed for key in keys for side in ("", "_L", "_R"))
 
     def get_cursor_pos(self) -> tuple[float, float]:
+        """Where the mouse is, from (0, 0) at the bottom left to (1, 1) at the top right."""
         return self._cursor
 
     def label(self, text: str) -> Widget:

@@ -112,6 +112,7 @@ class Inspection:
 
     @functools.cached_property
     def assembly(self) -> str:
+        """The machine code as text, which is PTX on CUDA."""
         return self._compilation.assembly()
 
     @functools.cached_property

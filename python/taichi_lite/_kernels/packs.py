@@ -105,6 +105,7 @@ class PackedFunction:
 
     @property
     def grad(self) -> Any:
+        """The kernel's gradient. Call it after the kernel, with the same arguments."""
         return self._kernel.gradient()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:

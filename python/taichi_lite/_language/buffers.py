@@ -60,20 +60,24 @@ class ArrayValue(RunTimeValue):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
+        """The extent of each axis as a run-time value, without the axes of the elements."""
         session = current().session
         axes = range(self.argument.rank)
         return tuple(Expr(session.array_extent(self.buffer, axis)) for axis in axes)
 
     @property
     def dtype(self) -> DataType:
+        """The type of its scalars."""
         return self.argument.dtype
 
     @property
     def grad(self) -> ArrayValue:
+        """The array that holds the argument's gradient."""
         return self._shadow("grad")
 
     @property
     def dual(self) -> ArrayValue:
+        """The array that holds the argument's derivative in forward mode."""
         return self._shadow("dual")
 
     def _shadow(self, role: str) -> ArrayValue:
@@ -89,7 +93,7 @@ class ArrayValue(RunTimeValue):
         return self._shadows[role]
 
     def element_shape(self) -> list[int]:
-        """A list, which is what Taichi's programs compare it with."""
+        """The shape of one element as a list, which is empty for scalars."""
         return list(self.argument.element_shape)
 
     def __getitem__(self, key: object) -> Expr:

@@ -80,6 +80,7 @@ class NdRange:
         return [end - begin for begin, end in self.bounds]
 
     def grouped(self) -> Grouped:
+        """The same range with its indices as one vector, as `ti.grouped` gives it."""
         return Grouped(self)
 
 

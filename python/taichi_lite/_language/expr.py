@@ -89,12 +89,15 @@ class Expr(RunTimeValue):
 
     @property
     def dtype(self) -> DataType:
+        """The type of the scalar, or of each entry."""
         return BY_CODE[self.handle.dtype()]
 
     def element_type(self) -> DataType:
+        """The same as `dtype`."""
         return self.dtype
 
     def get_shape(self) -> tuple[int, ...]:
+        """`()` for a scalar, `(n,)` for a vector and `(n, m)` for a matrix."""
         return self.handle.shape()
 
     def _extents(self, use: str) -> tuple[int, ...]:
@@ -105,14 +108,17 @@ class Expr(RunTimeValue):
 
     @property
     def n(self) -> int:
+        """The number of rows, or of a vector's entries."""
         return self._extents("has no rows")[0]
 
     @property
     def m(self) -> int:
+        """The number of columns, which is 1 for a vector."""
         return (*self._extents("has no columns"), 1)[1]
 
     @property
     def ndim(self) -> int:
+        """0 for a scalar, 1 for a vector and 2 for a matrix."""
         return len(self.handle.shape())
 
     def __repr__(self) -> str:
@@ -157,6 +163,7 @@ class Expr(RunTimeValue):
         return iter([self[(row, *rest)] for row in range(shape[0])])
 
     def to_list(self) -> list[Expr | list[Expr]]:
+        """The entries as a list, or for a matrix as a list of rows."""
         return [list(entry) if entry.ndim else entry for entry in self]
 
     def __getitem__(self, key: object) -> Expr:
@@ -223,43 +230,55 @@ class Expr(RunTimeValue):
         return current().lift(other) @ self
 
     def cast(self, dtype: ScalarTypeLike) -> Expr:
+        """A copy in another scalar type. Floats are truncated toward zero to give integers."""
         return Expr(current().session.cast(self.handle, scalar_type(dtype).code))
 
     def fill(self, val: object) -> None:
+        """Sets every entry to `val`, in place."""
         trace = current()
         trace.session.store(self.place, trace.operand(val, self))
 
     def transpose(self) -> Expr:
+        """The matrix with its rows as columns."""
         return Expr(current().session.transpose(self.handle))
 
     def trace(self) -> Expr:
+        """The sum of a square matrix's diagonal."""
         return Expr(current().session.trace(self.handle))
 
     def determinant(self) -> Expr:
+        """The determinant of a square matrix."""
         return Expr(current().session.determinant(self.handle))
 
     def inverse(self) -> Expr:
+        """The inverse of a square matrix that is not singular."""
         return Expr(current().session.inverse(self.handle))
 
     def _reduce(self, op: str) -> Expr:
         return Expr(current().session.reduce(op, self.handle))
 
     def sum(self) -> Expr:
+        """The sum of all the entries."""
         return self._reduce("+")
 
     def max(self) -> Expr:
+        """The largest entry. A number beats a NaN."""
         return self._reduce("max")
 
     def min(self) -> Expr:
+        """The smallest entry. A number beats a NaN."""
         return self._reduce("min")
 
     def any(self) -> Expr:
+        """Whether some entry is not zero."""
         return self.cast(u1)._reduce("|")
 
     def all(self) -> Expr:
+        """Whether no entry is zero."""
         return self.cast(u1)._reduce("&")
 
     def norm_sqr(self) -> Expr:
+        """The sum of the squares of the entries, which needs no square root."""
         value = +self
         return binary("*", value, value).sum()
 
@@ -273,6 +292,7 @@ class Expr(RunTimeValue):
         return unary("sqrt", _plus(self._real().norm_sqr(), eps))
 
     def norm_inv(self, eps: Numeric = 0) -> Expr:
+        """`1 / sqrt(norm_sqr() + eps)`."""
         return unary("rsqrt", _plus(self._real().norm_sqr(), eps))
 
     def normalized(self, eps: Numeric = 0) -> Expr:
@@ -281,13 +301,16 @@ class Expr(RunTimeValue):
         return binary("/", value, _plus(value.norm(), eps))
 
     def dot(self, other: object) -> Expr:
+        """The sum of the products of two vectors' entries."""
         trace = current()
         return Expr(trace.session.dot(self.handle, trace.operand(other)))
 
     def cross(self, other: object) -> Expr:
+        """The cross product: a vector for vectors of 3 entries, and a scalar for those of 2."""
         trace = current()
         return Expr(trace.session.cross(self.handle, trace.operand(other)))
 
     def outer_product(self, other: object) -> Expr:
+        """The matrix whose entry `[i, j]` is `self[i] * other[j]`."""
         trace = current()
         return Expr(trace.session.outer_product(self.handle, trace.operand(other)))

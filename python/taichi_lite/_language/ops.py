@@ -50,6 +50,7 @@ def _real(op: str, python: Callable[..., Any], x: _Kind) -> _Kind:
 
 
 def sqrt(x: _Kind) -> _Kind:
+    """The square root of a number, or of each entry. That of a negative number is NaN."""
     return _real("sqrt", np.sqrt, x)
 
 
@@ -59,10 +60,12 @@ def rsqrt(x: _Kind) -> _Kind:
 
 
 def exp(x: _Kind) -> _Kind:
+    """e to the power of a number, or of each entry."""
     return _real("exp", np.exp, x)
 
 
 def log(x: _Kind) -> _Kind:
+    """The natural logarithm of a number, or of each entry: -inf at zero, and NaN below."""
     return _real("log", np.log, x)
 
 
@@ -72,26 +75,32 @@ def log2(x: _Kind) -> _Kind:
 
 
 def sin(x: _Kind) -> _Kind:
+    """The sine of an angle in radians, or of each entry."""
     return _real("sin", np.sin, x)
 
 
 def cos(x: _Kind) -> _Kind:
+    """The cosine of an angle in radians, or of each entry."""
     return _real("cos", np.cos, x)
 
 
 def tan(x: _Kind) -> _Kind:
+    """The tangent of an angle in radians, or of each entry."""
     return _real("tan", np.tan, x)
 
 
 def asin(x: _Kind) -> _Kind:
+    """The angle in [-pi/2, pi/2] with this sine, elementwise. It is NaN outside [-1, 1]."""
     return _real("asin", np.arcsin, x)
 
 
 def acos(x: _Kind) -> _Kind:
+    """The angle in [0, pi] with this cosine, elementwise. It is NaN outside [-1, 1]."""
     return _real("acos", np.arccos, x)
 
 
 def tanh(x: _Kind) -> _Kind:
+    """The hyperbolic tangent of a number, or of each entry."""
     return _real("tanh", np.tanh, x)
 
 
@@ -112,6 +121,7 @@ def with_derivative(value: Numeric, stand_in: Numeric) -> Any:
 
 
 def abs(x: _Kind) -> _Kind:
+    """The absolute value of a number, or of each entry, in the same type."""
     return apply_unary("abs", np.abs, x)
 
 
@@ -136,6 +146,7 @@ def round(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
 
 
 def pow(base: Any, exponent: Any) -> Any:
+    """`base ** exponent`, elementwise. In a kernel, an integer exponent keeps the base's type."""
     return base**exponent
 
 

@@ -176,15 +176,18 @@ class FieldList:
         self._field, self._node, self._key = field, node, key
 
     def append(self, value: object) -> Expr:
+        """Adds a cell with this value to the list, atomically, and gives its index."""
         trace = require_trace("append()")
         slots = _slots_of(trace, self._field, self._node)
         return _append(trace, tree_node(trace, self._node), self._key, slots, value)
 
     def length(self) -> Expr:
+        """How many cells the list has."""
         trace = require_trace("length()")
         return Expr(trace.session.length(tree_node(trace, self._node), _indices(trace, self._key)))
 
     def deactivate(self) -> None:
+        """Empties the list."""
         trace = require_trace("deactivate()")
         trace.session.deactivate(tree_node(trace, self._node), _indices(trace, self._key))
 

@@ -11,16 +11,21 @@ from taichi_lite._values.texture_types import Channels, RWTextureType
 
 
 class TextureValue(ArrayValue):
-    """Each read gives a vector of four f32. A missing channel is 0, or 1 if it is the fourth."""
+    """A texture, as a kernel that takes it sees it.
+
+    Each read gives a vector of four f32. A missing channel is 0, or 1 if it is the fourth.
+    """
 
     __slots__ = ()
 
     @property
     def shape(self) -> tuple[Expr, ...]:
+        """The number of texels along each axis, as run-time values."""
         return super().shape[:-1]
 
     @property
     def num_dims(self) -> int:
+        """The number of axes: 1, 2 or 3."""
         return self.argument.rank - 1
 
     def sample_lod(self, uv: object, lod: object) -> Expr:

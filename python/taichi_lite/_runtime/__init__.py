@@ -50,6 +50,10 @@ def init(
 ) -> None:
     """Starts a new runtime, and frees every field and ndarray of the last one.
 
+    `arch` is the backend, such as `ti.cpu` or `ti.cuda`. `default_fp` and `default_ip` are what
+    `float` and `int` mean in kernels. Among the other options, `debug=True` checks indices and
+    `assert`s, `random_seed` seeds `ti.random`, and `cpu_max_num_threads` limits the threads.
+
     A variable such as `TI_ARCH` overrides its option. A bad option leaves the last runtime intact.
     """
     require_python_scope("ti.init()")

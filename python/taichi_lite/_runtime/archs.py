@@ -43,6 +43,8 @@ DeviceCapability = types.SimpleNamespace(
 
 @public("taichi_lite.extension")
 class Extension(enum.Enum):
+    """The optional features that Taichi's backends may have, such as `ti.extension.sparse`."""
+
     sparse = 0
     quant = 1
     mesh = 2

@@ -50,13 +50,16 @@ class Field(Placed):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis, without the axes of the elements."""
         return self._leaf().shape
 
     @property
     def snode(self) -> SNode:
+        """The leaf of the layout tree that holds the field, or its first component."""
         return self._leaf()
 
     def parent(self, n: int = 1) -> Container | None:
+        """The node `n` levels above the field's own, or None above the root."""
         return self.snode.parent(n)
 
 
@@ -160,6 +163,8 @@ class GridField(Field, Grid, KernelField):
 
 
 class ScalarField(GridField):
+    """A field with one number at each index, as `ti.field(ti.f32, shape)` makes."""
+
     def __init__(self, dtype: DataType, name: str = "") -> None:
         super().__init__(dtype, (), name)
 
@@ -217,6 +222,7 @@ class MatrixField(GridField):
         return super().to_numpy(dtype).reshape(self.shape + element)
 
     def to_torch(self, device: Device | str | None = None, keep_dims: bool = False) -> Tensor:
+        """A copy as a PyTorch tensor on `device`, shaped as `to_numpy` shapes it."""
         return pytorch.to_tensor(self.to_numpy(keep_dims), self.dtype, device)
 
     def __repr__(self) -> str:

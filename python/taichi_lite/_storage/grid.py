@@ -299,9 +299,11 @@ class Grid(Exporter):
         self._copy_in(self._prepare(arr), arr)
 
     def to_torch(self, device: Device | str | None = None) -> Tensor:
+        """A copy as a PyTorch tensor on `device`, with the element's axes last."""
         return pytorch.to_tensor(self.to_numpy(), self.dtype, device)
 
     def from_torch(self, arr: Tensor) -> None:
+        """Copies in a PyTorch tensor of the same shape, converting it as `from_numpy` does."""
         self.from_numpy(pytorch.to_array(arr))
 
     def _check_source(self, other: object) -> None:

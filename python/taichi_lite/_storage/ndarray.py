@@ -43,7 +43,10 @@ class _TensorType(NamedTuple):
 
 
 class Ndarray(Grid):
-    """One kernel serves every ndarray of the same element type and rank, whatever its extents."""
+    """A contiguous array in the backend's memory, which kernels take as an argument.
+
+    One kernel serves every ndarray of the same element type and rank, whatever its extents.
+    """
 
     grad: Ndarray | None = None
     dual: Ndarray | None = None
@@ -89,14 +92,17 @@ class Ndarray(Grid):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis, without the axes of the elements."""
         return self._shape
 
     @property
     def element_shape(self) -> tuple[int, ...]:
+        """`()` for scalars, `(n,)` for vectors and `(n, m)` for matrices."""
         return self._element_shape
 
     @property
     def element_type(self) -> _TensorType | DataType:
+        """The dtype or, for vectors and matrices, a type with `element_type()` and `shape()`."""
         return _TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
 
     def _declared_type(self) -> MatrixType | DataType:
@@ -150,17 +156,23 @@ class Ndarray(Grid):
 
 
 class ScalarNdarray(Ndarray):
+    """An ndarray with one number at each index, as `ti.ndarray(ti.f32, shape)` makes."""
+
     def __init__(self, dtype: ScalarTypeLike, arr_shape: Integers) -> None:
         super().__init__(dtype, arr_shape)
 
 
 class VectorNdarray(Ndarray):
+    """An ndarray of vectors with `n` entries, as `ti.Vector.ndarray` makes."""
+
     def __init__(self, n: int, dtype: ScalarTypeLike, shape: Integers) -> None:
         super().__init__(MatrixType((n,), dtype), shape)
         self.n = n
 
 
 class MatrixNdarray(Ndarray):
+    """An ndarray of `n` by `m` matrices, as `ti.Matrix.ndarray` makes."""
+
     def __init__(self, n: int, m: int, dtype: ScalarTypeLike, shape: Integers) -> None:
         super().__init__(MatrixType((n, m), dtype), shape)
         self.n, self.m = n, m

@@ -30,6 +30,8 @@ _USUAL_CHUNK = 64  # cells of a list
 
 @public("taichi_lite.Axis")
 class Axis(NamedTuple):
+    """One axis of a layout. `ti.i`, `ti.ij` and `ti.axes(...)` are lists of these."""
+
     number: int
 
 
@@ -321,7 +323,7 @@ class SNode(Container, IndexSpace):
 
     @property
     def ptr(self) -> SNode:
-        """Libraries ask `field.snode.ptr.has_adjoint()`, as Taichi's native node is there."""
+        """The node itself, for libraries that ask `field.snode.ptr.has_adjoint()`."""
         return self
 
     def has_adjoint(self) -> bool:
@@ -382,7 +384,10 @@ class TreeRoot(Container):
 
 
 class _Root(Container):
-    """Holds nothing itself, so each of its children is freed with its own fields."""
+    """`ti.root`, where a layout starts, as in `ti.root.dense(ti.i, 8).place(x)`.
+
+    It holds nothing itself, so each of its children is freed with its own fields.
+    """
 
     shape = ()
 
@@ -397,6 +402,7 @@ class _Root(Container):
             tree.deactivate_all()
 
     def parent(self, n: int = 1) -> Container | None:
+        """The root itself if `n` is 0, and otherwise None."""
         return self if n <= 0 else None
 
     def __repr__(self) -> str:

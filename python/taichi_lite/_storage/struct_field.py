@@ -44,7 +44,7 @@ class _Element(MutableMapping[str, Any]):
 
 
 class StructField(Field, KernelStructField):
-    """Each member is an attribute, and a field in its own right."""
+    """A field of structs. Each member is an attribute, and a field in its own right."""
 
     def __init__(self, struct_type: StructType, members: dict[str, GridField | StructField]):
         self._struct_type = struct_type
@@ -55,9 +55,11 @@ class StructField(Field, KernelStructField):
 
     @property
     def keys(self) -> list[str]:
+        """The names of the members, in order."""
         return list(self.field_dict)
 
     def get_member_field(self, key: str) -> GridField | StructField:
+        """The field of one member, in the same memory. `particles.pos` is short for it."""
         return self.field_dict[key]
 
     def _struct_members(self) -> tuple[StructType, Mapping[str, GridField | StructField]]:
@@ -143,6 +145,7 @@ class StructField(Field, KernelStructField):
         return self._map(lambda grid: grid.to_numpy())
 
     def to_torch(self, device: Device | str | None = None) -> dict[str, Any]:
+        """A dict with a PyTorch tensor for each member, or another dict for a nested struct."""
         return self._map(lambda grid: grid.to_torch(device))
 
     def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
@@ -151,12 +154,15 @@ class StructField(Field, KernelStructField):
             grid._copy_in(stored, given)
 
     def from_numpy(self, array_dict: Mapping[str, object]) -> None:
+        """Copies in a dict of arrays, such as `to_numpy` gives. A bad one changes nothing."""
         self._load(self._pair(array_dict))
 
     def from_torch(self, array_dict: Mapping[str, object]) -> None:
+        """Copies in a dict of tensors, such as `to_torch` gives. A bad one changes nothing."""
         self._load([(grid, pytorch.to_array(tensor)) for grid, tensor in self._pair(array_dict)])
 
     def copy_from(self, other: StructField) -> None:
+        """Copies a field of the same shape whose structs have the same members."""
         copies = [(grid, source, grid._prepare_copy(source)) for grid, source in self._pair(other)]
         for grid, source, converted in copies:
             grid._finish_copy(source, converted)

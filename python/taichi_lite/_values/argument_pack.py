@@ -51,7 +51,10 @@ class ArgPack(Struct):
 
 
 class ArgPackType(StructType):
-    """Calling it builds a pack. Values that are left out are zero, and arrays None."""
+    """The type that `ti.types.argpack` gives.
+
+    Calling it builds a pack. Values that are left out are zero, and arrays None.
+    """
 
     is_pack = True
 
@@ -78,6 +81,7 @@ class ArgPackType(StructType):
 
     @property
     def holds_arrays(self) -> bool:
+        """Whether it, or a pack within it, has an array or a texture as a member."""
         return any(
             member.holds_arrays
             if isinstance(member, ArgPackType)

@@ -230,6 +230,7 @@ class Matrix:
 
     @property
     def entries(self) -> NDArray[Any]:
+        """The entries as a NumPy array. `to_numpy` gives a copy."""
         values = self._values()
         if holds_tracked(values):
             values = values.astype(np.float64)
@@ -247,20 +248,25 @@ class Matrix:
 
     @property
     def n(self) -> int:
+        """The number of rows, or of a vector's entries."""
         return self.get_shape()[0]
 
     @property
     def m(self) -> int:
+        """The number of columns, which is 1 for a vector."""
         return self.get_shape()[1] if self.ndim == 2 else 1
 
     @property
     def ndim(self) -> int:
+        """1 for a vector and 2 for a matrix."""
         return len(self.get_shape())
 
     def get_shape(self) -> tuple[int, ...]:
+        """`(n,)` for a vector and `(n, m)` for a matrix."""
         return self._entries.shape
 
     def element_type(self) -> DataType:
+        """`default_fp` if the entries are floats, and otherwise `default_ip`."""
         return defaults.fp if self._constants().dtype.kind == "f" else defaults.ip
 
     def _constants(self) -> NDArray[Any]:
@@ -269,9 +275,11 @@ class Matrix:
         return for_each(constant, values).astype(np.float64) if holds_tracked(values) else values
 
     def to_numpy(self) -> NDArray[Any]:
+        """A copy of the entries as a NumPy array."""
         return self.entries.copy()
 
     def to_list(self) -> list[Any]:
+        """The entries as a list, or for a matrix as a list of rows."""
         return cast("list[Any]", self._values().tolist())
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -382,21 +390,26 @@ class Matrix:
         return left, right
 
     def cast(self, dtype: ScalarTypeLike) -> Matrix:
+        """A copy in another scalar type. Floats are truncated toward zero to give integers."""
         return _constant(self._values(), dtype)
 
     @_either_scope
     def fill(self, val: object) -> None:
+        """Sets every entry to `val`, in place."""
         self._store((slice(None),) * self.ndim, entries_of(val))
 
     def transpose(self) -> Matrix:
+        """The matrix with its rows as columns."""
         if self.ndim != 2:
             raise TaichiTypeError("a vector cannot be transposed; use outer_product() for a @ b.T")
         return matrix_of(self._values().T.copy())
 
     def trace(self) -> float:
+        """The sum of a square matrix's diagonal."""
         return number_of(self._square("trace").trace())
 
     def determinant(self) -> float:
+        """The determinant of a square matrix."""
         entries = self._square("determinant")
         if holds_tracked(entries):
             return tracked_determinant(entries)
@@ -404,27 +417,34 @@ class Matrix:
         return value if entries.dtype.kind == "f" else round(value)
 
     def inverse(self) -> Matrix:
+        """The inverse of a square matrix that is not singular."""
         entries = self._square("inverse")
         if holds_tracked(entries):
             return matrix_of(tracked_inverse(entries))
         return matrix_of(np.linalg.inv(as_numbers(entries)))
 
     def sum(self) -> float:
+        """The sum of all the entries."""
         return number_of(counting(entries_of(self))[0].sum())
 
     def max(self) -> float:
+        """The largest entry. A number beats a NaN."""
         return extreme(np.fmax, self._values())
 
     def min(self) -> float:
+        """The smallest entry. A number beats a NaN."""
         return extreme(np.fmin, self._values())
 
     def any(self) -> bool:
+        """Whether some entry is not zero."""
         return bool(self._constants().any())
 
     def all(self) -> bool:
+        """Whether no entry is zero."""
         return bool(self._constants().all())
 
     def norm_sqr(self) -> float:
+        """The sum of the squares of the entries, which needs no square root."""
         squares: Matrix = self * self
         return squares.sum()
 
@@ -436,6 +456,7 @@ class Matrix:
 
     @_either_scope
     def norm_inv(self, eps: float = 0) -> float:
+        """`1 / sqrt(norm_sqr() + eps)`."""
         return 1 / self.norm(eps)
 
     @_either_scope
@@ -446,10 +467,12 @@ class Matrix:
 
     @_either_scope
     def dot(self, other: MatrixLike) -> float:
+        """The sum of the products of two vectors' entries."""
         return number_of(np.dot(*self._vectors("dot", other)))
 
     @_either_scope
     def cross(self, other: MatrixLike) -> Any:
+        """The cross product: a vector for vectors of 3 entries, and a scalar for those of 2."""
         left, right = self._vectors("cross", other)
         if len(left) not in (2, 3):
             raise TaichiTypeError(f"cross() needs vectors of 2 or 3 entries, not {len(left)}")
@@ -460,18 +483,22 @@ class Matrix:
 
     @_either_scope
     def outer_product(self, other: MatrixLike) -> Matrix:
+        """The matrix whose entry `[i, j]` is `self[i] * other[j]`."""
         return matrix_of(np.outer(*self._vectors("outer_product", other)))
 
     @staticmethod
     def zero(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
+        """Zeros of type `dt`: a vector of `n` entries or, given `m`, an `n` by `m` matrix."""
         return _constant(np.broadcast_to(0, n if m is None else (n, m)), dt)
 
     @staticmethod
     def one(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
+        """Ones of type `dt`: a vector of `n` entries or, given `m`, an `n` by `m` matrix."""
         return _constant(np.broadcast_to(1, n if m is None else (n, m)), dt)
 
     @staticmethod
     def identity(dt: ScalarTypeLike, n: int) -> Matrix:
+        """The `n` by `n` identity matrix of type `dt`."""
         # Rows that are windows on one line take no memory, so a kernel can refuse a huge size.
         line = np.arange(-n, n) == 0
         return _constant(np.lib.stride_tricks.sliding_window_view(line, n)[:0:-1].view(np.int8), dt)
@@ -486,6 +513,7 @@ class Matrix:
 
     @staticmethod
     def diag(dim: int, val: Real | RunTimeValue) -> Matrix:
+        """The `dim` by `dim` matrix with `val` all along its diagonal, and zeros elsewhere."""
         trace = scope.active_trace()
         if trace is None:
             return matrix_of(np.diag(np.full(dim, entries_of(val) if is_tracked(val) else val)))
@@ -496,6 +524,7 @@ class Matrix:
 
     @staticmethod
     def rows(rows: Sequence[MatrixLike]) -> Matrix:
+        """The matrix whose rows are these vectors or lists."""
         matrix: Matrix = Matrix(rows)
         if len(matrix.get_shape()) != 2:
             raise TaichiTypeError("rows() and cols() need a list of vectors or of lists")
@@ -503,6 +532,7 @@ class Matrix:
 
     @staticmethod
     def cols(cols: Sequence[MatrixLike]) -> Matrix:
+        """The matrix whose columns are these vectors or lists."""
         return Matrix.rows(cols).transpose()
 
     @classmethod
@@ -514,6 +544,7 @@ class Matrix:
     def ndarray(
         cls, n: int, m: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
     ) -> Ndarray:
+        """A zeroed ndarray of `n` by `m` matrices. The keywords are those of `ti.ndarray`."""
         return _matrix_type((n, m), dtype).ndarray(shape, **kwargs)
 
 
@@ -523,7 +554,10 @@ MatrixLike: TypeAlias = "Matrix | Sequence[object] | NDArray[Any]"
 
 @public("taichi_lite.Vector")
 class Vector(Matrix):
-    """A matrix with one axis."""
+    """A small vector, such as `ti.Vector([1.0, 2.0])`: a matrix with one axis.
+
+    Arithmetic is elementwise. `v[0]` and `v.x` are its first entry, and `v.zyx` is a swizzle.
+    """
 
     __slots__ = ()
 
@@ -536,4 +570,5 @@ class Vector(Matrix):
     def ndarray(  # type: ignore[override]
         cls, n: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
     ) -> Ndarray:
+        """A zeroed ndarray of vectors of `n` entries. The keywords are those of `ti.ndarray`."""
         return _matrix_type((n,), dtype).ndarray(shape, **kwargs)

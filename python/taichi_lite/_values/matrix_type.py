@@ -54,13 +54,15 @@ class MatrixType:
 
     @property
     def dtype(self) -> DataType:
-        """Follows `ti.init` if the type was made with `float` or `int`."""
+        """The entries' type. It follows `ti.init` if it was given as `float` or `int`."""
         return None if self._dtype is None else scalar_type(self._dtype)  # type: ignore[return-value]
 
     def get_shape(self) -> tuple[int, ...]:
+        """`(n,)` for a vector type and `(n, m)` for a matrix type."""
         return self._shape
 
     def accepts(self, dtype: DataType, shape: tuple[int, ...]) -> bool:
+        """Whether values of this dtype and shape have this type. A None in it accepts any."""
         return (
             self.dtype in (None, dtype)
             and len(shape) == self.ndim
@@ -86,14 +88,17 @@ class MatrixType:
         return matrix_of(np.array(converted, kind).reshape(self._shape))
 
     def cast(self, value: Matrix) -> Any:
+        """A copy of a vector or matrix in this type."""
         return self(value)
 
     def field(self, *args: Any, **kwargs: Any) -> MatrixField:
+        """A field of such elements. The arguments are those of `ti.field`, after the dtype."""
         from taichi_lite._storage.declaration import field  # noqa: PLC0415
 
         return field(self, *args, **kwargs)
 
     def ndarray(self, *args: Any, **kwargs: Any) -> Ndarray:
+        """An ndarray of such elements. The arguments are those of `ti.ndarray`, after the dtype."""
         from taichi_lite._storage.ndarray import ndarray  # noqa: PLC0415
 
         return ndarray(self, *args, **kwargs)
@@ -112,6 +117,7 @@ class MatrixType:
         return hash(self._shape)
 
     def __repr__(self) -> str:
+        """The type as text, such as "vector(3, f32)"."""
         kind = "vector" if self.ndim == 1 else "matrix"
         return f"{kind}({', '.join(map(str, (*self._shape, self.dtype)))})"
 

@@ -97,18 +97,22 @@ class Struct:
 
     @property
     def keys(self) -> list[str]:
+        """The names of the members, in order."""
         return list(members_of(self))
 
     @property
     def entries(self) -> dict[str, Any]:
+        """A dict of the members by their names."""
         return dict(members_of(self))
 
     @property
     def items(self) -> ItemsView[str, Any]:
+        """Each member's name and value."""
         return members_of(self).items()
 
     @property
     def methods(self) -> Mapping[str, object]:
+        """The functions of its `@ti.dataclass`, by their names."""
         return methods_of(self)
 
     def to_dict(self) -> dict[str, object]:
@@ -263,6 +267,7 @@ class StructType:
         return same_names and list(leaf_types(own_type)) == list(leaf_types(self))
 
     def field(self, *args: Any, **kwargs: Any) -> StructField:
+        """A field of such structs. The arguments are those of `ti.field`, after the dtype."""
         from taichi_lite._storage.declaration import field  # noqa: PLC0415
 
         return field(self, *args, **kwargs)

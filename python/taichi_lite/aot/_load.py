@@ -136,6 +136,7 @@ class LoadedField(Grid, KernelField, Unpicklable):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis, without the axes of the elements."""
         return self._shape
 
     def _host_view(self) -> _core.FieldView:

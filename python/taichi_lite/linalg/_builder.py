@@ -26,7 +26,9 @@ _PAIR_BYTES = 16
 
 
 class SparseMatrixBuilder(OpaqueArray):
-    """A kernel takes it as `ti.types.sparse_matrix_builder()`, and does `A[i, j] += value`.
+    """Collects the entries of a sparse matrix from kernels, until `build` sums them.
+
+    A kernel takes it as `ti.types.sparse_matrix_builder()`, and does `A[i, j] += value`.
 
     Each `+=` or `-=` uses up one of `max_num_triplets`.
     """
@@ -87,6 +89,7 @@ class SparseMatrixBuilder(OpaqueArray):
         return places >> triplets.COLUMN_BITS, columns, bits.view(np.float64)
 
     def print_triplets(self) -> None:
+        """Prints the row, the column and the value of each triplet so far."""
         rows, columns, values = self._triplets()
         print(
             f"n={self.num_rows}, m={self.num_cols}, num_triplets={len(rows)} (max={self._capacity})"

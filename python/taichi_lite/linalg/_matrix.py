@@ -67,14 +67,17 @@ class SparseMatrix:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self._stored.shape
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return self.shape[0]
 
     @property
     def m(self) -> int:
+        """The number of columns."""
         return self.shape[1]
 
     def _find(self, indices: Any) -> tuple[int, int, int, bool]:
@@ -154,6 +157,7 @@ class SparseMatrix:
         return self._result(_eigen.multiply(self._stored, other._stored), other)
 
     def transpose(self) -> SparseMatrix:
+        """A new matrix with this one's rows as its columns."""
         return self._result(_eigen.transpose(self._stored))
 
     def __reduce__(self) -> Reduced:

@@ -38,6 +38,7 @@ class LinearOperator:
         self._kernel = matvec_kernel
 
     def matvec(self, x: Any, Ax: Any) -> None:
+        """Fills the field `Ax` with the product of the matrix and the field `x`."""
         if x.shape != Ax.shape:
             raise ValueError(f"x has the shape {x.shape}, but Ax has {Ax.shape}")
         self._kernel(x, Ax)

@@ -125,27 +125,35 @@ class PLYWriter:
         self._vertex_channels |= _channels(self.num_vertices, data_type, {key: data})
 
     def add_vertex_pos(self, x: Any, y: Any, z: Any) -> None:
+        """Gives the vertices their positions, from an array for each coordinate."""
         self._add_to_vertices("float", x=x, y=y, z=z)
 
     def add_vertex_normal(self, nx: Any, ny: Any, nz: Any) -> None:
+        """Gives the vertices their normals, from an array for each coordinate."""
         self._add_to_vertices("float", nx=nx, ny=ny, nz=nz)
 
     def add_vertex_vel(self, vx: Any, vy: Any, vz: Any) -> None:
+        """Gives the vertices their velocities, from an array for each coordinate."""
         self._add_to_vertices("float", vx=vx, vy=vy, vz=vz)
 
     def add_vertex_color(self, r: Any, g: Any, b: Any) -> None:
+        """Gives the vertices their colours, as the float channels red, green and blue."""
         self._add_to_vertices("float", red=r, green=g, blue=b)
 
     def add_vertex_alpha(self, alpha: Any) -> None:
+        """Gives the vertices their opacities, as the float channel Alpha."""
         self._add_to_vertices("float", Alpha=alpha)
 
     def add_vertex_rgba(self, r: Any, g: Any, b: Any, a: Any) -> None:
+        """Does both `add_vertex_color` and `add_vertex_alpha`."""
         self._add_to_vertices("float", red=r, green=g, blue=b, Alpha=a)
 
     def add_vertex_id(self) -> None:
+        """Numbers the vertices from 0, in the channel id."""
         self._add_to_vertices("int", id=np.arange(self.num_vertices))
 
     def add_vertex_piece(self, piece: Any) -> None:
+        """Gives each vertex the number of the piece that it belongs to."""
         self._add_to_vertices("int", piece=piece)
 
     def add_faces(self, indices: Any) -> None:
@@ -160,14 +168,17 @@ class PLYWriter:
         self._faces = array.astype("<i4").reshape(self.num_faces, corners)
 
     def add_face_channel(self, key: str, data_type: str, data: Any) -> None:
+        """Adds a named value to each face, as `add_vertex_channel` does to each vertex."""
         if key == _FACE_LIST:
             raise ValueError(f"{key} is the name of the faces' own vertices, which add_faces sets")
         self._face_channels |= _channels(self.num_faces, data_type, {key: data})
 
     def add_face_id(self) -> None:
+        """Numbers the faces from 0, in the channel id."""
         self.add_face_channel("id", "int", np.arange(self.num_faces))
 
     def add_face_piece(self, piece: Any) -> None:
+        """Gives each face the number of the piece that it belongs to."""
         self.add_face_channel("piece", "int", piece)
 
     def _contents(self, binary: bool) -> bytes:
@@ -187,9 +198,11 @@ class PLYWriter:
         return "\n".join([*header, "end_header\n"]).encode("ascii") + body
 
     def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes a binary PLY file."""
         Path(path).write_bytes(self._contents(binary=True))
 
     def export_ascii(self, path: str | os.PathLike[str]) -> None:
+        """Writes a PLY file as text."""
         Path(path).write_bytes(self._contents(binary=False))
 
     def export_frame(self, series_num: int, path: str | os.PathLike[str]) -> None:
@@ -197,4 +210,5 @@ class PLYWriter:
         self.export(_numbered(path, series_num))
 
     def export_frame_ascii(self, series_num: int, path: str | os.PathLike[str]) -> None:
+        """As `export_frame`, but writes text."""
         self.export_ascii(_numbered(path, series_num))

@@ -74,12 +74,15 @@ class VideoManager:
 
     @property
     def frame_counter(self) -> int:
+        """How many frames have been written."""
         return len(self._frames)
 
     def get_frame_directory(self) -> str:
+        """The folder that holds the frames' image files."""
         return self.frame_directory
 
     def get_output_filename(self, suffix: str) -> str:
+        """The path of the video with this suffix, such as ".mp4"."""
         name = self.video_filename or "video"
         stem = name[:-4] if name.lower().endswith((".mp4", ".gif")) else name
         return os.path.join(self.directory, stem + suffix)
@@ -99,6 +102,7 @@ class VideoManager:
             self.make_video()
 
     def write_frames(self, images: Iterable[Any]) -> None:
+        """Adds each of these images as a frame, in order."""
         for image in images:
             self.write_frame(image)
 
@@ -108,6 +112,7 @@ class VideoManager:
             self._frames.pop().unlink(missing_ok=True)
 
     def make_video(self, mp4: bool = True, gif: bool = True) -> None:
+        """Joins the frames so far into an MP4 file, a GIF file, or both."""
         if not self._frames:
             raise ValueError("there are no frames to make a video of")
         for wanted, suffix in ((gif, ".gif"), (mp4, ".mp4")):

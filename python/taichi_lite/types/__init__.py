@@ -24,18 +24,22 @@ sparse_matrix_builder = _annotations.SparseBuilderType
 
 
 def is_real(dtype: object) -> bool:
+    """Whether a scalar type is a floating-point one."""
     return _dtypes.scalar_type(dtype).is_float
 
 
 def is_integral(dtype: object) -> bool:
+    """Whether a scalar type is an integer one, signed or not."""
     return not is_real(dtype)
 
 
 def is_signed(dtype: object) -> bool:
+    """Whether a scalar type has negative values, as floats do too."""
     return _dtypes.scalar_type(dtype).is_signed
 
 
 def is_tensor(dtype: object) -> bool:
+    """Whether a type is that of vectors or of matrices."""
     return isinstance(dtype, _matrix_type.MatrixType)
 
 

@@ -21,6 +21,8 @@ _STEEPEST = 0.999 * math.pi / 2  # looking straight up leaves no way to tell lef
 
 
 class ProjectionMode(enum.IntEnum):
+    """Whether a camera shows distant things smaller, or all at one scale."""
+
     Perspective = 0
     Orthogonal = 1
 
@@ -38,7 +40,10 @@ def _unit(vector: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 class Camera:
-    """It starts at the origin, and looks along +z with a field of view of 45 degrees."""
+    """The point of view of a 3-D scene, for `Scene.set_camera`.
+
+    It starts at the origin, and looks along +z with a field of view of 45 degrees.
+    """
 
     def __init__(self) -> None:
         self.position(0, 0, 0)
