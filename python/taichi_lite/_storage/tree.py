@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -29,6 +30,10 @@ class NodeRecord(NamedTuple):
 # The trees that were loaded from pickles, and belong to no runtime yet.
 _unused: Registry[Tree] = Registry()
 first_use = threading.RLock()  # held while what was loaded moves into a runtime's memory
+# A pool's thread may be loading a result while another forks a worker.
+os.register_at_fork(
+    before=first_use.acquire, after_in_parent=first_use.release, after_in_child=first_use.release
+)
 
 
 class Tree:
