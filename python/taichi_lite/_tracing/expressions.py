@@ -88,6 +88,10 @@ def unsupported(node: ast.AST) -> TaichiSyntaxError:
     )
 
 
+def _calls_property(owner: object, name: str) -> bool:
+    return type(owner) is not Expr and isinstance(getattr(type(owner), name, None), property)
+
+
 def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: object) -> None:
     value = snapshot(val)
     if isinstance(field, KernelStructField):
@@ -334,6 +338,8 @@ class Evaluator:
             return accessors.matrix_attribute(owner, node.attr)
         elif type(node.ctx) is ast.Store and is_property(owner, node.attr):
             return accessors.property_accessor(owner, node.attr)
+        elif self.trace.options.debug and _calls_property(owner, node.attr):
+            self.locate(node)
         try:
             return getattr(owner, node.attr)
         except AttributeError:

@@ -82,6 +82,22 @@ def after_an_and(a: Array, flag: int):
 
 
 @ti.kernel
+def in_a_case(a: Array, flag: int):
+    match flag:
+        case 1:
+            clear(a)
+
+
+@ti.kernel
+def in_a_closure(a: Array, flag: int):
+    def reset():
+        if flag > 2:
+            clear(a)
+
+    reset()
+
+
+@ti.kernel
 def nested(a: Array, flag: int):
     for _ in range(flag):
         clear(a)
@@ -119,6 +135,8 @@ def in_a_real_function(a: Array, flag: int):
         (under_an_else, "under the `if` at if flag == 2:"),
         (in_an_expression, "conditional expression at a[0] = clear(a) if flag else 0"),
         (after_an_and, "`and` or `or` at a[0] = flag and clear(a)"),
+        (in_a_case, "under the `match` at match flag:"),
+        (in_a_closure, "under the `if` at if flag > 2:"),
         (nested, "nested in the loop at for _ in range(flag):"),
         (serialised, "serialize=True"),
         (left_by_a_return, "a `return` can leave it"),

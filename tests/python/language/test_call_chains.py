@@ -14,7 +14,7 @@ def marked(call, *args):
     """Each function that the error names, with the code above its carets."""
     with pytest.raises(ti.TaichiAssertionError) as caught:
         call(*args)
-    shown = re.findall(r"line \d+(?:, in (\w+))?\n(.*)\n( *)(\^+)", str(caught.value))
+    shown = re.findall(r"line \d+(?:, in (\S+))?\n(.*)\n( *)(\^+)", str(caught.value))
     return [(name, code[len(indent) :][: len(carets)]) for name, code, indent, carets in shown]
 
 
@@ -70,6 +70,31 @@ def test_code_after_a_call_belongs_to_the_caller():
         return at(x, 0) // at(x, 1)
 
     assert marked(ratio) == [("", "at(x, 0) // at(x, 1)")]
+
+
+def test_lambdas_operators_and_properties_are_calls_too():
+    x = ti.field(ti.i32, 4)
+
+    @ti.dataclass
+    class Cursor:
+        index: int
+
+        @property
+        @ti.func
+        def value(self):
+            return x[self.index]
+
+        @ti.func
+        def __add__(self, other):
+            return other + self.value
+
+    @ti.kernel
+    def run(i: int) -> int:
+        shifted = lambda cursor: cursor + 1
+        return shifted(Cursor(0)) * shifted(Cursor(i))
+
+    shown = [code for _, code in marked(run, 4)]
+    assert shown == ["shifted(Cursor(i))", "cursor + 1", "self.value", "x[self.index]"]
 
 
 def test_a_real_function_shows_its_caller_unless_it_is_recursive():
