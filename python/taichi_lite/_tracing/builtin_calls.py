@@ -12,11 +12,16 @@ from taichi_lite._language.expr import Expr, current
 from taichi_lite._language.formatting import print_in_kernel
 from taichi_lite._language.variables import NUMERIC
 from taichi_lite._tracing import ordering
+from taichi_lite._tracing.comparisons import defines
 from taichi_lite._values.matrix import Matrix, holds_run_time_value
 
 
 def _conversion(python_type: type) -> Callable[..., Any]:
+    operator = f"__{python_type.__name__}__"
+
     def convert(*args: Any) -> Any:
+        if len(args) == 1 and defines(args[0], operator):
+            args = (getattr(args[0], operator)(),)
         if len(args) == 1 and (isinstance(args[0], Matrix) or holds_run_time_value(args[0])):
             return ops.cast(args[0], python_type)
         return python_type(*args)

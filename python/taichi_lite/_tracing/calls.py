@@ -211,13 +211,12 @@ class _PlainFunction(InlineFunction):
         return name in self.source.changed_names
 
     def _argument(self, trace: Trace, name: str, value: object) -> object:
-        if not (isinstance(value, Struct) or (type(value) is Expr and value.ndim)):
+        has_parts = isinstance(value, Struct) or (type(value) is Expr and value.ndim)
+        if not has_parts or name not in self.source.mutated_names or self.copies(name):
             return value if isinstance(value, (list, dict)) else snapshot(value)
         shared = reference(value)
         parts = (leaf for leaf in leaves(shared) if type(leaf) is Expr)
         is_temporary = not all(part.place.is_place() for part in parts)
-        if self.copies(name):
-            return value
         return copy_to_parameters(trace, name, value) if is_temporary else shared
 
     def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:

@@ -77,7 +77,10 @@ class DefiningWalker(MatchingWalker):
             function.__annotations__ = {k: self.evaluate(v) for k, v in written.items() if v}
         for decorator in reversed(decorators):
             function = decorator(function)
-        self.assign_name(node.name, function)
+        if self.is_local(node.name):
+            self.assign_name(node.name, function)
+        else:  # it outlasts a compile-time branch, so that each side may define its own
+            self.blocks[self.run_time_start][node.name] = function
 
     def _nonlocal(self, node: ast.Nonlocal) -> None:
         for name in node.names:

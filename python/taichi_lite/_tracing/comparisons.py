@@ -28,7 +28,13 @@ _SEQUENCES = (tuple, list)
 _PLAIN_VALUES = (*NUMERIC, *_SEQUENCES, str, bytes, enum.Enum, type(None), Struct)
 
 
+def tested(value: Any) -> Any:
+    """What decides a condition. Python's `bool` would refuse a run-time result of `__bool__`."""
+    return value.__bool__() if type(value) is not Expr and defines(value, "__bool__") else value
+
+
 def truth(value: object) -> Truth:
+    value = tested(value)
     if type(value) is not Expr:
         return bool(value)
     if value.ndim:

@@ -30,7 +30,7 @@ from taichi_lite._language.variables import (
 )
 from taichi_lite._storage.description import KernelField, KernelStructField
 from taichi_lite._storage.snode import SNode
-from taichi_lite._tracing import accessors, comparisons, host_functions
+from taichi_lite._tracing import accessors, callees, comparisons, host_functions
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.enclosing import ComprehensionBlock, Enclosing
 from taichi_lite._tracing.probing import probe
@@ -101,12 +101,6 @@ def _fill_field(trace: Trace, field: KernelField | KernelStructField, val: objec
     indices = trace.session.begin_for(ranges, serial, False, False, 0, 0, domain)
     assign(field_element(trace, field, [Expr(index) for index in indices]), value)
     trace.session.end_loop()
-
-
-def _is_lambda_to_trace(function: FunctionType, *arguments: object) -> bool:
-    """Python cannot run `a if c else b` on run-time values, and a lambda has no decorator."""
-    is_lambda = function.__code__.co_name == "<lambda>"
-    return is_lambda and is_run_time(arguments) and source_of(function).lambda_tree is not None
 
 
 class Evaluator:
@@ -368,8 +362,12 @@ class Evaluator:
                 callee = self.trace.matrix
             elif inspect.isbuiltin(callee) and callee.__qualname__ == "str.format":
                 callee = functools.partial(formatting.format_braces, str(callee.__self__))
-            elif type(callee) is FunctionType and _is_lambda_to_trace(callee, args, kwargs):
-                return self.call_plain(callee, tuple(args), kwargs)
+            elif id(callee) in callees.HIGHER_ORDER:
+                args[:1] = (callees.as_called_from_kernel(f, self.call_plain) for f in args[:1])
+                if "key" in kwargs:
+                    kwargs["key"] = callees.as_called_from_kernel(kwargs["key"], self.call_plain)
+            elif type(callee) is FunctionType and callee.__name__ == "<lambda>":
+                callee = callees.as_called_from_kernel(callee, self.call_plain)
         try:
             return REPLACEMENTS.get(id(callee), callee)(*args, **kwargs)
         except Exception:
@@ -402,6 +400,7 @@ class Evaluator:
         value = self.evaluate(node.operand)
         if not isinstance(node.op, ast.Not):
             return OPERATORS[type(node.op)](value)
+        value = comparisons.tested(value)
         return unary("not", value) if isinstance(value, (Expr, Matrix)) else not value
 
     def _compare(self, node: ast.Compare) -> object:
@@ -439,6 +438,7 @@ class Evaluator:
 
     def _conditional(self, node: ast.IfExp) -> object:
         test, static = self.evaluate_header(node.test)
+        test = comparisons.tested(test)
         if isinstance(test, (Expr, Matrix)) and not static:
             if test.ndim:
                 mask = snapshot(test)

@@ -71,6 +71,24 @@ def nonlocal_names(top: ast.AST) -> frozenset[str]:
     return frozenset().union(*found)
 
 
+def mutated_names(top: ast.AST) -> frozenset[str]:
+    """Those whose entries or members a function may change, itself or through a call."""
+    exposed: list[ast.AST] = []
+    for node in ast.walk(top):
+        if isinstance(node, ast.Call):
+            exposed += node.func, *node.args, *node.keywords
+        elif isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
+            exposed.append(node)
+    found = set()
+    for part in exposed:
+        whole = part
+        while isinstance(whole, (ast.Subscript, ast.Attribute, ast.keyword)):
+            whole = whole.value
+        if isinstance(whole, ast.Name):
+            found.add(whole.id)
+    return frozenset(found)
+
+
 def as_definition(node: ast.Lambda) -> ast.FunctionDef:
     """The `def` that means the same."""
     definition = ast.parse("def _(): return").body[0]

@@ -158,6 +158,10 @@ class Source:
         """Also those that the functions within this one assign."""
         return self.assigned_names | names.nonlocal_names(self.tree)
 
+    @cached_property
+    def mutated_names(self) -> frozenset[str]:
+        return names.mutated_names(self.tree)
+
     def nested(self, node: ast.FunctionDef | ast.Lambda) -> Source:
         """The source of a function that is defined within this one."""
         if node not in self._nested:

@@ -20,6 +20,7 @@ from taichi_lite._language.trace import LoopConfig, Trace
 from taichi_lite._language.variables import assign, copy_to_variables, require_place, snapshot
 from taichi_lite._storage.description import IndexSpace
 from taichi_lite._tracing.accessors import Accessor, update_in_place
+from taichi_lite._tracing.comparisons import tested
 from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
 from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._values.matrix import Matrix, Vector
@@ -207,10 +208,12 @@ class Walker(Evaluator):
             self.session.check(condition, [(message, None)])
 
     def _condition(self, test: object) -> Operand:
+        test = tested(test)
         return self.trace.operand(test) if isinstance(test, (Expr, Matrix)) else bool(test)
 
     def _if(self, node: ast.If) -> Exit | None:
         test, static = self.evaluate_header(node.test)
+        test = tested(test)
         if static or not isinstance(test, (Expr, Matrix)):
             # Only the side that Python picks is traced, but a plain `if` still makes loops serial.
             self.trace.serial_depth += not static

@@ -120,6 +120,36 @@ def test_the_caller_sees_changes_to_a_vector_s_entries_but_no_rebinding():
         return poke(u) + 10 * replace(u) + 100 * u.sum() + 1000 * poke(u + 1)
 
 
+def test_a_vector_argument_keeps_its_value_when_the_caller_s_variable_is_assigned():
+    @agrees_with_python
+    def run(x: int) -> int:
+        current, previous = ti.Vector([1, x]), ti.Vector([2, 3])
+
+        def advance(new):
+            nonlocal current, previous
+            previous = current
+            current = new
+
+        advance(previous)
+        return 10 * current[1] + previous[1]
+
+
+def test_each_side_of_a_compile_time_branch_may_define_the_function():
+    @agrees_with_python
+    def run(x: int) -> int:
+        if ti.static(len("ab") == 2):
+            step = 3
+
+            def move(v):
+                return v + step
+        else:
+
+            def move(v):
+                return v
+
+        return move(x)
+
+
 def test_map_reduce_sorted_min_and_max_take_closures():
     @agrees_with_python
     def run(x: int, y: int) -> int:
@@ -240,6 +270,29 @@ def test_lambdas_of_python_scope_may_branch_and_share_a_line():
     for f, x in itertools.product(functions, [-3, 2, 7]):
         assert applied(f, x) == f(x)
     assert applied(ti.func(lambda v: 1 if v in (2, 3) else 0), 3) == 1
+
+
+def test_lambdas_of_python_scope_and_built_ins_may_be_handed_on():
+    positive_part = lambda v: v if v > 0 else 0
+
+    @agrees_with_python
+    def run(x: int, y: int) -> int:
+        largest = functools.reduce(max, map(int, (x / 2, y, 1)))
+        first = sorted([x, y], key=positive_part)[0]
+        return sum(map(positive_part, (x, y))) + 20 * largest + 400 * first
+
+
+def test_a_lambda_of_python_scope_reads_a_field_at_a_constant_index():
+    x = ti.field(int, 3)
+    read = lambda i: x[i]
+
+    @ti.kernel
+    def run() -> int:
+        return sum(map(read, range(3))) + read(2)
+
+    for values in [1, 2, 3], [4, 0, 1]:
+        x.from_numpy(np.int32(values))
+        assert run() == sum(values) + values[2]
 
 
 def test_a_lambda_runs_as_it_was_imported(tmp_path):

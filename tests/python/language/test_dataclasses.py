@@ -8,6 +8,8 @@ import pytest
 
 import taichi_lite as ti
 
+from ..support.python_kernels import agrees_with_python
+
 
 @ti.dataclass
 class Complex:  # noqa: PLW1641
@@ -101,6 +103,36 @@ def test_operators_and_properties(run):
     z = 3 + 4j
     w = 2 * (z - (3 * z + z * z * 1j + 6 + 2 * z))
     assert run(3.0).to_list() == [w.real, w.imag, 5, 35, 4, 7, 16, 5, 4, 1, 0, 0, 1]
+
+
+def test_truth_conversions_and_membership():
+    @ti.dataclass
+    class Interval:
+        low: int
+        high: int
+
+        @ti.func
+        def __bool__(self):
+            return self.low < self.high
+
+        @ti.func
+        def __float__(self):
+            return (self.low + self.high) / 2
+
+        @ti.func
+        def __contains__(self, x):
+            return self.low <= x < self.high
+
+    @agrees_with_python
+    def run(x: int, y: int) -> float:
+        span = Interval(x, y)
+        total = float(span) + 10 * (not span) + (20 if span else 0) + 40 * (1 in span)
+        if span:
+            total += 100
+        while span:
+            span.low += 1
+            total += 1000
+        return total
 
 
 def test_elements_of_a_field_have_the_operators_and_so_do_copies():
