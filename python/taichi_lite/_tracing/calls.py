@@ -208,7 +208,7 @@ class _PlainFunction(InlineFunction):
         return {}
 
     def copies(self, name: str) -> bool:
-        return name in self.source.changed_names
+        return name in self.source.assigned_names or name in self.source.nonlocal_names
 
     def _argument(self, trace: Trace, name: str, value: object) -> object:
         has_parts = isinstance(value, Struct) or (type(value) is Expr and value.ndim)

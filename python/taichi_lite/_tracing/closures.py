@@ -17,8 +17,9 @@ from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.variables import REBINDABLE, map_numeric
 from taichi_lite._tracing.enclosing import Enclosing, FreeNames
+from taichi_lite._tracing.expressions import OPERATORS
 from taichi_lite._tracing.matching import MatchingWalker
-from taichi_lite._tracing.source import attach_source
+from taichi_lite._tracing.source import attach_source, may_write
 
 
 def _arguments(syntax: ast.arguments) -> list[tuple[ast.arg, Any, ast.expr | None]]:
@@ -41,6 +42,8 @@ def _arguments(syntax: ast.arguments) -> list[tuple[ast.arg, Any, ast.expr | Non
 class DefiningWalker(MatchingWalker):
     """Also runs the definitions of functions."""
 
+    _shares_variables = False  # with a function within this one, or around it
+
     def _default(self, node: ast.expr | None) -> object:
         if node is None:
             return Parameter.empty
@@ -59,6 +62,7 @@ class DefiningWalker(MatchingWalker):
             Parameter(each.arg, kind, default=self._default(default))
             for each, kind, default in _arguments(node.args)
         ]
+        self._shares_variables = True
         if self.enclosing is None:
             self.enclosing = Enclosing(self.blocks, self._outer[0])
         function.__name__ = function.__qualname__ = source.name
@@ -83,6 +87,7 @@ class DefiningWalker(MatchingWalker):
             self.blocks[self.run_time_start][node.name] = function
 
     def _nonlocal(self, node: ast.Nonlocal) -> None:
+        self._shares_variables = True
         for name in node.names:
             if name not in self._outer[0]:
                 raise TaichiNameError(f"the enclosing function has not assigned '{name}' yet")
@@ -94,8 +99,20 @@ class DefiningWalker(MatchingWalker):
                 )
             self.blocks[0][name] = variable
 
+    def _augmented_assign(self, node: ast.AugAssign) -> None:
+        """In `n += f()`, Python reads `n` before `f` gets to assign it."""
+        name = getattr(node.target, "id", None)
+        variable = self.local(name) if self._shares_variables and name else None
+        if type(variable) is Expr and name in self.source.nonlocal_names and may_write(node.value):
+            old, value = +variable, self.evaluate(node.value)
+            self.locate(node)
+            variable.fill(OPERATORS[type(node.op)](old, value))
+        else:
+            super()._augmented_assign(node)
+
     _EXPRESSIONS: ClassVar = MatchingWalker._EXPRESSIONS | {ast.Lambda: _function}
     _STATEMENTS: ClassVar = MatchingWalker._STATEMENTS | {
         ast.FunctionDef: _definition,
         ast.Nonlocal: _nonlocal,
+        ast.AugAssign: _augmented_assign,
     }

@@ -14,14 +14,12 @@ import numpy as np
 
 from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.number import Number
-from taichi_lite._language import directives, formatting, ops, sparse
+from taichi_lite._language import directives, formatting, sparse
 from taichi_lite._language.buffers import domain_of, field_element, index_ranges
 from taichi_lite._language.expr import Expr, binary, unary
 from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
-    NUMERIC,
     REBINDABLE,
-    Packed,
     assign,
     copy_to_variables,
     is_run_time,
@@ -33,7 +31,6 @@ from taichi_lite._storage.snode import SNode
 from taichi_lite._tracing import accessors, callees, comparisons, host_functions
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.enclosing import ComprehensionBlock, Enclosing
-from taichi_lite._tracing.probing import probe
 from taichi_lite._tracing.source import may_write, names_around, source_of
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._values.struct import Struct, is_property
@@ -425,65 +422,6 @@ class Evaluator:
             left = right
         return result
 
-    def _choose(
-        self, test: object, if_true: Callable[[], object], if_false: Callable[[], object]
-    ) -> object:
-        """Runs one side or the other, as the test decides at run time."""
-        self.session.begin_if(self.trace.operand(test))
-        first = Packed(self.trace, if_true())
-        self.session.begin_else(first.operands)
-        second = Packed(self.trace, if_false())
-        second.require_like(first, "the two sides of a run-time choice")
-        return first.rebuild(self.session.end_if(second.operands))
-
-    def _conditional(self, node: ast.IfExp) -> object:
-        test, static = self.evaluate_header(node.test)
-        test = comparisons.tested(test)
-        if isinstance(test, (Expr, Matrix)) and not static:
-            if test.ndim:
-                mask = snapshot(test)
-                return ops.select(mask, *self._items([node.body, node.orelse]))  # type: ignore[arg-type]
-            return self._choose(
-                test, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
-            )
-        if static or self._static_depth:
-            return self.evaluate(node.body if test else node.orelse)
-        return self._promoted_choice(bool(test), node)
-
-    def _promoted_choice(self, test: bool, node: ast.IfExp) -> object:
-        """If either side is a run-time value, the result has both sides' common type."""
-        value = self.evaluate(node.body if test else node.orelse)
-        if not isinstance(value, NUMERIC):
-            return value
-        count = len(self.blocks)
-        self.blocks.append({})
-        rival = probe(self.trace, lambda: self.evaluate(node.orelse if test else node.body))
-        self.culprit, self._static_depth = None, 0
-        del self.blocks[count:]
-        if type(rival) is Expr:
-            rival = ops.zero(rival)
-        elif type(value) is not Expr or not isinstance(rival, NUMERIC):
-            return value
-        return Expr(self.session.select([True, *map(self.trace.operand, (value, rival))]))
-
-    def _boolean(self, node: ast.BoolOp, start: int = 0) -> object:
-        value = self.evaluate(node.values[start])
-        if start + 1 == len(node.values):
-            return value
-        is_and = isinstance(node.op, ast.And)
-
-        def rest() -> object:
-            return self._boolean(node, start + 1)
-
-        if not isinstance(value, (Expr, Matrix)):
-            return rest() if bool(value) == is_and else value
-        first = +self.trace.lift(value)
-        if first.ndim:
-            return binary("and" if is_and else "or", first, rest())
-        if is_and:
-            return self._choose(first, rest, lambda: first)
-        return self._choose(first, lambda: first, rest)
-
     def _named(self, node: ast.NamedExpr) -> object:
         value = self.evaluate(node.value)
         if isinstance(self.local(node.target.id), REBINDABLE):
@@ -524,8 +462,6 @@ class Evaluator:
         ast.BinOp: _binary,
         ast.UnaryOp: _unary,
         ast.Compare: _compare,
-        ast.IfExp: _conditional,
-        ast.BoolOp: _boolean,
         ast.NamedExpr: _named,
         ast.JoinedStr: _joined_string,
     }

@@ -66,7 +66,7 @@ def assigned_names(top: ast.AST) -> frozenset[str]:
 
 
 def nonlocal_names(top: ast.AST) -> frozenset[str]:
-    """The names that the functions within a function may assign."""
+    """The names that a function, or one within it, declares `nonlocal`."""
     found = (node.names for node in ast.walk(top) if isinstance(node, ast.Nonlocal))
     return frozenset().union(*found)
 

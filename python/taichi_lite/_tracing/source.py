@@ -154,9 +154,8 @@ class Source:
         return names.assigned_names(self.tree)
 
     @cached_property
-    def changed_names(self) -> frozenset[str]:
-        """Also those that the functions within this one assign."""
-        return self.assigned_names | names.nonlocal_names(self.tree)
+    def nonlocal_names(self) -> frozenset[str]:
+        return names.nonlocal_names(self.tree)
 
     @cached_property
     def mutated_names(self) -> frozenset[str]:

@@ -20,8 +20,9 @@ from taichi_lite._language.trace import LoopConfig, Trace
 from taichi_lite._language.variables import assign, copy_to_variables, require_place, snapshot
 from taichi_lite._storage.description import IndexSpace
 from taichi_lite._tracing.accessors import Accessor, update_in_place
+from taichi_lite._tracing.choices import ChoosingEvaluator
 from taichi_lite._tracing.comparisons import tested
-from taichi_lite._tracing.expressions import OPERATORS, Evaluator, unsupported
+from taichi_lite._tracing.expressions import OPERATORS, unsupported
 from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._values.matrix import Matrix, Vector
 from taichi_lite._values.matrix_type import MatrixType
@@ -52,7 +53,7 @@ def _own_serial_reason(config: LoopConfig, jumps: set[type[ast.stmt]], axes: int
     return "" if axes else "it has no axes, and so runs once"
 
 
-class Walker(Evaluator):
+class Walker(ChoosingEvaluator):
     """Walks one call of a function. A subclass says what `return` does."""
 
     returns_make_loops_serial: ClassVar[bool] = True

@@ -61,6 +61,7 @@ def test_nonlocal_changes_the_variable_in_order():
                 return -by
             return by
 
+        count += step(1)
         return count + step(count) * 10 + count * 100 + step(count) * 1000
 
 

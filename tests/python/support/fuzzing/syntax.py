@@ -240,12 +240,16 @@ class _Writer:
 
     def statement(self, scope):
         """Gives the scope of what follows."""
-        kinds = ["declare", "assign", "assign"]
+        kinds = ["declare", "assign", "update"]
         kinds += ["match", "match", "if", "define", "loop"] * (scope.depth < 3)
         kinds += ["loop"] * 3 * scope.is_top
         match self.random.choice(kinds):
             case "assign" if scope.writable:
                 self.line(f"{self.random.choice(scope.writable)} = {self.number(scope)}")
+            case "update" if scope.writable:
+                name = self.random.choice(scope.writable)
+                self.line(f"{name} {self.random.choice('+-*')}= {self.number(scope)}")
+                self.line(f"{name} %= 7")
             case "match":
                 self.match(scope)
             case "if":
