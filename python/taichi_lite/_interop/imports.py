@@ -29,7 +29,7 @@ def import_capsule(value: ForeignArray) -> object:
     if pytorch.is_tensor(value):
         if problem := pytorch.unusable_because(value):
             raise BufferError(problem)
-        value = value.detach()
+        value = pytorch.detached(value)
     on_gpu = value.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED)
     options = {"stream": LEGACY_STREAM} if on_gpu else {}
     try:

@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,16 @@ def is_tensor(value: object) -> TypeGuard[Tensor]:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def detached(tensor: Tensor) -> Tensor:
+    """A plain tensor over the same memory, outside autograd's graph.
+
+    It runs no code of a subclass, whose own `detach` may give a copy, as that of Genesis does.
+    """
+    torch = sys.modules["torch"]
+    with torch._C.DisableTorchFunctionSubclass():
+        return cast("Tensor", torch.Tensor.detach(tensor))
+
+
 def dtype_codes(torch: ModuleType) -> list[tuple[TorchType, int]]:
     """Each dtype of this version of PyTorch that we have too, with our code for it."""
     named = ((name.removeprefix("torch."), dtype) for name, dtype in _SCALAR_TYPES.items())
@@ -50,7 +60,7 @@ def version_incrementer(torch: ModuleType) -> Callable[[Tensor], object]:
     return getattr(
         torch.autograd.graph,
         "increment_version",
-        lambda tensor: tensor.detach().as_strided((0,), (1,)).zero_(),
+        lambda tensor: detached(tensor).as_strided((0,), (1,)).zero_(),
     )
 
 
@@ -93,5 +103,5 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     torch_modes.refuse_tracing("a copy out of a tensor")
     if problem := torch_modes.stand_in_problem(tensor) or torch_modes.tangent_problem(tensor):
         raise TaichiRuntimeTypeError(f"cannot copy the values of a tensor that {problem}")
-    tensor = tensor.detach().cpu().resolve_neg()
+    tensor = detached(tensor).cpu().resolve_neg()
     return np.asarray((tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy())

@@ -57,7 +57,7 @@ def read_number(array: Any, address: Sequence[int]) -> float | None:
 
 
 def _plain(array: Any) -> Any:
-    return np.asarray(array) if isinstance(array, np.ndarray) else array.detach()
+    return np.asarray(array) if isinstance(array, np.ndarray) else pytorch.detached(array)
 
 
 def are_equal(left: Any, right: Any) -> bool:
@@ -117,6 +117,6 @@ class Copies:
             values = self._stand_ins[key]
             values[part.where] = part.values
         if pytorch.is_tensor(array):
-            values = values.detach()
+            values = pytorch.detached(values)
             values.grad = shadow_of(array, "grad")
         return values

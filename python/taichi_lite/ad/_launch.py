@@ -32,7 +32,7 @@ def _frozen(value: Any) -> Any:
     if isinstance(value, Struct):
         return struct_of(_frozen(dict(members_of(value))), type_of(value))
     if pytorch.is_tensor(value):
-        return value.detach().clone()
+        return pytorch.detached(value).clone()
     return copy.copy(value) if isinstance(value, np.ndarray) else value
 
 

@@ -98,7 +98,7 @@ class _Call(Operation):
         """The tensors are new objects, so that giving one a `.grad` or `.dual` affects no other."""
         values = list(others)
         for k, tensor in zip(self.tensors, tensors, strict=True):
-            values[k] = tensor.detach()
+            values[k] = pytorch.detached(tensor)
         return values
 
     def _copy_outputs(self, values: list[Any]) -> None:
@@ -228,7 +228,9 @@ class _Call(Operation):
         self._copy_outputs(values)
         for k, tangent in zip(seeded, tensors[len(self.tensors) :], strict=True):
             is_usable = k not in self.outputs and tangent.dtype == values[k].dtype
-            values[k].dual = tangent.detach() if is_usable else _copy(tangent, values[k].dtype)
+            values[k].dual = (
+                pytorch.detached(tangent) if is_usable else _copy(tangent, values[k].dtype)
+            )
         with recording_with(None):
             _Forward.of_call(self.kernel, values, {})(*values)
         return tuple(values[k].dual for k in self.outputs if k in seeded)

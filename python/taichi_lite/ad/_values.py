@@ -32,7 +32,8 @@ def write(value: Any, numbers: NDArray[Any]) -> None:
     if isinstance(value, Grid):
         value.from_numpy(numbers)
     elif pytorch.is_tensor(value):
-        value.detach().copy_(value.new_tensor(numbers))
+        memory = pytorch.detached(value)
+        memory.copy_(memory.new_tensor(numbers))
     else:
         value[...] = numbers
 
@@ -41,7 +42,7 @@ def fill(value: Any, number: float) -> None:
     if isinstance(value, Grid):
         value.fill(number)
     else:
-        value.detach().fill_(number)
+        pytorch.detached(value).fill_(number)
 
 
 def active_scalars(value: Any) -> NDArray[np.int64] | None:

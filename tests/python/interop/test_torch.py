@@ -115,3 +115,66 @@ def test_an_inference_tensor_may_be_written():
         tensor = torch.zeros(1, 2)
     label(tensor)
     assert tensor.tolist() == [[0, 1]]
+
+
+class CopiedOnDetach(torch.Tensor):
+    """As the tensors of Genesis are."""
+
+    def detach(self):
+        return super().detach().clone()
+
+
+class CopiedByEveryOperation(torch.Tensor):
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        if function is torch.Tensor.detach:
+            return result.as_subclass(torch.Tensor).clone()
+        return result
+
+
+subclasses = pytest.mark.parametrize("kind", [CopiedOnDetach, CopiedByEveryOperation])
+
+
+@subclasses
+def test_a_subclass_that_copies_is_still_written_in_place(kind):
+    tensor = torch.ones(2, 2).as_subclass(kind)
+    label(tensor)
+    assert tensor.tolist() == [[1, 2], [11, 12]]
+    ti.scatter_(tensor, 0, torch.tensor([[1, 1]]), torch.tensor([[5.0, 6.0]]), reduce="add")
+    assert tensor.tolist() == [[1, 2], [16, 18]]
+
+
+@subclasses
+def test_a_tape_follows_an_overwritten_subclass(kind):
+    @ti.kernel
+    def square(x: ti.types.ndarray()):
+        for i in x:
+            x[i] = x[i] * x[i]
+
+    @ti.kernel
+    def total(x: ti.types.ndarray(), loss: ti.template()):
+        for i in x:
+            loss[None] += x[i]
+
+    x = torch.tensor([2.0, 3.0]).as_subclass(kind).requires_grad_()
+    loss = ti.field(ti.f32, (), needs_grad=True)
+    with ti.ad.Tape(loss):
+        square(x)
+        square(x)
+        total(x, loss)
+    assert x.tolist() == [16, 81]
+    assert x.grad.tolist() == [32, 108]
+
+
+@subclasses
+def test_a_torch_function_writes_its_copy_of_a_subclass(kind):
+    @ti.kernel
+    def cube(x: ti.types.ndarray(), y: ti.types.ndarray()):
+        for i in x:
+            y[i] = x[i] ** 3
+
+    x = torch.tensor([2.0, 3.0]).as_subclass(kind).requires_grad_()
+    y = ti.ad.torch_function(cube)(x, torch.zeros(2).as_subclass(kind))
+    y.sum().backward()
+    assert (y.tolist(), x.grad.tolist()) == ([8, 27], [12, 27])
