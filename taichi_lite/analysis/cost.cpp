@@ -10,6 +10,7 @@
 #include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/analysis/lane_updates.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/analysis/windows.h"
 
 namespace taichi_lite::analysis {
 namespace {
@@ -246,8 +247,9 @@ double cost_for_each_lane(const ir::Node& access, std::size_t scalars, Variation
 
 double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
   if (!is_divergent(loop, variation)) return 1;
-  return std::ranges::count_if(loop.regions[0].body, is_exit) > 1 ? idle_lanes_in_search
-                                                                  : idle_lanes;
+  if (!has_one_exit(loop)) return idle_lanes_in_search;
+  // Each lane has a window of its own, but away from the borders they are all as wide.
+  return find_window(loop) ? 1 : idle_lanes;
 }
 
 Cost estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "taichi_lite/analysis/windows.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::analysis {
@@ -211,7 +212,8 @@ std::optional<double> estimate_trips(const ir::Node& loop) {
     if (node->op != Op::exit_if) continue;
     if (const auto trips = trips_until(loop, ir::Exit(*node).condition(), 0)) return trips;
   }
-  return std::nullopt;
+  const std::optional<Window> window = find_window(loop);
+  return window ? std::optional(static_cast<double>(window->width)) : std::nullopt;
 }
 
 }  // namespace taichi_lite::analysis

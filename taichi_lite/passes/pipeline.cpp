@@ -32,6 +32,7 @@
 #include "taichi_lite/passes/integers/narrow_integers.h"
 #include "taichi_lite/passes/integers/simplify_division.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
+#include "taichi_lite/passes/loops/centre_windows.h"
 #include "taichi_lite/passes/loops/collapse_nests.h"
 #include "taichi_lite/passes/loops/count_upward.h"
 #include "taichi_lite/passes/loops/keep_order.h"
@@ -140,6 +141,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(protect_updates), concurrent, variant, Reductions::atomic),
       on_free_loops(NAMED(keep_order), always, variant, target),
       on_loops(NAMED(count_upward), cpu),
+      on_free_loops(NAMED(centre_windows), cpu),
       on_loops(NAMED(unroll_windows), cpu),
       on_loops(NAMED(lower_quantized), always),
       on_free_loops(NAMED(collapse_nests), always, variant),
