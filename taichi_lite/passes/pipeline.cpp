@@ -36,6 +36,7 @@
 #include "taichi_lite/passes/loops/collapse_nests.h"
 #include "taichi_lite/passes/loops/count_upward.h"
 #include "taichi_lite/passes/loops/keep_order.h"
+#include "taichi_lite/passes/loops/unroll_indexing_loops.h"
 #include "taichi_lite/passes/loops/unroll_windows.h"
 #include "taichi_lite/passes/math/add_routines.h"
 #include "taichi_lite/passes/math/expand_halves.h"
@@ -133,6 +134,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(check_bounds), debug),
       on_kernel(NAMED(structure_exits), always),
       on_kernel(NAMED(privatize_variables), always),
+      on_kernel(NAMED(unroll_indexing_loops), always),
       on_kernel(NAMED(promote_variables), always),
       on_kernel(NAMED(split_tasks), always),
       on_kernel(NAMED(find_cooperation), always),

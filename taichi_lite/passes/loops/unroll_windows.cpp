@@ -8,7 +8,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/analysis/loops.h"
-#include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/loops/unroller.h"
 #include "taichi_lite/passes/remarks.h"
 
 namespace taichi_lite::passes {
@@ -132,26 +132,14 @@ class WindowFinder {
   Trips chosen_;
 };
 
-class Unroller : public Rewriter {
+class WindowUnroller : public Unroller {
  public:
-  Unroller(const Graph& graph, Trips trips) : Rewriter(graph), trips_(std::move(trips)) {}
+  WindowUnroller(const Graph& graph, Trips trips) : Unroller(graph), trips_(std::move(trips)) {}
 
  private:
   void rewrite(const Node& node) override {
     const auto trips = trips_.find(&node);
-    if (trips == trips_.end()) return copy(node);
-    const Loop loop(node);
-    replace(loop.carried(), mapped(loop.initial()));
-    for (std::int64_t trip = 0;; ++trip) {
-      for (const Node* inner : loop.body().body) {
-        if (inner->op != Op::exit_if) {
-          visit(*inner);
-        } else if (trip == trips->second) {
-          return replace(node.results, mapped(Exit(*inner).results()));
-        }
-      }
-      replace(loop.carried(), mapped(loop.next()));
-    }
+    trips == trips_.end() ? copy(node) : unroll(node, trips->second);
   }
 
   Trips trips_;
@@ -172,7 +160,7 @@ void unroll_windows(Kernel& kernel) {
                   concatenate("this loop over a window or over channels is unrolled ", trips[&node],
                               " times"));
     });
-    task.graph = Unroller(*task.graph, std::move(trips)).run();
+    task.graph = WindowUnroller(*task.graph, std::move(trips)).run();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -17,14 +18,45 @@ using namespace ir;
 
 // Up to this size, a chain of selects serves a run-time index better than memory does.
 constexpr int worthwhile_select_chain = 16;
+// The same for an index that only counts. All lanes share it, so they need no gather.
+constexpr int worthwhile_counted_chain = 5;
+
+// The largest variables with run-time indices that become values.
+struct Limits {
+  int any_index;
+  int counted_index;
+  bool keeps_indexed = false;  // none does, and the rest stay variables
+};
+
+// Finds the values that follow from constants and the trips of serial loops alone.
+NodeMap<bool> find_counted(const Graph& graph) {
+  NodeMap<bool> counted(graph, false);
+  const auto is_counted = [&](Value value) { return value->is_constant() || counted[value]; };
+  const auto mark = [&](const auto& self, const Region& region) -> void {
+    for (const Node* node : region.body) {
+      counted[node] = node->is_movable() && !node->operands.empty() &&
+                      std::ranges::all_of(node->operands, is_counted);
+      for (std::size_t k = 0; node->op == Op::loop && k < node->operands.size(); ++k) {
+        const Loop loop(*node);
+        const Value next = loop.next()[k];
+        counted[loop.carried()[k]] = is_counted(loop.initial()[k]) && next->op == Op::add &&
+                                     next->left() == loop.carried()[k] &&
+                                     next->right()->is_constant();
+      }
+      for (const Region& nested : node->regions) self(self, nested);
+    }
+  };
+  mark(mark, graph.root);
+  return counted;
+}
 
 using analysis::is_variable_access;
 
 class Promoter : public Rewriter {
  public:
-  Promoter(Kernel& kernel, const Graph& graph, int select_chain_limit)
+  Promoter(Kernel& kernel, const Graph& graph, Limits limits)
       : Rewriter(graph), kernel_(kernel), homes_(kernel.variables.size()) {
-    choose_homes(select_chain_limit);
+    choose_homes(limits);
   }
 
  private:
@@ -32,6 +64,8 @@ class Promoter : public Rewriter {
     int buffer = -1;  // or else it lives in `values_`
     std::size_t first = 0;
     bool indexed = false;
+    bool counted = true;  // in all its indices
+    bool kept = false;
     bool outermost = false;
     bool shared = false;
   };
@@ -43,10 +77,13 @@ class Promoter : public Rewriter {
     return kernel_.variables[static_cast<std::size_t>(node.variable())];
   }
 
-  void choose_homes(int select_chain_limit) {
+  void choose_homes(Limits limits) {
+    std::optional<NodeMap<bool>> counted;
     walk(source().root, [&](const Node& node) {
-      if (is_variable_access(node) && !VariableAccess(node).index()->is_constant())
-        home(node).indexed = true;
+      if (!is_variable_access(node) || VariableAccess(node).index()->is_constant()) return;
+      if (!counted) counted = find_counted(source());
+      home(node).indexed = true;
+      if (!(*counted)[VariableAccess(node).index()]) home(node).counted = false;
     });
     bool has_tasks = false;
     for (const Node* top : source().root.body) {
@@ -60,7 +97,10 @@ class Promoter : public Rewriter {
     for (std::size_t k = 0; k < homes_.size(); ++k) {
       const auto& [name, type, size] = kernel_.variables[k];
       Home& chosen = homes_[k];
-      const bool in_memory = chosen.indexed && size > select_chain_limit;
+      chosen.kept = chosen.indexed && limits.keeps_indexed;
+      if (chosen.kept) continue;
+      const bool in_memory =
+          chosen.indexed && size > (chosen.counted ? limits.counted_index : limits.any_index);
       if (chosen.shared || (in_memory && chosen.outermost && has_tasks)) {
         chosen.buffer = add_scratch_buffer(kernel_, name, type, size);
       } else if (in_memory) {
@@ -74,6 +114,7 @@ class Promoter : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (node.op == Op::declare || is_variable_access(node)) {
+      if (home(node).kept) return copy(node);
       home(node).buffer >= 0 ? rewrite_in_memory(node) : rewrite_in_values(node);
     } else if (node.op == Op::branch) {
       rewrite_branch(node);
@@ -216,7 +257,7 @@ class Promoter : public Rewriter {
   std::set<std::size_t> assigned_in(const Region& body) {
     std::set<std::size_t> positions;
     walk(body, [&](const Node& node) {
-      if (!analysis::changes_variable(node)) return;
+      if (!analysis::changes_variable(node) || home(node).kept) return;
       if (home(node).buffer >= 0 || values_[home(node).first] == nullptr) return;
       const int size = variable(node).size;
       const auto known = VariableAccess(node).index()->integer();
@@ -257,15 +298,21 @@ class Promoter : public Rewriter {
   std::set<std::size_t> carried_;                       // by the innermost loop
 };
 
+void promote(Kernel& kernel, Limits limits) {
+  for (Task& task : kernel.tasks) task.graph = Promoter(kernel, *task.graph, limits).run();
+  if (!limits.keeps_indexed) kernel.variables.clear();
+}
+
 }  // namespace
 
-void promote_variables(Kernel& kernel) { promote_variables_up_to(kernel, worthwhile_select_chain); }
+void promote_variables(Kernel& kernel) {
+  promote(kernel, {worthwhile_select_chain, worthwhile_counted_chain});
+}
 
 void promote_variables_up_to(Kernel& kernel, int select_chain_limit) {
-  for (Task& task : kernel.tasks) {
-    task.graph = Promoter(kernel, *task.graph, select_chain_limit).run();
-  }
-  kernel.variables.clear();
+  promote(kernel, {select_chain_limit, select_chain_limit});
 }
+
+void promote_unindexed_variables(Kernel& kernel) { promote(kernel, {0, 0, true}); }
 
 }  // namespace taichi_lite::passes

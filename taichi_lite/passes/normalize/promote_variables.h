@@ -17,5 +17,7 @@ namespace taichi_lite::passes {
 void promote_variables(ir::Kernel& kernel);
 // The same, where a variable of up to `select_chain_limit` scalars does not count as large.
 void promote_variables_up_to(ir::Kernel& kernel, int select_chain_limit);
+// The same, but the variables with run-time indices stay as they are.
+void promote_unindexed_variables(ir::Kernel& kernel);
 
 }  // namespace taichi_lite::passes
