@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from taichi_lite._base.dtypes import DataType
 from taichi_lite._compat import copy_kernels, stand_ins
-from taichi_lite._runtime import archs
+from taichi_lite._language.buffers import ArrayValue
+from taichi_lite._runtime import archs, log_levels
 from taichi_lite._storage.fields_builder import SNodeTree
 from taichi_lite._values.annotations import NdarrayType, Template
-from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import StructType
 from taichi_lite._values.texture_types import RWTextureType, TextureType
 
@@ -54,23 +54,33 @@ ADDRESSES: dict[str, Contents] = {
     "_lib": Contents(),
     "_lib.core": Contents(own=_NATIVE),
     "_lib.core.taichi_python": Contents(own=_NATIVE),
+    "_logging": Contents(  # taichi_image, scripts
+        "CRITICAL DEBUG ERROR INFO TRACE WARN is_logging_effective set_logging_level",
+        {"supported_log_levels": list(log_levels.LEVELS)},
+    ),
     "_snode": Contents(),
     "_snode.snode_tree": Contents(own={"SNodeTree": SNodeTree}),  # stannum, fpie
     "lang": Contents("*"),  # Genesis, quantaichi
     "lang._ndarray": Contents("Ndarray ScalarNdarray"),  # tolvera
-    "lang.exception": Contents(  # scripts
+    "lang.any_array": Contents(own={"AnyArray": ArrayValue}),  # AdaptiveGridDiscretizations
+    "lang.exception": Contents(
         "TaichiAssertionError TaichiCompilationError TaichiIndexError TaichiNameError "
-        "TaichiRuntimeError TaichiRuntimeTypeError TaichiSyntaxError TaichiTypeError"
+        "TaichiRuntimeError TaichiRuntimeTypeError TaichiSyntaxError TaichiTypeError",  # scripts
+        # What C++ throws here is one of those already.
+        {"handle_exception_from_cpp": lambda exc: exc},  # Genesis 0.3
     ),
+    "lang.expr": Contents(own=_stand_ins("Expr")),  # scripts
     "lang.field": Contents("Field ScalarField"),  # stannum, tolvera
     "lang.impl": Contents(
         "axes grouped static",  # stannum, taichi-aot-demo, Taichi's examples
-        _stand_ins("current_cfg default_cfg get_runtime"),  # GeoTaichi, Genesis, tibvh
+        _stand_ins(
+            "current_cfg default_cfg get_runtime inside_kernel"
+        ),  # GeoTaichi, Genesis, tibvh
     ),
     "lang.kernel_impl": Contents("func kernel pyfunc", _stand_ins("Kernel")),  # stannum, scripts
     "lang.matrix": Contents(
         "Matrix MatrixField MatrixNdarray Vector VectorNdarray",  # GeoTaichi, stannum, tolvera
-        {"MatrixType": MatrixType, **_stand_ins("VectorType")},  # taichi-splatting
+        _stand_ins("MatrixType VectorType"),  # taichi-splatting, AdaptiveGridDiscretizations
     ),
     "lang.misc": Contents(own=_stand_ins("is_arch_supported is_extension_supported")),  # scripts
     "lang.ops": Contents(  # tiPBD, scripts
@@ -79,6 +89,7 @@ ADDRESSES: dict[str, Contents] = {
         "random raw_div raw_mod round rsqrt select sin sqrt tan tanh",
         {"mod": operator.mod},
     ),
+    "lang.runtime_ops": Contents("sync"),  # scripts
     "lang.simt": Contents(),  # GeoTaichi, taichi-splatting
     "lang.simt.block": Contents("*", source="simt.block"),
     "lang.simt.grid": Contents("*", source="simt.grid"),
@@ -112,4 +123,5 @@ ADDRESSES: dict[str, Contents] = {
     ),
     "types.utils": Contents("is_integral is_real is_signed is_tensor", source="types"),
     "ui.gui": Contents("GUI hex_to_rgb rgb_to_hex"),
+    "ui.utils": Contents("Vector", _stand_ins("euler_to_vec vec_to_euler")),  # scripts
 }

@@ -7,30 +7,63 @@ from __future__ import annotations
 
 import abc
 import importlib.util
+import math
 from typing import Any
 
 import numpy as np
 
 from taichi_lite import _runtime
-from taichi_lite._base import _core, dtypes
+from taichi_lite._base import _core, dtypes, scope
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._interop import pytorch
 from taichi_lite._kernels import derivatives, kernel
+from taichi_lite._language import expr
 from taichi_lite._runtime import archs
 from taichi_lite._runtime.options import Options
-from taichi_lite._values.matrix_type import MatrixType, vector
+from taichi_lite._values import matrix_type
+from taichi_lite._values.matrix import Vector
 
 
-class _HasOneAxis(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, MatrixType) and value.ndim == 1
+class _Recogniser(type):
+    """Its classes have no instances. `isinstance` asks their `describes`."""
+
+    def __instancecheck__(cls: Any, value: object) -> bool:
+        return bool(cls.describes(value))
 
 
-class VectorType(metaclass=_HasOneAxis):
-    """Here the type of a vector is a `MatrixType` with one axis."""
+class MatrixType(metaclass=_Recogniser):
+    """Ours, with Taichi's parameters."""
+
+    def __new__(cls, n: int, m: int, ndim: int, dtype: Any) -> Any:
+        if ndim == 1 and m != 1:
+            raise TaichiTypeError(f"a type with ndim=1 has one column, not {m}")
+        return matrix_type.vector(n, dtype) if ndim == 1 else matrix_type.matrix(n, m, dtype)
+
+    @staticmethod
+    def describes(value: object) -> bool:
+        return isinstance(value, matrix_type.MatrixType)
+
+
+class VectorType(metaclass=_Recogniser):
+    """Here the type of a vector is that of a matrix with one axis."""
 
     def __new__(cls, n: int, dtype: Any) -> Any:
-        return vector(n, dtype)
+        return matrix_type.vector(n, dtype)
+
+    @staticmethod
+    def describes(value: object) -> bool:
+        return isinstance(value, matrix_type.MatrixType) and value.ndim == 1
+
+
+class Expr(metaclass=_Recogniser):
+    """A scalar, vector or matrix in a kernel. Calling it makes one of a Python value."""
+
+    def __new__(cls, value: object) -> Any:
+        return scope.require_trace("Expr()").lift(value)
+
+    @staticmethod
+    def describes(value: object) -> bool:
+        return isinstance(value, expr.Expr)
 
 
 class Kernel(abc.ABC):  # noqa: B024
@@ -77,6 +110,10 @@ def get_runtime() -> _Runtime:
     return _RUNTIME
 
 
+def inside_kernel() -> bool:
+    return scope.active_trace() is not None
+
+
 def is_arch_supported(arch: archs.Arch) -> bool:
     if arch is archs.cuda:
         return _core.Runtime.cuda_unusable_because(default_cfg().visible_device) is None
@@ -113,3 +150,14 @@ def to_taichi_type(dt: Any) -> dtypes.DataType:
     if found is None:
         raise TaichiTypeError(f"no scalar type corresponds to {dt!r}")
     return found
+
+
+def euler_to_vec(yaw: float, pitch: float) -> Vector:
+    """The unit vector at these angles from the z axis: `yaw` about y, and `pitch` towards y."""
+    level = math.cos(pitch)
+    return Vector([math.sin(yaw) * level, math.sin(pitch), math.cos(yaw) * level])
+
+
+def vec_to_euler(v: Any) -> tuple[float, float]:
+    """The yaw and the pitch of a direction."""
+    return math.atan2(v[0], v[2]), math.atan2(v[1], math.hypot(v[0], v[2]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
+LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
     "trace",
     "debug",
     "info",
@@ -13,13 +13,13 @@ _LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
     "error",
     "critical",
 )
-_threshold = _LEVELS.index(INFO)
+_threshold = LEVELS.index(INFO)
 
 
 def _rank(level: object) -> int:
-    if level not in _LEVELS:
-        raise ValueError(f"the logging level must be one of {', '.join(_LEVELS)}, not {level!r}")
-    return _LEVELS.index(level)
+    if level not in LEVELS:
+        raise ValueError(f"the logging level must be one of {', '.join(LEVELS)}, not {level!r}")
+    return LEVELS.index(level)
 
 
 def set_logging_level(level: str) -> None:
@@ -35,7 +35,7 @@ def is_logging_effective(level: str) -> bool:
 
 @contextmanager
 def logging_level(level: str) -> Iterator[None]:
-    previous = _LEVELS[_threshold]
+    previous = LEVELS[_threshold]
     set_logging_level(level)
     try:
         yield

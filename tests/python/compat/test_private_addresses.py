@@ -11,6 +11,7 @@ import taichi_lite as ti
 @pytest.mark.parametrize(
     "address",
     [
+        "_logging.set_logging_level",
         "lang.MatrixField",
         "lang._ndarray.ScalarNdarray",
         "lang.exception.TaichiRuntimeError",
@@ -37,6 +38,7 @@ def test_a_name_that_the_table_lacks_says_what_to_use():
 def test_the_classes_of_types_and_trees():
     assert isinstance(ti.f32, ti._lib.core.taichi_python.DataType)
     assert ti.lang.matrix.VectorType(2, ti.i8)(1, 2).to_list() == [1, 2]
+    assert ti.lang.matrix.MatrixType(2, 3, 2, float)(0).get_shape() == (2, 3)
     builder = ti.FieldsBuilder()
     builder.dense(ti.i, 2).place(ti.field(ti.f32))
     assert isinstance(builder.finalize(), ti._snode.snode_tree.SNodeTree)
@@ -75,6 +77,27 @@ def test_scalar_types_convert_to_pytorch_s_and_back():
     torch = pytest.importorskip("torch")
     assert ti.lang.util.to_pytorch_type(ti.i16) is torch.int16
     assert ti.lang.util.to_taichi_type(torch.float32) is ti.f32
+
+
+def test_a_function_may_ask_where_it_runs_and_what_it_was_given():
+    def describe(value):
+        kinds = ti.lang.expr.Expr, ti.lang.any_array.AnyArray
+        answers = ti.lang.impl.inside_kernel(), *(isinstance(value, kind) for kind in kinds)
+        return int("".join(str(int(each)) for each in answers))
+
+    @ti.kernel
+    def ask(out: ti.types.ndarray()):
+        out[0], out[1], out[2] = describe(3), describe(ti.lang.expr.Expr(3)), describe(out)
+
+    out = np.zeros(3, np.int32)
+    ask(out)
+    assert [describe(out), *out] == [0, 100, 110, 101]
+
+
+def test_a_direction_converts_to_angles_and_back():
+    direction = ti.ui.utils.euler_to_vec(-np.pi / 2, np.pi / 6)
+    assert direction.to_list() == pytest.approx([-(0.75**0.5), 0.5, 0])
+    assert ti.ui.utils.vec_to_euler(direction * 3) == pytest.approx((-np.pi / 2, np.pi / 6))
 
 
 def test_kernels_and_their_methods_are_recognised():
