@@ -73,9 +73,7 @@ ADDRESSES: dict[str, Contents] = {
     "lang.field": Contents("Field ScalarField"),  # stannum, tolvera
     "lang.impl": Contents(
         "axes grouped static",  # stannum, taichi-aot-demo, Taichi's examples
-        _stand_ins(
-            "current_cfg default_cfg get_runtime inside_kernel"
-        ),  # GeoTaichi, Genesis, tibvh
+        _stand_ins("current_cfg default_cfg get_runtime inside_kernel"),  # Genesis, tibvh, scripts
     ),
     "lang.kernel_impl": Contents("func kernel pyfunc", _stand_ins("Kernel")),  # stannum, scripts
     "lang.matrix": Contents(

@@ -152,7 +152,7 @@ def to_taichi_type(dt: Any) -> dtypes.DataType:
     return found
 
 
-def euler_to_vec(yaw: float, pitch: float) -> Vector:
+def euler_to_vec(yaw: float, pitch: float) -> Any:
     """The unit vector at these angles from the z axis: `yaw` about y, and `pitch` towards y."""
     level = math.cos(pitch)
     return Vector([math.sin(yaw) * level, math.sin(pitch), math.cos(yaw) * level])

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/threads.h"
 #include "taichi_lite/passes/loops/unroller.h"
 #include "taichi_lite/passes/normalize/promote_variables.h"
 
@@ -63,6 +65,10 @@ class CandidateFinder {
   CandidateFinder(const Kernel& kernel, const Graph& graph)
       : kernel_(kernel), counters_(graph, std::nullopt) {
     measure(graph.root);
+    if (in_memory_.empty()) return;
+    // The first time took those for registers until it met their indices.
+    found_.clear();
+    measure(graph.root);
   }
 
   Candidates take() { return std::move(found_); }
@@ -97,10 +103,12 @@ class CandidateFinder {
   }
 
   std::int64_t measure_access(const Node& node) {
-    const std::int64_t chain = std::min<std::int64_t>(
-        kernel_.variables[static_cast<std::size_t>(node.variable())].size, longest_chain);
+    const std::int64_t size = kernel_.variables[static_cast<std::size_t>(node.variable())].size;
+    const std::int64_t chain = std::min(size, longest_chain);
     const std::optional<Loops> loops = counters_of(Values{VariableAccess(node).index()});
+    if (!loops && size > longest_chain) in_memory_.insert(node.variable());
     if (!loops) return chain;
+    if (in_memory_.contains(node.variable())) return 2;
     savings_[*loops] += chain;
     return node.op == Op::modify ? 1 : 0;
   }
@@ -135,7 +143,8 @@ class CandidateFinder {
 
   const Kernel& kernel_;
   NodeMap<std::optional<Loops>> counters_;
-  Savings savings_;  // in the innermost candidate so far
+  std::set<int> in_memory_;  // the large variables with indices that no unrolling makes constant
+  Savings savings_;          // in the innermost candidate so far
   std::int64_t outer_trips_ = 0;
   int depth_ = 0;
   Candidates found_;
@@ -169,21 +178,23 @@ class IndexingUnroller : public Unroller {
   bool is_in_loop_ = false;
 };
 
-bool has_indexed_variables(const Kernel& kernel) {
-  bool found = false;
+bool applies_to(const Kernel& kernel) {
+  bool indexes = false;
+  bool cooperates = false;
   for (const Task& task : kernel.tasks) {
     walk(task.graph->root, [&](const Node& node) {
-      found = found ||
-              (analysis::is_variable_access(node) && !VariableAccess(node).index()->is_constant());
+      if (analysis::is_variable_access(node) && !VariableAccess(node).index()->is_constant())
+        indexes = true;
+      if (is_cooperation(kernel, node)) cooperates = true;
     });
   }
-  return found;
+  return indexes && !cooperates;
 }
 
 }  // namespace
 
 void unroll_indexing_loops(Kernel& kernel) {
-  if (!has_indexed_variables(kernel)) return;
+  if (!applies_to(kernel)) return;
   promote_unindexed_variables(kernel);
   for (Task& task : kernel.tasks) {
     Candidates candidates = CandidateFinder(kernel, *task.graph).take();

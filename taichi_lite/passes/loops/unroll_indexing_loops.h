@@ -6,7 +6,8 @@
 //       s += v[k] * w[k]                s += v[1] * w[1]
 //                                       s += v[2] * w[2]
 //
-// To see the counters, it first promotes the variables that have no run-time index.
+// To see the counters, it first promotes the variables that have no run-time index. It leaves a
+// kernel that uses `ti.simt` to `unroll_windows`, which knows what `jam_phases` needs.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

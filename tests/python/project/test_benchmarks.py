@@ -10,6 +10,7 @@ import compare
 import drawing
 import everyday.with_taichi_lite
 import limits
+import local_vectors
 import measure
 import recursion
 import recursive_kernels
@@ -106,6 +107,11 @@ def test_the_texture_benchmark_times_each_action():
     command = [sys.executable, textures.__file__, "--size=32", "--turns=1"]
     printed = subprocess.check_output(command, text=True)
     assert all(f"\n{action} rgba8 " in printed for action in textures.ACTIONS)
+
+
+@pytest.mark.backend("cpu")
+def test_the_benchmark_of_local_vectors_runs():
+    assert local_vectors.main(["--only", "bubble_sort", "--rounds", "1", "--shrink", "1024"]) == 0
 
 
 @pytest.mark.backend("cpu")
