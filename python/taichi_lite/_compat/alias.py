@@ -14,6 +14,7 @@ from typing import Any
 
 from taichi_lite._base import unsupported
 from taichi_lite._compat import private_modules
+from taichi_lite._compat.private_addresses import ADDRESSES
 
 _FOR_CHILDREN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "for_children")
 
@@ -42,29 +43,36 @@ def _own_name(name: str) -> str:
     return "taichi_lite" + name.removeprefix("taichi")
 
 
+def _problem_with(address: str, *, is_own: bool) -> str | None:
+    """Why a module cannot be imported, where there is more to say than that it does not exist."""
+    parent, _, child = address.rpartition(".")
+    if address in ADDRESSES:
+        return None
+    if address == "__main__" and not is_own:
+        return "the `ti` command does not exist here; see `python -m taichi_lite --help`"
+    if private_modules.is_made_up(parent) or (child.startswith("_") and not is_own):
+        return private_modules.explain_absence(address)
+    reason = unsupported.missing_attribute(f"taichi.{parent}".rstrip("."), child)
+    return str(reason) if isinstance(reason, unsupported.UnsupportedFeatureError) else None
+
+
 class _Alias:
     """Each `taichi.x` is the very module `taichi_lite.x`, so that no module loads twice."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         package, _, address = name.partition(".")
-        parent, _, child = address.rpartition(".")
-        if package == "taichi_lite" and private_modules.is_made_up(parent):
-            # `from module import name` ends here if the module lacks the name. It would hide an
-            # error that had a `name`.
-            raise ModuleNotFoundError(private_modules.explain_absence(address))
-        if package != "taichi" or address.startswith("examples."):
+        if package not in ("taichi", "taichi_lite") or address.startswith("examples."):
+            return None
+        # `from module import name` ends here too, under our own name, if the module lacks that.
+        # It would hide an error that had a `name`.
+        if problem := _problem_with(address, is_own=package == "taichi_lite"):
+            raise ModuleNotFoundError(problem)
+        if package == "taichi_lite":
             return None
         if address == "examples":
             return _examples_spec()
-        own_name = _own_name(name)
-        if own_name in sys.modules or importlib.util.find_spec(own_name):
-            return ModuleSpec(name, self)  # type: ignore[arg-type]
-        if child.startswith("_"):
-            raise ModuleNotFoundError(private_modules.explain_absence(address), name=name)
-        reason = unsupported.missing_attribute(own_name.rpartition(".")[0], child)
-        if isinstance(reason, unsupported.UnsupportedFeatureError):
-            raise ModuleNotFoundError(str(reason), name=name)
-        return None
+        exists = _own_name(name) in sys.modules or importlib.util.find_spec(_own_name(name))
+        return ModuleSpec(name, self) if exists else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         """Python's own empty module serves until `exec_module` replaces it."""

@@ -81,6 +81,12 @@ for line in ["from taichi.lang.impl import ndrange", "import taichi.lang.ast.ast
     ]
 
 
+def test_what_does_not_exist_is_named(python):
+    assert "not support meshes" in python(program=SWITCH + "from taichi import Mesh", fails=True)
+    program = "import os, sys\nos.execv(sys.executable, [sys.executable, '-m', 'taichi'])"
+    assert "`ti` command does not exist" in python(program=SWITCH + program, fails=True)
+
+
 WORKERS = """
 import multiprocessing, multiprocessing.forkserver
 
