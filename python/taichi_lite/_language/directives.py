@@ -84,6 +84,17 @@ class NdRange:
         return Grouped(self)
 
 
+def may_fail(space: object) -> bool:
+    """Whether a loop over it may meet a zero step, or an unsigned bound too large for its index."""
+    if isinstance(space, RunTimeRange):
+        if isinstance(space.step, Expr):
+            return True
+        bounds = [space.start, space.stop]
+    else:
+        bounds = list(itertools.chain(*space.bounds)) if isinstance(space, NdRange) else []
+    return any(isinstance(bound, Expr) and not bound.dtype.is_signed for bound in bounds)
+
+
 def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
     """As `itertools.product`, which would first copy each axis, however long."""
     if not axes:

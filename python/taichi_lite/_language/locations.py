@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from taichi_lite._base.errors import SourceSpan, native_file
@@ -53,13 +54,25 @@ class Locations:
         """The code that follows comes from this node."""
         number = self._numbers.get(node)
         if number is None:
-            span = source.span(node)
             callers = self._shown_callers() if self._by_call else ()
-            number = self._session.add_location(native_file(span, callers), *span[1:4])
-            self._numbers[node] = number
-            self.sites[number] = Site(node, source, span)
+            number = self._numbers[node] = self._add(node, source, callers)
         self._current = number
         self._session.set_location(number)
+
+    def show_calls(self) -> None:
+        """The marked node is checked even without `by_call`, so its failure shows the calls too."""
+        if self._callers and not self._by_call:
+            node, source, _ = self.sites[self._current]
+            self._current = self._add(node, source, self._shown_callers())
+            self._session.set_location(self._current)
+
+    def _add(
+        self, node: ast.expr | ast.stmt, source: FunctionText, callers: Sequence[SourceSpan]
+    ) -> int:
+        span = source.span(node)
+        number = self._session.add_location(native_file(span, callers), *span[1:4])
+        self.sites[number] = Site(node, source, span)
+        return number
 
     def _shown_callers(self) -> list[SourceSpan]:
         spans = [self.sites[each].span for each in self._callers]

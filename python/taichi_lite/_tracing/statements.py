@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from taichi_lite._base.dtypes import is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._language.buffers import ArrayValue, domain_of, index_ranges, show_layout
-from taichi_lite._language.directives import Grouped, NdRange, RunTimeRange
+from taichi_lite._language.directives import Grouped, NdRange, RunTimeRange, may_fail
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.formatting import phrases_of
 from taichi_lite._language.native import Operand
@@ -268,6 +268,8 @@ class Walker(ChoosingEvaluator):
             jumps.discard(ast.Return)
         self.locate(node)
         serial = self.trace.is_serial_loop(_own_serial_reason(config, jumps, len(ranges)))
+        if may_fail(space):
+            self.trace.locations.show_calls()
         domain = None
         if isinstance(space, (IndexSpace, ArrayValue)):
             domain = domain_of(self.trace, space)

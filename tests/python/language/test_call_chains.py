@@ -62,6 +62,27 @@ def test_asserts_and_divisions_show_their_calls_in_a_parallel_loop():
     assert marked(split, np.int32([1, -1])) == [caller, ("share", assertion)]
 
 
+@pytest.mark.init(debug=False)
+def test_the_checks_of_a_range_show_their_calls_without_debug():
+    @ti.func
+    def count(end, step):
+        total = 0
+        for _ in range(0, 9, step):
+            total += 1
+        for _ in ti.ndrange(end):
+            total += 1
+        return total
+
+    @ti.kernel
+    def run(end: ti.u32, step: int) -> int:
+        return count(1, 1) + count(end, step) + count(2, 2)
+
+    for arguments, loop in [((1, 0), "range"), ((2**31, 1), "ti.ndrange")]:
+        caller, (_, code) = marked(run, *arguments)
+        assert caller == ("run", "count(end, step)")
+        assert code.startswith(f"for _ in {loop}")
+
+
 def test_code_after_a_call_belongs_to_the_caller():
     x = ti.field(ti.i32, 2)
 
