@@ -29,7 +29,11 @@ bool is_instance(py::handle object, const py::object& type) {
 // Skips any `__getattr__` or `__getattribute__` written in Python. Null if there is none.
 py::object stored_attribute(py::handle object, const py::object& name) {
   auto value = py::reinterpret_steal<py::object>(PyObject_GenericGetAttr(object.ptr(), name.ptr()));
-  if (!value) PyErr_Clear();
+  if (!value) {
+    // A loaded ndarray gets its memory when its view is first read, which can fail.
+    if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw py::error_already_set();
+    PyErr_Clear();
+  }
   return value;
 }
 

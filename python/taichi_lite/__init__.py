@@ -1,5 +1,7 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
+import sys as _sys
+
 from taichi_lite import (
     _runtime,
     ad,
@@ -30,6 +32,7 @@ from taichi_lite._base.errors import (
     TaichiTypeError,
 )
 from taichi_lite._base.pickling import rebuild_pickled as rebuild_pickled
+from taichi_lite._base.public import publish as _publish
 from taichi_lite._compat import pickles as _pickles
 from taichi_lite._compat import private_modules as _private_modules
 from taichi_lite._compat.alias import install_as_taichi
@@ -414,3 +417,5 @@ __all__ = [
 ]
 
 _private_modules.register()
+
+_publish(_sys.modules[__name__], ad, aot, argpack, distributed, graph, linalg, math, ui)

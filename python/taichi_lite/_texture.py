@@ -211,7 +211,10 @@ class Texture(OpaqueArray):
         return reduced("texture", self.fmt, self._array, attributes=attributes)
 
     def __copy__(self) -> Texture:
-        return copy.deepcopy(self)
+        rebuild, parts, attributes = self.__reduce__()
+        made: Texture = rebuild(*copy.deepcopy(parts))
+        vars(made).update(attributes or {})
+        return made
 
     def __repr__(self) -> str:
         return f"<ti.Texture of {self.fmt}, shape={self.shape}>"

@@ -10,3 +10,12 @@ def refuse_derivatives(user: str, *values: object) -> None:
     if (recorder := _core.interceptor()) is not None:
         for value in values:
             recorder.note_opaque_use(value, user)
+
+
+def was_cleared(role: str) -> bool:
+    """Whether the active tape or forward mode began by zeroing every field's `.grad` or `.dual`.
+
+    It could not reach what is loaded later, whose old derivatives would be added to its results.
+    """
+    recorder = _core.interceptor()
+    return recorder is not None and recorder.cleared_role == role

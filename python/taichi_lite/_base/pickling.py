@@ -26,8 +26,8 @@ def rebuild_pickled(version: int, kind: str, *parts: object) -> object:
     """What `pickle.load` calls to make a field, an ndarray or a part of one. Programs need not."""
     if version > FORMAT_VERSION or kind not in _rebuilders:
         raise pickle.UnpicklingError(
-            f"this {kind} was pickled by a later release of taichi_lite, in version {version} of "
-            f"the format; this release reads up to version {FORMAT_VERSION}, so upgrade it"
+            f"this pickle comes from a later release of taichi_lite, so upgrade it: this release "
+            f"cannot read a {kind!r} in version {version} of the format"
         )
     return _rebuilders[kind](*parts)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import TypeVar
 
 _Named = TypeVar("_Named", bound=Callable[..., object])
@@ -19,3 +20,15 @@ def public(address: str) -> Callable[[_Named], _Named]:
         return named
 
     return rename
+
+
+def publish(*modules: ModuleType) -> None:
+    """Does as `public` for the functions and classes that these export from private modules.
+
+    An object may hold any of them, as in `self.activation = ti.tanh`. The first address is kept.
+    """
+    for module in modules:
+        for name in module.__all__:
+            value = getattr(module, name)
+            if hasattr(value, "__qualname__") and "._" in value.__module__:
+                public(f"{module.__name__}.{name}")(value)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from taichi_lite._base import _core
 from taichi_lite._base.dtypes import DataType
-from taichi_lite._base.public import public
 
 
 class Kind(enum.IntEnum):
@@ -47,14 +46,10 @@ class QuantType(DataType):
         elif kind is Kind.FLOAT:
             self.name = f"qfl(d={self.name} e=qu{exponent} c={compute})"
 
-    def __reduce__(self) -> tuple[object, ...]:  # type: ignore[override]
-        return quant_type, (int(self._parameters.kind), *self._parameters[1:])
-
 
 _interned = functools.cache(QuantType)
 
 
-@public("taichi_lite.types.quant._quant_type")
 def quant_type(
     kind: int, digits: int, signed: bool, compute: DataType, scale: float = 1.0, exponent: int = 0
 ) -> QuantType:

@@ -12,6 +12,7 @@ from taichi_lite._base import dtypes, errors
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._runtime import archs
 from taichi_lite._storage.declaration import Layout
+from taichi_lite._storage.ndarray import TensorType
 from taichi_lite._storage.snode import Axis
 from taichi_lite._values import annotations as kinds
 from taichi_lite._values import matrix, matrix_type, struct
@@ -41,6 +42,7 @@ _STORED_ADDRESSES: dict[str, dict[str, object]] = {
     "_bound_kernel": {"BoundKernel": BoundKernel},
     "_declaration": {"Layout": Layout},
     "_errors": {name: kind for name, kind in vars(errors).items() if isinstance(kind, type)},
+    "_ndarray": {"_TensorType": TensorType},
     "_snode": {"Axis": Axis},
 }
 

@@ -12,7 +12,7 @@ from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.dtypes import DataType, ScalarTypeLike
 from taichi_lite._base.errors import TaichiRuntimeError
-from taichi_lite._base.opaque import refuse_derivatives
+from taichi_lite._base.opaque import refuse_derivatives, was_cleared
 from taichi_lite._base.pickling import Reduced, added_attributes, rebuilds, reduced
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
@@ -22,6 +22,7 @@ from taichi_lite._storage.grid import (
     as_integers,
     require_floats,
     split_element_type,
+    unrecorded,
 )
 from taichi_lite._storage.tree import first_use
 from taichi_lite._values.matrix_type import ElementType, MatrixType
@@ -29,7 +30,8 @@ from taichi_lite._values.matrix_type import ElementType, MatrixType
 _OWN_ATTRIBUTES = ("dtype", "n", "m")
 
 
-class _TensorType(NamedTuple):
+@rebuilds("tensor type")
+class TensorType(NamedTuple):
     """The `element_type` of an ndarray of vectors or matrices."""
 
     dtype: DataType
@@ -40,6 +42,9 @@ class _TensorType(NamedTuple):
 
     def shape(self) -> list[int]:
         return list(self.sizes)
+
+    def __reduce__(self) -> Reduced:
+        return reduced("tensor type", *self)
 
 
 class Ndarray(Grid):
@@ -101,9 +106,9 @@ class Ndarray(Grid):
         return self._element_shape
 
     @property
-    def element_type(self) -> _TensorType | DataType:
+    def element_type(self) -> TensorType | DataType:
         """The dtype or, for vectors and matrices, a type with `element_type()` and `shape()`."""
-        return _TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
+        return TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
 
     def _declared_type(self) -> MatrixType | DataType:
         return MatrixType(self._element_shape, self.dtype) if self._element_shape else self.dtype
@@ -139,17 +144,35 @@ class Ndarray(Grid):
         attributes = added_attributes(self, _OWN_ATTRIBUTES)
         return reduced("ndarray", *parts, values.tobytes(), attributes=attributes)
 
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Ndarray:
-        memo = {} if memo is None else memo
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        # Forward mode clears the duals of ndarrays, but a tape leaves their gradients.
+        if self.dual is not None and was_cleared("dual"):
+            unrecorded(self.dual.fill, 0)
+
+    def _copy(self, memo: dict[int, Any]) -> Ndarray:
+        """With copies of its derivatives, but none of the user's attributes."""
         made = memo[id(self)] = zeros_like(self)
         made.copy_from(self)
         # To a tape the copy is a new result, whose derivative it works out itself.
         if _core.interceptor() is None:
             made._constant_in = self._constant_in
-            vars(made).update(copy.deepcopy(added_attributes(self, _OWN_ATTRIBUTES), memo))
+            made.grad, made.dual = copy.deepcopy((self.grad, self.dual), memo)
         return made
 
-    __copy__ = __deepcopy__
+    def _users_attributes(self) -> dict[str, Any]:
+        return added_attributes(self, (*_OWN_ATTRIBUTES, "grad", "dual"))
+
+    def __copy__(self) -> Ndarray:
+        made = self._copy({})
+        vars(made).update(self._users_attributes())
+        return made
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Ndarray:
+        memo = {} if memo is None else memo
+        made = self._copy(memo)
+        vars(made).update(copy.deepcopy(self._users_attributes(), memo))
+        return made
 
     def __repr__(self) -> str:
         return f"<ti.ndarray of {self._declared_type()}, shape={self._shape}>"

@@ -16,6 +16,7 @@ import numpy as np
 
 from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.dtypes import DataType
+from taichi_lite._base.opaque import was_cleared
 from taichi_lite._base.pickling import Reduced, rebuilds, reduced
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
@@ -152,7 +153,7 @@ def _settle(scalar: Scalar, leaf: SNode | None, values: bytes | None) -> None:
         return
     leaf._tree.scalars.add(scalar)
     leaf._tree.roles.add(scalar.role)
-    if values is not None:
+    if values is not None and not (scalar.role and was_cleared(scalar.role)):
         write = functools.partial(
             _write_values, leaf=weakref.ref(leaf), dtype=scalar.dtype, values=values
         )

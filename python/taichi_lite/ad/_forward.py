@@ -109,6 +109,7 @@ class FwdMode(Unpicklable):
         direction = self._direction()
         if self._clear_gradients:
             clear_fields("dual")
+            propagation.cleared_role = "dual"
             for each in _runtime.current().storage.members():
                 if isinstance(each, Ndarray) and each.dual is not None:
                     each.dual.fill(0)

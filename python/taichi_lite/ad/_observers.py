@@ -24,6 +24,7 @@ class Observer(Recorder):
         self._recording = recording
         self._checker = checker or Recorder()
         self._outer = recording.outer or Recorder()
+        self.cleared_role = recording.cleared_role
 
     def _read(self, buffer: Buffer, box: Box) -> None:
         pass

@@ -42,6 +42,7 @@ class Recorder:
 
     numbers: Numbers | None = None
     python_scope: PythonScope | None = None
+    cleared_role: str | None = None  # "grad" or "dual", if the block began by zeroing all of those
 
     def __call__(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)

@@ -83,6 +83,7 @@ class Tape(Unpicklable):
             raise TaichiRuntimeError("a ti.ad.Tape can be entered only once")
         if self.loss is not None or self._checked:
             self._start_from_loss()
+            recording.cleared_role = "grad" if self.clear_gradients else None
         if self.validation and not _runtime.current().options.debug:
             warnings.warn("validation=True does nothing without ti.init(debug=True)", stacklevel=2)
         elif self.validation:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins as _builtins
+import copyreg as _copyreg
 import operator as _operator
+from collections.abc import Callable as _Callable
 
 from taichi_lite._base import dtypes as _dtypes
 from taichi_lite._base.quant_types import Kind as _Kind
 from taichi_lite._base.quant_types import QuantType as _QuantType
-from taichi_lite._base.quant_types import quant_type as _quant_type
+from taichi_lite._base.quant_types import quant_type as _quant_type  # early pickles name it
 
 __all__ = ["fixed", "float", "int"]
 
@@ -65,3 +67,16 @@ def float(
     """
     chosen = _compute(compute, _dtypes.defaults.fp)
     return _quant_type(_Kind.FLOAT, _width(frac), bool(signed), chosen, exponent=_width(exp))
+
+
+def _reduce(dtype: _QuantType) -> tuple[_Callable[..., _QuantType], tuple[object, ...]]:
+    """A type is pickled as the public call that gives it."""
+    kind, digits, signed, compute, scale, exponent = dtype._parameters
+    if kind is _Kind.INTEGER:
+        return int, (digits, signed, compute)
+    if kind is _Kind.FIXED:
+        return fixed, (digits, signed, 1.0, compute, scale)
+    return float, (exponent, digits, signed, compute)
+
+
+_copyreg.pickle(_QuantType, _reduce)

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -127,6 +128,59 @@ def test_an_ndarray_and_its_gradient(element, shape, duplicate):
     )
     assert_array_equal(other.to_numpy(), array.to_numpy() + 1)
     assert_array_equal(gradient.to_numpy(), np.full_like(array.to_numpy(), 5))
+
+
+@pytest.mark.parametrize(
+    "declare", [lambda: ti.ndarray(ti.f32, 2), lambda: ti.Texture(ti.Format.r32f, 2)]
+)
+def test_a_shallow_copy_of_an_array_has_its_own_values_and_the_same_attributes(declare):
+    array = declare()
+    array.lock = threading.Lock()
+    other = copy.copy(array)
+    other.from_numpy(np.ones(2, np.float32))
+    assert (other.lock, array.to_numpy().sum(), other.to_numpy().sum()) == (array.lock, 0, 2)
+
+
+def test_a_copy_of_an_ndarray_keeps_its_attributes_under_a_tape():
+    array = ti.ndarray(ti.f32, 2, needs_grad=True)
+    array.unit = "K"
+    with ti.ad.Tape():
+        assert copy.copy(array).unit == copy.deepcopy(array).unit == "K"
+
+
+def test_a_loaded_ndarray_that_finds_no_memory_says_so_and_keeps_its_values(monkeypatch):
+    def refuse(self):
+        raise MemoryError("no room")
+
+    array = ti.ndarray(ti.i32, 2)
+    array.fill(3)
+    array = pickle.loads(pickle.dumps(array))
+    with monkeypatch.context() as patch:
+        patch.setattr(ti.Ndarray, "_allocate", refuse)
+        with pytest.raises(MemoryError, match="no room"):
+            increment(array)
+    increment(array)
+    assert array.to_numpy().tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("make", [ti.field, ti.ndarray])
+@pytest.mark.parametrize("clears", [True, False])
+@pytest.mark.parametrize("load", [pickle.loads, ti.ad.no_grad(pickle.loads)])
+def test_what_is_loaded_while_differentiating_is_cleared_as_the_rest_was(make, clears, load):
+    @ti.kernel
+    def multiply(x: ti.template() if make is ti.field else ti.types.ndarray()):
+        product[None] = x[0] * factor[None]
+
+    x = make(ti.f32, 1, needs_grad=True, needs_dual=True)
+    factor, product = (ti.field(ti.f32, (), needs_grad=True, needs_dual=True) for _ in range(2))
+    x[0], x.grad[0], x.dual[0], factor[None] = 3, 10, 100, 2
+    stored = pickle.dumps(x)
+    with ti.ad.Tape(product, clear_gradients=clears):
+        multiply(loaded := load(stored))
+    assert loaded.grad[0] == (2 if clears and make is ti.field else 12)
+    with ti.ad.FwdMode(product, factor, clear_gradients=clears):
+        multiply(loaded := load(stored))
+    assert (product.dual[None], loaded.grad[0]) == (3 if clears else 203, 10)
 
 
 @pytest.mark.filterwarnings("ignore:.*may lose precision")

@@ -1,8 +1,21 @@
-"""What was pickled into version_1.pickle, as the format's first version. Never save it again."""
+"""What was pickled in the format's first version. Never save the files again.
+
+version_1.pickle holds a `World`, and version_1_types.pickle the `element_types`.
+"""
 
 import numpy as np
 
 import taichi_lite as ti
+
+
+def element_types():
+    quant = ti.types.quant
+    return [
+        ti.Matrix.ndarray(2, 3, ti.i16, 1).element_type,
+        quant.int(5, signed=False, compute=ti.i64),
+        quant.fixed(10, max_value=3, compute=ti.f64),
+        quant.float(5, 9, signed=False, compute=ti.f32),
+    ]
 
 
 @ti.dataclass
