@@ -7,7 +7,10 @@ or raise the version and convert. docs/saving.md lists the kinds.
 
 from __future__ import annotations
 
+import contextlib
+import operator
 import pickle
+import sys
 from collections.abc import Callable, Collection
 from typing import Any, ClassVar, NoReturn, TypeVar
 
@@ -50,6 +53,13 @@ def reduced(kind: str, *parts: object, attributes: dict[str, Any] | None = None)
 def added_attributes(owner: object, own: Collection[str]) -> dict[str, Any]:
     """The public ones that are not its `own`: its `.grad`, its `.dual` and any of the user's."""
     return {k: v for k, v in vars(owner).items() if not k.startswith("_") and k not in own}
+
+
+def found_at(module: str, name: str) -> object:
+    """What a pickle would find by this name. None unless the module is imported, and has it."""
+    with contextlib.suppress(AttributeError):
+        return operator.attrgetter(name)(sys.modules.get(module))
+    return None
 
 
 class Unpicklable:

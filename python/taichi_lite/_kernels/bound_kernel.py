@@ -44,6 +44,9 @@ class BoundKernel(functools.partial[Any]):
         return hash((self.func, id(self.__self__)))
 
     def __reduce__(self) -> Reduced:
+        # The name of a class method's kernel gives it bound already.
+        if isinstance(owner := self.__self__, type) and getattr(owner, self.__name__, None) == self:
+            return getattr, (owner, self.__name__)
         return reduced("bound kernel", self.func, self.__self__)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> BoundKernel:

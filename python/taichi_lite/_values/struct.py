@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import operator
-import sys
 from collections.abc import Callable, ItemsView, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeGuard
 
@@ -16,7 +13,7 @@ from taichi_lite._base.dtypes import DataType, is_scalar_type, scalar_type
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.host_arrays import EXACT_IN_A_DOUBLE
 from taichi_lite._base.number import is_tracked
-from taichi_lite._base.pickling import Reduced, rebuilds, reduced
+from taichi_lite._base.pickling import Reduced, found_at, rebuilds, reduced
 from taichi_lite._base.public import public
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import ElementType, MatrixType
@@ -298,7 +295,7 @@ class StructType:
     def __reduce__(self) -> str | Reduced:
         """Stored pickles hold the names of the attributes, so those must stay."""
         name = vars(self).get("__qualname__")
-        if name and _dataclass_at(self.__module__, name) is self:
+        if name and found_at(self.__module__, name) is self:
             # Methods are stored by name, as attributes of their class. So that goes by name too.
             if self.methods:
                 return str(name)
@@ -326,17 +323,10 @@ class StructType:
 ValueType = ElementType | StructType
 
 
-def _dataclass_at(module: str, name: str) -> object:
-    """None unless the module is imported already, and has the name."""
-    with contextlib.suppress(AttributeError):
-        return operator.attrgetter(name)(sys.modules.get(module))
-    return None
-
-
 @rebuilds("dataclass")
 def _rebuild_dataclass(module: str, name: str, members: dict[str, ValueType]) -> StructType:
     """The program's own class if it has the same one, and otherwise a type with these members."""
-    made, known = StructType(members, name=name.rpartition(".")[2]), _dataclass_at(module, name)
+    made, known = StructType(members, name=name.rpartition(".")[2]), found_at(module, name)
     return known if isinstance(known, StructType) and repr(known) == repr(made) else made
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeError
+from taichi_lite._base.pickling import Reduced, found_at
 from taichi_lite._kernels.bound_kernel import BoundKernel
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -35,6 +36,15 @@ class Custom:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else BoundKernel(self, instance)
+
+    def __reduce__(self) -> str | Reduced:
+        """Stored pickles hold the name `_backward`, so that must stay."""
+        # Used as a decorator, it has taken the name by which its function would be found.
+        name: str = vars(self).get("__qualname__", "")
+        if found_at(self.__module__, name) is self:
+            return name
+        decorator = no_grad if self._is_constant else grad_replaced
+        return decorator, (self.__wrapped__,), {"_backward": self._backward}
 
     def grad(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_constant:

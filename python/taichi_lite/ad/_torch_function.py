@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiRuntimeTypeError, TaichiSyntaxError
+from taichi_lite._base.pickling import found_at
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.torch_autograd import Derivative, Operation
 from taichi_lite._kernels.bound_kernel import BoundKernel
@@ -281,9 +280,8 @@ class TorchFunction:
     def __reduce__(self) -> str | tuple[Any, ...]:
         # Used as a decorator, it has taken the name by which the kernel would be found.
         name: str = self._function.__qualname__
-        with contextlib.suppress(AttributeError):
-            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
-                return name
+        if found_at(self.__module__, name) is self:
+            return name
         return torch_function, (self._function,)
 
     def __repr__(self) -> str:

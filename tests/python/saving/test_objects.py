@@ -59,6 +59,35 @@ class Chain:
         return bead
 
 
+@ti.data_oriented
+class Spring:
+    def __init__(self):
+        self.length, self.energy = (ti.field(float, (), needs_grad=True) for _ in range(2))
+        self.steps = [self.stretch, self.measure, ti.ad.no_grad(self.add_energy)]
+        self.constant = self.stiffness
+
+    @classmethod
+    @ti.kernel
+    def stiffness(cls) -> int:
+        return 7
+
+    @ti.kernel
+    def add_energy(self):
+        self.energy[None] += self.length[None] ** 2
+
+    @ti.ad.no_grad
+    def stretch(self):
+        self.length[None] += 3
+
+    @ti.ad.grad_replaced
+    def measure(self):
+        self.add_energy()
+
+    @ti.ad.grad_for(measure)
+    def measure_backward(self):
+        self.length.grad[None] += 5
+
+
 @ti.kernel
 def increment(values: ti.types.ndarray()):
     for cell in ti.grouped(values):
@@ -79,6 +108,16 @@ def test_a_duplicate_runs_its_kernels_on_its_own_fields(duplicate):
     assert other.go_back == other.square.grad
     assert duplicate(chain.grow)(chain.steps) == copy.copy(chain).grow(chain.steps) == 60
     assert chain.beads[0].mass == 2
+
+
+def test_an_object_may_hold_its_decorated_methods(duplicate):
+    spring = Spring()
+    other = duplicate(spring)
+    with ti.ad.Tape(other.energy):
+        for step in other.steps:
+            step()
+    assert (other.energy[None], other.length.grad[None], other.constant()) == (18, 5, 7)
+    assert (spring.energy[None], spring.length[None]) == (0, 0)
 
 
 def test_a_duplicate_keeps_the_types_of_its_structs(duplicate):
