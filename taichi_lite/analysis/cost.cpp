@@ -63,6 +63,17 @@ bool is_contiguous_sum(const ir::Node& loop) {
   });
 }
 
+// Whether each lane begins a counted loop elsewhere, but all make as many trips.
+bool has_uniform_length(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
+  const std::optional<Counter> counter = find_fixed_counter(loop);
+  if (!counter) return false;
+  const int bits = bit_width(counter->index->dtype());
+  LinearForm length = linear_form(counter->end, bits);
+  length.add(linear_form(counter->begin, bits), -1);
+  return std::ranges::all_of(length.terms,
+                             [&](const auto& term) { return variation[term.first].is_uniform(); });
+}
+
 class Estimator {
  public:
   Estimator(const ir::Kernel& kernel, const ir::NodeMap<Variation>& variation, int lanes,
@@ -126,6 +137,7 @@ class Estimator {
         scalar * registers(type) * (node.op == Op::mul && is_long(type) ? 5 : factor) * weight;
     cost_.total += cost;
     if (bit_width(type) == 64 || in_doubles) cost_.wide += cost;
+    if (type == DType::f64) cost_.doubles += cost;
   }
 
   void add_access(const ir::Node& node, double weight) {
@@ -248,8 +260,8 @@ double cost_for_each_lane(const ir::Node& access, std::size_t scalars, Variation
 double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
   if (!is_divergent(loop, variation)) return 1;
   if (!has_one_exit(loop)) return idle_lanes_in_search;
-  // Each lane has a window of its own, but away from the borders they are all as wide.
-  return find_window(loop) ? 1 : idle_lanes;
+  // Windows differ in length only at the borders.
+  return find_window(loop) || has_uniform_length(loop, variation) ? 1 : idle_lanes;
 }
 
 Cost estimate_trip(const ir::Kernel& kernel, const ir::Node& loop,

@@ -13,6 +13,7 @@ struct Cost {
   double total = 0;                 // simple instructions for one pass over all the lanes
   double lane_wise = 0;             // the part of that spent on one lane at a time
   double wide = 0;                  // the part spent on 64-bit vectors
+  double doubles = 0;               // the part of that spent on f64
   bool has_open_loop = false;       // one whose trip count is unknown
   bool has_divergent_loop = false;  // one that lanes leave at different times
   bool has_chained_reads = false;   // a loop finds each address by a read, as in a tree

@@ -24,6 +24,8 @@ constexpr std::int64_t stack_limit = std::int64_t{1} << 20;
 constexpr double worthwhile = 0.8;
 // A short scalar loop retires more instructions in a cycle than the gathers that replace it do.
 constexpr double worth_gathering = 0.5;
+// The same in loops over lists, of which one lane reads each in order while the lanes gather.
+constexpr double worth_gathering_in_lists = 0.6;
 // Longer bodies have enough independent work, and would spill at twice the width.
 constexpr int short_body = 250;
 // Up to this size, the loop's own counting and branching take a large share of each step.
@@ -50,6 +52,20 @@ std::string_view needs_one_lane(const Task& task, const Region& body) {
                                                  : "an inner loop may wait on an atomic's result";
 }
 
+// The share of the scalar cost that this vector code has to stay under.
+double margin_for(const analysis::Cost& vector) {
+  const bool walks_lists = vector.has_divergent_loop && !vector.has_chained_reads;
+  return walks_lists && vector.lane_wise > 0.6 * vector.total ? worth_gathering_in_lists
+                                                              : worthwhile;
+}
+
+// In a long body of this kind, two registers for each value only spill, and take twice as long to
+// compile. A chain of reads still needs many lanes to hide its waits.
+bool gathers_doubles(const analysis::Cost& vector) {
+  return !vector.has_chained_reads && vector.lane_wise > 0.25 * vector.total &&
+         vector.doubles > 0.45 * (vector.total - vector.lane_wise);
+}
+
 class LaneChooser {
  public:
   LaneChooser(const Kernel& kernel, const Task& task, Variant variant, const Target& target)
@@ -68,7 +84,7 @@ class LaneChooser {
     // The estimate is for `lanes` iterations, and with a lane loop one pass of the body is only
     // one.
     if (cells_ != nullptr) {
-      for (double* part : {&cost.total, &cost.lane_wise, &cost.wide}) *part *= lanes;
+      for (double* part : {&cost.total, &cost.lane_wise, &cost.wide, &cost.doubles}) *part *= lanes;
     }
     return cost;
   }
@@ -135,9 +151,11 @@ class LaneChooser {
     NestPlan plan = plan_nest(kernel_, *task_.graph, variation_, lanes, busy, variant_, target_);
     if (requested != 0) return {lanes, std::move(plain.reason), std::move(plan)};
     const double as_written = cost(plain.lanes).total / std::min(plain.lanes, widest);
-    const double margin = plain.lanes == 1 && plan.is_mostly_gathers ? worth_gathering : worthwhile;
-    if (plan.scales.empty() || cost(lanes, plan.scales).total / busy > margin * as_written)
-      return plain;
+    if (plan.scales.empty()) return plain;
+    const analysis::Cost planned = cost(lanes, plan.scales);
+    double margin = worthwhile;
+    if (plain.lanes == 1) margin = plan.is_mostly_gathers ? worth_gathering : margin_for(planned);
+    if (planned.total / busy > margin * as_written) return plain;
     return {lanes, "one register's worth of 32-bit values", std::move(plan)};
   }
 
@@ -166,7 +184,7 @@ class LaneChooser {
     if (widest.lanes <= 2) return {1, widest.reason};
     const int lanes = std::min(native, widest.lanes);
     const analysis::Cost vector = cost(lanes);
-    if (vector.total > worthwhile * scalar.total * lanes) {
+    if (vector.total > margin_for(vector) * scalar.total * lanes) {
       return {1, "gathers, scatters and other work on single lanes would outweigh the gain"};
     }
     if (lanes < native) return widest;
@@ -178,6 +196,8 @@ class LaneChooser {
     walk(loop_.regions[0], [&](const Node& node) {
       size += node.category() == Category::arithmetic ? info(node.op).cost : 1;
     });
+    if (native >= 8 && size > short_body && gathers_doubles(vector))
+      return {native / 2, "one register's worth of 64-bit values"};
     const bool accumulates =
         std::ranges::count(task_.graph->root.body, Op::reduce_lanes, &Node::op) > 0 ||
         accumulates_rows();

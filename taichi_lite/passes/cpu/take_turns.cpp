@@ -4,6 +4,7 @@
 #include <set>
 #include <span>
 
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/reach.h"
 #include "taichi_lite/ir/rewriter.h"
@@ -12,6 +13,10 @@ namespace taichi_lite::passes {
 namespace {
 
 using namespace ir;
+
+// A shorter body is mostly gathers and scatters, and more likely to meet one element many times, as
+// a depth test does.
+constexpr int long_body = 200;
 
 // The values that every one of the accesses has as its index on some one axis.
 std::set<Value> common_indices(const analysis::Reach& reach, const Values& accesses) {
@@ -47,6 +52,13 @@ Value find_key(const Kernel& kernel, const Graph& graph, Variant variant) {
   return key == keys.end() ? nullptr : *key;
 }
 
+// With a second axis, or with a key that is computed, many lanes would have the same one.
+bool is_long_loop_over_list(const Node& loop, Value key) {
+  while (key->op == Op::cast) key = key->operand();
+  return Parallel(loop).axes() == 1 && key->op == Op::load &&
+         analysis::code_size(Parallel(loop).body()) >= long_body;
+}
+
 class TurnTaker : public Rewriter {
  public:
   TurnTaker(const Graph& graph, Value key) : Rewriter(graph), key_(key) {}
@@ -68,10 +80,10 @@ class TurnTaker : public Rewriter {
 
 void take_turns(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
-    if (!task.lanes_may_collide || task.in_order ||
-        !kernel.sparse_domain(analysis::parallel_loop(*task.graph)))
-      continue;
-    if (const Value key = find_key(kernel, *task.graph, variant)) {
+    if (!task.lanes_may_collide || task.in_order) continue;
+    const Node& loop = analysis::parallel_loop(*task.graph);
+    const Value key = find_key(kernel, *task.graph, variant);
+    if (key != nullptr && (kernel.sparse_domain(loop) || is_long_loop_over_list(loop, key))) {
       task.graph = TurnTaker(*task.graph, key).run();
       task.lanes_may_collide = false;
     }

@@ -1,6 +1,6 @@
-// Lets a loop over a sparse field use lanes although it reads and assigns elements that the data
-// picks, if one value picks them all. That is the usual loop over the particles in each cell's
-// list:
+// Lets a loop use lanes although it reads and assigns elements that the data picks, if one value
+// picks them all. That is the usual loop over a list of particles, such as those of one material or
+// those in each cell. Unless it is over a sparse field, the loop needs a long body:
 //
 //   Before                              After
 //   parallel for I in ids:              parallel for I in ids:
