@@ -1,9 +1,11 @@
 #include "taichi_lite/passes/normalize/lift_parallel_loops.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "taichi_lite/ir/rewriter.h"
 
@@ -34,6 +36,20 @@ bool is_harmless(const Node& node, const std::set<int>& own) {
   // The derivative of float arithmetic may be infinite for the very values that are guarded
   // against.
   return node.is_movable() && !is_float(node.dtype());
+}
+
+// The constant-index assignments to outer variables that a loop assigns before it reads them.
+std::vector<const Node*> private_assignments(const Region& body) {
+  std::map<int, bool> is_private;
+  std::vector<const Node*> found;
+  walk(body, [&](const Node& node) {
+    if (node.subject.kind != SubjectKind::variable) return;
+    bool& qualifies = is_private.emplace(node.variable(), node.op == Op::set).first->second;
+    qualifies = qualifies && node.op != Op::modify;
+    if (node.op == Op::set && VariableAccess(node).index()->is_constant()) found.push_back(&node);
+  });
+  std::erase_if(found, [&](const Node* set) { return !is_private.at(set->variable()); });
+  return found;
 }
 
 class LoopLifter : public Rewriter {
@@ -115,9 +131,26 @@ class LoopLifter : public Rewriter {
       runs = b.boolean(true);
     }
     const Region& body = loop.regions[0];
+    // A variable that every iteration assigns ends with the last one's value. It stays one of those
+    // if a skipped iteration assigns it the value that it had.
+    const std::vector<const Node*> assignments = private_assignments(body);
+    Values before;
+    for (const Node* set : assignments) {
+      before.push_back(b.get(set->variable(), VariableAccess(*set).data().front()->dtype(),
+                             mapped(VariableAccess(*set).index())));
+    }
     b.open_region();
     for (const Value index : body.arguments) replace(index, b.add_region_argument(index->type));
-    b.when(runs, [&] { rewrite_body(body); });
+    const auto run = [&] {
+      rewrite_body(body);
+      return Values{};
+    };
+    const auto skip = [&] {
+      for (std::size_t k = 0; const Node* set : assignments)
+        b.set(set->variable(), mapped(VariableAccess(*set).index()), before[k++]);
+      return Values{};
+    };
+    b.branch(runs, run, skip);
     b.set_location(loop.location);
     b.parallel(axes, b.close_region(), loop);
   }

@@ -108,6 +108,7 @@ def test_a_variable_keeps_the_last_iteration_s_value_after_a_guard(schedule):
         return last
 
     assert run(np.arange(100_003, dtype=np.int32)) == 100_002
+    assert run(np.int32([-1, 5])) == -1
 
 
 def test_a_static_loop_may_return_at_run_time():
