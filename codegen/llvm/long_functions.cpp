@@ -1,6 +1,8 @@
 #include "taichi_lite/codegen/llvm/long_functions.h"
 
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/LoopIterator.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/Function.h>
 #include <llvm/IR/Instructions.h>
@@ -19,11 +21,34 @@ constexpr std::size_t piece_length = 400;
 constexpr std::size_t piece_length_in_part = 250;
 constexpr std::size_t longest_gather = 250;
 constexpr std::size_t longest_vectorized_loop = 1200;
+constexpr double most_invariant_paths = 20'000;
 
 void set_option(const char* name, const char* value) {
   if (llvm::cl::Option* option = llvm::cl::getRegisteredOptions().lookup(name)) {
     option->addOccurrence(0, name, value);
   }
+}
+
+// The paths through the instructions of a loop that depend on nothing that it carries.
+double count_invariant_paths(llvm::Loop& loop, const llvm::LoopInfo& loops) {
+  llvm::DenseMap<const llvm::Value*, double> paths;
+  double total = 0;
+  llvm::LoopBlocksRPO blocks(&loop);
+  blocks.perform(&loops);
+  for (const llvm::BasicBlock* block : blocks) {
+    for (const llvm::Instruction& instruction : *block) {
+      if (instruction.isTerminator()) continue;
+      double own = 1;
+      const bool is_invariant = llvm::all_of(instruction.operands(), [&](const llvm::Value* used) {
+        own += paths.lookup(used);
+        return loop.isLoopInvariant(used) || paths.contains(used);
+      });
+      if (!is_invariant) continue;
+      paths[&instruction] = own;
+      total += own;
+    }
+  }
+  return total;
 }
 
 }  // namespace
@@ -49,6 +74,13 @@ void keep_long_loops_scalar(const llvm::LoopInfo& loops) {
     std::size_t length = 0;
     for (const llvm::BasicBlock* block : loop->blocks()) length += block->size();
     if (length > longest_vectorized_loop)
+      llvm::addStringMetadataToLoop(loop, "llvm.loop.isvectorized", 1);
+  }
+}
+
+void keep_tangled_loops_scalar(const llvm::LoopInfo& loops) {
+  for (llvm::Loop* loop : loops.getLoopsInPreorder()) {
+    if (loop->isInnermost() && count_invariant_paths(*loop, loops) > most_invariant_paths)
       llvm::addStringMetadataToLoop(loop, "llvm.loop.isvectorized", 1);
   }
 }

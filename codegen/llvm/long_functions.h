@@ -21,6 +21,10 @@ void tune_back_end();
 // The loop vectoriser takes time that is quadratic in the length of a loop's body.
 void keep_long_loops_scalar(const llvm::LoopInfo& loops);
 
+// To show that a value is the same in all lanes, it follows every path to its operands, which may
+// double with each instruction. Call this after all that can be hoisted has been.
+void keep_tangled_loops_scalar(const llvm::LoopInfo& loops);
+
 // Cuts each block of more than `longest_whole` instructions into pieces, and gives the new blocks.
 std::vector<llvm::BasicBlock*> cut_blocks(llvm::Function& function, std::size_t longest_whole,
                                           std::size_t length);

@@ -44,7 +44,7 @@ constexpr const char* recursion_passes =
 
 // Serial loops are left to LLVM's own vectoriser.
 constexpr const char* serial_loop_passes =
-    ",loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
+    "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
 // All of LLVM's objects that one compile changes.
 struct Workspace {
@@ -77,20 +77,25 @@ void optimize(Workspace& work) {
   builder.crossRegisterProxies(work.loops, functions, work.call_graphs, work.modules);
   for (llvm::Function& function : work.module) {
     if (function.isDeclaration() || function.hasOptNone()) continue;
-    work.passes = llvm::FunctionPassManager();
+    const auto run = [&](llvm::StringRef passes) {
+      work.passes = llvm::FunctionPassManager();
+      if (llvm::Error error = builder.parsePassPipeline(work.passes, passes)) {
+        throw InternalError(toString(std::move(error)));
+      }
+      work.passes.run(function, functions);
+    };
     std::string pipeline =
         function.hasFnAttribute(vectorized_attribute) ? vector_pipeline : scalar_pipeline;
     if (function.hasFnAttribute(recursion_attribute) &&
         !function.hasFnAttribute(vectorized_attribute))
       pipeline.insert(0, recursion_passes);
-    if (function.hasFnAttribute(serial_loops_attribute)) {
-      keep_long_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
-      pipeline += serial_loop_passes;
+    const bool has_serial_loops = function.hasFnAttribute(serial_loops_attribute);
+    if (has_serial_loops) keep_long_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
+    run(pipeline);
+    if (has_serial_loops) {
+      keep_tangled_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
+      run(serial_loop_passes);
     }
-    if (llvm::Error error = builder.parsePassPipeline(work.passes, pipeline)) {
-      throw InternalError(toString(std::move(error)));
-    }
-    work.passes.run(function, functions);
     forbid_reassociation(function);
     if (function.hasFnAttribute(recursion_attribute))
       flatten_partitions(function, functions.getResult<llvm::LoopAnalysis>(function));

@@ -12,7 +12,8 @@ import taichi_lite as ti
 from ..support.fuzzing import targets
 from ..support.fuzzing.syntax import ROWS, in_python, random_program
 
-SEEDS = targets.SEEDS if "FUZZ_SEEDS" in os.environ else range(30)
+# Seed 1058 has a serial loop on which LLVM's vectoriser would take exponential time.
+SEEDS = targets.SEEDS if "FUZZ_SEEDS" in os.environ else [*range(25), 1058]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
