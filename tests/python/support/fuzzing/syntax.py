@@ -233,8 +233,7 @@ class _Writer:
                 self.line(f"out[{i}] = (3 * out[{i}] + {self.number(inner)}) % 1009")
                 self.line(f"total += {i} % 3")
             return
-        if scope.is_top:
-            self.line("ti.loop_config(serialize=True)")
+        self.line("ti.loop_config(serialize=True)")
         with self.under(f"for {i} in range({self.number(scope, 0)} % 4):"):
             self.block(scope.inner(i, in_loop=True))
 
