@@ -47,11 +47,24 @@ class StructField(Field, KernelStructField):
     """A field of structs. Each member is an attribute, and a field in its own right."""
 
     def __init__(self, struct_type: StructType, members: dict[str, GridField | StructField]):
-        self._struct_type = struct_type
+        self._declared_type, self._member_types = struct_type, struct_type._members
+        self._nested = {k: m for k, m in members.items() if isinstance(m, StructField)}
         self.field_dict = members
         for name, member in members.items():
             if name not in vars(self) and not (name.startswith("_") and hasattr(type(self), name)):
                 vars(self)[name] = member
+
+    @property
+    def _struct_type(self) -> StructType:
+        """The type that it was made with, whose `members` the program may have changed since."""
+        declared, types = self._declared_type, self._member_types
+        for name, nested in self._nested.items():
+            if (nested_type := nested._struct_type) is not types[name]:
+                types = types | {name: nested_type}
+        if types is not declared._members:
+            self._declared_type = declared._with_members(types)
+            self._member_types = self._declared_type._members
+        return self._declared_type
 
     @property
     def keys(self) -> list[str]:

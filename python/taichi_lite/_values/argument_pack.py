@@ -71,7 +71,7 @@ class ArgPackType(StructType):
                     "matrix, struct, array, texture or argument pack type"
                 )
 
-    @property
+    @property  # type: ignore[misc]
     def members(self) -> dict[str, Any]:
         """Each member's type."""
         return {

@@ -17,6 +17,7 @@ from taichi_lite._base.pickling import Reduced, found_at, rebuilds, reduced
 from taichi_lite._base.public import public
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import ElementType, MatrixType
+from taichi_lite._values.member_types import MemberTypes
 
 if TYPE_CHECKING:
     from taichi_lite._storage.struct_field import StructField
@@ -75,7 +76,7 @@ class Struct:
         if name not in members:
             raise AttributeError(f"the struct has no member '{name}'")
         if struct_type is not None:
-            value = convert(struct_type.members[name], value)
+            value = convert(struct_type._members[name], value)
         value = _as_member(value)
         if scope.active_trace() is None or not _store_in_places(members[name], value):
             members[name] = value
@@ -194,6 +195,24 @@ class InvalidMemberError(TaichiTypeError, ValueError):
     """Taichi raises ValueError for a member's type."""
 
 
+def _holds(value_type: object, part: object) -> bool:
+    members = value_type._members.values() if isinstance(value_type, StructType) else ()
+    return value_type is part or any(_holds(member, part) for member in members)
+
+
+def _check_member(name: str, member_type: object, within: StructType | None = None) -> None:
+    if isinstance(member_type, StructType) and member_type.is_pack:
+        raise InvalidMemberError(
+            f"Invalid data type {member_type}: only another argument pack can hold one"
+        )
+    if not is_value_type(member_type):
+        raise InvalidMemberError(
+            f"member '{name}' needs a scalar, vector, matrix or struct type, not {member_type!r}"
+        )
+    if within is not None and _holds(member_type, within):
+        raise InvalidMemberError(f"member '{name}' would make {within} contain itself")
+
+
 class StructType:
     """A struct type. Calling it builds a value; members that are left out are zero."""
 
@@ -207,23 +226,38 @@ class StructType:
         name: str = "struct",
     ) -> None:
         for member, member_type in members.items():
-            if isinstance(member_type, StructType) and member_type.is_pack:
-                raise InvalidMemberError(
-                    f"Invalid data type {member_type}: only another argument pack can hold one"
-                )
-            if not is_value_type(member_type):
-                raise InvalidMemberError(
-                    f"member '{member}' needs a scalar, vector, matrix or struct type, "
-                    f"not {member_type!r}"
-                )
+            _check_member(member, member_type)
+        # A change replaces this dict, so that a field can tell that its type is no longer this one.
         self._members = dict(members)
         self.methods = dict(methods or {})
         self.__name__ = name
 
     @property
     def members(self) -> dict[str, DataType | MatrixType | StructType]:
-        """Each member's `DataType`, `MatrixType` or `StructType`."""
-        return {name: resolved(member) for name, member in self._members.items()}
+        """Each member's `DataType`, `MatrixType` or `StructType`.
+
+        Changing this dict changes the type, for the values and fields that are made afterwards.
+        """
+        types = {name: resolved(member) for name, member in self._members.items()}
+        return MemberTypes(types, self._assign_member, self._delete_member)
+
+    @members.setter
+    def members(self, members: Mapping[str, ValueType]) -> None:
+        for name, member_type in members.items():
+            _check_member(name, member_type, within=self)
+        self._members = dict(members)
+
+    def _assign_member(self, name: str, member_type: ValueType) -> None:
+        self.members = self._members | {name: member_type}
+
+    def _delete_member(self, name: str) -> None:
+        self.members = {k: t for k, t in self._members.items() if k != name}
+
+    def _with_members(self, members: dict[str, ValueType]) -> StructType:
+        """Another type, with the same name and methods."""
+        other = StructType(members, self.methods, self.__name__)
+        other._value_class = self._value_class
+        return other
 
     def __call__(self, *args: object, **kwargs: object) -> Struct:
         if len(args) > len(self._members):

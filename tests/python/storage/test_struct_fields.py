@@ -60,3 +60,57 @@ def test_structs_are_arguments_and_results():
         assert heavier(1, body, 1).to_dict() == want
     with pytest.raises(ti.TaichiRuntimeTypeError, match="'body'.*position="):
         heavier(1, Cell(3, 0.25), 1)
+
+
+class TestChangingTheMembersOfAType:
+    @pytest.fixture
+    def node(self):
+        @ti.dataclass
+        class Node:
+            mass: float
+            stress: ti.math.vec2
+
+            @ti.func
+            def load(self):
+                return self.mass * self.stress.sum()
+
+        return Node
+
+    def test_later_fields_and_values_have_the_new_ones(self, node):
+        node.members.update({"volume": float, "stress": ti.math.mat2, "spare": int})
+        node.members |= {"flags": ti.u8}
+        node.members.pop("spare")
+        nodes = node.field(shape=3)
+
+        @ti.kernel
+        def run():
+            for i in nodes:
+                nodes[i] = node(mass=i, stress=ti.math.mat2(1, 2, 3, 4))
+                nodes[i].volume = nodes[i].load()
+
+        run()
+        assert nodes.keys == ["mass", "stress", "volume", "flags"]
+        assert nodes.volume.to_numpy().tolist() == [0, 10, 20]
+
+    def test_earlier_fields_keep_the_old_ones(self, node):
+        cells = ti.types.struct(node=node, load=float).field(shape=2)
+        node.members["stress"] = ti.math.mat3
+        del node.members["mass"]
+        cells[1] = {"node": {"mass": 2, "stress": [3, 4]}, "load": 0}
+
+        @ti.kernel
+        def run():
+            cell = cells[1]
+            cell.load = cell.node.load()
+            cells[0] = cell
+
+        run()
+        assert cells[0].to_dict() == {"node": {"mass": 2, "stress": [3, 4]}, "load": 14}
+
+    def test_a_bad_member_changes_nothing(self, node):
+        with pytest.raises(ti.TaichiTypeError, match="member 'name' needs a scalar"):
+            node.members["name"] = str
+        with pytest.raises(ti.TaichiTypeError, match="contain itself"):
+            node.members["parent"] = ti.types.struct(first=node)
+        node.members.copy()["age"] = int
+        assert list(node.members) == ["mass", "stress"]
