@@ -125,7 +125,8 @@ py::list loops(const Compilation& compilation) {
     append_remarks(remarks, lowered, task);
     const SourceLocation& at = place(task.location);
     loops.append(py::make_tuple(py::bytes(at.file), at.line, task.lanes, task.lanes_reason, atomics,
-                                task.sparse_plan, remarks, order_reason(lowered, task)));
+                                task.sparse_plan, remarks, order_reason(lowered, task),
+                                task.hints.max_threads == 1));
   }
   return loops;
 }

@@ -64,6 +64,7 @@
 #include "taichi_lite/passes/quant/lower_quantized.h"
 #include "taichi_lite/passes/serial/carry_in_order.h"
 #include "taichi_lite/passes/serial/carry_stored_values.h"
+#include "taichi_lite/passes/serial/free_serial_loops.h"
 #include "taichi_lite/passes/serial/shorten_recurrences.h"
 #include "taichi_lite/passes/serial/vectorize_serial_loops.h"
 #include "taichi_lite/passes/serial/widen_offsets.h"
@@ -136,6 +137,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(privatize_variables), always),
       on_kernel(NAMED(unroll_indexing_loops), always),
       on_kernel(NAMED(promote_variables), always),
+      on_kernel(NAMED(free_serial_loops), vectors, variant),
       on_kernel(NAMED(split_tasks), always),
       on_kernel(NAMED(find_cooperation), always),
 

@@ -324,7 +324,7 @@ class Compilation:
     def loops(
         self,
     ) -> list[
-        tuple[bytes, int, int, str, list[tuple[int, str, str, str, str]], str, list[str], str]
+        tuple[bytes, int, int, str, list[tuple[int, str, str, str, str]], str, list[str], str, bool]
     ]: ...
     @property
     def specialisation(self) -> Specialisation: ...

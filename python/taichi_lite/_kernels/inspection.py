@@ -14,6 +14,8 @@ from taichi_lite._kernels.packs import KERNEL_FUNCTIONS
 from taichi_lite._language.locations import SerialLoopSite
 from taichi_lite._tracing.serial_causes import why_serial
 
+_FREED = "it is serial, but its iterations cannot meet, so one thread may run them in lanes"
+
 
 @dataclass(frozen=True)
 class Atomic:
@@ -117,17 +119,21 @@ class Inspection:
 
     @functools.cached_property
     def loops(self) -> list[Loop]:
-        """The parallel loops, in the order that they run."""
+        """The parallel loops, and the serial ones that run like them on one thread, in order."""
         loops = []
-        for file, line, lanes, why, atomics, sparse, remarks, order in self._compilation.loops():
+        serial = {(loop.file, loop.line) for loop in self.serial_loops}
+        for loop in self._compilation.loops():
+            file, line, lanes, why, atomics, sparse, remarks, order, has_one_thread = loop
             path = os.fsdecode(file).partition("\0")[0]  # see `native_file`
+            if has_one_thread and (path, line) in serial:
+                remarks.insert(0, f"line {line}: {_FREED}")
             updates, notes = tuple(Atomic(*each) for each in atomics), tuple(dict.fromkeys(remarks))
             loops.append(Loop(path, line, lanes, why, updates, sparse, notes, order))
         return loops
 
     @functools.cached_property
     def serial_loops(self) -> list[SerialLoop]:
-        """The other loops, nested ones too, each with the reason why it is not parallel."""
+        """The loops that are not parallel, nested ones too, each with the reason."""
         found = (SerialLoop(*each.site.span[:2], why_serial(each)) for each in self._serial_loops)
         return list(dict.fromkeys(found))
 

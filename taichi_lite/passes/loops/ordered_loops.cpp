@@ -20,8 +20,11 @@ bool takes_locks(const ir::Region& body) {
 
 std::vector<OrderedLoop> find_ordered_loops(ir::Kernel traced, Reductions reductions) {
   if (traced.hints.empty()) return {};
-  // The pipeline's own `protect_updates` has one way with reductions, and does not always run.
-  for (const Pass& pass : pipeline(traced, {}, {}, {})) {
+  // The pipeline's own `protect_updates` has one way with reductions, and does not always run. With
+  // one lane, no serial loop becomes a parallel one.
+  CompileOptions options;
+  options.lanes = 1;
+  for (const Pass& pass : pipeline(traced, {}, options, {})) {
     if (pass.name == "protect_updates") break;
     if (pass.condition.holds) pass.apply(traced);
   }

@@ -14,6 +14,7 @@ import local_vectors
 import measure
 import recursion
 import recursive_kernels
+import serial_batches
 import taichi_lite as ti
 import textures
 import with_ops
@@ -110,6 +111,10 @@ def test_the_texture_benchmark_times_each_action():
 
 
 @pytest.mark.backend("cpu")
+def test_the_benchmark_of_serial_batches_runs():
+    assert serial_batches.main(["--only", "chain_poses", "--rounds", "1", "--shrink", "16"]) == 0
+
+
 def test_the_benchmark_of_local_vectors_runs():
     assert local_vectors.main(["--only", "bubble_sort", "--rounds", "1", "--shrink", "1024"]) == 0
 
