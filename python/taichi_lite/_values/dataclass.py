@@ -6,11 +6,11 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from taichi_lite._base import scope
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
-from taichi_lite._values.struct import Struct, StructType, ValueType
+from taichi_lite._values.struct import Struct, StructType, ValueType, is_value_type
 
 # How a value is made, stored and copied is not up to the class.
 _KEPT_FROM_STRUCT = ("__getattribute__", "__setattr__", "__reduce__", "__setstate__")
@@ -51,14 +51,48 @@ def _value_class(cls: type, struct_type: StructType) -> type[Struct]:
         "__new__": construct,
         "__init__": object.__init__,
         "_data_oriented": False,  # as a template, a struct always counts by value
-        "_is_value_class": True,
+        "_decorated": cls,
     }
     if any(name.startswith("__") for name in struct_type.methods):
         names["__array_ufunc__"] = None  # NumPy's scalars then defer to the reflected operators
     if "__eq__" in struct_type.methods and "__ne__" not in struct_type.methods:
         names["__ne__"] = _differs
-    bases = (cls,) if issubclass(cls, Struct) else (cls, Struct)
-    return types.new_class(cls.__name__, bases, exec_body=lambda body: body.update(names))
+
+    class Unannounced:
+        """The bases have heard of the class already, and with its keywords."""
+
+        def __init_subclass__(cls, **keywords: object) -> None:
+            if "_decorated" not in vars(cls):
+                super().__init_subclass__(**keywords)
+
+    bases = (Unannounced, cls) if issubclass(cls, Struct) else (Unannounced, cls, Struct)
+    made: Any = types.new_class(cls.__name__, bases, exec_body=lambda body: body.update(names))
+    made.__abstractmethods__ = frozenset()  # as in Taichi, they do not keep a value from being made
+    return cast("type[Struct]", made)
+
+
+def _offered_members(plain_base: type) -> dict[str, ValueType]:
+    """The annotations that can be members. Any other is only a hint, as all are in Taichi."""
+    try:
+        annotations = inspect.get_annotations(plain_base, eval_str=True)
+    except NameError:
+        return {}
+    return {k: t for k, t in annotations.items() if is_value_type(t) and not hasattr(plain_base, k)}
+
+
+def _members(cls: type) -> dict[str, ValueType]:
+    """Inherited ones come first. A plain base does not decide the order of a dataclass's own."""
+    decorated = [cls, *(vars(each).get("_decorated") for each in cls.__mro__)]
+    declared: dict[str, ValueType] = {}
+    offered: dict[str, ValueType] = {}
+    for base in reversed(cls.__mro__):
+        if base in decorated:
+            own = inspect.get_annotations(base, eval_str=True)
+            offered = {k: t for k, t in offered.items() if k in declared or k not in own} | own
+            declared |= own
+        elif base is not Struct:
+            offered |= _offered_members(base)
+    return offered
 
 
 def dataclass(cls: type) -> StructType:
@@ -71,11 +105,10 @@ def dataclass(cls: type) -> StructType:
     for name, value in list(vars(cls).items()):
         if name.startswith("__") and getattr(value, "_is_inlined", False):
             setattr(cls, name, _in_both_scopes(value, value.__wrapped__))
-    members: dict[str, ValueType] = {}
+    members = _members(cls)
     methods: dict[str, object] = {}
     for base in reversed(cls.__mro__[:-1]):
-        if base is not Struct and "_is_value_class" not in vars(base):
-            members |= inspect.get_annotations(base, eval_str=True)
+        if base is not Struct and "_decorated" not in vars(base):
             methods |= {k: v for k, v in vars(base).items() if _is_method(k, v)}
     for name in members.keys() & methods.keys():
         raise TaichiSyntaxError(f"member '{name}' of a @ti.dataclass cannot have a default value")
