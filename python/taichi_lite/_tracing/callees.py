@@ -27,6 +27,18 @@ def _may_reach_a_field(function: FunctionType, arguments: list[object]) -> bool:
     )
 
 
+def _works_only_in_python(tree: ast.AST) -> bool:
+    """A kernel has sets only after `in`, and makes a list of a generator."""
+    nodes = list(ast.walk(tree))
+    searched = [each for node in nodes if type(node) is ast.Compare for each in node.comparators]
+    return any(
+        type(node) is ast.SetComp
+        or (type(node) is ast.Set and node not in searched)
+        or (type(node) is ast.Name and node.id == "next")
+        for node in nodes
+    )
+
+
 def _needs_inlining(function: FunctionType, arguments: list[object]) -> bool:
     """Python can neither branch on a run-time value nor index a field in a kernel.
 
@@ -36,9 +48,15 @@ def _needs_inlining(function: FunctionType, arguments: list[object]) -> bool:
     if not takes_run_time_values and not _may_reach_a_field(function, arguments):
         return False
     tree = source_of(function).lambda_tree
-    if tree is None:
+    if tree is None or _works_only_in_python(tree):
         return False
     return takes_run_time_values or any(type(node) is ast.Subscript for node in ast.walk(tree))
+
+
+def is_extreme_of_constants(callee: object, args: list[object], kwargs: dict[str, object]) -> bool:
+    """Python's `min(1, 1.5)` is an integer, and a kernel's a float."""
+    are_numbers = all(isinstance(each, (int, float)) for each in args)
+    return (callee is min or callee is max) and are_numbers and not kwargs
 
 
 def as_called_from_kernel(function: Any, inline: Inliner) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import enum
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +25,6 @@ from taichi_lite._values.struct import Struct, members_of, methods_of
 Truth: TypeAlias = "Expr | bool"
 
 _SEQUENCES = (tuple, list)
-_PLAIN_VALUES = (*NUMERIC, *_SEQUENCES, str, bytes, enum.Enum, type(None), Struct)
 
 
 def tested(value: Any) -> Any:
@@ -112,11 +111,36 @@ def equal(left: Any, right: Any) -> Truth:
     return bool(left == right)
 
 
-def is_memberwise(op: ast.cmpop, left: Struct, right: object) -> bool:
-    """Structs that define no equality compare their members, as Python's dataclasses do."""
-    is_equality = isinstance(op, (ast.Eq, ast.NotEq)) and isinstance(right, Struct)
-    return is_equality and not any(
-        defines(s, n) for s in (left, right) for n in ("__eq__", "__ne__")
+def less(left: Any, right: Any, *, or_equal: bool = False) -> Truth:
+    """Tuples and lists are in the order of their first entries that differ."""
+    if not (isinstance(left, _SEQUENCES) and isinstance(right, _SEQUENCES)):
+        return truth(left <= right if or_equal else left < right)
+    is_less: Truth = len(left) < len(right) + or_equal
+    for ours, theirs in reversed(list(zip(left, right, strict=False))):
+        is_less = either(less(ours, theirs), both(equal(ours, theirs), is_less))
+    return is_less
+
+
+OF_WHOLES: dict[type[ast.cmpop], Callable[[Any, Any], Truth]] = {
+    ast.Eq: equal,
+    ast.NotEq: lambda left, right: negated(equal(left, right)),
+    ast.Lt: less,
+    ast.LtE: functools.partial(less, or_equal=True),
+    ast.Gt: lambda left, right: less(right, left),
+    ast.GtE: lambda left, right: less(right, left, or_equal=True),
+}
+
+
+def are_wholes(op: ast.cmpop, left: object, right: object) -> bool:
+    """Whether `OF_WHOLES` has the answer, where Python would need each part's at compile time.
+
+    Structs that define no equality compare their members, as Python's dataclasses do.
+    """
+    if isinstance(left, _SEQUENCES) and isinstance(right, _SEQUENCES):
+        return type(op) in OF_WHOLES and is_run_time((left, right))
+    return isinstance(op, (ast.Eq, ast.NotEq)) and all(
+        isinstance(each, Struct) and not defines(each, "__eq__") and not defines(each, "__ne__")
+        for each in (left, right)
     )
 
 
@@ -165,11 +189,8 @@ def contains(container: Any, item: object) -> Truth:
         return truth(container.__contains__(item))
     if isinstance(container, (IndexSpace, ArrayValue)):
         raise TaichiTypeError("'in' cannot search a field or an array; write a loop over it")
-    if not isinstance(item, _PLAIN_VALUES):
-        raise TaichiSyntaxError(
-            f"'in' looks for a number, a vector, a struct, a string or an enum; to look for "
-            f"{item!r}, put the test in ti.static(...)"
-        )
+    if isinstance(item, ArrayValue):
+        return any(identical(item, entry) for entry in container)
     if isinstance(container, RunTimeRange) or (isinstance(container, range) and is_run_time(item)):
         return _in_range(item, container)
     is_vector = isinstance(container, (Matrix, RunTimeValue))

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import TaichiNameError, TaichiSyntaxError, TaichiTypeError
 from taichi_lite._base.number import Number
 from taichi_lite._language import directives, formatting, sparse
@@ -142,6 +143,13 @@ class Evaluator:
         """The value, and whether the whole expression is a call of `ti.static`."""
         value = self.evaluate(node)
         return value, self._static_call is node
+
+    def evaluate_test(self, node: ast.expr) -> tuple[Any, bool]:
+        """The same for an expression of which only the truth counts."""
+        if type(node) is ast.BoolOp:
+            vars(node)["is_test"] = True
+        value, static = self.evaluate_header(node)
+        return comparisons.tested(value), static
 
     def local(self, name: str) -> object:
         for block in reversed(self.blocks):
@@ -354,6 +362,10 @@ class Evaluator:
         if callee is super and not args and self.source.receiver:
             # Python fills these in from the calling frame, which here is the tracer's.
             args = [self._outer[0]["__class__"], self.blocks[0][self.source.receiver]]
+        if self.source.is_in_outside_lambda and callees.is_extreme_of_constants(
+            callee, args, kwargs
+        ):
+            return callee(*args)
         if not self._static_depth:
             if callee is Vector or callee is Matrix:
                 callee = self.trace.matrix
@@ -394,10 +406,9 @@ class Evaluator:
         return OPERATORS[type(node.op)](left, right)
 
     def _unary(self, node: ast.UnaryOp) -> object:
-        value = self.evaluate(node.operand)
         if not isinstance(node.op, ast.Not):
-            return OPERATORS[type(node.op)](value)
-        value = comparisons.tested(value)
+            return OPERATORS[type(node.op)](self.evaluate(node.operand))
+        value, _ = self.evaluate_test(node.operand)
         return unary("not", value) if isinstance(value, (Expr, Matrix)) else not value
 
     def _compare(self, node: ast.Compare) -> object:
@@ -410,26 +421,24 @@ class Evaluator:
                 right: Any = self._items(comparator.elts)
             else:
                 right = self.evaluate(comparator)
-            if self._static_depth and isinstance(op, (ast.In, ast.NotIn)):
-                holds: object = (left in right) == isinstance(op, ast.In)
-            elif isinstance(left, Struct) and comparisons.is_memberwise(op, left, right):
-                holds = comparisons.equal(left, right) == isinstance(op, ast.Eq)
-            else:
-                holds = OPERATORS[type(op)](left, right)
+            holds = self._holds(op, left, right)
             result = binary("and", result, holds) if isinstance(result, (Expr, Matrix)) else holds
             if isinstance(result, (bool, np.bool_)) and not result:
                 break
             left = right
         return result
 
-    def _named(self, node: ast.NamedExpr) -> object:
-        value = self.evaluate(node.value)
-        if isinstance(self.local(node.target.id), REBINDABLE):
-            raise TaichiSyntaxError(
-                f"':=' cannot replace the compile-time value '{node.target.id}'"
-            )
-        self.assign_name(node.target.id, value)
-        return snapshot(self.local(node.target.id))
+    def _holds(self, op: ast.cmpop, left: Any, right: Any) -> object:
+        if isinstance(op, (ast.In, ast.NotIn)):
+            if self._static_depth:
+                return (left in right) == isinstance(op, ast.In)
+            if isinstance(left, DataType) and not self.source.is_in_outside_lambda:
+                raise TaichiSyntaxError(
+                    f"as in Taichi, 'in' looks for a type such as {left} only inside ti.static(...)"
+                )
+        elif type(left) is not Expr and comparisons.are_wholes(op, left, right):
+            return comparisons.OF_WHOLES[type(op)](left, right)
+        return OPERATORS[type(op)](left, right)
 
     def _joined_string(self, node: ast.JoinedStr) -> formatting.Text | str:
         phrases: list[formatting.Phrase] = []
@@ -462,6 +471,5 @@ class Evaluator:
         ast.BinOp: _binary,
         ast.UnaryOp: _unary,
         ast.Compare: _compare,
-        ast.NamedExpr: _named,
         ast.JoinedStr: _joined_string,
     }

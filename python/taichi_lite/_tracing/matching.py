@@ -58,11 +58,13 @@ class MatchingWalker(Walker):
             raise
         if (guard := case.guard) is None:
             return outcome.matches
+
+        def holds() -> Truth:
+            return truth(self.evaluate_test(guard)[0])
+
         if outcome.matches is True:
-            return truth(self.evaluate(guard))
-        return truth(
-            self._choose(outcome.matches, lambda: truth(self.evaluate(guard)), lambda: False)
-        )
+            return holds()
+        return truth(self._choose(outcome.matches, holds, lambda: False))
 
     def _bind_captures(self, case: ast.match_case, outcome: Outcome) -> None:
         for name, value in outcome.captures.items():

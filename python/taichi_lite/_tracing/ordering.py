@@ -7,19 +7,10 @@ from typing import Any
 
 from taichi_lite._language.expr import current
 from taichi_lite._language.variables import is_run_time, snapshot
-from taichi_lite._tracing.comparisons import Truth, both, chosen, either, equal, truth
+from taichi_lite._tracing.comparisons import chosen, less
 
 _Key = Callable[[Any], Any] | None
 _WHAT = "items that are put in order at run time"
-
-
-def _less(left: Any, right: Any) -> Truth:
-    if not (isinstance(left, (tuple, list)) and isinstance(right, (tuple, list))):
-        return truth(left < right)
-    is_less: Truth = len(left) < len(right)
-    for ours, theirs in reversed(list(zip(left, right, strict=False))):
-        is_less = either(_less(ours, theirs), both(equal(ours, theirs), is_less))
-    return is_less
 
 
 def _keyed(items: Iterable[object], key: _Key) -> tuple[list[tuple[Any, object]], bool]:
@@ -39,7 +30,7 @@ def sort(items: Iterable[object], /, *, key: _Key = None, reverse: bool = False)
         for k in range(sweep % 2, len(pairs) - 1, 2):
             current().step()
             first, second = pairs[k : k + 2]
-            swaps = _less(first[0], second[0]) if reverse else _less(second[0], first[0])
+            swaps = less(first[0], second[0]) if reverse else less(second[0], first[0])
             pairs[k : k + 2] = chosen(swaps, (second, first), (first, second), _WHAT)
     return [item for _, item in pairs]
 
@@ -55,6 +46,6 @@ def extreme(
         return python(pairs, key=lambda pair: pair[0])[1]
     best = pairs[0]
     for pair in pairs[1:]:
-        wins = _less(pair[0], best[0]) if python is min else _less(best[0], pair[0])
+        wins = less(pair[0], best[0]) if python is min else less(best[0], pair[0])
         best = chosen(wins, pair, best, _WHAT)
     return best[1]

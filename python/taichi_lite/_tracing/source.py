@@ -61,6 +61,15 @@ def may_write(node: ast.AST) -> bool:
     return known
 
 
+def has_walrus(node: ast.AST) -> bool:
+    known: bool | None = getattr(node, "has_walrus", None)
+    if known is None:
+        known = vars(node)["has_walrus"] = may_write(node) and (
+            type(node) is ast.NamedExpr or any(map(has_walrus, ast.iter_child_nodes(node)))
+        )
+    return known
+
+
 def returns_early(body: Iterable[ast.stmt]) -> bool:
     for statement in body:
         if isinstance(statement, (ast.If, *_LOOPS)):
@@ -82,6 +91,8 @@ class Source:
         self.code = function.__code__
         self.name = function.__name__
         self.file = self.code.co_filename
+        # Taichi runs such a lambda in Python, so what is known at compile time follows Python.
+        self.is_in_outside_lambda = self.code.co_name == "<lambda>"
         owner = function.__qualname__.rpartition(".")[0]
         self._in_class = bool(owner) and not owner.endswith("<locals>")
         self._class_name = names.class_around(function.__qualname__)

@@ -21,7 +21,6 @@ from taichi_lite._language.variables import assign, copy_to_variables, require_p
 from taichi_lite._storage.description import IndexSpace
 from taichi_lite._tracing.accessors import Accessor, update_in_place
 from taichi_lite._tracing.choices import ChoosingEvaluator
-from taichi_lite._tracing.comparisons import tested
 from taichi_lite._tracing.expressions import OPERATORS, unsupported
 from taichi_lite._tracing.source import jumps_in, may_write
 from taichi_lite._values.matrix import Matrix, Vector
@@ -194,7 +193,7 @@ class Walker(ChoosingEvaluator):
             target.set(operation(old, value))
 
     def _assert(self, node: ast.Assert) -> None:
-        condition = self._condition(self.evaluate(node.test))
+        condition = self._condition(self.evaluate_test(node.test)[0])
         message = f"assertion failed: {ast.unparse(node.test)}" if self.trace.options.debug else ""
         if node.msg is not None and self.trace.options.debug:
             # As in Python, the message is computed only if it is needed.
@@ -209,12 +208,10 @@ class Walker(ChoosingEvaluator):
             self.session.check(condition, [(message, None)])
 
     def _condition(self, test: object) -> Operand:
-        test = tested(test)
         return self.trace.operand(test) if isinstance(test, (Expr, Matrix)) else bool(test)
 
     def _if(self, node: ast.If) -> Exit | None:
-        test, static = self.evaluate_header(node.test)
-        test = tested(test)
+        test, static = self.evaluate_test(node.test)
         if static or not isinstance(test, (Expr, Matrix)):
             # Only the side that Python picks is traced, but a plain `if` still makes loops serial.
             self.trace.serial_depth += not static
@@ -244,7 +241,7 @@ class Walker(ChoosingEvaluator):
         self.trace.locations.note_serial_loop("a `while` loop is never parallel")
         self.session.begin_while(ast.Break in jumps, ast.Continue in jumps)
         self.blocks.append({})
-        condition = self._condition(self.evaluate(node.test))
+        condition = self._condition(self.evaluate_test(node.test)[0])
         self.session.test_while(condition)
         self._loop_body(node)
         ends_by_return = condition is True and ast.Break not in jumps and ast.Return in jumps

@@ -238,7 +238,7 @@ def test_in_searches_any_compile_time_container():
         (lambda x, a, b: a is b, "two array arguments"),
         (lambda x, a, b: x in a, "write a loop"),
         (lambda x, a, b: x in (Scheme.UPWIND,), "IntEnum"),
-        (lambda x, a, b: x.dtype in (ti.i32,), r"ti\.static"),
+        (lambda x, a, b: a in (b,), "two array arguments"),
     ],
 )
 def test_a_test_with_no_meaning_is_refused(test, words):

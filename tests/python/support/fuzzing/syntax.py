@@ -237,6 +237,16 @@ class _Writer:
         with self.under(f"for {i} in range({self.number(scope, 0)} % 4):"):
             self.block(scope.inner(i, in_loop=True))
 
+    def short_circuit(self, scope):
+        """A comparison of tuples, and a `:=` whose variable is read only where it has run."""
+        x = self.name()
+        left, right = (f"({self.number(scope, 0)}, {self.number(scope, 1)})" for _ in range(2))
+        first = f"{left} {self.random.choice(['==', '!=', '<', '<=', '>', '>='])} {right}"
+        second = f"({x} := {self.number(scope, 1)}) > 1"
+        forms = ["{} and {}", "not ({} or {})", "{1} if {0} else False", "False if {} else {}"]
+        with self.under(f"if {self.random.choice(forms).format(first, second)}:"):
+            self.line(f"total += 1 + {x}")
+
     def statement(self, scope):
         """Gives the scope of what follows."""
         kinds = ["declare", "assign", "update"]
@@ -282,7 +292,9 @@ def random_program(seed):
     scope = _Scope(readable=("a", "b", *names), writable=names, is_top=True)
     for _ in range(7):
         scope = writer.statement(scope)
-    writer.line(f"return total * 49 + first * 7 + {writer.number(scope)}")
+    result = writer.number(scope)
+    writer.short_circuit(scope)
+    writer.line(f"return total * 49 + first * 7 + {result}")
     return _PRELUDE + "\n".join(writer.lines) + "\n"
 
 
