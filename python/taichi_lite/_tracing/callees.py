@@ -28,15 +28,12 @@ def _may_reach_a_field(function: FunctionType, arguments: list[object]) -> bool:
 
 
 def _works_only_in_python(tree: ast.AST) -> bool:
-    """A kernel has sets only after `in`, and makes a list of a generator."""
-    nodes = list(ast.walk(tree))
-    searched = [each for node in nodes if type(node) is ast.Compare for each in node.comparators]
-    return any(
-        type(node) is ast.SetComp
-        or (type(node) is ast.Set and node not in searched)
-        or (type(node) is ast.Name and node.id == "next")
-        for node in nodes
-    )
+    """A kernel has sets only after `in`, and makes a list of a generator.
+
+    Python must not run an `in`, as it would never find a run-time value in a set.
+    """
+    kinds = {node.id if type(node) is ast.Name else type(node) for node in ast.walk(tree)}
+    return bool(kinds & {ast.Set, ast.SetComp, "next"}) and not kinds & {ast.In, ast.NotIn}
 
 
 def _needs_inlining(function: FunctionType, arguments: list[object]) -> bool:

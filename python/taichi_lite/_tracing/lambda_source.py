@@ -14,13 +14,20 @@ from taichi_lite._tracing.names import as_definition, mangle
 _INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
+def _is_qualified_name(constant: object) -> bool:
+    """Python 3.10 loads that of each inner function, and it depends on where the lambda stands."""
+    return isinstance(constant, str) and "<lambda>.<locals>." in constant
+
+
 def _meaning(code: CodeType) -> list[object]:
     """Equal for two compilations of one lambda."""
     steps: list[object] = [code.co_varnames, code.co_argcount]
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
             steps.append(_meaning(step.argval))
-        elif step.opname not in _INCIDENTAL:
+        elif isinstance(step.argval, frozenset):  # a .pyc file may give another order
+            steps.append(sorted(map(repr, step.argval)))
+        elif step.opname not in _INCIDENTAL and not _is_qualified_name(step.argval):
             argument = None if step.opcode in dis.hasjrel + dis.hasjabs else repr(step.argval)
             steps.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument))
     return steps

@@ -1,5 +1,8 @@
 """Taichi runs a lambda from outside the kernel in Python. Compiling it keeps that meaning."""
 
+import py_compile
+import runpy
+
 import pytest
 
 import taichi_lite as ti
@@ -35,3 +38,17 @@ def test_the_untaken_side_has_no_effects():
     log = []
     assert apply(lambda x: x if EXACT else log.append("ran"), 3) == 3
     assert log == []
+
+
+def test_a_lambda_with_functions_inside_is_found():
+    shift = 2
+    inner = lambda x: sum([(lambda y: y + k if y > 0 else shift)(x) for k in range(3)])
+    assert (apply(inner, 1), apply(inner, -1)) == (6, 6)
+    assert apply(inner, 5) == 18
+
+
+def test_a_lambda_is_found_in_a_module_that_was_compiled_before(tmp_path):
+    source = tmp_path / "rules.py"
+    source.write_text("rule = lambda x: 1 if x in {64, 256, 32, 0, 1024, 128, -64} else 2\n")
+    rule = runpy.run_path(py_compile.compile(str(source)))["rule"]
+    assert (apply(rule, 32), apply(rule, 33)) == (1, 2)
