@@ -183,6 +183,15 @@ def _in_range(item: object, bounds: range | RunTimeRange) -> Truth:
     return (upward | downward) & ((whole - start) % divisor == 0) & (whole == number)
 
 
+def looked_up(table: Any, key: object, default: object = None) -> object:
+    """`table.get(key, default)` for a run-time key, which Python's hashing would never find."""
+    found = default
+    for candidate, value in table.items():
+        current().step()
+        found = chosen(equal(key, candidate), value, found, "a dict's values and the default")
+    return found
+
+
 def contains(container: Any, item: object) -> Truth:
     """`item in container`."""
     if defines(container, "__contains__"):

@@ -371,6 +371,8 @@ class Evaluator:
                 callee = self.trace.matrix
             elif inspect.isbuiltin(callee) and callee.__qualname__ == "str.format":
                 callee = functools.partial(formatting.format_braces, str(callee.__self__))
+            elif inspect.isbuiltin(callee) and callee.__name__ == "get" and is_run_time(args[:1]):
+                callee = functools.partial(comparisons.looked_up, callee.__self__)
             elif id(callee) in callees.HIGHER_ORDER:
                 args[:1] = (callees.as_called_from_kernel(f, self.call_plain) for f in args[:1])
                 if "key" in kwargs:

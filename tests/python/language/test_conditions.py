@@ -109,6 +109,22 @@ def test_tuples_and_lists_compare_as_wholes():
         return sum([int(test) << k for k, test in enumerate(tests)])
 
 
+def test_get_finds_a_run_time_key():
+    weights, corners = {0: 4, 2: 1, 7: 9}, {(0, 2): (1, 2), (7, 7): (3, 4)}
+
+    @agrees_with_python
+    def run(x: int, y: int) -> int:
+        first, second = corners.get((x, y), (0, x))
+        return 100 * weights.get(x, y) + 10 * first + second
+
+    @ti.kernel
+    def no_default(x: int) -> int:
+        return weights.get(x)
+
+    with pytest.raises(ti.TaichiTypeError, match="values and the default must be alike"):
+        no_default(0)
+
+
 def test_in_finds_a_field_or_a_function():
     first, second = ti.field(int, 2), ti.field(int, 2)
 
