@@ -1,6 +1,7 @@
 // Keeps compiled code on disk, for later processes and for those that run at the same time.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -21,6 +22,8 @@ class DiskCache {
   class Key {
    public:
     explicit Key(std::string_view description);
+
+    auto operator<=>(const Key&) const = default;
 
    private:
     friend class DiskCache;

@@ -182,14 +182,13 @@ std::string Machine::compile(const std::function<void(llvm::Module&)>& fill, Out
     work->module.setTargetTriple(machine.getTargetTriple());
     work->module.setDataLayout(machine.createDataLayout());
     fill(work->module);
-    if (!cache_) {
-      code = translate(*work, output);
-    } else {
-      const DiskCache::Key key = key_for(work->module, machine, output);
-      std::optional<std::string> found = cache_->find(key);
+    const DiskCache::Key key = key_for(work->module, machine, output);
+    const auto translate_unless_in = [&](auto& cache) {
+      std::optional<std::string> found = cache.find(key);
       code = found ? std::move(*found) : translate(*work, output);
-      if (!found) cache_->store(key, code);
-    }
+      if (!found) cache.store(key, code);
+    };
+    cache_ ? translate_unless_in(*cache_) : translate_unless_in(recent_);
     std::unique_ptr<BackEnd> back_end = std::move(work->back_end);
     delete work;
     const std::scoped_lock lock(mutex_);

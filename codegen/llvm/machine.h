@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "taichi_lite/codegen/disk_cache.h"
+#include "taichi_lite/codegen/recent_code.h"
 
 namespace llvm {
 class MCSubtargetInfo;
@@ -56,6 +57,7 @@ class Machine {
   std::string features_;
   std::unique_ptr<const llvm::MCSubtargetInfo> subtarget_;
   std::optional<DiskCache> cache_;
+  RecentCode recent_;                           // serves if there is no `cache_`
   std::mutex mutex_;                            // guards what follows
   std::vector<std::unique_ptr<BackEnd>> idle_;  // left by earlier compiles
 };

@@ -221,3 +221,22 @@ def test_a_full_disk_leaves_no_partial_entry(launch, tmp_path):
     quiet = {key: value for key, value in os.environ.items() if key != "PTX_SIMULATOR_DUMP"}
     assert launch(tmp_path / "cache", preexec_fn=fill_disk, env=quiet).wait() == 0
     assert not entries(tmp_path / "cache")
+
+
+def test_objects_that_share_code_in_memory_keep_their_own_fields_and_constants(init):
+    init(offline_cache=False)
+
+    @ti.data_oriented
+    class Counter:
+        def __init__(self, step):
+            self.step, self.count = step, ti.field(ti.i32, 4)
+
+        @ti.kernel
+        def advance(self):
+            for i in self.count:
+                self.count[i] += self.step
+
+    counters = [Counter(step) for step in (1, 1, 2)]
+    for counter in (*counters, counters[1]):
+        counter.advance()
+    assert [counter.count[3] for counter in counters] == [1, 2, 2]
