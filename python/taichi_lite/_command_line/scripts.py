@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib.util
 import os
 import runpy
 import sys
+import zipfile
 from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
 
 from taichi_lite._compat.alias import install_as_taichi
+
+
+def _new_module(name: str) -> ModuleType:
+    """It stays registered after the program's last line, where `runpy.run_path` would remove it.
+
+    Threads and `atexit` handlers still run then, and `pickle` finds the program's classes there.
+    """
+    module = sys.modules[name] = ModuleType(name)
+    vars(module)["__builtins__"] = builtins
+    return module
 
 
 def run_script(path: str, arguments: Sequence[str], name: str = "__main__") -> None:
@@ -16,7 +30,14 @@ def run_script(path: str, arguments: Sequence[str], name: str = "__main__") -> N
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     install_as_taichi()
     # Kernels are read from the file, which has to be found after a change of directory too.
-    runpy.run_path(os.path.abspath(path), run_name=name)
+    path = os.path.abspath(path)
+    if zipfile.is_zipfile(path):
+        runpy.run_path(path, run_name=name)
+        return
+    module = _new_module(name)
+    module.__file__ = path
+    module.__loader__ = loader = SourceFileLoader(name, path)
+    exec(loader.source_to_code(loader.get_data(path), path), vars(module))
 
 
 def has_module(name: str) -> bool:
@@ -28,4 +49,5 @@ def has_module(name: str) -> bool:
 def run_module(name: str, arguments: Sequence[str]) -> None:
     sys.argv = ["-m", *arguments]  # as Python has it until the module is found
     install_as_taichi()
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
+    _new_module("__main__")
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # what `python -m` calls

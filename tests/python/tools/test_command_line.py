@@ -157,3 +157,20 @@ def test_the_diagnosis_names_the_processor_and_the_gpu(capsys, arch):
     assert "CUDA" in report
     if arch == ti.cuda:
         assert ti._runtime.current().core.device_name in report
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("program", [["saver.py"], ["-m", "saver"]])
+def test_a_program_can_pickle_its_own_classes_as_it_exits(program, tmp_path):
+    (tmp_path / "saver.py").write_text("""
+import atexit, pickle, sys
+
+class State:
+    step = 3
+
+atexit.register(lambda: print(pickle.loads(pickle.dumps(State())).step, sys.argv[0][-8:]))
+sys.exit(7)
+""")
+    command = [sys.executable, "-m", "taichi_lite", "run", *program]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
+    assert (done.stdout, done.stderr, done.returncode) == ("3 saver.py\n", "", 7)
