@@ -75,7 +75,9 @@ ADDRESSES: dict[str, Contents] = {
         "axes grouped static",  # stannum, taichi-aot-demo, Taichi's examples
         _stand_ins("current_cfg default_cfg get_runtime inside_kernel"),  # Genesis, tibvh, scripts
     ),
-    "lang.kernel_impl": Contents("func kernel pyfunc", _stand_ins("Kernel")),  # stannum, scripts
+    "lang.kernel_impl": Contents(  # stannum, metalpy, scripts
+        "func kernel pyfunc", _stand_ins("Kernel _kernel_impl")
+    ),
     "lang.matrix": Contents(
         "Matrix MatrixField MatrixNdarray Vector VectorNdarray",  # GeoTaichi, stannum, tolvera
         _stand_ins("MatrixType VectorType"),  # taichi-splatting, AdaptiveGridDiscretizations

@@ -8,7 +8,7 @@ from __future__ import annotations
 import abc
 import importlib.util
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes, scope
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._interop import pytorch
-from taichi_lite._kernels import derivatives, kernel
+from taichi_lite._kernels import decorators, derivatives, kernel
 from taichi_lite._language import expr
 from taichi_lite._runtime import archs
 from taichi_lite._runtime.options import Options
@@ -74,6 +74,11 @@ Kernel.register(kernel.Kernel)
 Kernel.register(derivatives.Gradient)
 
 
+def _kernel_impl(function: Any, level_of_class_stackframe: int, verbose: bool = False) -> Any:
+    """For a library's own `@kernel`. A method is known by its parameters here, not by a frame."""
+    return decorators.kernel(function)
+
+
 def current_cfg() -> Options:
     return _runtime.current().options
 
@@ -83,11 +88,21 @@ def default_cfg() -> Options:
     return _runtime.options_in_effect() or Options()
 
 
-class _Program:
+class _Internal:
+    """Stands for one of Taichi's own objects, of which it has only the members that are in use."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"'{name}' of Taichi's runtime is private, and taichi_lite does not have it; use the "
+            "public names, such as ti.cfg for the options and ti.sync() to wait for kernels"
+        )
+
+
+class _Program(_Internal):
     config = staticmethod(current_cfg)
 
 
-class _Runtime:
+class _Runtime(_Internal):
     """It follows `ti.init` and `ti.reset`, and starts nothing."""
 
     @property

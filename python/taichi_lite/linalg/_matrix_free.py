@@ -35,13 +35,14 @@ class LinearOperator:
     def __init__(self, matvec_kernel: Callable[[Any, Any], object]) -> None:
         if not callable(matvec_kernel):
             raise TypeError(f"a LinearOperator needs a kernel, not {matvec_kernel!r}")
-        self._kernel = matvec_kernel
+        # The solvers of other libraries call it by Taichi's name.
+        self._matvec = matvec_kernel
 
     def matvec(self, x: Any, Ax: Any) -> None:
         """Fills the field `Ax` with the product of the matrix and the field `x`."""
         if x.shape != Ax.shape:
             raise ValueError(f"x has the shape {x.shape}, but Ax has {Ax.shape}")
-        self._kernel(x, Ax)
+        self._matvec(x, Ax)
 
 
 # Given the square of the residual and the vectors x, residual and its own, a method adds to x and

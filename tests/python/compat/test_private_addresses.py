@@ -154,3 +154,23 @@ def test_a_vector_annotation_gives_a_numpy_array_only_its_shape():
     for wrong in np.zeros((2, 4)), ti.Vector.ndarray(3, ti.i64, 2):
         with pytest.raises(TypeError, match="must have elements of type"):
             shift(wrong)
+
+
+def test_a_library_may_wrap_the_kernel_decorator_and_call_an_operator_s_kernel():
+    def own_kernel(function):
+        return ti.lang.kernel_impl._kernel_impl(function, level_of_class_stackframe=3)
+
+    @own_kernel
+    def double(x: ti.template(), y: ti.template()):
+        for i in x:
+            y[i] = 2 * x[i]
+
+    x, y = ti.field(ti.f32, 3), ti.field(ti.f32, 3)
+    x.fill(4)
+    ti.linalg.LinearOperator(double)._matvec(x, y)
+    assert y.to_numpy().tolist() == [8, 8, 8]
+
+
+def test_what_the_runtime_lacks_says_what_to_use():
+    with pytest.raises(AttributeError, match=r"'synchronize' of Taichi's runtime.*ti\.sync"):
+        ti.lang.impl.get_runtime().prog.synchronize()
