@@ -62,10 +62,9 @@ Value* emit_comparison(llvm::IRBuilder<>& b, Op op, DType type, Value* left, Val
 Value* emit_float_extreme(llvm::IRBuilder<>& b, const ir::Node& node, Value* left, Value* right) {
   const Op op = node.op;
   const bool lowers = op == Op::min || op == Op::ordered_min;
-  // A scalar loop tests for NaN by a jump, so that its carried value waits for one instruction
-  // only.
-  const bool jumps = !node.type.varying && node.left()->op == Op::region_argument &&
-                     b.GetInsertBlock()->getModule()->getTargetTriple().isX86();
+  // Scalar code tests for NaN by a jump, so that what follows waits for one instruction only.
+  const bool jumps =
+      !node.type.varying && b.GetInsertBlock()->getModule()->getTargetTriple().isX86();
   if (jumps) right = select_seldom(b, b.CreateFCmpUNO(right, right), left, right);
   Value* result = b.CreateSelect(
       lowers ? b.CreateFCmpOLT(left, right) : b.CreateFCmpOGT(left, right), left, right);

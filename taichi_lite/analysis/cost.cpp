@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <unordered_set>
 #include <utility>
 
 #include "taichi_lite/analysis/byte_tables.h"
@@ -28,6 +29,8 @@ constexpr double misprediction = 6;  // the average share of one data-dependent 
 // A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
+// Unrelated walks of a tree vary most, and each step waits for the lane whose node lies farthest.
+constexpr double idle_lanes_in_walk = 5;
 constexpr double keeping_masks = 6;  // in each trip of such a loop
 // The wait for a read whose result gives the next address. All the lanes wait together.
 constexpr double read_latency = 12;
@@ -72,6 +75,32 @@ bool has_uniform_length(const ir::Node& loop, const ir::NodeMap<Variation>& vari
   length.add(linear_form(counter->begin, bits), -1);
   return std::ranges::all_of(length.terms,
                              [&](const auto& term) { return variation[term.first].is_uniform(); });
+}
+
+// Whether a loop takes its work from a local array, as a walk of a tree does from its stack.
+bool pops_stack(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
+  if (find_counter(loop)) return false;
+  bool pops = false;
+  walk(loop.regions[0], [&](const ir::Node& node) {
+    pops =
+        pops || (node.op == Op::read && ir::PhysicalAccess(node).pointer()->op == Op::local_base &&
+                 variation[ir::PhysicalAccess(node).offset()].varying);
+  });
+  return pops;
+}
+
+// Whether the lanes bring more to a loop than arithmetic on their indices. The rays of neighbouring
+// pixels take much the same way, and those that are loaded or have bounced need not.
+bool starts_from_data(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
+  std::unordered_set<ir::Value> seen;
+  for (ir::Values pending = outside_values(loop); !pending.empty();) {
+    const ir::Value value = pending.back();
+    pending.pop_back();
+    if (!variation[value].varying || !seen.insert(value).second) continue;
+    if (!value->is_movable()) return true;
+    pending.insert(pending.end(), value->operands.begin(), value->operands.end());
+  }
+  return false;
 }
 
 class Estimator {
@@ -260,6 +289,7 @@ double cost_for_each_lane(const ir::Node& access, std::size_t scalars, Variation
 double idle_factor(const ir::Node& loop, const ir::NodeMap<Variation>& variation) {
   if (!is_divergent(loop, variation)) return 1;
   if (!has_one_exit(loop)) return idle_lanes_in_search;
+  if (pops_stack(loop, variation) && starts_from_data(loop, variation)) return idle_lanes_in_walk;
   // Windows differ in length only at the borders.
   return find_window(loop) || has_uniform_length(loop, variation) ? 1 : idle_lanes;
 }

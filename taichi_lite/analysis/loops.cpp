@@ -43,11 +43,14 @@ std::optional<double> trips_until(const ir::Node& loop, ir::Value condition, int
     const auto counter = std::ranges::find(counters, condition->operands[side]);
     const auto bound = condition->operands[1 - side]->integer();
     if (counter == counters.end() || !bound) continue;
-    if (const auto start = ir::Loop(loop)
-                               .initial()[static_cast<std::size_t>(counter - counters.begin())]
-                               ->integer()) {
-      return std::max(1.0, std::abs(static_cast<double>(*bound) - static_cast<double>(*start)));
-    }
+    const auto position = static_cast<std::size_t>(counter - counters.begin());
+    const auto start = ir::Loop(loop).initial()[position]->integer();
+    if (!start) continue;
+    const double distance = std::abs(static_cast<double>(*bound) - static_cast<double>(*start));
+    // The depth of a stack starts next to its bound, as a flag does, and tells nothing.
+    const ir::Value next = ir::Loop(loop).next()[position];
+    if (distance > 1 || (next->op == Op::add && next->right()->is_constant()))
+      return std::max(1.0, distance);
   }
   return std::nullopt;
 }

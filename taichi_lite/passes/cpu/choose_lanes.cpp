@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/passes/cpu/recursion_lanes.h"
 #include "taichi_lite/passes/integers/narrow_integers.h"
+#include "taichi_lite/passes/loops/single_iteration.h"
 #include "taichi_lite/passes/nests/inner_lanes.h"
 #include "taichi_lite/passes/remarks.h"
 
@@ -26,6 +28,8 @@ constexpr double worthwhile = 0.8;
 constexpr double worth_gathering = 0.5;
 // The same in loops over lists, of which one lane reads each in order while the lanes gather.
 constexpr double worth_gathering_in_lists = 0.6;
+// The same share for a loop that runs in order, where only an inner loop would have the lanes.
+constexpr double worth_leaving_scalars = 0.5;
 // Longer bodies have enough independent work, and would spill at twice the width.
 constexpr int short_body = 250;
 // Up to this size, the loop's own counting and branching take a large share of each step.
@@ -228,14 +232,38 @@ class LaneChooser {
   NodeMap<analysis::Variation> variation_;
 };
 
+// A loop that runs in order has no use for the lanes, but an independent loop inside it may have.
+// If so, this makes the task a single iteration, and gives the plan for that.
+std::optional<Choice> choose_within_order(const Kernel& kernel, Task& task, int requested,
+                                          Variant variant, const Target& target) {
+  const Node& loop = analysis::parallel_loop(*task.graph);
+  if (!task.in_order || task.threads_per_block > 0 || analysis::lane_loop(loop) != nullptr ||
+      std::ranges::none_of(task.graph->nodes, &Node::independent))
+    return std::nullopt;
+  Task single = task;
+  single.in_order = single.lanes_may_collide = false;
+  single.graph = as_single_iteration(*task.graph);
+  const LaneChooser chooser(kernel, single, variant, target);
+  Choice choice = chooser.choose(requested);
+  // The lanes take from the rest of the body what `passes/serial/` would do for it.
+  if (choice.plan.inner_loops.empty() || choice.lanes != choice.plan.lanes ||
+      chooser.cost(choice.lanes, choice.plan.scales).total >
+          worth_leaving_scalars * chooser.cost(1).total)
+    return std::nullopt;
+  task.graph = single.graph;
+  choice.reason = "its iterations run in order, and an inner loop has the lanes";
+  return choice;
+}
+
 }  // namespace
 
 void choose_lanes(Kernel& kernel, int requested, Variant variant, const Target& target) {
   for (Task& task : kernel.tasks) {
     analysis::local_bytes(kernel, task, stack_limit);
     if (!task.parallel) continue;
+    std::optional<Choice> within = choose_within_order(kernel, task, requested, variant, target);
     const LaneChooser chooser(kernel, task, variant, target);
-    Choice choice = chooser.choose(requested);
+    Choice choice = within ? std::move(*within) : chooser.choose(requested);
     task.lanes = choice.lanes;
     task.lanes_reason = std::move(choice.reason);
     // A core retires about two of these a cycle. An inner loop of unknown length may be very long.

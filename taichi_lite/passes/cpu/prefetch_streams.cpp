@@ -24,6 +24,9 @@ constexpr std::int64_t longest_step_bytes = 512;
 constexpr std::size_t longest_body = 400;
 // A loop that only reduces its stream runs through it so fast that it needs to ask further ahead.
 constexpr std::int64_t reduction_distance_bytes = 4096;
+// A vector of such large elements is loaded in a burst, and memory would idle until the next one.
+constexpr std::int64_t shortest_burst_bytes = 1024;
+constexpr std::int64_t longest_burst_bytes = 8192;
 
 bool may_be_large(const Buffer& buffer) {
   if (buffer.kind != Buffer::Kind::field) return buffer.kind == Buffer::Kind::array;
@@ -125,6 +128,27 @@ class StreamFinder {
   bool only_reads_ = true;  // apart from accumulators, and with no inner loop
 };
 
+// The reads of whole vectors of large elements, such as 4 x 4 matrices.
+Steps find_bursts(const Kernel& kernel, const Loop& loop) {
+  Steps bursts;
+  std::set<std::pair<int, Value>> seen;  // a buffer and an offset
+  const auto visit = [&](const auto& self, const Region& region) -> void {
+    for (const Node* node : region.body) {
+      if (node->op == Op::branch) self(self, Branch(*node).if_true());
+      // A few members of a large struct leave most of its lines alone.
+      if (node->op != Op::read || 4 * std::ssize(node->results) < node->lane_stride) continue;
+      const Buffer& buffer = kernel.buffer(node->buffer());
+      const Value offset = PhysicalAccess(*node).offset();
+      const std::int64_t step = step_of(offset, loop) * byte_size(buffer.dtype);
+      if (node->lane_stride > 1 && step >= shortest_burst_bytes && step <= longest_burst_bytes &&
+          may_be_large(buffer) && seen.emplace(node->buffer(), offset).second)
+        bursts[node] = {step, std::max(step, distance_bytes)};
+    }
+  };
+  visit(visit, loop.body());
+  return bursts.size() <= most_streams ? bursts : Steps{};
+}
+
 class Prefetcher : public Rewriter {
  public:
   Prefetcher(const Kernel& kernel, const Graph& graph, const Steps& steps)
@@ -154,16 +178,24 @@ void prefetch_streams(Kernel& kernel) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel) continue;
     Steps steps;
+    Steps bursts;
     walk(task.graph->root, [&](const Node& node) {
-      if (node.op == Op::loop) steps.merge(StreamFinder(kernel, node).run());
+      if (node.op != Op::loop) return;
+      steps.merge(StreamFinder(kernel, node).run());
+      bursts.merge(find_bursts(kernel, Loop(node)));
     });
-    if (steps.empty()) continue;
     const bool jumps = std::ranges::any_of(
         steps, [](const auto& read) { return read.second.distance == distance_bytes; });
-    task.remarks.push_back(
-        {task.location,
-         jumps ? "what it reads in order is prefetched, since it also jumps about in memory"
-               : "the one array that it reduces is prefetched, to keep more lines on their way"});
+    if (!steps.empty()) {
+      task.remarks.push_back(
+          {task.location,
+           jumps ? "what it reads in order is prefetched, since it also jumps about in memory"
+                 : "the one array that it reduces is prefetched, to keep more lines on their way"});
+    }
+    if (!bursts.empty())
+      task.remarks.push_back({task.location, "its large elements are prefetched, a vector ahead"});
+    steps.merge(bursts);
+    if (steps.empty()) continue;
     task.graph = Prefetcher(kernel, *task.graph, steps).run();
   }
 }

@@ -3,7 +3,8 @@
 // runs after `mask_lanes`, and asks once for each cache line of a vector.
 //
 // It does the same for a loop that only reduces one array, since the processor keeps too few lines
-// of a single stream on their way to use the memory's bandwidth.
+// of a single stream on their way to use the memory's bandwidth, and for one that reads elements
+// so large that it computes for long between its loads.
 //
 //   Before                              After
 //   for i in range(n):                  for i in range(n):

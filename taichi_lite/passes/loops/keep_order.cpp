@@ -6,6 +6,7 @@
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/unique_addresses.h"
 #include "taichi_lite/ir/rewriter.h"
+#include "taichi_lite/passes/loops/memory_order.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -75,6 +76,7 @@ void keep_order(Kernel& kernel, Variant variant, const Target& target) {
     task.in_order = task.in_order || task.hints.in_order ||
                     (one_thread && iterations_may_interact(kernel, *task.graph, variant));
     if (task.in_order || one_thread) task.hints.max_threads = 1;
+    if (task.in_order) follow_memory_order(kernel, task, variant);
     if (task.in_order && analysis::parallel_loop(*task.graph).immediate != 0)
       task.graph = AxisMirrorer(*task.graph).run();
   }

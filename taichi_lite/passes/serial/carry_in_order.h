@@ -14,7 +14,7 @@ namespace taichi_lite::passes {
 
 inline void carry_in_order(ir::Kernel& kernel, Variant variant) {
   for (ir::Task& task : kernel.tasks) {
-    if (task.in_order) carry_in_task(kernel, task, variant);
+    if (task.in_order && task.lanes == 1) carry_in_task(kernel, task, variant);
   }
 }
 

@@ -473,6 +473,23 @@ def test_a_reduction_of_one_array_prefetches_it_and_one_of_two_does_not():
     assert "the one array that it reduces is prefetched" in str(report)
 
 
+@pytest.mark.init(cpu_lanes=16)
+@pytest.mark.parametrize("side", [3, 4, 6])
+def test_only_large_matrices_are_prefetched(side):
+    a, b = (ti.Matrix.field(side, side, ti.f32, 2001) for _ in range(2))
+
+    @ti.kernel
+    def square():
+        for i in a:
+            b[i] = a[i] @ a[i]
+
+    values = np.random.default_rng(0).integers(0, 9, (2001, side, side)).astype(np.float32)
+    a.from_numpy(values)
+    square()
+    assert_array_equal(b.to_numpy(), values @ values)
+    assert ("prefetch" in ti.inspect(square).lowered_ir) == (side > 3)
+
+
 @everywhere
 @pytest.mark.parametrize("keys", [3, 1000])
 @pytest.mark.parametrize("count", [0, 127, 128, 129, 200_003])
