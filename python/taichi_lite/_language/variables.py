@@ -60,6 +60,16 @@ def copy_to_variables(trace: Trace, name: str, value: object) -> object:
     return map_numeric(lambda leaf: Expr(trace.session.declare(name, trace.operand(leaf))), value)
 
 
+def copy_scalars(trace: Trace, value: Any) -> object:
+    """As in Python, `[n]` then holds the number and not the variable, but shares a vector."""
+    if type(value) is dict:
+        return {key: copy_scalars(trace, entry) for key, entry in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(copy_scalars(trace, entry) for entry in value)
+    is_scalar = type(value) is Expr and not value.ndim
+    return copy_to_variables(trace, "entry", value) if is_scalar else value
+
+
 def copy_to_parameters(trace: Trace, name: str, value: object) -> object:
     """The same for a function's argument. A Python float keeps its digits for an f64 operand."""
     declare = trace.session.declare_parameter

@@ -213,7 +213,8 @@ class _PlainFunction(InlineFunction):
     def _argument(self, trace: Trace, name: str, value: object) -> object:
         has_parts = isinstance(value, Struct) or (type(value) is Expr and value.ndim)
         if not has_parts or name not in self.source.mutated_names or self.copies(name):
-            return value if isinstance(value, (list, dict)) else snapshot(value)
+            is_new = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            return value if isinstance(value, (list, dict)) and not is_new else snapshot(value)
         shared = reference(value)
         parts = (leaf for leaf in leaves(shared) if type(leaf) is Expr)
         is_temporary = not all(part.place.is_place() for part in parts)

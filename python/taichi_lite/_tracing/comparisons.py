@@ -208,6 +208,8 @@ def contains(container: Any, item: object) -> Truth:
         return item in container
     if isinstance(container, (str, bytes)):
         raise TaichiTypeError(f"'in' cannot look for {item!r} in a string")
+    if isinstance(container, np.ndarray) and not getattr(item, "ndim", 1):
+        container = container.flat
     found: Truth = False
     for entry in container:
         current().step()

@@ -22,6 +22,7 @@ from taichi_lite._language.trace import Trace
 from taichi_lite._language.variables import (
     REBINDABLE,
     assign,
+    copy_scalars,
     copy_to_variables,
     is_run_time,
     snapshot,
@@ -32,7 +33,7 @@ from taichi_lite._storage.snode import SNode
 from taichi_lite._tracing import accessors, callees, comparisons, host_functions
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.enclosing import ComprehensionBlock, Enclosing
-from taichi_lite._tracing.source import may_write, names_around, source_of
+from taichi_lite._tracing.source import is_closure, may_write, names_around, source_of
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._values.struct import Struct, is_property
 
@@ -75,6 +76,7 @@ _CONSTRUCTS = {
     "TryStar": "'try'",
     "YieldFrom": "'yield'",
 }
+_DISPLAYS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
 _FIELDS = (KernelField, KernelStructField)
 _MISSING = object()
 
@@ -233,13 +235,15 @@ class Evaluator:
                 earlier[k] = snapshot(earlier[k])
         return len(earlier)
 
-    def _items(self, nodes: list[ast.expr]) -> list[Any]:
+    def _items(self, nodes: list[ast.expr], *, for_closure: bool = False) -> list[Any]:
         items: list[Any] = []
         settled = 0
         for node in nodes:
             settled = self._settle(items, settled, node)
             if isinstance(node, ast.Starred):
                 items += unpack(self.evaluate(node.value), None)
+            elif for_closure and isinstance(node, _DISPLAYS):
+                items.append(copy_scalars(self.trace, self.evaluate(node)))
             else:
                 items.append(self.evaluate(node))
         return items
@@ -251,8 +255,10 @@ class Evaluator:
         return tuple(self._items(node.elts))
 
     def _dict(self, node: ast.Dict) -> dict[object, object]:
-        entries = {}
+        entries: dict[object, object] = {}
         for key, value in zip(node.keys, node.values, strict=True):
+            if not self._static_depth and may_write(value):
+                entries |= {k: v.frozen() for k, v in entries.items() if type(v) is Expr}
             if key is None:
                 entries.update(self.evaluate(value))
             else:
@@ -352,7 +358,8 @@ class Evaluator:
         callee = self.evaluate(node.func)
         if callee is directives.static:
             return self._static(node)
-        args = self._items([*node.args, *(keyword.value for keyword in node.keywords)])
+        written = [*node.args, *(keyword.value for keyword in node.keywords)]
+        args = self._items(written, for_closure=is_closure(callee))
         kwargs: dict[str, object] = {}
         if count := len(node.keywords):
             for keyword, value in zip(node.keywords, args[-count:], strict=True):
@@ -419,6 +426,8 @@ class Evaluator:
         for op, comparator in zip(node.ops, node.comparators, strict=True):
             if type(left) is Expr and may_write(comparator):
                 left = left.frozen()
+            elif isinstance(node.left, _DISPLAYS) and may_write(comparator):
+                left = snapshot(left)
             if type(comparator) is ast.Set and isinstance(op, (ast.In, ast.NotIn)):
                 right: Any = self._items(comparator.elts)
             else:

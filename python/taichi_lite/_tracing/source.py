@@ -10,6 +10,7 @@ import linecache
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
 from taichi_lite._base.errors import SourceSpan, TaichiCompilationError
@@ -203,6 +204,12 @@ def attach_source(function: Callable[..., Any], source: Source, outer: tuple[Nam
     """Makes a function stand for one that is defined within a kernel."""
     source.code = function.__code__
     vars(function).update({_ATTRIBUTE: source, _NAMES_ATTRIBUTE: outer})
+
+
+def is_closure(callee: object) -> bool:
+    """Whether it is a function that was defined within a kernel, with no decorator."""
+    names = vars(callee) if type(callee) is FunctionType else {}
+    return _NAMES_ATTRIBUTE in names and "__wrapped__" not in names
 
 
 def names_around(function: Callable[..., Any]) -> tuple[Names, ...]:

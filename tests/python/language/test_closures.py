@@ -353,3 +353,23 @@ def test_a_function_cannot_be_picked_at_run_time():
 
     with pytest.raises(ti.TaichiSyntaxError, match="cannot be replaced inside a run-time"):
         run(1)
+
+
+def test_a_container_holds_numbers_and_not_their_variables():
+    @agrees_with_python
+    def run(x: int) -> int:
+        count = x
+
+        def advance():
+            nonlocal count
+            count += 1
+            return count
+
+        def spend(listed, keyed, **named):
+            advance()
+            listed[0] += 5
+            return listed[0] + 3 * keyed["n"][0] + 7 * named["n"]
+
+        total = int((count, 0) < (advance(), 0))
+        total += 2 * {"before": count, "after": advance()}["before"]
+        return total + 10 * spend([count], {"n": (count,)}, n=count) + 1000 * count

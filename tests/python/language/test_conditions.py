@@ -109,6 +109,14 @@ def test_tuples_and_lists_compare_as_wholes():
         return sum([int(test) << k for k, test in enumerate(tests)])
 
 
+def test_in_searches_every_axis_of_a_numpy_array():
+    table = np.array([[1, 7], [5, 2]])
+
+    @agrees_with_python
+    def run(x: int) -> int:
+        return x in table
+
+
 def test_get_finds_a_run_time_key():
     weights, corners = {0: 4, 2: 1, 7: 9}, {(0, 2): (1, 2), (7, 7): (3, 4)}
 
