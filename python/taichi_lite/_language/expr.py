@@ -152,7 +152,8 @@ class Expr(RunTimeValue):
         return float(self._known())
 
     def __hash__(self) -> int:
-        return id(self)
+        """By identity, plain Python's `x in {1, 2}` would be false whatever `x` holds."""
+        return hash(self._known())
 
     def __len__(self) -> int:
         return self._extents("has no length")[0]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import venv
 
 import pytest
@@ -13,15 +14,21 @@ SWITCH = "import taichi_lite as ti\nti.install_as_taichi()\n"
 
 
 @pytest.fixture
-def python(tmp_path):
+def temporary():
+    """The children's TMPDIR. A fork server's socket needs a shorter path than `tmp_path`."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield folder
+
+
+@pytest.fixture
+def python(tmp_path, temporary):
     """Runs Python in a folder where `installed/` is on the path and holds another `taichi`."""
     (tmp_path / "installed/taichi").mkdir(parents=True)
     (tmp_path / "installed/taichi/__init__.py").write_text("")
     (tmp_path / "installed/taichi/lang.py").write_text("")
     (tmp_path / "installed/sitecustomize.py").write_text("import sys\nsys.customised = True")
-    (tmp_path / "temporary").mkdir()
     path = os.pathsep.join(filter(None, [str(tmp_path / "installed"), os.getenv("PYTHONPATH")]))
-    variables = os.environ | {"PYTHONPATH": path, "TMPDIR": str(tmp_path / "temporary")}
+    variables = os.environ | {"PYTHONPATH": path, "TMPDIR": temporary}
 
     def run(*arguments, program=None, fails=False):
         if program is not None:
@@ -109,7 +116,7 @@ def test_workers_get_it_however_they_start(python):
     assert python(program=WORKERS) == ["taichi_lite"] * 3
 
 
-def test_children_and_theirs_get_it_and_keep_their_customisation(python, tmp_path):
+def test_children_and_theirs_get_it_and_keep_their_customisation(python, tmp_path, temporary):
     (tmp_path / "child.py").write_text("""
 import subprocess, sys
 print(sys.customised, "taichi_lite" in sys.modules, flush=True)
@@ -117,7 +124,7 @@ subprocess.run([sys.executable, "-c", "import taichi.lang.impl; print(taichi.__n
 """)
     program = "import os, shlex, sys\nos.system(shlex.join([sys.executable, 'child.py']))"
     assert python(program=SWITCH + program) == ["True", "False", "taichi_lite"]
-    assert list((tmp_path / "temporary").iterdir()) == []
+    assert os.listdir(temporary) == []
 
 
 def test_a_child_in_another_environment_keeps_its_own_taichi(python, tmp_path):

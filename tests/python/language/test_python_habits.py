@@ -117,3 +117,16 @@ def test_a_vector_s_methods_can_be_called_through_the_class():
         return [lengths, ti.Vector.dot(constant, v), ti.Matrix.trace(v.outer_product(v))]
 
     assert run([3, 4]).to_list() == [15, 50, 25]
+
+
+@pytest.mark.parametrize("lookup", ["in", "get"])
+def test_a_plain_function_cannot_look_up_a_run_time_key(lookup):
+    def find(key):
+        return key in {1, 2} if lookup == "in" else {1: 5}.get(key, 0)
+
+    @ti.kernel
+    def run(key: int) -> int:
+        return find(key)
+
+    with pytest.raises(ti.TaichiCompilationError, match="compile-time number is needed"):
+        run(1)
