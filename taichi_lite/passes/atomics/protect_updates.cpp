@@ -256,6 +256,7 @@ class UpdateProtector : public Rewriter {
 
   // The stored value may be an old one of the element's own. The test also spares most of the
   // atomics, and leaves a NaN or a zero of the other sign in place, as the program's own test does.
+  // An extreme is relaxed: a load that misses it only lets more values through to the atomic.
   void protect(const Node& store, const analysis::GuardedUpdate& update) {
     GraphBuilder& b = builder();
     Value value = mapped(LogicalAccess(store).value());
@@ -270,7 +271,8 @@ class UpdateProtector : public Rewriter {
       const bool rises = update.atomic == AtomicOp::max;
       changes = b.binary(Op::less, rises ? old : value, rises ? value : old);
     }
-    b.when(changes, [&] { append_atomic(store, {.atomic = update.atomic}, {value}); });
+    const Attributes attributes{.atomic = update.atomic, .relaxed = !update.to};
+    b.when(changes, [&] { append_atomic(store, attributes, {value}); });
   }
 
   Value append_atomic(const Node& store, const Attributes& attributes, const Values& data) {

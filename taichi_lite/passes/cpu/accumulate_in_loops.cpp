@@ -35,7 +35,15 @@ bool is_same_element(const Node& first, const Node& second) {
          is_same_value(left.offset(), right.offset());
 }
 
-// Finds, for each update of a copied target, the outermost loop in which its address is fixed.
+// Nothing reads a copied target, and the loads of a relaxed extreme need not see its latest value.
+bool may_wait(const Kernel& kernel, const Node& node) {
+  if (node.op != Op::update) return false;
+  const bool is_extreme = node.atomic == AtomicOp::min || node.atomic == AtomicOp::max;
+  return node.sharing == Sharing::copied ||
+         (is_extreme && node.relaxed && !node.used && !kernel.buffer(node.buffer()).is_bookkeeping);
+}
+
+// Finds, for each update that may wait, the outermost loop in which its address is fixed.
 class FixedAddresses {
  public:
   FixedAddresses(const Kernel& kernel, const Graph& graph, Variant variant)
@@ -63,7 +71,7 @@ class FixedAddresses {
       }
       depth_[node] = depth;
       for (const Value result : node->results) depth_[result] = depth;
-      if (node->op == Op::update && node->sharing == Sharing::copied) note(*node);
+      if (may_wait(kernel_, *node)) note(*node);
       if (node->op == Op::loop) loops_.push_back(node);
       const std::size_t outside = outside_lanes_;
       if (node->op == Op::per_lane) outside_lanes_ = loops_.size();
@@ -223,7 +231,8 @@ class Accumulator : public Rewriter {
 
 void accumulate_in_loops(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
-    if (task.copied.empty()) continue;
+    const auto waits = [&](const Node& node) { return may_wait(kernel, node); };
+    if (std::ranges::none_of(task.graph->nodes, waits)) continue;
     const FixedAddresses fixed(kernel, *task.graph, variant);
     if (!fixed.updates_by_loop.empty()) task.graph = Accumulator(kernel, task, fixed).run();
   }

@@ -1,6 +1,6 @@
 // Where a loop updates the same element of a copied target in every pass, accumulates in a register
 // and updates the element once, afterwards. It runs after `schedule_ranges`, so the loop may be the
-// one along a row of the parallel loop.
+// one along a row of the parallel loop. The same goes for the extremes of `protect_updates`.
 //
 //   Before                                    After
 //   for j in row:                             partial = -0.0  # one for each lane

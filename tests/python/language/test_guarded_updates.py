@@ -61,6 +61,21 @@ class TestExtremes:
         assert_array_equal(corner.to_numpy(), np.minimum(a.min(1), 0))
         assert is_parallel(run, a, tops)
 
+    @pytest.mark.backend("cpu")
+    def test_a_row_updates_its_extreme_once(self, schedule):
+        @ti.kernel
+        def run(a: Array, tops: Array):
+            for i, j in a:
+                if a[i, j] > tops[i]:
+                    tops[i] = a[i, j]
+
+        a = np.arange(5 * 20_011, dtype=np.float32).reshape(5, -1)
+        a[:, ::7] = a[4] = np.nan
+        tops = np.float32([0, np.nan, 1e9, -np.inf, -np.inf])
+        run(a, tops)
+        assert_array_equal(tops, [np.nanmax(a[0]), np.nan, 1e9, np.nanmax(a[3]), -np.inf])
+        assert "accumulate in a register" in str(ti.inspect(run, a, tops))
+
     def test_what_fails_the_comparison_changes_nothing(self, schedule):
         @ti.kernel
         def run(a: Array, start: float) -> float:
