@@ -57,6 +57,7 @@
 #include "taichi_lite/passes/normalize/check_bounds.h"
 #include "taichi_lite/passes/normalize/drop_hints.h"
 #include "taichi_lite/passes/normalize/fix_short_rows.h"
+#include "taichi_lite/passes/normalize/merge_equal_branches.h"
 #include "taichi_lite/passes/normalize/privatize_variables.h"
 #include "taichi_lite/passes/normalize/promote_variables.h"
 #include "taichi_lite/passes/normalize/split_tasks.h"
@@ -182,6 +183,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(coalesce_accesses), always, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),
       on_free_loops(NAMED(carry_stored_values), cpu, variant),
+      on_loops(NAMED(merge_equal_branches), always),
       on_loops(NAMED(simplify_division), cpu),
       on_loops(NAMED(narrow_integers), cpu),
 

@@ -35,10 +35,12 @@ bool is_short(const ir::Node& node) {
   return node.op == Op::pow && math::has_shortcut(node.right());
 }
 
-// Decides which of a graph's math functions are left for routines.
+// Decides which of a graph's math functions are left for routines. One of constants never is, since
+// its formula folds away, while a call would be made in every iteration.
 class CallChooser {
  public:
-  CallChooser(const ir::Graph& graph, bool fused) : fused_(fused), is_call_(graph, false) {
+  CallChooser(const ir::Graph& graph, bool fused)
+      : fused_(fused), is_call_(graph, false), folds_(graph, false) {
     collect(graph.root, 0);
     std::int64_t size = 0;
     for (const ir::Values& functions : std::views::reverse(by_depth_)) {
@@ -53,7 +55,12 @@ class CallChooser {
   void collect(const ir::Region& region, std::size_t depth) {
     if (by_depth_.size() == depth) by_depth_.emplace_back();
     for (const ir::Node* node : region.body) {
-      if (is_math_function(*node) && !is_short(*node)) by_depth_[depth].push_back(node);
+      folds_[node] = node->category() == ir::Category::arithmetic &&
+                     std::ranges::all_of(node->operands, [&](ir::Value operand) {
+                       return operand->is_constant() || folds_[operand];
+                     });
+      if (is_math_function(*node) && !is_short(*node) && !folds_[node])
+        by_depth_[depth].push_back(node);
       for (const ir::Region& nested : node->regions)
         collect(nested, node->op == Op::loop ? depth + 1 : depth);
     }
@@ -71,6 +78,7 @@ class CallChooser {
   std::vector<ir::Values> by_depth_;  // by the number of loops around them
   std::map<std::pair<Op, DType>, int> sizes_;
   ir::NodeMap<bool> is_call_;
+  ir::NodeMap<bool> folds_;
 };
 
 class MathExpander : public ir::Rewriter {

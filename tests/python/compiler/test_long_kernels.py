@@ -120,6 +120,22 @@ def test_the_innermost_loop_keeps_its_functions_inline(schedule):
     assert_allclose(x, expected, rtol=1e-5)
 
 
+def test_functions_of_constants_are_never_called():
+    @ti.kernel
+    def run(x: ti.types.ndarray(ti.f32, 1)):
+        for i in x:
+            friction = 0.5
+            for _ in ti.static(range(MANY_SINES)):
+                x[i] = ti.sin(x[i] + ti.tan(ti.cos(friction) / 2))
+
+    x, expected = np.zeros(9, np.float32), 0
+    assert {name for name, _ in routines(ti.inspect(run, x))} == {"sin"}
+    run(x)
+    for _ in range(MANY_SINES):
+        expected = np.sin(expected + np.tan(np.cos(0.5) / 2))
+    assert_allclose(x, expected, rtol=1e-5)
+
+
 def test_a_saved_module_holds_the_functions_that_it_calls(tmp_path):
     module = ti.aot.Module()
     module.add_kernel(sines)
