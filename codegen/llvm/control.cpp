@@ -4,6 +4,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include "taichi_lite/analysis/index_ranges.h"
+#include "taichi_lite/analysis/list_matches.h"
 #include "taichi_lite/codegen/llvm/emitter.h"
 
 namespace taichi_lite::codegen {
@@ -41,16 +42,17 @@ void send_message(Emitter& emitter, const ir::Node& node, std::span<const ir::Va
   emitter.platform.emit_message(emitter, node, words);
 }
 
-}  // namespace
-
-void forbid_unrolling(llvm::Instruction* latch) {
+void mark_loop(llvm::Instruction* latch, llvm::StringRef property) {
   llvm::LLVMContext& context = latch->getContext();
-  llvm::MDNode* rule =
-      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* rule = llvm::MDNode::get(context, llvm::MDString::get(context, property));
   llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, rule});
   loop->replaceOperandWith(0, loop);
   latch->setMetadata(llvm::LLVMContext::MD_loop, loop);
 }
+
+}  // namespace
+
+void forbid_unrolling(llvm::Instruction* latch) { mark_loop(latch, "llvm.loop.unroll.disable"); }
 
 void emit_branch(Emitter& emitter, const ir::Node& node) {
   llvm::BasicBlock* if_true = emitter.add_block("then");
@@ -83,7 +85,13 @@ void emit_loop(Emitter& emitter, const ir::Node& node) {
   emitter.emit_region(body);
   emitter.loop_exit = outer_exit;
   jump(emitter, top, body.yields);
-  if (node.rolled) forbid_unrolling(emitter.builder.GetInsertBlock()->getTerminator());
+  llvm::Instruction* latch = emitter.builder.GetInsertBlock()->getTerminator();
+  if (node.rolled) {
+    forbid_unrolling(latch);
+  } else if (analysis::works_on_matches(node)) {
+    // LLVM's vectoriser reckons that every branch is taken in half of the trips.
+    mark_loop(latch, "llvm.loop.disable_nonforced");
+  }
   continue_in(emitter, after);
 }
 

@@ -10,6 +10,7 @@
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/analysis/index_ranges.h"
 #include "taichi_lite/analysis/lane_updates.h"
+#include "taichi_lite/analysis/list_matches.h"
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/windows.h"
 
@@ -25,7 +26,8 @@ constexpr std::int64_t assumed_cells = 32;  // in the chunk of a list
 constexpr double table_lookup = 12;
 // The vector of a list's old lengths cannot be loaded before all earlier stores have left the core.
 constexpr double append_in_lanes = 30;
-constexpr double misprediction = 6;  // the average share of one data-dependent scalar branch
+constexpr double misprediction = 6;       // the average share of one data-dependent scalar branch
+constexpr double match_share = 1.0 / 16;  // of the entries of a list, for the one looked for
 // A divergent loop runs for as long as its slowest lane, and a search varies more than a count.
 constexpr double idle_lanes = 1.5;
 constexpr double idle_lanes_in_search = 3;
@@ -206,6 +208,14 @@ class Estimator {
     }
   }
 
+  // A match in any one lane makes all of them run the branch.
+  void add_match(const ir::Branch& branch, double weight) {
+    const int tries = variation_[branch.condition()].is_uniform() ? 1 : lanes_;
+    cost_.total += 2 * weight;
+    add_region(branch.if_true(), weight * (1 - std::pow(1 - match_share, tries)));
+    add_region(branch.if_false(), weight);
+  }
+
   void add_region(const ir::Region& region, double weight) {
     for (const ir::Node* node : region.body) {
       if (node->category() == ir::Category::arithmetic) {
@@ -227,6 +237,8 @@ class Estimator {
       } else if (node->op == Op::branch && is_range_test(kernel_, ir::Branch(*node).condition())) {
         cost_.total += weight;
         add_region(ir::Branch(*node).if_true(), weight);
+      } else if (loop_ != nullptr && is_list_match(*loop_, *node)) {
+        add_match(ir::Branch(*node), weight);
       } else if (node->op == Op::branch) {
         const bool together = variation_[ir::Branch(*node).condition()].is_uniform();
         cost_.total += weight * (!together && lanes_ == 1 ? misprediction : 2);

@@ -139,6 +139,13 @@ class Planner {
     return reads;
   }
 
+  [[nodiscard]] bool holds_inner_lanes(const Node& loop) const {
+    bool holds = false;
+    walk(loop.regions[0],
+         [&](const Node& nested) { holds = holds || plan_.inner_loops.contains(&nested); });
+    return holds;
+  }
+
   void consider(const Node& loop) {
     if (++candidates_ > most_candidates) return;
     const double scale = scale_of_row_walk(loop);
@@ -164,12 +171,17 @@ class Planner {
     // Half of the last vector is idle, on average.
     const double overhead =
         turn + (combination * static_cast<double>(Loop(loop).carried().size() - 1)) + (vector / 2);
-    const double break_even = std::ceil(overhead / gain);
+    double break_even = std::ceil(overhead / gain);
     const bool is_known = counter.begin->is_constant() && counter.end->is_constant();
     const bool is_list = is_loaded(counter.begin) || is_loaded(counter.end);
     const double trips =
         analysis::estimate_trips(loop).value_or(is_list ? trips_of_list : trips_of_row);
     if (trips * (is_known ? 1 : unusually_long) < break_even) return;
+    // `across` counts on the lanes along a loop within this one, which it would take from there.
+    if (holds_inner_lanes(loop)) {
+      if (trips < break_even) return;
+      break_even = std::ceil(overhead / ((worthwhile * as_written * scale) - (vector / lanes)));
+    }
     if (is_known && trips < inner->vectors * lanes)
       inner->vectors = static_cast<int>(trips >= lanes);
     if (is_list) inner->vectors = std::min(inner->vectors, 1);

@@ -78,3 +78,43 @@ def test_a_long_body_that_gathers_takes_one_register_of_its_type(init, dtype, la
 
     members = np.zeros(COUNT, np.int32)
     assert ti.inspect(multiply, members, members).loops[0].lanes == lanes
+
+
+@ti.func
+def nearest_image(gap):
+    return gap - 1 if gap > 0.5 else gap + 1 if gap < -0.5 else gap
+
+
+@ti.kernel
+def sum_common_neighbours(lists: Array, counts: Array, points: Array, sums: Array):
+    for i in counts:
+        for m in range(counts[i]):
+            j, total = lists[i, m], ti.Vector.zero(ti.f64, 3)
+            for s in range(counts[j]):
+                for h in range(counts[i]):
+                    k = lists[i, h]
+                    if lists[j, s] == k:
+                        for axis in ti.static(range(3)):
+                            total[axis] += nearest_image(points[i, axis] - points[k, axis])
+                            total[axis] += nearest_image(points[j, axis] - points[k, axis])
+            sums[i] += total.norm_sqr()
+
+
+def test_work_on_the_entries_that_two_lists_share(schedule):
+    generator = np.random.default_rng(0)
+    lists = generator.integers(0, 41, (41, 9), np.int32)
+    counts = generator.integers(0, 10, 41, np.int32)
+    points, sums = generator.random((41, 3)), np.zeros(41)
+    sum_common_neighbours(lists, counts, points, sums)
+
+    rows = [row[:count] for row, count in zip(lists, counts, strict=True)]
+    gaps = points[:, None] - points
+    gaps -= gaps.round()
+    expected = np.zeros(41)
+    for i, row in enumerate(rows):
+        for j in row:
+            common = [k for k in rows[j] for other in row if k == other]
+            expected[i] += ((gaps[i, common] + gaps[j, common]).sum(0) ** 2).sum()
+    assert_allclose(sums, expected, atol=1e-12)
+    inspection = ti.inspect(sum_common_neighbours, lists, counts, points, sums)
+    assert inspection.loops[0].lanes > 1 or "masked.gather" not in inspection.llvm_ir
