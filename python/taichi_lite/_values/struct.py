@@ -75,7 +75,7 @@ class Struct:
         members, struct_type = members_of(self), type_of(self)
         if name not in members:
             raise AttributeError(f"the struct has no member '{name}'")
-        if struct_type is not None:
+        if struct_type is not None and name in struct_type._members:  # it may have been deleted
             value = convert(struct_type._members[name], value)
         value = _as_member(value)
         if scope.active_trace() is None or not _store_in_places(members[name], value):

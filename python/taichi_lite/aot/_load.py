@@ -15,7 +15,7 @@ from taichi_lite._base.scope import require_python_scope
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.packs import Packs, function_of
 from taichi_lite._kernels.parameters import ArrayType
-from taichi_lite._kernels.results import rebuild_results
+from taichi_lite._kernels.results import rebuilder_for
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage.description import (
     Component,
@@ -67,9 +67,7 @@ class SavedKernel(Kernel):
         self._parameters = interface.parameters
         self.packs = Packs(self._parameters, None) if interface.has_packs else None
         self._specialisations, self._traces, self.derived = {}, {}, {}
-        types, as_list = interface.result_types, interface.returns_tuple
-        is_plain = not as_list and all(map(dtypes.is_scalar_type, types))
-        rebuild = None if is_plain else functools.partial(rebuild_results, types, as_list)
+        rebuild = rebuilder_for(interface.result_types, interface.returns_tuple)
         self._loaded: _core.Specialisation | None = saved.specialise(
             runtime.core, interface.first_parameters, rebuild
         )

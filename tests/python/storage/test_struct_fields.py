@@ -107,6 +107,18 @@ class TestChangingTheMembersOfAType:
         run()
         assert cells[0].to_dict() == {"node": {"mass": 2, "stress": [3, 4]}, "load": 14}
 
+    def test_earlier_kernels_and_values_keep_the_old_ones(self, node):
+        @ti.kernel
+        def make() -> node:
+            return node(mass=1, stress=[2, 3])
+
+        earlier = make()
+        node.members["mass"] = node.members.pop("mass")
+        assert make().to_dict() == {"mass": 1, "stress": [2, 3]}
+        del node.members["mass"]
+        earlier.mass = 4
+        assert earlier.to_dict() == {"mass": 4, "stress": [2, 3]}
+
     def test_a_bad_member_changes_nothing(self, node):
         with pytest.raises(ti.TaichiTypeError, match="member 'name' needs a scalar"):
             node.members["name"] = str
