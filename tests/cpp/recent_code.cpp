@@ -1,6 +1,6 @@
 #include "taichi_lite/codegen/recent_code.h"
 
-#include <catch2/catch_test_macros.hpp>
+#include "testing.h"
 
 namespace {
 
