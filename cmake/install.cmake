@@ -55,6 +55,7 @@ if(NOT SKBUILD)
   install(DIRECTORY codegen/ DESTINATION ${header_folder}/codegen COMPONENT compiler
     FILES_MATCHING PATTERN *.h
     PATTERN disk_cache.h EXCLUDE
+    PATTERN recent_code.h EXCLUDE
     PATTERN aot EXCLUDE PATTERN llvm EXCLUDE PATTERN nvptx EXCLUDE PATTERN x64 EXCLUDE)
   install(FILES codegen/aot/exporter.h DESTINATION ${header_folder}/codegen/aot COMPONENT compiler)
   install(FILES ops/array.h ops/context.h ops/ops.h
