@@ -25,6 +25,7 @@ from taichi_lite._language.variables import (
     copy_scalars,
     copy_to_variables,
     is_run_time,
+    map_numeric,
     snapshot,
     unpack,
 )
@@ -254,6 +255,12 @@ class Evaluator:
     def _tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return tuple(self._items(node.elts))
 
+    def _as_key(self, key: object) -> object:
+        keys = self.trace.dict_keys
+        return map_numeric(
+            lambda leaf: keys.setdefault(id(leaf), leaf) if type(leaf) is Expr else leaf, key
+        )
+
     def _dict(self, node: ast.Dict) -> dict[object, object]:
         entries: dict[object, object] = {}
         for key, value in zip(node.keys, node.values, strict=True):
@@ -262,7 +269,7 @@ class Evaluator:
             if key is None:
                 entries.update(self.evaluate(value))
             else:
-                entries.update([(self.evaluate(key), self.evaluate(value))])
+                entries.update([(self._as_key(self.evaluate(key)), self.evaluate(value))])
         return entries
 
     def _comprehend(
@@ -299,7 +306,7 @@ class Evaluator:
         self._comprehend(
             node.generators, lambda: pairs.append(self._items([node.key, node.value])), {}
         )
-        return dict(pairs)
+        return {self._as_key(key): value for key, value in pairs}
 
     def _slice(self, node: ast.Slice) -> slice:
         parts = (node.lower, node.upper, node.step)

@@ -130,3 +130,13 @@ def test_a_plain_function_cannot_look_up_a_run_time_key(lookup):
 
     with pytest.raises(ti.TaichiCompilationError, match="compile-time number is needed"):
         run(1)
+
+
+def test_a_kernels_own_dict_may_have_run_time_keys():
+    @ti.kernel
+    def run(n: int) -> int:
+        squares = {n + k: (n + k) ** 2 for k in range(2)}
+        pairs = {(n, 0): 100}
+        return sum(squares.values()) + sum(pairs.values())
+
+    assert run(3) == 125
