@@ -152,11 +152,8 @@ class Expr(RunTimeValue):
         return float(self._known())
 
     def __hash__(self) -> int:
-        """Only a key of a kernel's own dict counts by identity, as in Taichi.
-
-        For any other value, plain Python's `x in {1, 2}` would then be false whatever `x` holds.
-        """
-        return id(self) if id(self) in current().dict_keys else hash(self._known())
+        """By identity, plain Python's `x in {1, 2}` would be false whatever `x` holds."""
+        return hash(self._known())
 
     def __len__(self) -> int:
         return self._extents("has no length")[0]

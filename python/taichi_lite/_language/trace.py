@@ -87,7 +87,6 @@ class Trace:
         self.arrays: dict[int, int] = {}  # the buffer of each array argument, by position
         self.written_textures: list[str] = []
         self.shadows: list[ArrayShadow] = []
-        self.dict_keys: dict[int, Expr] = {}  # by id, the values that a kernel has made keys
         self.fields: dict[int, tuple[KernelField, int, int | None]] = {}  # with buffer, component
         self.looped_fields: dict[int, FieldStorage] = {}  # by the domain of each loop over one
         self._steps = 0

@@ -48,9 +48,18 @@ def snapshot(value: object) -> object:
     return map_numeric(lambda leaf: leaf.frozen() if type(leaf) is Expr else leaf, value)
 
 
+def _holds_snapshot(container: object) -> bool:
+    if not isinstance(container, (tuple, list, dict)):
+        return False
+    return any(
+        entry.place is not entry.handle if type(entry) is Expr else _holds_snapshot(entry)
+        for entry in (container.values() if isinstance(container, dict) else container)
+    )
+
+
 def reference(value: object) -> object:
-    """Undoes `snapshot` for a scalar, vector, matrix or struct that is passed by reference."""
-    if isinstance(value, Struct) and is_run_time(value):
+    """Undoes `snapshot` for a value that is passed by reference."""
+    if (isinstance(value, Struct) and is_run_time(value)) or _holds_snapshot(value):
         return map_numeric(reference, value)
     return Expr(value.place) if type(value) is Expr else value
 

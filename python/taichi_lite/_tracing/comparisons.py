@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import ast
 import enum
 import functools
@@ -183,18 +184,27 @@ def _in_range(item: object, bounds: range | RunTimeRange) -> Truth:
     return (upward | downward) & ((whole - start) % divisor == 0) & (whole == number)
 
 
-def looked_up(table: Any, key: object, default: object = None) -> object:
-    """`table.get(key, default)` for a run-time key, which Python's hashing would never find."""
+def looked_up(
+    pairs: Iterable[tuple[object, object]], key: object, default: object = None
+) -> object:
+    """`dict(pairs).get(key, default)` for run-time keys, which Python's hashing would not find."""
     found = default
-    for candidate, value in table.items():
+    for candidate, value in pairs:
         current().step()
         found = chosen(equal(key, candidate), value, found, "a dict's values and the default")
     return found
 
 
+class Searchable(abc.ABC):
+    """A container that answers `in` at run time."""
+
+    @abc.abstractmethod
+    def __contains__(self, item: object) -> Truth: ...
+
+
 def contains(container: Any, item: object) -> Truth:
     """`item in container`."""
-    if defines(container, "__contains__"):
+    if defines(container, "__contains__") or isinstance(container, Searchable):
         return truth(container.__contains__(item))
     if isinstance(container, (IndexSpace, ArrayValue)):
         raise TaichiTypeError("'in' cannot search a field or an array; write a loop over it")

@@ -25,7 +25,6 @@ from taichi_lite._language.variables import (
     copy_scalars,
     copy_to_variables,
     is_run_time,
-    map_numeric,
     snapshot,
     unpack,
 )
@@ -34,6 +33,7 @@ from taichi_lite._storage.snode import SNode
 from taichi_lite._tracing import accessors, callees, comparisons, host_functions
 from taichi_lite._tracing.builtin_calls import REPLACEMENTS
 from taichi_lite._tracing.enclosing import ComprehensionBlock, Enclosing
+from taichi_lite._tracing.run_time_dict import dict_of
 from taichi_lite._tracing.source import is_closure, may_write, names_around, source_of
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._values.struct import Struct, is_property
@@ -77,7 +77,7 @@ _CONSTRUCTS = {
     "TryStar": "'try'",
     "YieldFrom": "'yield'",
 }
-_DISPLAYS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
+_DISPLAYS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 _FIELDS = (KernelField, KernelStructField)
 _MISSING = object()
 
@@ -224,29 +224,30 @@ class Evaluator:
     def _constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def _settle(self, earlier: list[object], start: int, node: ast.expr) -> int:
-        """Keeps evaluation left to right: reads places before `node` gets to change them.
+    def _settled(self, node: ast.expr) -> object:
+        """Keeps evaluation left to right: reads places now, before later code gets to change them.
 
-        Gives the number of earlier values that are settled, of which `start` were already.
+        A list that has a name is shared, as in Python, so only one that is written out is read.
         """
-        if start == len(earlier) or self._static_depth or not may_write(node):
-            return start
-        for k in range(start, len(earlier)):
-            if isinstance(earlier[k], (Expr, Struct)):
-                earlier[k] = snapshot(earlier[k])
-        return len(earlier)
+        value = self.evaluate(node)
+        return self._read(value, is_own=isinstance(node, _DISPLAYS))
+
+    def _read(self, value: object, *, is_own: bool = False) -> object:
+        is_copied = isinstance(value, (Expr, Struct)) or (is_own and is_run_time(value))
+        return snapshot(value) if is_copied and not self._static_depth else value
 
     def _items(self, nodes: list[ast.expr], *, for_closure: bool = False) -> list[Any]:
         items: list[Any] = []
-        settled = 0
-        for node in nodes:
-            settled = self._settle(items, settled, node)
+        last_write = max((k for k, node in enumerate(nodes) if may_write(node)), default=0)
+        for k, node in enumerate(nodes):
+            evaluate = self._settled if k < last_write else self.evaluate
             if isinstance(node, ast.Starred):
-                items += unpack(self.evaluate(node.value), None)
+                entries = unpack(evaluate(node.value), None)
+                items += map(self._read, entries) if k < last_write else entries
             elif for_closure and isinstance(node, _DISPLAYS):
                 items.append(copy_scalars(self.trace, self.evaluate(node)))
             else:
-                items.append(self.evaluate(node))
+                items.append(evaluate(node))
         return items
 
     def _list(self, node: ast.List) -> list[object]:
@@ -255,22 +256,16 @@ class Evaluator:
     def _tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return tuple(self._items(node.elts))
 
-    def _as_key(self, key: object) -> object:
-        keys = self.trace.dict_keys
-        return map_numeric(
-            lambda leaf: keys.setdefault(id(leaf), leaf) if type(leaf) is Expr else leaf, key
-        )
-
-    def _dict(self, node: ast.Dict) -> dict[object, object]:
-        entries: dict[object, object] = {}
+    def _dict(self, node: ast.Dict) -> object:
+        evaluate = self._settled if may_write(node) else self.evaluate
+        pairs: list[tuple[object, object]] = []
         for key, value in zip(node.keys, node.values, strict=True):
-            if not self._static_depth and may_write(value):
-                entries |= {k: v.frozen() for k, v in entries.items() if type(v) is Expr}
             if key is None:
-                entries.update(self.evaluate(value))
+                spread: Any = evaluate(value)
+                pairs += ((k, self._read(v)) for k, v in spread.items())
             else:
-                entries.update([(self._as_key(self.evaluate(key)), self.evaluate(value))])
-        return entries
+                pairs.append((evaluate(key), evaluate(value)))
+        return dict_of(pairs)
 
     def _comprehend(
         self,
@@ -291,22 +286,19 @@ class Evaluator:
                 self._comprehend(clauses[1:], produce, latest)
             self.blocks.pop()
 
+    def _comprehended(self, clauses: list[ast.comprehension], parts: list[ast.expr]) -> list[Any]:
+        """The values of the parts, in a tuple for each pass through the clauses."""
+        repeated = [*parts, *clauses[0].ifs, *clauses[1:]]
+        evaluate = self._settled if any(map(may_write, repeated)) else self.evaluate
+        rows: list[object] = []
+        self._comprehend(clauses, lambda: rows.append(tuple(map(evaluate, parts))), {})
+        return rows
+
     def _list_comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> list[object]:
-        items: list[object] = []
+        return [item for (item,) in self._comprehended(node.generators, [node.elt])]
 
-        def produce() -> None:
-            self._settle(items, max(len(items) - 1, 0), node.elt)
-            items.append(self.evaluate(node.elt))
-
-        self._comprehend(node.generators, produce, {})
-        return items
-
-    def _dict_comprehension(self, node: ast.DictComp) -> dict[object, object]:
-        pairs: list[Any] = []
-        self._comprehend(
-            node.generators, lambda: pairs.append(self._items([node.key, node.value])), {}
-        )
-        return {self._as_key(key): value for key, value in pairs}
+    def _dict_comprehension(self, node: ast.DictComp) -> object:
+        return dict_of(self._comprehended(node.generators, [node.key, node.value]))
 
     def _slice(self, node: ast.Slice) -> slice:
         parts = (node.lower, node.upper, node.step)
@@ -386,7 +378,8 @@ class Evaluator:
             elif inspect.isbuiltin(callee) and callee.__qualname__ == "str.format":
                 callee = functools.partial(formatting.format_braces, str(callee.__self__))
             elif inspect.isbuiltin(callee) and callee.__name__ == "get" and is_run_time(args[:1]):
-                callee = functools.partial(comparisons.looked_up, callee.__self__)
+                table: Any = callee.__self__
+                callee = functools.partial(comparisons.looked_up, table.items())
             elif id(callee) in callees.HIGHER_ORDER:
                 args[:1] = (callees.as_called_from_kernel(f, self.call_plain) for f in args[:1])
                 if "key" in kwargs:
@@ -414,6 +407,8 @@ class Evaluator:
         left = self.evaluate(node.left)
         if type(left) is Expr and may_write(node.right):
             left = left.frozen()
+        elif isinstance(node.left, _DISPLAYS) and may_write(node.right):
+            left = self._read(left, is_own=True)
         right = self.evaluate(node.right)
         if isinstance(left, str) and isinstance(node.op, ast.Mod) and holds_run_time_value(right):
             return formatting.format_percent(left, right)

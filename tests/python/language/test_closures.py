@@ -373,3 +373,44 @@ def test_a_container_holds_numbers_and_not_their_variables():
         total = int((count, 0) < (advance(), 0))
         total += 2 * {"before": count, "after": advance()}["before"]
         return total + 10 * spend([count], {"n": (count,)}, n=count) + 1000 * count
+
+
+@ti.pyfunc
+def first_plus(pair, other):
+    return 100 * pair[0] + other
+
+
+def test_nested_containers_and_comprehensions_read_their_numbers_in_order():
+    @agrees_with_python
+    def run(x: int) -> ti.types.vector(8, int):
+        count = x
+
+        def advance():
+            nonlocal count
+            count += 1
+            return count
+
+        return [
+            [(count, 1), advance()][0][0],
+            {"a": [count], "b": advance()}["a"][0],
+            sum({advance(): count for _ in range(3)}.values()),
+            sum({count: advance() for _ in range(3)}),  # noqa: B035
+            sum([count for _ in range(3) for _ in [advance()]]),
+            sum(a * b for a, b in [(advance(), count) for _ in range(3)]),
+            ([count] + [advance()])[0],
+            first_plus((count, 0), advance()),
+        ]
+
+
+def test_a_template_changes_a_list_s_variables_though_a_later_argument_is_a_call():
+    @ti.func
+    def raise_first(pair: ti.template(), by):
+        pair[0] += by
+        return pair[0]
+
+    @ti.kernel
+    def run(x: int) -> int:
+        a, b = x, 0
+        return raise_first([a, b], abs(x)) + 100 * a
+
+    assert run(3) == 606

@@ -140,3 +140,92 @@ def test_a_kernels_own_dict_may_have_run_time_keys():
         return sum(squares.values()) + sum(pairs.values())
 
     assert run(3) == 125
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_a_constant_is_found_among_run_time_keys(n):
+    def lookups(n: int) -> ti.math.ivec3:
+        table = {n: 5, (n, 1): 6}
+        return [table.get(3, 0), table.get((3, 1), 0), 3 in table]
+
+    assert ti.kernel(lookups)(n).to_list() == lookups(n)
+
+
+def test_a_run_time_key_keeps_its_value_when_its_variable_changes():
+    def lookups(n: int) -> ti.math.ivec3:
+        k = n
+        table = {k: 5}
+        k += 1
+        return [table.get(n, 0), table.get(k, 0), sum(table)]
+
+    assert ti.kernel(lookups)(3).to_list() == lookups(3)
+
+
+def test_a_variable_that_was_a_key_still_cannot_be_looked_up_by_a_plain_function():
+    def find(key):
+        return key in {1, 2}
+
+    @ti.kernel
+    def run(key: int) -> int:
+        table = {key: 5}
+        return find(key) + len(table)
+
+    with pytest.raises(ti.TaichiCompilationError, match="compile-time number is needed"):
+        run(1)
+
+
+def test_the_last_of_equal_run_time_keys_wins_but_they_cannot_be_listed():
+    @ti.kernel
+    def look_up(a: int, b: int) -> int:
+        later = {b: 2}
+        return {a: 1, **later}.get(a, 0)
+
+    @ti.kernel
+    def total(a: int, b: int) -> int:
+        return sum({a: 1, b: 2}.values())
+
+    assert (look_up(3, 4), look_up(3, 3), total(3, 4)) == (1, 2, 3)
+    with pytest.raises(RuntimeError, match="keys of a dict are equal"):
+        total(3, 3)
+
+
+def test_a_function_may_make_and_take_a_dict_with_run_time_keys():
+    @ti.func
+    def make(n):
+        return {n: 10 * n, n + 1: 7}
+
+    def find(table, key):
+        return table.get(key, -1)
+
+    @ti.kernel
+    def run(found: ti.types.ndarray()):
+        for i in found:
+            found[i] = find(make(i), 2)
+
+    found = np.zeros(4, np.int32)
+    run(found)
+    assert found.tolist() == [-1, 7, 20, -1]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda d: d[3], lambda d: d == {3: 5}, lambda d: d.pop(3), lambda d: dict(d)]
+)
+def test_other_uses_of_run_time_keys_are_refused(use):
+    @ti.kernel
+    def run(n: int):
+        use({n: 5})
+
+    with pytest.raises(ti.TaichiCompilationError):
+        run(3)
+
+
+def test_a_pattern_does_not_pass_over_run_time_keys():
+    @ti.kernel
+    def run(n: int) -> int:
+        match {n: 1}:
+            case {5: value}:
+                return value
+        return 0
+
+    with pytest.raises(ti.TaichiCompilationError, match="dict"):
+        run(5)

@@ -31,7 +31,7 @@ def agrees_with_python(function):
     """Calls a function of integers with a few of them, as a kernel and as it is."""
     kernel = ti.kernel(function)
     for arguments in itertools.product([-3, 0, 2, 7], repeat=function.__code__.co_argcount):
-        assert kernel(*arguments) == function(*arguments), arguments
+        assert_array_equal(kernel(*arguments), function(*arguments), err_msg=str(arguments))
 
 
 def remarks_on(kernel, *arguments):
