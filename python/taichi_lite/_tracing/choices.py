@@ -101,7 +101,10 @@ class ChoosingEvaluator(Evaluator):
         self.blocks.append({})
         rival = _probe(self.trace, lambda: self.evaluate(node.orelse if test else node.body))
         self.culprit, self._static_depth = None, 0
+        named = self.blocks[count]
         del self.blocks[count:]
+        for name, variable in named.items():  # as after a run-time choice, they are zero
+            self._define(name, map_numeric(ops.zero, variable))
         if type(rival) is Expr:
             rival = ops.zero(rival)
         elif type(value) is not Expr or not isinstance(rival, NUMERIC):

@@ -150,3 +150,14 @@ def test_in_finds_a_type_only_inside_static():
 
     with pytest.raises(ti.TaichiSyntaxError, match=r"ti\.static"):
         run(ti.i32)
+
+
+def test_a_walrus_on_the_side_that_is_known_not_to_run_still_makes_its_variable():
+    @agrees_with_python
+    def run(a: int) -> int:
+        total = 0
+        if False if (1, a) >= (0, a) else (twice := 2 * a) > 1:
+            total += twice
+        if (thrice := 3 * a) > 1 if (1, a) < (0, a) else a != a:
+            total += thrice
+        return total + a
