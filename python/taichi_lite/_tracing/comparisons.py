@@ -74,6 +74,14 @@ def _all_equal(left: Iterable[object], right: Iterable[object]) -> Truth:
     return functools.reduce(both, map(equal, left, right), so_far)
 
 
+def any_equal(pairs: Iterable[tuple[object, object]]) -> Truth:
+    found: Truth = False
+    for pair in pairs:
+        current().step()
+        found = either(found, equal(*pair))
+    return found
+
+
 def _equal_numbers(value: Expr, other: object) -> Truth:
     if isinstance(other, enum.Enum) and not isinstance(other, NUMERIC):
         raise TaichiTypeError(
@@ -220,8 +228,4 @@ def contains(container: Any, item: object) -> Truth:
         raise TaichiTypeError(f"'in' cannot look for {item!r} in a string")
     if isinstance(container, np.ndarray) and not getattr(item, "ndim", 1):
         container = container.flat
-    found: Truth = False
-    for entry in container:
-        current().step()
-        found = either(found, equal(item, entry))
-    return found
+    return any_equal((item, entry) for entry in container)

@@ -403,12 +403,16 @@ class Evaluator:
         self._static_call = node
         return directives.static(*values)
 
+    def _left_operand(self, value: object, written: ast.expr, right: ast.expr) -> object:
+        """Reads it now, if evaluating the right one could change it."""
+        if not may_write(right):
+            return value
+        if type(value) is Expr:
+            return value.frozen()
+        return self._read(value, is_own=True) if isinstance(written, _DISPLAYS) else value
+
     def _binary(self, node: ast.BinOp) -> object:
-        left = self.evaluate(node.left)
-        if type(left) is Expr and may_write(node.right):
-            left = left.frozen()
-        elif isinstance(node.left, _DISPLAYS) and may_write(node.right):
-            left = self._read(left, is_own=True)
+        left = self._left_operand(self.evaluate(node.left), node.left, node.right)
         right = self.evaluate(node.right)
         if isinstance(left, str) and isinstance(node.op, ast.Mod) and holds_run_time_value(right):
             return formatting.format_percent(left, right)
@@ -426,10 +430,7 @@ class Evaluator:
         left = self.evaluate(node.left)
         result: object = True
         for op, comparator in zip(node.ops, node.comparators, strict=True):
-            if type(left) is Expr and may_write(comparator):
-                left = left.frozen()
-            elif isinstance(node.left, _DISPLAYS) and may_write(comparator):
-                left = snapshot(left)
+            left = self._left_operand(left, node.left, comparator)
             if type(comparator) is ast.Set and isinstance(op, (ast.In, ast.NotIn)):
                 right: Any = self._items(comparator.elts)
             else:

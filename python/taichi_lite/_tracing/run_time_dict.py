@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from taichi_lite._base.errors import TaichiCompilationError, TaichiTypeError
 from taichi_lite._language.expr import current
 from taichi_lite._language.variables import snapshot
-from taichi_lite._tracing.comparisons import Searchable, Truth, either, equal, looked_up
+from taichi_lite._tracing.comparisons import Searchable, Truth, any_equal, looked_up
 
 Pair = tuple[object, object]
 
@@ -31,11 +31,11 @@ class RunTimeDict(Searchable):
         return looked_up(self._pairs, key, default)
 
     def __contains__(self, key: object) -> Truth:
-        return self._any_equal((key, own) for own, _ in self._pairs)
+        return any_equal((key, own) for own, _ in self._pairs)
 
     def items(self) -> list[Pair]:
         """Python would merge equal keys, but their number is fixed when the kernel compiles."""
-        repeats = self._any_equal(itertools.combinations((key for key, _ in self._pairs), 2))
+        repeats = any_equal(itertools.combinations((key for key, _ in self._pairs), 2))
         session = current().session
         session.begin_if(current().operand(repeats))
         session.fail([("two run-time keys of a dict are equal, and cannot be merged", None)])
@@ -65,11 +65,3 @@ class RunTimeDict(Searchable):
 
     def __repr__(self) -> str:
         return "a dict with run-time keys"
-
-    @staticmethod
-    def _any_equal(pairs: Iterable[Pair]) -> Truth:
-        found: Truth = False
-        for pair in pairs:
-            current().step()
-            found = either(found, equal(*pair))
-        return found

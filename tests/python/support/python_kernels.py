@@ -3,6 +3,7 @@
 import inspect
 import itertools
 
+import numpy as np
 from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
@@ -31,7 +32,8 @@ def agrees_with_python(function):
     """Calls a function of integers with a few of them, as a kernel and as it is."""
     kernel = ti.kernel(function)
     for arguments in itertools.product([-3, 0, 2, 7], repeat=function.__code__.co_argcount):
-        assert_array_equal(kernel(*arguments), function(*arguments), err_msg=str(arguments))
+        got, want = kernel(*arguments), function(*arguments)
+        assert np.array_equal(got, want), (arguments, got, want)
 
 
 def remarks_on(kernel, *arguments):
