@@ -5,15 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "taichi_lite/runtime/cuda/grid.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::cuda {
 namespace {
 
 constexpr std::size_t log_bytes = 16384;
-// Several times the resident blocks let the GPU even out iterations of unequal cost, while a
-// reduction still ends in few atomics.
-constexpr std::int64_t waves = 4;
 
 // The driver copies only as much of this as the entry function declares.
 struct TaskParameter {
@@ -35,37 +33,6 @@ ModuleHandle compile(const Driver& driver, const std::string& name, const std::s
 }
 
 }  // namespace
-
-std::int64_t shared_memory_bytes(const TaskLaunch& task, const Signature& signature,
-                                 std::span<const Slot> arguments) {
-  // Every size beyond the limit is as good as any other, so products saturate just above it.
-  constexpr std::int64_t too_large = shared_memory_limit + 1;
-  std::int64_t total = task.array_bytes;
-  for (const SharedTarget& target : task.shared_targets) {
-    std::int64_t bytes = std::min(target.bytes, too_large);
-    if (target.array >= 0) {
-      const Parameter& array = signature.parameters.at(static_cast<std::size_t>(target.array));
-      for (int axis = 0; axis < array.rank; ++axis) {
-        const Slot extent = arguments[static_cast<std::size_t>(array.extent_slot(axis))];
-        bytes *= static_cast<std::int64_t>(std::min<Slot>(extent, too_large));
-        bytes = std::min(bytes, too_large);
-      }
-    }
-    bytes = (bytes + 15) / 16 * 16;
-    if (total + bytes <= shared_memory_limit) total += bytes;
-  }
-  return total;
-}
-
-std::int64_t grid_size(const TaskLaunch& task, std::int64_t resident_blocks) {
-  if (task.block_size == 1) return 1;
-  // An unknown count may be tiny, and then every further block is pure cost.
-  if (task.iterations < 0) return resident_blocks;
-  const std::int64_t needed =
-      ((std::max<std::int64_t>(task.iterations, 1) - 1) / task.block_size) + 1;
-  // Each block clears and merges its own copies of the shared targets.
-  return std::min(needed, task.shared_targets.empty() ? waves * resident_blocks : resident_blocks);
-}
 
 Module::Module(const Context& context, const Signature& signature, const Program& program)
     : context_(context),
@@ -102,8 +69,7 @@ void Module::size_grid(Task& task, const Signature& signature, std::int64_t shar
                     "than ", context_.name(), " has for a block of ", task.launch.block_size,
                     " threads; choose a smaller block_dim"));
   }
-  const std::int64_t resident = std::int64_t{blocks} * context_.multiprocessors();
-  task.blocks = static_cast<unsigned>(grid_size(task.launch, resident));
+  task.resident_blocks = std::int64_t{blocks} * context_.multiprocessors();
   task.shared_bytes = shared_bytes;
 }
 
@@ -119,8 +85,10 @@ void Module::launch(const Signature& signature, const LaunchHeader& header,
   for (Task& task : tasks_) {
     const std::int64_t shared_bytes = shared_memory_bytes(task.launch, signature, arguments);
     if (shared_bytes != task.shared_bytes) size_grid(task, signature, shared_bytes);
+    const auto blocks =
+        static_cast<unsigned>(grid_size(task.launch, arguments, task.resident_blocks));
     const Status status = driver.launch(
-        task.function, task.blocks, 1, 1, static_cast<unsigned>(task.launch.block_size), 1, 1,
+        task.function, blocks, 1, 1, static_cast<unsigned>(task.launch.block_size), 1, 1,
         static_cast<unsigned>(shared_bytes), legacy_stream, parameters.data(), nullptr);
     if (status != Status::success) driver.fail(status, "launch the kernel " + signature.name);
   }

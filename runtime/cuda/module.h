@@ -11,13 +11,6 @@
 
 namespace taichi_lite::cuda {
 
-// The bytes of dynamic shared memory that a task takes with these arguments.
-std::int64_t shared_memory_bytes(const TaskLaunch& task, const Signature& signature,
-                                 std::span<const Slot> arguments);
-
-// How many blocks to launch, given how many the whole GPU holds at once.
-std::int64_t grid_size(const TaskLaunch& task, std::int64_t resident_blocks);
-
 // The context must be current to construct or use one, and one thread uses it at a time.
 class Module {
  public:
@@ -32,9 +25,9 @@ class Module {
   struct Task {
     TaskLaunch launch;
     FunctionHandle function = nullptr;
-    // The grid depends on the arguments only through the shared memory that it was sized for.
+    // The GPU holds so many blocks at once, if each has this much dynamic shared memory.
+    std::int64_t resident_blocks = 0;
     std::int64_t shared_bytes = -1;
-    unsigned blocks = 0;
   };
 
   struct Unload {

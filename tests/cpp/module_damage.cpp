@@ -10,7 +10,7 @@
 #include "damage.h"
 #include "taichi_lite/codegen/dsl.h"
 #include "taichi_lite/runtime/cpu/cpu_device.h"
-#include "taichi_lite/runtime/cuda/module.h"
+#include "taichi_lite/runtime/cuda/grid.h"
 #include "taichi_lite/runtime/module/files.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
 #include "taichi_lite/runtime/module/manifest.h"
@@ -163,7 +163,7 @@ void prepare_launches(const aot::KernelRecord& kernel) {
       REQUIRE(std::ssize(format(message, std::vector<Bits>(message.value_count()))) < most_bytes);
     }
     for (const cuda::TaskLaunch& task : code.tasks) {
-      REQUIRE(cuda::grid_size(task, 100) > 0);
+      REQUIRE(cuda::grid_size(task, arguments, 100) > 0);
       REQUIRE(cuda::shared_memory_bytes(task, signature, arguments) >= 0);
     }
   }
