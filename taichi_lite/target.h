@@ -12,6 +12,8 @@ struct Target {
   int narrowest_masked_bits = 0;  // of the scalars that masked loads and stores move; 0 for none
   bool fused = false;             // mul_add rounds once
   bool converts_f16 = false;      // between f16 and f32, in one instruction
+  bool computes_f16 = false;      // it adds, multiplies and compares f16 as it is
+  bool computes_bf16 = false;     // likewise, and converts between bf16 and f32
 
   [[nodiscard]] bool masks_access(DType type) const {
     return narrowest_masked_bits != 0 && 8 * byte_size(type) >= narrowest_masked_bits;

@@ -213,6 +213,8 @@ constexpr std::array table = {
     other(Op::index_cast, "index_cast", arithmetic, 1),
 
     same(Op::rsqrt_estimate, "rsqrt_estimate", 1, floats, 2, nullptr, derivative::zero),
+    same(Op::reciprocal_estimate, "reciprocal_estimate", 1, floats, 2, nullptr, derivative::zero),
+    same(Op::exp2_estimate, "exp2_estimate", 1, floats, 2, nullptr, derivative::zero),
 
     with(math_function, same(Op::exp, "exp", 1, floats, 20, nullptr, derivative::exp)),
     with(math_function, same(Op::log, "log", 1, floats, 25, nullptr, derivative::log)),

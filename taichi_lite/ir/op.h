@@ -74,9 +74,11 @@ enum class Op : std::uint8_t {
   bit_cast,    // between types of one width
   index_cast,  // i32 to i64, of a value that is a valid index wherever it is used
 
-  // 1 / sqrt(x) for a positive normal number, within 2^-14 with AVX-512 and 1.5 * 2^-12 without.
-  // Only vectors on x64 have it, and those of f64 only with AVX-512.
-  rsqrt_estimate,
+  // The hardware's estimates, which take a subnormal operand or result for zero. Zeros, infinities
+  // and NaNs give what the exact function does. passes/math/estimates.h has their errors.
+  rsqrt_estimate,       // 1 / sqrt(x). On x64 only vectors have it, and those of f64 with AVX-512
+  reciprocal_estimate,  // 1 / x, on a GPU
+  exp2_estimate,        // 2 ** x for f32, on a GPU
 
   // Functions that `expand_math` writes out. Float `rem`, `floor_div` and `floor_mod` go with them.
   exp,
