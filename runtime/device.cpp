@@ -4,7 +4,11 @@
 #include <cstdio>
 #include <vector>
 
+#include "taichi_lite/runtime/replayer.h"
+
 namespace taichi_lite {
+
+std::unique_ptr<Replayer> Executable::make_replayer() { return nullptr; }
 
 PrintSink DeviceOptions::print_sink() const {
   if (print) return print;

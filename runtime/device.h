@@ -29,6 +29,9 @@ class Allocation {
 
   // How many arrays of other libraries view it, and so may change it unseen.
   std::atomic<int> exports = 0;
+  // Another library has had its address. On a GPU, that library's work may still be queued, on any
+  // stream, when the last owner lets go.
+  std::atomic<bool> was_exported = false;
 
  private:
   std::byte* address_;
@@ -46,6 +49,8 @@ class Reservation : public Allocation {
   virtual void commit(std::int64_t bytes) = 0;
 };
 
+class Replayer;
+
 // Machine code for one variant of a kernel, loaded on a device.
 class Executable {
  public:
@@ -57,6 +62,8 @@ class Executable {
   // Runs after every earlier launch on the device, from whichever thread. `results` is filled
   // before it returns. A failed check throws an Error of kind `assertion`.
   virtual void launch(std::span<const Slot> arguments, std::span<Slot> results) = 0;
+  // For a list of launches on this code's device. Null if they are as quick one by one.
+  virtual std::unique_ptr<Replayer> make_replayer();
 };
 
 using PrintSink = std::function<void(std::string_view)>;
@@ -93,6 +100,10 @@ class Device {
   [[nodiscard]] virtual Arch arch() const = 0;
   // The memory is zeroed. Throws an Error of kind `out_of_memory`.
   virtual std::shared_ptr<Allocation> allocate(std::int64_t bytes) = 0;
+  // The same with unspecified contents, for a caller that writes whatever it reads.
+  virtual std::shared_ptr<Allocation> allocate_uncleared(std::int64_t bytes) {
+    return allocate(bytes);
+  }
   // For the columns of sparse trees. `item_bytes` is how much of it is likely to be used at a time.
   // Unless a device overrides these, it allocates the whole at once, and offers 64 MiB.
   virtual std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes);

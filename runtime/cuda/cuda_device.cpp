@@ -29,7 +29,7 @@ std::int64_t least_spare_room(SpareRoom asked, std::int64_t total) {
   return std::max(std::min(usual_spare_room, total / 4), static_cast<std::int64_t>(bytes));
 }
 
-std::size_t bytes_of_slots(int count) { return static_cast<std::size_t>(count) * sizeof(Slot); }
+std::int64_t bytes_of_slots(int count) { return count * std::int64_t{sizeof(Slot)}; }
 
 bool has_period(std::span<const std::byte> pattern, std::size_t period) {
   return pattern.size() % period == 0 &&
@@ -66,6 +66,10 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocate(bytes, Allocator::Contents::zeroed);
+  }
+
+  std::shared_ptr<Allocation> allocate_uncleared(std::int64_t bytes) override {
+    return allocate(bytes, Allocator::Contents::unspecified);
   }
 
   std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes) override {
@@ -191,7 +195,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
       if (header.mailbox != 0) mail = Mail::collect(driver_, header.mailbox);
       if (signature.result_slots > 0) {
         driver_.check(driver_.copy_to_host(results.data(), header.scratch,
-                                           bytes_of_slots(signature.result_slots)),
+                                           results.first(signature.result_slots).size_bytes()),
                       "finish a kernel");
       }
     }
@@ -267,10 +271,6 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     }
     make_way();
     return allocator_.allocate(bytes, contents);
-  }
-
-  std::shared_ptr<Allocation> allocate_uncleared(std::size_t bytes) {
-    return allocate(static_cast<std::int64_t>(bytes), Allocator::Contents::unspecified);
   }
 
   Module compile(const Signature& signature, const Program& program) {
