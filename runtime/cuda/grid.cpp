@@ -19,7 +19,7 @@ std::int64_t busy_threads(const TaskLaunch& task, std::span<const Slot> argument
     const auto factor = static_cast<std::int32_t>(arguments[static_cast<std::size_t>(slot)]);
     count = std::min(count * std::max(factor, 0), plenty);
   }
-  return count;
+  return (count + task.count_divisor - 1) / task.count_divisor;
 }
 
 }  // namespace

@@ -60,10 +60,11 @@ struct TaskLaunch {
   // Dynamic shared memory for the task's shared arrays, where they exceed `static_shared_limit`.
   // Such a task has no shared targets.
   std::int64_t array_bytes = 0;
-  // Where `iterations` is negative, an estimate of it: this number times the i32 arguments in these
-  // slots. There is none if the number is 0.
+  // Where `iterations` is negative, an estimate of it: the scale times the i32 arguments in these
+  // slots, over the divisor. There is none if the scale is 0.
   std::int64_t count_scale = 0;
   std::vector<int> count_slots = {};
+  std::int64_t count_divisor = 1;
 };
 
 struct Program {

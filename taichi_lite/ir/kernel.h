@@ -137,8 +137,17 @@ struct SharedUpdate {
   int buffer = 0;
 };
 
+// How many threads of a GPU have work: `scale` times the i32 arguments in these slots, over the
+// divisor. It only sizes the grid, so it may be rough. A scale of 0 means that nothing is known.
+struct ThreadEstimate {
+  std::int64_t scale = 0;
+  std::vector<int> slots = {};
+  std::int64_t divisor = 1;
+};
+
 // A barrier separates each task from the next. A serial task's graph runs once. A parallel task's
 // graph runs on every worker, and its one `parallel` node runs that worker's share of the loop.
+// Only `group_iterations` leaves two, which divide the iterations between them.
 struct Task {
   std::shared_ptr<const Graph> graph;
   bool parallel = false;
@@ -159,6 +168,7 @@ struct Task {
   int rows = 1;                  // that each iteration runs together; see `block_rows`
   int block_size = 1;            // on a GPU
   std::int64_t iterations = -1;  // on a GPU, if it is a constant
+  ThreadEstimate busy_threads;   // otherwise
   std::int64_t cost = 1;         // an estimate of the cycles that 16 iterations take
   // On the CPU, yields the iteration count, the step that ranges should start on, and the number
   // of elements that each copied target spans.

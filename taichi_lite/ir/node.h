@@ -70,6 +70,9 @@ struct Attributes {
   Subject subject;
   int lane_stride = 0;
   int domain = plain_box;  // of a parallel loop: its number in Kernel::domains
+  // Of a read or a write on a GPU: the bytes that its address, before the displacement, is known to
+  // be a multiple of.
+  int alignment = 0;
   AtomicOp atomic = AtomicOp::add;
   Sharing sharing = Sharing::shared;
   bool relaxed = false;    // a read of what others update atomically; an atomic that is no lock
