@@ -3,25 +3,27 @@
 import os
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+import pytest
 from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
 
 from ..support import ops_reference as reference
 
+hypothesis = pytest.importorskip("hypothesis")
+st = hypothesis.strategies
+
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 DTYPES = ["float32", "float16", "float64", *INTEGERS, "bool"]
 REDUCTIONS = ["add", "mul", "min", "max", "mean"]
 
 # Most examples compile a kernel, so a longer search is left to TI_OPS_EXAMPLES.
-seeded = settings(
+seeded = hypothesis.settings(
     max_examples=int(os.environ.get("TI_OPS_EXAMPLES", "30")),
     derandomize=True,
     database=None,
     deadline=None,
-    suppress_health_check=list(HealthCheck),
+    suppress_health_check=list(hypothesis.HealthCheck),
 )
 
 
@@ -106,8 +108,8 @@ def assert_reduced(case, got, want):
         assert_same(ours, theirs)
 
 
-@settings(seeded, max_examples=3 * seeded.max_examples)
-@given(st.data())
+@hypothesis.settings(seeded, max_examples=3 * seeded.max_examples)
+@hypothesis.given(st.data())
 def test_scatter(data):
     case = Case(data, [None, *REDUCTIONS])
     shape = case.shape()
@@ -130,7 +132,7 @@ def test_scatter(data):
 
 
 @seeded
-@given(st.data())
+@hypothesis.given(st.data())
 def test_gather(data):
     case = Case(data)
     shape = case.shape()
@@ -140,7 +142,7 @@ def test_gather(data):
 
 
 @seeded
-@given(st.data())
+@hypothesis.given(st.data())
 def test_scatter_nd_and_gather_nd(data):
     case = Case(data, [None, *REDUCTIONS])
     shape = case.shape()
@@ -155,7 +157,7 @@ def test_scatter_nd_and_gather_nd(data):
 
 
 @seeded
-@given(st.data())
+@hypothesis.given(st.data())
 def test_segment_csr(data):
     case = Case(data, REDUCTIONS)
     src = case.values([case.pick([0, 1, 7, 20, 20]), *case.shape(0)[:3]])
@@ -165,7 +167,7 @@ def test_segment_csr(data):
 
 
 @seeded
-@given(st.data())
+@hypothesis.given(st.data())
 def test_segment_coo(data):
     case = Case(data, REDUCTIONS)
     src = case.values([case.pick([0, 1, 7, 20, 20]), *case.shape(0)[:2]])
@@ -177,7 +179,7 @@ def test_segment_coo(data):
 
 
 @seeded
-@given(st.data())
+@hypothesis.given(st.data())
 def test_gather_csr(data):
     case = Case(data)
     src = case.values(case.shape())

@@ -13,6 +13,7 @@ import taichi_lite as ti
 
 ROOT = Path(__file__).resolve().parents[3]
 DOCS = ROOT / "docs"
+OPTIONAL_PACKAGES = {"paraview": ["pyevtk"], "ui": ["wgpu", "slimgui"]}
 
 
 def blocks_of(page, language):
@@ -52,6 +53,8 @@ def write_program(page, folder):
     ],
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
+    for package in OPTIONAL_PACKAGES.get(page, []):
+        pytest.importorskip(package)
     done = subprocess.run(
         [sys.executable, "-W", "error", write_program(page, tmp_path)],
         cwd=tmp_path,

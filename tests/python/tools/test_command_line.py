@@ -106,6 +106,8 @@ def test_a_taichi_script_runs_unedited(tmp_path):
 @pytest.mark.large
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_each_example_saves_a_picture(name, tmp_path, monkeypatch):
+    if name in ("lighthouse", "silk"):
+        pytest.importorskip("wgpu")
     monkeypatch.chdir(tmp_path)
     main(["example", name, "--size", "32", "--frames", "2", "--no-window"])
     assert [path.name for path in tmp_path.iterdir()] == [f"{name}.png"]

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import textwrap
 
-import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
 from taichi_lite._command_line import main
+
+imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
 pytestmark = pytest.mark.backend("cpu")
 

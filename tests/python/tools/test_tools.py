@@ -46,7 +46,7 @@ def test_the_names_that_taichi_moved_are_only_in_their_new_places():
 
 
 def test_videos_hold_the_frames_in_order(tmp_path):
-    import imageio_ffmpeg
+    imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
     greys = [0, 60, 120, 180, 240]
     manager = ti.tools.VideoManager(tmp_path / "100% new", framerate=10)
@@ -141,7 +141,7 @@ def test_two_videos_in_one_folder_keep_their_own_frames(tmp_path):
 
 @pytest.mark.parametrize("name", ["-y", "é %d %[a]*", "a:b"])
 def test_no_name_is_an_option_or_a_pattern_for_ffmpeg(tmp_path, monkeypatch, name):
-    import imageio_ffmpeg
+    imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
     monkeypatch.chdir(tmp_path)
     manager = ti.tools.VideoManager(name, name)
