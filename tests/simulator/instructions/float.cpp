@@ -1,7 +1,8 @@
-// Single- and double-precision arithmetic. The .approx forms return the correctly rounded value or
-// one next to it, which is within their error bounds but is not what hardware returns.
+// Single- and double-precision arithmetic.
 #include <functional>
 
+#include "driver/settings.h"
+#include "instructions/approximations.h"
 #include "instructions/float_rules.h"
 #include "instructions/lanewise.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 // Emits the handler with the steps that .ftz and .sat put around it.
 void finish(Decoder& decoder, Type type, Handler handler, int arity,
-            Rounding rounding = Rounding::nearest, bool may_saturate = false) {
+            Rounding rounding = Rounding::nearest, bool may_saturate = false, bool seeded = false) {
   const bool flush = type == f32 && decoder.accept("ftz");
   const Operand result = decoder.destination(0, type);
   std::vector operands{result};
@@ -18,6 +19,7 @@ void finish(Decoder& decoder, Type type, Handler handler, int arity,
     const Operand value = decoder.source(index, type);
     operands.push_back(flush ? decoder.evaluate(flush_handler(), {value}) : value);
   }
+  if (seeded) operands.push_back(decoder.constant(settings::seed(), 64));
   set_rounding(decoder.emit(handler, operands), rounding);
   if (flush) decoder.emit(flush_handler(), {result, result});
   if (may_saturate && type == f32 && decoder.accept("sat")) {
@@ -31,13 +33,18 @@ Rounding required_rounding(Decoder& decoder) {
   return *rounding;
 }
 
-Rounding rounding_or_approximation(Decoder& decoder, Type type) {
-  if (type == f64 && decoder.name() == "rcp" && decoder.accept("approx") && decoder.accept("ftz")) {
-    return Rounding::nearest;
-  }
-  const bool approximate = type == f32 && (decoder.accept("approx") ||
-                                           (decoder.name() == "div" && decoder.accept("full")));
-  return approximate ? Rounding::nearest : required_rounding(decoder);
+template <float (*function)(float, std::uint64_t)>
+void approximation(Decoder& decoder) {
+  decoder.expect_one({"approx"});
+  const Handler handler = lanewise([](float a, std::uint64_t seed) { return function(a, seed); });
+  finish(decoder, decoder.type("f32"), handler, 1, Rounding::nearest, false, true);
+}
+
+template <double (*function)(double, std::uint64_t)>
+void double_approximation(Decoder& decoder) {
+  decoder.expect_one({"approx"});
+  const Handler handler = lanewise([](double a, std::uint64_t seed) { return function(a, seed); });
+  finish(decoder, decoder.type("f64"), handler, 1, Rounding::nearest, false, true);
 }
 
 template <class Operator>
@@ -64,33 +71,52 @@ void fused_multiply_add(Decoder& decoder) {
 
 void divide(Decoder& decoder) {
   const Type type = decoder.type("f32 f64");
-  finish(decoder, type, binary<std::divides<>>(type), 2, rounding_or_approximation(decoder, type));
+  const int form = type == f32 ? decoder.accept_one({"approx", "full"}) : -1;
+  if (form < 0) {
+    finish(decoder, type, binary<std::divides<>>(type), 2, required_rounding(decoder));
+    return;
+  }
+  const Handler handler = form == 0 ? lanewise([](float a, float b, std::uint64_t seed) {
+    return approximate::limited_quotient(a, b, seed);
+  })
+                                    : lanewise([](float a, float b, std::uint64_t seed) {
+                                        return approximate::quotient(a, b, seed);
+                                      });
+  finish(decoder, type, handler, 2, Rounding::nearest, false, true);
 }
 
-void reciprocal_or_root(Decoder& decoder) {
+void rounded_reciprocal_or_root(Decoder& decoder) {
   const Type type = decoder.type("f32 f64");
   const Handler handler = for_float(type, [&]<class T>(T) {
     return decoder.name() == "rcp" ? lanewise([](T a) { return canonical(1 / a); })
                                    : lanewise([](T a) { return canonical(std::sqrt(a)); });
   });
-  finish(decoder, type, handler, 1, rounding_or_approximation(decoder, type));
+  finish(decoder, type, handler, 1, required_rounding(decoder));
+}
+
+void reciprocal(Decoder& decoder) {
+  if (!decoder.has("approx")) {
+    rounded_reciprocal_or_root(decoder);
+  } else if (decoder.last_type() == f64 && decoder.accept("ftz")) {
+    double_approximation<approximate::upper_reciprocal>(decoder);
+  } else {
+    approximation<approximate::reciprocal>(decoder);
+  }
+}
+
+void root(Decoder& decoder) {
+  decoder.has("approx") ? approximation<approximate::root>(decoder)
+                        : rounded_reciprocal_or_root(decoder);
 }
 
 void reciprocal_root(Decoder& decoder) {
-  decoder.expect_one({"approx"});
-  const Type type = decoder.type("f32 f64");
-  if (type == f64) decoder.accept("ftz");
-  const Handler handler = for_float(type, []<class T>(T) {
-    return lanewise([](T a) { return canonical(static_cast<T>(1 / std::sqrt(double{a}))); });
-  });
-  finish(decoder, type, handler, 1);
-}
-
-template <double (*function)(double)>
-void transcendental(Decoder& decoder) {
-  decoder.expect_one({"approx"});
-  finish(decoder, decoder.type("f32"),
-         lanewise([](float a) { return canonical(static_cast<float>(function(double{a}))); }), 1);
+  if (decoder.last_type() != f64) {
+    approximation<approximate::reciprocal_root>(decoder);
+  } else if (decoder.accept("ftz")) {
+    double_approximation<approximate::upper_reciprocal_root>(decoder);
+  } else {
+    double_approximation<approximate::emulated_reciprocal_root>(decoder);
+  }
 }
 
 template <bool maximum>
@@ -153,14 +179,14 @@ InstructionSet float_instructions() {
           {"fma", fused_multiply_add},
           {"mad", fused_multiply_add},
           {"div", divide},
-          {"rcp", reciprocal_or_root},
-          {"sqrt", reciprocal_or_root},
+          {"rcp", reciprocal},
+          {"sqrt", root},
           {"rsqrt", reciprocal_root},
-          {"sin", transcendental<::sin>},
-          {"cos", transcendental<::cos>},
-          {"tanh", transcendental<::tanh>},
-          {"ex2", transcendental<::exp2>},
-          {"lg2", transcendental<::log2>},
+          {"sin", approximation<approximate::sin>},
+          {"cos", approximation<approximate::cos>},
+          {"tanh", approximation<approximate::tanh>},
+          {"ex2", approximation<approximate::exp2>},
+          {"lg2", approximation<approximate::log2>},
           {"min", minimum_or_maximum<false>},
           {"max", minimum_or_maximum<true>},
           {"neg", negate_or_absolute},
