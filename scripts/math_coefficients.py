@@ -22,6 +22,9 @@ GRID_POINTS = 256
 # Rounding in an argument reduction can leave the argument just outside its nominal interval.
 MARGIN = mp.mpf("1.005")
 
+# From here on, the errors of a GPU's estimates add up to about 3 ULP of tanh at most.
+TANH_LIMIT = 0.75
+
 CHUNK_BITS = 21
 CHUNKS_PER_WORD = 3
 # The largest exponent, the deepest cancellation by a multiple of pi/2, and the result's bits.
@@ -83,6 +86,10 @@ def fits() -> Iterator[Fit]:
         2, (0, quarter_pi), {"f32": 3, "f64": 7},
     )  # fmt: skip
     yield odd_fit("tan", mp.tan, quarter_pi, 6, 14)
+    yield Fit(
+        "tanh", "tanh(x) = x + x^3 P(x^2)", mp.tanh, lambda x: x, lambda x: x**3,
+        2, (0, mp.mpf(TANH_LIMIT)), {"f32": 5},
+    )  # fmt: skip
     yield odd_fit("asin", mp.asin, mp.mpf(0.5), 5, 12)
     yield odd_fit("atan", mp.atan, mp.mpf(1), 8, 20)
 
@@ -191,6 +198,7 @@ def header_text() -> str:
     half_pi = mp.pi / 2
     tables = [
         *map(polynomial_table, fits()),
+        f"// Where the polynomial of tanh ends.\ninline constexpr double tanh_limit = {TANH_LIMIT};\n",
         pieces_table(
             "ln2", "The first piece is short enough to multiply exactly by any exponent.",
             mp.ln2, [15, 24], [41, 53],

@@ -194,10 +194,8 @@ struct Exporter::State {
       kernel.outputs.push_back(
           instruction_sets[target].compile(lowered, variant, codegen::Output::object, symbol));
     }
-    if (gpus.empty()) return;
-    const ir::Kernel lowered =
-        passes::lower(traced, variant, options, codegen::nvptx::Gpu::target());
     for (std::size_t target = 0; target < gpus.size(); ++target) {
+      const ir::Kernel lowered = passes::lower(traced, variant, options, gpus[target].target());
       cuda::Program program = gpus[target].compile(lowered, variant);
       add(target, lowered.signature).tasks = std::move(program.tasks);
       kernel.outputs.push_back(std::move(program.ptx));

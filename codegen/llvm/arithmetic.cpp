@@ -1,3 +1,4 @@
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
 #include "taichi_lite/codegen/llvm/emitter.h"
@@ -17,18 +18,25 @@ namespace intrinsic = llvm::Intrinsic;
       concatenate("no pass has lowered '", info(node.op).name, "' on ", name(node.operand_type())));
 }
 
+bool is_for_gpu(const llvm::IRBuilder<>& b) {
+  return b.GetInsertBlock()->getModule()->getTargetTriple().isNVPTX();
+}
+
+// The type in which LLVM computes on what is held in this one. Halves are held as integers.
+llvm::Type* computed_type(llvm::Type* held, DType type) {
+  if (!is_half(type)) return held;
+  llvm::LLVMContext& context = held->getContext();
+  return held->getWithNewType(type == DType::f16 ? llvm::Type::getHalfTy(context)
+                                                 : llvm::Type::getBFloatTy(context));
+}
+
 Value* emit_cast(Emitter& emitter, const ir::Node& node, Value* operand) {
   llvm::IRBuilder<>& b = emitter.builder;
   const DType from = node.operand_type();
   const DType to = node.dtype();
-  llvm::Type* type = emitter.type(node.type);
-  llvm::Type* half = type->getWithNewType(b.getHalfTy());
+  llvm::Type* type = computed_type(emitter.type(node.type), to);
   llvm::Type* word = type->getWithNewType(b.getInt32Ty());
-  if (from == DType::f16 && to == DType::f32)
-    return b.CreateFPExt(b.CreateBitCast(operand, half), type);
-  if (from == DType::f32 && to == DType::f16)
-    return b.CreateBitCast(b.CreateFPTrunc(operand, half), type);
-  if (is_half(from) || is_half(to)) reject(node);
+  if (is_half(from) && to != DType::f32) reject(node);
   if (from == DType::u1) {
     Value* one = is_float(to) ? llvm::ConstantFP::get(type, 1) : llvm::ConstantInt::get(type, 1);
     return b.CreateSelect(emitter.to_condition(operand), one, llvm::Constant::getNullValue(type));
@@ -62,9 +70,12 @@ Value* emit_comparison(llvm::IRBuilder<>& b, Op op, DType type, Value* left, Val
 Value* emit_float_extreme(llvm::IRBuilder<>& b, const ir::Node& node, Value* left, Value* right) {
   const Op op = node.op;
   const bool lowers = op == Op::min || op == Op::ordered_min;
+  // A GPU's instruction has these very rules, and orders the zeros.
+  if (is_for_gpu(b))
+    return b.CreateBinaryIntrinsic(lowers ? intrinsic::minimumnum : intrinsic::maximumnum, left,
+                                   right);
   // Scalar code tests for NaN by a jump, so that what follows waits for one instruction only.
-  const bool jumps =
-      !node.type.varying && b.GetInsertBlock()->getModule()->getTargetTriple().isX86();
+  const bool jumps = !node.type.varying;
   if (jumps) right = select_seldom(b, b.CreateFCmpUNO(right, right), left, right);
   Value* result = b.CreateSelect(
       lowers ? b.CreateFCmpOLT(left, right) : b.CreateFCmpOGT(left, right), left, right);
@@ -77,6 +88,18 @@ Value* emit_float_extreme(llvm::IRBuilder<>& b, const ir::Node& node, Value* lef
                              b.CreateBitCast(left, raw), b.CreateBitCast(right, raw));
   return b.CreateSelect(b.CreateFCmpOEQ(left, right), b.CreateBitCast(tie, left->getType()),
                         result);
+}
+
+Value* emit_gpu_estimate(llvm::IRBuilder<>& b, const ir::Node& node, Value* x) {
+  const bool is_f32 = node.dtype() == DType::f32;
+  if (!is_for_gpu(b) || (node.op == Op::exp2_estimate && !is_f32)) reject(node);
+  if (node.op == Op::exp2_estimate)
+    return b.CreateUnaryIntrinsic(intrinsic::nvvm_ex2_approx_ftz, x);
+  if (node.op == Op::rsqrt_estimate)
+    return b.CreateIntrinsic(
+        is_f32 ? intrinsic::nvvm_rsqrt_approx_ftz_f : intrinsic::nvvm_rsqrt_approx_ftz_d, {x});
+  return b.CreateIntrinsic(
+      is_f32 ? intrinsic::nvvm_rcp_approx_ftz_f : intrinsic::nvvm_rcp_approx_ftz_d, {x});
 }
 
 Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<Value*>& x) {
@@ -103,6 +126,9 @@ Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<
     case Op::mul: return b.CreateFMul(x[0], x[1]);
     case Op::div: return b.CreateFDiv(x[0], x[1]);
     case Op::mul_add: return call(intrinsic::fmuladd);
+    case Op::rsqrt_estimate:
+    case Op::reciprocal_estimate:
+    case Op::exp2_estimate: return emit_gpu_estimate(b, node, x[0]);
     case Op::min:
     case Op::max:
     case Op::ordered_min:
@@ -150,21 +176,20 @@ Value* emit_arithmetic(Emitter& emitter, const ir::Node& node) {
   x.reserve(node.operands.size());
   for (const ir::Value operand : node.operands)
     x.push_back(emitter.value(operand, node.type.varying));
-  switch (node.op) {
-    case Op::select: return b.CreateSelect(emitter.to_condition(x[0]), x[1], x[2]);
-    case Op::bit_cast: return b.CreateBitCast(x[0], emitter.type(node.type));
-    case Op::cast:
-    case Op::index_cast: return emit_cast(emitter, node, x[0]);
-    default: break;
-  }
-  if (is_half(type)) reject(node);
-  if (node.op == Op::rsqrt_estimate)
+  if (node.op == Op::select) return b.CreateSelect(emitter.to_condition(x[0]), x[1], x[2]);
+  if (node.op == Op::bit_cast) return b.CreateBitCast(x[0], emitter.type(node.type));
+  for (Value*& operand : x)
+    operand = b.CreateBitCast(operand, computed_type(operand->getType(), type));
+  const auto held = [&](Value* result) { return b.CreateBitCast(result, emitter.type(node.type)); };
+  if (node.op == Op::cast || node.op == Op::index_cast) return held(emit_cast(emitter, node, x[0]));
+  if (is_half(type) && !is_for_gpu(b)) reject(node);
+  if (node.op == Op::rsqrt_estimate && !is_for_gpu(b))
     return emit_rsqrt_estimate(b, x[0], emitter.options.mask_registers);
   if (node.traits().math_function) return emit_routine_call(emitter, node, x);
   if (info(node.op).rule == ir::TypeRule::comparison) {
     return emitter.from_condition(emit_comparison(b, node.op, type, x[0], x[1]));
   }
-  return is_float(type) ? emit_float(b, node, x) : emit_integer(b, node, x);
+  return is_float(type) ? held(emit_float(b, node, x)) : emit_integer(b, node, x);
 }
 
 }  // namespace taichi_lite::codegen

@@ -17,7 +17,7 @@ class CudaCompiler : public Compiler {
 
   [[nodiscard]] std::vector<passes::Pass> pipeline(const ir::Kernel& traced,
                                                    Variant variant) const override {
-    return passes::pipeline(traced, variant, options_, Gpu::target());
+    return passes::pipeline(traced, variant, options_, gpu_.target());
   }
 
   std::unique_ptr<Executable> compile(const ir::Kernel& traced, Variant variant) override {

@@ -39,6 +39,11 @@ Gpu::Gpu(int compute_capability, std::optional<DiskCache> cache) {
     throw Error(ErrorKind::argument,
                 concatenate("sm_", compute_capability, " is not supported; the oldest is sm_75"));
   }
+  target_ = {.is_gpu = true,
+             .fused = true,
+             .converts_f16 = true,
+             .computes_f16 = true,
+             .computes_bf16 = generation->compute_capability >= 80};
   register_back_end();
   machine_ = std::make_unique<Machine>(
       "nvptx64-nvidia-cuda", concatenate("sm_", generation->compute_capability),

@@ -16,12 +16,13 @@ class Gpu {
   // As 90 for sm_90. Takes the newest known generation that such a GPU can run.
   explicit Gpu(int compute_capability, std::optional<DiskCache> cache = {});
 
-  static Target target() { return {.is_gpu = true, .fused = true, .converts_f16 = true}; }
+  [[nodiscard]] const Target& target() const { return target_; }
   cuda::Program compile(const ir::Kernel& lowered, Variant variant);
   // The output is LLVM IR or assembly, which is PTX.
   std::string list(const ir::Kernel& lowered, Variant variant, Output output);
 
  private:
+  Target target_;
   std::unique_ptr<Machine> machine_;
 };
 

@@ -39,6 +39,7 @@
 #include "taichi_lite/passes/loops/unroll_indexing_loops.h"
 #include "taichi_lite/passes/loops/unroll_windows.h"
 #include "taichi_lite/passes/math/add_routines.h"
+#include "taichi_lite/passes/math/estimate_quotients.h"
 #include "taichi_lite/passes/math/expand_halves.h"
 #include "taichi_lite/passes/math/expand_math.h"
 #include "taichi_lite/passes/math/limit_fast_math.h"
@@ -124,6 +125,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
   const Condition cpu{!target.is_gpu, "on the CPU"};
   const Condition vectors{!target.is_gpu && options.lanes != 1, "on the CPU, unless cpu_lanes=1"};
   const Condition gpu{target.is_gpu, "on a GPU"};
+  const Condition estimates{target.is_gpu && uses_fast_math(traced), "on a GPU, with fast_math"};
   const Condition debug{options.check_bounds, "with debug=True or check_out_of_bound=True"};
   const Condition concurrent{
       traced.iterations == ir::Iterations::unordered ||
@@ -155,7 +157,8 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_free_loops(NAMED(sink_short_rows), cpu, variant),
       on_loops(NAMED(demote_atomics), always, variant),
       on_free_loops(NAMED(keep_in_registers), cpu, variant),
-      on_loops(NAMED(limit_fast_math), always, variant),
+      on_loops(NAMED(limit_fast_math), always, variant, target),
+      on_loops(NAMED(estimate_quotients), estimates, variant),
       on_loops(NAMED(fence_atomics), always, variant),
       on_loops(NAMED(privatize_atomics), always, variant, target),
       on_free_loops(NAMED(arrange_axes), always, target),
@@ -200,7 +203,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(size_call_stack), gpu, options.cuda_stack_limit),
 
       // Down to what the target has instructions for.
-      on_kernel(NAMED(expand_math), always, target.fused),
+      on_kernel(NAMED(expand_math), always, target, estimates.holds),
       unless_cooperative(on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target)),
       unless_cooperative(on_kernel(NAMED(carry_in_order), cpu, variant)),
       on_kernel(NAMED(shorten_recurrences), cpu),

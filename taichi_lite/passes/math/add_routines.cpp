@@ -17,7 +17,7 @@ using namespace ir;
 Routine build_routine(Op op, DType dtype, int lanes, const Target& target) {
   Kernel alone;
   Task& task = alone.tasks.emplace_back();
-  task.graph = math_formula(op, Type::of(dtype, lanes > 1), target.fused);
+  task.graph = math_formula(op, Type::of(dtype, lanes > 1), target);
   task.lanes = lanes;
   mask_lanes(alone, {}, target);
   return {op, dtype, lanes, std::move(task.graph)};

@@ -79,6 +79,13 @@ inline constexpr Table<double> tan = {
      -0x1.8927b46ac7e39p-15, 0x1.660c8d0f6c9ccp-16},
 };
 
+// tanh(x) = x + x^3 P(x^2), within 3.3e-08 for f32.
+inline constexpr Table<double> tanh = {
+    {-0x1.5554a4p-2, 0x1.10ed6p-3, -0x1.b55ff2p-5,
+     0x1.42326ep-6, -0x1.3897cp-8},
+    {},
+};
+
 // asin(x) = x + x^3 P(x^2), within 4.9e-09 for f32 and 1.5e-17 for f64.
 inline constexpr Table<double> asin = {
     {0x1.5555c8p-3, 0x1.3301eap-4, 0x1.747df6p-5,
@@ -102,6 +109,9 @@ inline constexpr Table<double> atan = {
      0x1.d7a67af17921ap-8, -0x1.7a26fdc3a879ep-9, 0x1.b3e1464a5ec06p-11,
      -0x1.3f20ca758a618p-13, 0x1.bbcc067bb11edp-17},
 };
+
+// Where the polynomial of tanh ends.
+inline constexpr double tanh_limit = 0.75;
 
 // The first piece is short enough to multiply exactly by any exponent.
 inline constexpr Table<double> ln2 = {

@@ -21,13 +21,13 @@ class HalfExpander : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    if (!involves_half(node)) {
+    GraphBuilder& b = builder();
+    // The conversions depend on exact rounding, and a fused product would skip one.
+    if (involves_half(node)) b.set_fast_math(false);
+    if (!involves_half(node) || is_native(node)) {
       copy(node);
       return;
     }
-    GraphBuilder& b = builder();
-    // The conversions depend on exact rounding.
-    b.set_fast_math(false);
     Values operands = mapped(node.operands);
     for (Value& operand : operands) operand = is_half(operand->dtype()) ? widen(operand) : operand;
     if (!is_half(node.dtype())) {
@@ -37,6 +37,25 @@ class HalfExpander : public Rewriter {
     } else {
       replace(&node, narrow(b.arithmetic(node.op, DType::f32, std::move(operands)), node.dtype()));
     }
+  }
+
+  [[nodiscard]] bool computes(DType half) const {
+    return half == DType::f16 ? target_.computes_f16 : target_.computes_bf16;
+  }
+
+  [[nodiscard]] bool converts(DType half) const {
+    return half == DType::f16 ? target_.converts_f16 : target_.computes_bf16;
+  }
+
+  // An f32 has over twice the digits of a half, so rounding to it first changes no sum or product.
+  [[nodiscard]] bool is_native(const Node& node) const {
+    // A GPU rounds any type to f16 in one step. Only the newest do that for bf16.
+    if (node.op == Op::cast)
+      return node.dtype() == DType::f16 && target_.computes_f16 &&
+             bit_width(node.operand_type()) > 16;
+    const bool has_instruction = node.op == Op::add || node.op == Op::sub || node.op == Op::mul ||
+                                 info(node.op).rule == TypeRule::comparison;
+    return has_instruction && computes(node.operand_type());
   }
 
   Value word(Bits bits) { return builder().constant(DType::u32, bits); }
@@ -75,8 +94,7 @@ class HalfExpander : public Rewriter {
 
   Value widen(Value half) {
     GraphBuilder& b = builder();
-    if (half->is_constant() || (half->dtype() == DType::f16 && target_.converts_f16))
-      return b.cast(half, DType::f32);
+    if (half->is_constant() || converts(half->dtype())) return b.cast(half, DType::f32);
     const Value bits = b.cast(b.bit_cast(half, DType::u16), DType::u32);
     if (half->dtype() == DType::bf16) return as_single(apply(Op::shift_left, bits, 16));
     const Value magnitude = apply(Op::bit_and, bits, 0x7fff);
@@ -101,7 +119,7 @@ class HalfExpander : public Rewriter {
 
   Value narrow(Value single, DType type) {
     GraphBuilder& b = builder();
-    if (type == DType::f16 && target_.converts_f16) return b.cast(single, type);
+    if (converts(type)) return b.cast(single, type);
     const Value magnitude = apply(Op::bit_and, as_word(single), 0x7fffffff);
     Value size = round_off(magnitude, 16);
     if (type == DType::f16) {

@@ -4,6 +4,8 @@
 //   Before                              After
 //   y = a * b + c                       product = f16(f32(a) * f32(b))
 //                                       y = f16(f32(product) + f32(c))
+//
+// Sums, products and comparisons stay as they are on a GPU that has them, with the same bits.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

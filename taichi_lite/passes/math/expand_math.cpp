@@ -35,12 +35,17 @@ bool is_short(const ir::Node& node) {
   return node.op == Op::pow && math::has_shortcut(node.right());
 }
 
+// So are these.
+bool has_estimate(const ir::Node& node) {
+  return (node.op == Op::exp || node.op == Op::tanh) && computed_type(node) == DType::f32;
+}
+
 // Decides which of a graph's math functions are left for routines. One of constants never is, since
 // its formula folds away, while a call would be made in every iteration.
 class CallChooser {
  public:
-  CallChooser(const ir::Graph& graph, bool fused)
-      : fused_(fused), is_call_(graph, false), folds_(graph, false) {
+  CallChooser(const ir::Graph& graph, const Target& target, bool estimates)
+      : target_(target), estimates_(estimates), is_call_(graph, false), folds_(graph, false) {
     collect(graph.root, 0);
     std::int64_t size = 0;
     for (const ir::Values& functions : std::views::reverse(by_depth_)) {
@@ -55,6 +60,7 @@ class CallChooser {
   void collect(const ir::Region& region, std::size_t depth) {
     if (by_depth_.size() == depth) by_depth_.emplace_back();
     for (const ir::Node* node : region.body) {
+      if (estimates_ && has_estimate(*node)) continue;
       folds_[node] = node->category() == ir::Category::arithmetic &&
                      std::ranges::all_of(node->operands, [&](ir::Value operand) {
                        return operand->is_constant() || folds_[operand];
@@ -70,11 +76,12 @@ class CallChooser {
     const DType type = computed_type(node);
     const auto [entry, is_new] = sizes_.try_emplace({node.op, type});
     if (is_new)
-      entry->second = analysis::code_size(math_formula(node.op, ir::Type::of(type), fused_)->root);
+      entry->second = analysis::code_size(math_formula(node.op, ir::Type::of(type), target_)->root);
     return entry->second;
   }
 
-  bool fused_;
+  const Target& target_;
+  bool estimates_;
   std::vector<ir::Values> by_depth_;  // by the number of loops around them
   std::map<std::pair<Op, DType>, int> sizes_;
   ir::NodeMap<bool> is_call_;
@@ -83,8 +90,9 @@ class CallChooser {
 
 class MathExpander : public ir::Rewriter {
  public:
-  MathExpander(const ir::Graph& source, ir::NodeMap<bool> is_call, bool fused)
-      : Rewriter(source), is_call_(std::move(is_call)), fused_(fused) {}
+  MathExpander(const ir::Graph& source, ir::NodeMap<bool> is_call, const Target& target,
+               bool estimates)
+      : Rewriter(source), is_call_(std::move(is_call)), target_(target), estimates_(estimates) {}
 
  private:
   void rewrite(const ir::Node& node) override {
@@ -104,18 +112,20 @@ class MathExpander : public ir::Rewriter {
   }
 
   Quantity expand(Op op, const ir::Values& operands) {
-    const Quantity x(builder(), operands.front(), fused_);
+    const Quantity x(builder(), operands.front(), target_.fused);
     const Quantity y = x.with(operands.back());
+    const bool is_estimated = estimates_ && x.is_f32();
+    const auto rare = target_.is_gpu ? math::RareCases::select : math::RareCases::branch;
     switch (op) {
-      case Op::exp: return math::exp(x);
-      case Op::log: return math::log(x);
-      case Op::log2: return math::log2(x);
+      case Op::exp: return is_estimated ? math::estimated_exp(x) : math::exp(x);
+      case Op::log: return math::log(x, rare);
+      case Op::log2: return math::log2(x, rare);
       case Op::sin: return math::sin(reduced(x));
       case Op::cos: return math::cos(reduced(x));
       case Op::tan: return math::tan(reduced(x));
       case Op::asin: return math::asin(x);
       case Op::acos: return math::acos(x);
-      case Op::tanh: return math::tanh(x);
+      case Op::tanh: return is_estimated ? math::estimated_tanh(x) : math::tanh(x);
       case Op::atan2: return math::atan2(x, y);
       case Op::pow: return math::pow(x, y);
       case Op::rem: return math::fmod(x, y);
@@ -136,7 +146,8 @@ class MathExpander : public ir::Rewriter {
   }
 
   ir::NodeMap<bool> is_call_;
-  bool fused_;
+  const Target& target_;
+  bool estimates_;
   std::unordered_map<ir::Value, math::ReducedAngle> angles_;
 };
 
@@ -146,20 +157,22 @@ bool is_math_function(const ir::Node& node) {
   return node.traits().math_function && is_float(node.dtype());
 }
 
-std::shared_ptr<const ir::Graph> math_formula(Op op, ir::Type type, bool fused) {
+std::shared_ptr<const ir::Graph> math_formula(Op op, ir::Type type, const Target& target) {
   ir::GraphBuilder builder;
   ir::Values operands;
   for (int k = 0; k < info(op).arity; ++k)
     operands.push_back(builder.leaf(Op::argument, type, {.immediate = k}));
   const auto call = builder.finish({builder.arithmetic(op, type.dtype, std::move(operands))});
-  return MathExpander(*call, ir::NodeMap<bool>(*call, false), fused).run();
+  return MathExpander(*call, ir::NodeMap<bool>(*call, false), target, false).run();
 }
 
-void expand_math(ir::Kernel& kernel, bool fused) {
+void expand_math(ir::Kernel& kernel, const Target& target, bool estimates) {
   for (ir::Task& task : kernel.tasks) {
     for (auto* graph : {&task.graph, &task.setup}) {
       if (*graph && std::ranges::any_of((*graph)->nodes, is_math_function)) {
-        *graph = MathExpander(**graph, CallChooser(**graph, fused).take(), fused).run();
+        *graph =
+            MathExpander(**graph, CallChooser(**graph, target, estimates).take(), target, estimates)
+                .run();
       }
     }
   }

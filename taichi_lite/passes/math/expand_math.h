@@ -13,15 +13,17 @@
 #include <memory>
 
 #include "taichi_lite/ir/kernel.h"
+#include "taichi_lite/target.h"
 
 namespace taichi_lite::passes {
 
-// `fused` says whether the target rounds `mul_add` once.
-void expand_math(ir::Kernel& kernel, bool fused);
+// With `estimates`, f32's exp and tanh start from a GPU's estimates. They do so whatever their use,
+// so that equal operands give equal results in every kernel.
+void expand_math(ir::Kernel& kernel, const Target& target, bool estimates);
 
 bool is_math_function(const ir::Node& node);
 
 // One function written out for f32 or f64, as the graph of an `ir::Routine` before `mask_lanes`.
-std::shared_ptr<const ir::Graph> math_formula(ir::Op op, ir::Type type, bool fused);
+std::shared_ptr<const ir::Graph> math_formula(ir::Op op, ir::Type type, const Target& target);
 
 }  // namespace taichi_lite::passes

@@ -71,4 +71,27 @@ Quantity tanh(Quantity x) {
   return flip_sign(t / (t + 2.0), to_bits(x));
 }
 
+// exp(x) = 2^rest * 2^count. The count stays that of a normal number, and the rest takes up what
+// lies beyond, so the product overflows, underflows and passes a NaN on by itself.
+Quantity estimated_exp(Quantity x) {
+  constexpr double log2e_high = std::numbers::log2e_v<float>;
+  const double offset = rounding_offset(x) + x.exponent_bias();
+  const Quantity moderate = binary(ir::Op::min, binary(ir::Op::max, x, -87.0), 88.0);
+  const Quantity shifted = mul_add(moderate, log2e_high, offset);
+  const Quantity coarse_rest = mul_add(x, log2e_high, offset - shifted);
+  const Quantity rest = mul_add(x, std::numbers::log2e - log2e_high, coarse_rest);
+  const Quantity scale = from_bits(to_bits(shifted) << x.fraction_bits());
+  // Near zero the estimate might fall on the wrong side of 1, and make sqrt(1 - exp(-t)) a NaN.
+  return select(abs(x) < power_of_two(-13), x + 1.0, unary(ir::Op::exp2_estimate, rest) * scale);
+}
+
+// tanh |x| = 1 - 2 / (exp(2 |x|) + 1). For a small x that would cancel, and a series takes over.
+Quantity estimated_tanh(Quantity x) {
+  const Quantity size = abs(x);
+  const Quantity growth = unary(ir::Op::exp2_estimate, size * (2 * std::numbers::log2e));
+  const Quantity large = mul_add(unary(ir::Op::reciprocal_estimate, growth + 1.0), -2.0, 1.0);
+  const Quantity small = mul_add(size * (x * x), polynomial(x * x, coefficients::tanh), size);
+  return flip_sign(select(size < coefficients::tanh_limit, small, large), to_bits(x));
+}
+
 }  // namespace taichi_lite::passes::math

@@ -11,4 +11,8 @@ Quantity exp(Quantity x);
 Quantity exp(Pair x);
 Quantity tanh(Quantity x);
 
+// The same for f32, from a GPU's estimates, in half as many instructions.
+Quantity estimated_exp(Quantity x);
+Quantity estimated_tanh(Quantity x);
+
 }  // namespace taichi_lite::passes::math

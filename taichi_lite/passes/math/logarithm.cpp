@@ -53,21 +53,23 @@ Quantity log2_of(const Decomposed& x) {
   return mul_add(log1p(x.excess), std::numbers::log2e, x.exponent);
 }
 
-// The rare side repeats the polynomial, which keeps every special case off the usual path.
-Quantity logarithm(Quantity x, Quantity (*formula)(const Decomposed&)) {
+Quantity logarithm(Quantity x, RareCases rare, Quantity (*formula)(const Decomposed&)) {
+  const auto of_any = [&] {
+    const Quantity positive = select(x < infinity, formula(decompose_any(x)), x);
+    return select(x > 0.0, positive, select(equal(x, 0.0), x.real(-infinity), not_a_number));
+  };
+  if (rare == RareCases::select) return of_any();
+  // The rare side repeats the polynomial, which keeps every special case off the usual path.
   const Quantity usual = formula(decompose(x));
   const Quantity unusual = !((x >= smallest_normal(x)) & (x < infinity));
-  return unless(unusual, {usual}, [&]() -> Quantities {
-    const Quantity positive = select(x < infinity, formula(decompose_any(x)), x);
-    return {select(x > 0.0, positive, select(equal(x, 0.0), x.real(-infinity), not_a_number))};
-  })[0];
+  return unless(unusual, {usual}, [&]() -> Quantities { return {of_any()}; })[0];
 }
 
 }  // namespace
 
-Quantity log(Quantity x) { return logarithm(x, log_of); }
+Quantity log(Quantity x, RareCases rare) { return logarithm(x, rare, log_of); }
 
-Quantity log2(Quantity x) { return logarithm(x, log2_of); }
+Quantity log2(Quantity x, RareCases rare) { return logarithm(x, rare, log2_of); }
 
 // log(1 + f) = u + u^3 / 12 + u^5 P(u^2) with u = 2 f / (2 + f). The first two terms are pairs.
 Pair precise_log(Quantity x) {

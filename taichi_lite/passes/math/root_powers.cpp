@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "taichi_lite/passes/math/floating_point.h"
+#include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::passes::math {
 namespace {
@@ -46,6 +47,8 @@ std::optional<RootPower> find_power(Value value, Value x, int depth) {
   if (value->op == Op::abs) return find_power(value->operand(), x, depth - 1);
   if (const Value tested = tested_for_infinity(value)) {
     if (tested != x && (tested->op != Op::abs || tested->operand() != x)) return std::nullopt;
+    const Value there = Select(*value).if_true();
+    if (there != x && !there->is_constant()) return std::nullopt;
     return find_power(Select(*value).if_false(), x, depth - 1);
   }
   if (value->op != Op::mul && value->op != Op::div) return std::nullopt;
@@ -55,6 +58,17 @@ std::optional<RootPower> find_power(Value value, Value x, int depth) {
   const int exponent = left->exponent + (value->op == Op::mul ? right->exponent : -right->exponent);
   if (std::abs(exponent) > highest_root_power) return std::nullopt;
   return RootPower{x, exponent, std::max({left->extreme, right->extreme, std::abs(exponent)})};
+}
+
+Bits evaluate(Value value, Value x, Bits number) {
+  if (value == x) return number;
+  if (value->is_constant()) return value->bits();
+  std::vector<Bits> operands;
+  for (const Value operand : value->operands) operands.push_back(evaluate(operand, x, number));
+  if (value->op == Op::select) return operands[operands[0] != 0 ? 1 : 2];
+  const auto folded = info(value->op).fold(value->operand_type(), operands);
+  if (!folded) throw InternalError("each step of a root's power folds");
+  return *folded;
 }
 
 bool has_fine_estimate(const Target& target) { return target.vector_bits == 512; }
@@ -91,24 +105,31 @@ Quantity is_out_of_range(Quantity x, int extreme) {
   return bits + shift > shift + bits_of(x, power_of_two(octaves));
 }
 
-// With e = 1 - x y^2, the exact power is y^k (1 - e)^(-k/2). Correcting the power, not y itself,
+double evaluate_at(Value power, Value radicand, double number) {
+  return decode_float(power->dtype(),
+                      evaluate(power, radicand, encode_float(power->dtype(), number)));
+}
+
+// With a residual of e, the exact power is y^k (1 - e)^(-k/2). Correcting the power, not y itself,
 // takes fewer steps and keeps y's rounding error from growing k times.
+Quantity correct_root_power(Quantity power, Quantity residual, int exponent, double error) {
+  const std::vector<double> series =
+      correction_series(exponent, 2 * error, power_of_two(-power.fraction_bits() - 2));
+  // This product need not wait for the residual.
+  if (series.size() == 1) return mul_add(residual, power * series.front(), power);
+  Quantity slope = power.real(series.back());
+  for (const double coefficient : series | std::views::reverse | std::views::drop(1))
+    slope = mul_add(residual, slope, coefficient);
+  return mul_add(power, residual * slope, power);
+}
+
 Quantity inverse_root_power(Quantity x, int exponent, const Target& target) {
   const Quantity y = unary(Op::rsqrt_estimate, x);
   const Quantity square = y * y;
   Quantity power = exponent % 2 == 1 ? y : square;
   for (int reached = 2 - (exponent % 2); reached < exponent; reached += 2) power = power * square;
-
   const double error = has_fine_estimate(target) ? power_of_two(-14) : 1.5 * power_of_two(-12);
-  const std::vector<double> series =
-      correction_series(exponent, 2 * error, power_of_two(-x.fraction_bits() - 2));
-  const Quantity e = mul_add(-x, square, 1.0);
-  // This product need not wait for e.
-  if (series.size() == 1) return mul_add(e, power * series.front(), power);
-  Quantity slope = x.real(series.back());
-  for (const double coefficient : series | std::views::reverse | std::views::drop(1))
-    slope = mul_add(e, slope, coefficient);
-  return mul_add(power, e * slope, power);
+  return correct_root_power(power, mul_add(-x, square, 1.0), exponent, error);
 }
 
 }  // namespace taichi_lite::passes::math

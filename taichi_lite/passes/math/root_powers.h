@@ -34,6 +34,13 @@ bool can_estimate_roots(DType type, const Target& target);
 // extreme. It holds for zero, negative numbers, infinity and NaN.
 Quantity is_out_of_range(Quantity x, int extreme);
 
+// What a value that `as_root_power` accepts is, rounded as written, for one radicand.
+double evaluate_at(ir::Value power, ir::Value radicand, double number);
+
+// Scales `power` by what y ** exponent lacks of sqrt(x) ** -exponent. The estimate y has at most
+// this relative error, and the residual is 1 - x y^2.
+Quantity correct_root_power(Quantity power, Quantity residual, int exponent, double error);
+
 // sqrt(x) ** -exponent for an x in range, from the processor's estimate.
 Quantity inverse_root_power(Quantity x, int exponent, const Target& target);
 
