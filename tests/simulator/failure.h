@@ -20,6 +20,7 @@ enum class Status : int {
   invalid_ptx = 218,
   unsupported_ptx_version = 222,
   invalid_handle = 400,
+  illegal_state = 401,
   not_found = 500,
   not_ready = 600,
   illegal_address = 700,
@@ -30,6 +31,7 @@ enum class Status : int {
   misaligned_address = 716,
   launch_failed = 719,
   not_supported = 801,
+  stream_capture_unsupported = 900,
 };
 
 struct Failure : std::runtime_error {

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <deque>
 #include <functional>
 #include <list>
-#include <optional>
+#include <memory>
 
+#include "driver/streams.h"
 #include "failure.h"
 #include "machine/global_memory.h"
 #include "machine/kernel.h"
@@ -17,50 +17,73 @@ namespace simulator {
 struct Module {
   std::vector<Kernel> kernels;
   std::map<std::string, Allocation*> variables;
+  std::shared_ptr<bool> life = std::make_shared<bool>();  // tells queued work of its unloading
 };
 
-struct Stream {};
-
 struct Event {
+  using Time = std::chrono::steady_clock::time_point;
+
   bool timed = true;
-  std::uint64_t ticket = 0;  // how much work had been queued when it was recorded, itself included
-  std::chrono::steady_clock::time_point time;
+  Points recorded;             // empty until it is
+  std::shared_ptr<Time> time;  // of the last recording, which may outlive the event
+};
+
+// A launch or a fill that has been checked, and that may run any number of times.
+struct Command {
+  std::function<void()> run;
+  std::uint64_t local_bytes = 0;  // for each thread
+};
+
+struct Node {
+  bool is_kernel = false;
+  Command command;
+  std::vector<std::size_t> dependencies;  // the positions of earlier nodes
+};
+
+struct Graph {
+  std::list<Node> nodes;
+  std::uint64_t number = 0;  // unlike its address, never used again
+};
+
+struct GraphInstance {
+  std::uint64_t graph = 0;  // its number
+  std::vector<Node> nodes;
 };
 
 class Context {
  public:
+  // The driver starts with this much local memory for each thread.
+  static constexpr std::uint64_t first_stack_bytes = 1024;
+
   explicit Context(int device);
 
-  // Work runs only once the host waits for it, which is as late as hardware could run it. A missing
-  // synchronisation thus shows, and a fault is reported by a later call. All streams share a queue.
-  std::uint64_t enqueue(std::function<void()> work);
-  void wait_for(std::uint64_t ticket);
-  void synchronize() { wait_for(finished_ + queue_.size()); }
-  // Each poll lets one piece of work finish.
-  bool poll(std::optional<std::uint64_t> ticket);
+  Point enqueue(const Stream* stream, std::function<void()> work) {
+    return streams.enqueue(streams.find(stream), std::move(work));
+  }
+  void synchronize(const Stream* stream) { streams.wait_for({streams.find(stream).end()}); }
+  void synchronize_all() { streams.wait_for(streams.ends()); }
 
-  // Once a kernel has faulted, this throws for as long as the process lives.
-  void check_for_fault() const;
-  void check_stream(const Stream* stream);
   std::uint64_t free_bytes() const;
+  std::uint64_t stack_bytes() const { return stack_bytes_; }
+  // Sets local memory aside for every thread that the device holds, or fails for lack of memory.
+  void resize_stack(std::uint64_t bytes);
   // Frees all that the context owns.
   void reset();
 
   int device;
   int references = 0;
   std::uint64_t launches = 0;
+  std::uint64_t graphs_made = 0;
   Random random;
   GlobalMemory memory;
+  Streams streams;
   std::list<Module> modules;
-  std::list<Stream> streams;
   std::list<Event> events;
+  std::list<Graph> graphs;
+  std::list<GraphInstance> instances;
 
  private:
-  void run_next();
-
-  std::deque<std::function<void()>> queue_;
-  std::uint64_t finished_ = 0;
-  Status fault_ = Status::success;
+  std::uint64_t stack_bytes_ = first_stack_bytes;
 };
 
 // Finds what a handle points to without trusting the pointer.

@@ -42,6 +42,10 @@ int device_attribute(int attribute) {
   }
 }
 
+void require_stack_limit(int limit) {
+  if (limit != 0) fail(Status::invalid_value, "only the limit on the stack is simulated");
+}
+
 Context* checked(Driver& driver, Context* handle) {
   driver.require_initialized();
   for (auto& [device, context] : driver.contexts) {
@@ -157,7 +161,25 @@ CUDA_ENTRY cuCtxGetDevice(int* device) {
 }
 
 CUDA_ENTRY cuCtxSynchronize() {
-  return with_context([](Context& context) { context.synchronize(); });
+  return with_context([](Context& context) {
+    context.streams.refuse_any_capture();
+    context.synchronize_all();
+  });
+}
+
+CUDA_ENTRY cuCtxGetLimit(std::size_t* value, int limit) {
+  return with_context([&](Context& context) {
+    require_stack_limit(limit);
+    required(value) = context.stack_bytes();
+  });
+}
+
+CUDA_ENTRY cuCtxSetLimit(int limit, std::size_t value) {
+  return with_context([&](Context& context) {
+    require_stack_limit(limit);
+    if (value > 512 * 1024) fail(Status::invalid_value, "no thread can have such a stack");
+    context.resize_stack(value);
+  });
 }
 
 }  // namespace simulator

@@ -1,6 +1,7 @@
 #include "driver/entry.h"
 
 #include <cstdio>
+#include <utility>
 
 #include "driver/settings.h"
 
@@ -44,13 +45,36 @@ std::vector<Context*>& context_stack() {
   return *stack;
 }
 
+void require_driver_version(int version) {
+  if (settings::driver_version() < version) {
+    fail(Status::not_supported, "a driver before version ", version, " has no such function");
+  }
+}
+
+std::string_view entry_name(std::string_view signature) {
+  const std::string_view name = signature.substr(0, signature.find('('));
+  return name.substr(name.find_last_of(" :") + 1);
+}
+
 Status report(const Failure& failure, const std::source_location& entry) {
   if (*failure.what() == '\0') return failure.status;
-  std::string_view name = entry.function_name();
-  name = name.substr(0, name.find('('));
-  name.remove_prefix(name.find_last_of(" :") + 1);
-  std::fprintf(stderr, "PTX simulator: %s: %s\n", std::string(name).c_str(), failure.what());
+  std::fprintf(stderr, "PTX simulator: %s: %s\n",
+               std::string(entry_name(entry.function_name())).c_str(), failure.what());
   return failure.status;
+}
+
+// Not a part of CUDA. Writes a line of "name count" for each function that has been called since
+// the last call of this one.
+CUDA_ENTRY cuSimulatorTakeCalls(char* text, std::size_t capacity) {
+  return with_driver([&](Driver& driver) {
+    std::string lines;
+    for (const auto& [signature, count] : std::exchange(driver.calls, {})) {
+      const std::string name(entry_name(signature));
+      if (name != "cuSimulatorTakeCalls") lines += name + " " + std::to_string(count) + "\n";
+    }
+    if (lines.size() >= capacity) fail(Status::invalid_value, "the buffer is too small");
+    std::snprintf(&required(text), capacity, "%s", lines.c_str());
+  });
 }
 
 }  // namespace simulator

@@ -26,10 +26,14 @@ struct Driver {
   std::mutex mutex;
   bool initialized = false;
   std::map<int, Context> contexts;
+  std::map<const char*, std::uint64_t> calls;  // by the signature of the exported function
 };
 
 // The calling thread's contexts, with the current one last.
 std::vector<Context*>& context_stack();
+
+// "cuInit" for the signature of that function.
+std::string_view entry_name(std::string_view signature);
 
 // Prints the reason for a failure, which a status alone does not give, and returns the status.
 Status report(const Failure& failure, const std::source_location& entry);
@@ -39,6 +43,7 @@ Status with_driver(Body body, std::source_location entry = std::source_location:
   Driver& driver = Driver::instance();
   const std::scoped_lock lock(driver.mutex);
   try {
+    ++driver.calls[entry.function_name()];
     body(driver);
   } catch (const Failure& failure) {
     return report(failure, entry);
@@ -53,11 +58,14 @@ Status with_context(Body body, std::source_location entry = std::source_location
   return with_driver(
       [&](Driver& driver) {
         Context& context = driver.current_context();
-        context.check_for_fault();
+        context.streams.check_for_fault();
         body(context);
       },
       entry);
 }
+
+// For a function that an older driver does not export.
+void require_driver_version(int version);
 
 // What a pointer parameter points to.
 template <class T>

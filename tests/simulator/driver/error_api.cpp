@@ -22,6 +22,7 @@ constexpr Description descriptions[]{
     {Status::unsupported_ptx_version, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
      "the PTX is newer than the driver"},
     {Status::invalid_handle, "CUDA_ERROR_INVALID_HANDLE", "invalid resource handle"},
+    {Status::illegal_state, "CUDA_ERROR_ILLEGAL_STATE", "the resource is in the wrong state"},
     {Status::not_found, "CUDA_ERROR_NOT_FOUND", "named symbol not found"},
     {Status::not_ready, "CUDA_ERROR_NOT_READY", "the device is not ready"},
     {Status::illegal_address, "CUDA_ERROR_ILLEGAL_ADDRESS", "illegal memory access"},
@@ -33,6 +34,8 @@ constexpr Description descriptions[]{
     {Status::misaligned_address, "CUDA_ERROR_MISALIGNED_ADDRESS", "misaligned address"},
     {Status::launch_failed, "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"},
     {Status::not_supported, "CUDA_ERROR_NOT_SUPPORTED", "operation not supported"},
+    {Status::stream_capture_unsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
+     "operation not permitted while a stream is capturing"},
 };
 
 Status describe(Status status, const char** result, const char* Description::* field) {

@@ -1,9 +1,8 @@
 // Function attributes, occupancy and launches.
 #include <cstring>
 
-#include "driver/entry.h"
+#include "driver/commands.h"
 #include "driver/settings.h"
-#include "machine/launch.h"
 
 namespace simulator {
 namespace {
@@ -18,13 +17,18 @@ enum class FunctionAttribute : int {
   dynamic_shared_limit = 8,
 };
 
-Kernel& checked(Context& context, const Kernel* handle) {
+Module& module_of(Context& context, const Kernel* handle) {
   for (Module& module : context.modules) {
-    for (Kernel& kernel : module.kernels) {
-      if (&kernel == handle) return kernel;
+    for (const Kernel& kernel : module.kernels) {
+      if (&kernel == handle) return module;
     }
   }
   fail(Status::invalid_handle, "the current context has no such function");
+}
+
+Kernel& checked(Context& context, Kernel* handle) {
+  module_of(context, handle);
+  return *handle;
 }
 
 int most_threads(const Kernel& kernel) {
@@ -111,6 +115,37 @@ int function_attribute(const Kernel& kernel, FunctionAttribute attribute) {
 
 }  // namespace
 
+Command prepare_launch(Context& context, const LaunchRequest& request) {
+  const std::weak_ptr<bool> life = module_of(context, request.kernel).life;
+  const Kernel& kernel = *request.kernel;
+  const unsigned shared_bytes = request.dynamic_shared_bytes;
+  check_shape(kernel, request.grid, request.block, shared_bytes);
+  const int multiprocessors = settings::multiprocessors();
+  const int threads = static_cast<int>(request.block.volume());
+  Launch launch{
+      .kernel = &kernel,
+      .grid = request.grid,
+      .block = request.block,
+      .dynamic_shared_bytes = shared_bytes,
+      .parameters = gather_parameters(kernel, request.parameters, request.extra),
+      .number = 0,
+      .multiprocessors = multiprocessors,
+      .resident_blocks = multiprocessors * blocks_per_multiprocessor(kernel, threads, shared_bytes),
+      .memory = &context.memory,
+      .random = &context.random};
+  const auto run = [&context, life, launch = std::move(launch)]() mutable {
+    if (life.expired()) fail(Status::illegal_instruction, "a queued kernel's module is unloaded");
+    launch.number = ++context.launches;
+    run_grid(launch);
+  };
+  return {run, kernel.local.bytes};
+}
+
+void submit(Context& context, const Stream* stream, Command command) {
+  if (command.local_bytes > context.stack_bytes()) context.resize_stack(command.local_bytes);
+  context.enqueue(stream, std::move(command.run));
+}
+
 CUDA_ENTRY cuFuncGetAttribute(int* value, FunctionAttribute attribute, Kernel* kernel) {
   return with_context([&](Context& context) {
     required(value) = function_attribute(checked(context, kernel), attribute);
@@ -144,24 +179,10 @@ CUDA_ENTRY cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsi
                           unsigned dynamic_shared_bytes, Stream* stream, void** parameters,
                           void** extra) {
   return with_context([&](Context& context) {
-    context.check_stream(stream);
     const Extent grid{grid_x, grid_y, grid_z};
     const Extent block{block_x, block_y, block_z};
-    check_shape(checked(context, kernel), grid, block, dynamic_shared_bytes);
-    const int multiprocessors = settings::multiprocessors();
-    const int threads = static_cast<int>(block.volume());
-    Launch launch{.kernel = kernel,
-                  .grid = grid,
-                  .block = block,
-                  .dynamic_shared_bytes = dynamic_shared_bytes,
-                  .parameters = gather_parameters(*kernel, parameters, extra),
-                  .number = ++context.launches,
-                  .multiprocessors = multiprocessors,
-                  .resident_blocks = multiprocessors * blocks_per_multiprocessor(
-                                                           *kernel, threads, dynamic_shared_bytes),
-                  .memory = &context.memory,
-                  .random = &context.random};
-    context.enqueue([launch = std::move(launch)]() mutable { run_grid(launch); });
+    submit(context, stream,
+           prepare_launch(context, {kernel, grid, block, dynamic_shared_bytes, parameters, extra}));
   });
 }
 

@@ -1,7 +1,7 @@
 // Allocation, copies and fills.
 #include <cstring>
 
-#include "driver/entry.h"
+#include "driver/commands.h"
 #include "driver/settings.h"
 
 namespace simulator {
@@ -35,9 +35,10 @@ void check_range(Context& context, DeviceAddress address, std::size_t size, Use 
 }
 
 // The range is looked up again when the work runs, since it may have been unmapped meanwhile.
-void enqueue_on(Context& context, DeviceAddress address, std::size_t size, Use use, auto visit) {
+void enqueue_on(Context& context, const Stream* stream, DeviceAddress address, std::size_t size,
+                Use use, auto visit) {
   check_range(context, address, size, use);
-  context.enqueue([=, &context] {
+  context.enqueue(stream, [=, &context] {
     for_each_part(context, address, size, use, Status::illegal_address, visit);
   });
 }
@@ -58,7 +59,8 @@ DeviceAddress allocate(Context& context, Kind kind, std::size_t size) {
 
 void release(Context& context, Kind kind, DeviceAddress address) {
   if (address == 0) return;
-  context.synchronize();
+  // NVIDIA says only that cuMemFree may wait, so work that is still queued finds the memory gone.
+  if (kind == Kind::host) context.synchronize_all();
   Allocation* allocation = context.memory.find(address, 1);
   if (!allocation || allocation->address != address || allocation->kind != kind) {
     fail(Status::invalid_value, Hexadecimal{address}, " does not start a live allocation");
@@ -67,16 +69,16 @@ void release(Context& context, Kind kind, DeviceAddress address) {
 }
 
 // A copy that touches pageable memory has finished with it when the call returns.
-void copy_to_device(Context& context, DeviceAddress to, const void* from, std::size_t size,
-                    bool wait) {
+void copy_to_device(Context& context, const Stream* stream, DeviceAddress to, const void* from,
+                    std::size_t size, bool wait) {
   if (size == 0) return;
   const bool pageable = !is_page_locked(context, from, size);
-  enqueue_on(context, to, size, Use::write,
+  enqueue_on(context, stream, to, size, Use::write,
              [from](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
                std::memcpy(part.touch() + offset, static_cast<const std::byte*>(from) + done,
                            length);
              });
-  if (wait || pageable) context.synchronize();
+  if (wait || pageable) context.synchronize(stream);
 }
 
 auto reader_into(void* to) {
@@ -85,51 +87,36 @@ auto reader_into(void* to) {
   };
 }
 
-void copy_to_host(Context& context, void* to, DeviceAddress from, std::size_t size, bool wait) {
+void copy_to_host(Context& context, const Stream* stream, void* to, DeviceAddress from,
+                  std::size_t size, bool wait) {
   if (size == 0) return;
   const bool pageable = !is_page_locked(context, to, size);
-  enqueue_on(context, from, size, Use::read, reader_into(to));
-  if (wait || pageable) context.synchronize();
+  enqueue_on(context, stream, from, size, Use::read, reader_into(to));
+  if (wait || pageable) context.synchronize(stream);
 }
 
-void copy_on_device(Context& context, DeviceAddress to, DeviceAddress from, std::size_t size) {
+void copy_on_device(Context& context, const Stream* stream, DeviceAddress to, DeviceAddress from,
+                    std::size_t size) {
   if (size == 0) return;
   if (std::max(to, from) - std::min(to, from) < size) {
     fail(Status::invalid_value, "the ranges overlap, which leaves the result undefined");
   }
   check_range(context, from, size, Use::read);
   enqueue_on(
-      context, to, size, Use::write,
+      context, stream, to, size, Use::write,
       [from, &context](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
         for_each_part(context, from + done, length, Use::read, Status::illegal_address,
                       reader_into(part.touch() + offset));
       });
 }
 
-// Sets `height` rows of `width` values, which start `pitch` bytes apart.
 template <class T>
 Status fill_rows(DeviceAddress address, std::size_t pitch, T value, std::size_t width,
                  std::size_t height, Stream* stream,
                  std::source_location entry = std::source_location::current()) {
   const auto body = [&](Context& context) {
-    context.check_stream(stream);
-    if ((address | pitch) % sizeof(T) != 0)
-      fail(Status::invalid_value, "the address is misaligned");
-    if (width > SIZE_MAX / sizeof(T)) fail(Status::invalid_value, "the count is too large");
-    const std::size_t row = width * sizeof(T);
-    if (width == 0 || height == 0) return;
-    if (height > 1 && (pitch < row || height > SIZE_MAX / pitch)) {
-      fail(Status::invalid_value, "the rows overlap or are too many");
-    }
-    check_range(context, address, (height - 1) * pitch + row, Use::write);
-    context.enqueue([=, &context] {
-      const auto set = [&](Allocation& part, std::size_t offset, std::size_t length, std::size_t) {
-        part.fill(offset, length, std::as_bytes(std::span(&value, 1)));
-      };
-      for (std::size_t k = 0; k < height; ++k) {
-        for_each_part(context, address + k * pitch, row, Use::write, Status::illegal_address, set);
-      }
-    });
+    submit(context, stream,
+           prepare_fill(context, {address, pitch, value, sizeof(T), width, height}));
   };
   return with_context(body, entry);
 }
@@ -141,6 +128,29 @@ Status fill(DeviceAddress address, T value, std::size_t count, Stream* stream,
 }
 
 }  // namespace
+
+Command prepare_fill(Context& context, const FillRequest& request) {
+  const auto [address, pitch, value, size, width, height] = request;
+  if (size != 1 && size != 2 && size != 4) fail(Status::invalid_value, "a value has a bad size");
+  if ((address | pitch) % size != 0) fail(Status::invalid_value, "the address is misaligned");
+  if (width > SIZE_MAX / size) fail(Status::invalid_value, "the count is too large");
+  const std::size_t row = width * size;
+  if (width == 0 || height == 0) return {[] {}};
+  if (height > 1 && (pitch < row || height > SIZE_MAX / pitch)) {
+    fail(Status::invalid_value, "the rows overlap or are too many");
+  }
+  check_range(context, address, (height - 1) * pitch + row, Use::write);
+  return {[request, row, &context] {
+    const auto pattern = std::as_bytes(std::span(&request.value, 1)).first(request.value_bytes);
+    const auto set = [&](Allocation& part, std::size_t offset, std::size_t length, std::size_t) {
+      part.fill(offset, length, pattern);
+    };
+    for (std::size_t k = 0; k < request.height; ++k) {
+      for_each_part(context, request.address + k * request.pitch, row, Use::write,
+                    Status::illegal_address, set);
+    }
+  }};
+}
 
 CUDA_ENTRY cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return with_context([&](Context& context) {
@@ -184,38 +194,33 @@ CUDA_ENTRY cuMemHostGetDevicePointer_v2(DeviceAddress* address, void* pointer, u
 }
 
 CUDA_ENTRY cuMemcpyHtoD_v2(DeviceAddress to, const void* from, std::size_t size) {
-  return with_context([&](Context& context) { copy_to_device(context, to, from, size, true); });
+  return with_context(
+      [&](Context& context) { copy_to_device(context, nullptr, to, from, size, true); });
 }
 
 CUDA_ENTRY cuMemcpyDtoH_v2(void* to, DeviceAddress from, std::size_t size) {
-  return with_context([&](Context& context) { copy_to_host(context, to, from, size, true); });
+  return with_context(
+      [&](Context& context) { copy_to_host(context, nullptr, to, from, size, true); });
 }
 
 CUDA_ENTRY cuMemcpyDtoD_v2(DeviceAddress to, DeviceAddress from, std::size_t size) {
-  return with_context([&](Context& context) { copy_on_device(context, to, from, size); });
+  return with_context([&](Context& context) { copy_on_device(context, nullptr, to, from, size); });
 }
 
 CUDA_ENTRY cuMemcpyHtoDAsync_v2(DeviceAddress to, const void* from, std::size_t size,
                                 Stream* stream) {
-  return with_context([&](Context& context) {
-    context.check_stream(stream);
-    copy_to_device(context, to, from, size, false);
-  });
+  return with_context(
+      [&](Context& context) { copy_to_device(context, stream, to, from, size, false); });
 }
 
 CUDA_ENTRY cuMemcpyDtoHAsync_v2(void* to, DeviceAddress from, std::size_t size, Stream* stream) {
-  return with_context([&](Context& context) {
-    context.check_stream(stream);
-    copy_to_host(context, to, from, size, false);
-  });
+  return with_context(
+      [&](Context& context) { copy_to_host(context, stream, to, from, size, false); });
 }
 
 CUDA_ENTRY cuMemcpyDtoDAsync_v2(DeviceAddress to, DeviceAddress from, std::size_t size,
                                 Stream* stream) {
-  return with_context([&](Context& context) {
-    context.check_stream(stream);
-    copy_on_device(context, to, from, size);
-  });
+  return with_context([&](Context& context) { copy_on_device(context, stream, to, from, size); });
 }
 
 CUDA_ENTRY cuMemsetD8_v2(DeviceAddress address, unsigned char value, std::size_t count) {

@@ -134,10 +134,10 @@ CUDA_ENTRY cuModuleLoadData(Module** module, const void* image) {
   return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
 }
 
+// NVIDIA does not promise that this waits, so a kernel that is still queued faults.
 CUDA_ENTRY cuModuleUnload(Module* module) {
   return with_context([&](Context& context) {
     const auto found = find_handle(context.modules, module);
-    context.synchronize();
     free_variables(context, *found);
     context.modules.erase(found);
   });
