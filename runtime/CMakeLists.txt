@@ -15,6 +15,12 @@ target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads PRIVATE ${CMAK
 # The library stays under 1 MB. A section for each function would take a fifth of that in headers,
 # and the code that loads modules, describes layouts or waits for a GPU gains nothing from speed.
 target_compile_options(taichi_lite_runtime PRIVATE -fno-function-sections -fno-data-sections)
+# GCC keeps an inline function apart, in a section of its own, in the hope that the linker finds it
+# in other files too. Most of these are used once, and take less room inlined.
+set(for_size -Os)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND for_size --param=comdat-sharing-probability=0)
+endif()
 file(GLOB seldom_run CONFIGURE_DEPENDS cuda/*.cpp module/manifest*.cpp)
 set_source_files_properties(${seldom_run}
   module/files.cpp module/loaded_module.cpp module/shared_library.cpp module/targets.cpp
@@ -22,7 +28,7 @@ set_source_files_properties(${seldom_run}
   module/view_checks.cpp
   graph_outline.cpp message.cpp staging.cpp module/c_api.cpp sparse/stored_cells.cpp
   layout.cpp quant/format.cpp quant/packed_view.cpp sparse/sparse_layout.cpp sparse/tree.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${for_size}>")
 
 # The runtime as a shared library for other languages. It exports only the C API.
 add_library(taichi_lite_c SHARED module/c_api.cpp)
