@@ -1,5 +1,6 @@
-// Shrinks the stack of recursive calls to what a GPU's thread may have. The driver sets that much
-// memory aside for every thread that the GPU can run at once.
+// Fits a thread's local memory to what a GPU can give it. The driver sets that much aside for every
+// thread that the GPU can run at once, whatever the grid. So this shrinks the stack of recursive
+// calls, and refuses a task whose other local buffers are too large.
 //
 //   Before                              After
 //   call_stack: u32 [3145728]           call_stack: u32 [4096]
@@ -11,7 +12,7 @@
 
 namespace taichi_lite::passes {
 
-// `bytes` is as `CompileOptions::cuda_stack_limit`.
+// `bytes` is as `CompileOptions::cuda_stack_limit`. Throws an Error of kind `limit`.
 void size_call_stack(ir::Kernel& kernel, std::int64_t bytes);
 
 }  // namespace taichi_lite::passes
