@@ -58,11 +58,14 @@ GraphRun::GraphRun(const LaunchGraph& graph, std::span<const Slot> arguments,
     *step++ = {&kernel.code_for(binder.slots()), {next, binder.slots().size()}};
     next = std::ranges::copy(binder.slots(), next).out;
   }
+  if (steps_.empty()) return;
+  std::call_once(graph.has_asked_, [&] { graph.replayer_ = steps_.front().code->make_replayer(); });
 }
 
 void GraphRun::launch(std::span<const Slot> /*arguments*/, std::span<Slot> /*results*/) {
+  if (graph_.replayer_) return graph_.replayer_->launch(steps_, graph_.order_, results_);
   for (const std::size_t number : graph_.order_) {
-    steps_[number].code->launch(steps_[number].slots, results_);
+    steps_[number].code->launch(steps_[number].arguments, results_);
   }
 }
 

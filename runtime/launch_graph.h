@@ -4,12 +4,14 @@
 
 #include <functional>
 #include <memory_resource>
+#include <mutex>
 #include <span>
 #include <vector>
 
 #include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/device.h"
 #include "taichi_lite/runtime/graph_outline.h"
+#include "taichi_lite/runtime/replayer.h"
 
 namespace taichi_lite {
 
@@ -23,7 +25,7 @@ struct GraphKernel {
   CodeFinder code_for;
 };
 
-// It never changes, so any thread may launch it.
+// Any thread may launch it.
 class LaunchGraph final : public Executable {
  public:
   // Throws as `signature_of` does.
@@ -44,6 +46,9 @@ class LaunchGraph final : public Executable {
   std::vector<std::size_t> order_;  // indexes `steps_`
   std::size_t slot_count_ = 0;      // of all the steps
   std::size_t most_results_ = 0;
+  // The first run asks its code for one, and there may be none.
+  mutable std::once_flag has_asked_;
+  mutable std::unique_ptr<Replayer> replayer_;
 };
 
 // The launches of a graph for one set of arguments. Making it finds the code of every kernel, so
@@ -57,15 +62,10 @@ class GraphRun final : public Executable {
   void launch(std::span<const Slot> arguments, std::span<Slot> results) override;
 
  private:
-  struct Step {
-    Executable* code;
-    std::span<const Slot> slots;
-  };
-
   const LaunchGraph& graph_;
   std::pmr::vector<Slot> slots_;
   std::pmr::vector<Slot> results_;
-  std::pmr::vector<Step> steps_;
+  std::pmr::vector<BoundLaunch> steps_;
 };
 
 }  // namespace taichi_lite

@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
-#include <tuple>
+#include <utility>
 
 #include "foreign_array.h"
 #include "numbers.h"
@@ -272,12 +272,19 @@ void Arguments::read_foreign_array(std::size_t index) {
   ForeignArray foreign(convention_.tensors, entry.object, ForeignArray::Gradients::ignored, [&] {
     has_unusual_tensor_ = true;
     // A capsule cannot always say whether its array is read-only, so Python does.
-    auto [imported, read_only, owner] = kernel_.attr("import_argument")(entry.formal, entry.object)
-                                            .cast<std::tuple<py::object, bool, py::object>>();
+    auto [capsule, read_only] = kernel_.attr("import_argument")(entry.formal, entry.object)
+                                    .cast<std::pair<py::object, bool>>();
     entry.read_only = read_only;
-    owners_.push_back(std::move(owner));
-    return imported;
+    owners_.push_back(capsule);
+    return capsule;
   });
+  if (const ImportedArray* const array = foreign.on_gpu()) {
+    if (array->gpu != convention_.gpu) {
+      refuse(index,
+             concatenate("is on GPU ", *array->gpu, ", which is not the device of ti.init()"));
+    }
+    streams_.add(convention_.streams, entry.object, *array);
+  }
   has_plain_tensor_ |= foreign.form() == ForeignArray::Form::tensor;
   has_unusual_tensor_ |= foreign.form() == ForeignArray::Form::tensor_with_gradient;
   entry.may_be_tensor = foreign.form() != ForeignArray::Form::numpy;

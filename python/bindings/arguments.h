@@ -5,11 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "bindings.h"
+#include "foreign_streams.h"
 #include "taichi_lite/runtime/argument_binder.h"
 #include "tensor_reader.h"
 
@@ -42,6 +44,7 @@ struct CallingConvention {
   py::object opaque_class;  // of textures and the like; see _storage/opaque_array.py
   py::object matrix_class;
   py::object struct_class;
+  std::optional<int> gpu;  // that of the runtime
   // Attribute names, interned once.
   py::object view_name;
   py::object kind_name;
@@ -49,6 +52,7 @@ struct CallingConvention {
   py::object members_name;
   py::object requires_grad_name;
   mutable TensorReader tensors;
+  mutable StreamFinder streams;
 };
 
 // The part of an array argument that decides which code runs.
@@ -87,6 +91,7 @@ class Arguments {
   [[nodiscard]] std::span<const std::uint64_t> key() const { return key_; }
   // The objects that the key names by address. It is valid only while they live.
   [[nodiscard]] std::span<const py::object> identities() const { return identities_; }
+  [[nodiscard]] const ForeignStreams& streams() const { return streams_; }
   [[nodiscard]] std::pmr::memory_resource* memory() { return &memory_; }
 
   // Appends an entry for an array of the type and shape of an array argument, such as its gradient.
@@ -128,6 +133,7 @@ class Arguments {
   std::pmr::vector<std::uint64_t> key_{&memory_};
   std::pmr::vector<py::object> identities_{&memory_};
   std::pmr::vector<py::object> owners_{&memory_};
+  ForeignStreams streams_{&memory_};
 };
 
 }  // namespace taichi_lite::python

@@ -83,6 +83,7 @@ ImportedArray read_tensor(const Tensor& tensor, bool read_only) {
   }
   if (tensor.device_type == DeviceType::cuda || tensor.device_type == DeviceType::cuda_managed) {
     imported.gpu = tensor.device_number;
+    imported.is_managed = tensor.device_type == DeviceType::cuda_managed;
   } else if (tensor.device_type != DeviceType::cpu && tensor.device_type != DeviceType::cuda_host) {
     throw Error(ErrorKind::argument,
                 concatenate("is on a device that is not supported (DLPack type ",
@@ -111,6 +112,7 @@ Managed* export_array(const ops::Array& array, std::optional<int> gpu, bool is_c
   };
   auto held = std::make_unique_for_overwrite<Export>();
   held->array = array;
+  if (gpu && array.memory) array.memory->was_exported = true;
   Managed& managed = held->managed;
   managed.tensor = {array.address,
                     gpu ? DeviceType::cuda : DeviceType::cpu,
@@ -189,7 +191,6 @@ std::optional<ImportedArray> Exchange::read(py::handle object) const {
     PyErr_Clear();
     return std::nullopt;
   }
-  if (tensor.device_type != DeviceType::cpu) return std::nullopt;
   try {
     return read_tensor(tensor, false);
   } catch (const Error&) {
@@ -197,9 +198,9 @@ std::optional<ImportedArray> Exchange::read(py::handle object) const {
   }
 }
 
-py::object Exchange::wrap(const ops::Array& array) const {
+py::object Exchange::wrap(const ops::Array& array, std::optional<int> gpu) const {
   void* object = nullptr;
-  if (table_->adopt(export_array<Versioned>(array, std::nullopt, false), &object) != 0) {
+  if (table_->adopt(export_array<Versioned>(array, gpu, false), &object) != 0) {
     throw py::error_already_set();
   }
   return py::reinterpret_steal<py::object>(static_cast<PyObject*>(object));

@@ -13,6 +13,7 @@ struct ImportedArray {
   ops::Array array;
   std::optional<int> gpu;  // the CUDA ordinal, unless it lies in the host's memory
   bool read_only = false;
+  bool is_managed = false;  // it is on the GPU, but the host can address it too
 };
 
 inline constexpr const char* misaligned_problem = "is not aligned to its elements; pass a copy";
@@ -34,10 +35,10 @@ class Exchange {
   // Nothing if this class of arrays offers none.
   static std::optional<Exchange> of(py::handle array_class);
 
-  // `object` is of that class. Nothing if it is refused or is not in the host's memory.
+  // `object` is of that class. Nothing if it is refused. It orders no work on a GPU.
   [[nodiscard]] std::optional<ImportedArray> read(py::handle object) const;
-  // An object of that class, which shares in the ownership of this host array's memory.
-  [[nodiscard]] py::object wrap(const ops::Array& array) const;
+  // An object of that class, which shares in the ownership of the array's memory.
+  [[nodiscard]] py::object wrap(const ops::Array& array, std::optional<int> gpu) const;
 
  private:
   struct Table;

@@ -54,6 +54,10 @@ class ForeignArray {
   [[nodiscard]] Fault fault() const { return fault_; }
   // What was read: the object itself, or what Python gave for it.
   [[nodiscard]] py::handle object() const { return object_; }
+  // Null unless it is another library's array on a GPU.
+  [[nodiscard]] const ImportedArray* on_gpu() const {
+    return array_ && array_->gpu ? &*array_ : nullptr;
+  }
   // For Fault::dtype and Fault::byte_order.
   [[nodiscard]] std::string dtype_name() const { return py::str(numpy().dtype()); }
 
@@ -62,13 +66,13 @@ class ForeignArray {
   // It may be misaligned.
   const ArrayArgument& for_kernel() {
     if (form_ == Form::numpy) return argument_;
-    const auto& [array, gpu, read_only] = *array_;
+    const ops::Array& array = array_->array;
     return argument_ = {.address = array.address,
                         .dtype = array.dtype,
                         .extents = array.extents,
                         .strides = array.strides,
-                        .read_only = read_only,
-                        .on_host = !gpu && form_ != Form::view};
+                        .read_only = array_->read_only,
+                        .on_host = !array_->gpu && form_ != Form::view};
   }
   // Throws as `read_capsule` does. A view names no GPU, since it lies on the runtime's own device.
   const ImportedArray& for_op();

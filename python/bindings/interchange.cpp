@@ -98,6 +98,8 @@ void bind_interchange(py::module_& module) {
     array.memory = {array.memory.get(), [owner = array.memory](Allocation*) { --owner->exports; }};
     return array;
   };
+  module.def("note_exported_address",
+             [=](const FieldView& view) { strided(view).memory->was_exported = true; });
   module.def("is_exported", [](const FieldView& view) {
     return std::ranges::any_of(view.components,
                                [](const auto& component) { return component.memory->exports > 0; });

@@ -72,11 +72,13 @@ ValueType value_type_from(const py::handle& description) {
 
 // Each of `formals` is a `Formal` of _kernels/parameters.py.
 void configure(Launcher& launcher, const py::list& formals, py::object ndarray_class,
-               py::object opaque_class, py::object matrix_class, py::object struct_class) {
+               py::object opaque_class, py::object matrix_class, py::object struct_class,
+               std::optional<int> gpu) {
   CallingConvention convention{.ndarray_class = std::move(ndarray_class),
                                .opaque_class = std::move(opaque_class),
                                .matrix_class = std::move(matrix_class),
                                .struct_class = std::move(struct_class),
+                               .gpu = gpu,
                                .view_name = interned(py::str("_view")),
                                .kind_name = interned(py::str("_kind")),
                                .entries_name = interned(py::str("_entries")),
@@ -112,6 +114,7 @@ Specialisation::Specialisation(const Runtime& runtime, const ir::Kernel& traced,
                                std::vector<std::optional<int>> parameters, BoundMemory memory,
                                py::object rebuild)
     : kernel_(runtime.compiler, traced),
+      device_(runtime.device),
       stager_(runtime.stager),
       parameters_(std::move(parameters)),
       memory_(std::move(memory)),
@@ -209,7 +212,7 @@ py::object Specialisation::launch(Arguments& arguments) {
   {
     const cpu::Interruptible interruptible;
     const GilReleased released;
-    binder.launch(executable, results);
+    arguments.streams().run(*device_, [&] { binder.launch(executable, results); });
   }
   if (stop_timing) stop_timing();
   if (rebuild_.is_none()) {

@@ -52,6 +52,7 @@ class Specialisation {
   codegen::JitKernel kernel_;
   std::shared_ptr<const LaunchGraph> graph_;  // if there is one, `kernel_` has only its signature
   GraphKernel::CodeFinder find_code_;
+  std::shared_ptr<Device> device_;
   std::shared_ptr<Stager> stager_;
   std::vector<std::optional<int>> parameters_;
   std::vector<std::pair<std::size_t, py::object>> shadows_;  // their parameters come last above

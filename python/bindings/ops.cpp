@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "foreign_array.h"
+#include "foreign_streams.h"
 #include "gil.h"
 #include "interchange.h"
 #include "numbers.h"
@@ -39,6 +40,7 @@ struct Library {
   ops::Context context;
   cpu::Allocator host_memory;
   TensorReader tensors;
+  StreamFinder streams;
   py::object native_operand =
       py::module_::import("taichi_lite._ops.operands").attr("native_operand");
 };
@@ -82,8 +84,9 @@ class Operand {
  public:
   Operand(Library& library, py::handle object, std::string_view what,
           std::optional<DType> number_type = {}) try
-      : foreign_(library.tensors, object, ForeignArray::Gradients::to_python,
-                 [&] { return library.native_operand(object, what); }) {
+      : object_(object), foreign_(library.tensors, object, ForeignArray::Gradients::to_python, [&] {
+          return library.native_operand(object, what);
+        }) {
     if (form() == Form::other) {
       array_ = &number_.emplace(read_number(foreign_.object(), number_type));
       gpu_ = library.gpu;
@@ -116,6 +119,11 @@ class Operand {
     return form() == Form::view ? foreign_.object().cast<const FieldView&>().element : Shape{};
   }
 
+  void add_stream_to(ForeignStreams& streams, Library& library) const {
+    if (const ImportedArray* array = foreign_.on_gpu())
+      streams.add(library.streams, object_, *array);
+  }
+
   [[nodiscard]] bool is_staged(const Library& library) const { return library.gpu && !gpu_; }
   [[nodiscard]] Array on_device(const Library& library) const {
     return is_staged(library) ? library.context.upload(array()) : array();
@@ -136,6 +144,7 @@ class Operand {
     return Array::filled(*dtype, *bits);
   }
 
+  py::handle object_;
   ForeignArray foreign_;
   std::optional<Array> number_;
   const Array* array_ = nullptr;  // in one of the two above
@@ -153,7 +162,7 @@ Array to_host(Library& library, const Array& array) {
 
 py::object present(const Library& library, const Operand& first, const Array& array) {
   if (first.form() == Form::numpy) return make_numpy(array);
-  if (first.form() == Form::tensor) return library.tensors.wrap(array);
+  if (first.form() == Form::tensor) return library.tensors.wrap(array, first.gpu());
   if (first.form() == Form::capsule) return make_capsule(array, first.gpu(), false);
   return py::cast(make_field_view(library.device, array, first.element()));
 }
@@ -164,18 +173,14 @@ py::object call(Library& library, std::initializer_list<const Operand*> operands
                 const Work& work) {
   const Operand& first = **operands.begin();
   std::optional<Reduced> result;
+  ForeignStreams streams;
+  for (const Operand* operand : operands) operand->add_stream_to(streams, library);
   try {
     const GilReleased released;
-    result = work();
+    streams.run(*library.device, [&] { result = work(); });
     if (result && first.is_staged(library)) {
       result->values = to_host(library, result->values);
       if (result->arg) result->arg = to_host(library, *result->arg);
-    }
-    // Another library may free or reuse its memory, on a stream of its own, once this returns.
-    if (std::ranges::any_of(operands, [](const Operand* operand) {
-          return operand->gpu() && operand->form() == Form::capsule;
-        })) {
-      library.device->synchronize();
     }
   } catch (const Error& error) {
     raise(error);

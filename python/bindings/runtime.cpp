@@ -75,6 +75,19 @@ LaunchSeeds& seeds_of(const Runtime& runtime) {
   return dynamic_cast<cpu::CpuDevice&>(*runtime.device).seeds();
 }
 
+py::object call_in_context(const Runtime& runtime, const py::function& work) {
+  const auto* gpu = dynamic_cast<const cuda::CudaDevice*>(runtime.device.get());
+  if (gpu == nullptr) return work();
+  py::object result;
+  gpu->call_in_context([&] { result = work(); });
+  return result;
+}
+
+void precede(const Runtime& runtime, cuda::Stream stream) {
+  const GilReleased released;
+  dynamic_cast<cuda::CudaDevice&>(*runtime.device).precede(stream);
+}
+
 py::list compile_times(const Runtime& runtime) {
   py::list rows;
   for (const auto& [key, total] : runtime.compiler->times().totals()) {
@@ -110,6 +123,8 @@ void bind_runtime(py::module_& module) {
       .def("clear_compile_times", [](const Runtime& runtime) { runtime.compiler->times().clear(); })
       .def("allocate", [](const Runtime& runtime,
                           std::int64_t bytes) { return runtime.device->allocate(bytes); })
+      .def("call_in_context", call_in_context)
+      .def("precede", precede)
       .def("synchronize", [](const Runtime& runtime) {
         const GilReleased released;
         runtime.device->synchronize();

@@ -38,6 +38,8 @@ void TensorReader::meet(py::handle object) {
   }
   const py::object intern = py::module_::import("sys").attr("intern");
   is_cpu_ = intern("is_cpu");
+  is_cuda_ = intern("is_cuda");
+  get_device_ = intern("get_device");
   requires_grad_ = intern("requires_grad");
   is_neg_ = intern("is_neg");
   dtype_ = intern("dtype");
@@ -88,7 +90,11 @@ std::optional<ImportedArray> TensorReader::read_memory(py::handle tensor) const 
   if (call(is_neg_).ptr() != Py_False) return std::nullopt;
   if (exchange_) return exchange_->read(tensor);
 
-  if (get(is_cpu_).ptr() != Py_True) return std::nullopt;
+  std::optional<int> gpu;
+  if (get(is_cpu_).ptr() != Py_True) {
+    if (get(is_cuda_).ptr() != Py_True) return std::nullopt;
+    gpu = tensor.attr(get_device_)().cast<int>();
+  }
   const py::object dtype = get(dtype_);
   const auto known =
       std::ranges::find_if(dtypes_, [&](const auto& entry) { return entry.first.is(dtype); });
@@ -97,6 +103,7 @@ std::optional<ImportedArray> TensorReader::read_memory(py::handle tensor) const 
 
   std::optional<ImportedArray> imported;
   ops::Array& array = imported.emplace().array;
+  imported->gpu = gpu;
   array.dtype = known->second;
   array.address = static_cast<std::byte*>(PyLong_AsVoidPtr(address.ptr()));
   if (array.address == nullptr ||
@@ -123,9 +130,9 @@ void TensorReader::note_write(py::handle object) {
   }
 }
 
-py::object TensorReader::wrap(const ops::Array& array) const {
-  if (exchange_) return exchange_->wrap(array);
-  return from_capsule_(make_capsule(array, std::nullopt, false));
+py::object TensorReader::wrap(const ops::Array& array, std::optional<int> gpu) const {
+  if (exchange_) return exchange_->wrap(array, gpu);
+  return from_capsule_(make_capsule(array, gpu, false));
 }
 
 }  // namespace taichi_lite::python

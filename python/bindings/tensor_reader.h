@@ -11,15 +11,16 @@ namespace taichi_lite::python {
 
 class TensorReader {
  public:
-  // Nothing for any other object, and for a tensor that is not dense, aligned and in the host's
-  // memory, or that requires a gradient. Those are imported in Python, which also words the errors.
+  // Nothing for any other object, and for a tensor that is not dense, aligned and on a CPU or a
+  // CUDA GPU, or that requires a gradient. Those are imported in Python, which also words the
+  // errors.
   std::optional<ImportedArray> read(py::handle object);
   // The same for a tensor or a `Parameter` that may require a gradient. The caller sees to it that
   // autograd is not misled.
   std::optional<ImportedArray> read_ignoring_gradient(py::handle object);
 
-  // A tensor on the memory of this host array. `read` has accepted a tensor before.
-  [[nodiscard]] py::object wrap(const ops::Array& array) const;
+  // A tensor on the memory of this array. `read` has accepted a tensor before.
+  [[nodiscard]] py::object wrap(const ops::Array& array, std::optional<int> gpu) const;
 
   // As `torch_modes.is_mode_active`, but quicker. `read` has accepted a tensor before.
   [[nodiscard]] bool is_mode_active() const;
@@ -41,7 +42,8 @@ class TensorReader {
   py::object forward_ad_;
   std::vector<py::object> mode_tests_;
   std::vector<std::pair<py::object, DType>> dtypes_;
-  py::str is_cpu_, requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_, current_level_;
+  py::str is_cpu_, is_cuda_, get_device_;
+  py::str requires_grad_, is_neg_, dtype_, data_ptr_, shape_, stride_, current_level_;
 };
 
 }  // namespace taichi_lite::python

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "taichi_lite/runtime/cuda/stream_order.h"
 #include "taichi_lite/runtime/error.h"
 
 namespace taichi_lite::cuda {
@@ -21,6 +22,7 @@ constexpr std::size_t cache_share = 8;
 struct Extent {
   DeviceAddress start = 0;
   std::size_t size = 0;
+  bool may_be_in_use = false;  // by work that another library has queued
 };
 
 std::size_t padded_size(std::int64_t bytes) {
@@ -44,6 +46,7 @@ class Allocator::Pool {
  public:
   explicit Pool(std::shared_ptr<const Context> context)
       : context_(std::move(context)),
+        streams_(*context_),
         total_(static_cast<std::size_t>(context_->memory_info().total)),
         capacity_(total_ / cache_share) {}
 
@@ -73,7 +76,8 @@ class Allocator::Pool {
   void release_cache() noexcept {
     if (context_->is_inherited()) return;
     const std::scoped_lock lock(mutex_);
-    for (const auto& [size, start] : unused_) context_->dispose(context_->driver().free, start);
+    for (const auto& [size, extent] : unused_)
+      context_->dispose(context_->driver().free, extent.start);
     unused_.clear();
     cached_ = 0;
   }
@@ -94,7 +98,11 @@ class Allocator::Pool {
     const std::scoped_lock lock(mutex_);
     const auto found = unused_.lower_bound(size);
     if (found == unused_.end() || found->first > size + (size / 4)) return std::nullopt;
-    const Extent extent{found->second, found->first};
+    if (found->second.may_be_in_use) {
+      streams_.follow_all();
+      for (auto& [other_size, other] : unused_) other.may_be_in_use = false;
+    }
+    const Extent extent = found->second;
     unused_.erase(found);
     cached_ -= extent.size;
     return extent;
@@ -107,10 +115,10 @@ class Allocator::Pool {
     while (cached_ + extent.size > capacity_) {
       const auto largest = unused_.extract(std::prev(unused_.end()));
       cached_ -= largest.key();
-      context_->dispose(context_->driver().free, largest.mapped());
+      context_->dispose(context_->driver().free, largest.mapped().start);
     }
     try {
-      unused_.emplace(extent.size, extent.start);
+      unused_.emplace(extent.size, extent);
     } catch (const std::bad_alloc&) {
       return false;
     }
@@ -119,11 +127,12 @@ class Allocator::Pool {
   }
 
   std::shared_ptr<const Context> context_;
+  StreamOrder streams_;
   std::size_t total_;
   std::mutex mutex_;  // guards what follows
   std::size_t capacity_;
   std::size_t cached_ = 0;
-  std::multimap<std::size_t, DeviceAddress> unused_;  // by size
+  std::multimap<std::size_t, Extent> unused_;  // by size
 };
 
 class Allocator::Block final : public Allocation {
@@ -132,7 +141,7 @@ class Allocator::Block final : public Allocation {
       : Allocation(reinterpret_cast<std::byte*>(extent.start + padding), bytes),
         pool_(std::move(pool)),
         extent_(extent) {}
-  ~Block() override { pool_->give_back(extent_); }
+  ~Block() override { pool_->give_back({extent_.start, extent_.size, was_exported}); }
 
  private:
   std::shared_ptr<Pool> pool_;

@@ -12,8 +12,8 @@ namespace taichi_lite::cuda {
 // Throws an Error of kind `out_of_memory` that says how much the GPU has.
 [[noreturn]] void refuse_allocation(const Context& context, std::int64_t bytes);
 
-// Any thread may use it, and its blocks may outlive it. A block is reused without waiting for the
-// GPU, which is safe because all work goes to one stream.
+// Any thread may use it, and its blocks may outlive it. All our work goes to one stream, so a
+// block is reused at once. If it was exported, that stream first waits for all the others.
 class Allocator {
  public:
   // At least this many spare bytes lie on each side of a block. They hold the word that an 8- or

@@ -1,6 +1,7 @@
 #include "taichi_lite/runtime/cuda/context.h"
 
 #include <array>
+#include <iomanip>
 
 #include "taichi_lite/runtime/cpu/waiting.h"
 #include "taichi_lite/runtime/error.h"
@@ -46,6 +47,7 @@ Context::Context(int ordinal)
   compute_capability_ = (10 * read(DeviceAttribute::compute_capability_major)) +
                         read(DeviceAttribute::compute_capability_minor);
   multiprocessors_ = read(DeviceAttribute::multiprocessor_count);
+  resident_threads_ = multiprocessors_ * read(DeviceAttribute::max_threads_per_multiprocessor);
 
   if (compute_capability_ < oldest_compute_capability) {
     throw Error(ErrorKind::device,
@@ -75,6 +77,27 @@ MemoryInfo Context::memory_info() const {
   std::size_t total = 0;
   driver_.check(driver_.get_memory_info(&free, &total), "query the GPU's memory");
   return {static_cast<std::int64_t>(free), static_cast<std::int64_t>(total)};
+}
+
+void Context::reserve_local_memory(int bytes, const std::string& kernel) const {
+  const Scope scope(*this);
+  const auto wanted = static_cast<std::size_t>(bytes);
+  std::size_t reserved = 0;
+  driver_.check(driver_.get_limit(&reserved, Limit::stack_size), "query the GPU");
+  if (wanted <= reserved) return;
+  const Status status = driver_.set_limit(Limit::stack_size, wanted);
+  // The driver calls a size invalid if even an empty GPU would be too small.
+  if (status != Status::out_of_memory && status != Status::invalid_value) {
+    return driver_.check(status, "reserve local memory on the GPU");
+  }
+  throw Error(
+      ErrorKind::out_of_memory,
+      concatenate(std::fixed, std::setprecision(2), "the kernel ", kernel, " needs ", bytes,
+                  " bytes of local memory for each of the ", resident_threads_, " threads that ",
+                  name_, " holds, which is ", 0x1p-30 * bytes * resident_threads_, " GiB, but ",
+                  0x1p-30 * static_cast<double>(memory_info().free),
+                  " GiB are free. Use smaller local vectors and matrices or, for a recursion, a "
+                  "lower ti.init(cuda_stack_limit=...)"));
 }
 
 bool Context::is_inherited() const { return cpu::fork_generation() != fork_generation_; }

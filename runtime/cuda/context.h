@@ -21,10 +21,14 @@ class Context {
   explicit Context(int ordinal);
 
   [[nodiscard]] const Driver& driver() const { return driver_; }
+  [[nodiscard]] ContextHandle handle() const { return handle_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] int compute_capability() const { return compute_capability_; }
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] MemoryInfo memory_info() const;
+  // Has the driver set this much local memory aside for each thread that the GPU can hold, as it
+  // otherwise would in the middle of a launch. Throws an Error of kind `out_of_memory`.
+  void reserve_local_memory(int bytes, const std::string& kernel) const;
   // The unit in which memory is mapped to addresses, or 0 if the driver or the GPU cannot do that.
   [[nodiscard]] std::int64_t page_bytes() const { return page_bytes_; }
   [[nodiscard]] MemoryProperties memory_properties() const {
@@ -34,15 +38,21 @@ class Context {
   // Whether this is a forked child, where the driver is unusable and locks may be held for ever.
   [[nodiscard]] bool is_inherited() const;
 
-  // Hands something back to the driver once no queued work can be using it. It is for destructors,
-  // so it gives up in a forked child, after a fault and at exit, when the resource is lost anyway.
+  // Hands something back to the driver once no queued work, of any stream, can be using it.
   template <typename Handle>
   void dispose(Status (*release)(Handle), Handle handle) const noexcept {
     when_idle([&] { release(handle); });
   }
   void when_idle(const auto& release) const noexcept {
+    clean_up([&] {
+      if (driver_.synchronize_context() == Status::success) release();
+    });
+  }
+  // Calls `release` with the context current. It is for destructors, so it gives up in a forked
+  // child and at exit, when the resource is lost anyway.
+  void clean_up(const auto& release) const noexcept {
     if (is_inherited() || driver_.push_context(handle_) != Status::success) return;
-    if (driver_.synchronize_stream(legacy_stream) == Status::success) release();
+    release();
     pop();
   }
 
@@ -68,6 +78,7 @@ class Context {
   std::string name_;
   int compute_capability_ = 0;
   int multiprocessors_ = 0;
+  int resident_threads_ = 0;
   std::int64_t page_bytes_ = 0;
 };
 

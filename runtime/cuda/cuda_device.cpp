@@ -9,11 +9,14 @@
 
 #include "taichi_lite/runtime/cuda/allocator.h"
 #include "taichi_lite/runtime/cuda/context.h"
+#include "taichi_lite/runtime/cuda/graph_cache.h"
+#include "taichi_lite/runtime/cuda/loaded_kernel.h"
 #include "taichi_lite/runtime/cuda/mailbox.h"
-#include "taichi_lite/runtime/cuda/module.h"
 #include "taichi_lite/runtime/cuda/pool_keeper.h"
 #include "taichi_lite/runtime/cuda/reservation.h"
+#include "taichi_lite/runtime/cuda/stream_order.h"
 #include "taichi_lite/runtime/error.h"
+#include "taichi_lite/runtime/replayer.h"
 
 namespace taichi_lite::cuda {
 namespace {
@@ -37,15 +40,10 @@ bool has_period(std::span<const std::byte> pattern, std::size_t period) {
                     pattern.begin());
 }
 
-struct LoadedKernel {
-  Signature signature;
-  Module module;
-  LaunchHeader header;  // all but the seed
-  std::shared_ptr<Allocation> scratch;
-  std::shared_ptr<Allocation> arguments;
-  std::uint64_t number = 0;          // among those that the device has loaded
-  std::vector<sparse::Tree*> trees;  // whose blocks the current launch may claim
-};
+StreamHandle handle_of(Stream stream) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): other libraries give their streams as integers
+  return is_legacy(stream) ? legacy_stream : reinterpret_cast<StreamHandle>(stream);
+}
 
 class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
  public:
@@ -53,6 +51,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
       : context_(std::make_shared<Context>(ordinal)),
         driver_(context_->driver()),
         sink_(options.print_sink()),
+        streams_(*context_),
         allocator_(context_),
         total_bytes_(context_->memory_info().total),
         spare_room_(least_spare_room(spare, total_bytes_)),
@@ -60,6 +59,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
         pools_(*context_, allocator_, spare_room_) {}
 
   [[nodiscard]] Arch arch() const override { return Arch::cuda; }
+  [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const std::string& name() const override { return context_->name(); }
   [[nodiscard]] int compute_capability() const override { return context_->compute_capability(); }
   LaunchSeeds& seeds() override { return seeds_; }
@@ -177,6 +177,15 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     pools_.report();
   }
 
+  void follow(Stream stream) override { streams_.chain(handle_of(stream), legacy_stream); }
+  void precede(Stream stream) override { streams_.chain(legacy_stream, handle_of(stream)); }
+  void precede_all() override { streams_.precede_all(); }
+
+  void call_in_context(const std::function<void()>& work) const override {
+    const Context::Scope scope(*context_);
+    work();
+  }
+
   std::unique_ptr<Executable> load(Signature signature, const Program& program) override;
 
   void launch(LoadedKernel& kernel, std::span<const Slot> arguments, std::span<Slot> results) {
@@ -207,7 +216,13 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     }
   }
 
- private:
+  // Frees all that is kept only for the future. The trees `in_use` keep their room.
+  void make_way(PoolKeeper::Trees in_use = {}) {
+    const Turn turn(*this);
+    pools_.give_back_spare(in_use);
+    allocator_.release_cache();
+  }
+
   // One thread's use of the stream, so that nothing comes between the steps of a launch. The scope
   // comes first because it refuses a forked child, in which the lock may be held for ever.
   class Turn {
@@ -219,6 +234,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     std::scoped_lock<std::recursive_mutex> lock_;
   };
 
+ private:
   // Gives whether it has waited for the launch.
   bool launch_with_room(LoadedKernel& kernel, const LaunchHeader& header,
                         std::span<const Slot> arguments) {
@@ -230,7 +246,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
       kernel.trees.push_back(&sparse::Tree::of_handle(arguments[static_cast<std::size_t>(slot)]));
     }
     const bool is_trial = pools_.before_launch(kernel.number, kernel.trees);
-    kernel.module.launch(signature, header, arguments);
+    kernel.module.launch(signature, header, arguments, [&] { make_way(kernel.trees); });
     if (is_trial) pools_.after_trial(kernel.number, kernel.trees);
     return is_trial;
   }
@@ -256,13 +272,6 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
     return header;
   }
 
-  // Frees all that is kept only for the future.
-  void make_way() {
-    const Turn turn(*this);
-    pools_.give_back_spare();
-    allocator_.release_cache();
-  }
-
   std::shared_ptr<Allocation> allocate(std::int64_t bytes, Allocator::Contents contents) {
     try {
       return allocator_.allocate(bytes, contents);
@@ -286,6 +295,7 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
   PrintSink sink_;
+  StreamOrder streams_;
   Allocator allocator_;
   std::int64_t total_bytes_;
   std::int64_t spare_room_;
@@ -305,10 +315,68 @@ class CudaExecutable final : public Executable {
     device_->launch(kernel_, arguments, results);
   }
 
+  std::unique_ptr<Replayer> make_replayer() override;
+
+  // Null unless it can be part of a CUDA graph on this device.
+  LoadedKernel* for_graph(const Gpu& device) {
+    return device_.get() == &device && Graph::can_hold(kernel_) ? &kernel_ : nullptr;
+  }
+
  private:
   std::shared_ptr<Gpu> device_;
   LoadedKernel kernel_;
 };
+
+// Each row of launches that needs no help from the host is a CUDA graph.
+class CudaReplayer final : public Replayer {
+ public:
+  explicit CudaReplayer(std::shared_ptr<Gpu> device)
+      : device_(std::move(device)), graphs_(device_->context()) {}
+
+  void launch(std::span<const BoundLaunch> steps, std::span<const std::size_t> order,
+              std::span<Slot> results) override {
+    while (!order.empty()) {
+      const auto [length, is_queued] = replay_row(steps, order);
+      // Not during a turn, since the sink for a kernel's prints may wait for another thread.
+      for (const std::size_t step : order.first(is_queued ? 0 : length)) {
+        steps[step].code->launch(steps[step].arguments, results);
+      }
+      order = order.subspan(length);
+    }
+  }
+
+ private:
+  struct Row {
+    std::size_t length;  // at least 1
+    bool is_queued;
+  };
+
+  // The row is at the start of `order`.
+  Row replay_row(std::span<const BoundLaunch> steps, std::span<const std::size_t> order) {
+    const Gpu::Turn turn(*device_);
+    row_.clear();
+    for (const std::size_t step : order) {
+      auto* const code = dynamic_cast<CudaExecutable*>(steps[step].code);
+      LoadedKernel* const kernel = code != nullptr ? code->for_graph(*device_) : nullptr;
+      if (kernel == nullptr) break;
+      row_.push_back({kernel, steps[step].arguments});
+    }
+    if (row_.size() < 2) return {1, false};
+    Graph* const graph = graphs_.find(row_, order);
+    if (graph != nullptr) graph->launch(row_, device_->seeds(), [&] { device_->make_way(); });
+    return {row_.size(), graph != nullptr};
+  }
+
+  std::shared_ptr<Gpu> device_;
+  // The device's turn guards these.
+  GraphCache graphs_;
+  std::vector<Graph::Launch> row_;
+};
+
+std::unique_ptr<Replayer> CudaExecutable::make_replayer() {
+  if (!device_->context().driver().has_graph_functions) return nullptr;
+  return std::make_unique<CudaReplayer>(device_);
+}
 
 std::unique_ptr<Executable> Gpu::load(Signature signature, const Program& program) {
   const Context::Scope scope(*context_);

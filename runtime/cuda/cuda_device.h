@@ -1,6 +1,8 @@
 // An NVIDIA GPU as a device, through the Driver API.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -16,6 +18,13 @@ struct SpareRoom {
   double fraction = 0;  // of the GPU's memory
 };
 
+// A `CUstream` or a `cudaStream_t` as a number.
+using Stream = std::uintptr_t;
+
+// Whether it is the legacy default stream, which has two names.
+inline bool is_legacy(Stream stream) { return stream <= 1; }
+
+// All its work goes to the legacy default stream of the GPU's primary context.
 class CudaDevice : public Device {
  public:
   // Throws an Error of kind `device` that says why there is no usable GPU with this number.
@@ -31,6 +40,17 @@ class CudaDevice : public Device {
   // Like `fill`, with the copies of the scalar `stride` bytes apart. What lies between them stays.
   virtual void fill_strided(std::byte* address, std::span<const std::byte> scalar,
                             std::int64_t stride, std::int64_t count) = 0;
+
+  // These order the device's work with that of another stream of the GPU, and the host does not
+  // wait. `follow` makes our later work run after what is queued there, and `precede` makes its
+  // later work run after ours. They throw an Error of kind `device` if it is being captured.
+  virtual void follow(Stream stream) = 0;
+  virtual void precede(Stream stream) = 0;
+  // `precede` for every stream. With a driver before CUDA 12.5, the host waits for our work.
+  virtual void precede_all() = 0;
+
+  // Calls `work` with the GPU's context current on this thread, as a CUDA-aware MPI expects it.
+  virtual void call_in_context(const std::function<void()>& work) const = 0;
 
   // The executable keeps the device alive.
   virtual std::unique_ptr<Executable> load(Signature signature, const Program& program) = 0;

@@ -8,14 +8,16 @@ namespace taichi_lite::cuda {
 namespace {
 
 constexpr int first_version_with_mapping = 10020;
+constexpr int first_version_with_graphs = 12000;
+constexpr int first_version_with_context_events = 12050;
 
-template <typename Function>
-void resolve(void* library, const char* symbol, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, symbol));
-  if (function == nullptr) {
+void* find_symbol(void* library, const char* symbol) {
+  void* const address = dlsym(library, symbol);
+  if (address == nullptr) {
     throw Error(ErrorKind::device,
                 concatenate("the NVIDIA driver is too old: it has no ", symbol, "; update it"));
   }
+  return address;
 }
 
 std::string_view advice(Status status) {
@@ -62,15 +64,27 @@ Driver Driver::load() {
     throw Error(ErrorKind::device, concatenate("no NVIDIA driver was found (", dlerror(), ")"));
   }
   Driver driver;
-#define TAICHI_LITE_CUDA_RESOLVE(member, symbol, ...) resolve(library, #symbol, driver.member);
-  TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_RESOLVE)
+#define TAICHI_LITE_CUDA_REQUIRE(member, symbol, ...) \
+  driver.member = reinterpret_cast<decltype(driver.member)>(find_symbol(library, #symbol));
+  TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_REQUIRE)
   driver.check(driver.initialize(0), "start the NVIDIA driver");
   driver.check(driver.get_version(&driver.version), "read the NVIDIA driver's version");
   driver.has_mapping_functions = driver.version >= first_version_with_mapping;
   if (driver.has_mapping_functions) {
-    TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(TAICHI_LITE_CUDA_RESOLVE)
+    TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(TAICHI_LITE_CUDA_REQUIRE)
   }
-#undef TAICHI_LITE_CUDA_RESOLVE
+#undef TAICHI_LITE_CUDA_REQUIRE
+  // The rest only save time, so a driver that lacks one is still of use.
+#define TAICHI_LITE_CUDA_FIND(member, symbol, ...)                                    \
+  driver.member = reinterpret_cast<decltype(driver.member)>(dlsym(library, #symbol)); \
+  has_all = has_all && driver.member != nullptr;
+  bool has_all = driver.version >= first_version_with_graphs;
+  TAICHI_LITE_CUDA_GRAPH_FUNCTIONS(TAICHI_LITE_CUDA_FIND)
+  driver.has_graph_functions = has_all;
+  has_all = driver.version >= first_version_with_context_events;
+  TAICHI_LITE_CUDA_CONTEXT_EVENT_FUNCTIONS(TAICHI_LITE_CUDA_FIND)
+  driver.has_context_event_functions = has_all;
+#undef TAICHI_LITE_CUDA_FIND
   return driver;
 }
 

@@ -12,6 +12,7 @@ namespace taichi_lite::cuda {
 // The results that get a message of their own. The driver has many more.
 enum class Status : std::uint32_t {
   success = 0,
+  invalid_value = 1,
   out_of_memory = 2,
   not_initialized = 3,
   stub_library = 34,
@@ -33,12 +34,20 @@ enum class Status : std::uint32_t {
 
 enum class DeviceAttribute : std::uint32_t {
   multiprocessor_count = 16,
+  max_threads_per_multiprocessor = 39,
   compute_capability_major = 75,
   compute_capability_minor = 76,
   virtual_memory_management_supported = 102,
 };
 
-enum class FunctionAttribute : std::uint32_t { max_dynamic_shared_size_bytes = 8 };
+enum class FunctionAttribute : std::uint32_t {
+  local_size_bytes = 3,
+  max_dynamic_shared_size_bytes = 8
+};
+
+enum class Limit : std::uint32_t { stack_size = 0 };
+enum class EventFlag : std::uint32_t { disable_timing = 2 };
+enum class CaptureStatus : std::uint32_t { none = 0 };
 
 enum class JitOption : std::uint32_t { error_log_buffer = 5, error_log_buffer_size_bytes = 6 };
 
@@ -72,6 +81,30 @@ using ContextHandle = struct OpaqueContext*;
 using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using StreamHandle = struct OpaqueStream*;
+using EventHandle = struct OpaqueEvent*;
+using GraphHandle = struct OpaqueGraph*;
+using NodeHandle = struct OpaqueNode*;
+using InstanceHandle = struct OpaqueInstance*;  // of a graph that is ready to launch
+
+struct KernelNode {
+  FunctionHandle function = nullptr;
+  unsigned grid_x = 1, grid_y = 1, grid_z = 1;
+  unsigned block_x = 1, block_y = 1, block_z = 1;
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  void* library_kernel = nullptr;
+  ContextHandle context = nullptr;
+};
+
+struct FillNode {
+  DeviceAddress address = 0;
+  std::size_t pitch = 0;
+  unsigned value = 0;
+  unsigned element_bytes = 1;
+  std::size_t width = 0;
+  std::size_t height = 1;
+};
 
 // The symbols below, unlike their `_ptsz` variants, take a null stream for the legacy default one,
 // which is also the default of PyTorch and CuPy.
@@ -92,6 +125,14 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(push_context, cuCtxPushCurrent_v2, ContextHandle)                                          \
   ROW(pop_context, cuCtxPopCurrent_v2, ContextHandle*)                                           \
   ROW(synchronize_stream, cuStreamSynchronize, StreamHandle)                                     \
+  ROW(synchronize_context, cuCtxSynchronize)                                                     \
+  ROW(get_limit, cuCtxGetLimit, std::size_t*, Limit)                                             \
+  ROW(set_limit, cuCtxSetLimit, Limit, std::size_t)                                              \
+  ROW(get_capture_status, cuStreamIsCapturing, StreamHandle, CaptureStatus*)                     \
+  ROW(create_event, cuEventCreate, EventHandle*, unsigned)                                       \
+  ROW(destroy_event, cuEventDestroy_v2, EventHandle)                                             \
+  ROW(record_event, cuEventRecord, EventHandle, StreamHandle)                                    \
+  ROW(wait_for_event, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)                    \
   ROW(get_memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*)                              \
   ROW(allocate, cuMemAlloc_v2, DeviceAddress*, std::size_t)                                      \
   ROW(free, cuMemFree_v2, DeviceAddress)                                                         \
@@ -107,6 +148,7 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(load_module, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \
   ROW(unload_module, cuModuleUnload, ModuleHandle)                                               \
   ROW(get_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)             \
+  ROW(get_function_attribute, cuFuncGetAttribute, int*, FunctionAttribute, FunctionHandle)       \
   ROW(set_function_attribute, cuFuncSetAttribute, FunctionHandle, FunctionAttribute, int)        \
   ROW(get_occupancy, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, FunctionHandle, int,     \
       std::size_t)                                                                               \
@@ -127,6 +169,26 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(unmap, cuMemUnmap, DeviceAddress, std::size_t)                                            \
   ROW(set_access, cuMemSetAccess, DeviceAddress, std::size_t, const MemoryAccess*, std::size_t)
 
+// Graphs are older, but these forms of their functions came with CUDA 12.0.
+#define TAICHI_LITE_CUDA_GRAPH_FUNCTIONS(ROW)                                                \
+  ROW(create_graph, cuGraphCreate, GraphHandle*, unsigned)                                   \
+  ROW(destroy_graph, cuGraphDestroy, GraphHandle)                                            \
+  ROW(add_kernel_node, cuGraphAddKernelNode_v2, NodeHandle*, GraphHandle, const NodeHandle*, \
+      std::size_t, const KernelNode*)                                                        \
+  ROW(add_fill_node, cuGraphAddMemsetNode, NodeHandle*, GraphHandle, const NodeHandle*,      \
+      std::size_t, const FillNode*, ContextHandle)                                           \
+  ROW(instantiate_graph, cuGraphInstantiateWithFlags, InstanceHandle*, GraphHandle,          \
+      unsigned long long)                                                                    \
+  ROW(destroy_instance, cuGraphExecDestroy, InstanceHandle)                                  \
+  ROW(update_kernel_node, cuGraphExecKernelNodeSetParams_v2, InstanceHandle, NodeHandle,     \
+      const KernelNode*)                                                                     \
+  ROW(launch_graph, cuGraphLaunch, InstanceHandle, StreamHandle)
+
+// Events that stand for all the streams of a context came with CUDA 12.5.
+#define TAICHI_LITE_CUDA_CONTEXT_EVENT_FUNCTIONS(ROW)                     \
+  ROW(record_context_event, cuCtxRecordEvent, ContextHandle, EventHandle) \
+  ROW(make_context_wait, cuCtxWaitEvent, ContextHandle, EventHandle)
+
 struct Driver {
   // Opens libcuda.so.1, which then stays loaded, and initialises it. Throws an Error of kind
   // `device` that says what is missing.
@@ -141,12 +203,23 @@ struct Driver {
 
   int version = 0;  // the newest CUDA that the driver supports, as 12040 for 12.4
   bool has_mapping_functions = false;
+  bool has_graph_functions = false;
+  bool has_context_event_functions = false;
 
 #define TAICHI_LITE_CUDA_MEMBER(member, symbol, ...) Status (*member)(__VA_ARGS__) = nullptr;
   TAICHI_LITE_CUDA_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
   TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
+  TAICHI_LITE_CUDA_GRAPH_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
+  TAICHI_LITE_CUDA_CONTEXT_EVENT_FUNCTIONS(TAICHI_LITE_CUDA_MEMBER)
 #undef TAICHI_LITE_CUDA_MEMBER
 };
+
+// Makes a call of the driver. If that finds too little memory, it makes it again after `make_way`.
+Status with_second_try(const auto& call, const auto& make_way) {
+  if (const Status status = call(); status != Status::out_of_memory) return status;
+  make_way();
+  return call();
+}
 
 // "12.4" for 12040.
 std::string version_text(int version);

@@ -13,13 +13,6 @@ namespace {
 
 constexpr std::size_t log_bytes = 16384;
 
-// The driver copies only as much of this as the entry function declares.
-struct TaskParameter {
-  LaunchHeader header;
-  std::array<Slot, inline_slot_limit> slots;
-};
-static_assert(sizeof(TaskParameter) <= 4096, "every driver allows 4 KiB of parameters");
-
 ModuleHandle compile(const Driver& driver, const std::string& name, const std::string& ptx) {
   std::vector<char> log(log_bytes);
   std::array options = {JitOption::error_log_buffer, JitOption::error_log_buffer_size_bytes};
@@ -33,6 +26,14 @@ ModuleHandle compile(const Driver& driver, const std::string& name, const std::s
 }
 
 }  // namespace
+
+TaskParameter::TaskParameter(const Signature& signature, const LaunchHeader& header,
+                             std::span<const Slot> arguments) {
+  value_.header = header;
+  if (signature.argument_slots <= inline_slot_limit) {
+    std::copy_n(arguments.begin(), signature.argument_slots, value_.slots.begin());
+  }
+}
 
 Module::Module(const Context& context, const Signature& signature, const Program& program)
     : context_(context),
@@ -53,6 +54,11 @@ Module::Module(const Context& context, const Signature& signature, const Program
                               " has for a block"));
     }
     size_grid(task, signature, launch.array_bytes);
+    int local_bytes = 0;
+    driver.check(driver.get_function_attribute(&local_bytes, FunctionAttribute::local_size_bytes,
+                                               task.function),
+                 "find a kernel's local memory");
+    context.reserve_local_memory(local_bytes, signature.name);
   }
 }
 
@@ -73,23 +79,29 @@ void Module::size_grid(Task& task, const Signature& signature, std::int64_t shar
   task.shared_bytes = shared_bytes;
 }
 
+KernelNode Module::describe_task(std::size_t number, const Signature& signature,
+                                 std::span<const Slot> arguments, TaskParameter& parameter) {
+  Task& task = tasks_[number];
+  const std::int64_t shared_bytes = shared_memory_bytes(task.launch, signature, arguments);
+  if (shared_bytes != task.shared_bytes) size_grid(task, signature, shared_bytes);
+  return {.function = task.function,
+          .grid_x = static_cast<unsigned>(grid_size(task.launch, arguments, task.resident_blocks)),
+          .block_x = static_cast<unsigned>(task.launch.block_size),
+          .shared_bytes = static_cast<unsigned>(shared_bytes),
+          .parameters = parameter.pointers()};
+}
+
 void Module::launch(const Signature& signature, const LaunchHeader& header,
-                    std::span<const Slot> arguments) {
-  TaskParameter parameter;  // not cleared, which would be slow
-  parameter.header = header;
-  if (signature.argument_slots <= inline_slot_limit) {
-    std::copy_n(arguments.begin(), signature.argument_slots, parameter.slots.begin());
-  }
-  std::array<void*, 1> parameters = {&parameter};
+                    std::span<const Slot> arguments, const std::function<void()>& make_way) {
+  TaskParameter parameter(signature, header, arguments);
   const Driver& driver = context_.driver();
-  for (Task& task : tasks_) {
-    const std::int64_t shared_bytes = shared_memory_bytes(task.launch, signature, arguments);
-    if (shared_bytes != task.shared_bytes) size_grid(task, signature, shared_bytes);
-    const auto blocks =
-        static_cast<unsigned>(grid_size(task.launch, arguments, task.resident_blocks));
-    const Status status = driver.launch(
-        task.function, blocks, 1, 1, static_cast<unsigned>(task.launch.block_size), 1, 1,
-        static_cast<unsigned>(shared_bytes), legacy_stream, parameters.data(), nullptr);
+  for (std::size_t number = 0; number < tasks_.size(); ++number) {
+    const KernelNode task = describe_task(number, signature, arguments, parameter);
+    const auto queue = [&] {
+      return driver.launch(task.function, task.grid_x, 1, 1, task.block_x, 1, 1, task.shared_bytes,
+                           legacy_stream, task.parameters, nullptr);
+    };
+    const Status status = with_second_try(queue, make_way);
     if (status != Status::success) driver.fail(status, "launch the kernel " + signature.name);
   }
 }

@@ -131,11 +131,11 @@ void PoolKeeper::read_counters(KeptTree& kept, const Allocation& counters) {
   kept.counters.reset();
 }
 
-std::vector<PoolKeeper::HeldTree> PoolKeeper::read_all() {
+std::vector<PoolKeeper::HeldTree> PoolKeeper::read_all(Trees except) {
   std::vector<HeldTree> held;
   for (auto& [address, kept] : trees_) {
     std::shared_ptr<Tree> tree = kept.tree.lock();
-    if (!tree || tree->is_open()) continue;
+    if (!tree || tree->is_open() || std::ranges::count(except, address) > 0) continue;
     if (kept.is_stale || kept.unread_launches > 0) read_counters(keep(*tree), *counters_of(*tree));
     held.push_back({std::move(tree), &kept});
   }
@@ -298,9 +298,9 @@ void PoolKeeper::report() {
   if (!failure_.empty()) throw Error(ErrorKind::out_of_memory, std::exchange(failure_, {}));
 }
 
-void PoolKeeper::give_back_spare() {
+void PoolKeeper::give_back_spare(Trees in_use) {
   if (is_resizing_ || context_.page_bytes() == 0) return;
-  for (const auto& [tree, kept] : read_all()) {
+  for (const auto& [tree, kept] : read_all(in_use)) {
     for (Pool& pool : kept->pools) {
       resize(*tree, pool, pool.used);
       pool.served = -1;

@@ -37,8 +37,9 @@ class PoolKeeper {
   // Waits for the launches that could have run out of room. If one did, it throws an Error of kind
   // `out_of_memory`, once.
   void report();
-  // Frees the room that holds no block, but for that of a tree which the host is working on.
-  void give_back_spare();
+  // Frees the room that holds no block, but for that of a tree which the host is working on, and
+  // of those `in_use` by a launch that is only partly queued.
+  void give_back_spare(Trees in_use);
 
  private:
   // All of these count blocks.
@@ -76,7 +77,7 @@ class PoolKeeper {
   };
 
   KeptTree& keep(sparse::Tree& tree);
-  [[nodiscard]] std::vector<HeldTree> read_all();
+  [[nodiscard]] std::vector<HeldTree> read_all(Trees except = {});
   void read_counters(KeptTree& kept, const Allocation& counters);
   void count_launch(KeptTree& kept, sparse::Tree& tree);
   [[nodiscard]] std::int64_t wanted_room(const Pool& pool) const;

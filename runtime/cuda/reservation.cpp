@@ -107,11 +107,7 @@ void MappedReservation::commit(std::int64_t bytes) {
   const Driver& driver = context_->driver();
   if (const std::int64_t begin = mapped(); bytes > begin) {
     const std::int64_t end = whole_pages(*context_, bytes);
-    Status status = map_up_to(end);
-    if (status == Status::out_of_memory) {
-      make_way_();
-      status = map_up_to(end);
-    }
+    const Status status = with_second_try([&] { return map_up_to(end); }, make_way_);
     if (status == Status::out_of_memory) refuse_allocation(*context_, end - begin);
     driver.check(status, "map memory on the GPU");
     zero(begin, end);

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-# DLPack's device types, and its number for the stream that all our work goes to.
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
-
-
-LEGACY_STREAM, NO_ORDERING = 1, -1
+# All our work goes to the first.
+LEGACY_STREAM, PER_THREAD_STREAM, NO_ORDERING = 1, 2, -1
 
 
 def dlpack_device(gpu: int | None) -> tuple[int, int]:

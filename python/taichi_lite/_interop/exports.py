@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
-from taichi_lite._interop.devices import CPU, LEGACY_STREAM, NO_ORDERING, dlpack_device
+from taichi_lite._interop import streams
+from taichi_lite._interop.devices import CPU, LEGACY_STREAM, dlpack_device
 
 
 def _host_runtime() -> _core.Runtime:
@@ -22,7 +23,9 @@ class Capsule:
     def __init__(self, capsule: object, gpu: int | None) -> None:
         self._capsule, self._device = capsule, dlpack_device(gpu)
 
-    def __dlpack__(self, **options: object) -> object:
+    def __dlpack__(self, *, stream: int | None = None, **options: object) -> object:
+        if self._device[0] != CPU:
+            streams.make_wait(stream)
         return self._capsule
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -86,8 +89,8 @@ class Exporter:
             raise BufferError(f"an array on the DLPack device {own} cannot move to {device}")
         on_host = device[0] == CPU
         view, is_copy = self._exported(copy, on_host)
-        if stream not in (None, LEGACY_STREAM, NO_ORDERING):
-            _runtime.sync()
+        if not on_host:
+            streams.make_wait(stream)
         versioned = max_version is not None and max_version[0] >= 1
         return _core.view_as_capsule(view, None if on_host else own[1], versioned, is_copy)
 
@@ -117,6 +120,7 @@ class Exporter:
         if self.dtype is dtypes.bf16 or not _core.is_strided(view):
             raise AttributeError("__cuda_array_interface__ cannot describe bf16 or this layout")
         self._note_export()
+        _core.note_exported_address(view)
         _, address, extents, strides = _core.describe_view(view)
         return {
             "version": 3,

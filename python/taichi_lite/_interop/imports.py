@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, Protocol, TypeGuard
 
 from taichi_lite import _runtime
@@ -21,17 +22,7 @@ def is_exporter(value: object) -> TypeGuard[ForeignArray]:
     return hasattr(type(value), "__dlpack__") and hasattr(type(value), "__dlpack_device__")
 
 
-def import_capsule(value: ForeignArray) -> object:
-    """A capsule of the array's memory, which is ready for work on our stream.
-
-    A `BufferError` continues a sentence that starts with the array's name.
-    """
-    if pytorch.is_tensor(value):
-        if problem := pytorch.unusable_because(value):
-            raise BufferError(problem)
-        value = pytorch.detached(value)
-    on_gpu = value.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED)
-    options = {"stream": LEGACY_STREAM} if on_gpu else {}
+def _export(value: ForeignArray, **options: int) -> object:
     try:
         try:
             return value.__dlpack__(max_version=(1, 0), **options)
@@ -39,6 +30,25 @@ def import_capsule(value: ForeignArray) -> object:
             return value.__dlpack__(**options)
     except BufferError as error:
         raise BufferError(f"cannot be exported: {error}") from None
+
+
+def import_capsule(value: ForeignArray) -> object:
+    """A capsule of the array's memory. On a GPU, only a kernel or an op may use that.
+
+    They keep their work in order with the streams of the array's library.
+    A `BufferError` continues a sentence that starts with the array's name.
+    """
+    if pytorch.is_tensor(value):
+        if problem := pytorch.unusable_because(value):
+            raise BufferError(problem)
+        value = tensor = pytorch.detached(value)
+        if tensor.is_cuda:
+            # Its `__dlpack__` refuses any GPU but PyTorch's current one.
+            return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+    if value.__dlpack_device__()[0] not in (CUDA, CUDA_MANAGED):
+        return _export(value)
+    # A library makes our stream wait for its own current stream, which is that of the current GPU.
+    return _runtime.current().core.call_in_context(lambda: _export(value, stream=LEGACY_STREAM))
 
 
 def is_read_only(value: ForeignArray, capsule: object) -> bool:
@@ -52,24 +62,3 @@ def is_read_only(value: ForeignArray, capsule: object) -> bool:
     protocol = "__array_interface__" if gpu is None else "__cuda_array_interface__"
     data = getattr(value, protocol, {}).get("data")
     return not isinstance(data, tuple) or bool(data[1])
-
-
-class ImportedArray:
-    """Another library's array, for the length of one kernel call."""
-
-    _waits_for: _core.Runtime | None = None
-
-    def __init__(self, value: ForeignArray) -> None:
-        self.capsule = import_capsule(value)
-        self.layout, gpu, _ = _core.describe_capsule(self.capsule)
-        self.read_only = is_read_only(value, self.capsule)
-        runtime = _runtime.current()
-        if gpu not in (None, runtime.ops.gpu):
-            raise BufferError(f"is on GPU {gpu}, which is not the device of ti.init()")
-        if gpu is not None:
-            self._waits_for = runtime.core
-
-    def __del__(self) -> None:
-        # The exporter may free or reuse the memory, on a stream of its own, once the call returns.
-        if self._waits_for is not None:
-            self._waits_for.synchronize()

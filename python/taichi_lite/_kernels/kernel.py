@@ -14,7 +14,7 @@ from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiCompilationError
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.exports import Exporter
-from taichi_lite._interop.imports import ImportedArray, is_exporter
+from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only
 from taichi_lite._kernels import templates, torch_launch
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.packs import Packs
@@ -90,22 +90,22 @@ class Kernel:
         runtime = self._runtime()
         runtime.kernels.add(self)
         formals = [parameter.formal() for parameter in self._parameters]
-        self.launcher.configure(formals, Ndarray, OpaqueArray, Matrix, Struct)
+        self.launcher.configure(formals, Ndarray, OpaqueArray, Matrix, Struct, runtime.ops.gpu)
 
     def refuse(self, index: int, value: object, problem: str = "") -> NoReturn:
         raise self._parameters[index].refusal(value, problem)
 
-    def import_argument(self, index: int, value: object) -> tuple[object, bool, object]:
-        """A capsule or a view of an unusual array, whether that is read-only, and its owner."""
+    def import_argument(self, index: int, value: object) -> tuple[object, bool]:
+        """A capsule of an unusual array, and whether that is read-only."""
         if pytorch.is_tensor(value):
             torch_modes.refuse_tracing(f"the kernel {self.name}()")
         if isinstance(value, Exporter) or not is_exporter(value):
             self.refuse(index, value)
         try:
-            imported = ImportedArray(value)
+            capsule = import_capsule(value)
+            return capsule, is_read_only(value, capsule)
         except BufferError as error:
             raise self._parameters[index].refusal(value, str(error)) from None
-        return imported.capsule, imported.read_only, imported
 
     def check_tensors(self, values: list[object], written: list[int], writes_fields: bool) -> None:
         """`written` has the positions of the arrays that this launch would write."""

@@ -15,7 +15,7 @@ from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes, host_arrays
 from taichi_lite._base.errors import TaichiAssertionError
 from taichi_lite._interop import pytorch
-from taichi_lite._interop.imports import ImportedArray
+from taichi_lite._interop.imports import import_capsule
 from taichi_lite._kernels.decorators import UserKernel
 from taichi_lite._kernels.derivatives import Derivation, DerivedKernel, shadow_components
 from taichi_lite._language.contract import ArrayShadow, TracedKernel
@@ -92,7 +92,7 @@ def _zeros_like(array: Any) -> Any:
         return np.zeros(array.shape, array.dtype)
     if pytorch.is_tensor(array):
         return sys.modules["torch"].zeros_like(array)
-    code, _, extents, _ = ImportedArray(array).layout
+    code, _, extents, _ = _core.describe_capsule(import_capsule(array))[0]
     return np.zeros(extents, dtypes.BY_CODE[code].numpy)
 
 

@@ -34,6 +34,14 @@ SAME_TYPE(ContextHandle, CUcontext);
 SAME_TYPE(ModuleHandle, CUmodule);
 SAME_TYPE(FunctionHandle, CUfunction);
 SAME_TYPE(StreamHandle, CUstream);
+SAME_TYPE(EventHandle, CUevent);
+SAME_TYPE(GraphHandle, CUgraph);
+SAME_TYPE(NodeHandle, CUgraphNode);
+SAME_TYPE(InstanceHandle, CUgraphExec);
+SAME_TYPE(Limit, CUlimit);
+SAME_TYPE(CaptureStatus, CUstreamCaptureStatus);
+SAME_TYPE(KernelNode, CUDA_KERNEL_NODE_PARAMS);
+SAME_TYPE(FillNode, CUDA_MEMSET_NODE_PARAMS);
 SAME_TYPE(Granularity, CUmemAllocationGranularity_flags);
 SAME_TYPE(MemoryLocation, CUmemLocation);
 SAME_TYPE(MemoryProperties, CUmemAllocationProp);
@@ -53,6 +61,24 @@ SAME_MEMBER(MemoryProperties, windows_attributes, win32HandleMetaData);
 SAME_MEMBER(MemoryProperties, flags, allocFlags);
 SAME_MEMBER(MemoryAccess, location, location);
 SAME_MEMBER(MemoryAccess, protection, flags);
+SAME_MEMBER(KernelNode, function, func);
+SAME_MEMBER(KernelNode, grid_x, gridDimX);
+SAME_MEMBER(KernelNode, grid_y, gridDimY);
+SAME_MEMBER(KernelNode, grid_z, gridDimZ);
+SAME_MEMBER(KernelNode, block_x, blockDimX);
+SAME_MEMBER(KernelNode, block_y, blockDimY);
+SAME_MEMBER(KernelNode, block_z, blockDimZ);
+SAME_MEMBER(KernelNode, shared_bytes, sharedMemBytes);
+SAME_MEMBER(KernelNode, parameters, kernelParams);
+SAME_MEMBER(KernelNode, extra, extra);
+SAME_MEMBER(KernelNode, library_kernel, kern);
+SAME_MEMBER(KernelNode, context, ctx);
+SAME_MEMBER(FillNode, address, dst);
+SAME_MEMBER(FillNode, pitch, pitch);
+SAME_MEMBER(FillNode, value, value);
+SAME_MEMBER(FillNode, element_bytes, elementSize);
+SAME_MEMBER(FillNode, width, width);
+SAME_MEMBER(FillNode, height, height);
 
 template <typename Ours>
 struct Translate<const Ours> {
@@ -81,5 +107,7 @@ struct Translate<Returned(Parameters...)> {
 
 TAICHI_LITE_CUDA_FUNCTIONS(CHECK_FUNCTION)
 TAICHI_LITE_CUDA_MAPPING_FUNCTIONS(CHECK_FUNCTION)
+TAICHI_LITE_CUDA_GRAPH_FUNCTIONS(CHECK_FUNCTION)
+TAICHI_LITE_CUDA_CONTEXT_EVENT_FUNCTIONS(CHECK_FUNCTION)
 
 }  // namespace taichi_lite::cuda

@@ -1,5 +1,6 @@
 """Runs a test on a simulated GPU of its own, and asks the driver what happened there."""
 
+import collections
 import ctypes
 import functools
 import os
@@ -58,3 +59,11 @@ def used_memory(ordinal=0):
     free = driver_output("cuMemGetInfo_v2", ctypes.c_size_t, ctypes.byref(capacity))
     driver_output("cuCtxPopCurrent_v2", ctypes.c_void_p)
     return capacity.value - free
+
+
+def take_calls():
+    """How often each function of the simulated driver has been called since the last time."""
+    text = ctypes.create_string_buffer(8192)
+    assert ctypes.CDLL("libcuda.so.1").cuSimulatorTakeCalls(text, ctypes.c_size_t(len(text))) == 0
+    words = text.value.decode().split()
+    return collections.Counter(dict(zip(words[::2], map(int, words[1::2]), strict=True)))

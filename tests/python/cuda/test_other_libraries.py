@@ -1,9 +1,17 @@
 """Shares a real GPU with PyTorch, CuPy and JAX. None of them runs on the simulator."""
 
+import ctypes
+import subprocess
+import sys
+import threading
+
 import numpy as np
 import pytest
 
 import taichi_lite as ti
+
+from ..graph.kernels import A, X, Y, add, graph_of, scale
+from .simulation import ROOT
 
 pytestmark = [pytest.mark.backend("cuda"), pytest.mark.large]
 
@@ -39,6 +47,60 @@ def count_slowly(target: ti.types.ndarray(), steps: ti.i32):
         target[i] = total
 
 
+def stream_of(torch, own_stream):
+    return torch.cuda.Stream() if own_stream else torch.cuda.default_stream()
+
+
+def require_context_events():
+    version = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    if version.value < 12050:
+        pytest.skip("needs a driver for CUDA 12.5")
+
+
+class Gate:
+    """Holds a stream up until the block ends, so that a call which waits for it never returns.
+
+    A timer opens it in that case, and the test fails. No answer depends on how long anything takes.
+    """
+
+    def __init__(self, torch, stream):
+        self._word = torch.zeros(1, dtype=torch.int32).pin_memory()
+        self._stream, self._timer = stream, threading.Timer(20, self._open)
+
+    def _open(self):
+        self._word.numpy()[0] = 1
+
+    def __enter__(self):
+        stream, word = (
+            ctypes.c_void_p(self._stream.cuda_stream),
+            ctypes.c_void_p(self._word.data_ptr()),
+        )
+        wait = ctypes.CDLL("libcuda.so.1").cuStreamWaitValue32_v2
+        assert ti._runtime.current().core.call_in_context(lambda: wait(stream, word, 1, 0)) == 0
+        self._timer.start()
+
+    def __exit__(self, *_):
+        has_waited = self._word.numpy()[0] == 1
+        self._timer.cancel()
+        self._open()
+        self._stream.synchronize()
+        assert not has_waited, "the host waited for the GPU"
+
+
+class Unnamed:
+    """A tensor as an array of a library that does not name its stream."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+
 @pytest.mark.filterwarnings("ignore:.*may lose precision")
 @pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "bfloat16", "float64"])
 def test_gpu_tensors_are_written_in_place(torch, dtype):
@@ -52,7 +114,7 @@ def test_gpu_tensors_are_written_in_place(torch, dtype):
 def test_kernels_and_ops_wait_for_the_stream_that_writes_a_tensor(torch, own_stream):
     source, target = torch.zeros(1000, device="cuda"), torch.zeros(1000, device="cuda")
     index = torch.arange(1000, device="cuda")
-    with torch.cuda.stream(torch.cuda.Stream() if own_stream else torch.cuda.default_stream()):
+    with torch.cuda.stream(stream_of(torch, own_stream)):
         for value in (0, 3, 5):  # the first round compiles, which would outlast the other stream
             torch.cuda._sleep(BUSY_CYCLES)
             source.fill_(value)
@@ -66,22 +128,178 @@ def test_kernels_and_ops_wait_for_the_stream_that_writes_a_tensor(torch, own_str
 @pytest.mark.parametrize("own_stream", [False, True])
 def test_pytorch_waits_for_a_kernel_that_writes_an_exported_array(torch, own_stream):
     array = ti.ndarray(ti.f32, 64)
-    with torch.cuda.stream(torch.cuda.Stream() if own_stream else torch.cuda.default_stream()):
+    with torch.cuda.stream(stream_of(torch, own_stream)):
         for steps in (1, 2_000_000):
             count_slowly(array, steps)
             assert torch.from_dlpack(array).tolist() == [steps] * 64
 
 
-def test_an_exported_array_is_not_reused_while_another_stream_reads_it(torch):
+@pytest.mark.parametrize("form", ["plain", "parameter", "subclass", "unnamed"])
+def test_a_stream_of_pytorch_waits_for_a_kernel_that_writes_a_tensor(torch, form):
+    class Subclass(torch.Tensor):
+        pass
+
+    wrap = {
+        "plain": lambda tensor: tensor,
+        "parameter": lambda tensor: torch.nn.Parameter(tensor, requires_grad=False),
+        "subclass": lambda tensor: tensor.as_subclass(Subclass),
+        "unnamed": Unnamed,
+    }[form]
     with torch.cuda.stream(torch.cuda.Stream()):
+        tensor = torch.zeros(64, device="cuda")
+        for steps in (1, 2_000_000):
+            count_slowly(wrap(tensor), steps)
+            assert (tensor + 0).tolist() == [steps] * 64
+
+
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_a_steady_launch_returns_while_the_stream_is_held_up_and_allocates_nothing(
+    torch, own_stream
+):
+    field, ours, other = ti.field(ti.f32, 1000), ti.ndarray(ti.f32, 1000), ti.ndarray(ti.f32, 1000)
+    graph, stream = graph_of((add, X, Y), (scale, A, Y)), stream_of(torch, own_stream)
+
+    @ti.kernel
+    def collect(array: ti.types.ndarray()):
+        for i in field:
+            field[i] += array[i]
+
+    def step(source, target, a):
+        double(source, ours)
+        double(ours, other)
+        collect(other)
+        graph.run({"a": a, "x": source, "y": target})
+        return torch.from_dlpack(other)
+
+    with torch.cuda.stream(stream):
+        source, target = torch.ones(1000, device="cuda"), torch.zeros(1000, device="cuda")
+        for _ in range(3):
+            step(source, target, 1)
+        source.fill_(2)
+        torch.cuda.synchronize()
+        allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
+        with Gate(torch, stream):
+            source.fill_(3)
+            for a in (1, 2, 2):
+                shared = step(source, target, a)
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] == allocations
+        assert (target.unique().tolist(), shared.unique().tolist()) == ([42], [12])
+    assert field[999] == 3 * 4 + 3 * 12
+
+
+def test_a_launch_on_an_array_whose_library_names_no_stream_does_not_wait(torch):
+    require_context_events()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        tensor = torch.ones(1000, device="cuda")
+        double(Unnamed(tensor), Unnamed(tensor))
+        with Gate(torch, stream):
+            double(Unnamed(tensor), Unnamed(tensor))
+        assert tensor.unique().tolist() == [4]
+
+
+@pytest.mark.parametrize("made_on_own_stream", [False, True])
+@pytest.mark.parametrize("used_on_own_stream", [False, True])
+def test_pytorch_does_not_reuse_a_tensor_that_a_kernel_has_yet_to_read(
+    torch, made_on_own_stream, used_on_own_stream
+):
+    maker, user = stream_of(torch, made_on_own_stream), stream_of(torch, used_on_own_stream)
+    slow, ours = ti.ndarray(ti.f32, 64), ti.ndarray(ti.f32, 1000)
+    for steps in (1, 2_000_000):
+        with torch.cuda.stream(maker):
+            tensor = torch.full((1000,), 3.0, device="cuda")
+        user.wait_stream(maker)
+        count_slowly(slow, steps)
+        with torch.cuda.stream(user):
+            double(tensor, ours)
+        del tensor
+        with torch.cuda.stream(maker):
+            torch.full((1000,), -1.0, device="cuda")
+        assert ours.to_numpy().tolist() == [6] * 1000
+
+
+def test_a_tensor_need_not_be_on_pytorchs_current_gpu(torch, monkeypatch):
+    """One GPU can show only that nothing relies on `Tensor.__dlpack__`, which compares the two."""
+
+    class Subclass(torch.Tensor):
+        pass
+
+    tensor, index = torch.ones(4, device="cuda"), torch.tensor([1], device="cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "current_device", lambda: 1)
+        double(tensor, tensor.as_subclass(Subclass))
+        picked = ti.gather(tensor, 0, index), ti.gather(tensor.as_subclass(Subclass), 0, index)
+    assert [each.tolist() for each in picked] == [[2], [2]]
+
+
+def test_tensors_on_the_second_gpu_work_while_the_first_is_current(torch, init):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    init(visible_device=1)
+    tensor = torch.ones(4, device="cuda:1")
+    double(tensor, tensor)
+    picked = ti.gather(tensor, 0, torch.tensor([1], device="cuda:1"))
+    assert (picked.tolist(), picked.device.index, torch.cuda.current_device()) == ([2], 1, 0)
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="is on GPU 0"):
+        double(tensor, torch.ones(4, device="cuda:0"))
+
+
+def test_a_launch_during_pytorchs_capture_of_a_graph_is_refused(torch):
+    tensor, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
+    double(tensor, tensor)
+    with torch.cuda.graph(graph):
+        tensor += 1
+        with pytest.raises(ti.TaichiRuntimeError, match="capturing its stream"):
+            double(tensor, tensor)
+    graph.replay()
+    assert tensor.tolist() == [3] * 4
+
+
+def test_a_fault_in_a_launch_on_a_tensor_is_raised(torch, tmp_path):
+    program = tmp_path / "fault.py"
+    program.write_text("""
+import torch, taichi_lite as ti
+ti.init(arch=ti.cuda, enable_fallback=False)
+
+@ti.kernel
+def stray(a: ti.types.ndarray(), i: ti.i32):
+    a[i] = 1
+
+stray(torch.zeros(4, dtype=torch.int64, device="cuda"), -(2**29))
+print("returned", flush=True)
+ti.sync()
+""")
+    done = subprocess.run(
+        [sys.executable, program], cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    assert done.stdout.split()[-1:] == ["returned"]
+    assert (
+        "TaichiRuntimeError: cannot finish the work on the GPU: CUDA_ERROR_ILLEGAL" in done.stderr
+    )
+    assert "Exception ignored" not in done.stderr
+
+
+@pytest.mark.parametrize("export", ["dlpack", "interface", "result"])
+@pytest.mark.parametrize("then", ["reuse", "reset"])
+def test_an_exported_array_is_not_reused_while_another_stream_reads_it(torch, init, export, then):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        index = torch.arange(1000, device="cuda")
         for value in (1, 7):
             array = ti.ndarray(ti.f32, 1000)
             array.fill(value)
-            tensor = torch.from_dlpack(array)
+            if export == "interface":
+                ti.sync()  # PyTorch ignores the stream that this protocol names
+                tensor = torch.as_tensor(array, device="cuda")
+            else:
+                tensor = torch.from_dlpack(array)
+            if export == "result":
+                tensor = ti.gather(tensor, 0, index)
             torch.cuda._sleep(BUSY_CYCLES)
             copy = tensor + 0
             del array, tensor
-            ti.ndarray(ti.f32, 1000).fill(-1)
+            if then == "reset":
+                init()
+            for other in [ti.ndarray(ti.f32, 1000) for _ in range(3)]:
+                other.fill(-1)
             assert copy.unique().tolist() == [value]
 
 
@@ -118,6 +336,34 @@ def test_cupy_arrays_are_shared_both_ways():
             np.testing.assert_array_equal(shared.get(), 4 * np.arange(500))
         double(ours, theirs[:500])
         np.testing.assert_array_equal(theirs[:500].get(), 8 * np.arange(500))
+
+
+def test_a_stream_of_cupy_waits_for_a_kernel_and_the_host_does_not(torch):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        array = cupy.zeros(64, "float32")
+        for steps in (1, 2_000_000):
+            count_slowly(array, steps)
+            assert array.get().tolist() == [steps] * 64
+        with Gate(torch, torch.cuda.ExternalStream(stream.ptr)):
+            count_slowly(array, 3)
+        assert array.get().tolist() == [3] * 64
+
+
+def test_jax_does_not_reuse_an_array_that_a_kernel_has_yet_to_read(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs JAX for CUDA")
+    slow, ours = ti.ndarray(ti.f32, 64), ti.ndarray(ti.f32, 1000)
+    for steps in (1, 2_000_000):
+        theirs = jax.numpy.full(1000, 3.0)
+        count_slowly(slow, steps)
+        double(theirs, ours)
+        del theirs
+        others = [jax.numpy.full(1000, -1.0) for _ in range(4)]
+        assert ours.to_numpy().tolist() == [6] * 1000
+        assert others[0][0] == -1
 
 
 def test_jax_arrays_are_read_and_never_written(monkeypatch):
