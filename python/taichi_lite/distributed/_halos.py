@@ -18,7 +18,7 @@ from taichi_lite._values.annotations import Template
 from taichi_lite._values.matrix import Vector
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite.distributed._blocks import Blocks
-from taichi_lite.distributed._parcel import Parcel
+from taichi_lite.distributed._parcel import Parcel, call_mpi
 from taichi_lite.distributed._world import FIRST_HALO_TAG, World
 from taichi_lite.types import ndarray as ndarray_type
 
@@ -113,6 +113,11 @@ class Halos:
         remote = [(side, *side.parcels) for side in sides if side.parcels]
         if ranks is None or not remote:
             return [side.sent for side in reversed(sides)]
+        call_mpi(self._transfer, ranks, remote)
+        return [received.arrived() for _, _, received in remote]
+
+    @staticmethod
+    def _transfer(ranks: World, remote: list[tuple[_Side, Parcel, Parcel]]) -> None:
         mpi, communicator = ranks.mpi, ranks.communicator
         requests = [
             communicator.Irecv(received.incoming(), side.neighbour, side.receive_tag)
@@ -133,7 +138,6 @@ class Halos:
                     f"rank {side.neighbour} sent a halo of {status.count} bytes "
                     f"instead of {received.bytes}; {advice}"
                 )
-        return [received.arrived() for _, _, received in remote]
 
     def exchange(self, field: GridField) -> None:
         for axis, sides in enumerate(self._axes):

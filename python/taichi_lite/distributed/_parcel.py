@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,14 @@ from taichi_lite._base import _core, host_arrays
 from taichi_lite._storage.ndarray import Ndarray
 from taichi_lite._storage.reshaping import byte_size
 from taichi_lite.distributed._world import World
+
+
+def call_mpi(function: Callable[..., object], *arguments: object) -> None:
+    """For a function that starts or completes the transfer of parcels.
+
+    A CUDA-aware MPI finds out what an address is, and copies, in the thread's current context.
+    """
+    _runtime.current().core.call_in_context(lambda: function(*arguments))
 
 
 class Parcel:

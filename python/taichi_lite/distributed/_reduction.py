@@ -18,7 +18,7 @@ from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.reshaping import array_on, byte_size
 from taichi_lite._storage.struct_field import StructField
-from taichi_lite.distributed._parcel import Parcel
+from taichi_lite.distributed._parcel import Parcel, call_mpi
 from taichi_lite.distributed._world import World, world
 
 _NAME = "ti.distributed.all_reduce()"
@@ -55,9 +55,9 @@ def _reduce(ranks: World, value: Any, dtype: dtypes.DataType, op: str) -> None:
         slices = (ranks.size, min(step, length - first))
         part = Parcel(ranks, array_on(memory, dtype, slices, first=ranks.size * first))
         collected = Parcel(ranks, array_on(scratch, dtype, slices))
-        ranks.communicator.Alltoall(part.outgoing(), collected.incoming())
+        call_mpi(ranks.communicator.Alltoall, part.outgoing(), collected.incoming())
         reduced = Parcel(ranks, _combined(collected.arrived(), op))
-        ranks.communicator.Allgather(reduced.outgoing(), part.incoming())
+        call_mpi(ranks.communicator.Allgather, reduced.outgoing(), part.incoming())
         part.arrived()
     if is_grid:
         value.copy_from(whole)

@@ -1,4 +1,7 @@
-"""Runs the collectives on a stand-in for a CUDA-aware MPI, which copies through the driver."""
+"""Runs the collectives on a stand-in for a CUDA-aware MPI, which copies through the driver.
+
+Like a real one, it uses the context that it finds current, and a stream of its own.
+"""
 
 import ctypes
 import functools
@@ -11,12 +14,16 @@ from taichi_lite.distributed import _sharing, _world
 driver = ctypes.CDLL("libcuda.so.1")
 
 
+@functools.cache
+def own_stream():
+    stream, non_blocking = ctypes.c_void_p(), 1
+    assert driver.cuStreamCreate(ctypes.byref(stream), non_blocking) == 0
+    return stream
+
+
 def copy(function, *pointers, count):
-    context = ctypes.c_void_p()
-    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    assert driver.cuCtxPushCurrent_v2(context) == 0
-    assert function(*map(ctypes.c_void_p, pointers), ctypes.c_size_t(count)) == 0
-    assert driver.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
+    assert function(*map(ctypes.c_void_p, pointers), ctypes.c_size_t(count), own_stream()) == 0
+    assert driver.cuStreamSynchronize(own_stream()) == 0
 
 
 class DeviceCommunicator:
@@ -32,7 +39,7 @@ class DeviceCommunicator:
 
     def _outgoing(self, message):
         host = np.empty(message[0].nbytes, np.uint8)
-        copy(driver.cuMemcpyDtoH_v2, host.ctypes.data, message[0].address, count=host.size)
+        copy(driver.cuMemcpyDtoHAsync_v2, host.ctypes.data, message[0].address, count=host.size)
         self.bytes_sent += host.size
         return host
 
@@ -43,7 +50,7 @@ class DeviceCommunicator:
     def _upload(self):
         while self._uploads:
             address, host = self._uploads.pop()
-            copy(driver.cuMemcpyHtoD_v2, address, host.ctypes.data, count=host.size)
+            copy(driver.cuMemcpyHtoDAsync_v2, address, host.ctypes.data, count=host.size)
 
     def _collective(self, name, sent, received):
         getattr(self._real, name)(self._outgoing(sent), self._incoming(received))
@@ -70,3 +77,5 @@ if __name__ == "__main__":
     _sharing._is_cuda_aware = lambda mpi: True
     collectives.main()
     assert stand_in.bytes_sent > 0
+    context = ctypes.c_void_p()
+    assert (driver.cuCtxGetCurrent(ctypes.byref(context)), context.value) == (0, None)
