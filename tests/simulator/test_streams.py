@@ -66,6 +66,16 @@ def test_a_wait_is_for_the_event_as_it_was_last_recorded(device, word):
     assert word.get(reader) == 2
 
 
+def test_waiting_for_a_stream_does_not_make_it_wait_in_turn(device, word):
+    first, second = streams(device, 2)
+    event = device.get("cuEventCreate", 0)
+    word.set(1, first)
+    word.set(2, second)
+    device.call("cuEventRecord", event, second)
+    device.call("cuStreamWaitEvent", first, event, 0)
+    assert word.get(first) == 1
+
+
 def test_later_work_overtakes_when_the_host_waits_for_all(device, word):
     for value, stream in enumerate(streams(device, 2), 1):
         word.set(value, stream)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import taichi_lite as ti
+from taichi_lite._interop.exports import Capsule
 from taichi_lite.graph import Arg, ArgKind
 
 from ..graph.kernels import graph_of
@@ -212,6 +213,9 @@ def test_the_consumer_of_an_export_waits_on_the_gpu_and_the_host_goes_on():
         view = View(array.__dlpack__(stream=stream.handle, copy=copy))
         assert not any("Synchronize" in name for name in take_calls())
         assert stream.read(view) == [expected] * 4
+    double(array, array)
+    result = Capsule(array.__dlpack__(), gpu=0)  # as an op hands its result over
+    assert stream.read(View(result.__dlpack__(stream=stream.handle))) == [8] * 4
     for wrong in (-2, 3, 2**64):
         with pytest.raises(ValueError, match="is not a CUDA stream"):
             array.__dlpack__(stream=wrong)
@@ -286,6 +290,7 @@ def test_code_is_not_unloaded_while_it_is_queued():
     stream = Stream()
     array = DescribedArray([1] * 4, stream)
     double(array, array)
+    ti.reset()
     start()
     assert stream.read(array) == [2] * 4
 

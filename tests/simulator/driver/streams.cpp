@@ -84,7 +84,12 @@ void Streams::step_towards(Point point) {
   }
 }
 
+// What later work depends on runs before the stream's earlier work, which it must not count on.
 void Streams::run_until(Point point) {
+  for (Point last = point; !is_reached(last); --last.ticket) {
+    const Points after = last.stream->queue[last.ticket - last.stream->finished - 1].after;
+    for (const Point needed : after) run_until(needed);
+  }
   while (!is_reached(point)) step_towards(point);
 }
 
