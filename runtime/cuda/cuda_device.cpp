@@ -266,7 +266,11 @@ class Gpu final : public CudaDevice, public std::enable_shared_from_this<Gpu> {
           "start a kernel");
     }
     if (kernel.arguments) {
-      copy_from_host(kernel.arguments->address(), arguments.data(), kernel.arguments->bytes());
+      // The driver takes a copy of pageable memory before it returns.
+      driver_.check(driver_.queue_copy_from_host(
+                        header.arguments, arguments.data(),
+                        static_cast<std::size_t>(kernel.arguments->bytes()), legacy_stream),
+                    "start a kernel");
     }
     if (signature.uses_random) header.seed = seeds_.next();
     return header;

@@ -143,6 +143,8 @@ inline constexpr OpaqueStream* legacy_stream = nullptr;
   ROW(set_word_rows, cuMemsetD2D32Async, DeviceAddress, std::size_t, unsigned, std::size_t,      \
       std::size_t, StreamHandle)                                                                 \
   ROW(copy_from_host, cuMemcpyHtoD_v2, DeviceAddress, const void*, std::size_t)                  \
+  ROW(queue_copy_from_host, cuMemcpyHtoDAsync_v2, DeviceAddress, const void*, std::size_t,       \
+      StreamHandle)                                                                              \
   ROW(copy_to_host, cuMemcpyDtoH_v2, void*, DeviceAddress, std::size_t)                          \
   ROW(copy, cuMemcpyDtoDAsync_v2, DeviceAddress, DeviceAddress, std::size_t, StreamHandle)       \
   ROW(load_module, cuModuleLoadDataEx, ModuleHandle*, const void*, unsigned, JitOption*, void**) \

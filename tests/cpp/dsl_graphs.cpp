@@ -44,6 +44,16 @@ TEST_CASE("a graph runs its kernels in order, whether or not its arrays overlap"
   CHECK(y == Floats{4, 15, 36});
 }
 
+TEST_CASE("each of a graph's many runs takes its own numbers and arrays", "[dsl]") {
+  const auto run = ti::Jit(tested_arch()).compile(steps());
+  for (const int a : {2, 2, 2, 3, 1}) {
+    const Floats x(static_cast<std::size_t>(300 * a), 1);
+    Floats y = x;
+    run({{"x", ti::view_of(x)}, {"y", ti::view_of(y)}, {"a", a}});
+    CHECK(y.back() == static_cast<float>(((a + 1) * a) + 1));
+  }
+}
+
 TEST_CASE("a graph's kernels share a sparse field", "[dsl]") {
   const ti::Jit jit(tested_arch());
   const ti::Tree tree(jit.device());

@@ -94,19 +94,39 @@ def test_runs_may_alternate_between_variants_and_pass_host_arrays():
 
 
 def test_prints_and_checks_keep_their_places_among_replayed_launches(init, capsys):
-    @ti.kernel
-    def require_small(x: FLOATS):
-        assert x[0] < 1000
+    @ti.real_func
+    def sum_to(n: int) -> int:
+        return 0 if n == 0 else sum_to(n - 1) + n
 
-    init(debug=True, check_out_of_bound=False)
+    @ti.kernel
+    def require_small(x: FLOATS) -> int:
+        """Unlike `assert`, it needs no `debug`, which would give every kernel checks."""
+        return sum_to(int(x[0]))
+
+    init(cuda_stack_limit=800)
     doubling = [(scale, A, X)] * 2
     graph, x = graph_of(*doubling, (show, X), (require_small, X), *doubling), ones(2)
     for _ in range(2):
         graph.run({"a": 2, "x": x})
-    with pytest.raises(ti.TaichiAssertionError):
+    with pytest.raises(RecursionError):
         graph.run({"a": 2, "x": x})
     assert [float(word) for word in capsys.readouterr().out.split()] == [4, 64, 1024]
     assert x[1] == 1024
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_arguments_that_are_too_many_for_a_parameter_reach_each_queued_launch():
+    table = ti.types.matrix(24, 24, ti.f32)
+
+    @ti.kernel
+    def add_corner(values: table, x: FLOATS):
+        x[0] += values[23, 23]
+
+    graph = graph_of(*[(add_corner, Arg(ArgKind.MATRIX, "values", table), X)] * 2, (scale, A, X))
+    x = ones(1)
+    for value in (1, 2, 3):
+        graph.run({"values": np.full((24, 24), value, np.float32), "a": 2, "x": x})
+    assert x[0] == 52
 
 
 def test_a_sparse_field_grows_between_replayed_launches():

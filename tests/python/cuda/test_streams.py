@@ -39,6 +39,7 @@ QUEUEING_CALLS = {
     "cuCtxPopCurrent_v2",
     "cuLaunchKernel",
     "cuMemsetD8Async",
+    "cuMemcpyHtoDAsync_v2",
     "cuGraphLaunch",
     "cuGraphExecKernelNodeSetParams_v2",
     "cuStreamIsCapturing",
@@ -311,10 +312,15 @@ def test_a_steady_launch_neither_waits_nor_allocates():
         total[None] += largest
         cells[step] += 1
 
+    @ti.kernel
+    def on_many_numbers(values: ti.types.matrix(24, 24, ti.f32)):
+        total[None] += values[23, 23]
+
     graph = graph_of((double, SOURCE, TARGET), (double, TARGET, SOURCE))
     ours = [filled(0, 10 + k) for k in range(2)]
     launches = {
         "fields": on_fields,
+        "many numbers": lambda step: on_many_numbers(np.full((24, 24), step, np.float32)),
         "ndarrays": lambda step: double(ours[step % 2], ours[1]),
         "a graph": lambda step: graph.run(dict.fromkeys(("source", "target"), ours[step % 2])),
     }

@@ -72,13 +72,18 @@ void release(Context& context, Kind kind, DeviceAddress address) {
 void copy_to_device(Context& context, const Stream* stream, DeviceAddress to, const void* from,
                     std::size_t size, bool wait) {
   if (size == 0) return;
-  const bool pageable = !is_page_locked(context, from, size);
-  enqueue_on(context, stream, to, size, Use::write,
-             [from](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
-               std::memcpy(part.touch() + offset, static_cast<const std::byte*>(from) + done,
-                           length);
-             });
-  if (wait || pageable) context.synchronize(stream);
+  std::shared_ptr<std::vector<std::byte>> staged;
+  if (!is_page_locked(context, from, size) && !wait) {
+    const auto* bytes = static_cast<const std::byte*>(from);
+    staged = std::make_shared<std::vector<std::byte>>(bytes, bytes + size);
+    from = staged->data();
+  }
+  enqueue_on(
+      context, stream, to, size, Use::write,
+      [from, staged](Allocation& part, std::size_t offset, std::size_t length, std::size_t done) {
+        std::memcpy(part.touch() + offset, static_cast<const std::byte*>(from) + done, length);
+      });
+  if (wait) context.synchronize(stream);
 }
 
 auto reader_into(void* to) {
