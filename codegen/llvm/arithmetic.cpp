@@ -1,6 +1,8 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include <utility>
+
 #include "taichi_lite/codegen/llvm/emitter.h"
 #include "taichi_lite/codegen/llvm/root_estimates.h"
 #include "taichi_lite/codegen/llvm/routines.h"
@@ -105,7 +107,7 @@ Value* emit_gpu_estimate(llvm::IRBuilder<>& b, const ir::Node& node, Value* x) {
 Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<Value*>& x) {
   const llvm::IRBuilderBase::FastMathFlagGuard guard(b);
   const auto call = [&](intrinsic::ID id) { return b.CreateIntrinsic(id, {x[0]->getType()}, x); };
-  if (node.fast && (node.op == Op::add || node.op == Op::mul)) {
+  if (node.fast && (node.op == Op::add || node.op == Op::mul) && !is_for_gpu(b)) {
     llvm::FastMathFlags flags;
     flags.setAllowContract();
     // The loop vectoriser needs this to reorder a sum.
@@ -135,6 +137,23 @@ Value* emit_float(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<
     case Op::ordered_max: return emit_float_extreme(b, node, x[0], x[1]);
     default: reject(node);
   }
+}
+
+// A fast sum with a fast product as one instruction, or null. On a GPU nothing else fuses: LLVM
+// would pass a sum's permission on to a negated product that lacks it, and NVIDIA's assembler may
+// fuse whatever has one.
+Value* emit_fused_sum(Emitter& emitter, const ir::Node& sum) {
+  llvm::IRBuilder<>& b = emitter.builder;
+  for (const auto& [term, other] :
+       {std::pair(sum.right(), sum.left()), std::pair(sum.left(), sum.right())}) {
+    const ir::Value product = term->op == Op::neg ? term->operand() : term;
+    if (product->op != Op::mul || !product->fast) continue;
+    Value* factor = emitter.value(product->left());
+    return b.CreateIntrinsic(intrinsic::fma, {factor->getType()},
+                             {product == term ? factor : b.CreateFNeg(factor),
+                              emitter.value(product->right()), emitter.value(other)});
+  }
+  return nullptr;
 }
 
 Value* emit_integer(llvm::IRBuilder<>& b, const ir::Node& node, const std::vector<Value*>& x) {
@@ -172,6 +191,9 @@ Value* emit_arithmetic(Emitter& emitter, const ir::Node& node) {
   llvm::IRBuilder<>& b = emitter.builder;
   const DType type = node.operand_type();
   if (is_integer(type) && node.traits().divides) return emit_integer_division(emitter, node);
+  if (node.op == Op::add && node.fast && is_for_gpu(b)) {
+    if (Value* fused = emit_fused_sum(emitter, node)) return fused;
+  }
   std::vector<Value*> x;
   x.reserve(node.operands.size());
   for (const ir::Value operand : node.operands)
