@@ -214,7 +214,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(expand_gpu_atomics), gpu),
       on_kernel(NAMED(use_reciprocals), cpu, target),
       on_kernel(NAMED(expand_halves), always, target),
-      on_kernel(NAMED(add_routines), always, target),
+      on_kernel(NAMED(add_routines), always, target, estimates.holds),
   };
 }
 

@@ -14,10 +14,10 @@ namespace {
 using namespace ir;
 
 // A routine takes no mask. Every formula ends, whatever an inactive lane holds.
-Routine build_routine(Op op, DType dtype, int lanes, const Target& target) {
+Routine build_routine(Op op, DType dtype, int lanes, const Target& target, bool estimates) {
   Kernel alone;
   Task& task = alone.tasks.emplace_back();
-  task.graph = math_formula(op, Type::of(dtype, lanes > 1), target);
+  task.graph = math_formula(op, Type::of(dtype, lanes > 1), target, estimates);
   task.lanes = lanes;
   mask_lanes(alone, {}, target);
   return {op, dtype, lanes, std::move(task.graph)};
@@ -25,7 +25,7 @@ Routine build_routine(Op op, DType dtype, int lanes, const Target& target) {
 
 }  // namespace
 
-void add_routines(Kernel& kernel, const Target& target) {
+void add_routines(Kernel& kernel, const Target& target, bool estimates) {
   std::set<std::tuple<Op, DType, int>> called;
   for (Task& task : kernel.tasks) {
     int calls = 0;
@@ -44,7 +44,7 @@ void add_routines(Kernel& kernel, const Target& target) {
     }
   }
   for (const auto& [op, dtype, lanes] : called)
-    kernel.routines.push_back(build_routine(op, dtype, lanes, target));
+    kernel.routines.push_back(build_routine(op, dtype, lanes, target, estimates));
 }
 
 }  // namespace taichi_lite::passes

@@ -13,6 +13,6 @@
 
 namespace taichi_lite::passes {
 
-void add_routines(ir::Kernel& kernel, const Target& target);
+void add_routines(ir::Kernel& kernel, const Target& target, bool estimates);
 
 }  // namespace taichi_lite::passes

@@ -45,7 +45,7 @@ class PowerExpander : public Rewriter {
       return;
     }
     const Quantity base(builder(), mapped(node.left()), true);
-    replace(&node, math::pow(base, base.with(mapped(node.right()))).value());
+    replace(&node, math::short_power(base, mapped(node.right())).value());
   }
 };
 

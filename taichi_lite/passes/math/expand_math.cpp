@@ -76,7 +76,8 @@ class CallChooser {
     const DType type = computed_type(node);
     const auto [entry, is_new] = sizes_.try_emplace({node.op, type});
     if (is_new)
-      entry->second = analysis::code_size(math_formula(node.op, ir::Type::of(type), target_)->root);
+      entry->second =
+          analysis::code_size(math_formula(node.op, ir::Type::of(type), target_, estimates_)->root);
     return entry->second;
   }
 
@@ -127,7 +128,7 @@ class MathExpander : public ir::Rewriter {
       case Op::acos: return math::acos(x);
       case Op::tanh: return is_estimated ? math::estimated_tanh(x) : math::tanh(x);
       case Op::atan2: return math::atan2(x, y);
-      case Op::pow: return math::pow(x, y);
+      case Op::pow: return math::pow(x, y, is_estimated);
       case Op::rem: return math::fmod(x, y);
       case Op::floor_mod: return math::floor_mod(x, y);
       case Op::floor_div: return math::floor_div(x, y);
@@ -157,13 +158,14 @@ bool is_math_function(const ir::Node& node) {
   return node.traits().math_function && is_float(node.dtype());
 }
 
-std::shared_ptr<const ir::Graph> math_formula(Op op, ir::Type type, const Target& target) {
+std::shared_ptr<const ir::Graph> math_formula(Op op, ir::Type type, const Target& target,
+                                              bool estimates) {
   ir::GraphBuilder builder;
   ir::Values operands;
   for (int k = 0; k < info(op).arity; ++k)
     operands.push_back(builder.leaf(Op::argument, type, {.immediate = k}));
   const auto call = builder.finish({builder.arithmetic(op, type.dtype, std::move(operands))});
-  return MathExpander(*call, ir::NodeMap<bool>(*call, false), target, false).run();
+  return MathExpander(*call, ir::NodeMap<bool>(*call, false), target, estimates).run();
 }
 
 void expand_math(ir::Kernel& kernel, const Target& target, bool estimates) {

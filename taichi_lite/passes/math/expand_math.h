@@ -17,13 +17,14 @@
 
 namespace taichi_lite::passes {
 
-// With `estimates`, f32's exp and tanh start from a GPU's estimates. They do so whatever their use,
+// With `estimates`, f32's exp, tanh and pow use a GPU's estimates. They do so whatever their use,
 // so that equal operands give equal results in every kernel.
 void expand_math(ir::Kernel& kernel, const Target& target, bool estimates);
 
 bool is_math_function(const ir::Node& node);
 
 // One function written out for f32 or f64, as the graph of an `ir::Routine` before `mask_lanes`.
-std::shared_ptr<const ir::Graph> math_formula(ir::Op op, ir::Type type, const Target& target);
+std::shared_ptr<const ir::Graph> math_formula(ir::Op op, ir::Type type, const Target& target,
+                                              bool estimates);
 
 }  // namespace taichi_lite::passes

@@ -72,9 +72,11 @@ Quantity log(Quantity x, RareCases rare) { return logarithm(x, rare, log_of); }
 Quantity log2(Quantity x, RareCases rare) { return logarithm(x, rare, log2_of); }
 
 // log(1 + f) = u + u^3 / 12 + u^5 P(u^2) with u = 2 f / (2 + f). The first two terms are pairs.
-Pair precise_log(Quantity x) {
+Pair precise_log(Quantity x, bool estimates) {
   const auto [octaves, f] = decompose_any(x);
-  const Quantity reciprocal = 1.0 / mul_add(f, 0.5, 1.0);
+  const Quantity divisor = mul_add(f, 0.5, 1.0);
+  const Quantity reciprocal =
+      estimates ? unary(ir::Op::reciprocal_estimate, divisor) : 1.0 / divisor;
   const Quantity u = f * reciprocal;
   const Pair product = exact_product(u, f * 0.5);
   const Quantity u_low = (((f - u) - product.high) - product.low) * reciprocal;

@@ -26,6 +26,11 @@ Quantity shortcut(Quantity x, double y) {
   return (1.0 / root()) / abs(x);
 }
 
+// On a GPU, LLVM makes ten instructions of the two comparisons of floats that say the same.
+Quantity has_positive_finite_bits(Quantity x) {
+  return bit_cast(x, DType::u32) - 1 < bits_of(x, infinity) - 1;
+}
+
 // pow(x, y) from `magnitude`, which is pow(|x|, y) wherever x is finite and not zero.
 Quantity apply_special_cases(Quantity x, Quantity y, Quantity magnitude) {
   const Quantity size = abs(x);
@@ -47,15 +52,20 @@ bool has_shortcut(ir::Value exponent) {
   return y == 3 || y == 4 || (std::abs(y) <= 2 && 2 * y == std::floor(2 * y));
 }
 
-Quantity pow(Quantity x, Quantity y) {
-  if (has_shortcut(y.value())) return shortcut(x, decode_float(y.dtype(), y.value()->bits()));
-  const Pair logarithm = precise_log(abs(x));
+Quantity short_power(Quantity x, ir::Value exponent) {
+  return shortcut(x, decode_float(exponent->dtype(), exponent->bits()));
+}
+
+Quantity pow(Quantity x, Quantity y, bool estimates) {
+  if (has_shortcut(y.value())) return short_power(x, y.value());
+  const Pair logarithm = precise_log(abs(x), estimates);
   // Any larger exponent gives the same result, and this one keeps the product finite.
   const double saturating = power_of_two(x.fraction_bits() + 12);
   const Quantity exponent = at_most(at_least(y, -saturating), saturating);
   const Pair product = exact_product(logarithm.high, exponent);
   const Quantity magnitude = exp(Pair{product.high, mul_add(logarithm.low, exponent, product.low)});
-  const Quantity usual = (x > 0.0) & (x < infinity) & !is_nan(y);
+  const Quantity usual =
+      (estimates ? has_positive_finite_bits(x) : (x > 0.0) & (x < infinity)) & !is_nan(y);
   return unless(!usual, {magnitude},
                 [&]() -> Quantities { return {apply_special_cases(x, y, magnitude)}; })[0];
 }
