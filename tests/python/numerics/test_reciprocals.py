@@ -6,26 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import taichi_lite as ti
 
-from ..support.math_errors import any_bits, exact, ulp_errors
+from ..support.math_errors import exact, ulp_errors
+from ..support.quotients import PULLS, QUOTIENTS, apply, operands, terms
 
 pytestmark = pytest.mark.backend("cpu")
 
 Array = ti.types.ndarray()
 ROOT, SHARED = "through a refined estimate", "through one shared reciprocal"
-
-# Each with the power of x that it is, times a.
-QUOTIENTS = {
-    "a / sqrt": (lambda a, x: a / ti.sqrt(x), -0.5),
-    "rsqrt": (lambda a, x: a * ti.rsqrt(x), -0.5),
-    "x * sqrt": (lambda a, x: a / (x * ti.sqrt(x)), -1.5),
-    "squared root": (lambda a, x: a / ti.sqrt(x) ** 2, -1),
-    "cubed root": (lambda a, x: a / ti.sqrt(x) ** 3, -1.5),
-    "fourth power": (lambda a, x: a / ti.sqrt(x) ** 4, -2),
-    "fifth power": (lambda a, x: a / (x * x * ti.sqrt(x)), -2.5),
-    "x ** -1.5": (lambda a, x: a * x**-1.5, -1.5),
-    "x ** 1.5": (lambda a, x: a / x**1.5, -1.5),
-    "x ** 0.5": (lambda a, x: a / x**0.5, -0.5),
-}
 
 
 def start(init, **options):
@@ -36,39 +23,6 @@ def start(init, **options):
         if "cannot run" not in str(error):
             raise
         pytest.skip(str(error))
-
-
-@ti.kernel
-def terms(a: Array, x: Array, out: Array, trips: int, term: ti.template()):
-    """With one trip, each sum is its only term."""
-    for i in out:
-        total = out[i]
-        for k in range(trips):
-            total += term(a[i + k], x[i + k])
-        out[i] = total
-
-
-def apply(term, a, x):
-    out = np.full_like(x, -0.0)
-    terms(a, x, out, 1, term)
-    return out
-
-
-def operands(dtype):
-    random, limits = np.random.default_rng(0), np.finfo(dtype)
-    special = [0, limits.smallest_subnormal, limits.tiny, 1, 3, limits.max / 2, np.inf, np.nan]
-    special = np.array([*special, *np.negative(special)], dtype)
-    binades = 2 ** np.arange(limits.minexp - limits.nmant, limits.maxexp - 1, 0.5)
-    x = [
-        np.repeat(special, 16),
-        binades,
-        any_bits(random, dtype, 5001),
-        1 + 3 * random.random(9000),
-    ]
-    x = np.concatenate(x, dtype=dtype)
-    a = np.ones_like(x)
-    a[:256], a[-9000:] = np.tile(special, 16), random.normal(size=9000)
-    return a, x
 
 
 def assert_only_rounded(fast, written, expected, limit):
@@ -138,15 +92,6 @@ def test_a_divisor_that_all_lanes_share(init, divisor):
     run(a, divisor, out)
     with np.errstate(all="ignore"):
         assert_allclose(out, (a / np.float32(divisor)).sum(0), rtol=1e-6)
-
-
-PULLS = {
-    "cube": lambda d: d / d.norm() ** 3,
-    "negated": lambda d: -1.0 * -d / d.norm() ** 3,
-    "normalized": lambda d: d.normalized() / d.norm_sqr(),
-    "with the length": lambda d: d * d.norm() / d.norm_sqr() / d.norm() ** 2,
-    "power": lambda d: d * d.norm_sqr() ** -1.5,
-}
 
 
 @pytest.mark.parametrize("lanes", [2, 4, 8, 32])

@@ -1,6 +1,7 @@
 """Measures the error of the math functions against NumPy in a wider type.
 
-The tests take small samples. Run as a program, it takes large ones and prints a table.
+The tests take small samples. Run as a program, it takes large ones and prints a table. With
+`--gpu` it tries every f32 on a real GPU, against PyTorch in f64 there.
 """
 
 import argparse
@@ -156,15 +157,59 @@ def worst_error(name, dtype, batches, stride):
     return max(ulp_errors(function(*x), exact(REFERENCES[name], *x)).max() for x in inputs)
 
 
+def worst_error_on_gpu(function, reference):
+    """The largest error of `function` for any f32, counted as `ulp_errors` does."""
+    import torch
+
+    @ti.kernel
+    def apply(result: ti.types.ndarray(), x: ti.types.ndarray()):
+        for i in result:
+            result[i] = function(x[i])
+
+    limits, batch, worst = torch.finfo(torch.float32), 2**26, 0.0
+    offsets = torch.arange(batch, dtype=torch.int32, device="cuda")
+    for first in range(-(2**31), 2**31, batch):
+        x = (offsets + first).view(torch.float32)
+        result = torch.empty_like(x)
+        apply(result, x)
+        got = result.double().clamp(-(2.0**128), 2.0**128)
+        wanted = reference(x.double()).clamp(-(2.0**128), 2.0**128)
+        binade = wanted.abs().clamp(limits.tiny, limits.max).view(torch.int64) & (0x7FF << 52)
+        errors = (got - wanted).abs() / (binade.view(torch.float64) * limits.eps)
+        errors.masked_fill_(errors.isnan() | (got.signbit() != wanted.signbit()), np.inf)
+        worst = max(worst, errors.masked_fill_(got.isnan() & wanted.isnan(), 0).max().item())
+    return worst
+
+
+def print_gpu_table(names):
+    import torch
+
+    print(f"| function | f32 on {torch.cuda.get_device_name()} | without fast_math |")
+    for name in names:
+        errors = []
+        for fast_math in (True, False):
+            ti.init(arch=ti.cuda, enable_fallback=False, fast_math=fast_math)
+            if name in REFERENCES and name not in UNARY:
+                errors.append(worst_error(name, np.float32, batches=2, stride=1))
+            else:
+                function = ti.rsqrt if name == "rsqrt" else getattr(ti.math, name)
+                errors.append(worst_error_on_gpu(function, getattr(torch, name)))
+        print(f"| `{name}` |", *(f"{error:.2f} |" for error in errors), flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(REFERENCES))
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--stride", type=int, default=61, help="between f32 bit patterns")
     parser.add_argument("--batches", type=int, default=8, help="of 100,000 samples a region")
     arguments = parser.parse_args()
+    if arguments.gpu:
+        print_gpu_table(arguments.names or [*REFERENCES, "rsqrt"])
+        return
     columns = [(dtype, target) for dtype in (np.float32, np.float64) for target in TARGETS]
     print("| function |", *(f"{dtype.__name__} {target} |" for dtype, target in columns))
-    for name in arguments.names:
+    for name in arguments.names or REFERENCES:
         errors = []
         for dtype, target in columns:
             ti.init(arch=ti.cpu, cpu_target=target)

@@ -7,6 +7,13 @@ from .expressions import Code, Expressions, code, same
 from .reference import COMBINE, DTYPES, FLOATS, INTEGERS
 
 OUTPUTS = 3  # for each iteration, and then one more for a math function
+# Of a long sum, as kernel code and as reference code. Fast math may estimate all but the first.
+TERMS = [
+    ("{0} * {1}", "times({0}, {1})"),
+    ("{0} / {1}", "over({0}, {1})"),
+    ("{1} / ti.sqrt({0})", "estimated({1}, {0}, 1)"),
+    ("{1} / ({0} * ti.sqrt({0}))", "estimated({1}, {0}, 3)"),
+]
 BINS = 5
 # Around the widths of a vector, a warp and a block.
 COLUMNS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 64, 65, 257]
@@ -268,9 +275,10 @@ class Program:
         limit = scope.below(rng.choice([3, 40]), 1)
         scope.counters.append(counter)
         factor = scope.load(dtype, same(f"min({counter}, n)"))
+        kernel, reference = rng.choice(TERMS if dtype in ("f32", "f64") else TERMS[:1])
         add = code(
-            f"{total} += {{}} * {{}}",
-            f"{total} = plus({total}, times({{}}, {{}}))",
+            f"{total} += {kernel}",
+            f"{total} = plus({total}, {reference})",
             factor,
             scope.value(dtype, 1),
         )

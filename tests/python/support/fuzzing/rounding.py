@@ -78,6 +78,20 @@ def root(a):
     return inherit(np.sqrt(a), scaled(relative_slack(a), np.sqrt(a)))
 
 
+def estimated(numerator, radicand, exponent):
+    """numerator / sqrt(radicand) ** exponent, for 1 or 3, as a term that fast math may estimate."""
+    divisor = root(radicand) if exponent == 1 else times(radicand, root(radicand))
+    quotient = over(numerator, divisor)
+    limits = np.finfo(quotient.dtype)
+    if radicand > 0 and not limits.tiny <= divisor <= limits.max:
+        return with_slack(quotient, np.inf)  # a GPU never forms the divisor
+    if not np.isfinite(quotient):
+        return quotient
+    # A subnormal numerator may move by half of its last place.
+    of_numerator = abs(float(limits.smallest_subnormal / divisor))
+    return with_slack(quotient, slack_of(quotient) + 6 * last_place(quotient) + of_numerator)
+
+
 def slack_through(function, result, a, b=None):
     """How far a math function moves with its operand. Most take only an exact one."""
     if function is np.tanh:
