@@ -66,7 +66,7 @@ class Gate:
 
     def __init__(self, torch, stream):
         self._word = torch.zeros(1, dtype=torch.int32).pin_memory()
-        self._stream, self._timer = stream, threading.Timer(20, self._open)
+        self._stream, self._timer = stream, threading.Timer(10, self._open)
 
     def _open(self):
         self._word.numpy()[0] = 1

@@ -1,4 +1,6 @@
 // Graphs of launches and fills.
+#include <numeric>
+
 #include "driver/commands.h"
 
 namespace simulator {
@@ -22,8 +24,8 @@ Node* add_node(Graph& graph, Node node, Node* const* dependencies, std::size_t c
 std::vector<std::size_t> running_order(const std::vector<Node>& nodes) {
   std::vector<std::size_t> order;
   std::vector<bool> is_placed(nodes.size());
-  std::vector<std::size_t> wanted;
-  for (std::size_t node = 0; node < nodes.size(); ++node) wanted.push_back(node);
+  std::vector<std::size_t> wanted(nodes.size());
+  std::iota(wanted.begin(), wanted.end(), 0);
   while (!wanted.empty()) {
     const std::size_t node = wanted.back();
     const std::vector<std::size_t>& before = nodes[node].dependencies;

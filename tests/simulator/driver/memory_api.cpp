@@ -36,7 +36,7 @@ void check_range(Context& context, DeviceAddress address, std::size_t size, Use 
 
 // The range is looked up again when the work runs, since it may have been unmapped meanwhile.
 void enqueue_on(Context& context, const Stream* stream, DeviceAddress address, std::size_t size,
-                Use use, auto visit) {
+                Use use, const auto& visit) {
   check_range(context, address, size, use);
   context.enqueue(stream, [=, &context] {
     for_each_part(context, address, size, use, Status::illegal_address, visit);
