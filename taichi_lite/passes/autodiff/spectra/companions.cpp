@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "taichi_lite/analysis/data_flow.h"
 #include "taichi_lite/analysis/effects.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/autodiff/prepare/prepare.h"
@@ -20,16 +19,6 @@ using namespace ir;
 constexpr double presence = 1e-300;
 
 enum class Version : bool { plain, separated };
-
-NodeMap<bool> sources_of_factors(const Kernel& kernel, const Graph& graph) {
-  Values factors;
-  walk(graph.root, [&](const Node& node) {
-    if (is_factor(node)) factors.push_back(&node);
-  });
-  return analysis::DataFlow(kernel, graph).sources_of(std::move(factors), [](Value, Value) {
-    return true;
-  });
-}
 
 std::string refusal(const Kernel& kernel, const Holdings& holdings) {
   std::set<int> loaded;
@@ -60,14 +49,11 @@ class Accompanier : public Rewriter {
         holdings_(holdings),
         companions_(companions),
         ties_(ties),
-        mismatches_(find_mismatches(kernel, holdings)),
-        factorised_(sources_of_factors(kernel, graph)) {}
+        mismatches_(find_mismatches(kernel, holdings)) {}
 
  private:
   void rewrite(const Node& node) override {
     GraphBuilder& b = builder();
-    // At equal values rounding picks the vectors, and the backward pass must find the stored ones.
-    if (factorised_[&node]) b.set_fast_math(false);
     if (mismatches_[&node]) refuse_ties(node);
     if (analysis::is_access(node) && companions_.contains(node.buffer()))
       return rewrite_access(node);
@@ -152,7 +138,6 @@ class Accompanier : public Rewriter {
   const Shadows& companions_;
   int ties_;
   NodeMap<bool> mismatches_;
-  NodeMap<bool> factorised_;
   Value noted_ = nullptr;    // the last condition under which `ties_` is set
   Value checked_ = nullptr;  // the last load of it
 };
