@@ -38,7 +38,8 @@ Value* emit_cast(Emitter& emitter, const ir::Node& node, Value* operand) {
   const DType to = node.dtype();
   llvm::Type* type = computed_type(emitter.type(node.type), to);
   llvm::Type* word = type->getWithNewType(b.getInt32Ty());
-  if (is_half(from) && to != DType::f32) reject(node);
+  // LLVM has no conversion from one half to the other.
+  if (is_half(from)) operand = b.CreateFPExt(operand, type->getWithNewType(b.getFloatTy()));
   if (from == DType::u1) {
     Value* one = is_float(to) ? llvm::ConstantFP::get(type, 1) : llvm::ConstantInt::get(type, 1);
     return b.CreateSelect(emitter.to_condition(operand), one, llvm::Constant::getNullValue(type));

@@ -38,6 +38,7 @@ def assert_same(result, expected):
 @np.errstate(all="ignore")
 def check_arithmetic(dtype):
     """Gives the kernel's assembly."""
+    other = ti.bf16 if dtype == ti.f16 else ti.f16
 
     @ti.kernel
     def run(a: Array, b: Array, out: Array):
@@ -46,15 +47,17 @@ def check_arithmetic(dtype):
             for k, function in ti.static(enumerate(OPERATORS)):
                 out[k, i] = function(x, y)
             out[len(OPERATORS), i] = ti.cast(ti.cast(x, ti.f32) * 1.7, dtype)
+            out[len(OPERATORS) + 1, i] = ti.cast(x, other)
 
     every = np.arange(2**16, dtype=np.uint16)
     a = np.tile(every, 3)
     b = np.concatenate([np.random.default_rng(0).permutation(every), every ^ 0x8000, every ^ 0x85])
-    out = np.zeros((len(OPERATORS) + 1, len(a)), np.float32)
+    out = np.zeros((len(OPERATORS) + 2, len(a)), np.float32)
     run(a, b, out)
     x, y = widened(a, dtype), widened(b, dtype)
-    for row, single in zip(out, [*(f(x, y) for f in OPERATORS), x * 1.7], strict=True):
+    for row, single in zip(out[:-1], [*(f(x, y) for f in OPERATORS), x * 1.7], strict=True):
         assert_same(row, rounded(single.astype(np.float32), dtype))
+    assert_same(out[-1], rounded(x, other))
     return ti.inspect(run, a, b, out).assembly
 
 
