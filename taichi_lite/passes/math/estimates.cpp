@@ -49,14 +49,14 @@ Quantity invert_rounded_root(Quantity x) {
   return unless_exact(residual, mul_add(residual, y, y), y);
 }
 
+}  // namespace
+
 Quantity refined_reciprocal(Quantity x) {
   const Quantity y = unary(Op::reciprocal_estimate, x);
   const Quantity residual = mul_add(-x, y, 1.0);
   const Quantity series = x.is_f32() ? residual : mul_add(residual, residual, residual);
   return unless_exact(residual, mul_add(series, y, y), y);
 }
-
-}  // namespace
 
 Quantity rounded_inverse_root(const Bounded& x) {
   // Below this, the root's residual would lose digits.

@@ -26,6 +26,10 @@ struct Factors {
   Quantity second;
 };
 
+// 1 / x as a division would round it, unless that is within 2^-20 ULP of a tie. Neither x nor the
+// result may be subnormal.
+Quantity refined_reciprocal(Quantity x);
+
 // 1 / sqrt(x) as a root and a division would round it, unless either result is within 2^-20 ULP of
 // a tie. So it is exact where both are.
 Quantity rounded_inverse_root(const Bounded& x);

@@ -35,9 +35,10 @@ bool is_short(const ir::Node& node) {
   return node.op == Op::pow && math::has_shortcut(node.right());
 }
 
-// So are these.
-bool has_estimate(const ir::Node& node) {
-  return (node.op == Op::exp || node.op == Op::tanh) && computed_type(node) == DType::f32;
+// Its estimate is left for the GPU, so that a constant gives what an equal variable does.
+bool never_folds(const ir::Node& node, bool estimates) {
+  return estimates && (node.op == Op::exp || node.op == Op::tanh) &&
+         computed_type(node) == DType::f32;
 }
 
 // Decides which of a graph's math functions are left for routines. One of constants never is, since
@@ -60,8 +61,8 @@ class CallChooser {
   void collect(const ir::Region& region, std::size_t depth) {
     if (by_depth_.size() == depth) by_depth_.emplace_back();
     for (const ir::Node* node : region.body) {
-      if (estimates_ && has_estimate(*node)) continue;
       folds_[node] = node->category() == ir::Category::arithmetic &&
+                     !never_folds(*node, estimates_) &&
                      std::ranges::all_of(node->operands, [&](ir::Value operand) {
                        return operand->is_constant() || folds_[operand];
                      });

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "taichi_lite/passes/math/coefficients.h"
+#include "taichi_lite/passes/math/estimates.h"
 
 namespace taichi_lite::passes::math {
 namespace {
@@ -75,8 +76,7 @@ Quantity log2(Quantity x, RareCases rare) { return logarithm(x, rare, log2_of); 
 Pair precise_log(Quantity x, bool estimates) {
   const auto [octaves, f] = decompose_any(x);
   const Quantity divisor = mul_add(f, 0.5, 1.0);
-  const Quantity reciprocal =
-      estimates ? unary(ir::Op::reciprocal_estimate, divisor) : 1.0 / divisor;
+  const Quantity reciprocal = estimates ? refined_reciprocal(divisor) : 1.0 / divisor;
   const Quantity u = f * reciprocal;
   const Pair product = exact_product(u, f * 0.5);
   const Quantity u_low = (((f - u) - product.high) - product.low) * reciprocal;

@@ -16,7 +16,7 @@ Quantity log(Quantity x, RareCases rare);
 Quantity log2(Quantity x, RareCases rare);
 
 // Has enough extra bits that exp of any multiple of it keeps full precision. It means something
-// only for a positive finite x. It corrects its one quotient, so a GPU's estimate will do for that.
+// only for a positive finite x. `estimates` is for f32 on a GPU.
 Pair precise_log(Quantity x, bool estimates);
 
 }  // namespace taichi_lite::passes::math

@@ -58,7 +58,8 @@ Quantity short_power(Quantity x, ir::Value exponent) {
 
 Quantity pow(Quantity x, Quantity y, bool estimates) {
   if (has_shortcut(y.value())) return short_power(x, y.value());
-  const Pair logarithm = precise_log(abs(x), estimates);
+  // The logarithm of a constant folds away, unless it has an estimate.
+  const Pair logarithm = precise_log(abs(x), estimates && !x.value()->is_constant());
   // Any larger exponent gives the same result, and this one keeps the product finite.
   const double saturating = power_of_two(x.fraction_bits() + 12);
   const Quantity exponent = at_most(at_least(y, -saturating), saturating);
