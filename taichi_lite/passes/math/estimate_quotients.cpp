@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -23,6 +24,9 @@ using namespace ir;
 using math::Factors;
 using math::Quantity;
 
+// Shared subexpressions would make an unbounded search of a sum exponential.
+constexpr int longest_sum = 8;
+
 bool is_single_or_double(const Node& node) {
   return is_float(node.dtype()) && !is_half(node.dtype());
 }
@@ -33,24 +37,41 @@ bool is_short_power(const Node& node) {
   return node.op == Op::pow && is_single_or_double(node) && math::has_shortcut(node.right());
 }
 
-// Brings out the roots and divisions of a power such as `x ** -1.5`.
-class PowerExpander : public Rewriter {
+// Brings out the roots and divisions of a power such as `x ** -1.5`, and makes one value of the two
+// that `v[i] / v[i].norm()` loads.
+class Preparer : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
   void rewrite(const Node& node) override {
-    if (!is_short_power(node)) {
+    if (is_short_power(node)) {
+      const Quantity base(builder(), mapped(node.left()), true);
+      replace(&node, math::short_power(base, mapped(node.right())).value());
+    } else if (node.op == Op::load) {
+      Value& known = loads_[{node.buffer(), mapped(node.operands)}];
+      if (known == nullptr) {
+        copy(node);
+        known = mapped(&node);
+      }
+      replace(&node, known);
+    } else {
+      if (!node.is_movable()) loads_.clear();
       copy(node);
-      return;
     }
-    const Quantity base(builder(), mapped(node.left()), true);
-    replace(&node, math::short_power(base, mapped(node.right())).value());
   }
+
+  void rewrite_body(const Region& region) override {
+    Rewriter::rewrite_body(region);
+    loads_.clear();
+  }
+
+  // Those of the open region since its last other statement, by buffer and address.
+  std::map<std::pair<int, Values>, Value> loads_;
 };
 
 // The least that a sum of squares and constants can be. Such a value is never -0.0.
-std::optional<double> least_of(Value value, int depth = 8) {
+std::optional<double> least_of(Value value, int depth = longest_sum) {
   if (value->is_constant()) {
     const double number = decode_float(value->dtype(), value->bits());
     return std::signbit(number) ? std::nullopt : std::optional(number);
@@ -86,6 +107,20 @@ bool is_inverse_root(const Node& node) {
   while (root->op == Op::abs || root->op == Op::select) root = root->operands.back();
   return root->op == Op::sqrt && node.left()->is_constant() &&
          node.left()->bits() == encode_float(node.dtype(), 1);
+}
+
+bool has_square_of(Value sum, Value component, int depth = longest_sum) {
+  if (sum->op == Op::mul) return sum->left() == component && sum->right() == component;
+  return sum->op == Op::add && depth > 0 && std::ranges::any_of(sum->operands, [&](Value term) {
+           return has_square_of(term, component, depth - 1);
+         });
+}
+
+// Whether it divides a vector's component by the length.
+bool normalizes(const Node& node) {
+  const Value length = node.right();
+  return length->op == Op::sqrt && least_of(length->operand()) &&
+         has_square_of(length->operand(), node.left());
 }
 
 // What is known of a task's divisions before any is changed.
@@ -129,6 +164,8 @@ class Survey {
   NodeMap<bool> is_estimated_;
 };
 
+constexpr std::string_view by_root = "divides by a root through the GPU's estimate";
+
 class QuotientEstimator : public Rewriter {
  public:
   QuotientEstimator(const Graph& graph, const RoundingNeeds& needs)
@@ -140,45 +177,55 @@ class QuotientEstimator : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
-    const bool is_root = node.op == Op::sqrt && node.fast && survey_.is_estimated(node.operand());
-    if (is_root) {
-      builder().set_fast_math(false);
-      replace(&node, math::estimated_root(bounded(node.operand())).value());
-    } else if (const auto factors = is_quotient(node) ? factors_for(node) : std::nullopt) {
-      builder().set_fast_math(node.fast);
-      replace(&node, (factors->first * factors->second).value());
-    } else {
-      builder().set_fast_math(node.fast);
-      copy(node);
+    // The formulas rely on each operation rounding as written.
+    builder().set_fast_math(false);
+    std::optional<Quantity> estimate;
+    if (is_quotient(node)) {
+      estimate = node.fast ? estimate_term(node) : estimate_closely(node);
+    } else if (node.op == Op::sqrt && node.fast && survey_.is_estimated(node.operand())) {
+      estimate = math::estimated_root(bounded(node.operand()));
     }
+    builder().set_fast_math(node.fast);
+    estimate ? replace(&node, estimate->value()) : copy(node);
   }
 
   Quantity quantity(Value value) { return {builder(), mapped(value), true}; }
   math::Bounded bounded(Value value) { return {quantity(value), least_of(value)}; }
 
-  // Two factors whose product replaces the division, if any should.
-  std::optional<Factors> factors_for(const Node& node) {
-    builder().set_fast_math(false);
-    const auto quotient = as_root_quotient(node);
-    if (quotient && (node.fast || (is_inverse_root(node) && !needs_.reaches_integer(node)))) {
-      changed_.emplace(node.location, "divides by a root through the GPU's estimate");
-      const math::Bounded x = bounded(quotient->radicand);
-      const Factors factors = node.fast ? math::inverse_root_factors(x, quotient->exponent)
-                                        : Factors{math::rounded_inverse_root(x), x.value.real(1)};
-      return times(quotient->numerator, with_written_limits(factors, node, *quotient));
+  std::optional<Quantity> estimate_term(const Node& node) {
+    if (const auto quotient = as_root_quotient(node)) {
+      changed_.emplace(node.location, by_root);
+      const Factors factors =
+          math::inverse_root_factors(bounded(quotient->radicand), quotient->exponent);
+      return product(quotient->numerator, with_written_limits(factors, node, *quotient));
     }
     const bool is_invariant = survey_.has_invariant_divisor(node);
-    if (!node.fast || !(is_invariant || survey_.shares_divisor(node))) return std::nullopt;
+    if (!is_invariant && !survey_.shares_divisor(node)) return std::nullopt;
     changed_.emplace(node.location, "divides through one shared reciprocal");
-    return times(node.left(), math::reciprocal_factors(quantity(node.right()), is_invariant));
+    return product(node.left(), math::reciprocal_factors(quantity(node.right()), is_invariant));
   }
 
-  // The last product is left to be fused into its sum.
-  Factors times(Value numerator, const Factors& factors) {
-    if (numerator == nullptr) return factors;
-    const auto is_one = [](Quantity factor) { return factor.value() == factor.real(1).value(); };
-    if (is_one(factors.second)) return {quantity(numerator), factors.first};
-    return {quantity(numerator) * factors.first, factors.second};
+  std::optional<Quantity> estimate_closely(const Node& node) {
+    const auto quotient = as_root_quotient(node);
+    if (!quotient || needs_.reaches_integer(node)) return std::nullopt;
+    const bool is_inverse = is_inverse_root(node);
+    if (!is_inverse && !normalizes(node)) return std::nullopt;
+    changed_.emplace(node.location, by_root);
+    const math::Bounded x = bounded(quotient->radicand);
+    if (!is_inverse) return math::normalized(quantity(node.left()), x);
+    return with_written_limits({math::rounded_inverse_root(x), x.value.real(1)}, node, *quotient)
+        .first;
+  }
+
+  // Only the last multiplication is fast, so that it fuses with its sum.
+  Quantity product(Value numerator, Factors factors) {
+    if (numerator != nullptr) {
+      const bool has_one_factor = factors.second.value() == factors.second.real(1).value();
+      factors = has_one_factor ? Factors{quantity(numerator), factors.first}
+                               : Factors{quantity(numerator) * factors.first, factors.second};
+    }
+    builder().set_fast_math(true);
+    return factors.first * factors.second;
   }
 
   // Equal powers differ at the zeros and infinities: at -0.0, `x * sqrt(x)` is 0.0 and
@@ -205,7 +252,8 @@ class QuotientEstimator : public Rewriter {
 };
 
 bool may_change(const Node& node) {
-  return is_short_power(node) || (is_quotient(node) && (node.fast || is_inverse_root(node)));
+  return is_short_power(node) ||
+         (is_quotient(node) && (node.fast || math::radicand_of(&node).has_root));
 }
 
 }  // namespace
@@ -218,7 +266,7 @@ void estimate_quotients(Kernel& kernel, Variant variant) {
     return;
   std::vector<Need> of_buffers(kernel.buffers.size());
   for (Task& task : std::views::reverse(kernel.tasks)) {
-    if (has(task, is_short_power)) task.graph = PowerExpander(*task.graph).run();
+    if (has(task, may_change)) task.graph = Preparer(*task.graph).run();
     const RoundingNeeds needs(kernel, *task.graph, variant, OtherSums::as_written, of_buffers);
     if (!has(task, may_change)) continue;
     const auto source = task.graph;

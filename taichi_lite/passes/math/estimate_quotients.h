@@ -6,7 +6,8 @@
 //                                       s += a * y * (y**2 * (1 + 1.5 * (1 - x * y**2)))
 //
 // So do their quotients that share any other divisor, or whose divisor is the same in every trip.
-// Anywhere else only `1 / sqrt(x)` changes, to an estimate that is refined until it rounds alike.
+// Anywhere else only `1 / sqrt(x)` and `v / v.norm()` change. There the estimate is refined until
+// it rounds as they do.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

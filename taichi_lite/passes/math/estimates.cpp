@@ -27,26 +27,49 @@ Quantity inverse_root(Quantity x) {
   return x.is_f32() ? y : correct(y, x, y, 1);
 }
 
-// Applies a formula for 1 / sqrt(x), with an x below `limit` scaled up.
-Quantity with_scaling(const Bounded& x, double limit, Quantity (*formula)(Quantity)) {
-  if (x.least >= limit) return formula(x.value);
-  const double scale = power_of_two(x.value.fraction_bits() + 2);
-  const Quantity is_small = x.value < limit;
-  const Quantity y = formula(select(is_small, x.value * (scale * scale), x.value));
-  return select(is_small, y * scale, y);
+// A radicand that is scaled up if it is small, and how to undo that.
+struct Scaled {
+  Quantity radicand;
+  Quantity is_small;
+  double factor;  // of its root
+
+  [[nodiscard]] Quantity root_of_original(Quantity root) const {
+    return select(is_small, root * (1 / factor), root);
+  }
+  [[nodiscard]] Quantity inverse_of_original(Quantity inverse) const {
+    return select(is_small, inverse * factor, inverse);
+  }
+};
+
+Scaled scale_below(double limit, const Bounded& x) {
+  const double factor = power_of_two(x.value.fraction_bits() + 2);
+  const Quantity is_small =
+      x.least >= limit ? x.value.with(x.value.builder().boolean(false)) : x.value < limit;
+  return {select(is_small, x.value * (factor * factor), x.value), is_small, factor};
 }
 
 Quantity any_inverse_root(const Bounded& x) {
-  return with_scaling(x, smallest_normal(x.value), inverse_root);
+  const Scaled scaled = scale_below(smallest_normal(x.value), x);
+  return scaled.inverse_of_original(inverse_root(scaled.radicand));
 }
 
+struct RoundedRoot {
+  Quantity root;
+  Quantity inverse;
+  Quantity residual;  // of the inverse
+};
+
 // One step of Newton's method gives the root, and another its reciprocal.
-Quantity invert_rounded_root(Quantity x) {
-  const Quantity y = inverse_root(x);
-  const Quantity coarse = x * y;
-  const Quantity root = mul_add(mul_add(-coarse, coarse, x), y * 0.5, coarse);
+RoundedRoot rounded_root(const Bounded& x) {
+  // Below this, the root's residual would lose digits.
+  const Scaled scaled =
+      scale_below(smallest_normal(x.value) * power_of_two(x.value.fraction_bits() + 3), x);
+  const Quantity y = inverse_root(scaled.radicand);
+  const Quantity coarse = scaled.radicand * y;
+  const Quantity root = mul_add(mul_add(-coarse, coarse, scaled.radicand), y * 0.5, coarse);
   const Quantity residual = mul_add(-root, y, 1.0);
-  return unless_exact(residual, mul_add(residual, y, y), y);
+  const Quantity inverse = unless_exact(residual, mul_add(residual, y, y), y);
+  return {scaled.root_of_original(root), scaled.inverse_of_original(inverse), residual};
 }
 
 }  // namespace
@@ -58,10 +81,14 @@ Quantity refined_reciprocal(Quantity x) {
   return unless_exact(residual, mul_add(series, y, y), y);
 }
 
-Quantity rounded_inverse_root(const Bounded& x) {
-  // Below this, the root's residual would lose digits.
-  const double limit = smallest_normal(x.value) * power_of_two(x.value.fraction_bits() + 3);
-  return with_scaling(x, limit, invert_rounded_root);
+Quantity rounded_inverse_root(const Bounded& x) { return rounded_root(x).inverse; }
+
+// Subtracting the excess, rather than adding what lacks, keeps the sign of a zero.
+Quantity normalized(Quantity component, const Bounded& square) {
+  const auto [length, inverse, residual] = rounded_root(square);
+  const Quantity coarse = component * inverse;
+  const Quantity excess = mul_add(coarse, length, -component);
+  return unless_exact(residual, mul_add(-excess, inverse, coarse), coarse);
 }
 
 Quantity estimated_root(const Bounded& x) {

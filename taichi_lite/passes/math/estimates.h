@@ -34,6 +34,10 @@ Quantity refined_reciprocal(Quantity x);
 // a tie. So it is exact where both are.
 Quantity rounded_inverse_root(const Bounded& x);
 
+// component / sqrt(square) in the same way, where the component's square is a term of `square`. A
+// component below 2^-102 in f32, or 2^-969 in f64, may be off by 2 ULP.
+Quantity normalized(Quantity component, const Bounded& square);
+
 // sqrt(x), from the estimate that `inverse_root_factors` makes.
 Quantity estimated_root(const Bounded& x);
 

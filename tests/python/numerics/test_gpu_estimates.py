@@ -39,6 +39,7 @@ def are_same(first, second):
         (ti.tanh, "ex2.approx"),
         (ti.rsqrt, "rsqrt.approx"),
         (lambda x: x**-0.5, "rsqrt.approx"),
+        (lambda x: ti.math.normalize(ti.Vector([x, 1])).x, "rsqrt.approx"),
         (lambda x: x**2.2, "rcp.approx"),
     ],
 )
@@ -106,6 +107,49 @@ def test_an_inverse_root_rounds_as_written(dtype):
 def test_a_length_times_its_inverse_is_never_above_one(dtype):
     x = np.random.default_rng(0).uniform(0.01, 100, 50_000).astype(dtype)
     assert np.isfinite(compiled(lambda x: ti.acos(x * ti.rsqrt(x * x)))(x)).all()
+
+
+@ti.kernel
+def normalize(v: ti.types.ndarray(ti.types.vector(3)), out: ti.types.ndarray(ti.types.vector(3))):
+    for i in v:
+        out[i] = v[i] / v[i].norm()
+
+
+@in_each_precision
+@np.errstate(all="ignore")
+def test_a_unit_vector_rounds_as_written(dtype):
+    random, limits = np.random.default_rng(0), np.finfo(dtype)
+    usual = random.normal(size=(20_000, 3)) * 2.0 ** random.integers(-70, 70, (20_000, 1))
+    special = [0, -0.0, limits.tiny, np.sqrt(limits.tiny) / 99, -3, 4, limits.max, np.inf, np.nan]
+    axes = np.eye(3)[np.arange(3000) % 3] * usual[:3000]
+    edges = np.stack(np.meshgrid(special, special, special), -1).reshape(-1, 3)
+    v = np.concatenate(
+        [usual, axes, edges, any_bits(random, dtype, 9000).reshape(-1, 3)], dtype=dtype
+    )
+    out = np.zeros_like(v)
+    normalize(v, out)
+    assert not re.search(r"(div|sqrt)\.rn", ti.inspect(normalize, v, out).assembly)
+
+    squares = v * v
+    length = np.sqrt(squares[:, 0] + squares[:, 1] + squares[:, 2])[:, None]
+    assert ulp_errors(out, exact(np.divide, v, length)).max() <= 2
+    is_tiny = (v != 0) & (np.abs(v) < limits.tiny / limits.epsneg)
+    is_tiny |= (out != 0) & (np.abs(out) < limits.tiny)
+    assert (~are_same(out, v / length) & ~is_tiny).any(axis=1).sum() <= 2
+
+
+def test_a_load_after_a_store_is_not_taken_for_the_one_before():
+    @ti.kernel
+    def run(a: Array, b: Array):
+        for i in a:
+            before = a[i]
+            if before > 2:
+                b[i] = a[i] * 4
+            a[i] = ti.rsqrt(a[i]) + before
+
+    a = np.float32([1, 4, 16])
+    run(a, a)
+    assert a.tolist() == [2, 4.25, 16.125]
 
 
 @pytest.mark.parametrize("use", [ti.floor, ti.ceil, ti.round, int, lambda q: (3 * q) % 2])
@@ -221,6 +265,11 @@ def test_gravity(init, name, dtype):
 def test_a_term_that_decides_something_stays_exact(use):
     a = np.arange(1, 500, dtype=np.float32)
     assert_array_equal(apply(lambda a, x: use(a / ti.sqrt(x)), a, a * a), use(np.ones_like(a)))
+
+
+@pytest.mark.parametrize("use", [ti.floor, int])
+def test_a_unit_vector_that_reaches_an_integer_is_a_division(use):
+    assert ".approx" not in ptx_of(lambda x: use(9 * ti.Vector([x, 2]).normalized().x))
 
 
 def test_a_gradient_through_the_estimates():
