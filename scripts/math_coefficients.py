@@ -198,7 +198,8 @@ def header_text() -> str:
     half_pi = mp.pi / 2
     tables = [
         *map(polynomial_table, fits()),
-        f"// Where the polynomial of tanh ends.\ninline constexpr double tanh_limit = {TANH_LIMIT};\n",
+        f"// Where the polynomial of tanh ends.\n"
+        f"inline constexpr double tanh_limit = {TANH_LIMIT};\n",
         pieces_table(
             "ln2", "The first piece is short enough to multiply exactly by any exponent.",
             mp.ln2, [15, 24], [41, 53],
