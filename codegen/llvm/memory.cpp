@@ -39,7 +39,7 @@ class Access {
     } else if (access_.offset()->type.varying) {
       values = read_rows(count);
     } else if (node_.lane_stride == 0) {
-      for (int k = 0; k < count; ++k) values.push_back(load(scalar_, advance(address(), k)));
+      values = read_run(count);
     } else {
       values = read_strided(count);
     }
@@ -57,8 +57,7 @@ class Access {
     if (is_scattered || (count > 1 && stride != 0 && stride != count)) {
       write_rows(values);
     } else if (stride == 0) {
-      for (int k = 0; k < count; ++k)
-        store(values[static_cast<std::size_t>(k)], advance(address(), k), nullptr);
+      write_run(values);
     } else if (stride == -1) {
       store(b_.CreateVectorReverse(values[0]), advance(address(), 1 - lanes_), mask());
     } else {
@@ -92,6 +91,13 @@ class Access {
   Value* update() {
     constexpr auto relaxed = llvm::AtomicOrdering::Monotonic;
     const llvm::SyncScope::ID scope = emitter_.options.atomic_scope;
+    if (node_.atomic == ir::AtomicOp::add && is_half(dtype_)) {
+      llvm::Type* half = dtype_ == DType::f16 ? b_.getHalfTy() : b_.getBFloatTy();
+      Value* addend = b_.CreateBitCast(stored(access_.value()), half);
+      return b_.CreateBitCast(
+          tag(b_.CreateAtomicRMW(operation(), address(), addend, alignment_, relaxed, scope)),
+          scalar_);
+    }
     if (node_.atomic != ir::AtomicOp::compare_exchange) {
       return emitter_.from_stored(
           tag(b_.CreateAtomicRMW(operation(), address(), stored(access_.value()), alignment_,
@@ -217,6 +223,42 @@ class Access {
 
   [[nodiscard]] llvm::Type* vector_of(int size) const {
     return llvm::FixedVectorType::get(scalar_, static_cast<unsigned>(size));
+  }
+
+  // How many scalars of a run one instruction moves, from this one on. It also sets the alignment
+  // that the instruction gets.
+  int start_piece(int first, int count) {
+    const auto size = static_cast<std::uint64_t>(byte_size(dtype_));
+    if (node_.relaxed || std::cmp_less_equal(node_.alignment, size)) return 1;
+    alignment_ = llvm::commonAlignment(llvm::Align(static_cast<std::uint64_t>(node_.alignment)),
+                                       static_cast<std::uint64_t>(node_.immediate + first) * size);
+    return static_cast<int>(std::min(alignment_.value() / size,
+                                     std::bit_floor(static_cast<std::uint64_t>(count - first))));
+  }
+
+  Vectors read_run(int count) {
+    Vectors values;
+    for (int first = 0; first < count; first = static_cast<int>(values.size())) {
+      const int width = start_piece(first, count);
+      Value* piece = load(width == 1 ? scalar_ : vector_of(width), advance(address(), first));
+      for (int k = 0; k < width; ++k)
+        values.push_back(
+            width == 1 ? piece : b_.CreateExtractElement(piece, static_cast<std::uint64_t>(k)));
+    }
+    return values;
+  }
+
+  void write_run(const Vectors& values) {
+    const int count = static_cast<int>(values.size());
+    for (int first = 0, width = 0; first < count; first += width) {
+      width = start_piece(first, count);
+      Value* piece = width == 1 ? values[static_cast<std::size_t>(first)]
+                                : llvm::PoisonValue::get(vector_of(width));
+      for (int k = 0; width > 1 && k < width; ++k)
+        piece = b_.CreateInsertElement(piece, values[static_cast<std::size_t>(first + k)],
+                                       static_cast<std::uint64_t>(k));
+      store(piece, advance(address(), first), nullptr);
+    }
   }
 
   Vectors read_strided(int count) {

@@ -288,6 +288,11 @@ std::vector<cuda::TaskLaunch> describe_tasks(const ir::Kernel& lowered) {
     const std::int64_t arrays =
         bytes_of_arrays_before(lowered, task, static_cast<int>(lowered.buffers.size()));
     if (arrays > cuda::static_shared_limit) launch.array_bytes = arrays;
+    if (launch.iterations < 0 && task.busy_threads.scale > 0) {
+      launch.count_scale = task.busy_threads.scale;
+      launch.count_slots = task.busy_threads.slots;
+      launch.count_divisor = task.busy_threads.divisor;
+    }
     launches.push_back(std::move(launch));
   }
   return launches;

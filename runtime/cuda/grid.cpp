@@ -17,7 +17,7 @@ std::int64_t busy_threads(const TaskLaunch& task, std::span<const Slot> argument
   std::int64_t count = std::min(task.count_scale, plenty);
   for (const int slot : task.count_slots) {
     const auto factor = static_cast<std::int32_t>(arguments[static_cast<std::size_t>(slot)]);
-    count = std::min(count * std::max(factor, 0), plenty);
+    count = std::min(count * std::max(factor, 1), plenty);
   }
   return (count + task.count_divisor - 1) / task.count_divisor;
 }

@@ -44,6 +44,11 @@ void check(const cuda::TaskLaunch& task, const Signature& signature) {
   require(task.array_bytes >= 0 && std::in_range<int>(task.array_bytes) &&
               (task.array_bytes == 0 || task.shared_targets.empty()),
           "the size of the shared arrays is impossible");
+  const auto is_slot = [&](int slot) { return slot >= 0 && slot < signature.argument_slots; };
+  require(task.count_scale >= 0 && task.count_divisor > 0 &&
+              std::in_range<int>(task.count_divisor) &&
+              std::ranges::all_of(task.count_slots, is_slot),
+          "the estimate of a loop's length is impossible");
   for (const cuda::SharedTarget& target : task.shared_targets) {
     require(target.bytes >= 0 && (target.array < 0 || is_index(target.array, signature.parameters)),
             "a shared target is impossible");

@@ -132,6 +132,7 @@ class Printer {
     } else if (subject == SubjectKind::buffer) {
       out_ << " @" << kernel_.buffers[number].name;
       if (node.immediate != 0) out_ << std::showpos << node.immediate << std::noshowpos;
+      if (node.alignment != 0) out_ << " align " << node.alignment;
       if (node.lane_stride != 0) out_ << " stride " << node.lane_stride;
     } else if (subject == SubjectKind::message) {
       std::string text;

@@ -27,8 +27,10 @@
 #include "taichi_lite/passes/cpu/stream_outputs.h"
 #include "taichi_lite/passes/cpu/take_turns.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
+#include "taichi_lite/passes/gpu/group_iterations.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/gpu/size_call_stack.h"
+#include "taichi_lite/passes/gpu/widen_accesses.h"
 #include "taichi_lite/passes/integers/narrow_integers.h"
 #include "taichi_lite/passes/integers/simplify_division.h"
 #include "taichi_lite/passes/loops/arrange_axes.h"
@@ -156,7 +158,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_free_loops(NAMED(sink_axes), cpu, variant),
       on_free_loops(NAMED(sink_short_rows), cpu, variant),
       on_loops(NAMED(demote_atomics), always, variant),
-      on_free_loops(NAMED(keep_in_registers), cpu, variant),
+      on_free_loops(NAMED(keep_in_registers), always, variant),
       on_loops(NAMED(limit_fast_math), always, variant, target),
       on_loops(NAMED(estimate_quotients), estimates, variant),
       on_loops(NAMED(fence_atomics), always, variant),
@@ -183,11 +185,11 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(cut_at_barriers), cpu, variant),
       on_loops(NAMED(jam_phases), cpu, variant, target),
       on_loops(NAMED(lower_layout), always, variant),
-      on_loops(NAMED(coalesce_accesses), always, variant, target),
+      on_loops(NAMED(coalesce_accesses), cpu, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),
       on_free_loops(NAMED(carry_stored_values), cpu, variant),
       on_loops(NAMED(merge_equal_branches), always),
-      on_loops(NAMED(simplify_division), cpu),
+      on_loops(NAMED(simplify_division), always),
       on_loops(NAMED(narrow_integers), cpu),
 
       // From parallel loops to the loops that one thread runs.
@@ -199,6 +201,8 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_kernel(NAMED(schedule_ranges), cpu, target),
       unless_cooperative(on_kernel(NAMED(accumulate_in_loops), cpu, variant)),
       unless_cooperative(on_kernel(NAMED(delay_placements), cpu, variant)),
+      on_kernel(NAMED(group_iterations), gpu, variant),
+      on_kernel(NAMED(widen_accesses), gpu, variant, target),
       on_kernel(NAMED(schedule_grid), gpu),
       on_kernel(NAMED(size_call_stack), gpu, options.cuda_stack_limit),
 

@@ -1,6 +1,7 @@
 // Keeps a task's reduction targets in shared memory, where they are small enough.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "taichi_lite/ir/graph_builder.h"
@@ -21,16 +22,20 @@ class BlockCopies {
   // of the block has to run this and `merge`.
   void open(ir::Value iterations);
   void merge();
+  // Where only the launch can tell whether there are copies, builds the code once for each case.
+  void specialize(const std::function<void()>& build);
 
   // Puts off an update of a copied target, given its offset and operand in the builder's graph.
-  void add(const ir::Node& update, ir::Value offset, ir::Value operand);
-  // Emits the updates that were put off. Those for global memory are first combined in the warp.
+  // Where it `may_collide` with those of the warp's other threads, they are first combined.
+  void add(const ir::Node& update, ir::Value offset, ir::Value operand, bool may_collide);
+  // Emits the updates that were put off.
   void flush();
 
  private:
   struct Group {
     int target;
     ir::Value offset;
+    bool may_collide;
     ir::Values updates;
     ir::Values operands;
   };
@@ -38,10 +43,12 @@ class BlockCopies {
   [[nodiscard]] const ir::CopiedTarget& target(int number) const {
     return task_.copied[static_cast<std::size_t>(number)];
   }
+  [[nodiscard]] bool has_none() const;
   ir::Value global_base(int number);
   ir::Value copy_base(int number);
   ir::Value empty_value(int number);
   void for_each_element(const std::function<void(int, ir::Value)>& visit);
+  ir::Value is_worth_copying(int number, ir::Value iterations);
   void emit(Group& group);
 
   ir::GraphBuilder& builder_;

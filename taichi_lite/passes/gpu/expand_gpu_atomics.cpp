@@ -34,13 +34,14 @@ class GpuAtomicExpander : public Rewriter {
     const Values data = mapped(PhysicalAccess(update).data());
     const Cell cell(builder(), update, mapped_address(update));
     if (is_bitwise(op) || is_exchange(op)) return cell.update(op, data);
-    if (op == AtomicOp::mul || bit_width(type) < 32)
-      return cell.update_by_swapping(op, data[0], cell.read_relaxed());
+    if (takes_swapping(op, type)) return cell.update_by_swapping(op, data[0], cell.read_relaxed());
     if (is_float(type) && op != AtomicOp::add) return float_extreme(cell, op, data[0]);
     const Op base = PhysicalAccess(update).pointer()->op;
     const bool in_global_memory = base != Op::private_base && base != Op::shared_base;
-    return type == DType::f32 && in_global_memory ? add_keeping_subnormals(cell, data[0])
-                                                  : cell.update(op, data);
+    const bool may_flush = update.fast && !update.used;
+    return type == DType::f32 && in_global_memory && !may_flush
+               ? add_keeping_subnormals(cell, data[0])
+               : cell.update(op, data);
   }
 
   Value choose(Value condition, const std::function<Value()>& if_true,
@@ -49,8 +50,9 @@ class GpuAtomicExpander : public Rewriter {
         condition, [&] { return Values{if_true()}; }, [&] { return Values{if_false()}; })[0];
   }
 
-  // The hardware's f32 add flushes subnormals to zero. With an operand of 2^-100 or more, a
-  // subnormal in memory is lost in rounding anyway, and the sum cannot be one.
+  // The hardware's f32 add flushes subnormals to zero, which only a scatter under fast math may do.
+  // With an operand of 2^-100 or more, a subnormal in memory is lost in rounding anyway, and the
+  // sum cannot be one.
   Value add_keeping_subnormals(const Cell& cell, Value operand) {
     GraphBuilder& b = builder();
     const Value is_tiny =
@@ -82,8 +84,11 @@ class GpuAtomicExpander : public Rewriter {
   // has to be swapped out.
   Value float_extreme(const Cell& cell, AtomicOp op, Value operand) {
     GraphBuilder& b = builder();
+    // Most updates of an extreme change nothing, and a load does not queue as an atomic does.
+    const Value seen = cell.read_relaxed();
+    const Value is_beaten = same_bits(b, apply_atomic(b, op, seen, Values{operand}), seen);
     return choose(
-        is_nan(operand), [&] { return cell.read_relaxed(); },
+        b.binary(Op::bit_or, is_nan(operand), is_beaten), [&] { return seen; },
         [&] {
           const Value old = as_integer_extreme(cell, op, operand);
           const Value winning_sign =
@@ -107,6 +112,11 @@ class GpuAtomicExpander : public Rewriter {
 };
 
 }  // namespace
+
+bool takes_swapping(AtomicOp op, DType type) {
+  if (is_bitwise(op) || is_exchange(op)) return false;
+  return op == AtomicOp::mul || (bit_width(type) < 32 && !(is_half(type) && op == AtomicOp::add));
+}
 
 void expand_gpu_atomics(Kernel& kernel) {
   for (Task& task : kernel.tasks) {

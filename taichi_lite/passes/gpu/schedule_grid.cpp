@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+#include <utility>
+#include <vector>
 
-#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/gpu/block_copies.h"
+#include "taichi_lite/passes/gpu/collisions.h"
+#include "taichi_lite/passes/gpu/grid_walk.h"
 #include "taichi_lite/passes/gpu/warp.h"
-#include "taichi_lite/passes/loops/task_setup.h"
 
 namespace taichi_lite::passes {
 namespace {
@@ -18,15 +19,15 @@ using namespace ir;
 
 constexpr int default_block_size = 256;
 constexpr std::int64_t local_memory_limit = std::int64_t{1} << 18;
-// A short body runs several iterations at once, since the memory system only reaches its bandwidth
-// with several loads in flight for each thread.
-constexpr int short_body = 24;
-constexpr int unroll_factor = 4;
 
 class GridLoopWriter : public Rewriter {
  public:
   GridLoopWriter(const Kernel& kernel, Task& task, bool can_fail)
-      : Rewriter(*task.graph), task_(task), can_fail_(can_fail), copies_(builder(), kernel, task) {}
+      : Rewriter(*task.graph),
+        task_(task),
+        can_fail_(can_fail),
+        copies_(builder(), kernel, task),
+        collides_(source()) {}
 
  private:
   void rewrite_body(const Region& region) override {
@@ -41,9 +42,16 @@ class GridLoopWriter : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (node.op == Op::update && node.sharing == Sharing::copied) {
-      copies_.add(node, mapped(PhysicalAccess(node).offset()),
-                  mapped(PhysicalAccess(node).value()));
+      copies_.add(node, mapped(PhysicalAccess(node).offset()), mapped(PhysicalAccess(node).value()),
+                  collides_[&node]);
       return;
+    }
+    if (node.op == Op::update && !in_loop_) {
+      // A block makes few of these, so they may as well be exact.
+      Attributes exact = node;
+      exact.fast = false;
+      return replace(&node, builder().update(mapped_address(node), exact,
+                                             mapped(PhysicalAccess(node).data())));
     }
     if (node.op == Op::shuffle && can_fail_ && is_cooperative()) return shuffle_survivors(node);
     if (node.category() == Category::control) copies_.flush();
@@ -76,79 +84,81 @@ class GridLoopWriter : public Rewriter {
     b.scope(0, b.close_region());
   }
 
-  void emit_iteration(const Node& loop, Value position) {
+  Value grid_leaf(Op op) {
+    return builder().cast(builder().leaf(op, Type::of(DType::i32)), DType::u32);
+  }
+
+  void emit_walk(const Node& loop) {
     GraphBuilder& b = builder();
-    const Region& body = loop.regions[0];
-    for (std::size_t axis = extents_.size(); axis-- > 0;) {
-      const Value extent = b.cast(extents_[axis], position->dtype());
-      const Value outer = b.binary(Op::div, position, extent);
-      const Value index =
-          axis == 0 ? position : b.binary(Op::sub, position, b.binary(Op::mul, outer, extent));
-      const Value begin = mapped(Parallel(loop).begin(axis));
-      replace(body.arguments[axis], b.binary(Op::add, begin, b.cast(index, begin->dtype())));
-      position = outer;
+    const Scalar block{&b, grid_leaf(Op::block_index)};
+    const Scalar blocks{&b, grid_leaf(Op::block_count)};
+    const Scalar thread = (block * task_.block_size) + Scalar{&b, grid_leaf(Op::lane_index)};
+    const auto walk_from = [&](Scalar start, Scalar stride) {
+      walk_grid(b, mapped_bounds(loop), start.value, stride.value, [&](const Values& indices) {
+        replace(Parallel(loop).indices(), indices);
+        rewrite_body(Parallel(loop).body());
+        b.set_location(loop.location);
+      });
+    };
+    if (is_cooperative()) {
+      // Each iteration is a whole block's.
+      walk_from(block, blocks);
+    } else if (task_.in_order) {
+      b.when((thread < 1).value, [&] { walk_from(thread.constant(0), thread.constant(1)); });
+    } else {
+      walk_from(thread, blocks * task_.block_size);
     }
-    rewrite_body(body);
-    b.set_location(loop.location);
   }
 
-  // Each iteration of a cooperative loop is a whole block's.
-  [[nodiscard]] int iterations_per_block() const { return is_cooperative() ? 1 : task_.block_size; }
-
-  // Takes `factor` iterations at a time while all of them exist, and returns the next position.
-  Value emit_strides(const Node& loop, Value start, Value count, int factor) {
-    GraphBuilder& b = builder();
-    const DType type = start->dtype();
-    const Value blocks = b.cast(b.leaf(Op::block_count, Type::of(DType::i32)), type);
-    const Value stride = task_.in_order
-                             ? b.integer(type, 1)
-                             : b.binary(Op::mul, blocks, b.integer(type, iterations_per_block()));
-    return b.loop({start}, [&](const Values& at) -> Values {
-      const auto ahead = [&](int k) {
-        return b.binary(Op::add, at[0], b.binary(Op::mul, stride, b.integer(type, k)));
-      };
-      b.exit_if(b.binary(Op::less_equal, count, ahead(factor - 1)), at);
-      for (int k = 0; k < factor; ++k) emit_iteration(loop, ahead(k));
-      return {ahead(factor)};
-    })[0];
-  }
-
+  // The first loop of a task has most of its iterations, so it is the one that is compiled both
+  // with the blocks' copies and without.
   void emit_grid(const Node& loop) {
     GraphBuilder& b = builder();
-    Value count = b.integer(DType::i64, 1);
-    for (const Bounds axis : mapped_bounds(loop)) {
-      extents_.push_back(axis_extent(b, axis));
-      count = b.binary(Op::mul, count, extents_.back());
-    }
-    task_.iterations = count->integer().value_or(-1);
-    copies_.open(count);
-    // A grid has far fewer than 2^29 threads, so a 32-bit position cannot wrap below this count.
-    const bool narrow =
-        task_.iterations >= 0 && task_.iterations <= std::numeric_limits<std::int32_t>::max();
-    const DType type = narrow ? DType::u32 : DType::u64;
-    if (task_.in_order) task_.iterations = 1;
-    if (is_cooperative()) task_.iterations = narrow ? task_.iterations * task_.block_size : -1;
+    const Value count = count_indices(b, mapped_bounds(loop));
+    const bool is_first = std::exchange(is_first_loop_, false);
+    count_threads(count->integer().value_or(-1), is_first);
+    collides_ = find_likely_collisions(source(), loop);
+    if (is_first) copies_.open(count_iterations(loop));
+    in_loop_ = true;
     unless_stopped([&] {
-      const Value block = b.cast(b.leaf(Op::block_index, Type::of(DType::i32)), type);
-      Value position =
-          b.binary(Op::add, b.binary(Op::mul, block, b.integer(type, task_.block_size)),
-                   b.cast(b.leaf(Op::lane_index, Type::of(DType::i32)), type));
-      if (is_cooperative()) {
-        position = block;
-      } else if (task_.in_order) {
-        // The first thread takes every iteration, and the others start at the end.
-        position = b.select(b.cast(position, DType::u1), b.cast(count, type), position);
-      } else if (task_.copied.empty() && analysis::code_size(loop.regions[0]) <= short_body) {
-        position = emit_strides(loop, position, b.cast(count, type), unroll_factor);
-      }
-      emit_strides(loop, position, b.cast(count, type), 1);
+      const auto emit = [&] { emit_walk(loop); };
+      is_first ? copies_.specialize(emit) : emit();
     });
+    in_loop_ = false;
+  }
+
+  // Of the loop as it was written. Each index of the first loop may stand for a group.
+  Value count_iterations(const Node& first) {
+    GraphBuilder& b = builder();
+    Scalar total{&b, b.integer(DType::i64, 0)};
+    for (const Node* node : source().root.body) {
+      if (node->op != Op::parallel) continue;
+      std::vector<Bounds> box;
+      for (std::size_t axis = 0; axis < Parallel(*node).axes(); ++axis)
+        box.push_back(
+            {recompute(Parallel(*node).begin(axis)), recompute(Parallel(*node).end(axis))});
+      const std::int64_t each = node == &first ? task_.busy_threads.divisor : 1;
+      total = total + (Scalar{&b, count_indices(b, box)} * static_cast<double>(each));
+    }
+    return total.value;
+  }
+
+  void count_threads(std::int64_t iterations, bool is_first) {
+    if (task_.in_order) iterations = 1;
+    if (is_cooperative()) {
+      const bool is_small = iterations >= 0 && std::in_range<std::int32_t>(iterations);
+      iterations = is_small ? iterations * task_.block_size : -1;
+    }
+    const bool is_known = iterations >= 0 && (is_first || task_.iterations >= 0);
+    task_.iterations = is_known ? std::max(iterations, task_.iterations) : -1;
   }
 
   Task& task_;
   bool can_fail_;
   BlockCopies copies_;
-  Values extents_;
+  NodeMap<bool> collides_;
+  bool is_first_loop_ = true;
+  bool in_loop_ = false;
 };
 
 }  // namespace

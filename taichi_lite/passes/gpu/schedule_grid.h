@@ -7,8 +7,8 @@
 //                                           body(at)
 //                                           at += 256 * block_count
 //
-// A short body first gets a loop that takes four strides at a time. The pass also builds each
-// block's copies of the targets that `privatize_atomics` chose; see block_copies.h.
+// grid_walk.h has the loop over several axes. The pass also builds each block's copies of the
+// targets that `privatize_atomics` chose; see block_copies.h.
 #pragma once
 
 #include "taichi_lite/ir/kernel.h"

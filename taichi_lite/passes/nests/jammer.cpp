@@ -1,7 +1,10 @@
 #include "taichi_lite/passes/nests/jammer.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
+#include <vector>
 
 #include "taichi_lite/analysis/loops.h"
 #include "taichi_lite/analysis/unique_addresses.h"
@@ -87,12 +90,17 @@ int limit_by_size(int count, const Region& region, const NodeMap<bool>& differs)
 
 void Jammer::start_group(Value index, Value first, int count, const NodeMap<bool>& differs,
                          std::int64_t step) {
-  count_ = count;
-  differs_ = &differs;
-  copies_[index].clear();
+  Values indices;
   for (int k = 0; k < count; ++k)
-    copies_[index].push_back(
+    indices.push_back(
         builder().binary(Op::add, first, builder().integer(first->dtype(), k * step)));
+  start_group(index, std::move(indices), differs);
+}
+
+void Jammer::start_group(Value index, Values indices, const NodeMap<bool>& differs) {
+  count_ = static_cast<int>(indices.size());
+  differs_ = &differs;
+  copies_[index] = std::move(indices);
 }
 
 void Jammer::select_copy(Value value, int iteration) {
@@ -121,22 +129,32 @@ void Jammer::receive(const Values& receivers, std::span<const Value> all) {
   }
 }
 
-void Jammer::repeat(const Node& node) {
-  const Values inputs = analysis::outside_values(node);
-  Values outputs = node.results;
-  if (node.type.kind != Type::Kind::none) outputs.push_back(&node);
-  for (const Value output : outputs) copies_[output].clear();
-  for (int iteration = 0; iteration < count_; ++iteration) {
-    for (const Value input : inputs) select_copy(input, iteration);
-    visit(node);
-    for (const Value output : outputs) copies_[output].push_back(mapped(output));
+void Jammer::repeat(std::span<const Node* const> nodes) {
+  std::vector<Values> inputs;
+  for (const Node* node : nodes) inputs.push_back(analysis::outside_values(*node));
+  for (iteration_ = 0; iteration_ < count_; ++iteration_) {
+    for (std::size_t k = 0; k < nodes.size(); ++k) {
+      for (const Value input : inputs[k]) select_copy(input, iteration_);
+      visit(*nodes[k]);
+      const auto keep = [&](Value output) {
+        if (iteration_ == 0) copies_[output].clear();
+        copies_[output].push_back(mapped(output));
+      };
+      std::ranges::for_each(nodes[k]->results, keep);
+      if (nodes[k]->type.kind != Type::Kind::none) keep(nodes[k]);
+    }
   }
+  iteration_ = 0;
+}
+
+void Jammer::jam_body(const Region& region, const Node* owner) {
+  for (const Node* node : region.body) jam(*node, owner);
 }
 
 void Jammer::jam_branch(const Node& node) {
   const auto side = [&](const Region& region) {
     return [&] {
-      for (const Node* each : region.body) jam(*each, &node);
+      jam_body(region, &node);
       return spread(region.yields, node.results);
     };
   };
@@ -149,7 +167,7 @@ void Jammer::jam_loop(const Node& node) {
   const Loop loop(node);
   const auto body = [&](const Values& carried) {
     receive(loop.carried(), carried);
-    for (const Node* each : loop.body().body) jam(*each, &node);
+    jam_body(loop.body(), &node);
     return spread(loop.next(), loop.carried());
   };
   receive(node.results, builder().loop(spread(loop.initial(), loop.carried()), body, node));
@@ -158,7 +176,7 @@ void Jammer::jam_loop(const Node& node) {
 void Jammer::jam(const Node& node, const Node* owner) {
   builder().set_location(node.location);
   if (differs(&node)) {
-    repeat(node);
+    repeat(std::array{&node});
   } else if (node.op == Op::branch) {
     jam_branch(node);
   } else if (node.op == Op::loop) {

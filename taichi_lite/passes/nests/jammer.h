@@ -34,8 +34,15 @@ class Jammer : public ir::Rewriter {
   // from `find_dependence`, and has to outlive the group.
   void start_group(ir::Value index, ir::Value first, int count, const ir::NodeMap<bool>& differs,
                    std::int64_t step = 1);
+  // The same, with the index of each iteration.
+  void start_group(ir::Value index, ir::Values indices, const ir::NodeMap<bool>& differs);
   // Builds the node for all the iterations.
   void jam(const ir::Node& node, const ir::Node* owner = nullptr);
+  virtual void jam_body(const ir::Region& region, const ir::Node* owner);
+  // Builds all these nodes for one iteration, then all for the next, and so on.
+  void repeat(std::span<const ir::Node* const> nodes);
+  // The one that `repeat` is building.
+  [[nodiscard]] int iteration() const { return iteration_; }
   // Makes a value that has been built so stand for that of one iteration.
   void select_copy(ir::Value value, int iteration);
 
@@ -47,11 +54,11 @@ class Jammer : public ir::Rewriter {
   ir::Values spread(std::span<const ir::Value> values, const ir::Values& receivers);
   void receive(const ir::Values& receivers, std::span<const ir::Value> all);
 
-  void repeat(const ir::Node& node);
   void jam_branch(const ir::Node& node);
   void jam_loop(const ir::Node& node);
 
   int count_ = 1;
+  int iteration_ = 0;
   const ir::NodeMap<bool>* differs_ = nullptr;
   ir::NodeMap<ir::Values> copies_;  // of a value that differs
 };

@@ -1,0 +1,260 @@
+#include "taichi_lite/passes/gpu/group_iterations.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "taichi_lite/analysis/dependence.h"
+#include "taichi_lite/analysis/loops.h"
+#include "taichi_lite/ir/scalar.h"
+#include "taichi_lite/passes/gpu/fast_part.h"
+#include "taichi_lite/passes/gpu/group_plan.h"
+#include "taichi_lite/passes/loops/linear_sum.h"
+#include "taichi_lite/passes/loops/task_setup.h"
+#include "taichi_lite/passes/nests/jammer.h"
+
+namespace taichi_lite::passes {
+namespace {
+
+using namespace ir;
+
+class GroupWriter : public Jammer {
+ public:
+  GroupWriter(const Kernel& kernel, const FastPart& part, const GroupPlan& plan,
+              const NodeMap<bool>& differs)
+      : Jammer(*part.graph), kernel_(kernel), part_(part), plan_(plan), differs_(differs) {}
+
+ private:
+  // Indices of the grouped axis that the groups take.
+  struct Taken {
+    Scalar begin;
+    Scalar length;
+  };
+
+  [[nodiscard]] bool is_adjacent() const { return plan_.kind == GroupPlan::Kind::adjacent; }
+  Scalar scalar(Value value) { return {&builder(), value}; }
+
+  void rewrite(const Node& node) override {
+    if (&node == part_.fast) {
+      emit_groups(node);
+    } else if (&node == part_.whole) {
+      emit_rest(node);
+    } else if (plan_.alignments.contains(&node)) {
+      emit_aligned(node);
+    } else {
+      copy(node);
+    }
+  }
+
+  Value is_aligned() {
+    GraphBuilder& b = builder();
+    Scalar all = scalar(b.boolean(true));
+    for (const auto& [id, condition] : plan_.conditions) {
+      const auto [value, factor] = condition;
+      const bool is_pointer = value->type.kind == Type::Kind::pointer;
+      const Scalar number =
+          scalar(is_pointer ? b.argument(DType::u32, static_cast<int>(value->immediate))
+                            : recompute(value));
+      all = all & (number & number.constant(factor - 1)).apply(Op::equal, number.constant(0));
+    }
+    return all.value;
+  }
+
+  // The numbers of the groups that lie within the bounds. Nothing here can overflow.
+  Bounds adjacent_groups(Bounds bounds) {
+    const Scalar begin = scalar(bounds.begin);
+    const Scalar end = scalar(bounds.end);
+    const DType type = bounds.begin->dtype();
+    const int shift = std::countr_zero(static_cast<unsigned>(plan_.size));
+    const Scalar low_bits = begin.constant(plan_.size - 1);
+    const Scalar first = (begin >> shift) + (plan_.phase < (begin & low_bits)).as(type);
+    const Scalar last = (end >> shift) - ((end & low_bits) < plan_.phase).as(type);
+    const Scalar stop = select(scalar(is_aligned()) & (first < last), last, first);
+    taken_ = {(first * plan_.size) + plan_.phase, (stop - first) * plan_.size};
+    return {first.value, stop.value};
+  }
+
+  Bounds first_of_equal_parts(Bounds bounds) {
+    const Scalar begin = scalar(bounds.begin);
+    const Scalar extent = scalar(axis_extent(builder(), bounds)).as(DType::u64);
+    const Scalar part = (extent / extent.constant(plan_.size)).as(bounds.begin->dtype());
+    taken_ = {begin, part * plan_.size};
+    return {bounds.begin, (begin + part).value};
+  }
+
+  void emit_groups(const Node& node) {
+    GraphBuilder& b = builder();
+    const Parallel loop(node);
+    std::vector<Bounds> bounds = mapped_bounds(node);
+    const std::size_t axis = is_adjacent() ? loop.axes() - 1 : 0;
+    bounds[axis] =
+        is_adjacent() ? adjacent_groups(bounds[axis]) : first_of_equal_parts(bounds[axis]);
+    const Scalar part = scalar(bounds[axis].end) - scalar(bounds[axis].begin);
+    b.open_region();
+    for (const Value index : loop.indices()) replace(index, b.add_region_argument(index->type));
+    group_ = scalar(mapped(loop.indices()[axis]));
+    if (plan_.size == 1) {
+      rewrite_body(loop.body());
+    } else {
+      Values indices;
+      for (int k = 0; k < plan_.size; ++k) {
+        const Scalar index =
+            is_adjacent() ? (group_ * plan_.size) + (plan_.phase + k) : group_ + (part * k);
+        indices.push_back(index.value);
+      }
+      start_group(loop.indices()[axis], std::move(indices), differs_);
+      jam_body(loop.body(), &node);
+    }
+    b.set_location(node.location);
+    b.parallel(bounds, b.close_region(), node);
+  }
+
+  // Counts along a shorter axis, and steps over what the groups have taken.
+  void emit_rest(const Node& node) {
+    GraphBuilder& b = builder();
+    const Parallel loop(node);
+    std::vector<Bounds> bounds = mapped_bounds(node);
+    const bool is_last = is_adjacent() || Parallel(*part_.fast).axes() == 1;
+    const std::size_t axis = is_last ? loop.axes() - 1 : 0;
+    bounds[axis].end = (scalar(bounds[axis].end) - taken_.length).value;
+    if (axis_extent(b, bounds[axis])->integer() == 0) return;
+    b.open_region();
+    for (const Value index : loop.indices()) replace(index, b.add_region_argument(index->type));
+    const Scalar counted = scalar(mapped(loop.indices()[axis]));
+    const Scalar moved = counted + taken_.length;
+    const bool has_head = taken_.begin.value != bounds[axis].begin;
+    replace(loop.indices()[axis],
+            (has_head ? select(counted < taken_.begin, counted, moved) : moved).value);
+    rewrite_body(loop.body());
+    b.set_location(node.location);
+    b.parallel(bounds, b.close_region(), node);
+  }
+
+  // The accesses of a group along one row get one offset, and differ in their displacements.
+  void emit_aligned(const Node& node) {
+    GraphBuilder& b = builder();
+    const PhysicalAccess access(node);
+    Address address = mapped_address(node);
+    Attributes attributes = node;
+    attributes.alignment = plan_.alignments.at(&node);
+    if (const auto found = plan_.row_offsets.find(&node); found != plan_.row_offsets.end()) {
+      auto [rest, slope] = found->second;
+      attributes.immediate +=
+          std::exchange(rest.constant, 0) + (slope * (plan_.phase + iteration()));
+      const Scalar start = scalar(linear_sum(b, rest, [&](Value term) { return mapped(term); }));
+      const Scalar along =
+          group_.as(start.value->dtype()) * static_cast<double>(slope * plan_.size);
+      address.offset = (start + along).value;
+    }
+    if (node.op == Op::write)
+      return b.write(address, mapped(access.mask()), attributes, mapped(access.data()));
+    replace(node.results,
+            b.read(address, mapped(access.mask()), attributes, node.results[0]->type));
+  }
+
+  // A thread has one copy of each local buffer, such as the partial sum of a reduction. So all from
+  // the first access to one up to the last is built for one iteration after another.
+  void jam_body(const Region& region, const Node* owner) override {
+    const std::span<const Node* const> nodes = region.body;
+    std::vector<std::vector<int>> locals(nodes.size());
+    std::map<int, std::size_t> last_use;
+    for (std::size_t k = 0; k < nodes.size(); ++k) {
+      walk(Region{.body = {nodes[k]}}, [&](const Node& node) {
+        if (!analysis::is_access(node) || kernel_.buffer(node.buffer()).kind != Buffer::Kind::local)
+          return;
+        locals[k].push_back(node.buffer());
+        last_use[node.buffer()] = k;
+      });
+    }
+    for (std::size_t first = 0; first < nodes.size();) {
+      std::size_t last = first;
+      for (std::size_t k = first; k <= last; ++k) {
+        for (const int buffer : locals[k]) last = std::max(last, last_use.at(buffer));
+      }
+      last == first ? jam(*nodes[first], owner) : repeat(nodes.subspan(first, last - first + 1));
+      first = last + 1;
+    }
+  }
+
+  const Kernel& kernel_;
+  const FastPart& part_;
+  const GroupPlan& plan_;
+  const NodeMap<bool>& differs_;
+  Scalar group_;
+  Taken taken_;
+};
+
+// Null if groups of that kind gain nothing.
+std::shared_ptr<const Graph> with_groups(const Kernel& kernel, Task& task, Variant variant,
+                                         GroupPlan::Kind kind) {
+  const bool is_adjacent = kind == GroupPlan::Kind::adjacent;
+  const FastPart part = find_fast_part(*task.graph, /*leaves_borders=*/is_adjacent);
+  if (part.fast == nullptr) return nullptr;
+  const Parallel loop(*part.fast);
+  const NodeMap<bool> differs = analysis::find_dependence(
+      *part.graph, *part.fast,
+      std::span(loop.indices()).subspan(is_adjacent ? loop.axes() - 1 : 0, 1),
+      analysis::Accesses(kernel, part.graph->root, variant));
+  const GroupPlan plan = is_adjacent
+                             ? plan_adjacent_groups(kernel, *part.graph, *part.fast, differs)
+                             : plan_spread_groups(kernel, *part.fast);
+  if (plan.kind == GroupPlan::Kind::none) return nullptr;
+  task.busy_threads.divisor = plan.size;
+  if (plan.size > 1) {
+    task.remarks.push_back(
+        {task.location, concatenate("each GPU thread runs ", plan.size,
+                                    is_adjacent ? " neighbouring iterations together, with vector "
+                                                  "loads and stores where memory is aligned"
+                                                : " iterations together")});
+  }
+  return GroupWriter(kernel, part, plan, differs).run();
+}
+
+// Multiplies the estimate by the bound, if that is about a product of arguments and constants.
+bool multiply_by(ThreadEstimate& estimate, Value bound) {
+  constexpr std::int64_t largest_scale = std::int64_t{1} << 31;
+  const analysis::LinearForm form = analysis::linear_form(bound, 32);
+  if (form.terms.size() > 1) return false;
+  const std::int64_t factor = form.terms.empty() ? form.constant : form.terms[0].second;
+  if (factor <= 0 || (!form.terms.empty() && form.constant > 2 * factor)) return false;
+  estimate.scale = std::min(estimate.scale * factor, largest_scale);
+  if (form.terms.empty()) return true;
+  const Value term = form.terms[0].first;
+  if (term->op == Op::mul)
+    return multiply_by(estimate, term->left()) && multiply_by(estimate, term->right());
+  if (term->op != Op::argument) return false;
+  estimate.slots.push_back(static_cast<int>(term->immediate));
+  return true;
+}
+
+ThreadEstimate estimate_iterations(const Parallel& loop) {
+  ThreadEstimate estimate{.scale = 1};
+  for (std::size_t axis = 0; axis < loop.axes(); ++axis) {
+    const bool starts_near_zero = loop.begin(axis)->integer().value_or(-3) >= -2;
+    if (loop.end(axis)->dtype() != DType::i32 || !starts_near_zero ||
+        !multiply_by(estimate, loop.end(axis)))
+      return {};
+  }
+  return estimate;
+}
+
+}  // namespace
+
+void group_iterations(Kernel& kernel, Variant variant) {
+  for (Task& task : kernel.tasks) {
+    if (!task.parallel || task.in_order || task.threads_per_block > 0) continue;
+    task.busy_threads = estimate_iterations(Parallel(analysis::parallel_loop(*task.graph)));
+    std::shared_ptr<const Graph> grouped;
+    if (!task.lanes_may_collide) {
+      grouped = with_groups(kernel, task, variant, GroupPlan::Kind::adjacent);
+      if (!grouped) grouped = with_groups(kernel, task, variant, GroupPlan::Kind::spread);
+    }
+    task.graph = grouped ? grouped : flatten_if_known(task.graph);
+  }
+}
+
+}  // namespace taichi_lite::passes
