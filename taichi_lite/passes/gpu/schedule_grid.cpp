@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "taichi_lite/analysis/footprint.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/gpu/block_copies.h"
 #include "taichi_lite/passes/gpu/collisions.h"
@@ -18,7 +17,6 @@ namespace {
 using namespace ir;
 
 constexpr int default_block_size = 256;
-constexpr std::int64_t local_memory_limit = std::int64_t{1} << 18;
 
 class GridLoopWriter : public Rewriter {
  public:
@@ -169,7 +167,6 @@ void schedule_grid(Kernel& kernel) {
     walk(task.graph->root, [&](const Node& node) { can_fail = can_fail || node.op == Op::check; });
   }
   for (Task& task : kernel.tasks) {
-    analysis::local_bytes(kernel, task, local_memory_limit);
     if (task.threads_per_block > 0) {
       task.block_size = (task.threads_per_block + warp_size - 1) / warp_size * warp_size;
       task.lanes_reason =
