@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "taichi_lite/runtime/cuda/cuda_device.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/layout.h"
 #include "taichi_lite/runtime/quant/packed_view.h"
@@ -52,19 +53,13 @@ bool is_packed(const FieldView& view) {
   return component_spacing(view.components, size) == size;
 }
 
-bool is_contiguous(const FieldView& view) {
-  const std::int64_t element_bytes = std::int64_t{view.element.count()} * byte_size(view.dtype);
-  return !view.is_sparse() && !view.packed &&
-         view.components.front().placement.is_contiguous(element_bytes) && is_packed(view);
-}
-
 std::int64_t total_bytes(const FieldView& view) {
   return view.element_count() * view.element.count() * byte_size(view.dtype);
 }
 
 // The start of a view that a GPU can handle as one block, with no pass on the host. Otherwise null.
 std::byte* gpu_block(const FieldView& view) {
-  if (view.device->arch() == Arch::x64 || !is_contiguous(view)) return nullptr;
+  if (view.device->arch() == Arch::x64 || !view.is_contiguous()) return nullptr;
   const FieldView::Component& first = view.components.front();
   return first.memory->address() + first.placement.offset;
 }
@@ -124,17 +119,29 @@ void transfer(const FieldView& view, HostArray host, Direction direction) {
   }
 }
 
-sparse::ComponentAccess sparse_access(const FieldView& view, std::size_t component) {
-  const auto& [tree, column] = view.sparse[component];
-  return {*tree, column, view.components[component].placement.offset, byte_size(view.dtype),
-          view.extents};
-}
-
-std::vector<std::int64_t> from_origin(const FieldView& view,
-                                      std::span<const std::int64_t> indices) {
-  std::vector<std::int64_t> counted(indices.size());
-  std::ranges::transform(indices, view.origin, counted.begin(), std::minus{});
-  return counted;
+// Gives false, and does nothing, unless the scalars of each component are evenly spaced on a GPU.
+bool fill_on_gpu(const FieldView& view, std::span<const Bits> value) {
+  auto* const gpu = dynamic_cast<cuda::CudaDevice*>(view.device.get());
+  const auto stride_of = [&](const Placement& placement) {
+    std::int64_t stride = 0;
+    for (const Level& level : placement.levels) {
+      if (level.extent > 1 && (stride == 0 || level.stride < stride)) stride = level.stride;
+    }
+    return std::max<std::int64_t>(stride, byte_size(view.dtype));
+  };
+  const std::int64_t count = view.element_count();
+  const auto is_even = [&](const FieldView::Component& component) {
+    const Placement& placement = component.placement;
+    return placement.last_offset() - placement.offset == (count - 1) * stride_of(placement);
+  };
+  if (gpu == nullptr || !std::ranges::all_of(view.components, is_even)) return false;
+  for (std::size_t k = 0; k < value.size(); ++k) {
+    const auto& [memory, placement] = view.components[k];
+    gpu->fill_strided(memory->address() + placement.offset,
+                      std::as_bytes(value.subspan(k)).first(byte_size(view.dtype)),
+                      stride_of(placement), count);
+  }
+  return true;
 }
 
 enum class Activation : std::uint8_t { nonzero_elements, all_elements };
@@ -147,9 +154,8 @@ void load_sparse(const FieldView& view, const std::byte* host, Activation activa
     return activation == Activation::all_elements ||
            std::any_of(start, start + stride, [](std::byte each) { return each != std::byte{0}; });
   };
-  for (std::size_t k = 0; k < view.sparse.size(); ++k) {
-    sparse_access(view, k).copy_from_host(host + (static_cast<std::int64_t>(k) * size), stride,
-                                          chosen);
+  for (int k = 0; k < std::ssize(view.sparse); ++k) {
+    view.sparse_access(k).copy_from_host(host + (k * size), stride, chosen);
   }
 }
 
@@ -159,7 +165,7 @@ std::byte* as_source(const void* host) { return static_cast<std::byte*>(const_ca
 }  // namespace
 
 FieldView FieldView::allocate(std::shared_ptr<Device> device, DType dtype, Shape element,
-                              std::vector<std::int64_t> extents) {
+                              std::vector<std::int64_t> extents, Contents contents) {
   std::vector<Layout::Axis> axes;
   axes.reserve(extents.size());
   for (const std::int64_t extent : extents) axes.push_back({static_cast<int>(axes.size()), extent});
@@ -168,7 +174,9 @@ FieldView FieldView::allocate(std::shared_ptr<Device> device, DType dtype, Shape
   const Layout::NodeId first = layout.add_leaf(grid, dtype);
   for (int scalar = 1; scalar < element.count(); ++scalar) layout.add_leaf(grid, dtype);
 
-  Component component{device->allocate(layout.bytes()), layout.placement(first)};
+  Component component{contents == Contents::zeroed ? device->allocate(layout.bytes())
+                                                   : device->allocate_uncleared(layout.bytes()),
+                      layout.placement(first)};
   FieldView view{std::move(device), dtype, element, std::move(extents),
                  std::vector<std::int64_t>(axes.size())};
   for (int scalar = 0; scalar < element.count(); ++scalar) {
@@ -183,6 +191,24 @@ std::int64_t FieldView::element_count() const {
   std::int64_t count = 1;
   for (const std::int64_t extent : extents) count *= extent;
   return count;
+}
+
+bool FieldView::is_contiguous() const {
+  const std::int64_t element_bytes = std::int64_t{element.count()} * byte_size(dtype);
+  return !is_sparse() && !packed && components.front().placement.is_contiguous(element_bytes) &&
+         is_packed(*this);
+}
+
+sparse::ComponentAccess FieldView::sparse_access(int component) const {
+  const auto k = static_cast<std::size_t>(component);
+  return {*sparse[k].tree, sparse[k].column, components[k].placement.offset, byte_size(dtype),
+          extents};
+}
+
+std::vector<std::int64_t> FieldView::from_origin(std::span<const std::int64_t> indices) const {
+  std::vector<std::int64_t> counted(indices.size());
+  std::ranges::transform(indices, origin, counted.begin(), std::minus{});
+  return counted;
 }
 
 FieldView FieldView::around(const Box& box) const {
@@ -227,8 +253,7 @@ Bits FieldView::read(std::span<const std::int64_t> indices, int component) const
   if (packed) return quant::read(*this, indices, component);
   if (is_sparse()) {
     check_indices(indices, component);
-    return sparse_access(*this, static_cast<std::size_t>(component))
-        .read(from_origin(*this, indices));
+    return sparse_access(component).read(from_origin(indices));
   }
   Bits value = 0;
   device->copy_to_host(&value, address(indices, component), byte_size(dtype));
@@ -239,8 +264,7 @@ void FieldView::write(std::span<const std::int64_t> indices, int component, Bits
   if (packed) return quant::write(*this, indices, component, {&value, 1});
   if (is_sparse()) {
     check_indices(indices, component);
-    return sparse_access(*this, static_cast<std::size_t>(component))
-        .write(from_origin(*this, indices), value);
+    return sparse_access(component).write(from_origin(indices), value);
   }
   device->copy_from_host(address(indices, component), &value, byte_size(dtype));
 }
@@ -253,10 +277,9 @@ void FieldView::copy_to_host(void* host) const {
   const std::int64_t size = byte_size(dtype);
   if (is_sparse()) {
     std::memset(host, 0, static_cast<std::size_t>(total_bytes(*this)));
-    for (std::size_t k = 0; k < sparse.size(); ++k) {
-      sparse_access(*this, k).copy_to_host(
-          static_cast<std::byte*>(host) + (static_cast<std::int64_t>(k) * size),
-          element.count() * size);
+    for (int k = 0; k < std::ssize(sparse); ++k) {
+      sparse_access(k).copy_to_host(static_cast<std::byte*>(host) + (k * size),
+                                    element.count() * size);
     }
     return;
   }
@@ -279,12 +302,12 @@ void FieldView::copy_from(const FieldView& source) const {
          "a copy is between views of one type and shape");
   const Component& first = source.components.front();
   const bool shares_memory = std::ranges::count(components, first.memory, &Component::memory) > 0;
-  if (source.device->arch() == Arch::x64 && is_contiguous(source) && !shares_memory &&
+  if (source.device->arch() == Arch::x64 && source.is_contiguous() && !shares_memory &&
       !is_sparse()) {
     copy_from_host(first.memory->address() + first.placement.offset);
     return;
   }
-  if (device->arch() == Arch::x64 && is_contiguous(*this) && !shares_memory) {
+  if (device->arch() == Arch::x64 && is_contiguous() && !shares_memory) {
     return source.copy_to_host(components.front().memory->address() +
                                components.front().placement.offset);
   }
@@ -303,7 +326,7 @@ void FieldView::fill(std::span<const Bits> value) const {
   expect(value.size() == components.size(), "a fill is given a word for each component");
   if (packed) return quant::fill(*this, value);
   if (is_sparse()) {
-    for (std::size_t k = 0; k < sparse.size(); ++k) sparse_access(*this, k).fill(value[k]);
+    for (int k = 0; k < std::ssize(sparse); ++k) sparse_access(k).fill(value[k]);
     return;
   }
   if (std::byte* block = gpu_block(*this)) {
@@ -314,6 +337,7 @@ void FieldView::fill(std::span<const Bits> value) const {
     }
     return device->fill(block, pattern, element_count());
   }
+  if (fill_on_gpu(*this, value)) return;
   const bool is_uniform = std::ranges::adjacent_find(value, std::not_equal_to{}) == value.end();
   transfer(*this, {as_source(value.data()), 0, is_uniform ? 0 : std::int64_t{sizeof(Bits)}},
            Direction::from_host);

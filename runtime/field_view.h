@@ -13,8 +13,9 @@
 
 namespace taichi_lite {
 namespace sparse {
+class ComponentAccess;
 class Tree;
-}
+}  // namespace sparse
 namespace quant {
 struct PackedView;
 }
@@ -44,12 +45,20 @@ struct FieldView {
   // then those of the words that hold its scalars.
   std::shared_ptr<const quant::PackedView> packed = {};
 
-  // A zeroed, C-contiguous array in an allocation of its own.
+  enum class Contents : std::uint8_t { zeroed, unspecified };
+
+  // A C-contiguous array in an allocation of its own.
   static FieldView allocate(std::shared_ptr<Device> device, DType dtype, Shape element,
-                            std::vector<std::int64_t> extents);
+                            std::vector<std::int64_t> extents,
+                            Contents contents = Contents::zeroed);
 
   [[nodiscard]] bool is_sparse() const { return !sparse.empty(); }
   [[nodiscard]] std::int64_t element_count() const;
+  // Whether its scalars lie as those of a C-contiguous array do.
+  [[nodiscard]] bool is_contiguous() const;
+  // Of a sparse view that is not quantised. The access takes indices that count from the origin.
+  [[nodiscard]] sparse::ComponentAccess sparse_access(int component) const;
+  [[nodiscard]] std::vector<std::int64_t> from_origin(std::span<const std::int64_t> indices) const;
 
   // A view of the box's elements, with the same indices. Where the layout has blocks, it takes in
   // the rest of each block. The box is not empty, and lies within this view, which is dense.

@@ -14,14 +14,16 @@
 #include "narrowing.h"
 #include "numbers.h"
 #include "runtime.h"
+#include "taichi_lite/dsl/host_elements.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/field_view.h"
-#include "taichi_lite/runtime/quant/packed_view.h"
 #include "taichi_lite/runtime/sparse/tree.h"
+#include "transfers.h"
 
 namespace taichi_lite::python {
 namespace {
 
+using dsl::detail::ElementScalar;
 using Indices = std::vector<std::int64_t>;
 // Mirrors Python's `Component`: the allocation, its size, the offset, the levels and, if it is
 // sparse, its tree, its column and its node.
@@ -102,13 +104,38 @@ void write(const FieldView& view, py::handle key, int component, py::handle numb
   view.write(indices, component, bits);
 }
 
-void write_element(const FieldView& view, py::handle key, const py::list& numbers) {
+// For each view, a list of the numbers in its element.
+py::list read_elements(py::handle key, const std::vector<const FieldView*>& views) {
   const Indices indices = indices_from(key);
-  const std::vector<Bits> element = stored_element(view, numbers);
+  std::vector<ElementScalar> scalars;
+  for (const FieldView* view : views) {
+    for (int k = 0; k < view->element.count(); ++k) scalars.push_back({view, k});
+  }
+  {
+    const GilReleased released;
+    dsl::detail::read_scalars_at(indices, scalars);
+  }
+  py::list elements;
+  py::list numbers;
+  for (const auto& [view, component, value] : scalars) {
+    numbers.append(to_number(value, view->dtype));
+    if (component + 1 == view->element.count()) elements.append(std::exchange(numbers, py::list()));
+  }
+  return elements;
+}
+
+// Each view comes with a dict from components to their numbers. A bad one changes nothing.
+void write_elements(py::handle key,
+                    const std::vector<std::pair<const FieldView*, py::dict>>& elements) {
+  const Indices indices = indices_from(key);
+  std::vector<ElementScalar> scalars;
+  for (const auto& [view, numbers] : elements) {
+    for (const auto& [component, number] : numbers) {
+      scalars.push_back({view, component.cast<int>(), stored_scalar(*view, number)});
+    }
+  }
   const GilReleased released;
-  if (view.packed) return quant::write(view, indices, 0, element);
-  int component = 0;
-  for (const Bits bits : element) view.write(indices, component++, bits);
+  dsl::detail::write_scalars_at(indices, scalars);
 }
 
 void expect_fitting(const FieldView& view, const py::array& array) {
@@ -121,6 +148,8 @@ void expect_fitting(const FieldView& view, const py::array& array) {
 
 void bind_fields(py::module_& module) {
   module.def("narrow_integers", narrow_integers);
+  module.def("read_elements", read_elements);
+  module.def("write_elements", write_elements);
   py::class_<FieldView>(module, "FieldView")
       .def(py::init(&make_view))
       .def_static(
@@ -130,10 +159,11 @@ void bind_fields(py::module_& module) {
                                        std::move(extents));
           })
       .def_property_readonly("is_sparse", &FieldView::is_sparse)
+      .def_property_readonly("is_quantised", [](const FieldView& view) { return !!view.packed; })
+      .def_property_readonly("is_contiguous", &FieldView::is_contiguous)
       .def("locate", checked_indices)
       .def("read", read)
       .def("write", write)
-      .def("write_element", write_element)
       .def("fill",
            [](const FieldView& view, const py::list& numbers) {
              const std::vector<Bits> element = stored_element(view, numbers);
@@ -158,6 +188,7 @@ void bind_fields(py::module_& module) {
         const GilReleased released;
         view.copy_from(source);
       });
+  bind_transfers(module);
 }
 
 }  // namespace taichi_lite::python

@@ -37,6 +37,7 @@ from taichi_lite._compat import pickles as _pickles
 from taichi_lite._compat import private_modules as _private_modules
 from taichi_lite._compat.alias import install_as_taichi
 from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
+from taichi_lite._kernels import field_transfers as _field_transfers
 from taichi_lite._kernels.decorators import data_oriented, kernel
 from taichi_lite._kernels.functions import func, pyfunc, real_func
 from taichi_lite._kernels.inspection import inspect
@@ -205,6 +206,7 @@ ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
 _pickles.register_stored_addresses()
 _pickled_fields.register()
+_field_transfers.register()
 
 
 def __getattr__(name: str) -> object:

@@ -188,15 +188,24 @@ FieldView packed_view(Shape element, Indices origin,
   return view;
 }
 
-Bits read(const FieldView& view, std::span<const std::int64_t> indices, int component) {
-  view.check_indices(indices, component);
-  const auto& [words, packing] = view.packed->components[static_cast<std::size_t>(component)];
-  Indices at(indices.begin(), indices.end());
-  const int position = packing.member + to_word(view, packing.word, at);
+Bits WordPlace::decoded(Bits word) const {
   Bits number = 0;
-  decode(packing.word, Bits{1} << position, {{words.read(at, 0)}},
+  decode(*layout, Bits{1} << position, {{word}},
          std::as_writable_bytes(std::span(&number, 1)).data(), {});
   return number;
+}
+
+WordPlace word_place(const FieldView& view, std::span<const std::int64_t> indices, int component) {
+  view.check_indices(indices, component);
+  const auto& [words, packing] = view.packed->components[static_cast<std::size_t>(component)];
+  WordPlace place{&words, &packing.word, Indices(indices.begin(), indices.end())};
+  place.position = packing.member + to_word(view, packing.word, place.indices);
+  return place;
+}
+
+Bits read(const FieldView& view, std::span<const std::int64_t> indices, int component) {
+  const WordPlace place = word_place(view, indices, component);
+  return place.decoded(place.words->read(place.indices, 0));
 }
 
 void write(const FieldView& view, std::span<const std::int64_t> indices, int first_component,

@@ -25,6 +25,17 @@ struct PackedView {
 FieldView packed_view(Shape element, std::vector<std::int64_t> origin,
                       std::vector<PackedView::Component> components);
 
+// The word that holds one scalar of a view.
+struct WordPlace {
+  [[nodiscard]] Bits decoded(Bits word) const;
+
+  const FieldView* words = nullptr;
+  const Word* layout = nullptr;
+  std::vector<std::int64_t> indices;  // of `words`
+  int position = 0;
+};
+WordPlace word_place(const FieldView& view, std::span<const std::int64_t> indices, int component);
+
 Bits read(const FieldView& view, std::span<const std::int64_t> indices, int component);
 // Sets consecutive components together, so that a shared exponent is chosen once.
 void write(const FieldView& view, std::span<const std::int64_t> indices, int first_component,

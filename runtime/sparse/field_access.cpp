@@ -71,20 +71,27 @@ ComponentAccess::Row ComponentAccess::row() const {
   return found;
 }
 
+Bits ComponentAccess::read(HostColumns& columns, std::span<const std::int64_t> indices) const {
+  Bits value = 0;
+  const std::int64_t position = CellWalker(columns).find(node_, padded(indices));
+  copy_scalar(&value, columns.at(column_, offset_of(position)), scalar_bytes_);
+  return value;
+}
+
+void ComponentAccess::write(HostColumns& columns, std::span<const std::int64_t> indices,
+                            Bits value) const {
+  const std::int64_t position = CellWalker(columns).activate(node_, padded(indices));
+  copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
+}
+
 Bits ComponentAccess::read(std::span<const std::int64_t> indices) const {
   Bits value = 0;
-  with_columns(tree_, [&](HostColumns& columns) {
-    const std::int64_t position = CellWalker(columns).find(node_, padded(indices));
-    copy_scalar(&value, columns.at(column_, offset_of(position)), scalar_bytes_);
-  });
+  with_columns(tree_, [&](HostColumns& columns) { value = read(columns, indices); });
   return value;
 }
 
 void ComponentAccess::write(std::span<const std::int64_t> indices, Bits value) const {
-  with_columns(tree_, [&](HostColumns& columns) {
-    const std::int64_t position = CellWalker(columns).activate(node_, padded(indices));
-    copy_scalar(columns.at(column_, offset_of(position)), &value, scalar_bytes_);
-  });
+  with_columns(tree_, [&](HostColumns& columns) { write(columns, indices, value); });
 }
 
 void ComponentAccess::fill_run(HostColumns& columns, std::int64_t first, std::int64_t count,

@@ -19,6 +19,9 @@ class ComponentAccess {
   [[nodiscard]] Bits read(std::span<const std::int64_t> indices) const;
   // Activates the cell.
   void write(std::span<const std::int64_t> indices, Bits value) const;
+  // The same two, for several accesses within one `with_columns`.
+  [[nodiscard]] Bits read(HostColumns& columns, std::span<const std::int64_t> indices) const;
+  void write(HostColumns& columns, std::span<const std::int64_t> indices, Bits value) const;
   // Sets the active cells only.
   void fill(Bits value) const;
   // Replaces the value of each active cell.

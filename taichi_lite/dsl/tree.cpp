@@ -1,5 +1,6 @@
 #include "taichi_lite/dsl/tree.h"
 
+#include "taichi_lite/dsl/host_elements.h"
 #include "taichi_lite/dsl/tree_storage.h"
 #include "taichi_lite/runtime/quant/packed_view.h"
 
@@ -205,22 +206,22 @@ FieldView FieldHandle::view_to_copy(Where where) const {
 
 Constant FieldHandle::read(std::span<const std::int64_t> indices, Where where) const {
   const FieldView whole = view(where);
+  std::vector<ElementScalar> scalars;
+  scalars.reserve(whole.components.size());
+  for (int k = 0; k < whole.element.count(); ++k) scalars.push_back({&whole, k});
+  located(where, [&] { read_scalars_at(indices, scalars); });
   std::vector<Bits> entries;
-  entries.reserve(whole.components.size());
-  for (int k = 0; k < whole.element.count(); ++k) {
-    entries.push_back(located(where, [&] { return whole.read(indices, k); }));
-  }
+  entries.reserve(scalars.size());
+  for (const ElementScalar& scalar : scalars) entries.push_back(scalar.value);
   return {whole.dtype, whole.element, std::move(entries)};
 }
 
 void FieldHandle::write(std::span<const std::int64_t> indices, const Constant& value,
                         Where where) const {
   const FieldView whole = view(where);
-  if (whole.packed)
-    return located(where, [&] { quant::write(whole, indices, 0, value.entries()); });
-  for (int k = 0; const Bits entry : value.entries()) {
-    located(where, [&] { whole.write(indices, k++, entry); });
-  }
+  std::vector<ElementScalar> scalars;
+  for (int k = 0; const Bits entry : value.entries()) scalars.push_back({&whole, k++, entry});
+  located(where, [&] { write_scalars_at(indices, scalars); });
 }
 
 }  // namespace taichi_lite::dsl::detail

@@ -66,6 +66,7 @@ class Runtime:
         self.profile = Profile(self.core) if options.kernel_profiler else None
         on_gpu = options.arch is archs.cuda
         self.ops = _core.Ops(self.core, options.visible_device if on_gpu else None)
+        self.transfers = _core.Transfers(self.core) if on_gpu else None
         self.storage: Registry[Resource] = Registry()
         self.kernels: Registry[MemoryUser] = Registry()
         self.unchecked_fields: Registry[Placeable] = Registry()

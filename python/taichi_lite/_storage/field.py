@@ -15,7 +15,6 @@ from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import TaichiIndexError, TaichiRuntimeError
 from taichi_lite._base.quant_types import QuantType
 from taichi_lite._base.scope import require_python_scope
-from taichi_lite._interop import pytorch
 from taichi_lite._storage.description import FieldStorage, KernelField, Packing
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.scalar import Element, Placed, Scalar, Word
@@ -218,12 +217,14 @@ class MatrixField(GridField):
         self, keep_dims: bool = False, dtype: DataType | DTypeLike | None = None
     ) -> NDArray[Any]:
         """A copy, with the element's axes last. One column has no axis, unless `keep_dims`."""
-        element = (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
-        return super().to_numpy(dtype).reshape(self.shape + element)
+        return super().to_numpy(dtype).reshape(self.shape + self._shown_axes(keep_dims))
+
+    def _shown_axes(self, keep_dims: bool) -> tuple[int, ...]:
+        return (self.n,) if self.m == 1 and not keep_dims else (self.n, self.m)
 
     def to_torch(self, device: Device | str | None = None, keep_dims: bool = False) -> Tensor:
         """A copy as a PyTorch tensor on `device`, shaped as `to_numpy` shapes it."""
-        return pytorch.to_tensor(self.to_numpy(keep_dims), self.dtype, device)
+        return self._to_tensor(self._shown_axes(keep_dims), device)
 
     def __repr__(self) -> str:
         return f"<{self.n}x{self.m} ti.Matrix.field>"

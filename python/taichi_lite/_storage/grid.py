@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import operator
@@ -18,8 +19,9 @@ from taichi_lite._base.dtypes import DataType
 from taichi_lite._base.errors import HostIndexError, TaichiIndexError, TaichiRuntimeError
 from taichi_lite._base.number import Number
 from taichi_lite._base.quant_types import QuantType
-from taichi_lite._interop import pytorch
+from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.exports import Exporter
+from taichi_lite._storage import tensors, transfers
 from taichi_lite._values.linked_matrix import linked_matrix
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 
 # A shape, an offset or the indices of an element. One integer serves for one axis.
 Integers: TypeAlias = "SupportsIndex | Sequence[SupportsIndex] | Matrix | NDArray[Any]"
+# Values that have been checked and have a grid's dtype, on the host or on the GPU.
+Prepared: TypeAlias = "NDArray[Any] | _core.FieldView"
 
 
 # The fields and ndarrays whose memory has ever been shared, by their ids.
@@ -131,8 +135,7 @@ class Grid(Exporter):
 
     def _read_numbers(self, indices: tuple[int, ...]) -> list[float]:
         """Each component of an element."""
-        view = self._host_view()
-        numbers = [view.read(indices, k) for k in range(math.prod(self._element_shape))]
+        (numbers,) = _core.read_elements(indices, [self._host_view()])
         if (recorder := _core.interceptor()) is None:
             return numbers
         unrecorded(recorder.note_read, self, indices)
@@ -151,16 +154,16 @@ class Grid(Exporter):
         recorder.before_write(self, indices)
         if recorder.python_scope is not None:
             recorder.python_scope.write_element(self, indices, written)
-        for k, number in written.items():
-            view.write(indices, k, number)
+        _core.write_elements(indices, [(view, written)])
         recorder.note_element_write(self, indices, component)
 
-    def _write_component(self, indices: tuple[int, ...], component: int, number: float) -> None:
+    def _write_components(self, indices: tuple[int, ...], numbers: dict[int, float]) -> None:
         for watcher in watchers():
             watcher.before_write(self, indices)
         if (recorder := _core.interceptor()) is None:
-            self._host_view().write(indices, component, number)
-        else:
+            _core.write_elements(indices, [(self._host_view(), numbers)])
+            return
+        for component, number in numbers.items():
             unrecorded(self._write_recorded, recorder, indices, component, [number])
 
     def _overwrite(self, write: Callable[[], None], kind: str, given: Any) -> None:
@@ -198,8 +201,12 @@ class Grid(Exporter):
         if (recorder := _core.interceptor()) is not None:
             recorder.note_export(self)
 
-    def _copy_in(self, stored: NDArray[Any], given: object) -> None:
-        self._overwrite(functools.partial(self._host_view().copy_from_host, stored), "load", given)
+    def _copy_in(self, stored: Prepared, given: object) -> None:
+        if isinstance(stored, _core.FieldView):
+            write = functools.partial(transfers.write, self, stored, activates_all=False)
+        else:
+            write = functools.partial(self._host_view().copy_from_host, stored)
+        self._overwrite(write, "load", given)
 
     def __getitem__(self, key: Integers | None) -> Any:
         """A number, or a vector or matrix that reads and writes the element in place."""
@@ -220,7 +227,7 @@ class Grid(Exporter):
             self._element_shape,
             self.dtype,
             functools.partial(self._read_numbers, indices),
-            functools.partial(self._write_component, indices),
+            functools.partial(self._write_components, indices),
         )
 
     def __setitem__(self, key: Integers | None, value: object) -> None:
@@ -233,7 +240,8 @@ class Grid(Exporter):
                 indices = tuple(self._host_view().locate(key))
                 unrecorded(self._write_recorded, recorder, indices, None, numbers)
             elif self._element_shape:
-                self._host_view().write_element(key, self._element(value))
+                view = self._host_view()
+                _core.write_elements(key, [(view, dict(enumerate(self._element(value))))])
             else:
                 self._host_view().write(key, 0, value)
         except TaichiIndexError as error:
@@ -246,10 +254,11 @@ class Grid(Exporter):
 
     def fill(self, val: object) -> None:
         """Sets every element to a number, a vector or a matrix."""
-        view, numbers = self._host_view(), self._element(val)
+        self._host_view()
+        numbers = self._element(val)
         for number in numbers:
             _core.check_range(number, self.dtype.code)
-        self._overwrite(functools.partial(view.fill, numbers), "fill", numbers)
+        self._overwrite(functools.partial(transfers.fill, self, numbers), "fill", numbers)
 
     def to_numpy(self, dtype: DataType | DTypeLike | None = None) -> NDArray[Any]:
         """A copy, with the element's axes last. Values of type bf16 come as float32."""
@@ -276,6 +285,21 @@ class Grid(Exporter):
     def _copy_to_numpy(self) -> NDArray[Any]:
         return Grid.to_numpy(self)
 
+    def _contiguous_copy(self, core: _core.Runtime | None = None) -> _core.FieldView:
+        if core is not None:
+            return super()._contiguous_copy(core)
+        copy = self._new_contiguous(self._host_view())
+        transfers.read(self, copy)
+        return copy
+
+    def _check_shape(self, given: tuple[int, ...]) -> None:
+        rank = len(self.shape)
+        if given[:rank] != self.shape or not _same_but_for_unit_axes(
+            given[rank:], self._element_shape
+        ):
+            expected = self.shape + self._element_shape
+            raise ValueError(f"expected an array of shape {expected}, got {given}")
+
     def _prepare(self, arr: ArrayLike) -> NDArray[Any]:
         """Checks and casts what `from_numpy` is given, and changes nothing."""
         host_arrays.refuse_masked(arr, "the array")
@@ -283,12 +307,7 @@ class Grid(Exporter):
             values = host_arrays.exact_array(arr)
         else:
             values = np.asarray(arr)
-        rank = len(self.shape)
-        if values.shape[:rank] != self.shape or not _same_but_for_unit_axes(
-            values.shape[rank:], self._element_shape
-        ):
-            expected = self.shape + self._element_shape
-            raise ValueError(f"expected an array of shape {expected}, got {values.shape}")
+        self._check_shape(values.shape)
         return host_arrays.to_stored(values, self.dtype)
 
     def from_numpy(self, arr: ArrayLike) -> None:
@@ -298,13 +317,31 @@ class Grid(Exporter):
         """
         self._copy_in(self._prepare(arr), arr)
 
+    def _to_tensor(self, element: tuple[int, ...], device: Device | str | None) -> Tensor:
+        shape = self.shape + element
+        if (tensor := tensors.copy_to_gpu(self, shape, device)) is None:
+            return pytorch.to_tensor(Grid.to_numpy(self).reshape(shape), self.dtype, device)
+        self._note_array(None)
+        return tensor
+
     def to_torch(self, device: Device | str | None = None) -> Tensor:
-        """A copy as a PyTorch tensor on `device`, with the element's axes last."""
-        return pytorch.to_tensor(self.to_numpy(), self.dtype, device)
+        """A copy as a PyTorch tensor on `device` or the CPU, with the element's axes last."""
+        return self._to_tensor(self._element_shape, device)
+
+    def _prepare_tensor(
+        self, given: Tensor, stack: contextlib.ExitStack
+    ) -> tuple[Prepared, object]:
+        """As `_prepare`, until the stack closes. With it comes the array that a tape is told of."""
+        if (tensor := tensors.gpu_tensor(given)) is not None:
+            self._check_shape(tuple(tensor.shape))
+            if (values := tensors.values_for(self, tensor, stack)) is not None:
+                return values, given
+        array = pytorch.to_array(given)
+        return self._prepare(array), array
 
     def from_torch(self, arr: Tensor) -> None:
         """Copies in a PyTorch tensor of the same shape, converting it as `from_numpy` does."""
-        self.from_numpy(pytorch.to_array(arr))
+        load_tensors([(self, arr)])
 
     def _check_source(self, other: object) -> None:
         if not isinstance(other, Grid):
@@ -315,23 +352,51 @@ class Grid(Exporter):
                 f"to shape {self.shape} with elements of shape {self._element_shape}"
             )
 
-    def _prepare_copy(self, other: Grid) -> NDArray[Any] | None:
+    def _prepare_copy(self, other: Grid) -> Prepared | None:
         """Checks what `copy_from` is given, and casts it if it has another dtype."""
         self._check_source(other)
-        return None if other.dtype is self.dtype else self._prepare(unrecorded(other.to_numpy))
+        if other.dtype is self.dtype:
+            return None
+        values = transfers.dense_values(other)
+        converted = values and transfers.converted(values, self.dtype.code)
+        return converted or self._prepare(unrecorded(other.to_numpy))
 
-    def _finish_copy(self, other: Grid, converted: NDArray[Any] | None) -> None:
+    def _finish_copy(self, other: Grid, converted: Prepared | None) -> None:
         view = self._host_view()
-        if converted is not None and view.is_sparse:
+        if isinstance(converted, np.ndarray) and view.is_sparse:
             # A copy from a view activates every cell, and one from the host only some.
             staged = self._new_contiguous(view)
             staged.copy_from_host(converted)
-            self._overwrite(functools.partial(view.copy_from, staged), "copy", other)
+            converted = staged
+        if isinstance(converted, np.ndarray):
+            write = functools.partial(view.copy_from_host, converted)
         elif converted is not None:
-            self._overwrite(functools.partial(view.copy_from_host, converted), "copy", other)
+            write = functools.partial(transfers.write, self, converted, activates_all=True)
         elif other is not self:
-            self._overwrite(functools.partial(view.copy_from, other._host_view()), "copy", other)
+            other._host_view()
+            write = functools.partial(transfers.copy, self, other)
+        else:
+            return
+        self._overwrite(write, "copy", other)
 
     def copy_from(self, other: Grid) -> None:
         """Copies a field or an ndarray of the same shape, converting it as `from_numpy` does."""
         self._finish_copy(other, self._prepare_copy(other))
+
+
+@torch_modes.eager
+def load_tensors(pairs: Sequence[tuple[Grid, Tensor]]) -> None:
+    """All are checked, and read, before any is written."""
+    # One tensor may share the memory of another's field, as when two members change places.
+    may_alias = len(pairs) > 1 and any(_core.is_exported(grid._host_view()) for grid, _ in pairs)
+    with contextlib.ExitStack() as stack:
+        loads = []
+        for grid, tensor in pairs:
+            stored, given = grid._prepare_tensor(tensor, stack)
+            if may_alias and isinstance(stored, _core.FieldView):
+                stored = transfers.contiguous_copy(stored) or grid._prepare(
+                    pytorch.to_array(tensor)
+                )
+            loads.append((grid, stored, given))
+        for grid, stored, given in loads:
+            grid._copy_in(stored, given)

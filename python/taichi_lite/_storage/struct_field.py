@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base import _core
-from taichi_lite._interop import pytorch
+from taichi_lite._base.errors import HostIndexError, TaichiIndexError
 from taichi_lite._storage.description import KernelStructField
 from taichi_lite._storage.field import Field, GridField
-from taichi_lite._storage.grid import Integers
+from taichi_lite._storage.grid import Integers, load_tensors
 from taichi_lite._storage.scalar import Scalar
-from taichi_lite._values.struct import Struct, StructType, leaves, struct_of
+from taichi_lite._values.linked_matrix import stored_entries
+from taichi_lite._values.matrix import matrix_of
+from taichi_lite._values.struct import LinkedMembers, Struct, StructType, leaves, struct_of
 
 if TYPE_CHECKING:
     from torch import device as Device
 
 
-class _Element(MutableMapping[str, Any]):
+def _is_observed() -> bool:
+    """A tape hears of each member that Python reads or writes, one at a time."""
+    return _core.interceptor() is not None or bool(_core.watchers)
+
+
+class _Element(LinkedMembers):
     """The members of one element, read and written in place."""
 
-    def __init__(self, fields: Mapping[str, GridField | StructField], indices: list[int]) -> None:
-        self._fields = fields
+    def __init__(self, field: StructField, indices: list[int]) -> None:
+        self._field = field
+        self._fields = field.field_dict
         self._indices = indices
+
+    def snapshot(self) -> Mapping[str, Any]:
+        if _is_observed():
+            return self
+        views = [grid._host_view() for grid in self._field._grids()]
+        try:
+            return _members_from(self._field, iter(_core.read_elements(self._indices, views)))
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
 
     def __getitem__(self, name: str) -> Any:
         return self._fields[name][self._indices]
@@ -41,6 +58,20 @@ class _Element(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._fields)
+
+
+def _members_from(field: StructField, elements: Iterator[list[float]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, member in field.field_dict.items():
+        if isinstance(member, StructField):
+            members[name] = struct_of(_members_from(member, elements), member._struct_type)
+        elif member._element_shape:
+            members[name] = matrix_of(
+                stored_entries(next(elements), member._element_shape, member.dtype)
+            )
+        else:
+            (members[name],) = next(elements)
+    return members
 
 
 class StructField(Field, KernelStructField):
@@ -131,12 +162,20 @@ class StructField(Field, KernelStructField):
 
     def __getitem__(self, key: Integers | None) -> Struct:
         """A struct that reads and writes the element in place."""
-        return struct_of(_Element(self.field_dict, self._locate(key)), self._struct_type)
+        return struct_of(_Element(self, self._locate(key)), self._struct_type)
 
     def __setitem__(self, key: Integers | None, value: object) -> None:
         indices = self._locate(key)
-        for grid, leaf in zip(self._grids(), leaves(self._struct_type.cast(value)), strict=True):
-            grid[indices] = leaf
+        pairs = zip(self._grids(), leaves(self._struct_type.cast(value)), strict=True)
+        if _is_observed():
+            for grid, leaf in pairs:
+                grid[indices] = leaf
+            return
+        elements = [(g._host_view(), dict(enumerate(g._element(leaf)))) for g, leaf in pairs]
+        try:
+            _core.write_elements(indices, elements)
+        except TaichiIndexError as error:
+            raise HostIndexError(*error.args) from None
 
     def __iter__(self) -> Iterator[Any]:
         return iter(next(self._grids()))
@@ -161,18 +200,15 @@ class StructField(Field, KernelStructField):
         """A dict with a PyTorch tensor for each member, or another dict for a nested struct."""
         return self._map(lambda grid: grid.to_torch(device))
 
-    def _load(self, pairs: list[tuple[GridField, Any]]) -> None:
-        # All are checked before any is written, so that a bad one changes nothing.
-        for grid, stored, given in [(grid, grid._prepare(given), given) for grid, given in pairs]:
-            grid._copy_in(stored, given)
-
     def from_numpy(self, array_dict: Mapping[str, object]) -> None:
         """Copies in a dict of arrays, such as `to_numpy` gives. A bad one changes nothing."""
-        self._load(self._pair(array_dict))
+        loads = [(grid, grid._prepare(given), given) for grid, given in self._pair(array_dict)]
+        for grid, stored, given in loads:
+            grid._copy_in(stored, given)
 
     def from_torch(self, array_dict: Mapping[str, object]) -> None:
         """Copies in a dict of tensors, such as `to_torch` gives. A bad one changes nothing."""
-        self._load([(grid, pytorch.to_array(tensor)) for grid, tensor in self._pair(array_dict)])
+        load_tensors(self._pair(array_dict))
 
     def copy_from(self, other: StructField) -> None:
         """Copies a field of the same shape whose structs have the same members."""

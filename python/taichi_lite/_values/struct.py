@@ -33,6 +33,19 @@ def _as_member(value: object) -> object:
     return Struct(value) if isinstance(value, dict) else value
 
 
+class LinkedMembers(MutableMapping[str, Any]):
+    """Members that lie in a field, from which each access fetches one."""
+
+    def snapshot(self) -> Mapping[str, Any]:
+        """Their present values, fetched together."""
+        raise NotImplementedError
+
+
+def _present_members(value: Struct) -> Mapping[str, Any]:
+    members = members_of(value)
+    return members.snapshot() if isinstance(members, LinkedMembers) else members
+
+
 @public("taichi_lite.Struct")
 class Struct:
     """Named members, each a scalar, a vector, a matrix or another struct."""
@@ -50,7 +63,7 @@ class Struct:
         object.__setattr__(self, "_type", None)
 
     def __reduce__(self) -> tuple[type[Struct], tuple[()], _State]:
-        return Struct, (), (dict(members_of(self)), type_of(self))
+        return Struct, (), (dict(_present_members(self)), type_of(self))
 
     def __setstate__(self, state: _State) -> None:
         object.__setattr__(self, "_members", state[0])
@@ -121,7 +134,7 @@ class Struct:
                 return Struct.to_dict(value)
             return value.to_list() if isinstance(value, Matrix) else value
 
-        return {name: plain(value) for name, value in members_of(self).items()}
+        return {name: plain(value) for name, value in _present_members(self).items()}
 
     def __repr__(self) -> str:
         return str(Struct.to_dict(self))
@@ -280,7 +293,7 @@ class StructType:
 
     def cast(self, value: object) -> Struct:
         """Converts a struct or dict with the same members. A scalar fills every member."""
-        members = members_of(value) if isinstance(value, Struct) else value
+        members = _present_members(value) if isinstance(value, Struct) else value
         if not isinstance(members, Mapping):
             return struct_of({k: convert(t, value) for k, t in self._members.items()}, self)
         if members.keys() != self._members.keys():

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "bindings.h"
+
+namespace taichi_lite::python {
+
+void bind_transfers(py::module_& module);
+
+}  // namespace taichi_lite::python
