@@ -22,6 +22,12 @@ void copy_on_host(const Array& target, const Array& source) {
   copy.run(target.address, source.address, 0, copy.count());
 }
 
+Array array_in(std::shared_ptr<Allocation> memory, DType dtype, const Sizes& extents) {
+  Array array = Array::contiguous(memory->address(), dtype, extents);
+  array.memory = std::move(memory);
+  return array;
+}
+
 }  // namespace
 
 Context::Context(std::shared_ptr<Device> device, std::shared_ptr<codegen::Compiler> compiler,
@@ -34,10 +40,11 @@ Context::Context(std::shared_ptr<Device> device, std::shared_ptr<codegen::Compil
 }
 
 Array Context::allocate(DType dtype, const Sizes& extents) const {
-  std::shared_ptr<Allocation> memory = device_->allocate(product(extents) * byte_size(dtype));
-  Array array = Array::contiguous(memory->address(), dtype, extents);
-  array.memory = std::move(memory);
-  return array;
+  return array_in(device_->allocate(product(extents) * byte_size(dtype)), dtype, extents);
+}
+
+Array Context::allocate_uncleared(DType dtype, const Sizes& extents) const {
+  return array_in(device_->allocate_uncleared(product(extents) * byte_size(dtype)), dtype, extents);
 }
 
 Bits Context::read(const Array& array, std::int64_t position) const {
@@ -55,7 +62,7 @@ Bits Context::read(const Array& array, std::int64_t position) const {
 
 Array Context::upload(const Array& host) const {
   const Array distinct = host.without_repeats();
-  const Array uploaded = allocate(host.dtype, distinct.extents);
+  const Array uploaded = allocate_uncleared(host.dtype, distinct.extents);
   const std::int64_t bytes = uploaded.count() * byte_size(uploaded.dtype);
   if (distinct.is_contiguous()) {
     device_->copy_from_host(uploaded.address, distinct.address, bytes);

@@ -41,6 +41,8 @@ class Context {
 
   // Contiguous and zeroed.
   [[nodiscard]] Array allocate(DType dtype, const Sizes& extents) const;
+  // The same with unspecified contents, for a caller that writes every element.
+  [[nodiscard]] Array allocate_uncleared(DType dtype, const Sizes& extents) const;
   // The element that is `position`th in row-major order.
   [[nodiscard]] Bits read(const Array& array, std::int64_t position) const;
   // These copy between the device and an array of the same dtype and extents in the host's memory.

@@ -37,7 +37,7 @@ void convert(Context& context, const Array& target, const Array& source, Part pa
 }
 
 Array copy_of(Context& context, const Array& source) {
-  Array copy = context.allocate(source.dtype, source.extents);
+  Array copy = context.allocate_uncleared(source.dtype, source.extents);
   const std::int64_t bytes = source.count() * byte_size(source.dtype);
   if (source.is_contiguous() && context.is_gpu()) {
     context.device().copy_within(copy.address, source.address, bytes);

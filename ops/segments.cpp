@@ -10,9 +10,13 @@ namespace taichi_lite::ops {
 namespace {
 
 // When a segment has more rows than this, the whole blocks of rows within each segment are reduced
-// first, in parallel. Only lengths decide that, so the result is the same on every backend.
+// first, in parallel, and then the whole groups of blocks. Blocks are small, so that even one
+// segment gives a GPU enough threads. Only lengths decide all this, so the result is the same on
+// every backend.
 constexpr std::int64_t longest_serial_segment = 2048;
-constexpr int least_block_shift = 8;
+constexpr int block_shift = 8;
+constexpr int least_grouped_bits = 10;  // of a segment's number of blocks
+constexpr int no_groups = 48;           // as a shift, it makes a group longer than any segment
 
 // The operands of the kernels below.
 enum : std::uint8_t { target, bounds, source, best, partials };
@@ -32,9 +36,9 @@ class Total {
       add(part_of(fold_.part, value_.dtype(), operands_[source][row], row, best_));
     });
   }
-  void add_blocks(const Number& begin, const Number& end) {
+  void add_partials(const Number& begin, const Number& end) {
     builder_.serial_for(dsl::range(begin, end),
-                        [&](const Number& block) { add(operands_[partials][block]); });
+                        [&](const Number& number) { add(operands_[partials][number]); });
   }
   [[nodiscard]] Number value() const { return value_; }
 
@@ -53,17 +57,30 @@ Number bound_at(const Lines& operands, const Number& number) {
   return dsl::clamp(index_at(operands[bounds], number), 0, operands[source].length());
 }
 
-std::optional<Number> trace_blocks(const WalkKernel& kernel, Fold fold) {
+// The whole pieces of 2^shift items within [begin, end). There is none if `first` is `last`.
+struct Pieces {
+  Pieces(const Number& begin, const Number& end, const Number& shift)
+      : first(((begin - 1) >> shift) + 1), last(dsl::max(end >> shift, first)) {}
+
+  Number first;
+  Number last;
+};
+
+// Reduces the blocks, or else the groups, that lie within one segment.
+std::optional<Number> trace_partials(const WalkKernel& kernel, Fold fold, bool of_groups) {
   dsl::Builder& builder = kernel.builder();
-  kernel.for_each([&](const Number& block, const Lines& operands) {
-    const Number begin = block << kernel.scalar("block_shift");
-    const Number end = (block + 1) << kernel.scalar("block_shift");
+  const Number shift = of_groups ? kernel.scalar("group_shift") : kernel.integer(0);
+  kernel.for_each([&](const Number& piece, const Lines& operands) {
+    const Number first_block = piece << shift;
+    const Number last_block = (piece + 1) << shift;
+    const Number begin = first_block << block_shift;
+    const Number end = last_block << block_shift;
     const Number segment = count_below(builder, operands[bounds], begin + 1) - 1;
     builder.if_(is_within(segment, operands[bounds].length() - 1), [&] {
       builder.if_(end <= bound_at(operands, segment + 1), [&] {
         Total total(builder, fold, operands[target].dtype(), operands, segment);
-        total.add_rows(begin, end);
-        operands[target].at(block) = total.value();
+        of_groups ? total.add_partials(first_block, last_block) : total.add_rows(begin, end);
+        operands[target].at(piece) = total.value();
       });
     });
   });
@@ -77,12 +94,15 @@ std::optional<Number> trace_segments(const WalkKernel& kernel, Fold fold, bool h
     const Number end = bound_at(operands, segment + 1);
     Total total(builder, fold, operands[partials].dtype(), operands, segment);
     if (has_blocks) {
-      const Number& shift = kernel.scalar("block_shift");
-      const Number first = ((begin - 1) >> shift) + 1;
-      const Number last = dsl::max(end >> shift, first);
-      total.add_rows(begin, dsl::min(first << shift, end));
-      total.add_blocks(first, last);
-      total.add_rows(last << shift, end);
+      const Number& shift = kernel.scalar("group_shift");
+      const Number& group_start = kernel.scalar("group_start");
+      const Pieces blocks(begin, end, kernel.integer(block_shift));
+      const Pieces groups(blocks.first, blocks.last, shift);
+      total.add_rows(begin, dsl::min(blocks.first << block_shift, end));
+      total.add_partials(blocks.first, dsl::min(groups.first << shift, blocks.last));
+      total.add_partials(group_start + groups.first, group_start + groups.last);
+      total.add_partials(groups.last << shift, blocks.last);
+      total.add_rows(blocks.last << block_shift, end);
     } else {
       total.add_rows(begin, end);
     }
@@ -95,6 +115,12 @@ std::optional<Number> trace_segments(const WalkKernel& kernel, Fold fold, bool h
   return std::nullopt;
 }
 
+// Groups of about the root of the longest segment's blocks balance the last two passes.
+int group_shift_for(std::int64_t longest) {
+  const auto bits = static_cast<int>(std::bit_width(static_cast<Bits>(longest >> block_shift)));
+  return bits < least_grouped_bits ? no_groups : bits / 2;
+}
+
 class Segments {
  public:
   Segments(Context& context, const Array& src, const Array& indptr, std::int64_t longest)
@@ -104,9 +130,7 @@ class Segments {
         bounds_(indptr.spread(0, src.extents)),
         extents_(src.extents.with(0, indptr.extents[0] - 1)),
         has_blocks_(longest > longest_serial_segment),
-        // Blocks of about the root of the longest segment balance the two passes.
-        block_shift_(std::max(least_block_shift,
-                              static_cast<int>(std::bit_width(static_cast<Bits>(longest))) / 2)) {}
+        group_shift_(group_shift_for(longest)) {}
 
   [[nodiscard]] Array zeros() const { return Array::filled(DType::i64, 0, extents_); }
 
@@ -114,19 +138,30 @@ class Segments {
                              const Array& best_values) const {
     const int combine = static_cast<int>(fold.combine);
     const int part = static_cast<int>(fold.part);
-    Array blocks = Array::filled(total, 0, extents_);
+    const std::int64_t block_count = source_.extents[0] >> block_shift;
+    const std::int64_t group_count = block_count >> group_shift_;
+    Array totals = Array::filled(total, 0, extents_);  // of the blocks, and then of the groups
+    const auto reduce_pieces = [&](const Array& pieces, const Array& earlier, bool of_groups) {
+      Walk walk(extents_, {&pieces, &bounds_, &source_, &best_values, &earlier}, 0,
+                pieces.extents[0]);
+      walk.has_inner_loops(context_, of_groups ? earlier.count() : source_.count(), 32);
+      walk.run(context_, "reduce_pieces", {combine, part, of_groups},
+               {{"group_shift", group_shift_}},
+               [&](const WalkKernel& kernel) { return trace_partials(kernel, fold, of_groups); });
+    };
     if (has_blocks_) {
-      blocks = context_.allocate(total, extents_.with(0, source_.extents[0] >> block_shift_));
-      Walk walk(extents_, {&blocks, &bounds_, &source_, &best_values}, 0, blocks.extents[0]);
-      walk.has_inner_loops(context_, source_.count(), 32);
-      walk.run(context_, "reduce_blocks", {combine, part}, {{"block_shift", block_shift_}},
-               [fold](const WalkKernel& kernel) { return trace_blocks(kernel, fold); });
+      totals = context_.allocate(total, extents_.with(0, block_count + group_count));
+      const Array blocks = totals.sliced(0, 0, block_count);
+      reduce_pieces(blocks, Array::filled(total, 0, extents_), false);
+      reduce_pieces(totals.sliced(0, block_count, group_count), blocks, true);
     }
     Array result = context_.allocate(dtype, extents_);
-    Walk walk(extents_, {&result, &bounds_, &source_, &best_values, &blocks}, 0, extents_[0]);
+    Walk walk(extents_, {&result, &bounds_, &source_, &best_values, &totals}, 0, extents_[0]);
     walk.has_inner_loops(context_, source_.count() + result.count(), 32);
     walk.run(context_, "reduce_segments", {combine, part, has_blocks_},
-             {{"block_shift", block_shift_}, {"if_empty", static_cast<std::int64_t>(if_empty)}},
+             {{"group_shift", group_shift_},
+              {"group_start", block_count},
+              {"if_empty", static_cast<std::int64_t>(if_empty)}},
              [&](const WalkKernel& kernel) { return trace_segments(kernel, fold, has_blocks_); });
     return result;
   }
@@ -162,7 +197,7 @@ class Segments {
   Array bounds_;
   Sizes extents_;
   bool has_blocks_;
-  int block_shift_;
+  int group_shift_;
 };
 
 void require_rows(const Array& src) {

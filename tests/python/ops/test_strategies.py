@@ -73,6 +73,17 @@ def test_huge_segments_among_tiny_ones(width):
     assert_array_equal(ti.gather_csr(sums, indptr)[7:], np.repeat(sums, lengths, 0))
 
 
+def test_segments_long_enough_for_groups_of_blocks():
+    lengths = np.array([3, 2**17 + 8300, 700, 8192 + 256, 0, 20000])
+    indptr = np.cumsum([5, *lengths])
+    src = np.random.default_rng(5).integers(-(10**6), 10**6, indptr[-1] + 9000)
+    pieces = np.split(src, indptr)[1:-1]
+    assert_array_equal(ti.segment_csr(src, indptr), [piece.sum() for piece in pieces])
+    _, arg = ti.segment_csr(src, indptr, "min", return_arg=True)
+    starts = zip(indptr, pieces, strict=False)
+    assert_array_equal(arg, [first + each.argmin() if each.size else -1 for first, each in starts])
+
+
 @pytest.mark.parametrize("reduce", UFUNCS)
 def test_bfloat16(reduce):
     rng = np.random.default_rng(4)
