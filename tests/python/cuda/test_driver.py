@@ -50,7 +50,7 @@ def assert_falls_back(reason):
 )
 def test_an_unusable_library_gives_the_cpu(library, reason, tmp_path):
     (tmp_path / "libcuda.so.1").symlink_to(library)
-    variables = {name: value for name, value in os.environ.items() if name != "TI_ARCH"}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("TI_")}
     variables["LD_LIBRARY_PATH"] = f"{tmp_path}:{variables.get('LD_LIBRARY_PATH', '')}"
     call = f"from {__name__} import *; assert_falls_back({reason!r})"
     subprocess.run([sys.executable, "-c", call], cwd=ROOT, env=variables, check=True)
