@@ -35,10 +35,16 @@ bool is_short(const ir::Node& node) {
   return node.op == Op::pow && math::has_shortcut(node.right());
 }
 
-// Its estimate is left for the GPU, so that a constant gives what an equal variable does.
-bool never_folds(const ir::Node& node, bool estimates) {
-  return estimates && (node.op == Op::exp || node.op == Op::tanh) &&
-         computed_type(node) == DType::f32;
+// Marks the arithmetic on constants alone.
+ir::NodeMap<bool> find_folding(const ir::Graph& graph) {
+  ir::NodeMap<bool> folds(graph, false);
+  walk(graph.root, [&](const ir::Node& node) {
+    folds[&node] = node.category() == ir::Category::arithmetic &&
+                   std::ranges::all_of(node.operands, [&](ir::Value operand) {
+                     return operand->is_constant() || folds[operand];
+                   });
+  });
+  return folds;
 }
 
 // Decides which of a graph's math functions are left for routines. One of constants never is, since
@@ -46,7 +52,10 @@ bool never_folds(const ir::Node& node, bool estimates) {
 class CallChooser {
  public:
   CallChooser(const ir::Graph& graph, const Target& target, bool estimates)
-      : target_(target), estimates_(estimates), is_call_(graph, false), folds_(graph, false) {
+      : target_(target),
+        estimates_(estimates),
+        is_call_(graph, false),
+        folds_(find_folding(graph)) {
     collect(graph.root, 0);
     std::int64_t size = 0;
     for (const ir::Values& functions : std::views::reverse(by_depth_)) {
@@ -61,11 +70,6 @@ class CallChooser {
   void collect(const ir::Region& region, std::size_t depth) {
     if (by_depth_.size() == depth) by_depth_.emplace_back();
     for (const ir::Node* node : region.body) {
-      folds_[node] = node->category() == ir::Category::arithmetic &&
-                     !never_folds(*node, estimates_) &&
-                     std::ranges::all_of(node->operands, [&](ir::Value operand) {
-                       return operand->is_constant() || folds_[operand];
-                     });
       if (is_math_function(*node) && !is_short(*node) && !folds_[node])
         by_depth_[depth].push_back(node);
       for (const ir::Region& nested : node->regions)
@@ -94,7 +98,11 @@ class MathExpander : public ir::Rewriter {
  public:
   MathExpander(const ir::Graph& source, ir::NodeMap<bool> is_call, const Target& target,
                bool estimates)
-      : Rewriter(source), is_call_(std::move(is_call)), target_(target), estimates_(estimates) {}
+      : Rewriter(source),
+        is_call_(std::move(is_call)),
+        folds_(find_folding(source)),
+        target_(target),
+        estimates_(estimates) {}
 
  private:
   void rewrite(const ir::Node& node) override {
@@ -109,16 +117,17 @@ class MathExpander : public ir::Rewriter {
     for (ir::Value& operand : operands) operand = b.cast(operand, computed_type(node));
     const ir::Value result = is_call_[&node]
                                  ? b.arithmetic(node.op, computed_type(node), std::move(operands))
-                                 : expand(node.op, operands).value();
+                                 : expand(node, operands).value();
     replace(&node, b.cast(result, node.dtype()));
   }
 
-  Quantity expand(Op op, const ir::Values& operands) {
+  Quantity expand(const ir::Node& node, const ir::Values& operands) {
     const Quantity x(builder(), operands.front(), target_.fused);
     const Quantity y = x.with(operands.back());
-    const bool is_estimated = estimates_ && x.is_f32();
+    // LLVM folds a series of constants, but no estimate.
+    const bool is_estimated = estimates_ && x.is_f32() && !folds_[&node];
     const auto rare = target_.is_gpu ? math::RareCases::select : math::RareCases::branch;
-    switch (op) {
+    switch (node.op) {
       case Op::exp: return is_estimated ? math::estimated_exp(x) : math::exp(x);
       case Op::log: return math::log(x, rare);
       case Op::log2: return math::log2(x, rare);
@@ -148,6 +157,7 @@ class MathExpander : public ir::Rewriter {
   }
 
   ir::NodeMap<bool> is_call_;
+  ir::NodeMap<bool> folds_;
   const Target& target_;
   bool estimates_;
   std::unordered_map<ir::Value, math::ReducedAngle> angles_;

@@ -18,7 +18,7 @@
 namespace taichi_lite::passes {
 
 // With `estimates`, f32's exp, tanh and pow use a GPU's estimates. They do so whatever their use,
-// so that equal operands give equal results in every kernel.
+// so that equal variables give equal results in every kernel.
 void expand_math(ir::Kernel& kernel, const Target& target, bool estimates);
 
 bool is_math_function(const ir::Node& node);

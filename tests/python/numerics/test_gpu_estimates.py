@@ -76,18 +76,27 @@ def test_no_function_crosses_one():
 
 
 @pytest.mark.parametrize("function", [ti.exp, ti.tanh, ti.rsqrt, lambda x: x**2.2])
-def test_a_function_gives_one_result_whatever_its_operand_and_its_use(function):
-    numbers = np.linspace(0.3, 5, 24, dtype=np.float32)
-
+def test_a_function_gives_one_result_whatever_its_use(function):
     @ti.kernel
     def count_differences(x: Array, stored: Array) -> int:
         count = 0
-        for k, number in ti.static(enumerate(numbers.tolist())):
-            constant = number
-            count += int(function(constant) != stored[k]) + int(function(x[k]) != stored[k])
+        for i in x:
+            count += int(function(x[i]) != stored[i])
         return count
 
-    assert count_differences(numbers, compiled(function)(numbers)) == 0
+    x = np.linspace(0.3, 5, 2000, dtype=np.float32)
+    assert count_differences(x, compiled(function)(x)) == 0
+
+
+def test_a_function_of_constants_is_computed_by_the_compiler():
+    @ti.kernel
+    def run() -> float:
+        c = 0.75
+        return ti.exp(ti.exp(c)) + ti.tanh(c) + ti.rsqrt(c) + ti.exp(c) ** c
+
+    assert not re.search(r"\.approx|fma", ti.inspect(run).assembly)
+    c = 0.75
+    assert run() == pytest.approx(np.exp(np.exp(c)) + np.tanh(c) + c**-0.5 + np.exp(c) ** c, 1e-6)
 
 
 @in_each_precision

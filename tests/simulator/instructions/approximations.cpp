@@ -58,7 +58,7 @@ double flushed_double(double value) {
 }
 
 double on_upper_word(double a, std::uint64_t seed, double (*function)(double)) {
-  const double upper = std::bit_cast<double>(std::bit_cast<std::uint64_t>(a) & ~lower_word);
+  const auto upper = std::bit_cast<double>(std::bit_cast<std::uint64_t>(a) & ~lower_word);
   const double exact = flushed_double(function(flushed_double(upper)));
   if (std::isnan(a) || std::isnan(exact)) return std::bit_cast<double>(0x7fffffff00000000);
   if (is_special(exact) || is_power_of_two(exact)) return exact;
