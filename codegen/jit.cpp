@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "taichi_lite/analysis/overwritten_arrays.h"
 #include "taichi_lite/codegen/nvptx/cuda_compiler.h"
 #include "taichi_lite/codegen/x64/cpu_compiler.h"
 #include "taichi_lite/ir/printer.h"
@@ -13,8 +14,11 @@ namespace taichi_lite::codegen {
 
 std::shared_ptr<Compiler> Compiler::create(std::shared_ptr<Device> device, CompileOptions options) {
   if (device->arch() == Arch::cuda) {
-    return nvptx::create_compiler(std::static_pointer_cast<cuda::CudaDevice>(std::move(device)),
-                                  std::move(options));
+    const bool checks_bounds = options.check_bounds;
+    std::shared_ptr<Compiler> compiler = nvptx::create_compiler(
+        std::static_pointer_cast<cuda::CudaDevice>(std::move(device)), std::move(options));
+    compiler->may_skip_uploads_ = !checks_bounds;
+    return compiler;
   }
   return x64::create_compiler(std::static_pointer_cast<cpu::CpuDevice>(std::move(device)),
                               std::move(options));
@@ -31,6 +35,11 @@ ir::Kernel Compiler::lower(const ir::Kernel& traced, Variant variant) const {
   return passes::run(traced, timed);
 }
 
+void Compiler::annotate(ir::Kernel& traced) const {
+  if (may_skip_uploads_)
+    cpu::run_on_large_stack([&] { analysis::mark_overwritten_arrays(traced); });
+}
+
 std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing listing) {
   return cpu::on_large_stack([&] {
     if (listing == Listing::traced_ir) return ir::to_text(traced);
@@ -41,7 +50,9 @@ std::string Compiler::list(const ir::Kernel& traced, Variant variant, Listing li
 }
 
 JitKernel::JitKernel(std::shared_ptr<Compiler> compiler, ir::Kernel traced)
-    : compiler_(std::move(compiler)), traced_(std::move(traced)) {}
+    : compiler_(std::move(compiler)), traced_(std::move(traced)) {
+  compiler_->annotate(traced_);
+}
 
 Executable* JitKernel::for_short_rows(Variant variant) {
   const auto find_among = [&](std::size_t count) -> Executable* {

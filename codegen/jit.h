@@ -49,10 +49,14 @@ class Compiler {
   std::string list(const ir::Kernel& traced, Variant variant, Listing listing);
   [[nodiscard]] CompileTimes& times() const { return times_; }
 
+  // Adds to a traced kernel's signature what lets a launch on this device copy less.
+  void annotate(ir::Kernel& traced) const;
+
  private:
   virtual std::string list_code(const ir::Kernel& lowered, Variant variant, bool as_assembly) = 0;
 
   mutable CompileTimes times_;
+  bool may_skip_uploads_ = false;
 };
 
 // A traced kernel that compiles each variant when a launch first needs it. Any thread may use it.

@@ -14,6 +14,13 @@ namespace taichi_lite {
 // A scalar's Bits, an address, an extent or a stride.
 using Slot = std::uint64_t;
 
+// A number that each launch knows: the argument in a slot, or else a constant.
+struct BoxExtent {
+  int slot = -1;
+  std::int64_t constant = 0;
+  bool operator==(const BoxExtent&) const = default;
+};
+
 struct Parameter {
   enum class Kind : std::uint8_t {
     value,   // a scalar, vector or matrix: one slot for each element
@@ -30,6 +37,9 @@ struct Parameter {
   int slot = 0;            // the first of its slots
   bool written = false;    // array and memory: the kernel may change it
   bool grows = false;      // memory: it is a Reservation, and `bytes` is only an upper bound
+  // Array: the extent of each axis, and then the element's number of scalars, of a box from index 0
+  // that every launch writes in full before it reads the array. Empty if none is known.
+  std::vector<BoxExtent> overwritten = {};
 
   [[nodiscard]] int extent_slot(int axis) const { return slot + 1 + axis; }
   [[nodiscard]] int stride_slot(int axis) const { return slot + 1 + rank + axis; }

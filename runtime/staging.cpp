@@ -12,6 +12,21 @@ namespace {
 
 std::byte* pointer(Slot address) { return reinterpret_cast<std::byte*>(address); }
 
+// The kernel may hold a bound in an i32, so only an extent that fits one counts as equal to it.
+bool overwrites_all(const Parameter& array, std::span<const Slot> arguments) {
+  if (std::ssize(array.overwritten) != array.rank + 1) return false;
+  for (int axis = 0; const auto& [slot, constant] : array.overwritten) {
+    const Slot extent = axis < array.rank
+                            ? arguments[static_cast<std::size_t>(array.extent_slot(axis++))]
+                            : static_cast<Slot>(array.shape.count());
+    const bool is_argument = slot >= 0 && slot < std::ssize(arguments);
+    const Slot bound =
+        is_argument ? arguments[static_cast<std::size_t>(slot)] : static_cast<Slot>(constant);
+    if (bound != extent || !std::in_range<std::int32_t>(extent)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 struct StagedLaunch::HostArray {
@@ -77,7 +92,7 @@ StagedLaunch::StagedLaunch(Stager& stager, const Signature& signature, std::span
 }
 
 std::byte* StagedLaunch::allocate(std::int64_t bytes) {
-  return blocks_.emplace_back(stager_.device_->allocate(bytes))->address();
+  return blocks_.emplace_back(stager_.device_->allocate_uncleared(bytes))->address();
 }
 
 // An array that aliases nothing leaves its gaps behind, so a column costs only its own size.
@@ -93,8 +108,9 @@ void StagedLaunch::stage_packed(const HostArray& array) {
     arguments_[static_cast<std::size_t>(parameter.stride_slot(axis))] = static_cast<Slot>(stride);
     stride *= loop.extent;
   }
+  transfer.is_overwritten = overwrites_all(parameter, arguments_);
   if (parameter.written) downloads_.push_back(transfer);
-  uploads_.push_back(std::move(transfer));
+  if (!transfer.is_overwritten) uploads_.push_back(std::move(transfer));
 }
 
 void StagedLaunch::stage_in_place(std::span<const HostArray> group, Slot end) {
@@ -104,13 +120,16 @@ void StagedLaunch::stage_in_place(std::span<const HostArray> group, Slot end) {
   const int largest = std::ranges::max_element(group, {}, &HostArray::size)->size;
   const auto skew = static_cast<std::int64_t>(begin % static_cast<Slot>(largest));
   std::byte* const block = allocate(skew + bytes) + skew;
-  uploads_.push_back({pointer(begin), block, bytes});
+  const bool is_overwritten =
+      group.size() == 1 && overwrites_all(*group.front().parameter, arguments_);
+  if (!is_overwritten) uploads_.push_back({pointer(begin), block, bytes});
   for (const HostArray& array : group) {
     arguments_[static_cast<std::size_t>(array.parameter->slot)] =
         reinterpret_cast<Slot>(block + (array.address - begin));
     if (!array.parameter->written) continue;
     const Slot lowest = array.footprint.begin;
     Transfer transfer{pointer(lowest), block + (lowest - begin), array.span_bytes()};
+    transfer.is_overwritten = is_overwritten;
     if (!array.is_dense()) {
       transfer.host = pointer(array.address);
       transfer.loops = array.loops;
@@ -138,9 +157,11 @@ void StagedLaunch::copy_in() const {
   }
 }
 
-void StagedLaunch::copy_back() const {
+void StagedLaunch::copy_back(bool has_finished) const {
   Device& device = *stager_.device_;
   for (const Transfer& transfer : downloads_) {
+    // No kernel with a check is marked so, but a module's manifest is not the compiler's word.
+    if (transfer.is_overwritten && !has_finished) continue;
     if (transfer.loops.empty()) {
       device.copy_to_host(transfer.host, transfer.device, transfer.bytes);
       continue;
@@ -159,14 +180,14 @@ void StagedLaunch::run(Executable& executable, std::span<Slot> results) {
   try {
     executable.launch(arguments_, results);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::assertion) copy_back();
+    if (error.kind() == ErrorKind::assertion) copy_back(false);
     throw;
   } catch (const std::exception&) {
     // The print sink has thrown, after the kernel ran to its end.
-    copy_back();
+    copy_back(true);
     throw;
   }
-  copy_back();
+  copy_back(true);
 }
 
 }  // namespace taichi_lite

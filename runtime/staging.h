@@ -27,7 +27,8 @@ class Stager {
 };
 
 // Arrays that overlap on the host share one block on the device, so they alias there in the same
-// way. Only an array's own elements are copied back, and only if the kernel may write to it.
+// way. Only an array's own elements are copied back, and only if the kernel may write to it. One
+// that overlaps no other is not copied in if the kernel overwrites all of it.
 class StagedLaunch {
  public:
   // `host_arrays` are the numbers of the parameters whose slots hold host addresses. This allocates
@@ -49,6 +50,7 @@ class StagedLaunch {
     std::vector<StridedCopy::Loop> loops;
     int size = 1;
     std::int64_t first = 0;
+    bool is_overwritten = false;  // so the device has nothing but what the kernel writes
   };
   struct HostArray;
 
@@ -56,7 +58,7 @@ class StagedLaunch {
   void stage_packed(const HostArray& array);
   void stage_in_place(std::span<const HostArray> group, Slot end);
   void copy_in() const;
-  void copy_back() const;
+  void copy_back(bool has_finished) const;
 
   Stager& stager_;
   std::span<Slot> arguments_;

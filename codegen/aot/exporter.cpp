@@ -1,4 +1,5 @@
 #include "taichi_lite/codegen/aot/exporter.h"
+#include "taichi_lite/analysis/overwritten_arrays.h"
 
 #include <algorithm>
 #include <array>
@@ -100,6 +101,20 @@ Signature shared_signature(const KernelSource& source) {
   return shared;
 }
 
+// Only what holds for both traces.
+void note_overwritten_arrays(Signature& shared, const KernelSource& source) {
+  ir::Kernel narrow = source.traced;
+  ir::Kernel wide = source.wide ? *source.wide : source.traced;
+  cpu::run_on_large_stack([&] {
+    analysis::mark_overwritten_arrays(narrow);
+    analysis::mark_overwritten_arrays(wide);
+  });
+  for (int number = 0; Parameter& parameter : shared.parameters) {
+    const std::vector<BoxExtent>& box = narrow.parameter(number).overwritten;
+    if (box == wide.parameter(number++).overwritten) parameter.overwritten = box;
+  }
+}
+
 void check_text(const std::string& name) {
   if (name.empty() || name.find('\0') != std::string::npos || !is_storable(name)) {
     throw Error(ErrorKind::argument,
@@ -148,6 +163,9 @@ struct Exporter::State {
     for (const KernelSource& source : sources) {
       const auto numbered = number_memories(source, new_memories);
       CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
+      if (arch == Arch::cuda && !options.check_bounds) {
+        note_overwritten_arrays(kernel.record.signature, source);
+      }
       for (const auto& [parameter, memory] : numbered) {
         kernel.record.memories.push_back(memory.number);
       }

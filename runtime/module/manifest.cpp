@@ -88,6 +88,11 @@ void describe(auto& entry, CodeRecord& code) {
   entry.unless_empty("trees", code.trees);
 }
 
+void describe(auto& entry, BoxExtent& extent) {
+  entry("slot", extent.slot);
+  entry("constant", extent.constant);
+}
+
 void describe(auto& entry, Parameter& parameter) {
   entry("kind", parameter.kind);
   if (parameter.kind != Parameter::Kind::value) entry("written", parameter.written);
@@ -96,6 +101,7 @@ void describe(auto& entry, Parameter& parameter) {
   entry("dtype", parameter.dtype);
   entry("shape", parameter.shape);
   if (parameter.kind == Parameter::Kind::array) entry("rank", parameter.rank);
+  entry.unless_empty("overwritten", parameter.overwritten);
 }
 
 void describe(auto& entry, Result& result) {

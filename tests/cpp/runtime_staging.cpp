@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "taichi_lite/runtime/cpu/cpu_device.h"
+#include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/staging.h"
 #include "testing.h"
 
@@ -40,6 +41,7 @@ struct View {
   std::int64_t extent;
   std::int64_t stride;
   bool written = false;
+  std::vector<BoxExtent> overwritten = {};
 
   int& operator[](std::int64_t index) const { return first[index * stride]; }
 };
@@ -77,7 +79,8 @@ struct Staged {
                                       .dtype = DType::i32,
                                       .rank = 1,
                                       .slot = static_cast<int>(arguments.size()),
-                                      .written = view.written});
+                                      .written = view.written,
+                                      .overwritten = view.overwritten});
       arguments.insert(arguments.end(),
                        {reinterpret_cast<Slot>(view.first), static_cast<Slot>(view.extent),
                         static_cast<Slot>(view.stride)});
@@ -99,6 +102,25 @@ TEST_CASE_METHOD(Staged, "only a written array is copied back") {
   CHECK(host[54] == 9);
   CHECK(device->uploaded == 15 * 4);
   CHECK(device->downloaded == 5 * 4);
+}
+
+TEST_CASE_METHOD(Staged, "an array is not uploaded if the box that is overwritten is all of it") {
+  const auto uploaded = [&](const std::vector<BoxExtent>& box) {
+    device->uploaded = 0;
+    run({{host.data(), 10, 1, true, box}}, [](const auto& /*views*/) {});
+    return device->uploaded;
+  };
+  CHECK(uploaded({{.constant = 10}, {.constant = 1}}) == 0);
+  CHECK(uploaded({{.slot = 1}, {.constant = 1}}) == 0);
+  CHECK(uploaded({{.constant = 9}, {.constant = 1}}) == 10 * 4);
+  CHECK(uploaded({{.slot = 1000}, {.constant = 1}}) == 10 * 4);
+  CHECK(uploaded({{.constant = 10}}) == 10 * 4);
+}
+
+TEST_CASE_METHOD(Staged, "an array that was not uploaded keeps its values if the kernel stops") {
+  const auto stop = [](const auto& /*views*/) { throw Error(ErrorKind::assertion, "stopped"); };
+  CHECK_THROWS(run({{host.data(), 10, 1, true, {{.slot = 1}, {.constant = 1}}}}, stop));
+  CHECK(host[9] == 9);
 }
 
 TEST_CASE_METHOD(Staged, "a lone strided array travels without its gaps") {
