@@ -33,6 +33,7 @@ from taichi_lite import _runtime
 BLOCKS = {1: (256, 1, 1), 2: (64, 4, 1), 3: (64, 4, 1)}
 # A twin is timed with each of these numbers of trips for a thread, and its best time counts.
 TRIPS = (1, 4, 16, 64)
+FEWEST_THREADS = 100_000
 
 
 def find_program(name: str) -> Path:
@@ -105,7 +106,8 @@ def on_device(case: Case, in_fields: bool) -> list[Any]:
 def time_both(name: str, case: Case, ours: list[Any], twins: Twins, timer: Timer) -> list[float]:
     """Our seconds and the twin's. Raises ValueError if the results differ."""
     theirs = on_device(case, in_fields=False)
-    launchers = [twins.launcher(name, case, theirs, trips) for trips in TRIPS]
+    most = max(math.prod(case.extents) // FEWEST_THREADS, 1)
+    launchers = [twins.launcher(name, case, theirs, trips) for trips in TRIPS if trips <= most]
     case.kernel(*ours)
     launchers[0]()
     got, want = (arrays[0].to_numpy().astype(np.float32) for arrays in (ours, theirs))

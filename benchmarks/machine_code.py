@@ -45,7 +45,7 @@ class Function:
         """The instructions for each element, in the loop that covers the most in a trip.
 
         Of loops with the marked instructions, only the innermost count. Every instruction within
-        one counts once, whether or not it runs.
+        one counts once, whether or not it runs. Of two versions of a loop, the shorter counts.
         """
 
         def marks(loop: range) -> int:
@@ -57,7 +57,7 @@ class Function:
             for loop in marked
             if not any(other != loop and other[0] in loop and other[-1] in loop for other in marked)
         ]
-        main = max(innermost, key=lambda loop: (marks(loop), len(loop)))
+        main = max(innermost, key=lambda loop: (marks(loop), -len(loop)))
         return len(main) * marks_per_element / marks(main)
 
 

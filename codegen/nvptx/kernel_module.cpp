@@ -3,6 +3,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "taichi_lite/analysis/cooperation.h"
@@ -288,6 +289,10 @@ std::vector<cuda::TaskLaunch> describe_tasks(const ir::Kernel& lowered) {
     const std::int64_t arrays =
         bytes_of_arrays_before(lowered, task, static_cast<int>(lowered.buffers.size()));
     if (arrays > cuda::static_shared_limit) launch.array_bytes = arrays;
+    // A reduction ends in an atomic for each block, and each of those rounds a float once more.
+    const bool reduces = std::ranges::count(task.atomics, ir::AtomicLowering::register_reduction,
+                                            &ir::AtomicReport::lowering) > 0;
+    if (task.parallel && !reduces) launch.extra_waves = cuda::most_extra_waves;
     if (launch.iterations < 0 && task.busy_threads.scale > 0) {
       launch.count_scale = task.busy_threads.scale;
       launch.count_slots = task.busy_threads.slots;

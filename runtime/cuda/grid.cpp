@@ -5,10 +5,6 @@
 namespace taichi_lite::cuda {
 namespace {
 
-// Several times the resident blocks let the GPU even out iterations of unequal cost, while a
-// reduction still ends in few atomics.
-constexpr std::int64_t waves = 4;
-
 // The threads that have work, or a negative number if only the device can tell.
 std::int64_t busy_threads(const TaskLaunch& task, std::span<const Slot> arguments) {
   if (task.iterations >= 0 || task.count_scale == 0) return task.iterations;
@@ -46,14 +42,15 @@ std::int64_t shared_memory_bytes(const TaskLaunch& task, const Signature& signat
 }
 
 std::int64_t grid_size(const TaskLaunch& task, std::span<const Slot> arguments,
-                       std::int64_t resident_blocks) {
+                       std::int64_t shared_bytes, std::int64_t resident_blocks) {
   if (task.block_size == 1) return 1;
   const std::int64_t threads = busy_threads(task, arguments);
   // An unknown count may be tiny, and then every further block is pure cost.
   if (threads < 0) return resident_blocks;
   const std::int64_t needed = ((std::max<std::int64_t>(threads, 1) - 1) / task.block_size) + 1;
   // Each block clears and merges its own copies of the shared targets.
-  return std::min(needed, task.shared_targets.empty() ? waves * resident_blocks : resident_blocks);
+  const bool has_copies = shared_bytes > task.array_bytes;
+  return std::min(needed, (has_copies ? 1 : 1 + task.extra_waves) * resident_blocks);
 }
 
 }  // namespace taichi_lite::cuda

@@ -12,8 +12,8 @@ namespace taichi_lite::cuda {
 std::int64_t shared_memory_bytes(const TaskLaunch& task, const Signature& signature,
                                  std::span<const Slot> arguments);
 
-// How many blocks to launch, given how many the whole GPU holds at once.
+// How many blocks to launch, given that shared memory and how many the whole GPU holds at once.
 std::int64_t grid_size(const TaskLaunch& task, std::span<const Slot> arguments,
-                       std::int64_t resident_blocks);
+                       std::int64_t shared_bytes, std::int64_t resident_blocks);
 
 }  // namespace taichi_lite::cuda

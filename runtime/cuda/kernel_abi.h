@@ -51,6 +51,11 @@ inline constexpr std::int64_t shared_memory_limit = 32768;
 // The most shared memory that a function may declare.
 inline constexpr std::int64_t static_shared_limit = 49152;
 
+// A GPU's own scheduler keeps the blocks that run close together in memory, and evens out their
+// costs, better than a loop in each thread does. More than this gains little, and a grid's threads
+// can still be counted in 31 bits.
+inline constexpr std::int64_t most_extra_waves = 63;
+
 // One entry function. Grids and blocks are one-dimensional, and any number of blocks is right.
 struct TaskLaunch {
   std::string entry;
@@ -65,6 +70,8 @@ struct TaskLaunch {
   std::int64_t count_scale = 0;
   std::vector<int> count_slots = {};
   std::int64_t count_divisor = 1;
+  // The grid may have so many times more blocks than the GPU holds at once.
+  std::int64_t extra_waves = 0;
 };
 
 struct Program {

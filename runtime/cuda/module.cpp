@@ -85,7 +85,8 @@ KernelNode Module::describe_task(std::size_t number, const Signature& signature,
   const std::int64_t shared_bytes = shared_memory_bytes(task.launch, signature, arguments);
   if (shared_bytes != task.shared_bytes) size_grid(task, signature, shared_bytes);
   return {.function = task.function,
-          .grid_x = static_cast<unsigned>(grid_size(task.launch, arguments, task.resident_blocks)),
+          .grid_x = static_cast<unsigned>(
+              grid_size(task.launch, arguments, shared_bytes, task.resident_blocks)),
           .block_x = static_cast<unsigned>(task.launch.block_size),
           .shared_bytes = static_cast<unsigned>(shared_bytes),
           .parameters = parameter.pointers()};

@@ -62,6 +62,7 @@ void describe(auto& entry, cuda::TaskLaunch& task) {
   entry("iterations", task.iterations);
   entry("shared_targets", task.shared_targets);
   entry.unless_empty("array_bytes", task.array_bytes);
+  entry.unless_empty("extra_waves", task.extra_waves);
   entry.unless_empty("count_scale", task.count_scale);
   entry.unless_empty("count_slots", task.count_slots);
   if (task.count_scale != 0) entry("count_divisor", task.count_divisor);

@@ -44,6 +44,8 @@ void check(const cuda::TaskLaunch& task, const Signature& signature) {
   require(task.array_bytes >= 0 && std::in_range<int>(task.array_bytes) &&
               (task.array_bytes == 0 || task.shared_targets.empty()),
           "the size of the shared arrays is impossible");
+  require(task.extra_waves >= 0 && task.extra_waves <= cuda::most_extra_waves,
+          "a grid is too large");
   const auto is_slot = [&](int slot) { return slot >= 0 && slot < signature.argument_slots; };
   require(task.count_scale >= 0 && task.count_divisor > 0 &&
               std::in_range<int>(task.count_divisor) &&

@@ -203,7 +203,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       unless_cooperative(on_kernel(NAMED(delay_placements), cpu, variant)),
       on_kernel(NAMED(group_iterations), gpu, variant),
       on_kernel(NAMED(widen_accesses), gpu, variant, target),
-      on_kernel(NAMED(schedule_grid), gpu),
+      on_kernel(NAMED(schedule_grid), gpu, variant),
       on_kernel(NAMED(size_call_stack), gpu, options.cuda_stack_limit),
 
       // Down to what the target has instructions for.

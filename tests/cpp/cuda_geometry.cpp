@@ -9,23 +9,29 @@ using cuda::grid_size;
 
 TEST_CASE("a grid covers a short loop and is bounded for a long one") {
   constexpr std::int64_t resident = 100;
-  CHECK(grid_size({.block_size = 1, .iterations = -1}, {}, resident) == 1);
-  CHECK(grid_size({.block_size = 128, .iterations = 0}, {}, resident) == 1);
-  CHECK(grid_size({.block_size = 128, .iterations = 128}, {}, resident) == 1);
-  CHECK(grid_size({.block_size = 128, .iterations = 129}, {}, resident) == 2);
-  CHECK(grid_size({.block_size = 128, .iterations = -1}, {}, resident) == resident);
+  CHECK(grid_size({.block_size = 1, .iterations = -1}, {}, 0, resident) == 1);
+  CHECK(grid_size({.block_size = 128, .iterations = 0}, {}, 0, resident) == 1);
+  CHECK(grid_size({.block_size = 128, .iterations = 128}, {}, 0, resident) == 1);
+  CHECK(grid_size({.block_size = 128, .iterations = 129}, {}, 0, resident) == 2);
+  CHECK(grid_size({.block_size = 128, .iterations = -1}, {}, 0, resident) == resident);
   cuda::TaskLaunch task{.block_size = 128, .iterations = std::numeric_limits<std::int64_t>::max()};
-  CHECK(grid_size(task, {}, resident) == 4 * resident);
+  CHECK(grid_size(task, {}, 0, resident) == resident);
+  task.extra_waves = 3;
+  CHECK(grid_size(task, {}, 0, resident) == 4 * resident);
   task.shared_targets = {{.bytes = 64}};
-  CHECK(grid_size(task, {}, resident) == resident);
+  CHECK(grid_size(task, {}, 64, resident) == resident);
 }
 
 TEST_CASE("a grid follows the arguments that bound its loop") {
-  const cuda::TaskLaunch task{.block_size = 128, .count_scale = 2, .count_slots = {0, 2}};
+  const cuda::TaskLaunch task{.block_size = 128,
+                              .count_scale = 2,
+                              .count_slots = {0, 2},
+                              .count_divisor = 1,
+                              .extra_waves = 3};
   const auto blocks = [&](std::int32_t rows, std::int32_t columns) {
     const std::vector<Slot> arguments = {static_cast<std::uint32_t>(rows), 0,
                                          static_cast<std::uint32_t>(columns)};
-    return grid_size(task, arguments, 100);
+    return grid_size(task, arguments, 0, 100);
   };
   CHECK(blocks(10, 64) == 10);
   CHECK(blocks(0, 64) == 1);

@@ -163,7 +163,7 @@ void prepare_launches(const aot::KernelRecord& kernel) {
       REQUIRE(std::ssize(format(message, std::vector<Bits>(message.value_count()))) < most_bytes);
     }
     for (const cuda::TaskLaunch& task : code.tasks) {
-      REQUIRE(cuda::grid_size(task, arguments, 100) > 0);
+      REQUIRE(cuda::grid_size(task, arguments, 0, 100) > 0);
       REQUIRE(cuda::shared_memory_bytes(task, signature, arguments) >= 0);
     }
   }

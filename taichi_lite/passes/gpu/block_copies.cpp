@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "taichi_lite/analysis/footprint.h"
-#include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/warp.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/runtime/cuda/kernel_abi.h"
@@ -83,6 +82,10 @@ bool BlockCopies::has_none() const {
   return std::ranges::all_of(in_use_, [](Value used) { return used->integer() == 0; });
 }
 
+bool BlockCopies::takes_all() const {
+  return std::ranges::all_of(in_use_, [](Value used) { return used->integer() == 1; });
+}
+
 void BlockCopies::specialize(const std::function<void()>& build) {
   GraphBuilder& b = builder_;
   if (std::ranges::all_of(in_use_, &Node::is_constant)) return build();
@@ -129,11 +132,11 @@ void BlockCopies::merge() {
   });
 }
 
-void BlockCopies::add(const Node& update, Value offset, Value operand, bool may_collide) {
+void BlockCopies::add(const Node& update, Value offset, Value operand, Collisions collisions) {
   const int number = analysis::copied_target_of(task_, update);
   auto group = std::ranges::find_if(
       waiting_, [&](const Group& held) { return held.target == number && held.offset == offset; });
-  if (group == waiting_.end()) group = waiting_.insert(group, {number, offset, may_collide});
+  if (group == waiting_.end()) group = waiting_.insert(group, {number, offset, collisions});
   // Each rounding of a half would lose much, and a sum of two could overflow.
   const auto same = std::ranges::find(group->updates, update.immediate, &Node::immediate);
   if (same != group->updates.end() && !is_half(update.dtype())) {
@@ -168,9 +171,7 @@ void BlockCopies::emit(Group& group) {
     group.operands = own;
   };
   const auto to_global = [&] {
-    // Of the threads that meet in a compare-and-swap loop, only one gets through in each round.
-    if (group.may_collide || !takes_swapping(first.atomic, first.dtype()))
-      return apply(global_base(group.target));
+    if (group.collisions != Collisions::by_data) return apply(global_base(group.target));
     combined([&] { apply(global_base(group.target)); });
     return Values{};
   };
@@ -178,7 +179,7 @@ void BlockCopies::emit(Group& group) {
     const Value is_copied = in_use_[static_cast<std::size_t>(group.target)];
     b.branch(is_copied, [&] { return apply(copy_base(group.target)); }, to_global);
   };
-  group.may_collide ? combined(to_either) : to_either();
+  group.collisions == Collisions::likely ? combined(to_either) : to_either();
 }
 
 }  // namespace taichi_lite::passes

@@ -7,6 +7,7 @@
 #include "taichi_lite/ir/graph_builder.h"
 #include "taichi_lite/ir/kernel.h"
 #include "taichi_lite/passes/atomics/cell.h"
+#include "taichi_lite/passes/gpu/collisions.h"
 
 namespace taichi_lite::passes {
 
@@ -22,12 +23,13 @@ class BlockCopies {
   // of the block has to run this and `merge`.
   void open(ir::Value iterations);
   void merge();
+  // Whether every update goes to a copy, in the code that is being built.
+  [[nodiscard]] bool takes_all() const;
   // Where only the launch can tell whether there are copies, builds the code once for each case.
   void specialize(const std::function<void()>& build);
 
   // Puts off an update of a copied target, given its offset and operand in the builder's graph.
-  // Where it `may_collide` with those of the warp's other threads, they are first combined.
-  void add(const ir::Node& update, ir::Value offset, ir::Value operand, bool may_collide);
+  void add(const ir::Node& update, ir::Value offset, ir::Value operand, Collisions collisions);
   // Emits the updates that were put off.
   void flush();
 
@@ -35,7 +37,7 @@ class BlockCopies {
   struct Group {
     int target;
     ir::Value offset;
-    bool may_collide;
+    Collisions collisions;
     ir::Values updates;
     ir::Values operands;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "taichi_lite/analysis/loops.h"
 
@@ -24,12 +25,12 @@ bool is_coarse(const Node& node) {
 class ChangeFinder {
  public:
   ChangeFinder(const Graph& graph, const Node& loop)
-      : changes_(graph, Change::seldom), collides_(graph, false) {
+      : changes_(graph, Change::seldom), collisions_(graph) {
     changes_[Parallel(loop).indices().back()] = Change::steadily;
     walk(Parallel(loop).body(), [&](const Node& node) { visit(node); });
   }
 
-  NodeMap<bool> take() { return std::move(collides_); }
+  NodeMap<Collisions> take() { return std::move(collisions_); }
 
  private:
   [[nodiscard]] Change of_operands(const Node& node) const {
@@ -38,16 +39,26 @@ class ChangeFinder {
     return most;
   }
 
+  [[nodiscard]] Change of_arithmetic(const Node& node) const {
+    const Change most = of_operands(node);
+    if (most != Change::steadily) return most;
+    if (is_coarse(node) && changes_[node.right()] == Change::seldom) return Change::seldom;
+    const bool is_linear = node.op == Op::add || node.op == Op::sub || node.op == Op::mul ||
+                           node.op == Op::neg || node.op == Op::cast || node.op == Op::index_cast;
+    return is_linear && !is_float(node.dtype()) ? Change::steadily : Change::unknown;
+  }
+
   void visit(const Node& node) {
     if (node.is_movable()) {
-      const Change most = of_operands(node);
-      const bool slows =
-          most == Change::steadily && is_coarse(node) && changes_[node.right()] == Change::seldom;
-      changes_[&node] = slows ? Change::seldom : most;
+      changes_[&node] = of_arithmetic(node);
       return;
     }
-    if (node.op == Op::update)
-      collides_[&node] = changes_[PhysicalAccess(node).offset()] == Change::seldom;
+    if (node.op == Op::update) {
+      const Change change = changes_[PhysicalAccess(node).offset()];
+      collisions_[&node] = change == Change::seldom     ? Collisions::likely
+                           : change == Change::steadily ? Collisions::unlikely
+                                                        : Collisions::by_data;
+    }
     changes_[&node] = Change::unknown;
     const bool is_shared_read = node.op == Op::read && of_operands(node) == Change::seldom &&
                                 PhysicalAccess(node).pointer()->op != Op::local_base;
@@ -60,12 +71,12 @@ class ChangeFinder {
   }
 
   NodeMap<Change> changes_;
-  NodeMap<bool> collides_;
+  NodeMap<Collisions> collisions_;
 };
 
 }  // namespace
 
-NodeMap<bool> find_likely_collisions(const Graph& graph, const Node& loop) {
+NodeMap<Collisions> predict_collisions(const Graph& graph, const Node& loop) {
   return ChangeFinder(graph, loop).take();
 }
 

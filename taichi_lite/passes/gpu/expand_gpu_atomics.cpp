@@ -34,7 +34,9 @@ class GpuAtomicExpander : public Rewriter {
     const Values data = mapped(PhysicalAccess(update).data());
     const Cell cell(builder(), update, mapped_address(update));
     if (is_bitwise(op) || is_exchange(op)) return cell.update(op, data);
-    if (takes_swapping(op, type)) return cell.update_by_swapping(op, data[0], cell.read_relaxed());
+    const bool adds_halves = is_half(type) && op == AtomicOp::add;
+    if (op == AtomicOp::mul || (bit_width(type) < 32 && !adds_halves))
+      return cell.update_by_swapping(op, data[0], cell.read_relaxed());
     if (is_float(type) && op != AtomicOp::add) return float_extreme(cell, op, data[0]);
     const Op base = PhysicalAccess(update).pointer()->op;
     const bool in_global_memory = base != Op::private_base && base != Op::shared_base;
@@ -112,11 +114,6 @@ class GpuAtomicExpander : public Rewriter {
 };
 
 }  // namespace
-
-bool takes_swapping(AtomicOp op, DType type) {
-  if (is_bitwise(op) || is_exchange(op)) return false;
-  return op == AtomicOp::mul || (bit_width(type) < 32 && !(is_half(type) && op == AtomicOp::add));
-}
 
 void expand_gpu_atomics(Kernel& kernel) {
   for (Task& task : kernel.tasks) {

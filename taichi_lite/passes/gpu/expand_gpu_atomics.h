@@ -19,9 +19,6 @@
 
 namespace taichi_lite::passes {
 
-// Whether the GPU lacks the atomic, so that it becomes a compare-and-swap loop.
-bool takes_swapping(ir::AtomicOp op, DType type);
-
 void expand_gpu_atomics(ir::Kernel& kernel);
 
 }  // namespace taichi_lite::passes

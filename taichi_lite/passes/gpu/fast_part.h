@@ -9,7 +9,7 @@
 namespace taichi_lite::passes {
 
 // The graph has both loops, so it is only a draft: a pass has to take from `whole` the iterations
-// that it keeps of `fast`. Those are a range of the last axis of `whole`, on all its other indices.
+// that it keeps of `fast`. The two differ at most in the range of their last axis.
 struct FastPart {
   std::shared_ptr<const ir::Graph> graph;
   const ir::Node* fast = nullptr;  // null if nothing is left of it

@@ -28,6 +28,39 @@ Scalar extent_of(GraphBuilder& b, Bounds axis) {
   return Scalar{&b, extent}.as(is_narrow ? DType::u32 : DType::u64);
 }
 
+// The axes of a box, apart from those that are known to have one index.
+class MovingAxes {
+ public:
+  MovingAxes(GraphBuilder& b, std::span<const Bounds> box) {
+    for (const Bounds axis : box) {
+      const Scalar extent = extent_of(b, axis);
+      const bool is_last_chance = numbers_.empty() && begins_.size() + 1 == box.size();
+      if (extent.value->integer() != 1 || is_last_chance) {
+        numbers_.push_back(begins_.size());
+        extents_.push_back(extent);
+      }
+      begins_.push_back(axis.begin);
+    }
+  }
+
+  [[nodiscard]] const Scalars& extents() const { return extents_; }
+
+  // Of all the axes, given how far each moving one is from its start.
+  [[nodiscard]] Values indices(const Scalars& distances) const {
+    Values all = begins_;
+    for (std::size_t k = 0; k < numbers_.size(); ++k) {
+      const Scalar begin{distances[k].builder, begins_[numbers_[k]]};
+      all[numbers_[k]] = (begin + distances[k].as(begin.value->dtype())).value;
+    }
+    return all;
+  }
+
+ private:
+  Values begins_;
+  std::vector<std::size_t> numbers_;
+  Scalars extents_;
+};
+
 // The u32 position's distance from the start of each axis, in the type of that axis's extent.
 Scalars split(Scalar position, const Scalars& extents) {
   Scalars parts(extents.size());
@@ -80,35 +113,23 @@ Value count_indices(GraphBuilder& b, std::span<const Bounds> box) {
   return count;
 }
 
+Values indices_at(GraphBuilder& b, std::span<const Bounds> box, Value position) {
+  const MovingAxes axes(b, box);
+  return axes.indices(split({&b, position}, axes.extents()));
+}
+
 void walk_grid(GraphBuilder& b, std::span<const Bounds> box, Value start, Value stride,
                const std::function<void(const Values&)>& body) {
-  Values indices;
-  std::vector<std::size_t> moving;
-  Scalars extents;
-  for (const Bounds axis : box) {
-    const Scalar extent = extent_of(b, axis);
-    const bool is_needed = moving.empty() && indices.size() + 1 == box.size();
-    if (extent.value->integer() != 1 || is_needed) {
-      moving.push_back(indices.size());
-      extents.push_back(extent);
-    }
-    indices.push_back(axis.begin);
-  }
-  const auto visit = [&](const Scalars& distances) {
-    for (std::size_t k = 0; k < moving.size(); ++k) {
-      const Scalar begin{&b, box[moving[k]].begin};
-      indices[moving[k]] = (begin + distances[k].as(begin.value->dtype())).value;
-    }
-    body(indices);
-  };
+  const MovingAxes axes(b, box);
   const Scalar count{&b, count_indices(b, box)};
   const Scalar first{&b, start};
   b.when((first.as(DType::u64) < count.as(DType::u64)).value, [&] {
-    if (!is_small_constant(count.value))
-      return count_through(b, extents, first, {&b, stride}, visit);
     // A division by a constant is a product or a shift, which costs no more than a carry.
-    count_through(b, {count.as(DType::u32)}, first, {&b, stride},
-                  [&](const Scalars& at) { visit(split(at[0], extents)); });
+    const bool divides = is_small_constant(count.value);
+    count_through(b, divides ? Scalars{count.as(DType::u32)} : axes.extents(), first, {&b, stride},
+                  [&](const Scalars& at) {
+                    body(axes.indices(divides ? split(at[0], axes.extents()) : at));
+                  });
   });
 }
 

@@ -22,6 +22,10 @@ namespace taichi_lite::passes {
 // The i64 number of indices in the box.
 ir::Value count_indices(ir::GraphBuilder& builder, std::span<const ir::Bounds> box);
 
+// The indices at a u32 position that is less than that number.
+ir::Values indices_at(ir::GraphBuilder& builder, std::span<const ir::Bounds> box,
+                      ir::Value position);
+
 // `start` and `stride` are u32, and below 2^31. The last axis changes fastest.
 void walk_grid(ir::GraphBuilder& builder, std::span<const ir::Bounds> box, ir::Value start,
                ir::Value stride, const std::function<void(const ir::Values& indices)>& body);

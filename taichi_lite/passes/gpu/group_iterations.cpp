@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -90,7 +91,7 @@ class GroupWriter : public Jammer {
     GraphBuilder& b = builder();
     const Parallel loop(node);
     std::vector<Bounds> bounds = mapped_bounds(node);
-    const std::size_t axis = is_adjacent() ? loop.axes() - 1 : 0;
+    const std::size_t axis = plan_.axis;
     bounds[axis] =
         is_adjacent() ? adjacent_groups(bounds[axis]) : first_of_equal_parts(bounds[axis]);
     const Scalar part = scalar(bounds[axis].end) - scalar(bounds[axis].begin);
@@ -118,8 +119,8 @@ class GroupWriter : public Jammer {
     GraphBuilder& b = builder();
     const Parallel loop(node);
     std::vector<Bounds> bounds = mapped_bounds(node);
-    const bool is_last = is_adjacent() || Parallel(*part_.fast).axes() == 1;
-    const std::size_t axis = is_last ? loop.axes() - 1 : 0;
+    const bool is_flat = Parallel(*part_.fast).axes() < loop.axes();
+    const std::size_t axis = is_flat ? loop.axes() - 1 : plan_.axis;
     bounds[axis].end = (scalar(bounds[axis].end) - taken_.length).value;
     if (axis_extent(b, bounds[axis])->integer() == 0) return;
     b.open_region();
@@ -188,19 +189,23 @@ class GroupWriter : public Jammer {
   Taken taken_;
 };
 
-// Null if groups of that kind gain nothing.
+// Null if groups of that kind gain nothing. Adjacent ones lie along the last axis, unless another
+// is given.
 std::shared_ptr<const Graph> with_groups(const Kernel& kernel, Task& task, Variant variant,
-                                         GroupPlan::Kind kind) {
+                                         GroupPlan::Kind kind,
+                                         std::optional<std::size_t> across = {}) {
   const bool is_adjacent = kind == GroupPlan::Kind::adjacent;
-  const FastPart part = find_fast_part(*task.graph, /*leaves_borders=*/is_adjacent);
+  const FastPart part = find_fast_part(*task.graph, /*leaves_borders=*/is_adjacent && !across);
   if (part.fast == nullptr) return nullptr;
   const Parallel loop(*part.fast);
-  const NodeMap<bool> differs = analysis::find_dependence(
-      *part.graph, *part.fast,
-      std::span(loop.indices()).subspan(is_adjacent ? loop.axes() - 1 : 0, 1),
-      analysis::Accesses(kernel, part.graph->root, variant));
+  // A row that is flat runs through memory in order.
+  if (across && loop.axes() == 1) return nullptr;
+  const std::size_t axis = is_adjacent ? across.value_or(loop.axes() - 1) : 0;
+  const NodeMap<bool> differs =
+      analysis::find_dependence(*part.graph, *part.fast, std::span(loop.indices()).subspan(axis, 1),
+                                analysis::Accesses(kernel, part.graph->root, variant));
   const GroupPlan plan = is_adjacent
-                             ? plan_adjacent_groups(kernel, *part.graph, *part.fast, differs)
+                             ? plan_adjacent_groups(kernel, *part.graph, *part.fast, axis, differs)
                              : plan_spread_groups(kernel, *part.fast);
   if (plan.kind == GroupPlan::Kind::none) return nullptr;
   task.busy_threads.divisor = plan.size;
@@ -250,7 +255,9 @@ void group_iterations(Kernel& kernel, Variant variant) {
     task.busy_threads = estimate_iterations(Parallel(analysis::parallel_loop(*task.graph)));
     std::shared_ptr<const Graph> grouped;
     if (!task.lanes_may_collide) {
-      grouped = with_groups(kernel, task, variant, GroupPlan::Kind::adjacent);
+      if (const auto across = find_transposed_axis(kernel, *task.graph))
+        grouped = with_groups(kernel, task, variant, GroupPlan::Kind::adjacent, across);
+      if (!grouped) grouped = with_groups(kernel, task, variant, GroupPlan::Kind::adjacent);
       if (!grouped) grouped = with_groups(kernel, task, variant, GroupPlan::Kind::spread);
     }
     task.graph = grouped ? grouped : flatten_if_known(task.graph);

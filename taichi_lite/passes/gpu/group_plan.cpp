@@ -26,8 +26,9 @@ constexpr int spread_size = 4;
 constexpr int largest_aligned_body = 1500;
 // The values that a group loads stay in registers.
 constexpr int most_loaded_words = 72;
-// With a longer piece of a row for each thread, a warp's load touches too many cache lines.
-constexpr int longest_piece_bytes = 48;
+// Memory moves whole sectors. A thread whose piece of a row takes several instructions uses only
+// a part of each sector with each. The cache makes up for that with loads, but not with stores.
+constexpr int sector_bytes = 32;
 constexpr std::int64_t largest_displacement = narrow_offset_limit / 4;
 
 bool is_local(const Kernel& kernel, const Node& access) {
@@ -63,11 +64,11 @@ int alignment_of(std::int64_t bytes) {
 
 class AdjacentPlanner {
  public:
-  AdjacentPlanner(const Kernel& kernel, const Graph& graph, const Node& loop,
+  AdjacentPlanner(const Kernel& kernel, const Graph& graph, const Node& loop, std::size_t axis,
                   const NodeMap<bool>& differs)
       : kernel_(kernel),
         body_(Parallel(loop).body()),
-        index_(body_.arguments.back()),
+        index_(body_.arguments[axis]),
         differs_(differs),
         invariant_(analysis::invariant_values(graph, loop)),
         divisors_(find_known_divisors(graph)) {}
@@ -108,7 +109,7 @@ class AdjacentPlanner {
       return value >= -limit && value <= limit;
     };
     const bool is_row =
-        is_within(row.slope, longest_piece_bytes / scalar_bytes(kernel_, access)) &&
+        is_within(row.slope, sector_bytes / scalar_bytes(kernel_, access)) &&
         is_within(row.rest.constant, largest_displacement) &&
         is_within(access.immediate, largest_displacement) &&
         std::ranges::none_of(row.rest.terms, [&](auto& each) { return differs_[each.first]; });
@@ -133,18 +134,21 @@ class AdjacentPlanner {
   }
 
   void choose_size() {
+    // Across the warp's own axis, no other thread uses the rest of a sector.
+    const bool is_across = index_ != body_.arguments.back();
     int& size = plan_.size;
-    std::int64_t longest_step = 0;
+    std::int64_t most = sector_bytes;
     for (const Value row : rows_) {
-      size = std::max(size, widest_access_bytes / alignment_of(step_bytes(*row)));
-      longest_step = std::max(longest_step, step_bytes(*row));
+      const std::int64_t step = step_bytes(*row);
+      size = std::max(size, (is_across ? sector_bytes : widest_access_bytes) / alignment_of(step));
+      const bool is_store = row->op == Op::write && !is_across;
+      most = std::min(most, (is_store ? widest_access_bytes : sector_bytes) / step);
     }
     const int code = analysis::code_size(body_);
     const int words = count_loaded_words(kernel_, body_);
     // Bytes and halves share their registers.
-    while (size > 1 &&
-           (size * code > largest_adjacent_group || std::min(size, 4) * words > most_loaded_words ||
-            size * longest_step > longest_piece_bytes))
+    while (size > 1 && (size * code > largest_adjacent_group ||
+                        std::min(size, 4) * words > most_loaded_words || size > most))
       size /= 2;
   }
 
@@ -232,9 +236,37 @@ class AdjacentPlanner {
 
 }  // namespace
 
+std::optional<std::size_t> find_transposed_axis(const Kernel& kernel, const Graph& graph) {
+  const Parallel loop(analysis::parallel_loop(graph));
+  const NodeMap<bool> row_invariant = analysis::invariant_values(graph, loop.axes() - 1);
+  std::optional<std::size_t> found;
+  walk(loop.body(), [&](const Node& node) {
+    if (!analysis::is_access(node) || is_local(kernel, node)) return;
+    const Value offset = PhysicalAccess(node).offset();
+    analysis::LinearForm form = analysis::linear_form(offset, bit_width(offset->dtype()));
+    const std::int64_t near = sector_bytes / scalar_bytes(kernel, node);
+    const auto is_near = [&](std::int64_t slope) { return slope > -near && slope < near; };
+    const auto is_far_multiple = [&](const analysis::LinearForm::Multiple& term) {
+      const Value value = term.first;
+      const Value last = loop.indices().back();
+      if (value == last) return !is_near(term.second);
+      return value->op == Op::mul && ((value->left() == last && row_invariant[value->right()]) ||
+                                      (value->right() == last && row_invariant[value->left()]));
+    };
+    if (std::ranges::none_of(form.terms, is_far_multiple)) return;
+    for (std::size_t axis = 0; axis + 1 < loop.axes(); ++axis) {
+      const std::int64_t slope = form.take(loop.indices()[axis]);
+      if (slope != 0 && is_near(slope)) found = axis;
+    }
+  });
+  return found;
+}
+
 GroupPlan plan_adjacent_groups(const Kernel& kernel, const Graph& graph, const Node& loop,
-                               const NodeMap<bool>& differs) {
-  return AdjacentPlanner(kernel, graph, loop, differs).run();
+                               std::size_t axis, const NodeMap<bool>& differs) {
+  GroupPlan plan = AdjacentPlanner(kernel, graph, loop, axis, differs).run();
+  plan.axis = axis;
+  return plan;
 }
 
 GroupPlan plan_spread_groups(const Kernel& kernel, const Node& loop) {

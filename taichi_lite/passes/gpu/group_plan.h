@@ -3,13 +3,15 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "taichi_lite/analysis/linear_form.h"
 #include "taichi_lite/ir/kernel.h"
 
 namespace taichi_lite::passes {
 
-// An offset that moves by a small constant with the loop's last index. It is
+// An offset that moves by a small constant with the grouped index. It is
 // `rest + slope * index`, where `rest` is the same all along a row.
 struct RowOffset {
   analysis::LinearForm rest;
@@ -19,11 +21,12 @@ struct RowOffset {
 struct GroupPlan {
   enum class Kind : std::uint8_t {
     none,
-    adjacent,  // neighbours along the last axis, whose accesses join into vectors
+    adjacent,  // neighbours along an axis, whose accesses join into vectors
     spread,    // from equal parts of the first axis, so that a warp's accesses stay side by side
   };
 
   Kind kind = Kind::none;
+  std::size_t axis = 0;
   int size = 1;  // with 1, all that is gained is the alignment of arrays
   // The rest is for adjacent iterations. A group's first index is `phase` more than a multiple of
   // its size.
@@ -35,9 +38,14 @@ struct GroupPlan {
   std::map<int, std::pair<ir::Value, int>> conditions;
 };
 
-// What differs between the iterations of a group is marked by `find_dependence`.
+// An axis before the last along which an access runs through memory while the threads of a warp
+// are far apart in it, as `i` is in `b[i, j] = a[j, i]`.
+std::optional<std::size_t> find_transposed_axis(const ir::Kernel& kernel, const ir::Graph& graph);
+
+// `differs` marks what differs along the axis; see `find_dependence`.
 GroupPlan plan_adjacent_groups(const ir::Kernel& kernel, const ir::Graph& graph,
-                               const ir::Node& loop, const ir::NodeMap<bool>& differs);
+                               const ir::Node& loop, std::size_t axis,
+                               const ir::NodeMap<bool>& differs);
 GroupPlan plan_spread_groups(const ir::Kernel& kernel, const ir::Node& loop);
 
 }  // namespace taichi_lite::passes

@@ -5,10 +5,12 @@
 #include <utility>
 #include <vector>
 
+#include "taichi_lite/analysis/cost.h"
 #include "taichi_lite/ir/rewriter.h"
 #include "taichi_lite/passes/gpu/block_copies.h"
 #include "taichi_lite/passes/gpu/collisions.h"
 #include "taichi_lite/passes/gpu/grid_walk.h"
+#include "taichi_lite/passes/gpu/offset_probe.h"
 #include "taichi_lite/passes/gpu/warp.h"
 
 namespace taichi_lite::passes {
@@ -17,15 +19,21 @@ namespace {
 using namespace ir;
 
 constexpr int default_block_size = 256;
+// A longer body would take too long to compile twice, and always combines its scatters.
+constexpr int largest_probed_body = 4000;
+// Combining pays once so many threads of a warp have an earlier one's address.
+constexpr int fewest_repeats = 4;
 
 class GridLoopWriter : public Rewriter {
  public:
-  GridLoopWriter(const Kernel& kernel, Task& task, bool can_fail)
+  GridLoopWriter(const Kernel& kernel, Task& task, Variant variant, bool can_fail)
       : Rewriter(*task.graph),
+        kernel_(kernel),
         task_(task),
+        variant_(variant),
         can_fail_(can_fail),
         copies_(builder(), kernel, task),
-        collides_(source()) {}
+        collisions_(source()) {}
 
  private:
   void rewrite_body(const Region& region) override {
@@ -40,8 +48,9 @@ class GridLoopWriter : public Rewriter {
 
   void rewrite(const Node& node) override {
     if (node.op == Op::update && node.sharing == Sharing::copied) {
+      const bool is_apart = are_addresses_apart_ && collisions_[&node] == Collisions::by_data;
       copies_.add(node, mapped(PhysicalAccess(node).offset()), mapped(PhysicalAccess(node).value()),
-                  collides_[&node]);
+                  is_apart ? Collisions::unlikely : collisions_[&node]);
       return;
     }
     if (node.op == Op::update && !in_loop_) {
@@ -86,11 +95,16 @@ class GridLoopWriter : public Rewriter {
     return builder().cast(builder().leaf(op, Type::of(DType::i32)), DType::u32);
   }
 
+  Scalar thread_in_grid() {
+    const Scalar block{&builder(), grid_leaf(Op::block_index)};
+    return (block * task_.block_size) + Scalar{&builder(), grid_leaf(Op::lane_index)};
+  }
+
   void emit_walk(const Node& loop) {
     GraphBuilder& b = builder();
     const Scalar block{&b, grid_leaf(Op::block_index)};
     const Scalar blocks{&b, grid_leaf(Op::block_count)};
-    const Scalar thread = (block * task_.block_size) + Scalar{&b, grid_leaf(Op::lane_index)};
+    const Scalar thread = thread_in_grid();
     const auto walk_from = [&](Scalar start, Scalar stride) {
       walk_grid(b, mapped_bounds(loop), start.value, stride.value, [&](const Values& indices) {
         replace(Parallel(loop).indices(), indices);
@@ -108,20 +122,62 @@ class GridLoopWriter : public Rewriter {
     }
   }
 
-  // The first loop of a task has most of its iterations, so it is the one that is compiled both
-  // with the blocks' copies and without.
+  // Whether few of the warp's first iterations share the address of their first scatter. A
+  // constant false if that cannot be told.
+  Value probe_addresses(const Node& loop) {
+    GraphBuilder& b = builder();
+    const Node* scatter = nullptr;
+    walk(Parallel(loop).body(), [&](const Node& node) {
+      if (scatter == nullptr && node.op == Op::update && node.sharing == Sharing::copied &&
+          collisions_[&node] == Collisions::by_data)
+        scatter = &node;
+    });
+    if (scatter == nullptr || copies_.takes_all() || can_fail_ || task_.in_order ||
+        analysis::code_size(Parallel(loop).body()) > largest_probed_body)
+      return b.boolean(false);
+    const std::vector<Bounds> box = mapped_bounds(loop);
+    const Scalar lane = lane_in_warp(thread_in_block(b));
+    const Value own_key = (-lane - 1).value;
+    const Scalar start = thread_in_grid();
+    const OffsetProbe probe{kernel_, variant_, source(),
+                            loop,    *scatter, [&](Value value) { return recompute(value); }};
+    Value offset = nullptr;
+    const Value key = b.branch((start.as(DType::i64) < Scalar{&b, count_indices(b, box)}).value,
+                               [&] {
+                                 offset = probe.emit(b, indices_at(b, box, start.value), own_key);
+                                 return Values{offset != nullptr ? offset : own_key};
+                               },
+                               [&] { return Values{own_key}; })[0];
+    if (offset == nullptr) return b.boolean(false);
+    return (Scalar{&b, count_repeated_keys(b, key)} < fewest_repeats).value;
+  }
+
+  void emit_probed_walks(const Node& loop) {
+    const Value are_apart = probe_addresses(loop);
+    if (are_apart->is_constant()) return emit_walk(loop);
+    const auto assuming = [&](bool apart) {
+      return [&, apart] {
+        are_addresses_apart_ = apart;
+        emit_walk(loop);
+        return Values{};
+      };
+    };
+    builder().branch(are_apart, assuming(true), assuming(false));
+    are_addresses_apart_ = false;
+  }
+
+  // The first loop of a task has most of its iterations. So it is compiled for each way that its
+  // atomics may take, and has no tests for that inside.
   void emit_grid(const Node& loop) {
     GraphBuilder& b = builder();
     const Value count = count_indices(b, mapped_bounds(loop));
     const bool is_first = std::exchange(is_first_loop_, false);
     count_threads(count->integer().value_or(-1), is_first);
-    collides_ = find_likely_collisions(source(), loop);
+    collisions_ = predict_collisions(source(), loop);
     if (is_first) copies_.open(count_iterations(loop));
     in_loop_ = true;
-    unless_stopped([&] {
-      const auto emit = [&] { emit_walk(loop); };
-      is_first ? copies_.specialize(emit) : emit();
-    });
+    unless_stopped(
+        [&] { is_first ? copies_.specialize([&] { emit_probed_walks(loop); }) : emit_walk(loop); });
     in_loop_ = false;
   }
 
@@ -151,17 +207,20 @@ class GridLoopWriter : public Rewriter {
     task_.iterations = is_known ? std::max(iterations, task_.iterations) : -1;
   }
 
+  const Kernel& kernel_;
   Task& task_;
+  Variant variant_;
   bool can_fail_;
   BlockCopies copies_;
-  NodeMap<bool> collides_;
+  NodeMap<Collisions> collisions_;
+  bool are_addresses_apart_ = false;  // a probe has found that of those that the data picks
   bool is_first_loop_ = true;
   bool in_loop_ = false;
 };
 
 }  // namespace
 
-void schedule_grid(Kernel& kernel) {
+void schedule_grid(Kernel& kernel, Variant variant) {
   bool can_fail = false;
   for (const Task& task : kernel.tasks) {
     walk(task.graph->root, [&](const Node& node) { can_fail = can_fail || node.op == Op::check; });
@@ -180,7 +239,7 @@ void schedule_grid(Kernel& kernel) {
               ? "its iterations may depend on one another, so one GPU thread runs them"
               : concatenate("each iteration is a GPU thread, in blocks of ", task.block_size);
     }
-    task.graph = GridLoopWriter(kernel, task, can_fail && !task.is_bookkeeping).run();
+    task.graph = GridLoopWriter(kernel, task, variant, can_fail && !task.is_bookkeeping).run();
   }
 }
 

@@ -15,6 +15,6 @@
 
 namespace taichi_lite::passes {
 
-void schedule_grid(ir::Kernel& kernel);
+void schedule_grid(ir::Kernel& kernel, Variant variant);
 
 }  // namespace taichi_lite::passes

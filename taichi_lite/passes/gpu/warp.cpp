@@ -47,6 +47,14 @@ Value reduce_in_block(GraphBuilder& b, Kernel& kernel, int block_size, AtomicOp 
   return butterfly(b, op, total_of(low_bits(b, thread, warps)).read(), warps);
 }
 
+Value count_repeated_keys(GraphBuilder& b, Value key) {
+  const Scalar peers{&b, b.matching_threads(whole_warp(b), key)};
+  const Scalar own =
+      peers.constant(1).apply(Op::shift_left, lane_in_warp(thread_in_block(b)).as(DType::u32));
+  const Scalar repeats = (peers & (own - 1)).as(DType::u1);
+  return b.unary(Op::popcount, b.ballot(whole_warp(b), repeats.value));
+}
+
 // The threads with one key form a list in lane order. In each round every thread takes in its
 // successor's totals and moves on to that one's successor, so the head has them all after as many
 // rounds as the longest list's length has bits.
