@@ -36,6 +36,7 @@ STAGES: list[Stage] = [
     Tests("sparse", 0.25, SPARSE, most_processes=6),
     Memcheck("memcheck", 0.12, SANITIZED, most_processes=4),
     Program("benchmarks", 0.15, ["benchmarks/measure.py", "--arch", "cuda"]),
+    Program("twins", 0.12, ["benchmarks/cuda_twins.py", "--time"], needs=["nvcc", "nvdisasm"]),
     Tests("others", 1, ["**/test_*.py"], without=BACKEND + SIMT + SPARSE),
 ]
 

@@ -12,7 +12,6 @@ from pathlib import Path
 SCRIPTS = Path(__file__).resolve().parents[1]
 _ENVIRONMENT = {
     "TI_ARCH": "cuda",
-    "TI_ENABLE_FALLBACK": "0",
     "PYTHONUNBUFFERED": "1",
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX takes three quarters of the GPU

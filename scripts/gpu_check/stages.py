@@ -26,6 +26,10 @@ class Setting:
     pytest_arguments: Sequence[str]
     stop: threading.Event
 
+    def find_program(self, name: str) -> str | None:
+        in_toolkit = self.toolkit and shutil.which(name, path=self.toolkit / "bin")
+        return shutil.which(name) or in_toolkit
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -66,9 +70,7 @@ class Tests(Stage):
 @dataclass(frozen=True)
 class Memcheck(Tests):
     def run(self, setting: Setting, deadline: float, wrapper: Sequence[str] = ()) -> Result:
-        program = shutil.which("compute-sanitizer")
-        if not program and setting.toolkit:
-            program = shutil.which("compute-sanitizer", path=setting.toolkit / "bin")
+        program = setting.find_program("compute-sanitizer")
         if not program:
             return Result(skipped_because="compute-sanitizer is not installed")
         # Some tests make driver calls fail on purpose, and some start programs that fault.
@@ -88,12 +90,11 @@ class Program(Stage):
     """A Python script whose output belongs in the report."""
 
     command: Sequence[str]
-    needs: str = ""  # a program on PATH or in the toolkit, without which it is skipped
+    needs: Sequence[str] = ()  # programs on PATH or in the toolkit, without which it is skipped
 
     def run(self, setting: Setting, deadline: float) -> Result:
-        toolkit = setting.toolkit and shutil.which(self.needs, path=setting.toolkit / "bin")
-        if self.needs and not (toolkit or shutil.which(self.needs)):
-            return Result(skipped_because=f"{self.needs} is not installed")
+        if missing := [name for name in self.needs if not setting.find_program(name)]:
+            return Result(skipped_because=f"{missing[0]} is not installed")
         log = setting.logs / f"{self.name}.log"
         with child([sys.executable, "-W", "ignore", *self.command], setting.root, log) as process:
             status = None

@@ -27,8 +27,10 @@ def _verdict(report: pytest.TestReport | pytest.CollectReport) -> Verdict:
     crash = getattr(report.longrepr, "reprcrash", None)
     lines = [line.strip() for line in (crash.message if crash else text).splitlines()]
     lines = [line.removeprefix("E ").strip() for line in lines if line] or [""]
-    # A kernel's error, and a program's traceback, give the cause last. An assertion has it first.
-    causes = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
+    # A traceback gives the cause last, and a failed program's is in what it printed.
+    if lines[0].startswith("subprocess.CalledProcessError") and report.capstderr.strip():
+        lines, crash = report.capstderr.strip().splitlines(), None
+    causes = [line for line in lines if re.match(r"[\w.]*(Error|Exception)(: |$)", line)]
     is_traceback = not crash or "Traceback" in lines[0]
     reason = (causes or lines)[-1] if is_traceback else " ".join(lines[:4])
     errors = "\n".join([*lines, report.capstderr])

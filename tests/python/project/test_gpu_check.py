@@ -22,7 +22,7 @@ from ..cuda.simulation import ROOT, SIMULATOR
 pytestmark = pytest.mark.backend("cpu")
 
 PRELUDE = """
-import os, pathlib, signal, time
+import os, pathlib, signal, subprocess, sys, time
 import pytest
 import taichi_lite as ti
 
@@ -95,10 +95,11 @@ def test_a_fault_or_a_crash_fails_only_its_own_test(run_stage):
         def test_unseen_fault(): launch(2**28)
         def test_crash(): os.kill(os.getpid(), signal.SIGKILL)
         def test_wrong(): assert launch(1)[1] == 2
+        def test_program(): subprocess.run([sys.executable, "-c", "1 / 0"], check=True)
         def test_skip(): pytest.skip("it rains")
         def test_last(): assert launch(3)[3] == 1
     """)
-    failed = dict.fromkeys(["fault", "unseen_fault", "crash", "wrong"], "failed")
+    failed = dict.fromkeys(["fault", "unseen_fault", "crash", "wrong", "program"], "failed")
     assert outcomes(result) == failed | {
         "after_fault": "passed",
         "last": "passed",
@@ -108,8 +109,16 @@ def test_a_fault_or_a_crash_fails_only_its_own_test(run_stage):
     assert "ILLEGAL_ADDRESS" in reason(result, "unseen_fault")
     assert reason(result, "crash") == "its process died of SIGKILL"
     assert reason(result, "wrong") == "assert 1 == 2"
+    assert reason(result, "program") == "ZeroDivisionError: division by zero"
     assert reason(result, "skip") == "it rains"
     assert not result.not_run
+
+
+def test_a_test_may_still_fall_back_to_the_cpu(run_stage):
+    source = (
+        'def test_it(): os.environ.pop("TI_ARCH"); pytest.warns(UserWarning, ti.init, ti.metal)'
+    )
+    assert outcomes(run_stage(source)) == {"it": "passed"}
 
 
 def test_a_test_that_hangs_is_stopped_and_the_next_one_runs(run_stage):
@@ -185,7 +194,7 @@ def test_a_programs_output_is_reported_and_its_status_counts(run_stage):
     result = run_stage("", stages.Program("times", 1, ["-c", "print('triad 1.5'); exit(1)"]))
     assert result.failed
     assert "## Times\ntriad 1.5\n" in report.render({}, {"times": result}, ROOT)
-    assert run_stage("", stages.Program("times", 1, [], needs="no-such-compiler")).skipped_because
+    assert run_stage("", stages.Program("times", 1, [], needs=["no-such-compiler"])).skipped_because
 
 
 def test_the_report_names_no_user_host_or_private_folder(monkeypatch):
