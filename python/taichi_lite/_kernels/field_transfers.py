@@ -17,7 +17,7 @@ from taichi_lite._language.directives import Grouped as grouped
 from taichi_lite._language.directives import static
 from taichi_lite._runtime.runtime import Runtime
 from taichi_lite._storage import transfers
-from taichi_lite._storage.field import ComponentField, GridField
+from taichi_lite._storage.field import MatrixField
 from taichi_lite._storage.grid import unrecorded
 from taichi_lite._storage.ndarray import ndarray_of_view
 from taichi_lite._values.annotations import NdarrayType, Template
@@ -76,25 +76,28 @@ def _write(field: _Constant, origin: _Constant, array: _Array, word: _Constant) 
 
 
 class _FieldKernels:
-    def fill(self, field: GridField, numbers: list[Any]) -> bool:
-        if len(set(field._own_storage().holders())) > 1:
+    """A field is one of the program's own, or one of a loaded module."""
+
+    def fill(self, field: Any, numbers: list[Any]) -> bool:
+        if field._element_shape and len(set(field._storage()[0].holders())) > 1:
             # Each component has active cells of its own.
-            if field._host_view().is_quantised:
-                return False  # components that share an exponent have to be set together
-            return all(self.fill(ComponentField(field, k), [n]) for k, n in enumerate(numbers))
+            if field._host_view().is_quantised or not isinstance(field, MatrixField):
+                return False  # a kernel cannot set these components one at a time
+            parts = [field.get_scalar_field(*divmod(k, field.m)) for k in range(len(numbers))]
+            return all(self.fill(part, [n]) for part, n in zip(parts, numbers, strict=True))
         core = _runtime.current().core
         element = _core.FieldView.allocate(core, field.dtype.code, field._element_shape, ())
         element.fill(numbers)
         unrecorded(_fill, field, ndarray_of_view(element))
         return True
 
-    def read(self, field: GridField, array: _core.FieldView) -> None:
-        unrecorded(_read, field, field.snode._origin, ndarray_of_view(array))
+    def read(self, field: Any, array: _core.FieldView) -> None:
+        unrecorded(_read, field, field._index_space()[1], ndarray_of_view(array))
 
-    def write(self, field: GridField, array: _core.FieldView, activates_all: bool) -> None:
+    def write(self, field: Any, array: _core.FieldView, activates_all: bool) -> None:
         skips_zeros = field._host_view().is_sparse and not activates_all
         word = _WORDS.get(field.dtype.bits, dtypes.u1) if skips_zeros else None
-        unrecorded(_write, field, field.snode._origin, ndarray_of_view(array), word)
+        unrecorded(_write, field, field._index_space()[1], ndarray_of_view(array), word)
 
 
 def register() -> None:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from taichi_lite._base import _core, dtypes, host_arrays
+from taichi_lite._base import _core, dtypes
 from taichi_lite._interop import pytorch
 from taichi_lite._interop.exports import Capsule
 from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only
+from taichi_lite._storage import transfers
 from taichi_lite._storage.declaration import field
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.ndarray import Ndarray, ndarray_of_view
@@ -95,12 +96,7 @@ def operand_to_change(value: Any, what: str) -> Any:
 def finish_change(value: Any, operand: Any) -> None:
     """Completes a change in place to what `operand_to_change` gave for `value`."""
     pytorch.note_write(value)
-    if not isinstance(value, Grid) or operand is (view := value._host_view()):
+    if not isinstance(value, Grid) or operand is value._host_view():
         return
-    if view.is_sparse:
-        # By way of the host, which leaves the inactive cells that are still zero as they are.
-        stored = host_arrays.empty_stored(value.shape + value._element_shape, value.dtype)
-        operand.copy_to_host(stored)
-        view.copy_from_host(stored)
-    else:
-        view.copy_from(operand)
+    # The inactive cells of a sparse field that are still zero stay as they are.
+    transfers.write(value, operand, activates_all=False)

@@ -1,11 +1,12 @@
 """Fills and copies that stay on the GPU, whatever the layouts.
 
 Dense fields share a few kernels, and a sparse or quantised one gets kernels of its own. Where the
-GPU has no room for an array in between, the values go by way of the host, as on any device.
+GPU has no room for a kernel or an array in between, the values go by way of the host.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 from typing import Any, Protocol, cast
@@ -69,8 +70,10 @@ def contiguous_copy(view: _core.FieldView) -> _core.FieldView | None:
 def fill(grid: Stored, numbers: list[Any]) -> None:
     view = grid._host_view()
     gpu = _gpu_for(view)
-    if not (gpu and (gpu.fill(view, numbers) or field_kernels.fill(grid, numbers))):
-        view.fill(numbers)
+    with contextlib.suppress(MemoryError):
+        if gpu and (gpu.fill(view, numbers) or field_kernels.fill(grid, numbers)):
+            return
+    view.fill(numbers)
 
 
 def read(grid: Stored, array: _core.FieldView) -> None:
@@ -104,10 +107,10 @@ def converted(source: _core.FieldView, code: int) -> _core.FieldView | None:
     return array if gpu and array and gpu.convert(array, source) else None
 
 
-def _write_on_gpu(grid: Stored, source: _core.FieldView, activates_all: bool) -> bool:
+def _write_on_gpu(
+    gpu: _core.Transfers, grid: Stored, source: _core.FieldView, activates_all: bool
+) -> bool:
     view = grid._host_view()
-    if (gpu := _gpu_for(view)) is None:
-        return False
     if _is_dense(view):
         if gpu.copy(view, source):
             return True
@@ -120,12 +123,9 @@ def _write_on_gpu(grid: Stored, source: _core.FieldView, activates_all: bool) ->
         return False
     if view.is_sparse and not activates_all:
         view.fill([0] * math.prod(_core.view_shapes(view)[2]))
-    try:
-        field_kernels.write(grid, array, activates_all)
-        if view.is_sparse:
-            _runtime.sync()
-    except MemoryError:
-        return False  # pools cannot grow during a kernel, but they can for the host
+    field_kernels.write(grid, array, activates_all)
+    if view.is_sparse:
+        _runtime.sync()  # raises if a pool was too small, since only the host can grow one
     return True
 
 
@@ -134,15 +134,18 @@ def write(grid: Stored, source: _core.FieldView, activates_all: bool) -> None:
 
     In a sparse field, it activates all cells or else those whose value is not zero.
     """
-    if _write_on_gpu(grid, source, activates_all):
-        return
-    if activates_all:
-        grid._host_view().copy_from(source)
+    view = grid._host_view()
+    gpu = _gpu_for(view)
+    with contextlib.suppress(MemoryError):
+        if gpu and _write_on_gpu(gpu, grid, source, activates_all):
+            return
+    if activates_all or not view.is_sparse:
+        view.copy_from(source)
     else:
         code, extents, element = _core.view_shapes(source)
         stored = host_arrays.empty_stored((*extents, *element), dtypes.BY_CODE[code])
         source.copy_to_host(stored)
-        grid._host_view().copy_from_host(stored)
+        view.copy_from_host(stored)
 
 
 def copy(target: Stored, source: Stored) -> None:

@@ -11,7 +11,7 @@ import taichi_lite as ti
 from taichi_lite import _runtime
 from taichi_lite._storage import transfers
 
-from ..cuda.simulation import take_calls
+from ..cuda.simulation import MIB, simulated, start, take_calls
 from ..support.field_kinds import DENSE, KINDS, QUANTISED, SHAPE, SPARSE, active_cells, values_for
 
 DTYPES = [ti.u1, ti.i8, ti.u8, ti.i16, ti.u16, ti.i32, ti.u32, ti.i64, ti.u64]
@@ -270,3 +270,64 @@ def test_a_field_of_one_element(shape):
     pairs.at.fill([1, 2])
     array.copy_from(pairs.at)
     assert_array_equal(array.to_numpy(), np.broadcast_to([1, 2], (*shape, 2)))
+
+
+@pytest.mark.parametrize("kind", ["member", "pointer", "separately_sparse", "fixed"])
+def test_the_fields_of_a_loaded_module(kind, tmp_path):
+    module = ti.aot.Module()
+    module.add_field("values", KINDS[kind](ti.f32)[0])
+    module.save(tmp_path)
+    field = ti.aot.load(tmp_path).values
+    array, values = array_like(field), values_for(field)
+    array.from_numpy(values)
+    field.copy_from(array)
+    assert_array_equal(contents(field), values)
+    field.fill(5)
+    array.copy_from(field)
+    assert (array.to_numpy() == 5).all()
+
+
+@pytest.mark.parametrize("options", [{"debug": True}, {"default_ip": ti.i64, "default_fp": ti.f64}])
+@pytest.mark.parametrize("kind", ["offset", "pointer", "dynamic", "fixed", "sparse_quant_array"])
+def test_the_options_of_the_runtime_change_no_copy(kind, options, init):
+    init(**options)
+    field, _ = KINDS[kind](ti.f32)
+    source, target = array_like(field), array_like(field)
+    source.from_numpy(values_for(field))
+    field.copy_from(source)
+    target.copy_from(field)
+    assert_array_equal(contents(target), values_for(field))
+    field.fill(2)
+    assert (field.to_numpy() == 2).all()
+
+
+def test_a_quantised_field_with_no_axes():
+    first, second = ti.field(ti.types.quant.int(5)), ti.field(ti.types.quant.int(7))
+    word = ti.BitpackedFields(max_num_bits=16)
+    word.place(first, second)
+    ti.root.place(word)
+    second.fill(-20)
+    first.copy_from(second)
+    assert (first[None], second[None]) == (12, -20)
+
+
+@pytest.mark.backend("cpu")
+@simulated(memory=32 * MIB)
+def test_a_full_gpu_still_copies_by_way_of_the_host():
+    start()
+    pairs = ti.Struct.field({"old": ti.f32, "new": ti.f32, "whole": ti.i32}, 2**20)
+    matrices = ti.Matrix.field(2, 2, ti.f32, 1000, layout=ti.Layout.SOA)
+    values, ballast = np.arange(2**20, dtype=np.float32), []
+    pairs.old.from_numpy(values)
+    for size in (MIB, 1):
+        with contextlib.suppress(MemoryError):
+            while True:
+                ballast.append(ti.ndarray(ti.u8, size))
+    pairs.new.copy_from(pairs.old)
+    pairs.whole.copy_from(pairs.old)
+    matrices[3] = [[1, 2], [3, 4]]
+    matrices.fill([[5, 6], [7, 8]])
+    matrices[3][0, 1] = 0
+    assert matrices[3].to_list() == [[5, 0], [7, 8]]
+    assert_array_equal(pairs.new.to_numpy(), values)
+    assert_array_equal(pairs.whole.to_numpy(), values)
