@@ -70,6 +70,8 @@ def relative_slack(value):
 
 
 def over(a, b):
+    if np.isinf(a / b) and np.isfinite(a) and b != 0:
+        return with_slack(a / b, np.inf)  # as a product that is fused, it need not overflow
     slack = scaled(slack_of(a), 1 / np.float64(b)) + scaled(relative_slack(b), a / b)
     return inherit(a / b, slack)
 
