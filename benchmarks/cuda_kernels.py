@@ -74,6 +74,24 @@ def clamped_blur(out: Array, u: Array) -> None:
 
 
 @ti.kernel
+def guarded_stencil_3d(out: Array, u: Array) -> None:
+    n, m, p = u.shape
+    for i, j, k in out:
+        if 0 < i < n - 1 and 0 < j < m - 1 and 0 < k < p - 1:
+            around = u[i - 1, j, k] + u[i + 1, j, k] + u[i, j - 1, k] + u[i, j + 1, k]
+            out[i, j, k] = around + u[i, j, k - 1] + u[i, j, k + 1]
+
+
+@ti.kernel
+def matrix_product(c: Array, a: Array, b: Array) -> None:
+    for i, j in c:
+        total = 0.0
+        for k in range(a.shape[1]):
+            total += a[i, k] * b[k, j]
+        c[i, j] = total
+
+
+@ti.kernel
 def dot(total: Array, x: Array, y: Array) -> None:
     for i in x:
         total[0] += x[i] * y[i]
@@ -140,10 +158,11 @@ class Case:
     # The kernel's arguments, of which the first is the result. Each has its element's shape.
     arrays: list[tuple[np.ndarray, tuple[int, ...]]]
     extents: tuple[int, ...]  # of the loop
-    marker: Marker
-    marks_per_element: int
+    marker: Marker | None  # None for the code of another case on other data, which is only timed
+    marks: int  # that the marker counts for one element
     in_fields: bool = False
     twin_sizes: tuple[int, ...] | None = None  # the twin's last arguments, if not the extents
+    twin: str | None = None  # its name, if not the kernel's
     twin_is_flat: bool = False
     tolerance: float = 1e-4  # of the largest result
 
@@ -179,20 +198,30 @@ def cases(sizes: Sizes) -> dict[str, Callable[[], Case]]:
     def index(shape: tuple[int, ...], end: int) -> Any:
         return generator.integers(end, size=shape, dtype=np.int32), ()
 
-    def scatter(dtype: Any, tolerance: float) -> Case:
+    def scatter(dtype: Any, tolerance: float, twin: str) -> Case:
         arrays = [zeros((bins,), dtype=dtype), real(short, dtype=dtype), index(short, bins)]
-        return Case(scatter_add, arrays, short, ATOMICS, 1, tolerance=tolerance)
+        return Case(scatter_add, arrays, short, ATOMICS, 1, tolerance=tolerance, twin=twin)
 
-    def deposit() -> Case:
+    def sorted_scatter() -> Case:
+        runs = np.arange(short[0], dtype=np.int32) // 256
+        arrays = [zeros((bins,)), real(short), (runs, ())]
+        return Case(scatter_add, arrays, short, None, 1)
+
+    def deposit(is_sorted: bool) -> Case:
+        """About four particles lie in each cell of a cube in the middle of the grid."""
         many = (sizes.particles,)
-        places = 0.1 + 0.7 * real(many, 3)[0]
+        places = 0.25 + 0.5 * real(many, 3)[0]
+        if is_sorted:
+            places = places[np.lexsort((places * sizes.grid_side - 0.5).astype(int).T[::-1])]
         arrays = [zeros((sizes.grid_side,) * 3, 4), (places, (3,)), real(many, 3), real(many, 3, 3)]
-        return Case(particle_to_grid, arrays, many, ATOMICS, 108, in_fields=True)
+        return Case(
+            particle_to_grid, arrays, many, None if is_sorted else ATOMICS, 108, in_fields=True
+        )
 
     def storing(kernel: Any, shape: tuple[int, ...], *inputs: Any, **options: Any) -> Case:
         return Case(kernel, [real(shape), *inputs], shape, STORED_BYTES, 4, **options)
 
-    bodies, side = (sizes.bodies,), (sizes.side,)
+    bodies, side, matrix = (sizes.bodies,), (sizes.side,), (sizes.edge // 4,) * 2
     return {
         "saxpy": lambda: storing(saxpy, line, real(line)),
         "elementwise_3d": lambda: storing(
@@ -207,6 +236,10 @@ def cases(sizes: Sizes) -> dict[str, Callable[[], Case]]:
         "stencil_2d": lambda: storing(stencil_2d, square, real(square)),
         "stencil_3d": lambda: storing(stencil_3d, cube, real(cube), in_fields=True, twin_sizes=()),
         "clamped_blur": lambda: storing(clamped_blur, square, real(square)),
+        "guarded_stencil_3d": lambda: storing(guarded_stencil_3d, cube, real(cube)),
+        "matrix_product": lambda: Case(
+            matrix_product, [zeros(matrix), real(matrix), real(matrix)], matrix, LOADED_BYTES, 8
+        ),
         "dot": lambda: Case(
             dot, [zeros((1,)), real(line), real(line)], line, LOADED_BYTES, 8, tolerance=1e-3
         ),
@@ -217,11 +250,13 @@ def cases(sizes: Sizes) -> dict[str, Callable[[], Case]]:
             row_sums, [zeros(square[:1]), real(square)], square, LOADED_BYTES, 4
         ),
         "gather": lambda: storing(gather, line, real((bins,)), index(line, bins)),
-        "scatter_add": lambda: scatter(np.float32, 1e-4),
-        "scatter_add_f16": lambda: scatter(np.float16, 2e-2),
+        "scatter_add": lambda: scatter(np.float32, 1e-4, "scatter_add"),
+        "scatter_add_f16": lambda: scatter(np.float16, 2e-2, "scatter_add_f16"),
+        "sorted_scatter": sorted_scatter,
         "histogram": lambda: Case(
             histogram, [zeros((256,), dtype=np.int32), index(line, 256)], line, ATOMICS, 1, True
         ),
         "nbody": lambda: Case(nbody, [zeros(bodies, 3), real(bodies, 4)], bodies, ROOTS, 1),
-        "particle_to_grid": deposit,
+        "particle_to_grid": lambda: deposit(is_sorted=False),
+        "sorted_particles": lambda: deposit(is_sorted=True),
     }

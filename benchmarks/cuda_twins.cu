@@ -80,6 +80,25 @@ KERNEL clamped_blur(Out out, In u, int n, int m) {
   }
 }
 
+KERNEL guarded_stencil_3d(Out out, In u, int n, int m, int p) {
+  const int j = ALONG(y), k = ALONG(x);
+  if (j < 1 || j >= m - 1 || k < 1 || k >= p - 1) return;
+  FOR_EACH(i, z, 1, n - 1) {
+    const int at = (i * m + j) * p + k;
+    out[at] = u[at - m * p] + u[at + m * p] + u[at - p] + u[at + p] + u[at - 1] + u[at + 1];
+  }
+}
+
+KERNEL matrix_product(Out c, In a, In b, int n, int m) {
+  const int j = ALONG(x);
+  if (j >= m) return;
+  FOR_EACH(i, y, 0, n) {
+    float total = 0.0f;
+    for (int k = 0; k < n; ++k) total += a[i * n + k] * b[k * m + j];
+    c[i * m + j] = total;
+  }
+}
+
 KERNEL dot(Out total, In x, In y, int n) {
   float sum = 0.0f;
   FOR_EACH(i, x, 0, n) sum += x[i] * y[i];

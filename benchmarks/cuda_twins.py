@@ -8,6 +8,7 @@ runs both versions, and checks that they agree. The exit status is 1 if they do 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import ctypes
 import math
 import os
@@ -29,6 +30,7 @@ from machine_code import Assembler, run
 from measure import Timer
 from taichi_lite import _runtime
 
+PROGRAMS = ("nvcc", "ptxas", "nvdisasm")
 # Threads along the last axis, the one before it, and so on.
 BLOCKS = {1: (256, 1, 1), 2: (64, 4, 1), 3: (64, 4, 1)}
 # A twin is timed with each of these numbers of trips for a thread, and its best time counts.
@@ -36,24 +38,28 @@ TRIPS = (1, 4, 16, 64)
 FEWEST_THREADS = 100_000
 
 
-def find_program(name: str) -> Path:
+def find_program(name: str) -> Path | None:
     folders = [
         os.environ["PATH"],
         os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin"),
         os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin"),
     ]
     found = shutil.which(name, path=os.pathsep.join(folders))
-    return Path(found or sys.exit(f"error: found no {name}: pip install nvidia-cuda-{name}"))
+    return Path(found) if found else None
 
 
-def compile_twins(sizes: Sizes, architecture: str) -> str:
+def compile_twins(nvcc: Path, sizes: Sizes, architecture: str) -> str:
     source = Path(__file__).with_suffix(".cu")
     constants = [f"-DSTENCIL_SIDE={sizes.side}", f"-DGRID_SIDE={sizes.grid_side}"]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "twins.ptx")
         options = ["-O3", f"-arch={architecture}", "--ptx", f"--output-file={output}"]
-        run(find_program("nvcc"), *options, *constants, source)
+        run(nvcc, *options, *constants, source)
         return output.read_text()
+
+
+def twin_of(case: Case) -> str:
+    return case.twin or case.kernel.__name__
 
 
 class Twins:
@@ -64,16 +70,22 @@ class Twins:
         context, self.module = ctypes.c_void_p(), ctypes.c_void_p()
         ordinal = int(os.environ.get("TI_VISIBLE_DEVICE") or 0)
         self.call("cuDevicePrimaryCtxRetain", ctypes.byref(context), ordinal)
-        self.call("cuCtxSetCurrent", context)
+        self.call("cuCtxPushCurrent_v2", context)
         self.call("cuModuleLoadData", ctypes.byref(self.module), ptx.encode())
+
+    def close(self) -> None:
+        self.call("cuModuleUnload", self.module)
+        self.call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self.driver, name)(*arguments):
             raise RuntimeError(f"{name} failed with status {status}")
 
-    def launcher(self, name: str, case: Case, arrays: list[Any], trips: int) -> Callable[[], None]:
+    def launcher(self, case: Case, arrays: list[Any], trips: int) -> Callable[[], None]:
         function = ctypes.c_void_p()
-        self.call("cuModuleGetFunction", ctypes.byref(function), self.module, name.encode())
+        self.call(
+            "cuModuleGetFunction", ctypes.byref(function), self.module, twin_of(case).encode()
+        )
         sizes = case.extents if case.twin_sizes is None else case.twin_sizes
         values = [ctypes.c_void_p(each.__cuda_array_interface__["data"][0]) for each in arrays]
         numbers = [ctypes.c_int(size) for size in sizes]
@@ -103,16 +115,16 @@ def on_device(case: Case, in_fields: bool) -> list[Any]:
     return made
 
 
-def time_both(name: str, case: Case, ours: list[Any], twins: Twins, timer: Timer) -> list[float]:
-    """Our seconds and the twin's. Raises ValueError if the results differ."""
+def time_both(case: Case, ours: list[Any], twins: Twins, timer: Timer) -> list[float]:
+    """Our seconds and the twin's. Exits if the results differ."""
     theirs = on_device(case, in_fields=False)
     most = max(math.prod(case.extents) // FEWEST_THREADS, 1)
-    launchers = [twins.launcher(name, case, theirs, trips) for trips in TRIPS if trips <= most]
+    launchers = [twins.launcher(case, theirs, trips) for trips in TRIPS if trips <= most]
     case.kernel(*ours)
     launchers[0]()
     got, want = (arrays[0].to_numpy().astype(np.float32) for arrays in (ours, theirs))
     if not np.abs(got - want).max() <= case.tolerance * np.abs(want).max():
-        raise ValueError(f"{name} and its twin give different results")
+        sys.exit(f"error: {twin_of(case)} and its twin give different results")
     return [
         timer.seconds(lambda: case.kernel(*ours), ti.sync),
         min(timer.seconds(launch, ti.sync) for launch in launchers),
@@ -128,11 +140,12 @@ def ratio_cells(ours: float, theirs: float, digits: int) -> list[str]:
 
 
 def summarize(what: str, ratios: dict[str, float]) -> None:
-    worst = max(ratios, key=ratios.__getitem__)
-    mean = statistics.geometric_mean(ratios.values())
-    print(
-        f"{what}: {mean:.2f} times nvcc's in the geometric mean, at most {ratios[worst]:.2f} ({worst})"
-    )
+    if ratios:
+        worst = max(ratios, key=ratios.__getitem__)
+        mean = (
+            f"{statistics.geometric_mean(ratios.values()):.2f} times nvcc's in the geometric mean"
+        )
+        print(f"{what}: {mean}, at most {ratios[worst]:.2f} ({worst})")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -143,48 +156,46 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--listing", action="store_true", help="print our machine code")
     options = parser.parse_args(arguments)
 
+    nvcc, ptxas, nvdisasm = map(find_program, PROGRAMS)
+    if not (nvcc and ptxas and nvdisasm):
+        parser.error("needs nvcc, ptxas and nvdisasm: pip install --group cuda --group test")
     ti.init(arch=ti.cuda, enable_fallback=False)
     device = _runtime.current().core.device_name
     architecture = re.findall(r"sm_\d+", device)[-1]
-    assembler = Assembler(find_program("ptxas"), find_program("nvdisasm"), architecture)
+    assembler = Assembler(ptxas, nvdisasm, architecture)
     sizes = SMALL if options.small else LARGE
-    twin_ptx = compile_twins(sizes, architecture)
-    twins = Twins(twin_ptx) if options.time else None
+    twin_ptx = compile_twins(nvcc, sizes, architecture)
     timer = Timer(1, 1) if options.small else Timer(samples=5, steps=10)
 
     print(f"device: {device}")
     print(f"{'':18}{'instructions an element':>27}{'registers':>18}{'spills':>9}", end="")
-    print(f"{'microseconds':>27}" if twins else "")
+    print(f"{'microseconds':>27}" if options.time else "")
     heads = ["ours", "nvcc", "ratio"]
-    print_row("kernel", *heads, *heads[:2], "ours", *(heads if twins else []))
+    print_row("kernel", *heads, *heads[:2], "ours", *(heads if options.time else []))
     counts: dict[str, float] = {}
     times: dict[str, float] = {}
-    for name, make in cases(sizes).items():
-        if options.only and name not in options.only:
-            continue
-        case = make()
-        arrays = on_device(case, case.in_fields)
-        ptx = ti.inspect(case.kernel, *arrays).assembly
-        entry = re.findall(r"\.entry (parallel\d+)", ptx)[0]
-        if options.listing:
-            print(assembler.listing(ptx, entry)[0])
-        both = [assembler.assemble(ptx, entry), assembler.assemble(twin_ptx, name)]
-        ours, theirs = (each.per_element(case.marker, case.marks_per_element) for each in both)
-        counts[name] = ours / theirs
-        cells = [*ratio_cells(ours, theirs, 1), *(each.registers for each in both)]
-        cells.append(both[0].spilled_bytes)
-        if twins:
-            try:
-                ours, theirs = time_both(name, case, arrays, twins, timer)
-            except ValueError as error:
-                print(f"error: {error}", file=sys.stderr)
-                return 1
-            times[name] = ours / theirs
-            cells += ratio_cells(ours * 1e6, theirs * 1e6, 1)
-        print_row(name, *cells)
+    with contextlib.closing(Twins(twin_ptx)) as twins:
+        for name in options.only or cases(sizes):
+            case = cases(sizes)[name]()
+            arrays = on_device(case, case.in_fields)
+            cells: list[object] = ["-"] * 6
+            if case.marker:
+                ptx = ti.inspect(case.kernel, *arrays).assembly
+                entry = re.findall(r"\.entry (parallel\d+)", ptx)[0]
+                if options.listing:
+                    print(assembler.listing(ptx, entry)[0])
+                both = [assembler.assemble(ptx, entry), assembler.assemble(twin_ptx, twin_of(case))]
+                ours, theirs = (code.per_element(case.marker, case.marks) for code in both)
+                counts[name] = ours / theirs
+                registers = [code.registers for code in both]
+                cells = [*ratio_cells(ours, theirs, 1), *registers, both[0].spilled_bytes]
+            if options.time:
+                ours, theirs = time_both(case, arrays, twins, timer)
+                times[name] = ours / theirs
+                cells += ratio_cells(ours * 1e6, theirs * 1e6, 1)
+            print_row(name, *cells)
     summarize("instructions", counts)
-    if twins:
-        summarize("time", times)
+    summarize("time", times)
     return 0
 
 

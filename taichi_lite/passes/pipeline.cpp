@@ -211,7 +211,7 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       unless_cooperative(on_kernel(NAMED(vectorize_serial_loops), vectors, variant, target)),
       unless_cooperative(on_kernel(NAMED(carry_in_order), cpu, variant)),
       on_kernel(NAMED(shorten_recurrences), cpu),
-      on_kernel(NAMED(widen_offsets), cpu),
+      on_kernel(NAMED(widen_offsets), always),
       on_kernel(NAMED(mask_lanes), cpu, variant, target),
       on_kernel(NAMED(prefetch_streams), cpu),
       on_kernel(NAMED(expand_atomics), cpu),
