@@ -117,6 +117,27 @@ def test_loops_longer_than_their_history(width):
     np.testing.assert_allclose(x.grad.to_numpy(), width * counts * 1.001 ** (counts - 1), 1e-11)
 
 
+# In base 32 each loop would keep 10 KB, and a GPU's thread has 64 KiB.
+@pytest.mark.parametrize("loops", [7, 14, 21])
+def test_many_loops_share_the_room_for_their_histories(loops):
+    counts = np.array([0, 1, 26, 27, 39, 70], np.int32)
+    x, y = differentiable(6, values=np.full(6, 1.001)), differentiable(6)
+
+    @ti.kernel
+    def power(counts: ti.types.ndarray()):
+        for i in x:
+            state = ti.Vector([1.0 + k for k in range(8)])
+            for _ in ti.static(range(loops)):
+                for _step in range(counts[i]):
+                    state *= x[i]
+            y[i] = state.sum()
+
+    y.grad.fill(1)
+    power.grad(counts)
+    exponents = loops * counts
+    np.testing.assert_allclose(x.grad.to_numpy(), 36 * exponents * 1.001 ** (exponents - 1), 1e-11)
+
+
 @pytest.mark.large
 def test_a_loop_beyond_the_highest_place_of_its_history():
     count, base = 2**25 + 1000, 1 + 2.0**-24

@@ -1,6 +1,7 @@
 #include "taichi_lite/passes/autodiff/reverse/loop_history.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "taichi_lite/ir/element.h"
@@ -29,9 +30,9 @@ Value with(GraphBuilder& b, Op op, Value left, std::int64_t right) {
 }  // namespace
 
 LoopHistory::LoopHistory(Kernel& kernel, std::vector<DType> types,
-                         std::optional<std::int64_t> count)
+                         std::optional<std::int64_t> count, unsigned largest_base)
     : types_(std::move(types)),
-      digit_bits_(digit_bits_for(types_)),
+      digit_bits_(std::min(digit_bits_for(types_), std::countr_zero(largest_base))),
       places_((covered_bits + digit_bits_ - 1) / digit_bits_) {
   // The first slot is for iteration zero, and the last for those beyond the highest place.
   int slots = (places_ * ((1 << digit_bits_) - 1)) + 2;

@@ -22,8 +22,9 @@ class LoopHistory {
  public:
   using Advance = std::function<ir::Values(ir::Value iteration, const ir::Values& state)>;
 
-  // `count` is the number of iterations, if that is known.
-  LoopHistory(ir::Kernel& kernel, std::vector<DType> types, std::optional<std::int64_t> count);
+  // `count` is the number of iterations, if that is known. `largest_base` is a power of two.
+  LoopHistory(ir::Kernel& kernel, std::vector<DType> types, std::optional<std::int64_t> count,
+              unsigned largest_base);
 
   // The forward pass calls this for every iteration in turn.
   void save(ir::GraphBuilder& b, ir::Value iteration, const ir::Values& state) const;

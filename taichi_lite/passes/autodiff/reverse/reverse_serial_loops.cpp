@@ -91,7 +91,8 @@ Values Reverser::record(const Node& loop) {
   std::vector<DType> types;
   for (const Value value : state_among(shape, original.carried())) types.push_back(value->dtype());
   LoopHistory history(kernel_, types,
-                      known_count != nullptr ? known_count->integer() : std::nullopt);
+                      known_count != nullptr ? known_count->integer() : std::nullopt,
+                      history_base_);
 
   // The new loop also carries the number of the iteration, and gives that as its last result.
   Values initial = mapped(original.initial());

@@ -15,7 +15,8 @@ namespace taichi_lite::passes::autodiff {
 using namespace ir;
 
 Reverser::Reverser(Kernel& kernel, const Graph& graph, const Shadows& gradients,
-                   const NodeMap<bool>& active, Runner runner, bool settles_races)
+                   const NodeMap<bool>& active, Runner runner, bool settles_races,
+                   unsigned history_base)
     : Rewriter(graph),
       kernel_(kernel),
       runner_(runner),
@@ -24,7 +25,8 @@ Reverser::Reverser(Kernel& kernel, const Graph& graph, const Shadows& gradients,
       active_(active),
       involved_(graph, false),
       fast_(std::ranges::any_of(graph.nodes, &Node::fast)),
-      settles_races_(settles_races) {
+      settles_races_(settles_races),
+      history_base_(history_base) {
   find_involved(graph.root);
   for (const auto& [buffer, gradient] : gradients) gradient_buffers_.insert(gradient);
 }

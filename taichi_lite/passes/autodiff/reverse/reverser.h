@@ -27,8 +27,10 @@ namespace taichi_lite::passes::autodiff {
 class Reverser : public ir::Rewriter {
  public:
   // With `settles_races`, loops with racing stores take the two rounds of racing_stores.h.
+  // `history_base` is the largest that a LoopHistory may take.
   Reverser(ir::Kernel& kernel, const ir::Graph& graph, const Shadows& gradients,
-           const ir::NodeMap<bool>& active, Runner runner, bool settles_races);
+           const ir::NodeMap<bool>& active, Runner runner, bool settles_races,
+           unsigned history_base);
 
   std::shared_ptr<const ir::Graph> build();
 
@@ -120,6 +122,7 @@ class Reverser : public ir::Rewriter {
   ir::NodeMap<bool> involved_;  // the nodes that have a part in the backward pass
   bool fast_;
   bool settles_races_;
+  unsigned history_base_;
   bool met_races_ = false;
   bool writes_scratch_ = false;
   const ir::Node* open_loop_ = nullptr;  // the parallel one that is being computed again
