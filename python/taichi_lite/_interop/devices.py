@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13
-# All our work goes to the first.
+# All our work goes to the legacy default stream.
 LEGACY_STREAM, PER_THREAD_STREAM, NO_ORDERING = 1, 2, -1
 
 

@@ -22,6 +22,13 @@ def is_exporter(value: object) -> TypeGuard[ForeignArray]:
     return hasattr(type(value), "__dlpack__") and hasattr(type(value), "__dlpack_device__")
 
 
+def protocol_problem(value: object) -> str:
+    """Continues a sentence about what is no exporter. Empty unless it is a GPU array even so."""
+    if not hasattr(value, "__cuda_array_interface__"):
+        return ""
+    return "has __cuda_array_interface__ but no __dlpack__; wrap it, as cupy.asarray does"
+
+
 def _export(value: ForeignArray, **options: int) -> object:
     try:
         try:

@@ -14,7 +14,7 @@ from taichi_lite._base import _core
 from taichi_lite._base.errors import TaichiCompilationError
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.exports import Exporter
-from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only
+from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only, protocol_problem
 from taichi_lite._kernels import templates, torch_launch
 from taichi_lite._kernels.bound_kernel import BoundKernel
 from taichi_lite._kernels.packs import Packs
@@ -99,8 +99,10 @@ class Kernel:
         """A capsule of an unusual array, and whether that is read-only."""
         if pytorch.is_tensor(value):
             torch_modes.refuse_tracing(f"the kernel {self.name}()")
-        if isinstance(value, Exporter) or not is_exporter(value):
+        if isinstance(value, Exporter):
             self.refuse(index, value)
+        if not is_exporter(value):
+            self.refuse(index, value, protocol_problem(value))
         try:
             capsule = import_capsule(value)
             return capsule, is_read_only(value, capsule)

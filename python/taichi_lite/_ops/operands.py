@@ -11,7 +11,7 @@ import numpy as np
 from taichi_lite._base import _core, dtypes
 from taichi_lite._interop import pytorch
 from taichi_lite._interop.exports import Capsule
-from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only
+from taichi_lite._interop.imports import import_capsule, is_exporter, is_read_only, protocol_problem
 from taichi_lite._storage import transfers
 from taichi_lite._storage.declaration import field
 from taichi_lite._storage.grid import Grid
@@ -29,6 +29,8 @@ def native_operand(value: Any, what: str) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if not is_exporter(value):
+        if problem := protocol_problem(value):
+            raise TypeError(f"{what} {problem}")
         return value
     try:
         return import_capsule(value)

@@ -160,3 +160,18 @@ def test_cuda_array_interface():
     assert interface.pop("data")[0] != 0
     assert interface == dict(version=3, shape=(4, 3), strides=(2, 8), typestr="<f2", stream=1)
     assert field.__dlpack_device__() == (2, 0)
+
+
+def test_an_array_with_only_the_cuda_array_interface_is_refused_by_name():
+    class DeviceArray:
+        @property
+        def __cuda_array_interface__(self):
+            return {"version": 3, "shape": (0, 3), "typestr": "<f4", "data": (0, False)}
+
+    problem = "has __cuda_array_interface__ but no __dlpack__; wrap it"
+    with pytest.raises(ti.TaichiRuntimeTypeError, match=f"'a' of double.. {problem}"):
+        double(DeviceArray())
+    with pytest.raises(TypeError, match=f"input {problem}"):
+        ti.gather(DeviceArray(), 0, INDEX)
+    with pytest.raises(TypeError, match=f"src {problem}"):
+        ti.scatter(VALUES, 0, INDEX, DeviceArray())
