@@ -341,11 +341,11 @@ class CudaReplayer final : public Replayer {
               std::span<Slot> results) override {
     while (!order.empty()) {
       const auto [length, is_queued] = replay_row(steps, order);
-      // Not during a turn, since the sink for a kernel's prints may wait for another thread.
-      for (const std::size_t step : order.first(is_queued ? 0 : length)) {
-        steps[step].code->launch(steps[step].arguments, results);
-      }
+      const std::span<const std::size_t> row = order.first(length);
       order = order.subspan(length);
+      if (is_queued) continue;
+      // Not during a turn, since the sink for a kernel's prints may wait for another thread.
+      for (const std::size_t step : row) steps[step].code->launch(steps[step].arguments, results);
     }
   }
 
@@ -355,7 +355,7 @@ class CudaReplayer final : public Replayer {
     bool is_queued;
   };
 
-  // The row is at the start of `order`.
+  // Finds the row at the start of `order`, and queues it if it has a CUDA graph.
   Row replay_row(std::span<const BoundLaunch> steps, std::span<const std::size_t> order) {
     const Gpu::Turn turn(*device_);
     row_.clear();

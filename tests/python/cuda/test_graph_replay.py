@@ -10,8 +10,8 @@ import pytest
 import taichi_lite as ti
 from taichi_lite.graph import Arg, ArgKind
 
-from ..graph.kernels import FLOATS, A, X, Y, add, carry, graph_of, scale
-from .simulation import simulated, start, take_calls
+from ..graph.kernels import FLOATS, A, X, Y, add, carry, graph_of, ndarray_of, scale
+from .simulation import MIB, simulated, start, take_calls, used_memory
 
 pytestmark = pytest.mark.backend("cuda")
 
@@ -38,6 +38,11 @@ def histogram(x: FLOATS, y: FLOATS):
     """Its shared memory depends on the size of `y`."""
     for i in x:
         y[int(abs(x[i])) % y.shape[0]] += 1
+
+
+@ti.real_func
+def sum_to(n: int) -> int:
+    return 0 if n == 0 else sum_to(n - 1) + n
 
 
 @ti.kernel
@@ -94,10 +99,6 @@ def test_runs_may_alternate_between_variants_and_pass_host_arrays():
 
 
 def test_prints_and_checks_keep_their_places_among_replayed_launches(init, capsys):
-    @ti.real_func
-    def sum_to(n: int) -> int:
-        return 0 if n == 0 else sum_to(n - 1) + n
-
     @ti.kernel
     def require_small(x: FLOATS) -> int:
         """Unlike `assert`, it needs no `debug`, which would give every kernel checks."""
@@ -165,6 +166,66 @@ def test_threads_may_run_one_graph_on_arrays_of_their_own():
     assert [y.to_numpy().tolist() for _, y in arrays] == [[51] * (3 + k) for k in range(4)]
 
 
+def test_arrays_may_be_freed_between_runs_and_a_kernel_of_the_graph_called_alone():
+    graph, total = graph_of((centre, X), (add, X, Y)), np.zeros(6)
+    y, other = ti.ndarray(ti.f32, 6), ones(1000)
+    # Each x takes the memory of the one before the last.
+    for count in (4, 4, 4, 6, 2, 6, 0, 5):
+        values = np.arange(count, dtype=np.float32)
+        x = ti.ndarray(ti.f32, count)
+        x.from_numpy(values)
+        graph.run({"x": x, "y": y})
+        other.fill(count)
+        assert centre(other) == 1000 * count
+        total[:count] += values - (count - 1) // 2
+    assert y.to_numpy().tolist() == total.tolist()
+
+
+def test_a_graph_that_was_replayed_runs_again_after_a_reset(init):
+    graph = graph_of((scale, A, X), (centre, X), (scale, A, X))
+    for _ in range(2):
+        x = ndarray_of([0, 2])
+        for _ in range(3):
+            graph.run({"a": 2, "x": x})
+        assert x.to_numpy().tolist() == [-64, 64]
+        graph.run({"a": 2, "x": x})
+        init()
+
+
+def test_a_replay_keeps_its_local_memory_when_a_later_kernel_needs_more():
+    @ti.kernel
+    def step_by_table(x: FLOATS):
+        for i in x:
+            table = ti.Vector.zero(ti.f32, 512)
+            table[i] = x[i]
+            table[i + 1] = 1
+            x[i] = table[i] + table[(i + 513) % 512]
+
+    @ti.kernel
+    def add_sum(x: FLOATS):
+        for i in x:
+            x[i] += sum_to(i + 10)
+
+    graph, x = graph_of(*[(step_by_table, X)] * 2), ones(2)
+    for _ in range(2):
+        for _ in range(3):
+            graph.run({"x": x})
+        add_sum(x)
+    assert x.to_numpy().tolist() == [13 + 2 * 55, 13 + 2 * 66]
+
+
+def test_kernels_that_do_nothing_may_be_replayed():
+    @ti.kernel
+    def idle():
+        pass
+
+    x = ones(1)
+    graph = graph_of((idle,), (idle,), (show, X), (idle,), (scale, A, X))
+    for _ in range(3):
+        graph.run({"a": 2, "x": x})
+    assert x[0] == 8
+
+
 def test_a_graph_may_be_deleted_while_its_runs_are_queued():
     graph, x = graph_of((scale, A, X), (scale, A, X)), ones(2)
     for _ in range(4):
@@ -218,3 +279,34 @@ def test_a_driver_before_cuda_12_launches_the_kernels_one_by_one():
         for _ in range(3):
             graph.run({"a": 2, "x": x})
         assert (launch_counts(), x[0]) == (counts, 64)
+
+
+@simulated(memory=64 * MIB)
+def test_a_graph_that_outlives_a_reset_holds_no_memory():
+    start()
+    before = used_memory()
+    graph, x = graph_of((centre, X), (scale, A, X)), ones(4)
+    for _ in range(3):
+        graph.run({"a": 2, "x": x})
+    ones(MIB)  # it goes to the cache
+    ti.reset()
+    calls = take_calls()
+    assert (calls["cuGraphExecDestroy"], calls["cuGraphDestroy"], used_memory()) == (1, 1, before)
+
+
+@simulated()
+def test_a_forked_child_is_refused_a_replay_and_may_delete_the_graph():
+    start()
+    graph, x = graph_of((scale, A, X), (scale, A, X)), ones(4)
+    for _ in range(3):
+        graph.run({"a": 2, "x": x})
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            with pytest.raises(ti.TaichiRuntimeError, match="forked child"):
+                graph.run({"a": 2, "x": x})
+            ti.reset()
+            status = 0
+        finally:
+            os._exit(status)
+    assert (os.waitpid(child, 0)[1], x[0]) == (0, 64)
