@@ -30,12 +30,17 @@ def make_wait(stream: int | None) -> None:
 
 @functools.lru_cache(maxsize=256)
 def _stream_to_record(torch: Any, gpu: int, handle: int) -> Any:
-    """The current stream, which has this handle. PyTorch takes microseconds to make the object.
+    """A stream that our work is on, or holds up, while `handle` is the current one.
 
     None for another allocator than PyTorch's own, which may refuse memory that it did not make.
+    It is cached because PyTorch takes microseconds to make the object.
     """
-    is_native = torch.cuda.get_allocator_backend() == "native"
-    return torch.cuda.current_stream(gpu) if is_native else None
+    if torch.cuda.get_allocator_backend() != "native":
+        return None
+    current = torch.cuda.current_stream(gpu)
+    # The allocator uses the stream when the tensor is freed, and by then an ExternalStream may be
+    # destroyed. Only such a stream, and the default one, has its handle for an id.
+    return torch.cuda.default_stream(gpu) if current.stream_id == handle else current
 
 
 def _stream_of_tensor(tensor: Any, gpu: int) -> int:

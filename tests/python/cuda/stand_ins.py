@@ -47,6 +47,7 @@ class Stream:
         if handle is None:
             call("cuStreamCreate", ctypes.byref(created), non_blocking)
         self.handle = created.value or handle
+        self.stream_id = 3  # as PyTorch numbers the first of its own
 
     def fill(self, array, value):
         call("cuMemsetD32Async", array.address, value, array.count, self.handle)
@@ -165,7 +166,11 @@ def install_torch():
     torch.nn = space(Parameter=type("Parameter", (Tensor,), {}))
     torch.autograd = space(forward_ad=space(_current_level=-1), graph=space(increment_version=id))
     torch.is_grad_enabled = bool
-    torch.cuda = space(get_allocator_backend=lambda: "native", current_stream=torch.streams.get)
+    torch.cuda = space(
+        get_allocator_backend=lambda: "native",
+        current_stream=torch.streams.get,
+        default_stream=lambda gpu: Stream(LEGACY),
+    )
     torch._C = space(
         _cuda_getCurrentRawStream=lambda gpu: torch.streams[gpu].handle,
         _len_torch_dispatch_stack=int,

@@ -3,7 +3,9 @@
 import ctypes
 import subprocess
 import sys
+import textwrap
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -254,28 +256,122 @@ def test_a_launch_during_pytorchs_capture_of_a_graph_is_refused(torch):
     assert tensor.tolist() == [3] * 4
 
 
-def test_a_fault_in_a_launch_on_a_tensor_is_raised(torch, tmp_path):
-    program = tmp_path / "fault.py"
-    program.write_text("""
+def run_alone(folder, text):
+    """For a program that may ruin its process. It has the kernel `set_one(a, i)`."""
+    program = folder / "program.py"
+    program.write_text(f"""
 import torch, taichi_lite as ti
 ti.init(arch=ti.cuda, enable_fallback=False)
 
 @ti.kernel
-def stray(a: ti.types.ndarray(), i: ti.i32):
+def set_one(a: ti.types.ndarray(), i: ti.i32):
     a[i] = 1
-
-stray(torch.zeros(4, dtype=torch.int64, device="cuda"), -(2**29))
-print("returned", flush=True)
-ti.sync()
-""")
-    done = subprocess.run(
+{textwrap.dedent(text)}""")
+    return subprocess.run(
         [sys.executable, program], cwd=ROOT, capture_output=True, text=True, check=False
     )
+
+
+def test_a_fault_in_a_launch_on_a_tensor_is_raised(torch, tmp_path):
+    text = """
+        set_one(torch.zeros(4, dtype=torch.int64, device="cuda"), -(2**29))
+        print("returned", flush=True)
+        ti.sync()
+    """
+    done = run_alone(tmp_path, text)
     assert done.stdout.split()[-1:] == ["returned"]
     assert (
         "TaichiRuntimeError: cannot finish the work on the GPU: CUDA_ERROR_ILLEGAL" in done.stderr
     )
     assert "Exception ignored" not in done.stderr
+
+
+def test_a_tensor_and_an_export_may_outlive_the_external_stream_that_used_them(torch, tmp_path):
+    text = """
+        import ctypes
+        tensor, ours = torch.zeros(3, device="cuda"), ti.ndarray(ti.f32, 3)
+        ours.fill(7)
+        torch.cuda.synchronize()
+        driver, handle, non_blocking = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), 1
+        assert driver.cuStreamCreate(ctypes.byref(handle), non_blocking) == 0
+        with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+            set_one(tensor, 1)
+            tensor += torch.from_dlpack(ours)
+            torch.cuda._sleep(100_000_000)
+            tensor += torch.from_dlpack(ours)
+        assert driver.cuStreamDestroy_v2(handle) == 0
+        del ours
+        ti.ndarray(ti.f32, 3).fill(-1)
+        torch.cuda.synchronize()
+        values = tensor.tolist()
+        del tensor
+        print(values, torch.ones(1, device="cuda").item())
+    """
+    done = run_alone(tmp_path, text)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[-1] == "[14.0, 15.0, 14.0] 1.0"
+
+
+def test_a_program_may_end_with_exports_a_graph_and_work_that_is_queued(torch, tmp_path):
+    text = """
+        from taichi_lite.graph import Arg, ArgKind
+        builder = ti.graph.GraphBuilder()
+        for _ in range(2):
+            array = Arg(ArgKind.NDARRAY, "a", ti.f32, ndim=1)
+            builder.dispatch(set_one, array, Arg(ArgKind.SCALAR, "i", ti.i32))
+        graph, shared = builder.compile(), torch.from_dlpack(ti.ndarray(ti.f32, 3))
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for i in range(3):
+                torch.cuda._sleep(100_000_000)
+                graph.run({"a": shared, "i": i})
+    """
+    done = run_alone(tmp_path, text)
+    assert done.returncode == 0, done.stderr
+    assert "Exception ignored" not in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_kernel_may_stand_between_the_cuda_graphs_of_torch_compile(torch):
+    def step(x):
+        source = x + 1
+        target = torch.empty_like(source)
+        double(source, target)
+        return target * source
+
+    compiled = torch.compile(step, backend="cudagraphs")
+    for value in range(5):
+        torch.compiler.cudagraph_mark_step_begin()
+        result = compiled(torch.full((1000,), float(value), device="cuda"))
+        assert result.unique().tolist() == [2 * (value + 1) ** 2]
+
+
+def test_gpu_tensors_work_in_inference_mode_and_under_transforms(torch):
+    index = torch.tensor([2, 2, 0], device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda.synchronize()
+        with torch.inference_mode():
+            frozen = torch.arange(3.0, device="cuda")
+            double(frozen, frozen)
+        assert ti.gather(frozen, 0, index).tolist() == [4, 4, 0]
+        values = torch.arange(6.0, device="cuda").reshape(2, 3)
+        gradient = torch.func.grad(lambda row: ti.gather(row, 0, index).sum())
+        assert torch.func.vmap(gradient)(values).tolist() == [[1, 0, 2]] * 2
+
+
+def test_temporaries_and_a_backward_pass_keep_their_order_on_another_stream(torch):
+    slow, ours = ti.ndarray(ti.f32, 64), ti.ndarray(ti.f32, 1000)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        leaf = torch.ones(1000, device="cuda", requires_grad=True)
+        index = torch.arange(1000, device="cuda")
+        for value, steps in ((1, 1), (3, 2_000_000)):
+            count_slowly(slow, steps)
+            double(leaf.detach() * value, ours)
+            torch.full((1000,), -1.0, device="cuda")  # it takes the memory of the temporary
+            picked = ti.gather(leaf * value, 0, index + 0)
+            torch.cuda._sleep(BUSY_CYCLES)
+            (gradient,) = torch.autograd.grad((picked * picked).sum(), leaf)
+            assert gradient.unique().tolist() == [2 * value**2]
+            assert ours.to_numpy().tolist() == [2 * value] * 1000
 
 
 @pytest.mark.parametrize("export", ["dlpack", "interface", "result"])
@@ -336,6 +432,14 @@ def test_cupy_arrays_are_shared_both_ways():
             np.testing.assert_array_equal(shared.get(), 4 * np.arange(500))
         double(ours, theirs[:500])
         np.testing.assert_array_equal(theirs[:500].get(), 8 * np.arange(500))
+
+
+def test_cupy_wraps_an_array_that_has_only_the_cuda_array_interface():
+    cupy = pytest.importorskip("cupy")
+    theirs = cupy.arange(4, dtype="float32")
+    bare = types.SimpleNamespace(__cuda_array_interface__=theirs.__cuda_array_interface__)
+    double(theirs, cupy.asarray(bare))
+    assert theirs.get().tolist() == [0, 2, 4, 6]
 
 
 def test_a_stream_of_cupy_waits_for_a_kernel_and_the_host_does_not(torch):

@@ -143,6 +143,16 @@ def test_pytorchs_allocator_hears_of_the_stream_that_uses_a_tensor():
 
 
 @simulated()
+def test_pytorchs_allocator_is_not_left_with_a_stream_that_another_library_may_destroy():
+    start()
+    external = Stream()
+    external.stream_id = external.handle
+    tensor = Tensor([1], external)
+    double(tensor, tensor)
+    assert (tensor.recorded, external.read(tensor)) == ({LEGACY}, [2])
+
+
+@simulated()
 def test_a_call_on_managed_memory_waits_since_the_host_may_read_that():
     start()
     array = ManagedArray([1] * 4, Stream())
@@ -269,6 +279,21 @@ def test_exported_memory_is_neither_reused_nor_freed_while_a_stream_has_work_on_
             del view
             then(address, count)
             assert reader.read(copy) == [7] * 4
+
+
+@simulated()
+def test_exported_memory_waits_for_the_last_work_of_a_stream_that_has_been_destroyed():
+    for version in DRIVERS:
+        start_with_driver(version)
+        reader, copy = Stream(), filled(0)
+        target, view = View(copy.__dlpack__(stream=reader.handle)), by_dlpack(reader, 4)
+        reader.copy(target, view)
+        call("cuStreamDestroy_v2", reader.handle)
+        address = view.address
+        del view
+        assert filled(-1).__cuda_array_interface__["data"][0] == address
+        call("cuCtxSynchronize")
+        assert copy.to_numpy().tolist() == [7] * 4
 
 
 @simulated()
