@@ -47,7 +47,7 @@ def launches(torch: Any, device: str) -> Iterator[Row]:
 
 def transfers(torch: Any, device: str) -> Iterator[Row]:
     count = 1 << 22
-    member = ti.Struct.field({"x": ti.math.vec3, "v": ti.math.vec3}, count).x
+    member = ti.Struct.field({"x": ti.math.vec3, "v": ti.math.vec3}, count).get_member_field("x")
     tensor, structs = torch.rand(count, 3, device=device), torch.zeros(count, 6, device=device)
     theirs = structs[:, :3]
 

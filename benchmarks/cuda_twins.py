@@ -108,7 +108,8 @@ def on_device(case: Case, in_fields: bool) -> list[Any]:
     for values, element in case.arrays:
         dtype = getattr(ti, values.dtype.name)
         if element:
-            dtype = (ti.types.vector if len(element) == 1 else ti.types.matrix)(*element, dtype)
+            compound: Any = ti.types.vector if len(element) == 1 else ti.types.matrix
+            dtype = compound(*element, dtype)
         shape = values.shape[: values.ndim - len(element)]
         made.append(ti.field(dtype, shape) if in_fields else ti.ndarray(dtype, shape))
         made[-1].from_numpy(values)
