@@ -22,8 +22,10 @@ import taichi_lite as ti
 def put(array: ti.template(), i, j):
     array[i, j] = 1
 
+Array = ti.types.ndarray(ti.i32, 2)
+
 @ti.kernel
-def kernel(out: ti.types.ndarray(ti.i32, 2), x: ti.types.ndarray(ti.i32, 2), n: ti.i32, short: ti.i8):
+def kernel(out: Array, x: Array, n: ti.i32, short: ti.i8):
 """
 SHAPE = (5, 3)
 _markers = itertools.count(1000)
@@ -73,7 +75,8 @@ def launch(kernel, n=5, out=None):
         "for i, j in x:\n  if x[i, j] > 3: out[i, j] = 1\n  else: out[i, j] = (x[i, j] <= 3)",
         "for i, j in x:\n  out[i, j] = 1\n  if i > 1: continue\n  x[i, j] = 0",
         "for i, j in out: out[i, j] = 0\nfor i, j in x: out[4 - i, j] += 1",
-        "out[0, 0] = 7\nti.loop_config(serialize=True)\nfor i, j in ti.ndrange(n, 3): out[i, j] = 1",
+        "out[0, 0] = 7\nfor i, j in x: out[i, j] = 1",
+        "ti.loop_config(serialize=True)\nfor i, j in ti.ndrange(n, 3): put(out, i, j)",
     ],
 )
 def test_an_array_that_is_overwritten_is_not_uploaded(kernel_of, body):
