@@ -59,17 +59,22 @@ class LoopShaper : public Rewriter {
     std::vector<Bounds> bounds = mapped_bounds(node);
     const bool may_be_flat =
         flat.holds->is_constant() ? flat.holds->bits() != 0 : goal_ != Goal::flat_only;
+    if (may_be_flat) flatten(bounds, flat);
+    if (goal_ != Goal::flat_only)
+      may_be_flat ? emit_row(node, bounds, flat) : emit_interior(node, bounds);
+    b.parallel(bounds, copy_region(Parallel(node).body()), over_plain_box(node));
+  }
+
+  // Where the loop is flat, its last axis gets all the iterations and the others one index each.
+  void flatten(std::vector<Bounds>& bounds, const FlatLoop& flat) {
+    GraphBuilder& b = builder();
     for (Bounds& axis : bounds) {
-      if (!may_be_flat) break;
       const Scalar begin{&b, axis.begin};
       const Scalar length = &axis == &bounds.back()
                                 ? Scalar{&b, flat.length}.as(axis.begin->dtype())
                                 : begin.constant(1);
       axis.end = b.select(flat.holds, (begin + length).value, axis.end);
     }
-    if (goal_ != Goal::flat_only)
-      may_be_flat ? emit_row(node, bounds, flat) : emit_interior(node, bounds);
-    b.parallel(bounds, copy_region(Parallel(node).body()), over_plain_box(node));
   }
 
   void emit_row(const Node& node, const std::vector<Bounds>& bounds, const FlatLoop& flat) {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "taichi_lite/ir/node.h"
+#include "taichi_lite/ir/operands.h"
 
 namespace taichi_lite::passes {
 
@@ -14,6 +14,11 @@ struct FastPart {
   std::shared_ptr<const ir::Graph> graph;
   const ir::Node* fast = nullptr;  // null if nothing is left of it
   const ir::Node* whole = nullptr;
+
+  // Whether `fast` has only the last axis of `whole`, whose others then have one index each.
+  [[nodiscard]] bool is_flat() const {
+    return ir::Parallel(*fast).axes() < ir::Parallel(*whole).axes();
+  }
 };
 
 // Unless `leaves_borders`, a part that is not flat is all of the loop.

@@ -1,7 +1,6 @@
 #include "taichi_lite/passes/gpu/flat_loops.h"
 
 #include <algorithm>
-#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -135,8 +134,10 @@ FlatLoop find_flat_loop(GraphBuilder& b, const Graph& graph, const Node& node,
     length = length * extent;
   }
   const Scalar first{&b, recompute(loop.begin(loop.axes() - 1))};
-  if (first.value->dtype() == DType::i32)
-    holds = holds & (first.as(DType::i64) + length < std::numeric_limits<std::int32_t>::max());
+  // The last index has to reach the end of the row without wrapping.
+  const Scalar largest = length.with_bits(bit_mask(first.value->dtype()) >> 1);
+  if (first.value->dtype() == DType::i32 || first.value->integer() != 0)
+    holds = holds & (first.as(DType::i64) < largest - length);
   if (!holds.value->is_constant() && !std::ranges::all_of(node.operands, is_plain_bound))
     return never;
   return {holds.value, length.value};

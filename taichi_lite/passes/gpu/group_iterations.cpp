@@ -14,6 +14,7 @@
 #include "taichi_lite/ir/scalar.h"
 #include "taichi_lite/passes/gpu/fast_part.h"
 #include "taichi_lite/passes/gpu/group_plan.h"
+#include "taichi_lite/passes/gpu/thread_estimate.h"
 #include "taichi_lite/passes/loops/linear_sum.h"
 #include "taichi_lite/passes/loops/task_setup.h"
 #include "taichi_lite/passes/nests/jammer.h"
@@ -65,7 +66,8 @@ class GroupWriter : public Jammer {
     return all.value;
   }
 
-  // The numbers of the groups that lie within the bounds. Nothing here can overflow.
+  // The numbers of the groups that lie within the bounds, or none if memory is not aligned. Group
+  // `g` starts at the index `size * g + phase`. Rounding by shifts cannot overflow.
   Bounds adjacent_groups(Bounds bounds) {
     const Scalar begin = scalar(bounds.begin);
     const Scalar end = scalar(bounds.end);
@@ -79,6 +81,7 @@ class GroupWriter : public Jammer {
     return {first.value, stop.value};
   }
 
+  // The indices of the first part. Each stands for a group, with its like in the other parts.
   Bounds first_of_equal_parts(Bounds bounds) {
     const Scalar begin = scalar(bounds.begin);
     const Scalar extent = scalar(axis_extent(builder(), bounds)).as(DType::u64);
@@ -119,8 +122,7 @@ class GroupWriter : public Jammer {
     GraphBuilder& b = builder();
     const Parallel loop(node);
     std::vector<Bounds> bounds = mapped_bounds(node);
-    const bool is_flat = Parallel(*part_.fast).axes() < loop.axes();
-    const std::size_t axis = is_flat ? loop.axes() - 1 : plan_.axis;
+    const std::size_t axis = part_.is_flat() ? loop.axes() - 1 : plan_.axis;
     bounds[axis].end = (scalar(bounds[axis].end) - taken_.length).value;
     if (axis_extent(b, bounds[axis])->integer() == 0) return;
     b.open_region();
@@ -176,7 +178,11 @@ class GroupWriter : public Jammer {
       for (std::size_t k = first; k <= last; ++k) {
         for (const int buffer : locals[k]) last = std::max(last, last_use.at(buffer));
       }
-      last == first ? jam(*nodes[first], owner) : repeat(nodes.subspan(first, last - first + 1));
+      if (last == first) {
+        jam(*nodes[first], owner);
+      } else {
+        repeat(nodes.subspan(first, last - first + 1));
+      }
       first = last + 1;
     }
   }
@@ -189,6 +195,23 @@ class GroupWriter : public Jammer {
   Taken taken_;
 };
 
+void add_remarks(Task& task, const FastPart& part, const GroupPlan& plan) {
+  const auto remark = [&](const auto&... words) {
+    task.remarks.push_back({task.location, concatenate(words...)});
+  };
+  const Parallel loop(*part.fast);
+  if (part.is_flat()) remark("its axes run as one row, where the shapes agree");
+  if (plan.kind == GroupPlan::Kind::spread) {
+    remark("each GPU thread runs ", plan.size, " iterations together");
+  } else if (plan.size == 1) {
+    remark("it has vector loads and stores where memory is aligned");
+  } else {
+    remark("each GPU thread runs ", plan.size, " neighbouring iterations together",
+           plan.axis + 1 < loop.axes() ? ", across rows" : "",
+           ", with vector loads and stores where memory is aligned");
+  }
+}
+
 // Null if groups of that kind gain nothing. Adjacent ones lie along the last axis, unless another
 // is given.
 std::shared_ptr<const Graph> with_groups(const Kernel& kernel, Task& task, Variant variant,
@@ -196,10 +219,9 @@ std::shared_ptr<const Graph> with_groups(const Kernel& kernel, Task& task, Varia
                                          std::optional<std::size_t> across = {}) {
   const bool is_adjacent = kind == GroupPlan::Kind::adjacent;
   const FastPart part = find_fast_part(*task.graph, /*leaves_borders=*/is_adjacent && !across);
-  if (part.fast == nullptr) return nullptr;
-  const Parallel loop(*part.fast);
   // A row that is flat runs through memory in order.
-  if (across && loop.axes() == 1) return nullptr;
+  if (part.fast == nullptr || (across && part.is_flat())) return nullptr;
+  const Parallel loop(*part.fast);
   const std::size_t axis = is_adjacent ? across.value_or(loop.axes() - 1) : 0;
   const NodeMap<bool> differs =
       analysis::find_dependence(*part.graph, *part.fast, std::span(loop.indices()).subspan(axis, 1),
@@ -209,42 +231,8 @@ std::shared_ptr<const Graph> with_groups(const Kernel& kernel, Task& task, Varia
                              : plan_spread_groups(kernel, *part.fast);
   if (plan.kind == GroupPlan::Kind::none) return nullptr;
   task.busy_threads.divisor = plan.size;
-  if (plan.size > 1) {
-    task.remarks.push_back(
-        {task.location, concatenate("each GPU thread runs ", plan.size,
-                                    is_adjacent ? " neighbouring iterations together, with vector "
-                                                  "loads and stores where memory is aligned"
-                                                : " iterations together")});
-  }
+  add_remarks(task, part, plan);
   return GroupWriter(kernel, part, plan, differs).run();
-}
-
-// Multiplies the estimate by the bound, if that is about a product of arguments and constants.
-bool multiply_by(ThreadEstimate& estimate, Value bound) {
-  constexpr std::int64_t largest_scale = std::int64_t{1} << 31;
-  const analysis::LinearForm form = analysis::linear_form(bound, 32);
-  if (form.terms.size() > 1) return false;
-  const std::int64_t factor = form.terms.empty() ? form.constant : form.terms[0].second;
-  if (factor <= 0 || (!form.terms.empty() && form.constant > 2 * factor)) return false;
-  estimate.scale = std::min(estimate.scale * factor, largest_scale);
-  if (form.terms.empty()) return true;
-  const Value term = form.terms[0].first;
-  if (term->op == Op::mul)
-    return multiply_by(estimate, term->left()) && multiply_by(estimate, term->right());
-  if (term->op != Op::argument) return false;
-  estimate.slots.push_back(static_cast<int>(term->immediate));
-  return true;
-}
-
-ThreadEstimate estimate_iterations(const Parallel& loop) {
-  ThreadEstimate estimate{.scale = 1};
-  for (std::size_t axis = 0; axis < loop.axes(); ++axis) {
-    const bool starts_near_zero = loop.begin(axis)->integer().value_or(-3) >= -2;
-    if (loop.end(axis)->dtype() != DType::i32 || !starts_near_zero ||
-        !multiply_by(estimate, loop.end(axis)))
-      return {};
-  }
-  return estimate;
 }
 
 }  // namespace
@@ -252,7 +240,7 @@ ThreadEstimate estimate_iterations(const Parallel& loop) {
 void group_iterations(Kernel& kernel, Variant variant) {
   for (Task& task : kernel.tasks) {
     if (!task.parallel || task.in_order || task.threads_per_block > 0) continue;
-    task.busy_threads = estimate_iterations(Parallel(analysis::parallel_loop(*task.graph)));
+    task.busy_threads = estimate_iterations(analysis::parallel_loop(*task.graph));
     std::shared_ptr<const Graph> grouped;
     if (!task.lanes_may_collide) {
       if (const auto across = find_transposed_axis(kernel, *task.graph))

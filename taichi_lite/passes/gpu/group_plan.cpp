@@ -58,6 +58,8 @@ int count_loaded_words(const Kernel& kernel, const Region& body) {
   return words;
 }
 
+bool is_within(std::int64_t value, std::int64_t limit) { return value >= -limit && value <= limit; }
+
 int alignment_of(std::int64_t bytes) {
   return static_cast<int>(std::gcd<std::int64_t>(bytes % widest_access_bytes, widest_access_bytes));
 }
@@ -76,9 +78,7 @@ class AdjacentPlanner {
   GroupPlan run() {
     const bool has_common_index = index_->dtype() == DType::i32 || index_->dtype() == DType::i64;
     if (has_common_index && may_run_in_step(body_) && collect_rows(body_, false)) choose_size();
-    if (plan_.size > 1 && !std::ranges::all_of(rows_, [&](Value row) { return align_row(*row); }))
-      plan_ = {};
-    if (plan_.size > 1) {
+    if (plan_.size > 1 && std::ranges::all_of(rows_, [&](Value row) { return align_row(*row); })) {
       choose_phase();
     } else {
       plan_ = {};
@@ -94,6 +94,7 @@ class AdjacentPlanner {
     return std::abs(plan_.row_offsets.at(&access).slope) * scalar_bytes(kernel_, access);
   }
 
+  // Nothing unless the offset moves by a small constant with the index.
   [[nodiscard]] std::optional<RowOffset> row_offset(const Node& access) const {
     const Value offset = PhysicalAccess(access).offset();
     RowOffset row{analysis::linear_form(offset, bit_width(offset->dtype()))};
@@ -105,24 +106,26 @@ class AdjacentPlanner {
     const auto term = std::ranges::find_if(row.rest.terms, is_index);
     if (term == row.rest.terms.end()) return std::nullopt;
     row.slope = row.rest.take(term->first);
-    const auto is_within = [](std::int64_t value, std::int64_t limit) {
-      return value >= -limit && value <= limit;
-    };
-    const bool is_row =
-        is_within(row.slope, sector_bytes / scalar_bytes(kernel_, access)) &&
-        is_within(row.rest.constant, largest_displacement) &&
-        is_within(access.immediate, largest_displacement) &&
-        std::ranges::none_of(row.rest.terms, [&](auto& each) { return differs_[each.first]; });
-    return is_row ? std::optional(std::move(row)) : std::nullopt;
+    if (!is_within(row.slope, sector_bytes / scalar_bytes(kernel_, access))) return std::nullopt;
+    return row;
+  }
+
+  // Whether a group's accesses can have one offset, and differ only in their displacements.
+  [[nodiscard]] bool may_share_offset(const Node& access, const RowOffset& row) const {
+    return is_within(row.rest.constant, largest_displacement) &&
+           is_within(access.immediate, largest_displacement) &&
+           std::ranges::none_of(row.rest.terms, [&](auto& term) { return differs_[term.first]; });
   }
 
   // Neighbouring threads make such accesses side by side. In a group they would lie apart, which
-  // only a vector makes up for. Gives false if one cannot become a vector.
+  // only a vector makes up for, or the cache in the case of a gathered row. Gives false if one
+  // cannot become a vector.
   bool collect_rows(const Region& region, bool is_divergent) {
     return std::ranges::all_of(region.body, [&](const Node* node) {
       if (analysis::is_access(*node) && !is_local(kernel_, *node)) {
         std::optional<RowOffset> row = row_offset(*node);
         if (!row) return true;
+        if (!may_share_offset(*node, *row)) return node->op == Op::read;
         rows_.push_back(node);
         plan_.row_offsets[node] = std::move(*row);
         return !is_divergent && node->op != Op::update && !node->relaxed;
@@ -162,6 +165,8 @@ class AdjacentPlanner {
       required = std::max(required, factor);
       return true;
     }
+    // The terms of a sum may share their own terms, many times over.
+    if (!sums_seen_.emplace(value, factor).second) return true;
     if (value->op == Op::add || value->op == Op::sub)
       return require_multiple(value->left(), factor) && require_multiple(value->right(), factor);
     if (value->op != Op::mul) return false;
@@ -230,7 +235,8 @@ class AdjacentPlanner {
   const NodeMap<bool>& differs_;
   NodeMap<bool> invariant_;
   NodeMap<int> divisors_;
-  Values rows_;  // the accesses with a row offset, in program order
+  std::set<std::pair<Value, int>> sums_seen_;  // by `require_multiple`, with each factor
+  Values rows_;                                // the accesses with a row offset, in program order
   GroupPlan plan_;
 };
 

@@ -1,0 +1,11 @@
+// Tells the host about how many iterations a loop has, where its bounds come from arguments. A
+// launch then starts no more blocks than have work.
+#pragma once
+
+#include "taichi_lite/ir/kernel.h"
+
+namespace taichi_lite::passes {
+
+ir::ThreadEstimate estimate_iterations(const ir::Node& loop);
+
+}  // namespace taichi_lite::passes
