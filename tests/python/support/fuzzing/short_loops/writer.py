@@ -16,6 +16,7 @@ NAMES = "ijkl"
 DTYPES = ["f4"] * 5 + ["i4"] * 3 + ["f8", "i8", "u4", "f2", "i2", "u1", "i1"]
 SUM_DTYPES = ["i4", "f4", "f4", "f8", "i8", "u4"]
 ROWS = [1, 3, 4, 7, 8, 8, 12, 16, 16, 21, 24, 32, 32, 33, 40, 64]
+TIDY_KINDS = {"ndarray", "numpy", "shifted", "field"}
 LONG_ROWS = [5, 64, 99, 128, 130, 256, 1001, 2500]
 # How often an access of each theme has each pattern.
 THEMES = {
@@ -42,7 +43,7 @@ class Axis:
 
 @dataclasses.dataclass
 class Program:
-    source: str  # of a function `run`, which takes the buffers and then the numbers
+    source: str  # of a function `run`, which takes the buffers, the numbers and `unused`
     buffers: list
     numbers: dict  # by name: the value and its type
 
@@ -50,13 +51,17 @@ class Program:
 class Writer:
     def __init__(self, seed):
         self.rng, self.data = random.Random(seed), np.random.default_rng(seed)
-        self.theme = list(THEMES)[seed % len(THEMES)]
+        self.theme = [*THEMES, "elementwise"][seed % (len(THEMES) + 1)]
+        # Most loops are tidy, since one odd access is enough to keep a loop from the fast paths.
+        self.is_tidy = self.chance(0.6)
         self.buffers, self.numbers = [], {}
         self.kinds = self.rng.choice([ARRAYS, FIELDS, ARRAYS + FIELDS + ["strided"]])
+        if self.is_tidy:
+            self.kinds = [kind for kind in self.kinds if kind in TIDY_KINDS]
         self.usual_dtype = self.rng.choice(DTYPES)
         self.usual_entries = self.rng.choice([0] * 8 + [2, 3, 4])
         self.index_type = self.rng.choice(["i32"] * 5 + ["i64"])
-        self.is_static = self.chance(0.8 if self.kinds is FIELDS else 0.2)
+        self.is_static = self.chance(0.2 if "ndarray" in self.kinds else 0.8)
         self.axes = self.choose_axes()
 
     def chance(self, probability):
@@ -71,7 +76,7 @@ class Writer:
 
     def choose_axes(self):
         rng = self.rng
-        rank = rng.choice([2, 2, 3] if self.theme == "transposition" else [1, 1, 2, 2, 2, 3, 4])
+        rank = rng.choice([2, 2, 3] if self.theme == "transposition" else [1, 2, 2, 2, 3, 4])
         outer = [1, 2, 3, 5] if rank > 2 else ROWS
         extents = [rng.choice(outer) for _ in range(rank - 1)]
         extents.append(rng.choice(LONG_ROWS if rank == 1 else ROWS))
@@ -81,7 +86,8 @@ class Writer:
             extents[rng.randrange(rank)] = rng.choice([0, -2])
         axes = []
         for index, extent in zip(NAMES, extents, strict=False):
-            begin = 0 if self.chance(0.65) else rng.choice([1, 1, 2, 5, -1, -7, -64, 1000])
+            is_moved = self.chance(0.1 if self.is_tidy else 0.5)
+            begin = rng.choice([1, 1, 2, 5, -1, -7, -64, 1000]) if is_moved else 0
             first = self.number(begin) if begin and self.chance(0.5) else str(begin)
             axes.append(Axis(index, begin, extent, first, self.number(extent)))
         return axes
@@ -177,8 +183,8 @@ class Writer:
             limits = [limit for index in indices for limit in self.reach(index)]
             least = min(0, *limits)
             extent = max(limits) - least + 1
-            if self.theme != "elementwise" or self.chance(0.1):
-                extent += rng.choice([0, -extent % 4, -extent % 16, 1])
+            if self.theme != "elementwise" or self.chance(0.05):
+                extent += rng.choice([-extent % 4, -extent % 16] + ([] if self.is_tidy else [0, 1]))
             first = rng.choice([0, 0, least, least, -3, 6]) if kind in FIELDS else 0
             origin.append(first)
             shape.append(extent)
@@ -200,7 +206,7 @@ class Writer:
     def entry(self, buffer, element):
         if not buffer.entries:
             return element
-        if self.chance(0.1):
+        if self.chance(0.1) and not self.is_tidy:
             return f"{element}[{self.rng.choice(self.axes).index} % {buffer.entries}]"
         return f"{element}[{self.rng.randrange(buffer.entries)}]"
 
@@ -237,7 +243,7 @@ class Writer:
 
     def through_local(self, name):
         """The data picks the entries, so a long vector stays in memory."""
-        size = self.rng.choice([3, 20, 40])
+        size = self.rng.choice([3, 5, 9, 20])
         return [
             f"{name}s = ti.Vector([1] * {size})",
             f"{name}s[int({self.loads(1)[0]}) % {size}] = int({self.value()})",
@@ -297,11 +303,12 @@ class Writer:
         return f"for {indices} in ti.ndrange({', '.join(bounds)}):"
 
     def program(self):
-        body = [line for _ in range(self.rng.choice([1, 1, 1, 2, 3])) for line in self.statement()]
+        count = self.rng.choice([1, 1, 1, 2] if self.is_tidy else [1, 1, 2, 3])
+        body = [line for _ in range(count) for line in self.statement()]
         if self.chance(0.05):
             body = [f"if not ({self.condition()}):", "    continue", *body]
         loop = [self.heading(), *indented(body)]
-        names = [buffer.name for buffer in self.buffers] + list(self.numbers)
+        names = [buffer.name for buffer in self.buffers] + [*self.numbers, "unused"]
         source = "\n".join([f"def run({', '.join(names)}):", *indented(loop)])
         return Program(source, self.buffers, self.numbers)
 
