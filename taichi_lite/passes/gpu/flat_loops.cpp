@@ -45,7 +45,10 @@ class SlopeFinder {
       if (has_other_use) return;
       if (analysis::is_access(node)) {
         const Value offset = PhysicalAccess(node).offset();
-        if (moves(offset)) of_offsets.push_back(slopes_[offset]);
+        if (moves(offset)) {
+          of_offsets.push_back(slopes_[offset]);
+          note_column(node, slopes_[offset]);
+        }
         has_other_use = count_moving(node.operands) > (moves(offset) ? 1 : 0);
       } else if (count_moving(node.operands) > 0) {
         slopes_[&node] = slopes_of(node);
@@ -60,11 +63,29 @@ class SlopeFinder {
     return of_offsets;
   }
 
+  // Whether an array is indexed as in `a[i, j + 1]` or `a[2 * i, j]`. Its shape is then hardly that
+  // of the loop.
+  [[nodiscard]] bool has_moved_index() const { return has_moved_index_; }
+
  private:
   Value number(std::int64_t value) { return b_.integer(DType::i64, value); }
   [[nodiscard]] bool moves(Value value) const { return !slopes_[value].empty(); }
   [[nodiscard]] std::ptrdiff_t count_moving(std::span<const Value> values) const {
     return std::ranges::count_if(values, [&](Value value) { return moves(value); });
+  }
+
+  void note_column(const Node& access, const Values& slopes) {
+    const auto step = slopes.back()->integer();
+    if (step && !std::ranges::all_of(slopes, &Node::is_constant))
+      has_moved_index_ = has_moved_index_ || access.immediate < 0 || access.immediate >= *step;
+  }
+
+  // The value is multiplied by a length that is only known at launch.
+  void note_row(Value row) {
+    const Value index = row->op == Op::cast || row->op == Op::index_cast ? row->operand() : row;
+    const auto is_moved_by = [](Value slope) { return slope->integer() != 0; };
+    if (index->op != Op::region_argument && std::ranges::count_if(slopes_[row], is_moved_by) == 1)
+      has_moved_index_ = true;
   }
 
   Values scaled(Value value, Value factor) {
@@ -84,11 +105,11 @@ class SlopeFinder {
     }
     if (node.op == Op::neg) return scaled(node.operand(), number(-1));
     if (node.op == Op::mul) {
-      const bool left_moves = moves(node.left());
-      const Value factor = left_moves ? node.right() : node.left();
+      const Value moving = moves(node.left()) ? node.left() : node.right();
+      const Value factor = moves(node.left()) ? node.right() : node.left();
       if (!invariant_[factor]) return {};
-      return scaled(left_moves ? node.left() : node.right(),
-                    b_.cast(recompute_(factor), DType::i64));
+      if (!factor->is_constant()) note_row(moving);
+      return scaled(moving, b_.cast(recompute_(factor), DType::i64));
     }
     if (node.op != Op::add && node.op != Op::sub) return {};
     Values slopes;
@@ -105,6 +126,7 @@ class SlopeFinder {
   NodeMap<bool> invariant_;
   NodeMap<Values> slopes_;  // i64; empty for a value that does not depend on the indices
   Values yields_;
+  bool has_moved_index_ = false;
 };
 
 }  // namespace
@@ -117,7 +139,8 @@ FlatLoop find_flat_loop(GraphBuilder& b, const Graph& graph, const Node& node,
     return index->dtype() == DType::i32 || index->dtype() == DType::i64;
   };
   if (loop.axes() == 1 || !std::ranges::all_of(loop.indices(), is_common)) return never;
-  const auto offsets = SlopeFinder(b, graph, node, recompute).run();
+  SlopeFinder finder(b, graph, node, recompute);
+  const auto offsets = finder.run();
   if (!offsets) return never;
 
   Scalar holds{&b, b.boolean(true)};
@@ -138,8 +161,10 @@ FlatLoop find_flat_loop(GraphBuilder& b, const Graph& graph, const Node& node,
   const Scalar largest = length.with_bits(bit_mask(first.value->dtype()) >> 1);
   if (first.value->dtype() == DType::i32 || first.value->integer() != 0)
     holds = holds & (first.as(DType::i64) < largest - length);
-  if (!holds.value->is_constant() && !std::ranges::all_of(node.operands, is_plain_bound))
-    return never;
+  // A loop that turns out not to be flat has no other fast part, so a poor guess is costly.
+  const bool is_likely =
+      !finder.has_moved_index() && std::ranges::all_of(node.operands, is_plain_bound);
+  if (!holds.value->is_constant() && !is_likely) return never;
   return {holds.value, length.value};
 }
 

@@ -110,18 +110,19 @@ def test_each_kind_of_field_to_an_array_and_back(kind):
     values = values_for(grid).astype(np.float32)
     grid.from_numpy(values)
     first = (0, 0) if kind == "ndarray" else grid.snode._origin
+    annotation = Array if kind == "ndarray" else ti.template()
     entries = list(np.ndindex(values.shape[2:]))
 
     @ti.kernel
-    def swap(grid: Array if kind == "ndarray" else ti.template(), array: Array):
+    def swap(grid: annotation, array: Array):
         for i, j in ti.ndrange(8, 12):
             old = grid[i + first[0], j + first[1]]
             if ti.static(values.ndim == 2):
                 grid[i + first[0], j + first[1]], array[i, j] = array[i, j], old
             else:
                 for k in ti.static(entries):
-                    grid[i + first[0], j + first[1]][k] = array[i, j, *k]
-                    array[i, j, *k] = old[k]
+                    grid[i + first[0], j + first[1]][k] = array[(i, j, *k)]
+                    array[(i, j, *k)] = old[k]
 
     others = values_for(grid, seed=1).astype(np.float32)
     array = others.copy()
@@ -135,15 +136,15 @@ def test_each_iteration_has_its_own_local_vector_between_two_sums():
     def pick(out: Array, x: Array, sums: Array):
         for i in x:
             sums[0] += x[i]
-            local = ti.Vector([1] * 20)
+            local = ti.Vector([1] * 9)
             local[x[i]] = 7
-            out[i] = local[i % 20]
+            out[i] = local[i % 9]
             ti.atomic_max(sums[1], x[i] * out[i])
 
-    x = np.random.default_rng(0).integers(0, 20, 1003, np.int32)
+    x = np.random.default_rng(0).integers(0, 9, 1003, np.int32)
     out, sums = np.zeros_like(x), np.zeros(2, np.int32)
     pick(out, x, sums)
-    assert_array_equal(out, np.where(x == np.arange(1003) % 20, 7, 1))
+    assert_array_equal(out, np.where(x == np.arange(1003) % 9, 7, 1))
     assert_array_equal(sums, [x.sum(), (x * out).max()])
 
 
@@ -219,3 +220,26 @@ def test_neighbouring_threads_keep_neighbouring_places_in_a_scattered_row():
 
     arrays = *np.zeros((2, 64, 64), np.float32), np.zeros(64, np.int32)
     assert "neighbouring" not in remarks_on(add_rows, *arrays)
+
+
+@pytest.mark.backend("cuda")
+@pytest.mark.parametrize(
+    ("row_step", "column_step", "down", "right"),
+    [(1, 1, 0, 0), (2, 2, 0, 0), (1, 1, 1, 0), (1, 1, 0, 4)],
+)
+def test_only_arrays_that_may_have_the_loops_shape_run_as_one_row(
+    row_step, column_step, down, right
+):
+    @ti.kernel
+    def sample(out: Array, x: Array):
+        for i, j in out:
+            out[i, j] = x[row_step * i + down, column_step * j + right]
+
+    x = np.arange(40 * 48, dtype=np.float32).reshape(40, 48)
+    want = x[down::row_step, right::column_step]
+    out = np.zeros(want.shape, np.float32)
+    sample(out, x)
+    assert_array_equal(out, want)
+    remarks = remarks_on(sample, out, x)
+    assert "neighbouring" in remarks
+    assert ("one row" in remarks) == (out.shape == x.shape)
