@@ -47,6 +47,12 @@ constexpr const char* recursion_passes =
 constexpr const char* serial_loop_passes =
     "loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg";
 
+// A GPU issues a thread's instructions in order, so only an unrolled loop has several loads under
+// way. NVIDIA's assembler unrolls some loops too, but not those whose counter LLVM has widened.
+constexpr const char* gpu_loop_passes =
+    "loop-unroll<O2;partial;runtime;no-peeling;no-upperbound>,early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,simplifycfg";
+
 // All of LLVM's objects that one compile changes.
 struct Workspace {
   std::unique_ptr<BackEnd> back_end;
@@ -97,6 +103,7 @@ void optimize(Workspace& work) {
       keep_tangled_loops_scalar(functions.getResult<llvm::LoopAnalysis>(function));
       run(serial_loop_passes);
     }
+    if (machine.getTargetTriple().isNVPTX()) run(gpu_loop_passes);
     forbid_reassociation(function);
     if (function.hasFnAttribute(recursion_attribute))
       flatten_partitions(function, functions.getResult<llvm::LoopAnalysis>(function));
