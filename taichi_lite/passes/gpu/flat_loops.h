@@ -16,9 +16,9 @@ struct FlatLoop {
   ir::Value length;  // i64
 };
 
-// The loop's accesses are physical. `recompute` gives the builder's value for one that does not
-// change in the loop.
-FlatLoop find_flat_loop(ir::GraphBuilder& builder, const ir::Graph& graph, const ir::Node& loop,
+// The node is a parallel loop whose accesses are physical. `recompute` gives the builder's value
+// for one that does not change in the loop.
+FlatLoop find_flat_loop(ir::GraphBuilder& builder, const ir::Graph& graph, const ir::Node& node,
                         const std::function<ir::Value(ir::Value)>& recompute);
 
 }  // namespace taichi_lite::passes

@@ -6,6 +6,7 @@
 
 namespace taichi_lite::passes {
 
-ir::ThreadEstimate estimate_iterations(const ir::Node& loop);
+// The node is a parallel loop.
+ir::ThreadEstimate estimate_iterations(const ir::Node& node);
 
 }  // namespace taichi_lite::passes

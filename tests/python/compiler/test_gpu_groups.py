@@ -131,20 +131,21 @@ def test_each_kind_of_field_to_an_array_and_back(kind):
     assert_array_equal(grid.to_numpy().reshape(others.shape), others)
 
 
-def test_each_iteration_has_its_own_local_vector_between_two_sums():
+@pytest.mark.parametrize("size", [9, 20])
+def test_each_iteration_has_its_own_local_vector_between_two_sums(size):
     @ti.kernel
     def pick(out: Array, x: Array, sums: Array):
         for i in x:
             sums[0] += x[i]
-            local = ti.Vector([1] * 9)
+            local = ti.Vector([1] * size)
             local[x[i]] = 7
-            out[i] = local[i % 9]
+            out[i] = local[i % size]
             ti.atomic_max(sums[1], x[i] * out[i])
 
-    x = np.random.default_rng(0).integers(0, 9, 1003, np.int32)
+    x = np.random.default_rng(0).integers(0, size, 1003, np.int32)
     out, sums = np.zeros_like(x), np.zeros(2, np.int32)
     pick(out, x, sums)
-    assert_array_equal(out, np.where(x == np.arange(1003) % 9, 7, 1))
+    assert_array_equal(out, np.where(x == np.arange(1003) % size, 7, 1))
     assert_array_equal(sums, [x.sum(), (x * out).max()])
 
 
