@@ -111,7 +111,7 @@ def compaction(nest):
     if len(stored) == 2 and not overflows:
         # What one iteration stored must lie in the same slot of both arrays.
         slots = [*(Axis("i", axis.extent) for axis in cell), Axis("j", capacity)]
-        with nest.loop(slots):
+        with nest.loop(slots, whole=True):
             first, second = (out[indices(slots)] + "[0]" * bool(width) for out, width in stored)
             nest.keep(f"ti.i32({first} > 1) + 2 * ti.i32({second} > 1)", "i32", slots)
             nest.arrays[-1].is_unordered = True

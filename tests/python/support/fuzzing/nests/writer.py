@@ -199,8 +199,9 @@ class Writer:
         self.open_loops.pop()
 
     @contextmanager
-    def loop(self, axes, serial=False, over=None):
-        """Visits every index. It may be a struct-for, `over` an array of that shape."""
+    def loop(self, axes, serial=False, over=None, whole=False):
+        """Visits every index, or unless `whole` perhaps not the first few of an axis. It may be a
+        struct-for, `over` an array of that shape."""
         variables, trips = indices(axes), product(axis.extent for axis in axes)
         if over and over.storage == "blocked" and not all(map(str.isalpha, over.shape)):
             over = None
@@ -215,7 +216,7 @@ class Writer:
                 yield
             return
         bounds = [self.bound(axis.extent) for axis in axes]
-        if self.chance(0.1):
+        if self.chance(0.1) and not whole:
             k = self.rng.randrange(len(axes))
             part = f"{self.pick(1, 3)}, {bounds[k]}"
             bounds[k] = self.pick(part if len(axes) == 1 else f"({part})", f"ti.i64({bounds[k]})")
