@@ -6,7 +6,7 @@ target_link_libraries(taichi_lite_codegen PUBLIC taichi_lite_language PRIVATE ta
 
 # These files decide what becomes of an LLVM module, so the disk cache's keys depend on them.
 set(translators llvm/back_end.cpp llvm/function_parts.cpp llvm/long_functions.cpp
-  llvm/machine.cpp llvm/ptx_rewrites.cpp llvm/signed_zeros.cpp llvm/stop_polls.cpp
+  llvm/machine.cpp llvm/ptx_reductions.cpp llvm/signed_zeros.cpp llvm/stop_polls.cpp
   llvm/x86_fences.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${translators})
 foreach(translator ${translators})

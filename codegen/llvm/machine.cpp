@@ -19,7 +19,7 @@
 #include "taichi_lite/codegen/llvm/flatten_partitions.h"
 #include "taichi_lite/codegen/llvm/function_parts.h"
 #include "taichi_lite/codegen/llvm/long_functions.h"
-#include "taichi_lite/codegen/llvm/ptx_rewrites.h"
+#include "taichi_lite/codegen/llvm/ptx_reductions.h"
 #include "taichi_lite/codegen/llvm/signed_zeros.h"
 #include "taichi_lite/codegen/llvm/stop_polls.h"
 #include "taichi_lite/codegen/llvm/x86_fences.h"
@@ -109,7 +109,6 @@ void optimize(Workspace& work) {
       flatten_partitions(function, functions.getResult<llvm::LoopAnalysis>(function));
     if (machine.getTargetTriple().isNVPTX()) {
       preserve_signed_zeros(function);
-      hide_negated_extremes(function);
       use_reduction_instructions(function);
     }
     if (machine.getTargetTriple().isX86()) add_x86_fences(function, *machine.getMCSubtargetInfo());

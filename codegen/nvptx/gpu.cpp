@@ -6,6 +6,7 @@
 #include <array>
 #include <mutex>
 
+#include "taichi_lite/codegen/nvptx/assembler_faults.h"
 #include "taichi_lite/codegen/nvptx/kernel_module.h"
 
 namespace taichi_lite::codegen::nvptx {
@@ -55,8 +56,9 @@ cuda::Program Gpu::compile(const ir::Kernel& lowered, Variant variant) {
 }
 
 std::string Gpu::list(const ir::Kernel& lowered, Variant variant, Output output) {
-  return machine_->compile([&](llvm::Module& module) { emit_kernel(module, lowered, variant); },
-                           output);
+  const std::string code = machine_->compile(
+      [&](llvm::Module& module) { emit_kernel(module, lowered, variant); }, output);
+  return output == Output::assembly ? avoid_assembler_faults(code) : code;
 }
 
 }  // namespace taichi_lite::codegen::nvptx
