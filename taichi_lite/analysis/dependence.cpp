@@ -51,7 +51,7 @@ class Dependence {
         }
       } else {
         const bool is_pure =
-            node->is_movable() || (node->op == Op::load && accesses_.is_read_only(node->buffer()));
+            node->is_movable() || (reads_memory(*node) && accesses_.is_read_only(node->buffer()));
         depends_[node] =
             !is_pure || std::ranges::any_of(node->operands, [&](Value v) { return depends_[v]; });
       }

@@ -28,7 +28,6 @@
 #include "taichi_lite/passes/cpu/take_turns.h"
 #include "taichi_lite/passes/gpu/expand_gpu_atomics.h"
 #include "taichi_lite/passes/gpu/group_iterations.h"
-#include "taichi_lite/passes/gpu/hoist_loads.h"
 #include "taichi_lite/passes/gpu/schedule_grid.h"
 #include "taichi_lite/passes/gpu/size_call_stack.h"
 #include "taichi_lite/passes/gpu/widen_accesses.h"
@@ -188,7 +187,6 @@ std::vector<Pass> pipeline(const ir::Kernel& traced, Variant variant, const Comp
       on_loops(NAMED(lower_layout), always, variant),
       on_loops(NAMED(coalesce_accesses), cpu, variant, target),
       on_loops(NAMED(coalesce_updates), cpu),
-      on_loops(NAMED(hoist_loads), gpu, variant, target),
       on_free_loops(NAMED(carry_stored_values), cpu, variant),
       on_loops(NAMED(merge_equal_branches), always),
       on_loops(NAMED(simplify_division), always),

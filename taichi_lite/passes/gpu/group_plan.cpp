@@ -60,6 +60,21 @@ int count_loaded_words(const Kernel& kernel, const Region& body) {
 
 bool is_within(std::int64_t value, std::int64_t limit) { return value >= -limit && value <= limit; }
 
+// Whether it stores several scalars side by side, as those of a 3-vector. Each such store fills a
+// part of its sectors, and the others should follow at once, not after those of other iterations.
+bool stores_whole_elements(const Kernel& kernel, const Region& body) {
+  std::map<std::pair<Value, Value>, std::int64_t> displacements;
+  bool found = false;
+  walk(body, [&](const Node& node) {
+    if (node.op != Op::write || is_local(kernel, node)) return;
+    const PhysicalAccess access(node);
+    const auto first =
+        displacements.try_emplace({access.pointer(), access.offset()}, node.immediate).first;
+    found = found || std::abs(node.immediate - first->second) == 1;
+  });
+  return found;
+}
+
 int alignment_of(std::int64_t bytes) {
   return static_cast<int>(std::gcd<std::int64_t>(bytes % widest_access_bytes, widest_access_bytes));
 }
@@ -282,6 +297,7 @@ GroupPlan plan_spread_groups(const Kernel& kernel, const Node& loop) {
     return node->op == Op::read && !is_local(kernel, *node);
   });
   if ((type != DType::i32 && type != DType::i64) || !loads_first || !may_run_in_step(body) ||
+      stores_whole_elements(kernel, body) ||
       analysis::static_extent(loop, 0).value_or(spread_size) < spread_size ||
       spread_size * analysis::code_size(body) > largest_spread_group)
     return {};

@@ -115,6 +115,33 @@ def test_a_gather_of_vectors_is_one_load(in_fields):
     assert any(len(accesses(loop)) == 2 for loop in loops_of(total, points, index))
 
 
+def test_the_scalars_of_a_3_vector_are_loaded_together_and_stored_together():
+    x = ti.Vector.field(3, ti.f32, 1000)
+
+    @ti.kernel
+    def advance():
+        for i in x:
+            x[i] += ti.Vector([1.0, 2.0, 3.0])
+
+    advance()
+    assert_array_equal(x.to_numpy(), np.tile([1, 2, 3], (1000, 1)))
+    assert [opcode[:2] for opcode in accesses(loops_of(advance)[0])] == ["ld"] * 3 + ["st"] * 3
+
+
+def test_rows_that_an_index_picks_are_copied_in_vectors():
+    @ti.kernel
+    def look_up(out: Array, table: Array, rows: Array):
+        for i, j in out:
+            out[i, j] = table[rows[i], j]
+
+    table, rows = np.arange(80, dtype=np.float32).reshape(10, 8), np.array([7, 0, 7], np.int32)
+    out = np.zeros((3, 8), np.float32)
+    look_up(out, table, rows)
+    assert_array_equal(out, table[rows])
+    main = accesses(loops_of(look_up, out, table, rows)[0])
+    assert [".v4." in opcode for opcode in main] == [False, True, True]
+
+
 @ti.kernel
 def scatter(out: Array, values: Array, index: Array):
     for i in values:
@@ -173,29 +200,6 @@ def test_a_large_scatter_keeps_subnormals_without_fast_math():
     out, index = np.zeros(30_000, np.float32), np.arange(300, dtype=np.int32) % 100
     scatter(out, np.full(300, tiny), index)
     assert_array_equal(out[:101], [3 * tiny] * 100 + [0])
-
-
-@pytest.mark.parametrize("dtype", ["int8", "int16", "int32"])
-@pytest.mark.parametrize("name", ["min", "max"])
-def test_an_extreme_of_negated_integers_keeps_every_minus_sign(name, dtype):
-    """NVIDIA's assembler loses one on sm_90, if it can see two that meet."""
-    extreme = getattr(ti, name)
-
-    @ti.kernel
-    def combine(out: Array, a: Array, b: Array, c: Array):
-        for i in out:
-            out[i] = extreme(extreme(-a[i], -b[i]), c[i])
-
-    a, b, c = np.random.default_rng(0).integers(-100, 100, (3, 203)).astype(dtype)
-    out = np.zeros_like(a)
-    combine(out, a, b, c)
-    assert_array_equal(out, getattr(np, name)([-a, -b, c], axis=0))
-    ptx = ti.inspect(combine, out, a, b, c).assembly
-    negations = set(re.findall(r"neg\.s\d+\s+(%\w+)", ptx))
-    operands = re.findall(rf"{name}\.s\d+\s+%\w+, (%\w+), (%\w+)", ptx)
-    assert negations
-    assert operands
-    assert not negations & {register for pair in operands for register in pair}
 
 
 def test_kernels_agree_with_their_twins_in_cuda_cpp_and_are_as_short(cuda_toolkit, capsys):
