@@ -343,6 +343,7 @@ def test_a_kernel_may_stand_between_the_cuda_graphs_of_torch_compile(torch):
         torch.compiler.cudagraph_mark_step_begin()
         result = compiled(torch.full((1000,), float(value), device="cuda"))
         assert result.unique().tolist() == [2 * (value + 1) ** 2]
+    torch.compiler.reset()  # PyTorch prints errors if its graphs live until the exit
 
 
 def test_gpu_tensors_work_in_inference_mode_and_under_transforms(torch):
