@@ -12,7 +12,14 @@ import taichi_lite as ti
 
 pytestmark = [pytest.mark.backend("cuda"), pytest.mark.init(fast_math=False)]
 
-AT_FAULT = r"\bneg\.s\d+|abs\.s16.*\n(?!.*ctaid\.y)|selp\.f32.*0f80000000"
+AT_FAULT = [
+    r"^\s*neg\.s\d+",
+    r"^\s*abs\.s16",
+    r"mul\.hi\.u32\s+(%\w+),[^}]*cvt\.u64\.u32\s+%\w+, \1;",
+    r"selp\.f32.*0f80000000",
+    r"^\s*(setp\.\w+|min|max)\.f32.*0f[89A-F]",
+    r"^\s*min\.f32.*0f3F800000",
+]
 
 
 def check(formula, inputs, expected):
@@ -26,7 +33,8 @@ def check(formula, inputs, expected):
     out = np.zeros_like(expected)
     apply(out, inputs)
     assert out.tobytes() == expected.tobytes()
-    assert not re.search(AT_FAULT, ti.inspect(apply, out, inputs).assembly)
+    ptx = ti.inspect(apply, out, inputs).assembly
+    assert [form for form in AT_FAULT if re.search(form, ptx, re.MULTILINE)] == []
 
 
 def samples(dtype):
@@ -66,3 +74,22 @@ def test_a_negated_magnitude_may_be_zero(dtype):
 def test_a_negated_truth_value_is_minus_one_or_minus_zero(dtype):
     a, b, _ = inputs = samples("int32")
     check(lambda a, b, _: -ti.cast(a > b, getattr(ti, dtype)), inputs, -(a > b).astype(dtype))
+
+
+def test_a_wide_difference_from_a_narrow_quotient_keeps_its_carry():
+    a, b, _ = inputs = samples("int32").astype(np.uint8).astype(np.uint32)
+    expected = a.astype(np.int64) // 10 - b
+    check(lambda a, b, _: ti.cast((a & 255) // 10, ti.i64) - b, inputs, expected)
+
+
+FLOATS = np.tile(np.array([np.nan, -np.inf, -3, 0.5, 1, 3], np.float32), (3, 1))
+
+
+def test_the_magnitude_of_a_nan_is_not_above_a_negative_number():
+    check(lambda a, *_: ti.cast(abs(a) >= -2.0, ti.i32), FLOATS, np.int32([0, 1, 1, 1, 1, 1]))
+    check(lambda a, *_: ti.max(abs(a), -2.0), FLOATS, np.fmax(np.abs(FLOATS[0]), -2))
+
+
+def test_a_clamp_to_the_unit_interval_takes_its_first_limit_for_a_nan():
+    check(lambda a, *_: ti.max(ti.min(a, 1.0), 0.0), FLOATS, np.float32([1, 0, 0, 0.5, 1, 1]))
+    check(lambda a, *_: ti.min(ti.max(a, 0.0), 1.0), FLOATS, np.float32([0, 0, 0, 0.5, 1, 1]))
