@@ -195,8 +195,10 @@ class QuotientEstimator : public Rewriter {
   std::optional<Quantity> estimate_term(const Node& node) {
     if (const auto quotient = as_root_quotient(node)) {
       changed_.emplace(node.location, by_root);
+      const auto divisor = math::as_root_power(node.right(), quotient->radicand);
       const Factors factors =
-          math::inverse_root_factors(bounded(quotient->radicand), quotient->exponent);
+          math::inverse_root_factors(bounded(quotient->radicand), quotient->exponent,
+                                     divisor && divisor->exponent == quotient->exponent);
       return product(quotient->numerator, with_written_limits(factors, node, *quotient));
     }
     const bool is_invariant = survey_.has_invariant_divisor(node);

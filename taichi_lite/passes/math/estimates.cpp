@@ -1,5 +1,7 @@
 #include "taichi_lite/passes/math/estimates.h"
 
+#include <cmath>
+
 #include "taichi_lite/passes/math/floating_point.h"
 #include "taichi_lite/passes/math/root_powers.h"
 
@@ -96,10 +98,19 @@ Quantity estimated_root(const Bounded& x) {
   return select(is_own_root, x.value, x.value * any_inverse_root(x));
 }
 
-Factors inverse_root_factors(const Bounded& x, int exponent) {
+Factors inverse_root_factors(const Bounded& x, int exponent, bool is_one_divisor) {
   if (exponent == 1) return {any_inverse_root(x), x.value.real(1)};
   // The estimate takes a subnormal for zero, which is also what such a power of its root rounds to.
   Quantity y = unary(Op::rsqrt_estimate, x.value);
+  if (is_one_divisor) {
+    // That divisor is infinite above the first of these, and zero below the second.
+    const int top = x.value.is_f32() ? 128 : 1024;
+    const double largest = std::exp2(2.0 * top / exponent);
+    const double smallest = std::exp2(2.0 * (1 - top - x.value.fraction_bits()) / exponent);
+    y = select(x.value > largest, 0.0, y);
+    if (x.least.value_or(0) < smallest)
+      y = select((x.value > 0.0) & (x.value < smallest), infinity, y);
+  }
   if (!x.least) y = select(x.value < 0.0, not_a_number, y);
   const Quantity square = y * y;
   return {y, correct(exponent == 3 ? square : square * square, x.value, y, exponent)};

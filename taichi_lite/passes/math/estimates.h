@@ -41,8 +41,9 @@ Quantity normalized(Quantity component, const Bounded& square);
 // sqrt(x), from the estimate that `inverse_root_factors` makes.
 Quantity estimated_root(const Bounded& x);
 
-// For a division by sqrt(x) ** exponent, which is 1, 3 or 5.
-Factors inverse_root_factors(const Bounded& x, int exponent);
+// For a division by sqrt(x) ** exponent, which is 1, 3 or 5. If the program computes that power as
+// one divisor, the factors follow it where it overflows or rounds to zero.
+Factors inverse_root_factors(const Bounded& x, int exponent, bool is_one_divisor);
 
 // For a division by x. An exact reciprocal costs more, which does not matter outside a loop.
 Factors reciprocal_factors(Quantity x, bool is_exact);

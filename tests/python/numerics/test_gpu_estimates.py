@@ -199,6 +199,11 @@ def test_a_quotient_by_a_root_in_a_long_sum(init, name, dtype):
     assert are_same(result, written)[~is_usual].all()
     assert np.isfinite(result[np.isfinite(written)]).all()
     limits, divisor = np.finfo(dtype), exact(lambda x: x**-power, x)
+    is_beyond = (divisor > 1.001 * np.longdouble(limits.max)) | (
+        divisor < 0.499 * np.longdouble(limits.smallest_subnormal)
+    )
+    if name != "x ** -1.5":  # which has no such divisor
+        assert are_same(result, written)[is_beyond].all()
     is_usual &= (limits.tiny <= divisor) & (divisor <= limits.max)
     errors = ulp_errors(result, exact(lambda a, x: a * x**power, a, x))
     assert errors[is_usual & ~are_same(result, written)].max(initial=0) <= 4

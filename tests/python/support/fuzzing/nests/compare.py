@@ -112,10 +112,6 @@ def difference(nest, computed, expected):
             if array.is_rounded and ti.cfg.fast_math:
                 limits = np.finfo(want.dtype)
                 right |= np.isclose(got, want, 600 * limits.eps, 600 * limits.smallest_subnormal)
-                # A GPU never forms `x * sqrt(x)`. Where that overflows, the quotient is tiny and
-                # not 0, so its product with an infinity is no NaN.
-                if ti.cfg.arch != ti.cpu and "* root" in nest.source:
-                    right |= np.isinf(got) & np.isnan(want)
             right |= np.isnan(got) & np.isnan(want)
         for index in [] if right.all() else np.argwhere(~right):
             return f"{array.name}{index.tolist()} is {got[tuple(index)]}, not {want[tuple(index)]}"
