@@ -12,7 +12,8 @@ namespace {
 using llvm::StringRef;
 
 constexpr StringRef minus_zero = "0f80000000";
-constexpr StringRef one = "0f3F800000";
+constexpr StringRef f32_one = "0f3F800000";
+constexpr StringRef f64_one = "0d3FF0000000000000";
 
 struct Instruction {
   std::string opcode;
@@ -75,8 +76,10 @@ class PtxRewriter {
         opcode.ends_with(".f32") &&
         (opcode.starts_with("setp.") || opcode.starts_with("min.") || opcode.starts_with("max."));
     for (StringRef& operand : operands) {
-      if (compares && (is_negative_f32(operand) || (opcode == "min.f32" && operand == one)))
+      if (compares && (is_negative_f32(operand) || (opcode == "min.f32" && operand == f32_one)))
         return with_hidden_operand("32", instruction, operand);
+      if (opcode == "min.f64" && operand == f64_one)
+        return with_hidden_operand("64", instruction, operand);
     }
     return line.str();
   }

@@ -8,7 +8,7 @@
 //   sub.s64(u64(mul.hi.u32(a, b)), c)   2^32 too little for c = 0
 //   selp.f32(-1.0, -0.0)                0.0 for -0.0
 //   setp.ge.f32(abs.f32(a), -2.0)       true, also for a NaN
-//   max.f32(min.f32(a, 1.0), 0.0)       0.0 for a NaN, where the minimum has made 1.0 of it
+//   max.f32(min.f32(a, 1.0), 0.0)       0.0 for a NaN, which the minimum makes 1.0; f64 too
 //
 // It works on the text because LLVM makes many of these instructions only as it writes them, as it
 // does a negation for `x * -4096`.

@@ -18,7 +18,7 @@ AT_FAULT = [
     r"mul\.hi\.u32\s+(%\w+),[^}]*cvt\.u64\.u32\s+%\w+, \1;",
     r"selp\.f32.*0f80000000",
     r"^\s*(setp\.\w+|min|max)\.f32.*0f[89A-F]",
-    r"^\s*min\.f32.*0f3F800000",
+    r"^\s*min\.f\d+.*(0f3F800000|0d3FF0000000000000)",
 ]
 
 
@@ -90,6 +90,10 @@ def test_the_magnitude_of_a_nan_is_not_above_a_negative_number():
     check(lambda a, *_: ti.max(abs(a), -2.0), FLOATS, np.fmax(np.abs(FLOATS[0]), -2))
 
 
-def test_a_clamp_to_the_unit_interval_takes_its_first_limit_for_a_nan():
-    check(lambda a, *_: ti.max(ti.min(a, 1.0), 0.0), FLOATS, np.float32([1, 0, 0, 0.5, 1, 1]))
-    check(lambda a, *_: ti.min(ti.max(a, 0.0), 1.0), FLOATS, np.float32([0, 0, 0, 0.5, 1, 1]))
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (0, 2)])
+def test_a_clamp_takes_its_first_limit_for_a_nan(low, high, dtype):
+    inputs = FLOATS.astype(dtype)
+    x = inputs[0]
+    check(lambda a, *_: ti.max(ti.min(a, high), low), inputs, np.fmax(np.fmin(x, high), low))
+    check(lambda a, *_: ti.min(ti.max(a, low), high), inputs, np.fmin(np.fmax(x, low), high))
