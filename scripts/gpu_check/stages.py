@@ -27,7 +27,7 @@ class Setting:
     stop: threading.Event
 
     def find_program(self, name: str) -> str | None:
-        in_toolkit = self.toolkit and shutil.which(name, path=self.toolkit / "bin")
+        in_toolkit = shutil.which(name, path=self.toolkit / "bin") if self.toolkit else None
         return shutil.which(name) or in_toolkit
 
 
