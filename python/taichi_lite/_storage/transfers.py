@@ -122,7 +122,10 @@ def _write_on_gpu(
     if (array := source if source.is_contiguous else contiguous_copy(source)) is None:
         return False
     if view.is_sparse and not activates_all:
-        view.fill([0] * math.prod(_core.view_shapes(view)[2]))
+        # The driver clears interleaved scalars one at a time, far slower than a kernel does.
+        zeros = [0] * math.prod(_core.view_shapes(view)[2])
+        if not field_kernels.fill(grid, zeros):
+            view.fill(zeros)
     field_kernels.write(grid, array, activates_all)
     if view.is_sparse:
         _runtime.sync()  # raises if a pool was too small, since only the host can grow one
