@@ -3,6 +3,8 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -138,6 +140,17 @@ void write_elements(py::handle key,
   dsl::detail::write_scalars_at(indices, scalars);
 }
 
+// Whether a contiguous array lies in memory that the view has scalars in.
+bool may_overlap(const FieldView& view, const py::array& array) {
+  const auto first = reinterpret_cast<std::uintptr_t>(array.data());
+  return std::ranges::any_of(view.components, [&](const FieldView::Component& component) {
+    const Allocation* const memory = component.memory.get();
+    if (memory == nullptr) return false;
+    const auto begin = reinterpret_cast<std::uintptr_t>(memory->address());
+    return first >= begin && first - begin < static_cast<std::uintptr_t>(memory->bytes());
+  });
+}
+
 void expect_fitting(const FieldView& view, const py::array& array) {
   expect((array.flags() & py::array::c_style) != 0 &&
              array.nbytes() == view.element_count() * view.element.count() * byte_size(view.dtype),
@@ -162,6 +175,7 @@ void bind_fields(py::module_& module) {
       .def_property_readonly("is_quantised", [](const FieldView& view) { return !!view.packed; })
       .def_property_readonly("is_contiguous", &FieldView::is_contiguous)
       .def("locate", checked_indices)
+      .def("may_overlap", may_overlap)
       .def("read", read)
       .def("write", write)
       .def("fill",

@@ -315,7 +315,7 @@ class Grid(Exporter):
 
         Floats are rounded, or truncated to integers. A value that is out of range raises.
         """
-        self._copy_in(self._prepare(arr), arr)
+        load_arrays([(self, arr)])
 
     def _to_tensor(self, element: tuple[int, ...], device: Device | str | None) -> Tensor:
         shape = self.shape + element
@@ -384,6 +384,24 @@ class Grid(Exporter):
         self._finish_copy(other, self._prepare_copy(other))
 
 
+def _load(loads: Sequence[tuple[Grid, Prepared, object]]) -> None:
+    """An array that views any of the grids is copied first, since the writes would change it."""
+    views = [grid._host_view() for grid, _, _ in loads]
+
+    def set_apart(stored: Prepared) -> Prepared:
+        if isinstance(stored, np.ndarray) and any(view.may_overlap(stored) for view in views):
+            return stored.copy()
+        return stored
+
+    for grid, stored, given in [(grid, set_apart(stored), given) for grid, stored, given in loads]:
+        grid._copy_in(stored, given)
+
+
+def load_arrays(pairs: Sequence[tuple[Grid, ArrayLike]]) -> None:
+    """All are checked, and read, before any is written."""
+    _load([(grid, grid._prepare(given), given) for grid, given in pairs])
+
+
 @torch_modes.eager
 def load_tensors(pairs: Sequence[tuple[Grid, Tensor]]) -> None:
     """All are checked, and read, before any is written."""
@@ -398,5 +416,4 @@ def load_tensors(pairs: Sequence[tuple[Grid, Tensor]]) -> None:
                     pytorch.to_array(tensor)
                 )
             loads.append((grid, stored, given))
-        for grid, stored, given in loads:
-            grid._copy_in(stored, given)
+        _load(loads)

@@ -9,7 +9,7 @@ from taichi_lite._base import _core
 from taichi_lite._base.errors import HostIndexError, TaichiIndexError
 from taichi_lite._storage.description import KernelStructField
 from taichi_lite._storage.field import Field, GridField
-from taichi_lite._storage.grid import Integers, load_tensors
+from taichi_lite._storage.grid import Integers, load_arrays, load_tensors
 from taichi_lite._storage.scalar import Scalar
 from taichi_lite._values.linked_matrix import stored_entries
 from taichi_lite._values.matrix import matrix_of
@@ -202,9 +202,7 @@ class StructField(Field, KernelStructField):
 
     def from_numpy(self, array_dict: Mapping[str, object]) -> None:
         """Copies in a dict of arrays, such as `to_numpy` gives. A bad one changes nothing."""
-        loads = [(grid, grid._prepare(given), given) for grid, given in self._pair(array_dict)]
-        for grid, stored, given in loads:
-            grid._copy_in(stored, given)
+        load_arrays(self._pair(array_dict))
 
     def from_torch(self, array_dict: Mapping[str, object]) -> None:
         """Copies in a dict of tensors, such as `to_torch` gives. A bad one changes nothing."""

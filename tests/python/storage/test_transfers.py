@@ -141,6 +141,32 @@ def test_members_of_one_struct_are_copied_to_each_other():
     assert_array_equal(pairs.old.to_numpy(), values)
 
 
+def viewer_for(method):
+    return (pytest.importorskip("torch") if method == "from_torch" else np).from_dlpack
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("method", ["from_numpy", "from_torch"])
+@pytest.mark.parametrize("layout", [ti.Layout.AOS, ti.Layout.SOA])
+def test_two_members_change_places_through_views_of_them(layout, method):
+    pairs = ti.Struct.field({"a": ti.f32, "b": ti.f32}, 4, layout=layout)
+    pairs.from_numpy({"a": np.arange(4), "b": np.arange(4, 8)})
+    view = viewer_for(method)
+    getattr(pairs, method)({"a": view(pairs.b), "b": view(pairs.a)})
+    assert pairs.a.to_numpy().tolist() == [4, 5, 6, 7]
+    assert pairs.b.to_numpy().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("method", ["from_numpy", "from_torch"])
+@pytest.mark.parametrize("order", ["ij", "ji"])
+def test_a_field_is_transposed_through_a_view_of_it(order, method):
+    field, values = ti.field(ti.i32, (40, 40), order=order), np.arange(1600).reshape(40, 40)
+    field.from_numpy(values)
+    getattr(field, method)(viewer_for(method)(field).T)
+    assert_array_equal(field.to_numpy(), values.T)
+
+
 @pytest.mark.parametrize("kind", QUANTISED)
 def test_a_copy_rounds_a_quantised_field_as_from_numpy_does(kind):
     (field, _), (expected, _) = KINDS[kind](None), KINDS[kind](None)
