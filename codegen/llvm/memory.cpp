@@ -250,13 +250,12 @@ class Access {
 
   void write_run(const Vectors& values) {
     const int count = static_cast<int>(values.size());
+    auto next = values.begin();
     for (int first = 0, width = 0; first < count; first += width) {
       width = start_piece(first, count);
-      Value* piece = width == 1 ? values[static_cast<std::size_t>(first)]
-                                : llvm::PoisonValue::get(vector_of(width));
+      Value* piece = width == 1 ? *next++ : llvm::PoisonValue::get(vector_of(width));
       for (int k = 0; width > 1 && k < width; ++k)
-        piece = b_.CreateInsertElement(piece, values[static_cast<std::size_t>(first + k)],
-                                       static_cast<std::uint64_t>(k));
+        piece = b_.CreateInsertElement(piece, *next++, static_cast<std::uint64_t>(k));
       store(piece, advance(address(), first), nullptr);
     }
   }
