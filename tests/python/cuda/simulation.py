@@ -61,6 +61,10 @@ def used_memory(ordinal=0):
     return capacity.value - free
 
 
+def is_simulated():
+    return "simulator" in ti._runtime.current().core.device_name
+
+
 def take_calls():
     """How often each function of the simulated driver has been called since the last time."""
     text = ctypes.create_string_buffer(8192)

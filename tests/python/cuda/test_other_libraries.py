@@ -20,14 +20,6 @@ pytestmark = [pytest.mark.backend("cuda"), pytest.mark.large]
 BUSY_CYCLES = 100_000_000  # some tens of milliseconds
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs PyTorch for CUDA")
-    return torch
-
-
 @ti.kernel
 def label(a: ti.types.ndarray()):
     for i, j in a:

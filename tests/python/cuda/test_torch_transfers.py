@@ -14,14 +14,6 @@ pytestmark = [pytest.mark.backend("cuda"), pytest.mark.large]
 
 
 @pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch has no GPU")
-    return torch
-
-
-@pytest.fixture
 def gpu(torch):
     return torch.device("cuda", ti.cfg.visible_device)
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
 
-from .simulation import take_calls
+from .simulation import is_simulated, take_calls
 
 pytestmark = pytest.mark.backend("cuda")
 
@@ -29,10 +29,6 @@ def kernel(out: Array, x: Array, n: ti.i32, short: ti.i8):
 """
 SHAPE = (5, 3)
 _markers = itertools.count(1000)
-
-
-def is_simulated():
-    return "simulator" in ti._runtime.current().core.device_name
 
 
 @pytest.fixture

@@ -11,15 +11,11 @@ import taichi_lite as ti
 from taichi_lite import _runtime
 from taichi_lite._storage import transfers
 
-from ..cuda.simulation import MIB, simulated, start, take_calls
+from ..cuda.simulation import MIB, is_simulated, simulated, start, take_calls
 from ..support.field_kinds import DENSE, KINDS, QUANTISED, SHAPE, SPARSE, active_cells, values_for
 
 DTYPES = [ti.u1, ti.i8, ti.u8, ti.i16, ti.u16, ti.i32, ti.u32, ti.i64, ti.u64]
 DTYPES += [ti.f16, ti.bf16, ti.f32, ti.f64]
-
-
-def is_simulated():
-    return "simulator" in _runtime.current().core.device_name
 
 
 @contextlib.contextmanager
