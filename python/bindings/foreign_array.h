@@ -27,7 +27,7 @@ class ForeignArray {
   // Why a NumPy array cannot be used. The caller words the error.
   enum class Fault : std::uint8_t { none, dtype, byte_order, masked };
 
-  // Whether a tensor that requires a gradient is left to Python, as an op's is.
+  // Whether a tensor that requires a gradient is left to Python.
   enum class Gradients : std::uint8_t { to_python, ignored };
 
   // A NumPy array or an ordinary tensor is read with no Python code. For anything else it calls
