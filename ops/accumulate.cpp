@@ -14,6 +14,10 @@ constexpr std::int64_t work_per_thread = 1 << 15;
 // Private copies pay while filling and merging them costs a fraction of the pass itself.
 constexpr std::int64_t updates_per_copied_element = 4;
 constexpr std::int64_t copy_limit_bytes = std::int64_t{64} << 20;
+// Buckets read the source out of order, which wastes little of a cache line with rows this wide.
+// They take over when a copy would outgrow one core's share of the cache.
+constexpr std::int64_t narrowest_bucketed_row_bytes = 32;
+constexpr std::int64_t cached_copy_bytes = std::int64_t{2} << 20;
 // A part that owns some of the slots reads the whole index, which only a row of this many elements,
 // or few owners, repays.
 constexpr std::int64_t narrowest_owned_row = 4;
@@ -32,7 +36,7 @@ bool assign_to_last(Context& context, Accumulation job) {
     return false;
   }
   const Array winners = last.resized(job.index.extents.with(job.axis, job.slot_count()));
-  job.best = &winners;
+  job.other = &winners;
   return scatter_atomically(context, job);
 }
 
@@ -53,11 +57,15 @@ bool accumulate_on_cpu(Context& context, const Accumulation& job, std::int64_t w
   const std::int64_t parts = divide_up(threads, shape.rows());
   const bool in_order = job.in_order || assigns(job);
   const std::int64_t copied_slots = job.slot_count() * parts;
-  const std::int64_t copied_elements = work / job.position_count() * copied_slots;
+  const int size = byte_size(job.target.dtype);
+  const std::int64_t copy_bytes = work / job.position_count() * job.slot_count() * size;
+  const bool has_buckets = shape.columns() * size >= narrowest_bucketed_row_bytes &&
+                           Buckets::can_hold(job.index, job.axis, job.slot_count());
   if (!in_order && copied_slots * updates_per_copied_element <= job.position_count() &&
-      copied_elements * byte_size(job.target.dtype) <= copy_limit_bytes) {
+      copy_bytes * parts <= copy_limit_bytes && (!has_buckets || copy_bytes <= cached_copy_bytes)) {
     return sweep_into_copies(context, job, parts);
   }
+  if (has_buckets) return sweep_by_bucket(context, job);
   // The runtime may merge copies of its own over the target's whole span, gaps included.
   const bool is_dense = job.target.span().count == job.target.count();
   const bool is_narrow = shape.columns() < narrowest_owned_row;
@@ -75,7 +83,7 @@ bool accumulate(Context& context, const Accumulation& job) {
   if (job.slot_count() == 0) return false;
   const Array zeros = Array::filled(DType::i64, 0, job.index.extents);
   Accumulation complete = job;
-  if (complete.best == nullptr) complete.best = &zeros;
+  if (complete.other == nullptr) complete.other = &zeros;
   return context.is_gpu() ? accumulate_on_gpu(context, complete)
                           : accumulate_on_cpu(context, complete, work);
 }

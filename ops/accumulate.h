@@ -2,6 +2,9 @@
 // that never meet (sweep.h), or with atomics (atomic_scatter.h).
 #pragma once
 
+#include <optional>
+
+#include "taichi_lite/ops/buckets.h"
 #include "taichi_lite/ops/combine.h"
 
 namespace taichi_lite::ops {
@@ -16,7 +19,11 @@ struct Accumulation {
   Fold fold;
   // Whether each element must take its updates in the order of their positions.
   bool in_order = false;
-  const Array* best = nullptr;  // indexed like the target, for Part::winner_position
+  const Array* other = nullptr;  // for the parts that read a second number
+  // If given, it keeps the buckets of one pass for the next over the same index.
+  std::optional<Buckets>* buckets = nullptr;
+  // Whether an earlier pass found the index in range, so that this one need not wait for a GPU.
+  bool is_checked = false;
 
   [[nodiscard]] std::int64_t position_count() const { return index.extents[axis]; }
   [[nodiscard]] std::int64_t slot_count() const { return target.extents[axis]; }

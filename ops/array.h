@@ -58,6 +58,9 @@ class Sizes {
   std::array<std::int64_t, capacity> values_;
 };
 
+inline std::int64_t divide_up(std::int64_t count, std::int64_t parts) {
+  return (count + parts - 1) / parts;
+}
 // Throws an Error of kind `out_of_memory` if it exceeds 59 bits.
 std::int64_t product(std::span<const std::int64_t> extents);
 // As Python shows a tuple.

@@ -26,7 +26,7 @@ void update_atomically(dsl::Builder& builder, Fold fold, const UpdateLines& line
   const Line& totals = lines.totals;
   const Number next = lines.contribution(fold.part, position, slot);
   if (fold.combine == Combine::assign) {
-    builder.if_((lines.best[slot] == position + 1) | (lines.best[slot] == 0),
+    builder.if_((lines.other[slot] == position + 1) | (lines.other[slot] == 0),
                 [&] { totals.at(slot) = next; });
   } else if (fold.combine == Combine::add) {
     dsl::atomic_add(totals.at(slot), next);
@@ -45,7 +45,8 @@ void update_atomically(dsl::Builder& builder, Fold fold, const UpdateLines& line
 
 bool scatter_atomically(Context& context, const Accumulation& job) {
   const Fold fold = job.fold;
-  const auto generate = [fold](const WalkKernel& kernel) {
+  const bool is_checked = job.is_checked;
+  const auto generate = [fold, is_checked](const WalkKernel& kernel) {
     dsl::Builder& builder = kernel.builder();
     auto failed = builder.variable(kernel.integer(0));
     kernel.for_each([&](const Number& position, const Lines& operands) {
@@ -53,13 +54,17 @@ bool scatter_atomically(Context& context, const Accumulation& job) {
       const Number slot = index_at(lines.index, position);
       builder.if_(
           is_within(slot, lines.totals.length()),
-          [&] { update_atomically(builder, fold, lines, position, slot); }, [&] { failed = 1; });
+          [&] { update_atomically(builder, fold, lines, position, slot); },
+          [&] {
+            if (!is_checked) failed = 1;
+          });
     });
-    return Number(failed);
+    return is_checked ? std::nullopt : std::optional<Number>(failed);
   };
   return walk_updates(job, job.target, job.position_count())
-             .run(context, "scatter", {static_cast<int>(fold.combine), static_cast<int>(fold.part)},
-                  {}, generate) == 0;
+             .run(context, "scatter",
+                  {static_cast<int>(fold.combine), static_cast<int>(fold.part), is_checked}, {},
+                  generate) == 0;
 }
 
 }  // namespace taichi_lite::ops

@@ -3,6 +3,7 @@
 #include <limits>
 #include <utility>
 
+#include "taichi_lite/ops/ranks.h"
 #include "taichi_lite/runtime/error.h"
 #include "taichi_lite/runtime/reduction.h"
 
@@ -14,9 +15,9 @@ constexpr std::int64_t longest_integer_mean = (std::int64_t{1} << 31) - 2;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// Always false for an integer.
-Number is_nan(const Number& value) {
-  return value != value;  // NOLINT(misc-redundant-expression)
+Number number_or(double replacement, const Number& value) {
+  if (!is_float(value.dtype())) return value;
+  return dsl::select(is_nan(value), static_cast<float>(replacement), value);
 }
 
 }  // namespace
@@ -83,16 +84,39 @@ Number combined(Combine combine, const Number& total, const Number& next) {
 }
 
 Number part_of(Part part, DType total, const Number& value, const Number& position,
-               const Number& best) {
+               const Number& other) {
   switch (part) {
     case Part::value: break;
     case Part::high_half: return dsl::cast(value >> 32, total);
     case Part::low_half: return dsl::cast(dsl::cast(value, DType::u32), total);
     case Part::ordinal: return dsl::cast(position + 1, total);
     case Part::winner_position:
-      return dsl::cast(dsl::select(is_tie(value, best), position, -1), total);
+      return dsl::cast(dsl::select(is_tie(value, other), position, -1), total);
+    case Part::tie: return dsl::cast(is_tie(value, other), total);
+    case Part::high_rank: return rank_of(value, position, Combine::max);
+    case Part::low_rank: return rank_of(value, position, Combine::min);
+    case Part::number_or_lowest: return number_or(-infinity, dsl::cast(value, total));
+    case Part::number_or_highest: return number_or(infinity, dsl::cast(value, total));
+    case Part::nonzero_or_one: return dsl::select(value == 0, 1, dsl::cast(value, total));
+    case Part::is_zero: return dsl::cast(value == 0, total);
+    case Part::exponential: return shifted_exponential(dsl::cast(value, total), other);
+    case Part::squared_deviation: {
+      const Number deviation = dsl::cast(value, total) - other;
+      return deviation * deviation;
+    }
+    case Part::product: return dsl::cast(value, total) * dsl::cast(other, total);
   }
   return dsl::cast(value, total);
+}
+
+Number is_nan(const Number& value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
+Number is_minus_infinity(const Number& value) { return value == static_cast<float>(-infinity); }
+
+Number shifted_exponential(const Number& value, const Number& shift) {
+  return dsl::select(is_minus_infinity(value), 0, dsl::exp(value - shift));
 }
 
 Number is_tie(const Number& left, const Number& right) {

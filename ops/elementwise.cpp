@@ -1,6 +1,7 @@
 #include "taichi_lite/ops/elementwise.h"
 
 #include "taichi_lite/ops/walk.h"
+#include "taichi_lite/runtime/cpu/allocator.h"
 
 namespace taichi_lite::ops {
 namespace {
@@ -16,12 +17,22 @@ Number divide_halves(const Number& high, const Number& low, const Number& count)
   return (quotient << 32) + dsl::cast(rest / dsl::cast(count, DType::u64), DType::i64);
 }
 
-Number mean_of(DType dtype, const Number& total, const Number& high, const Number& count) {
+Number quotient_of(DType dtype, const Number& total, const Number& high, const Number& count) {
   if (is_float(dtype)) return total / dsl::cast(count, total.dtype());
   return bit_width(dtype) == 64 ? divide_halves(high, total, count) : dsl::floor_div(total, count);
 }
 
 }  // namespace
+
+void for_each_element(Context& context, std::string_view name, int choice,
+                      std::initializer_list<const Array*> arrays,
+                      const std::function<void(const Lines&)>& body) {
+  const auto generate = [&](const WalkKernel& kernel) {
+    kernel.for_each([&](const Number& /*position*/, const Lines& operands) { body(operands); });
+    return std::nullopt;
+  };
+  Walk((*arrays.begin())->extents, arrays).run(context, name, {choice}, {}, generate);
+}
 
 void convert(Context& context, const Array& target, const Array& source, Part part) {
   const auto generate = [part](const WalkKernel& kernel) {
@@ -51,7 +62,10 @@ Array copy_of(Context& context, const Array& source) {
 }
 
 Array full(Context& context, DType dtype, Bits value, const Sizes& extents) {
-  if (value == 0) return context.allocate(dtype, extents);
+  // Between these sizes, filling reused memory is quicker than faulting in new pages of zeros.
+  const std::int64_t bytes = product(extents) * byte_size(dtype);
+  const bool is_reused = bytes >= small_copy_bytes && bytes < cpu::Allocator::least_unreused_bytes;
+  if (value == 0 && (context.is_gpu() || !is_reused)) return context.allocate(dtype, extents);
   return copy_of(context, Array::filled(dtype, value, extents));
 }
 
@@ -64,9 +78,9 @@ void finish(Context& context, const Array& target, const Totals& totals, bool di
       const DType dtype = result.dtype();
       const Number total = operands[1].value();
       const Number count = operands[3].value();
-      const Number reduced =
-          divide ? mean_of(dtype, total, high_half.value(), count + kernel.scalar("extra_count"))
-                 : total;
+      const Number reduced = divide ? quotient_of(dtype, total, high_half.value(),
+                                                  count + kernel.scalar("extra_count"))
+                                    : total;
       // A choice of values vectorises on every processor, and a masked store of small ones does
       // not.
       result.place() =
@@ -78,17 +92,37 @@ void finish(Context& context, const Array& target, const Totals& totals, bool di
       .run(context, "finish", {divide}, {{"extra_count", extra_count}}, generate);
 }
 
-void discard_ties(Context& context, const Array& arg, const Array& start, const Array& best) {
-  const auto generate = [](const WalkKernel& kernel) {
-    kernel.for_each([](const Number& /*position*/, const Lines& operands) {
-      const Line& winner = operands[0];
-      const Line& before = operands[1];
-      const Line& after = operands[2];
-      winner.place() = dsl::select(is_tie(before.value(), after.value()), -1, winner.value());
+Array mean_of(Context& context, const Plan& plan, const std::function<Array(Fold)>& sum,
+              const Array& counts) {
+  const Array totals = sum(plan.fold());
+  const Sizes& extents = totals.extents;
+  const Array high = plan.in_halves ? sum(high_sum) : Array::filled(DType::i64, 0, extents);
+  // Totals that have the result's type are divided where they are.
+  const bool is_in_place = plan.total == plan.stored;
+  const Array means = is_in_place ? totals : context.allocate_uncleared(plan.stored, extents);
+  const Array apart = is_in_place ? Array::filled(plan.total, 0, extents) : totals;
+  const Array divisors = counts.resized(extents);
+  const auto generate = [is_in_place](const WalkKernel& kernel) {
+    kernel.for_each([&](const Number& /*position*/, const Lines& operands) {
+      const Line& mean = operands[0];
+      const Number total = operands[is_in_place ? 0 : 1].value();
+      const Number count = dsl::max(operands[3].value(), 1);
+      const Number quotient = quotient_of(mean.dtype(), total, operands[2].value(), count);
+      mean.place() = narrowed(kernel.builder(), quotient, mean.dtype());
     });
     return std::nullopt;
   };
-  Walk(arg.extents, {&arg, &start, &best}).run(context, "discard_ties", {}, {}, generate);
+  Walk(extents, {&means, &apart, &high, &divisors}).run(context, "mean", {}, {}, generate);
+  return means;
+}
+
+void discard_ties(Context& context, const Array& arg, const Array& start, const Array& best) {
+  for_each_element(context, "discard_ties", 0, {&arg, &start, &best}, [](const Lines& operands) {
+    const Line& winner = operands[0];
+    const Line& before = operands[1];
+    const Line& after = operands[2];
+    winner.place() = dsl::select(is_tie(before.value(), after.value()), -1, winner.value());
+  });
 }
 
 }  // namespace taichi_lite::ops

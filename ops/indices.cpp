@@ -10,6 +10,8 @@ namespace taichi_lite::ops {
 namespace {
 
 constexpr std::int64_t nowhere = std::numeric_limits<std::int64_t>::max();
+// A search for one bound takes as long as a pass over this many positions.
+constexpr std::int64_t positions_per_search = 64;
 
 std::string show(Context& context, const Array& array, std::int64_t position) {
   const Bits bits = context.read(array, position);
@@ -56,28 +58,49 @@ std::int64_t first_outside(Context& context, const Array& index, std::int64_t li
       .run(context, "check_index", {}, {{"limit", limit}}, generate, nowhere);
 }
 
-// The first entry that is below the one before it, or `nowhere`.
-std::int64_t first_descent(Context& context, const Array& values) {
-  if (values.extents[0] < 2) return nowhere;
-  const Array later = values.sliced(0, 1, values.extents[0] - 1);
+// Each position writes the bounds that lie just before it.
+std::optional<Number> trace_bounds_by_position(const WalkKernel& kernel) {
+  kernel.for_each([&](const Number& position, const Lines& operands) {
+    const Line& bounds = operands[0];
+    const Line& index = operands[1];
+    const Number segments = bounds.length() - 1;
+    const auto after = [&](const Number& at) {
+      return dsl::clamp(index_at(index, dsl::clamp(at, 0, index.length() - 1)), -1, segments) + 1;
+    };
+    const Number first = dsl::select(position == 0, 0, after(position - 1));
+    const Number end = dsl::select(position == index.length(), segments + 1, after(position));
+    kernel.builder().serial_for(dsl::range(first, end),
+                                [&](const Number& segment) { bounds.at(segment) = position; });
+  });
+  return std::nullopt;
+}
+
+std::optional<Number> trace_bounds_by_search(const WalkKernel& kernel) {
+  kernel.for_each([&](const Number& segment, const Lines& operands) {
+    operands[0].at(segment) = count_below(kernel.builder(), operands[1], segment);
+  });
+  return std::nullopt;
+}
+
+}  // namespace
+
+void require_ascending(Context& context, const Array& values, int axis, std::string_view what) {
+  const std::int64_t pairs = values.extents[axis] - 1;
+  if (pairs < 1) return;
+  const Array later = values.sliced(axis, 1, pairs);
   const auto generate = [](const WalkKernel& kernel) {
     return first_where(
         kernel, [](const Lines& operands) { return operands[1].value() < operands[0].value(); });
   };
-  const std::int64_t found =
+  const std::int64_t pair =
       Walk(later.extents, {&values, &later}).run(context, "check_order", {}, {}, generate, nowhere);
-  return found == nowhere ? nowhere : found + 1;
-}
-
-void require_ascending(Context& context, const Array& values, std::string_view what) {
-  const std::int64_t position = first_descent(context, values);
-  if (position == nowhere) return;
+  if (pair == nowhere) return;
+  const std::int64_t step = product(values.extents.from(axis + 1));
+  const std::int64_t before = pair + (pair / (pairs * step) * step);
   throw Error(ErrorKind::argument, concatenate(what, " must be sorted, but ",
-                                               show_entry(context, what, values, position),
-                                               " follows ", show(context, values, position - 1)));
+                                               show_entry(context, what, values, before + step),
+                                               " follows ", show(context, values, before)));
 }
-
-}  // namespace
 
 void require_integers(const Array& array, std::string_view what) {
   if (is_integer(array.dtype) && array.dtype != DType::u1) return;
@@ -156,13 +179,16 @@ Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
   return *sums.flattened(sums.rank());
 }
 
-std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t rows) {
+void require_indptr(const Array& indptr) {
   require_integers(indptr, "indptr");
   if (indptr.rank() != 1 || indptr.extents[0] == 0) {
     throw Error(ErrorKind::argument,
                 concatenate("indptr must have one axis and at least one entry, not the shape ",
                             describe(indptr.extents)));
   }
+}
+
+std::int64_t check_bounds(Context& context, const Array& indptr, int axis, std::int64_t rows) {
   const auto generate = [](const WalkKernel& kernel) {
     auto longest = kernel.builder().variable(kernel.integer(0));
     kernel.for_each([&](const Number& /*position*/, const Lines& operands) {
@@ -174,11 +200,12 @@ std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t ro
     return Number(longest);
   };
   // A lone entry is checked as an empty segment.
-  const Array ends = indptr.extents[0] == 1 ? indptr : indptr.sliced(0, 1, indptr.extents[0] - 1);
+  const std::int64_t segments = indptr.extents[axis] - 1;
+  const Array ends = segments == 0 ? indptr : indptr.sliced(axis, 1, segments);
   const std::int64_t longest = Walk(ends.extents, {&indptr, &ends})
                                    .run(context, "check_indptr", {}, {{"rows", rows}}, generate);
   if (longest != nowhere) return longest;
-  require_ascending(context, indptr, "indptr");
+  require_ascending(context, indptr, axis, "indptr");
   const std::int64_t position = first_outside(context, indptr, rows + 1);
   throw Error(ErrorKind::argument,
               concatenate(show_entry(context, "indptr", indptr, position == nowhere ? 0 : position),
@@ -198,6 +225,34 @@ Number count_below(dsl::Builder& builder, const Line& ascending, const Number& v
   return low;
 }
 
+std::int64_t slots_needed(Context& context, const Array& index) {
+  require_integers(index, "index");
+  const auto generate = [](const WalkKernel& kernel) {
+    auto largest = kernel.builder().variable(kernel.integer(-1));
+    kernel.for_each([&](const Number& /*position*/, const Lines& operands) {
+      dsl::atomic_max(largest, as_index(operands[0].value()));
+    });
+    return Number(largest);
+  };
+  const Array distinct = index.without_repeats();
+  const std::int64_t largest =
+      Walk(distinct.extents, {&distinct}).run(context, "largest_index", {}, {}, generate, -1);
+  return std::min(largest, nowhere - 2) + 1;
+}
+
+Array bounds_of(Context& context, const Array& index, int axis, std::int64_t segments) {
+  Array bounds = context.allocate_uncleared(DType::i64, index.extents.with(axis, segments + 1));
+  const std::int64_t length = index.extents[axis];
+  // On a GPU, one thread would be left with a long gap between indices.
+  const bool searches =
+      context.is_gpu() || length / positions_per_search >= segments || length == 0;
+  Walk walk(bounds.extents, {&bounds, &index}, axis, (searches ? segments : length) + 1);
+  walk.has_inner_loops(context, searches ? 8 * bounds.count() : index.count(), 1);
+  walk.run(context, "bounds_of", {searches}, {},
+           searches ? trace_bounds_by_search : trace_bounds_by_position);
+  return bounds;
+}
+
 Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t> segments) {
   if (segments && (*segments < 0 || *segments == nowhere)) {
     throw Error(ErrorKind::argument, concatenate("dim_size cannot be ", *segments));
@@ -206,24 +261,14 @@ Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t
   if (!segments) {
     const std::int64_t last =
         length == 0 ? -1 : decode_integer(index.dtype, context.read(index, length - 1));
-    if (last >= 0) require_ascending(context, index, "index");
+    if (last >= 0) require_ascending(context, index, 0, "index");
     segments = std::clamp<std::int64_t>(last, -1, nowhere - 2) + 1;
     AxisIndex{index, 0, *segments}.check(context);
   } else {
     AxisIndex{index, 0, *segments}.check(context);
-    require_ascending(context, index, "index");
+    require_ascending(context, index, 0, "index");
   }
-  const Array indptr = context.allocate(DType::i64, {*segments + 1});
-  const auto generate = [](const WalkKernel& kernel) {
-    kernel.for_each([&](const Number& segment, const Lines& operands) {
-      operands[0].at(segment) = count_below(kernel.builder(), operands[1], segment);
-    });
-    return std::nullopt;
-  };
-  Walk walk(indptr.extents, {&indptr, &index}, 0, indptr.extents[0]);
-  walk.has_inner_loops(context, 8 * indptr.extents[0], 1);
-  walk.run(context, "indptr_of", {}, {}, generate);
-  return indptr;
+  return bounds_of(context, index, 0, *segments);
 }
 
 }  // namespace taichi_lite::ops

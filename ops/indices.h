@@ -40,11 +40,20 @@ Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
 // slices that they select.
 Sizes selected_shape(const Array& indices, const Sizes& extents);
 
-// Throws unless it never decreases and lies within [0, rows]. Gives the longest segment's length.
-std::int64_t check_indptr(Context& context, const Array& indptr, std::int64_t rows);
+// Throws unless it has integers on one axis, and at least one.
+void require_indptr(const Array& indptr);
+// Throws unless `indptr` never decreases along the axis, and lies within [0, rows]. Gives the
+// longest segment's length.
+std::int64_t check_bounds(Context& context, const Array& indptr, int axis, std::int64_t rows);
+// Throws unless it never decreases along the axis.
+void require_ascending(Context& context, const Array& values, int axis, std::string_view what);
 // The number of entries of an ascending line that are below `value`.
 Number count_below(dsl::Builder& builder, const Line& ascending, const Number& value);
-// Throws unless the index is sorted and lies within [0, segments), which defaults to just enough.
+// One more than the largest index, or 0.
+std::int64_t slots_needed(Context& context, const Array& index);
+// For an index that ascends along the axis, within [0, segments).
+Array bounds_of(Context& context, const Array& index, int axis, std::int64_t segments);
+// The same for a 1-D index that is yet to be checked. `segments` defaults to just enough.
 Array indptr_of(Context& context, const Array& index, std::optional<std::int64_t> segments);
 
 }  // namespace taichi_lite::ops

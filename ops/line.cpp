@@ -1,15 +1,19 @@
 #include "taichi_lite/ops/line.h"
 
+#include "taichi_lite/dsl/trace.h"
+
 namespace taichi_lite::ops {
 
 Number constant(dsl::Builder& builder, DType dtype, Bits bits) {
   return builder.constant(dsl::Constant(dtype, {}, {bits}));
 }
 
-Line::Line(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& step,
-           const Number& length, const Number& column_stride, bool same_in_every_column)
+Line::Line(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& row,
+           const Number& step, const Number& length, const Number& column_stride,
+           bool same_in_every_column)
     : buffer_(buffer),
       base_(base),
+      row_(row),
       step_(step),
       length_(length),
       column_stride_(column_stride),
@@ -27,11 +31,25 @@ Number Line::value() const { return buffer_ ? Number(place()) : base_; }
 
 dsl::Element<dsl::Dynamic> Line::place() const { return buffer_.value()[base_]; }
 
-Line Line::shifted(const Number& columns) const { return moved(columns * column_stride_); }
+Line Line::shifted(const Number& columns) const {
+  if (!buffer_) return *this;
+  const Number base = base_ + (columns * column_stride_);
+  return {buffer_, base, row_, step_, length_, column_stride_, same_in_every_column_};
+}
 
 Line Line::moved(const Number& offset) const {
   if (!buffer_) return *this;
-  return {buffer_, base_ + offset, step_, length_, column_stride_, same_in_every_column_};
+  return {buffer_, base_ + offset, row_ + offset,        step_,
+          length_, column_stride_, same_in_every_column_};
+}
+
+void Line::prefetch(const Number& position, const Number& column) const {
+  if (!buffer_) return;
+  const Number offset = row_ + (position * step_) + (column * column_stride_);
+  const dsl::detail::BufferHandle& handle = dsl::detail::Access::handle(*buffer_);
+  handle.trace->tracer().builder().append(ir::Op::look_ahead, {},
+                                          handle.trace->read(dsl::detail::term_of(offset)).elements,
+                                          {.subject = ir::Subject::buffer(handle.number)});
 }
 
 }  // namespace taichi_lite::ops

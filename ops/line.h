@@ -27,19 +27,25 @@ class Line {
 
   [[nodiscard]] DType dtype() const { return buffer_ ? buffer_->type().dtype : base_.dtype(); }
   [[nodiscard]] const Number& length() const { return length_; }
+  [[nodiscard]] bool has_memory() const { return buffer_.has_value(); }
   [[nodiscard]] bool is_same_in_every_column() const { return same_in_every_column_; }
   // The line that is this many columns on.
   [[nodiscard]] Line shifted(const Number& columns) const;
+  // On the CPU only: asks the cache for the element at `position`, which need not exist. `column`
+  // counts from the first of the row, whichever column this line is in.
+  void prefetch(const Number& position, const Number& column) const;
 
  private:
   friend class WalkKernel;
 
-  Line(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& step,
-       const Number& length, const Number& column_stride, bool same_in_every_column);
+  Line(const std::optional<dsl::DynamicBuffer>& buffer, const Number& base, const Number& row,
+       const Number& step, const Number& length, const Number& column_stride,
+       bool same_in_every_column);
   [[nodiscard]] Line moved(const Number& offset) const;
 
   std::optional<dsl::DynamicBuffer> buffer_;
   Number base_;  // the offset of position 0, or without a buffer the value of every element
+  Number row_;   // that offset in the first column
   Number step_;  // from one position to the next
   Number length_;
   Number column_stride_;

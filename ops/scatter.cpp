@@ -98,8 +98,11 @@ class Scatter {
     return at_least_1d(whole).resized(extents_.with(axis_, checks_.limit));
   }
 
-  void run(const Accumulation& job) {
+  void run(Accumulation job) {
+    job.buckets = &buckets_;
+    job.is_checked = is_checked_;
     if (!accumulate(context_, job)) checks_.refuse(context_);
+    is_checked_ = true;
   }
 
   void apply_directly(const Array& target) {
@@ -122,7 +125,7 @@ class Scatter {
   // Columns that share an index share a count.
   Array count_updates(const Array& target) {
     const Array distinct = index_.without_repeats(axis_);
-    const Array counts = context_.allocate(DType::i64, distinct.extents.with(axis_, checks_.limit));
+    const Array counts = full(context_, DType::i64, 0, distinct.extents.with(axis_, checks_.limit));
     run({counts, axis_, distinct, Array::filled(DType::i64, 1, extents_), {Combine::add}});
     return counts.resized(target.extents);
   }
@@ -152,6 +155,8 @@ class Scatter {
   Array index_;
   Array source_;
   bool in_order_;
+  bool is_checked_ = false;
+  std::optional<Buckets> buckets_;
 };
 
 }  // namespace

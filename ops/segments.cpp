@@ -1,3 +1,5 @@
+#include "taichi_lite/ops/segments.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -19,7 +21,7 @@ constexpr int least_grouped_bits = 10;  // of a segment's number of blocks
 constexpr int no_groups = 48;           // as a shift, it makes a group longer than any segment
 
 // The operands of the kernels below.
-enum : std::uint8_t { target, bounds, source, best, partials };
+enum : std::uint8_t { target, bounds, source, other, partials };
 
 // The running result of one column of one segment, which stays in a register.
 class Total {
@@ -28,12 +30,13 @@ class Total {
       : builder_(builder),
         fold_(fold),
         operands_(operands),
-        best_(operands[best][segment]),
+        other_(fold.part == Part::product ? segment : operands[other][segment]),
         value_(builder.variable(constant(builder, dtype, identity(fold.combine, dtype)))) {}
 
   void add_rows(const Number& begin, const Number& end) {
     builder_.serial_for(dsl::range(begin, end), [&](const Number& row) {
-      add(part_of(fold_.part, value_.dtype(), operands_[source][row], row, best_));
+      add(part_of(fold_.part, value_.dtype(), operands_[source][row], row,
+                  fold_.part == Part::product ? operands_[other][row] : other_));
     });
   }
   void add_partials(const Number& begin, const Number& end) {
@@ -48,7 +51,7 @@ class Total {
   dsl::Builder& builder_;
   Fold fold_;
   const Lines& operands_;
-  Number best_;
+  Number other_;  // the segment's own, for a part that reads it
   dsl::Variable<dsl::Dynamic> value_;
 };
 
@@ -121,105 +124,88 @@ int group_shift_for(std::int64_t longest) {
   return bits < least_grouped_bits ? no_groups : bits / 2;
 }
 
-class Segments {
- public:
-  Segments(Context& context, const Array& src, const Array& indptr, std::int64_t longest)
-      : context_(context),
-        source_(src),
-        indptr_(indptr),
-        bounds_(indptr.spread(0, src.extents)),
-        extents_(src.extents.with(0, indptr.extents[0] - 1)),
-        has_blocks_(longest > longest_serial_segment),
-        group_shift_(group_shift_for(longest)) {}
-
-  [[nodiscard]] Array zeros() const { return Array::filled(DType::i64, 0, extents_); }
-
-  [[nodiscard]] Array reduce(Fold fold, DType total, DType dtype, Bits if_empty,
-                             const Array& best_values) const {
-    const int combine = static_cast<int>(fold.combine);
-    const int part = static_cast<int>(fold.part);
-    const std::int64_t block_count = source_.extents[0] >> block_shift;
-    const std::int64_t group_count = block_count >> group_shift_;
-    Array totals = Array::filled(total, 0, extents_);  // of the blocks, and then of the groups
-    const auto reduce_pieces = [&](const Array& pieces, const Array& earlier, bool of_groups) {
-      Walk walk(extents_, {&pieces, &bounds_, &source_, &best_values, &earlier}, 0,
-                pieces.extents[0]);
-      walk.has_inner_loops(context_, of_groups ? earlier.count() : source_.count(), 32);
-      walk.run(context_, "reduce_pieces", {combine, part, of_groups},
-               {{"group_shift", group_shift_}},
-               [&](const WalkKernel& kernel) { return trace_partials(kernel, fold, of_groups); });
-    };
-    if (has_blocks_) {
-      totals = context_.allocate(total, extents_.with(0, block_count + group_count));
-      const Array blocks = totals.sliced(0, 0, block_count);
-      reduce_pieces(blocks, Array::filled(total, 0, extents_), false);
-      reduce_pieces(totals.sliced(0, block_count, group_count), blocks, true);
-    }
-    Array result = context_.allocate(dtype, extents_);
-    Walk walk(extents_, {&result, &bounds_, &source_, &best_values, &totals}, 0, extents_[0]);
-    walk.has_inner_loops(context_, source_.count() + result.count(), 32);
-    walk.run(context_, "reduce_segments", {combine, part, has_blocks_},
-             {{"group_shift", group_shift_},
-              {"group_start", block_count},
-              {"if_empty", static_cast<std::int64_t>(if_empty)}},
-             [&](const WalkKernel& kernel) { return trace_segments(kernel, fold, has_blocks_); });
-    return result;
-  }
-
-  [[nodiscard]] Array mean(const Plan& plan) const {
-    const auto sum = [&](Fold fold) { return reduce(fold, plan.total, plan.total, 0, zeros()); };
-    Array result = context_.allocate(source_.dtype, extents_);
-    finish(
-        context_, result,
-        {sum(plan.fold()), plan.in_halves ? sum(high_sum) : zeros(), lengths().spread(0, extents_)},
-        true);
-    return result;
-  }
-
- private:
-  [[nodiscard]] Array lengths() const {
-    const auto generate = [](const WalkKernel& kernel) {
-      kernel.for_each([](const Number& segment, const Lines& operands) {
-        operands[target].at(segment) =
-            index_at(operands[bounds], segment + 1) - index_at(operands[bounds], segment);
-      });
-      return std::nullopt;
-    };
-    Array result = context_.allocate(DType::i64, {extents_[0]});
-    Walk(result.extents, {&result, &indptr_}, 0, extents_[0])
-        .run(context_, "segment_lengths", {}, {}, generate);
-    return result;
-  }
-
-  Context& context_;
-  const Array& source_;
-  const Array& indptr_;
-  Array bounds_;
-  Sizes extents_;
-  bool has_blocks_;
-  int group_shift_;
-};
-
 void require_rows(const Array& src) {
   if (src.rank() == 0) throw Error(ErrorKind::argument, "src must have at least one axis");
 }
 
 }  // namespace
 
+Segments::Segments(Context& context, const Array& indptr, int axis, std::int64_t longest)
+    : context_(context),
+      indptr_(indptr),
+      axis_(axis),
+      has_blocks_(longest > longest_serial_segment),
+      group_shift_(group_shift_for(longest)) {}
+
+Array Segments::reduce(const Array& source, const Reduction& reduction) const {
+  const Fold fold = reduction.fold;
+  const int combine = static_cast<int>(fold.combine);
+  const int part = static_cast<int>(fold.part);
+  const Sizes extents = source.extents.with(axis_, indptr_.extents[axis_] - 1);
+  const Array indptr = indptr_.resized(extents.with(axis_, indptr_.extents[axis_]));
+  const Array unused = Array::filled(reduction.total, 0, extents);
+  const Array* const others = reduction.other != nullptr ? reduction.other : &unused;
+  const std::int64_t block_count = source.extents[axis_] >> block_shift;
+  const std::int64_t group_count = block_count >> group_shift_;
+  const auto reduce_pieces = [&](const Array& pieces, const Array& earlier, bool of_groups) {
+    Walk walk(extents, {&pieces, &indptr, &source, others, &earlier}, axis_, pieces.extents[axis_]);
+    walk.has_inner_loops(context_, of_groups ? earlier.count() : source.count(), 32);
+    walk.run(context_, "reduce_pieces", {combine, part, of_groups}, {{"group_shift", group_shift_}},
+             [&](const WalkKernel& kernel) { return trace_partials(kernel, fold, of_groups); });
+  };
+  std::optional<Array> totals;  // of the blocks, and then of the groups
+  if (has_blocks_) {
+    totals = context_.allocate_uncleared(reduction.total,
+                                         extents.with(axis_, block_count + group_count));
+    const Array blocks = totals->sliced(axis_, 0, block_count);
+    reduce_pieces(blocks, unused, false);
+    reduce_pieces(totals->sliced(axis_, block_count, group_count), blocks, true);
+  }
+  Array result = context_.allocate_uncleared(reduction.result, extents);
+  Walk walk(extents, {&result, &indptr, &source, others, totals ? &*totals : &unused}, axis_,
+            extents[axis_]);
+  walk.has_inner_loops(context_, source.count() + result.count(), 32);
+  walk.run(context_, "reduce_segments", {combine, part, has_blocks_},
+           {{"group_shift", group_shift_},
+            {"group_start", block_count},
+            {"if_empty", static_cast<std::int64_t>(reduction.if_empty)}},
+           [&](const WalkKernel& kernel) { return trace_segments(kernel, fold, has_blocks_); });
+  return result;
+}
+
+Array Segments::lengths() const {
+  const std::int64_t count = indptr_.extents[axis_] - 1;
+  Array result = context_.allocate_uncleared(DType::i64, indptr_.extents.with(axis_, count));
+  const Array ends = indptr_.sliced(axis_, 1, count);
+  for_each_element(
+      context_, "segment_lengths", 0, {&result, &indptr_, &ends}, [](const Lines& operands) {
+        operands[0].place() = dsl::cast(operands[2].value() - operands[1].value(), DType::i64);
+      });
+  return result;
+}
+
 Reduced segment_csr(Context& context, const Array& src, const Array& indptr, Reduce reduce,
                     bool return_arg) {
   require_rows(src);
   if (reduce == Reduce::none) throw Error(ErrorKind::argument, "segments need a reduction");
-  const std::int64_t longest = check_indptr(context, indptr, src.extents[0]);
+  require_indptr(indptr);
+  const std::int64_t longest = check_bounds(context, indptr, 0, src.extents[0]);
   const Plan plan(reduce, src.dtype, return_arg, longest);
   const Array stored = src.as(plan.stored);
-  const Segments segments(context, stored, indptr, longest);
-  if (reduce == Reduce::mean) return {segments.mean(plan)};
+  const Array bounds = indptr.spread(0, src.extents).without_repeats(0);
+  const Segments segments(context, bounds, 0, longest);
+  if (reduce == Reduce::mean) {
+    const auto sum = [&](Fold fold) {
+      return segments.reduce(stored, {fold, plan.total, plan.total});
+    };
+    return {mean_of(context, plan, sum, segments.lengths())};
+  }
 
   const Bits if_empty = reduce == Reduce::mul ? identity(Combine::mul, plan.stored) : 0;
-  Reduced result{segments.reduce(plan.fold(), plan.total, plan.stored, if_empty, segments.zeros())};
+  Reduced result{segments.reduce(stored, {plan.fold(), plan.total, plan.stored, if_empty})};
   if (return_arg) {
-    result.arg = segments.reduce(first_winner, DType::u64, DType::i64, ~Bits{0}, result.values);
+    result.arg =
+        segments.reduce(stored, {first_winner, DType::u64, DType::i64, ~Bits{0}, &result.values});
   }
   result.values.dtype = src.dtype;
   return result;

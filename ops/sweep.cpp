@@ -9,6 +9,8 @@ namespace {
 
 // Processors fetch cache lines in pairs, so copies lie this far apart.
 constexpr std::int64_t copy_gap_bytes = 128;
+// A sweep prefetches once its totals leave the nearest caches, or its source is a long stream.
+constexpr std::int64_t cached_bytes = 1 << 20;
 
 // Part `p` reads `positions` positions from `p * position_step` on. It owns `slots` slots from
 // `p * slot_step` on, and finds them `p * copy_step` further along the totals.
@@ -21,8 +23,13 @@ struct Shares {
   std::int64_t copy_step = 0;
 };
 
+struct Prefetches {
+  bool totals = false;
+  bool source = false;
+};
+
 // The kernel gives 1 if an index is out of range.
-Number trace_sweep(const WalkKernel& kernel, Fold fold) {
+Number trace_sweep(const WalkKernel& kernel, Fold fold, Prefetches prefetches) {
   dsl::Builder& builder = kernel.builder();
   const Number& slot_count = kernel.scalar("slot_count");
   auto failed = builder.variable(kernel.integer(0));
@@ -39,12 +46,13 @@ Number trace_sweep(const WalkKernel& kernel, Fold fold) {
                   [&] { builder.if_(!is_within(slot, slot_count), [&] { failed = 1; }); });
     };
     const auto update = [&](const Number& position, const Number& slot, const Number& shift) {
-      const UpdateLines column = row.shifted(shift);
-      column.totals.at(copy + slot) = combined(fold.combine, column.totals[copy + slot],
-                                               column.contribution(fold.part, position, slot));
+      row.shifted(shift).update(fold, position, slot, copy + slot);
     };
     builder.serial_for(dsl::range(begin, end), [&](const Number& position) {
       if (row.index.is_same_in_every_column()) {
+        const Number later = dsl::min(position + kernel.scalar("ahead"), end - 1);
+        if (prefetches.totals) kernel.prefetch_row(row.totals, copy + index_at(row.index, later));
+        if (prefetches.source) kernel.prefetch_row(row.source, later);
         const Number slot = index_at(row.index, position);
         if_owned(slot, [&] {
           kernel.for_columns(lane, [&](const Number& shift) { update(position, slot, shift); });
@@ -64,14 +72,43 @@ bool sweep(Context& context, const Accumulation& job, const Array& totals, const
   Walk walk = walk_updates(job, totals, shares.parts);
   walk.has_inner_loops(context, job.index.count(), 32);
   const Fold fold = job.fold;
-  return walk.run(context, "sweep", {static_cast<int>(fold.combine), static_cast<int>(fold.part)},
-                  {{"slot_count", job.slot_count()},
-                   {"position_step", shares.position_step},
-                   {"positions", shares.positions},
-                   {"slot_step", shares.slot_step},
-                   {"slots", shares.slots},
-                   {"copy_step", shares.copy_step}},
-                  [fold](const WalkKernel& kernel) { return trace_sweep(kernel, fold); }) == 0;
+  // An owner of some of the slots would prefetch for all the others too.
+  const bool applies_all = !context.is_gpu() && shares.slots == job.slot_count();
+  const std::int64_t row_bytes = walk.columns() * byte_size(totals.dtype);
+  const Prefetches prefetches{
+      .totals = applies_all && shares.slots * row_bytes > cached_bytes,
+      .source = applies_all && walk.columns() >= 8 && shares.positions * row_bytes > cached_bytes};
+  return walk.run(
+             context, "sweep",
+             {static_cast<int>(fold.combine), static_cast<int>(fold.part), prefetches.totals,
+              prefetches.source},
+             {{"slot_count", job.slot_count()},
+              {"ahead", walk.prefetch_distance(totals.dtype) / 2},
+              {"position_step", shares.position_step},
+              {"positions", shares.positions},
+              {"slot_step", shares.slot_step},
+              {"slots", shares.slots},
+              {"copy_step", shares.copy_step}},
+             [&](const WalkKernel& kernel) { return trace_sweep(kernel, fold, prefetches); }) == 0;
+}
+
+void trace_buckets(const WalkKernel& kernel, Fold fold) {
+  kernel.for_each_row([&](const Number& bucket, const Number& lane, const Lines& operands) {
+    const UpdateLines row = UpdateLines::of(operands);
+    const BucketLines buckets{operands[4], operands[5], kernel.scalar("slot_count")};
+    const Number end = buckets.start(bucket + 1);
+    const auto apply = [&](const Number& entry) {
+      const BucketLines::Entry later = buckets[dsl::min(entry + kernel.scalar("ahead"), end - 1)];
+      kernel.prefetch_row(row.source, later.position);
+      kernel.prefetch_row(row.totals, later.slot);
+      kernel.prefetch_row(row.other, fold.part == Part::product ? later.position : later.slot);
+      const BucketLines::Entry next = buckets[entry];
+      kernel.for_columns(lane, [&](const Number& shift) {
+        row.shifted(shift).update(fold, next.position, next.slot, next.slot);
+      });
+    };
+    kernel.builder().serial_for(dsl::range(buckets.start(bucket), end), apply);
+  });
 }
 
 void merge(Context& context, const Accumulation& job, const Array& copy) {
@@ -95,6 +132,30 @@ bool sweep_by_slot(Context& context, const Accumulation& job, std::int64_t parts
   return sweep(
       context, job, job.target,
       {.parts = parts, .positions = job.position_count(), .slot_step = slots, .slots = slots});
+}
+
+bool sweep_by_bucket(Context& context, const Accumulation& job) {
+  std::optional<Buckets> own;
+  std::optional<Buckets>& buckets = job.buckets != nullptr ? *job.buckets : own;
+  if (!buckets) {
+    const std::int64_t row_bytes =
+        walk_updates(job, job.target).columns() * byte_size(job.target.dtype);
+    buckets = Buckets::of(context, job.index, job.axis, job.slot_count(), row_bytes);
+    if (!buckets) return false;
+  }
+  const Array entries = buckets->entries.spread(job.axis, job.index.extents);
+  const Array starts = buckets->starts.spread(job.axis, job.index.extents);
+  Walk walk(job.index.extents, {&job.target, &job.index, &job.source, job.other, &entries, &starts},
+            job.axis, buckets->count());
+  walk.has_inner_loops(context, job.index.count(), 32);
+  const Fold fold = job.fold;
+  walk.run(context, "sweep_buckets", {static_cast<int>(fold.combine), static_cast<int>(fold.part)},
+           {{"slot_count", job.slot_count()}, {"ahead", walk.prefetch_distance(job.source.dtype)}},
+           [fold](const WalkKernel& kernel) {
+             trace_buckets(kernel, fold);
+             return std::nullopt;
+           });
+  return true;
 }
 
 // The copies follow one another along the axis.

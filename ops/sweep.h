@@ -5,20 +5,20 @@
 //                       part 1 reads positions 0-99 and applies those whose slots are 5-9
 //   sweep_into_copies   part 0 applies positions 0-49 to one copy of the target
 //                       part 1 applies positions 50-99 to another, and the copies are merged
+//   sweep_by_bucket     the positions are first sorted into buckets of slots (buckets.h), and each
+//                       bucket is a sweep over its own positions
 //
-// The job has a `best`. Both give false if an index is out of range.
+// The job has an `other`. Each gives false if an index is out of range.
 #pragma once
 
 #include "taichi_lite/ops/accumulate.h"
 
 namespace taichi_lite::ops {
 
-inline std::int64_t divide_up(std::int64_t count, std::int64_t parts) {
-  return (count + parts - 1) / parts;
-}
-
 // Each element takes its updates in order. With one part, threads still share out the rows.
 [[nodiscard]] bool sweep_by_slot(Context& context, const Accumulation& job, std::int64_t parts);
 [[nodiscard]] bool sweep_into_copies(Context& context, const Accumulation& job, std::int64_t parts);
+// On the CPU. Each element takes its updates in order.
+[[nodiscard]] bool sweep_by_bucket(Context& context, const Accumulation& job);
 
 }  // namespace taichi_lite::ops

@@ -12,13 +12,15 @@ namespace {
 
 // Below this many elements, one thread finishes before another could start.
 constexpr std::int64_t least_shared_work = 1 << 14;
+// About what memory delivers to one core in the time of a miss.
+constexpr std::int64_t prefetched_bytes = 8192;
 
 // Kernels see every operand as one flat span, and offsets into it are 64 bits wide already.
 constexpr Variant flat_spans{.wide = true};
 
 }  // namespace
 
-Walk::Walk(const Sizes& extents, std::initializer_list<const Array*> operands, int axis,
+Walk::Walk(const Sizes& extents, std::span<const Array* const> operands, int axis,
            std::int64_t items)
     : axis_(axis), items_(items) {
   for (int next = 0; next < extents.size(); ++next) {
@@ -50,7 +52,13 @@ void Walk::has_inner_loops(const Context& context, std::int64_t work, int most_l
   hints_.max_threads = !context.is_gpu() && work < least_shared_work ? 1 : 0;
   // A masked tail costs several full vectors, so wide vectors are for rows that they divide.
   hints_.lanes = columns_ < 8 ? 1 : 8;
-  if (!context.is_gpu() && columns_ % most_lanes == 0) hints_.lanes = most_lanes;
+  for (int lanes = 16; !context.is_gpu() && lanes <= most_lanes; lanes *= 2) {
+    if (columns_ % lanes == 0) hints_.lanes = lanes;
+  }
+}
+
+std::int64_t Walk::prefetch_distance(DType dtype) const {
+  return std::clamp<std::int64_t>(prefetched_bytes / (columns_ * byte_size(dtype)), 4, 96);
 }
 
 std::int64_t Walk::run(Context& context, std::string_view name, std::initializer_list<int> choices,

@@ -41,13 +41,23 @@ class Walk {
 
   // Each operand has these extents, or larger ones, and outlives the walk. None that is written
   // overlaps another.
-  Walk(const Sizes& extents, std::initializer_list<const Array*> operands, int axis = -1,
+  Walk(const Sizes& extents, std::span<const Array* const> operands, int axis = -1,
        std::int64_t items = 1);
+  Walk(const Sizes& extents, std::initializer_list<const Array*> operands, int axis = -1,
+       std::int64_t items = 1)
+      : Walk(extents, std::span(operands.begin(), operands.size()), axis, items) {}
 
   // The extent of the innermost axis, if that follows the one set apart, and otherwise 1.
   [[nodiscard]] std::int64_t columns() const { return columns_; }
   // The number of positions on all the other axes that are not set apart.
   [[nodiscard]] std::int64_t rows() const { return product(outer_); }
+
+  [[nodiscard]] bool is_same_in_every_column(std::size_t operand) const {
+    const Stride kind = operands_.at(operand).kind;
+    return !has_columns() || kind == Stride::zero || kind == Stride::no_memory;
+  }
+  // How many positions ahead to prefetch rows of this type, so that memory stays busy.
+  [[nodiscard]] std::int64_t prefetch_distance(DType dtype) const;
 
   // For a body with loops of its own, whose length the compiler cannot know. SIMD lanes then hold
   // neighbouring columns, and `work`, in elements, decides whether threads are worth waking.
@@ -63,7 +73,7 @@ class Walk {
  private:
   friend class WalkKernel;
 
-  static constexpr int operand_limit = 5;
+  static constexpr int operand_limit = 6;
   // What is known, when the kernel compiles, of an operand's stride on the innermost loop.
   enum class Stride : std::uint8_t { zero, one, any, no_memory };
 

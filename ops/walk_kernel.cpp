@@ -7,6 +7,10 @@
 namespace taichi_lite::ops {
 namespace {
 
+constexpr int cache_line_bytes = 64;
+// The processor's own prefetcher takes over within a row this long.
+constexpr int longest_prefetch_bytes = 1024;
+
 Number dot(const Number& start, std::span<const Number> left, std::span<const Number> right) {
   if (right.empty()) return start;
   return dot(start + (left.front() * right.front()), left.subspan(1), right.subspan(1));
@@ -40,8 +44,8 @@ WalkKernel::WalkKernel(dsl::Builder& builder, const Walk& walk,
       return is_any ? given : integer(is_zero ? 0 : 1);
     };
     origins_.push_back(walk.has_columns()
-                           ? Line(buffer, base, step, length, known(column_stride), is_zero)
-                           : Line(buffer, base, known(step), length, integer(0), true));
+                           ? Line(buffer, base, base, step, length, known(column_stride), is_zero)
+                           : Line(buffer, base, base, known(step), length, integer(0), true));
     std::vector<Number>& strides = strides_.emplace_back();
     for (int axis = 0; axis < walk.outer_.size(); ++axis) strides.push_back(next());
   }
@@ -86,6 +90,17 @@ void WalkKernel::for_each_row(const RowBody& body) const {
   const int lanes = walk_.hints_.lanes;
   if (lanes == 1) return loop(std::nullopt, body);
   loop(integer(lanes), body);
+}
+
+void WalkKernel::prefetch_row(const Line& line, const Number& position) const {
+  if (!line.has_memory()) return;
+  if (line.is_same_in_every_column()) return line.prefetch(position, integer(0));
+  const int size = byte_size(line.dtype());
+  const Number columns = dsl::min(counts_.back(), longest_prefetch_bytes / size);
+  builder_.serial_for(dsl::range(integer(0), columns, cache_line_bytes / size),
+                      [&](const Number& column) { line.prefetch(position, column); });
+  // A row that starts within a cache line ends in one more.
+  line.prefetch(position, columns - 1);
 }
 
 void WalkKernel::for_columns(const Number& lane,

@@ -44,6 +44,8 @@ class WalkKernel {
   // for 8 lanes, to pass to `Line::shifted`.
   void for_each_row(const RowBody& body) const;
   void for_columns(const Number& lane, const std::function<void(const Number& shift)>& body) const;
+  // In such a body, on the CPU: asks the cache for all the columns at `position`.
+  void prefetch_row(const Line& line, const Number& position) const;
 
  private:
   void loop(const std::optional<Number>& columns, const RowBody& body) const;

@@ -269,7 +269,7 @@ void Arguments::read_own_array(std::size_t index) {
 
 void Arguments::read_foreign_array(std::size_t index) {
   Entry& entry = entries_[index];
-  ForeignArray foreign(convention_.tensors, entry.object, ForeignArray::Gradients::ignored, [&] {
+  ForeignArray foreign(convention_.tensors, entry.object, [&] {
     has_unusual_tensor_ = true;
     // A capsule cannot always say whether its array is read-only, so Python does.
     auto [capsule, read_only] = kernel_.attr("import_argument")(entry.formal, entry.object)

@@ -27,14 +27,10 @@ class ForeignArray {
   // Why a NumPy array cannot be used. The caller words the error.
   enum class Fault : std::uint8_t { none, dtype, byte_order, masked };
 
-  // Whether a tensor that requires a gradient is left to Python.
-  enum class Gradients : std::uint8_t { to_python, ignored };
-
   // A NumPy array or an ordinary tensor is read with no Python code. For anything else it calls
   // `import_in_python()`, and reads the NumPy array, capsule or FieldView which that gives. Throws
   // as `read_capsule` does.
-  ForeignArray(TensorReader& tensors, py::handle object, Gradients gradients,
-               const auto& import_in_python)
+  ForeignArray(TensorReader& tensors, py::handle object, const auto& import_in_python)
       : object_(object),
         form_(py::isinstance<py::array>(object) ? Form::numpy : Form::tensor),
         array_(form_ == Form::tensor ? tensors.read(object) : std::nullopt) {
@@ -42,7 +38,7 @@ class ForeignArray {
       read_numpy();
     } else if (!array_) {
       form_ = Form::tensor_with_gradient;
-      if (gradients == Gradients::ignored) array_ = tensors.read_ignoring_gradient(object);
+      array_ = tensors.read_ignoring_gradient(object);
       if (!array_) read_imported(import_in_python());
     }
   }

@@ -60,9 +60,8 @@ std::int64_t integer_from(py::handle number, std::string_view what) {
 
 Operand::Operand(Library& library, py::handle object, std::string_view what,
                  std::optional<DType> number_type) try
-    : object_(object), foreign_(library.tensors, object, ForeignArray::Gradients::ignored, [&] {
-        return library.native_operand(object, what);
-      }) {
+    : object_(object),
+      foreign_(library.tensors, object, [&] { return library.native_operand(object, what); }) {
   if (foreign_.form() == Form::other) {
     array_ = &number_.emplace(read_number(foreign_.object(), number_type));
     gpu_ = library.gpu;

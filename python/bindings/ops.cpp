@@ -4,10 +4,14 @@
 
 #include <pybind11/stl.h>
 
+#include <array>
 #include <string>
+#include <vector>
 
 #include "op_calls.h"
 #include "op_library.h"
+#include "taichi_lite/ops/grouped_ops.h"
+#include "taichi_lite/ops/indices.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -105,6 +109,49 @@ py::object segment_coo(Library& library, py::handle src, py::handle index, py::h
                       });
 }
 
+// See ops/grouped_ops.h.
+py::tuple on_groups(Library& library, std::string_view name, std::string_view layout,
+                    py::handle positions, py::handle axis, py::handle count,
+                    const py::args& arrays) {
+  constexpr std::size_t most_arrays = 4;
+  if (arrays.empty() || arrays.size() > most_arrays) {
+    throw py::type_error(concatenate("a grouped op takes from 1 to ", most_arrays, " arrays"));
+  }
+  std::array<std::optional<Operand>, most_arrays> given;
+  std::array<const Operand*, most_arrays + 1> operands{};
+  for (std::size_t number = 0; number < arrays.size(); ++number) {
+    operands.at(number + 1) = &given.at(number).emplace(library, arrays[number], "src");
+  }
+  const Operand index(library, positions, layout == "bounds" ? "indptr" : "index");
+  operands[0] = &index;
+  const Operand& first = *operands[1];
+  const std::span used = std::span(operands).first(arrays.size() + 1);
+  const std::int64_t dim = integer_from(axis, "dim");
+  const std::int64_t size = integer_from(count, "dim_size");
+  std::vector<Array> results;
+  run_in_order(library, used, [&] {
+    std::vector<Array> values;
+    for (const Operand* operand : used.subspan(1)) values.push_back(operand->on_device(library));
+    results = ops::run_on_groups(library.context, name,
+                                 {ops::layout_named(layout), index.on_device(library), dim, size},
+                                 values);
+    for (Array& result : results) first.bring_beside(library, result);
+  });
+  const py::tuple presented(results.size());
+  for (std::size_t number = 0; number < results.size(); ++number) {
+    presented[number] = first.present(library, results[number]);
+  }
+  return presented;
+}
+
+std::int64_t group_count(Library& library, py::handle index) {
+  const Operand operand(library, index, "index");
+  std::int64_t count = 0;
+  run_in_order(library, std::array{&operand},
+               [&] { count = ops::slots_needed(library.context, operand.on_device(library)); });
+  return count;
+}
+
 }  // namespace
 
 void bind_ops(py::module_& module) {
@@ -124,7 +171,9 @@ void bind_ops(py::module_& module) {
              return call_on_pair(library, src, "src", indptr, "indptr", ops::gather_csr);
            })
       .def("segment_csr", segment_csr)
-      .def("segment_coo", segment_coo);
+      .def("segment_coo", segment_coo)
+      .def("on_groups", on_groups)
+      .def("group_count", group_count);
 }
 
 }  // namespace taichi_lite::python

@@ -51,9 +51,10 @@ std::int64_t memory_and_swap() {
                           gibibytes(memory_and_swap()), " GiB of memory and swap in all"));
 }
 
-std::shared_ptr<Allocation> from_heap(std::int64_t bytes) {
+std::shared_ptr<Allocation> from_heap(std::int64_t bytes, bool is_zeroed) {
   const auto length = static_cast<std::size_t>(bytes + (2 * Allocator::padding) + cache_line);
-  Memory memory(std::calloc(length, 1), [](void* start) { std::free(start); });
+  Memory memory(is_zeroed ? std::calloc(length, 1) : std::malloc(length),
+                [](void* start) { std::free(start); });
   if (!memory) refuse(bytes);
   std::byte* const address = align_up(memory.get(), cache_line) + Allocator::padding;
   return std::make_shared<Block>(std::move(memory), address, bytes);
@@ -82,9 +83,19 @@ std::shared_ptr<Allocation> Allocator::allocate(std::int64_t bytes) {
   if (bytes < 0) {
     throw Error(ErrorKind::argument, concatenate("cannot allocate ", bytes, " bytes"));
   }
-  if (bytes < smallest_mapping) return from_heap(bytes);
+  if (bytes < smallest_mapping) return from_heap(bytes, true);
   const std::int64_t number = mapped_blocks_.fetch_add(1, std::memory_order_relaxed);
   return from_mapping(pool_, bytes, number * stagger_step % stagger_period);
+}
+
+std::shared_ptr<Allocation> Allocator::allocate_uncleared(std::int64_t bytes) {
+  if (bytes < 0 || bytes >= least_unreused_bytes) return allocate(bytes);
+  std::shared_ptr<Allocation> block = from_heap(bytes, false);
+  // The heap gives its top back to the system now and then, and huge pages return sooner.
+  std::byte* const first = align_up(block->address(), huge_page);
+  const std::int64_t whole = (block->address() + bytes - first) / huge_page * huge_page;
+  if (whole > 0) madvise(first, static_cast<std::size_t>(whole), MADV_HUGEPAGE);
+  return block;
 }
 
 }  // namespace taichi_lite::cpu

@@ -1,4 +1,4 @@
-// Zeroed host memory for fields, arrays and per-thread copies.
+// Host memory for fields, arrays and per-thread copies.
 #pragma once
 
 #include <atomic>
@@ -19,9 +19,16 @@ class Allocator {
   // just past an edge harms nothing.
   static constexpr std::int64_t padding = 256;
 
-  // The block starts on a cache line, and the pages of a large one are committed when first
-  // touched. Throws an Error of kind `out_of_memory`, or `argument` for a negative size.
+  // glibc reuses no block of this size, but maps each anew.
+  static constexpr std::int64_t least_unreused_bytes = std::int64_t{32} << 20;
+
+  // The block is zeroed and starts on a cache line, and the pages of a large one are committed when
+  // first touched. Throws an Error of kind `out_of_memory`, or `argument` for a negative size.
   std::shared_ptr<Allocation> allocate(std::int64_t bytes);
+  // The same with unspecified contents, for results that come and go. A block that is not large
+  // comes from the C library's heap, which reuses what NumPy and PyTorch have freed too, so that
+  // its pages need not be faulted in again.
+  std::shared_ptr<Allocation> allocate_uncleared(std::int64_t bytes);
 
  private:
   std::atomic<std::uint32_t> mapped_blocks_ = 0;

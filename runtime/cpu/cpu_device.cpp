@@ -170,6 +170,9 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocator_.allocate(bytes);
   }
+  std::shared_ptr<Allocation> allocate_uncleared(std::int64_t bytes) override {
+    return allocator_.allocate_uncleared(bytes);
+  }
 
   std::shared_ptr<Reservation> reserve(std::int64_t bytes, std::int64_t item_bytes) override {
     return PageReservation::create(budget_, bytes, item_bytes);

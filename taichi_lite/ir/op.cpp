@@ -243,6 +243,7 @@ constexpr std::array table = {
     other(Op::load, "load", statement, variadic, 2, reading(Addressing::logical)),
     other(Op::store, "store", statement, variadic, 2, writing(Addressing::logical)),
     other(Op::atomic, "atomic", statement, variadic, 4, updating(Addressing::logical)),
+    other(Op::look_ahead, "look_ahead", statement, 1, 1, side_effect(SubjectKind::buffer)),
 
     other(Op::activate, "activate", statement, variadic, 4, side_effect(SubjectKind::tree_node)),
     other(Op::deactivate, "deactivate", statement, variadic, 20, side_effect(SubjectKind::tree_node)),

@@ -111,6 +111,10 @@ enum class Op : std::uint8_t {
   load,    // (component, indices...)
   store,   // (component, indices..., value)
   atomic,  // (component, indices..., value) or (..., expected, value): gives the old value
+  // (i64 index) into a contiguous 1-D array of scalars, which need not exist. It becomes a
+  // prefetch,
+  // and is for the CPU only.
+  look_ahead,
 
   // On a cell of sparse `tree_node`, whose indices count from 0. Those of `append` and `length`
   // leave out the list's own axis.

@@ -480,6 +480,10 @@ class Ops:
     def segment_coo(
         self, src: object, index: object, dim_size: int | None, reduce: str, return_arg: bool, /
     ) -> Any: ...
+    def on_groups(
+        self, name: str, layout: str, positions: object, axis: int, count: int, /, *arrays: object
+    ) -> tuple[Any, ...]: ...
+    def group_count(self, index: object, /) -> int: ...
 
 # The dtype's code, the address, the extents, and the strides in bytes.
 ArrayLayout = tuple[int, int, list[int], list[int]]

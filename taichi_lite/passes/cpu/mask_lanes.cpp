@@ -51,8 +51,11 @@ class Masker : public AccessVectorizer {
     if (analysis::is_access(node)) return rewrite_access(node);
     flush_accesses();
     switch (node.op) {
-      case Op::fence:
-      case Op::prefetch: return copy(node);
+      case Op::fence: return copy(node);
+      case Op::prefetch:
+        // One for each lane would cost more than it saves.
+        if (!is_varying(Prefetch(node).offset())) copy(node);
+        return;
       case Op::warp_barrier: return;
       case Op::ballot:
       case Op::shuffle:

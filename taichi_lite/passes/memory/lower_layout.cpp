@@ -119,6 +119,11 @@ class LayoutLowerer : public Rewriter {
 
  private:
   void rewrite(const Node& node) override {
+    if (node.op == Op::look_ahead) {
+      const Value array = pointer_argument(kernel_.buffer(node.buffer()).parameter);
+      builder().prefetch({array, mapped(node.operand())}, {.subject = node.subject});
+      return;
+    }
     if (node.traits().addressing != Addressing::logical) {
       copy(node);
       return;
