@@ -26,6 +26,16 @@ def eager(function: _Function) -> _Function:
     return cast("_Function", functools.update_wrapper(_core.EagerFunction(function), function))
 
 
+def replaced_when_compiled(replacement: Callable[..., Any]) -> Callable[[_Function], _Function]:
+    """Where code that `torch.compile` reads calls the function, it reads `replacement` instead."""
+
+    def mark(function: _Function) -> _Function:
+        function._torchdynamo_inline = replacement  # type: ignore[attr-defined]
+        return function
+
+    return mark
+
+
 @functools.cache
 def mode_tests() -> tuple[Callable[[], int], ...]:
     """Native functions, of which one is true under each tracer and each of `torch.func`."""
@@ -48,6 +58,63 @@ def is_mode_active() -> bool:
         or traces()
         or transforms()
     )
+
+
+def is_intercepting() -> bool:
+    """Whether a tracer, a transform, forward mode or a dispatch mode has to see each operation."""
+    dispatches, overrides, traces, transforms = mode_tests()
+    return bool(
+        sys.modules["torch"].autograd.forward_ad._current_level >= 0
+        or dispatches()
+        or traces()
+        or transforms()
+        # Most such modes only watch, as that of `torch.set_default_device` does.
+        or (overrides() and _tracer())
+    )
+
+
+def autocast_mixes(first: Tensor, second: Tensor) -> bool:
+    """Whether both are floats, under autocast, which leaves it to chance that their types agree."""
+    torch = sys.modules["torch"]
+    return bool(
+        first.dtype.is_floating_point
+        and second.dtype.is_floating_point
+        and torch._C._is_any_autocast_enabled()
+    )
+
+
+def _only_stands_for_values(value: object) -> bool:
+    """Whether it is a subclass of tensor that carries out operations itself, as a fake one does."""
+    dispatch = getattr(type(value), "__torch_dispatch__", None)
+    return dispatch is not None and dispatch is not sys.modules["torch"].Tensor.__torch_dispatch__
+
+
+def must_see(first: Any, positions: Any, second: Any) -> bool:
+    """Whether PyTorch has to see an op on these operands, which may be arrays of any kind."""
+    torch = sys.modules["torch"]
+    tensor = torch.Tensor
+    if not isinstance(first, tensor):
+        return any(
+            (each.requires_grad and torch.is_grad_enabled())
+            or is_wrapped(each)
+            or has_tangent(each)
+            or _tracer()
+            for each in (positions, second)
+            if isinstance(each, tensor)
+        )
+    if first.requires_grad and torch.is_grad_enabled():
+        return True
+    if isinstance(second, tensor) and (
+        (second.requires_grad and torch.is_grad_enabled())
+        or (second.dtype is not first.dtype and autocast_mixes(first, second))
+        or (type(second) is not tensor and _only_stands_for_values(second))
+    ):
+        return True
+    if not (type(first) is type(positions) is tensor) and (
+        _only_stands_for_values(first) or _only_stands_for_values(positions)
+    ):
+        return True
+    return first.is_meta or is_intercepting()
 
 
 def is_transforming() -> bool:

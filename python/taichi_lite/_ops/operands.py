@@ -38,6 +38,13 @@ def native_operand(value: Any, what: str) -> Any:
         raise TypeError(f"{what} {error}") from None
 
 
+def note_opaque_use(first: Any, second: Any = None) -> None:
+    """Tells a tape, if one is recording, that it cannot follow these values further."""
+    if (recorder := _core.interceptor()) is not None:
+        for value in (first, second):
+            recorder.note_opaque_use(value, "a scatter, gather or segment op")
+
+
 def _field_of_view(view: _core.FieldView) -> Any:
     code, extents, element = _core.view_shapes(view)
     dtype = dtypes.BY_CODE[code]

@@ -8,7 +8,7 @@ import numbers
 import operator
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base import _core
@@ -131,6 +131,18 @@ def _launcher_rank() -> int | None:
     return next((int(rank) for rank in ranks if rank.isdecimal()), None)
 
 
+def _read_variables(names: Iterable[str]) -> dict[str, object]:
+    texts = {name: os.environ.get(f"TI_{name.upper()}", "").strip() for name in names}
+    return {name: _parse_variable(name, text) for name, text in texts.items() if text}
+
+
+def read_cache_options() -> Options:
+    """The default options, but for what the variables say of the disk cache."""
+    names = [field.name for field in dataclasses.fields(Options)]
+    given = _read_variables(name for name in names if name.startswith("offline_cache"))
+    return Options(**{name: _checked(name, value) for name, value in given.items()})
+
+
 def read_options(arguments: Mapping[str, object]) -> Options:
     """The options for these keyword arguments of `ti.init`. None stands for the default."""
     given = dict(arguments)
@@ -139,9 +151,7 @@ def read_options(arguments: Mapping[str, object]) -> Options:
     names = [field.name for field in dataclasses.fields(Options) if field.name not in derived]
     if unknown := sorted(given.keys() - set(names)):
         raise KeyError(f"ti.init has no option {', '.join(unknown)}")
-    for name in names:
-        if text := os.environ.get(f"TI_{name.upper()}", "").strip():
-            given[name] = _parse_variable(name, text)
+    given |= _read_variables(names)
     if given.get("random_seed") is None:
         given["random_seed"] = _launcher_rank()
     wanted = given.pop("arch", None)

@@ -28,7 +28,7 @@ class Placeable(Protocol):
         """Raises unless all of the field has a place."""
 
 
-def _start_core(options: Options) -> _core.Runtime:
+def start_core(options: Options) -> _core.Runtime:
     seed = options.random_seed % 2**64
     check_bounds = options.debug or options.check_out_of_bound
     directory = os.fsencode(os.path.expanduser(options.offline_cache_file_path))
@@ -59,7 +59,7 @@ class Runtime:
     """A device with its compiler, and all that must not outlive them."""
 
     def __init__(self, options: Options) -> None:
-        self.core = _start_core(options)
+        self.core = start_core(options)
         # Programs size their arrays by `ti.cfg.cpu_max_num_threads`, so it is never 0.
         threads = options.cpu_max_num_threads or self.core.thread_count
         self.options = dataclasses.replace(options, cpu_max_num_threads=threads)

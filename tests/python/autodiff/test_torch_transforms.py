@@ -5,7 +5,10 @@ import pytest
 import taichi_lite as ti
 
 torch = pytest.importorskip("torch")
-func, forward_ad = torch.func, torch.autograd.forward_ad
+
+from ..support.torch_transforms import dual_tangent, tangent_of_gradient  # noqa: E402
+
+func = torch.func
 pytestmark = [
     pytest.mark.init(default_fp=ti.f64),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"),
@@ -77,6 +80,7 @@ CASES = {
     ),
 } | {f"{op}-{r}": pair for r in REDUCTIONS for op, pair in reductions(r).items()}
 each_case = pytest.mark.parametrize("case", CASES)
+each_op = pytest.mark.parametrize("case", [case for case in CASES if case != "kernel"])
 each_kind = pytest.mark.parametrize(
     "case", ["kernel", "gather", "scatter_-sum", "segment_coo-amax"]
 )
@@ -91,11 +95,6 @@ def curved(case):
     return [lambda x, f=f: f(x.sin()) ** 2 for f in CASES[case]]
 
 
-def dual_tangent(f, x):
-    with forward_ad.dual_level():
-        return forward_ad.unpack_dual(f(forward_ad.make_dual(x, x + 1))).tangent
-
-
 def gradient(f, x):
     x = x.clone().requires_grad_()
     return torch.autograd.grad(f(x).sum(), x)
@@ -105,11 +104,6 @@ def penalty(f, x):
     x = x.clone().requires_grad_()
     (slope,) = torch.autograd.grad(f(x).sum(), x, create_graph=True)
     return torch.autograd.grad((slope + x).sum(), x)
-
-
-def tangent_of_gradient(f, x):
-    x = x.clone().requires_grad_()
-    return dual_tangent(lambda u: torch.autograd.grad(f(u).sum(), u)[0], x)
 
 
 FIRST_ORDER = {
@@ -143,10 +137,10 @@ def test_first_derivatives_and_batches_are_right(case):
 
 
 @each_case
-def test_second_derivatives_are_right_except_that_kernels_and_products_refuse(case):
+def test_second_derivatives_are_right_except_that_kernels_refuse(case):
     ours, theirs = curved(case)
     for name, transform in SECOND_ORDER.items():
-        if case == "kernel" or case.endswith("prod"):
+        if case == "kernel":
             with pytest.raises(ti.TaichiRuntimeError, match="no second derivative"):
                 transform(ours, numbers(5))
         else:
@@ -163,8 +157,9 @@ def test_vmap_takes_a_batch_of_indices():
     close(func.vmap(lambda i: ti.gather(x, 0, i))(index), x[index])
     with pytest.raises(ti.TaichiRuntimeError, match=r"vmap.*one shape"):
         func.vmap(lambda i: ti.segment_coo(x[:2], i))(index)
+    close(func.vmap(lambda i: ti.gather(x, 0, i))(index[:0]), x[index[:0]])
     with pytest.raises(ti.TaichiRuntimeError, match=r"vmap.*empty batch"):
-        func.vmap(lambda i: ti.gather(x, 0, i))(index[:0])
+        func.vmap(lambda i: ti.segment_coo(x[:2], i))(index[:0])
 
 
 @each_kind
@@ -173,10 +168,15 @@ def test_a_transform_may_pass_over_a_call_on_other_tensors(case):
     close(*(func.grad(lambda u, f=f: (u * f(x)).sum())(x[0]) for f in CASES[case]))
 
 
-@each_kind
-def test_the_vmap_of_vectorize_is_refused(case):
+def test_the_vmap_of_vectorize_is_refused_by_a_kernel():
     with pytest.raises((ti.TaichiRuntimeError, TypeError), match="vectorize=True"):
-        torch.autograd.functional.jacobian(CASES[case][0], numbers(5), vectorize=True)
+        torch.autograd.functional.jacobian(CASES["kernel"][0], numbers(5), vectorize=True)
+
+
+@each_op
+def test_the_vmap_of_vectorize_takes_an_op(case):
+    jacobian = torch.autograd.functional.jacobian
+    close(*(jacobian(f, numbers(5), vectorize=True) for f in CASES[case]))
 
 
 @pytest.mark.parametrize("name", FIRST_ORDER)
@@ -251,9 +251,9 @@ TRACERS = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("tracer", TRACERS)
 @pytest.mark.parametrize("requires_grad", [False, True])
-def test_a_tracer_is_refused_by_name(tracer, requires_grad):
+def test_a_kernel_refuses_a_tracer_by_name(tracer, requires_grad):
     pytest.importorskip("torch.fx.experimental.proxy_tensor")
-    for f in (bare_kernel, through_a_field, *(ours for ours, _ in CASES.values())):
+    for f in (bare_kernel, through_a_field, CASES["kernel"][0]):
         with pytest.raises((RuntimeError, TypeError), match=tracer):
             TRACERS[tracer](f, numbers(5).requires_grad_(requires_grad))
 
@@ -295,7 +295,7 @@ def test_compiled_code_sees_what_a_bare_kernel_writes(compile_anew, backend):
         compile_anew(lambda x: bare_kernel(2 * x), backend=backend)(numbers(5).requires_grad_())
 
 
-def test_a_full_graph_is_refused(compile_anew):
-    for f in (bare_kernel, CASES["kernel"][0], CASES["gather"][0]):
+def test_a_full_graph_is_refused_by_a_kernel(compile_anew):
+    for f in (bare_kernel, CASES["kernel"][0]):
         with pytest.raises(torch._dynamo.exc.Unsupported):
             compile_anew(f, backend="eager", fullgraph=True)(numbers(5))

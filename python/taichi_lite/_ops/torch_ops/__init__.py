@@ -1,0 +1,1 @@
+"""The native ops as PyTorch's operators. Importing any of these modules imports PyTorch."""
