@@ -1,5 +1,6 @@
 """A Taichi-compatible kernel language: `import taichi_lite as ti`."""
 
+import importlib as _importlib
 import sys as _sys
 
 from taichi_lite import (
@@ -36,6 +37,7 @@ from taichi_lite._base.public import publish as _publish
 from taichi_lite._compat import pickles as _pickles
 from taichi_lite._compat import private_modules as _private_modules
 from taichi_lite._compat.alias import install_as_taichi
+from taichi_lite._compat.torch_scatter_alias import install_as_torch_scatter
 from taichi_lite._gui import GUI, hex_to_rgb, rgb_to_hex
 from taichi_lite._kernels import field_transfers as _field_transfers
 from taichi_lite._kernels.decorators import data_oriented, kernel
@@ -212,6 +214,8 @@ _field_transfers.register()
 def __getattr__(name: str) -> object:
     if name == "cfg":
         return _runtime.options_in_effect()
+    if name == "torch_scatter":  # it imports PyTorch
+        return _importlib.import_module("taichi_lite.torch_scatter")
     raise _unsupported.missing_attribute(__name__, name)
 
 
@@ -331,6 +335,7 @@ __all__ = [
     "init",
     "inspect",
     "install_as_taichi",
+    "install_as_torch_scatter",
     "int8",
     "int16",
     "int32",

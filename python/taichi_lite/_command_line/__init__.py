@@ -63,7 +63,9 @@ def main(command_line: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     # With abbreviations, a script's own `--f` would be refused as ambiguous.
     run = commands.add_parser(
-        "run", help="run a script that imports taichi, unedited", allow_abbrev=False
+        "run",
+        help="run a script that imports taichi or torch_scatter, unedited",
+        allow_abbrev=False,
     )
     run.add_argument("--record", type=Path, metavar="FILM", help="film it, as a .mp4 or .gif")
     run.add_argument("--frames", type=int, metavar="N", help="end it after filming so many")

@@ -13,6 +13,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 from taichi_lite._compat.alias import install_as_taichi
+from taichi_lite._compat.torch_scatter_alias import install_as_torch_scatter
 
 
 def _new_module(name: str) -> ModuleType:
@@ -29,6 +30,7 @@ def run_script(path: str, arguments: Sequence[str], name: str = "__main__") -> N
     sys.argv = [path, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     install_as_taichi()
+    install_as_torch_scatter()
     # Kernels are read from the file, which has to be found after a change of directory too.
     path = os.path.abspath(path)
     if zipfile.is_zipfile(path):
@@ -49,5 +51,6 @@ def has_module(name: str) -> bool:
 def run_module(name: str, arguments: Sequence[str]) -> None:
     sys.argv = ["-m", *arguments]  # as Python has it until the module is found
     install_as_taichi()
+    install_as_torch_scatter()
     _new_module("__main__")
     runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # what `python -m` calls

@@ -13,17 +13,15 @@ from types import ModuleType
 from typing import Any
 
 from taichi_lite._base import unsupported
-from taichi_lite._compat import private_modules
+from taichi_lite._compat import children, private_modules
 from taichi_lite._compat.private_addresses import ADDRESSES
-
-_FOR_CHILDREN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "for_children")
 
 
 def _examples_spec() -> ModuleSpec:
     """`taichi.examples` as a namespace of the user's own copies of Taichi's examples."""
     script = os.path.realpath(getattr(sys.modules["__main__"], "__file__", "script"))
     around = [each for each in Path(script).parents if each.name == "examples"]
-    package = PathFinder.find_spec("taichi", [each for each in sys.path if each != _FOR_CHILDREN])
+    package = PathFinder.find_spec("taichi", [each for each in sys.path if each != children.TAICHI])
     roots = (package and package.submodule_search_locations) or []
     folders = [*around, *(Path(root, "examples") for root in roots)]
     spec = ModuleSpec("taichi.examples", None)
@@ -84,21 +82,12 @@ class _Alias:
         """Answers `importlib.metadata.version("taichi")`. A list of all, as pip makes, lacks it."""
         if (getattr(context, "name", None) or "").lower() == "taichi":
             # It takes tens of milliseconds to import, which only this question should pay.
-            yield importlib.import_module("taichi_lite._compat.distribution").Distribution()
+            distribution = importlib.import_module("taichi_lite._compat.distribution")
+            version = ".".join(map(str, sys.modules["taichi_lite"].__version__))
+            yield distribution.Distribution("taichi", version)
 
 
 _ALIAS = _Alias()
-
-
-def _pass_on_to_children() -> None:
-    """`multiprocessing` gives its children `sys.path`, and any other child reads the variables."""
-    if _FOR_CHILDREN not in sys.path:
-        sys.path.insert(1, _FOR_CHILDREN)  # programs take the first entry for their own folder
-    inherited = os.environ.get("PYTHONPATH")
-    entries = inherited.split(os.pathsep) if inherited else []
-    others = [entry for entry in entries if entry != _FOR_CHILDREN]
-    os.environ["PYTHONPATH"] = os.pathsep.join([_FOR_CHILDREN, *others])
-    os.environ["TAICHI_LITE_INTERPRETER"] = f"{sys.hexversion} {os.path.realpath(sys.prefix)}"
 
 
 def install_as_taichi() -> None:
@@ -117,4 +106,4 @@ def install_as_taichi() -> None:
     if _ALIAS not in sys.meta_path:
         sys.meta_path.insert(0, _ALIAS)
     sys.modules["taichi"] = root
-    _pass_on_to_children()
+    children.pass_on(children.TAICHI)

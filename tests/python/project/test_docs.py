@@ -13,7 +13,7 @@ import taichi_lite as ti
 
 ROOT = Path(__file__).resolve().parents[3]
 DOCS = ROOT / "docs"
-OPTIONAL_PACKAGES = {"paraview": ["pyevtk"], "ui": ["wgpu", "slimgui"]}
+OPTIONAL_PACKAGES = {"torch-scatter": ["torch"], "paraview": ["pyevtk"], "ui": ["wgpu", "slimgui"]}
 
 
 def blocks_of(page, language):
@@ -47,6 +47,7 @@ def write_program(page, folder):
         "simt",
         "sparse",
         "textures",
+        "torch-scatter",
         "tutorial",
         "ui",
         "visualization",

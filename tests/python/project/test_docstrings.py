@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import importlib.util
 import inspect
 import pkgutil
 import types
@@ -38,6 +39,8 @@ def is_ours(value):
 def public_modules():
     yield ti
     for found in pkgutil.walk_packages(ti.__path__, "taichi_lite."):
+        if "torch" in found.name and importlib.util.find_spec("torch") is None:
+            continue
         if "._" not in found.name and ".examples." not in found.name:
             yield importlib.import_module(found.name)
 
