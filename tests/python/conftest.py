@@ -19,6 +19,13 @@ def selected_arch():
     return getattr(ti, os.environ.get("TI_ARCH", "cpu"))
 
 
+def pytest_itemcollected(item):
+    """Marks the tests that `./run test` runs again in an environment with PyTorch."""
+    code = getattr(getattr(item, "function", None), "__code__", None)
+    if "torch" in item.nodeid or "torch" in getattr(code, "co_consts", ()):
+        item.add_marker("torch")
+
+
 def pytest_collection_modifyitems(config, items):
     """Leaves out the tests that `@pytest.mark.backend` keeps for another backend."""
     kept, others = [], []
