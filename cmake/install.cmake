@@ -58,7 +58,8 @@ if(NOT SKBUILD)
     PATTERN recent_code.h EXCLUDE
     PATTERN aot EXCLUDE PATTERN llvm EXCLUDE PATTERN nvptx EXCLUDE PATTERN x64 EXCLUDE)
   install(FILES codegen/aot/exporter.h DESTINATION ${header_folder}/codegen/aot COMPONENT compiler)
-  install(FILES ops/array.h ops/context.h ops/ops.h
+  install(FILES ops/algorithms.h ops/array.h ops/context.h ops/ops.h ops/sorting.h
+    ops/sorting_graphs.h
     DESTINATION ${header_folder}/ops COMPONENT compiler)
   install(FILES runtime/quant/format.h DESTINATION ${header_folder}/runtime/quant COMPONENT compiler)
   install(FILES runtime/cpu/waiting.h DESTINATION ${header_folder}/runtime/cpu COMPONENT compiler)

@@ -10,7 +10,7 @@
 
 #include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/device.h"
-#include "taichi_lite/runtime/graph_outline.h"
+#include "taichi_lite/runtime/graph_arrays.h"
 #include "taichi_lite/runtime/replayer.h"
 
 namespace taichi_lite {
@@ -28,19 +28,24 @@ struct GraphKernel {
 // Any thread may launch it.
 class LaunchGraph final : public Executable {
  public:
-  // Throws as `signature_of` does.
-  LaunchGraph(const GraphOutline& outline, std::vector<GraphKernel> kernels);
+  // Throws as `signature_of` does. The device holds the temporaries.
+  LaunchGraph(const GraphOutline& outline, std::vector<GraphKernel> kernels,
+              std::shared_ptr<Device> device);
 
   [[nodiscard]] const Signature& signature() const { return signature_; }
   [[nodiscard]] std::span<const GraphKernel> kernels() const { return kernels_; }
+  // Throws, as a run does, if arrays that have to match do not.
+  void check(std::span<const Slot> arguments) const;
 
   void launch(std::span<const Slot> arguments, std::span<Slot> results) override;
 
  private:
   friend class GraphRun;
 
-  Signature signature_;
   std::vector<GraphKernel> kernels_;
+  Signature signature_;
+  GraphArrays arrays_;
+  std::shared_ptr<Device> device_;
   // A graph mostly repeats a few steps, and a run binds each of them only once.
   std::vector<Dispatch> steps_;
   std::vector<std::size_t> order_;  // indexes `steps_`
@@ -63,6 +68,7 @@ class GraphRun final : public Executable {
 
  private:
   const LaunchGraph& graph_;
+  GraphArrays::Memory temporaries_;
   std::pmr::vector<Slot> slots_;
   std::pmr::vector<Slot> results_;
   std::pmr::vector<BoundLaunch> steps_;

@@ -1,19 +1,13 @@
 #include "taichi_lite/codegen/dsl/export.h"
 
-#include <algorithm>
-
 namespace taichi_lite::dsl {
 namespace {
 
 aot::KernelSource source_of(const DynamicKernel& kernel) {
   const detail::Definition& definition = *detail::Access::handle(kernel);
-  const auto has_index = [&](DType index) {
-    return std::ranges::any_of(definition.parameters,
-                               [&](const auto& type) { return type && type->index == index; });
-  };
   aot::KernelSource source{
       .traced = kernel.traced(), .memory = definition.memory, .device = definition.device};
-  if (has_index(DType::i64) && !has_index(DType::i32)) source.wide = kernel.traced();
+  if (kernel.is_wide()) source.wide = kernel.traced();
   return source;
 }
 

@@ -23,6 +23,7 @@ detail::Definition definition_of(const Graph& graph, const Signature& signature)
   for (const auto& [kernel, arguments] : graph.outline().dispatches) {
     const auto& used = detail::Access::handle(graph.kernels()[static_cast<std::size_t>(kernel)]);
     for (std::size_t position = 0; position < arguments.size(); ++position) {
+      if (arguments[position] < 0) continue;  // a temporary
       auto& type = whole.parameters[static_cast<std::size_t>(arguments[position])];
       if (!type || type->index == DType::i64) type = used->parameters[position];
     }
@@ -44,7 +45,9 @@ struct Jit::Backend {
   bool in_order = false;
 
   [[nodiscard]] ir::Kernel prepared(ir::Kernel traced) const {
-    if (in_order) traced.iterations = ir::Iterations::in_order;
+    if (in_order && traced.iterations == ir::Iterations::unordered) {
+      traced.iterations = ir::Iterations::in_order;
+    }
     return traced;
   }
   Stager* stager_if_needed() { return device->arch() == Arch::x64 ? nullptr : &stager; }
@@ -81,7 +84,7 @@ std::vector<Constant> DynamicFunction::operator()(std::span<const Argument> argu
 struct GraphFunction::State {
   State(std::shared_ptr<Jit::Backend> owner, const Graph& source, std::vector<GraphKernel> kernels)
       : backend(std::move(owner)),
-        graph(source.outline(), std::move(kernels)),
+        graph(source.outline(), std::move(kernels), backend->device),
         definition(definition_of(source, graph.signature())) {}
 
   std::shared_ptr<Jit::Backend> backend;
@@ -121,6 +124,8 @@ Jit::Jit(std::shared_ptr<Device> device, CompileOptions options) {
 }
 
 const std::shared_ptr<Device>& Jit::device() const { return backend_->device; }
+
+const std::shared_ptr<codegen::Compiler>& Jit::compiler() const { return backend_->compiler; }
 
 DynamicFunction Jit::compile(const DynamicKernel& kernel) const {
   const auto& definition = detail::Access::handle(kernel);

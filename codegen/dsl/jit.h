@@ -13,6 +13,10 @@
 #include "taichi_lite/dsl/graph.h"
 #include "taichi_lite/options.h"
 
+namespace taichi_lite::codegen {
+class Compiler;
+}
+
 namespace taichi_lite::dsl {
 
 using taichi_lite::Arch;
@@ -97,6 +101,7 @@ class Jit {
   explicit Jit(std::shared_ptr<Device> device, CompileOptions options = {});
 
   [[nodiscard]] const std::shared_ptr<Device>& device() const;
+  [[nodiscard]] const std::shared_ptr<codegen::Compiler>& compiler() const;
 
   [[nodiscard]] DynamicFunction compile(const DynamicKernel& kernel) const;
   template <typename Signature>

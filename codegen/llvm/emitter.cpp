@@ -64,7 +64,8 @@ llvm::Value* Emitter::emit_leaf(const ir::Node& leaf) {
   if (leaf.op == Op::local_base || leaf.op == Op::stack_words) {
     const ir::Buffer& buffer = kernel.buffer(leaf.buffer());
     const auto count = static_cast<std::uint32_t>(
-        buffer.is_call_stack ? buffer.extents.front() / options.lanes : buffer.element.count());
+        buffer.rank == 0 ? buffer.element.count()
+                         : buffer.extents.front() / (buffer.is_call_stack ? options.lanes : 1));
     if (leaf.op == Op::stack_words) return builder.getInt32(count);
     llvm::Type* element = stored_type(buffer.dtype, options.lanes > 1);
     return add_stack_slot(llvm::ArrayType::get(element, count));

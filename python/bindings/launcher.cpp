@@ -166,6 +166,7 @@ void Specialisation::bind(ArgumentBinder& binder, Arguments& arguments) const {
 std::vector<Slot> Specialisation::slots(Arguments& arguments) const {
   ArgumentBinder binder(kernel_.signature(), nullptr, arguments.memory());
   bind(binder, arguments);
+  if (graph_) graph_->check(binder.slots());
   return {binder.slots().begin(), binder.slots().end()};
 }
 

@@ -2,6 +2,7 @@
 #include "bindings.h"
 #include "gil.h"
 #include "op_library.h"
+#include "sorting.h"
 #include "stored_trees.h"
 
 PYBIND11_MODULE(_core, module) {
@@ -22,5 +23,6 @@ PYBIND11_MODULE(_core, module) {
   bind_interchange(module);
   bind_ops(module);
   bind_graphs(module);
+  bind_sorting(module);
   bind_aot(module);
 }

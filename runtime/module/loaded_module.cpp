@@ -128,6 +128,7 @@ FieldView view_of(const FieldRecord& field, const std::shared_ptr<Device>& devic
 
 // Each of its kernels picks its own code, so one loader serves every coverage.
 std::shared_ptr<LoadedKernel> as_one_kernel(const LoadedGraph& graph, const Signature& signature,
+                                            const std::shared_ptr<Device>& device,
                                             const std::shared_ptr<Stager>& stager) {
   std::vector<GraphKernel> kernels;
   for (const std::shared_ptr<LoadedKernel>& kernel : graph.kernels) {
@@ -136,8 +137,8 @@ std::shared_ptr<LoadedKernel> as_one_kernel(const LoadedGraph& graph, const Sign
     };
     kernels.push_back({&kernel->signature(), kernel->memory(), code_for});
   }
-  const LoadedKernel::Loader loader = [outline = graph.outline, kernels] {
-    return std::make_unique<LaunchGraph>(outline, kernels);
+  const LoadedKernel::Loader loader = [outline = graph.outline, kernels, device] {
+    return std::make_unique<LaunchGraph>(outline, kernels, device);
   };
   return std::make_shared<LoadedKernel>(KernelRecord{signature},
                                         LoadedKernel::Loaders{loader, loader, loader},
@@ -193,7 +194,7 @@ LoadedModule::LoadedModule(const std::filesystem::path& directory, const LoadOpt
     graph_names.push_back(record.outline.name);
     LoadedGraph& graph = graphs.emplace_back(LoadedGraph{record.outline});
     for (const KernelRecord& kernel : record.kernels) graph.kernels.push_back(load(kernel));
-    graph.whole = as_one_kernel(graph, record.signature, stager);
+    graph.whole = as_one_kernel(graph, record.signature, device, stager);
   }
 }
 

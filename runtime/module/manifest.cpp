@@ -131,11 +131,20 @@ void describe(auto& entry, Dispatch& dispatch) {
   entry("arguments", dispatch.arguments);
 }
 
+void describe(auto& entry, Temporary& temporary) {
+  entry("like", temporary.like);
+  entry("divisor", temporary.length.divisor);
+  entry("most", temporary.length.most);
+  entry("extra", temporary.length.extra);
+}
+
 void describe(auto& entry, GraphRecord& graph) {
   entry("name", graph.outline.name);
   entry("arguments", graph.outline.arguments);
   entry("dispatches", graph.outline.dispatches);
   entry("kernels", graph.kernels);
+  entry.unless_empty("temporaries", graph.outline.temporaries);
+  entry.unless_empty("matched", graph.outline.matched);
 }
 
 void describe(auto& entry, Level& level) {
@@ -397,6 +406,15 @@ bool has_large_shared_arrays(const Manifest& manifest) {
          });
 }
 
+int oldest_format_for(const Manifest& manifest) {
+  const auto has_own_arrays = [](const GraphRecord& graph) {
+    return !graph.outline.temporaries.empty() || !graph.outline.matched.empty();
+  };
+  if (std::ranges::any_of(manifest.graphs, has_own_arrays)) return 4;
+  if (!manifest.trees.empty()) return 3;
+  return manifest.contents.empty() ? 1 : 2;
+}
+
 Manifest read_checked(std::string_view text, const std::filesystem::path& path) {
   const Json root = Json::parse(text);
   check_depth(root, max_depth);
@@ -420,8 +438,7 @@ std::string to_text(const Manifest& manifest) {
   Manifest walked = manifest;
   Json root;
   root["format"] = format_name;
-  const int dense_version = manifest.contents.empty() ? 1 : 2;
-  root["format_version"] = manifest.trees.empty() ? dense_version : format_version;
+  root["format_version"] = oldest_format_for(manifest);
   root["abi_version"] =
       manifest.trees.empty() && !has_large_shared_arrays(manifest) ? 1 : abi_version;
   root["module"] = Writer::write(walked);

@@ -20,7 +20,7 @@ namespace taichi_lite::aot {
 
 // A release reads every version up to its own. The first rises when an older reader would misread
 // a manifest, and the second when an older runtime could not serve the code.
-inline constexpr int format_version = 3;
+inline constexpr int format_version = 4;
 inline constexpr int abi_version = 2;
 
 inline constexpr const char* format_name = "taichi_lite module";
@@ -109,7 +109,8 @@ struct Manifest {
   std::vector<KernelRecord> kernels;
   std::vector<ContentsRecord> contents;  // from format version 2
   std::vector<TreeRecord> trees;         // from format version 3 and ABI version 2
-  std::vector<GraphRecord> graphs;  // in any version, since an older reader can do without them
+  // In any version, since an older reader can do without them. Their temporaries need version 4.
+  std::vector<GraphRecord> graphs;
 };
 
 // In the oldest versions of the format and the ABI that can hold it, so that older runtimes load

@@ -1,6 +1,7 @@
 // A list of launches whose arguments have names. It is compiled, run and saved as one.
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,12 @@ class Graph {
   // gets its type from its first use, and a use as another type throws. Results are dropped.
   void dispatch(const DynamicKernel& kernel, const std::vector<std::string>& arguments = {},
                 detail::Where where = detail::Where::current());
+  // Makes `name` stand for an array that each run allocates, in place of an argument. Its extents
+  // follow from those of the array `like`, and its contents start unspecified.
+  void add_temporary(const std::string& name, const std::string& like, TemporaryLength length = {},
+                     detail::Where where = detail::Where::current());
+  // Makes a run refuse these arrays unless they have one length and share no memory.
+  void require_matching(const std::vector<std::string>& arrays);
   // Adds all the launches that the other graph has now.
   void append(const Graph& other, detail::Where where = detail::Where::current());
 
@@ -29,11 +36,18 @@ class Graph {
  private:
   void check(const DynamicKernel& kernel, const std::vector<std::string>& arguments,
              detail::Where where) const;
+  void check_temporary(const std::string& name, const std::string& like, TemporaryLength length,
+                       detail::Where where) const;
   void add(const DynamicKernel& kernel, const std::vector<std::string>& arguments);
+  // A name that is new becomes an argument.
+  int number_of(const std::string& name);
+  [[nodiscard]] const std::string& name_of(int number) const;
+  [[nodiscard]] std::vector<std::string> names_of(const std::vector<int>& numbers) const;
 
   GraphOutline outline_;
   std::vector<DynamicKernel> kernels_;
-  std::vector<std::string> types_;  // of each argument, as an error words them
+  std::vector<std::string> temporaries_;      // their names
+  std::map<std::string, std::string> types_;  // by name, as an error words them
 };
 
 }  // namespace taichi_lite::dsl

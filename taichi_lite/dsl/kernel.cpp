@@ -1,5 +1,6 @@
 #include "taichi_lite/dsl/kernel.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "taichi_lite/dsl/trace.h"
@@ -16,12 +17,23 @@ std::string detail::parameter_name(const KernelOptions& options, std::size_t num
               concatenate("the kernel has ", count, " parameters but ", names.size(), " names"));
 }
 
+bool DynamicKernel::is_wide() const {
+  const auto has_index = [&](DType index) {
+    return std::ranges::any_of(handle_->parameters,
+                               [&](const auto& type) { return type && type->index == index; });
+  };
+  return has_index(DType::i64) && !has_index(DType::i32);
+}
+
 void DynamicKernel::trace(std::string name,
                           const std::function<std::vector<detail::Term>(Builder&)>& body,
                           const KernelOptions& options, detail::Where where) {
   const auto trace = std::make_shared<detail::Trace>(
       std::move(name),
-      frontend::LanguageOptions{.debug = options.debug, .fast_math = options.fast_math});
+      frontend::LanguageOptions{.debug = options.debug,
+                                .fast_math = options.fast_math,
+                                .iterations = options.independent ? ir::Iterations::independent
+                                                                  : ir::Iterations::unordered});
   Builder builder(trace);
   try {
     trace->at(where);

@@ -18,6 +18,8 @@ struct KernelOptions {
   std::vector<std::string> parameter_names;
   bool debug = false;  // check asserts, indices and divisors
   bool fast_math = true;
+  // The author vouches that the iterations of a parallel loop meet only in atomics.
+  bool independent = false;
 };
 
 namespace detail {
@@ -144,6 +146,8 @@ class DynamicKernel {
 
   [[nodiscard]] const std::string& name() const { return traced().signature.name; }
   [[nodiscard]] const ir::Kernel& traced() const { return handle_->traced; }
+  // Whether it has buffers among its parameters, and indexes all of them by int64_t.
+  [[nodiscard]] bool is_wide() const;
 
  private:
   friend struct detail::Access;

@@ -34,6 +34,11 @@ class Thread {
                                Where where = Where::current()) const {
     return detail::Access::make<Buffer<T, Rank>>(add_array(detail::form_of<T>, extents, where));
   }
+  // The same with one axis, for a type that is chosen at run time.
+  [[nodiscard]] DynamicBuffer shared_array(DType dtype, std::int64_t length,
+                                           Where where = Where::current()) const {
+    return detail::Access::make<DynamicBuffer>(add_array({dtype, {}}, {&length, 1}, where));
+  }
 
   // Each waits for the whole block. The second gives the number of threads in which it holds.
   void sync_block(Where where = Where::current()) const;

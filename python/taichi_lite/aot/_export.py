@@ -38,6 +38,7 @@ from taichi_lite.aot import _metadata
 from taichi_lite.aot._archive import write_archive
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 from taichi_lite.graph import Graph
+from taichi_lite.graph._plan import NativeKernel
 
 
 def _checked_name(name: Any) -> str:
@@ -236,8 +237,9 @@ class Module(Unpicklable):
         self._names: dict[str, str] = {}  # each with what it names
         self._fields: dict[str, weakref.ref[Any]] = {}
         self._lock = threading.Lock()  # a save releases the GIL
+        self._is_for_cuda = chosen is archs.cuda
         self._exporter = _core.Exporter(
-            chosen is archs.cuda,
+            self._is_for_cuda,
             options.debug or options.check_out_of_bound,
             options.cpu_lanes,
             options.cuda_stack_limit,
@@ -289,9 +291,13 @@ class Module(Unpicklable):
             raise TypeError(f"add_graph() needs what GraphBuilder.compile() gives, not {graph!r}")
         self._refuse_if_taken(_checked_name(name))
         # These are the traces that the graph runs. New ones could see other values of globals.
-        plan = graph._plan()
-        sources = []
+        plan = graph._plan(self._is_for_cuda)
+        core, sources = _runtime.current().core, []
         for specialisation, kernel in plan.kernels.items():
+            if isinstance(kernel, NativeKernel):
+                wide = kernel.traced if kernel.is_wide else None
+                sources.append(_core.KernelSource(core, kernel.traced, wide, [], "", []))
+                continue
             _require_source(kernel)
             sources.append(_source(kernel, kernel._traces[specialisation]))
         with self._lock:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
 
 from taichi_lite import _runtime
 from taichi_lite._base import _core, dtypes
@@ -30,8 +30,9 @@ from taichi_lite._values.texture_types import RWTextureType
 from taichi_lite.aot import _metadata
 from taichi_lite.aot._archive import as_directory
 from taichi_lite.graph import Graph
-from taichi_lite.graph._arguments import argument_for
+from taichi_lite.graph._arguments import Arg, Temporary, argument_for
 from taichi_lite.graph._dispatch import Dispatch
+from taichi_lite.graph._plan import Plan, Step
 
 
 def encode_path(path: str | os.PathLike[str]) -> bytes:
@@ -97,21 +98,47 @@ class SavedKernel(Kernel):
         self._loaded = None
 
 
+class _Declarations(NamedTuple):
+    """The step of a saved graph that launches nothing, and has all its arrays in their order."""
+
+    arguments: list[Arg]
+    matched: list[list[Arg]]
+
+    def add_to(self, plan: Plan) -> None:
+        for arrays in self.matched:
+            plan.require_matching(arrays)
+
+    def check_direct_call(self, named: Mapping[str, object]) -> None:
+        """The graph's own check of its arguments covers those that have to match."""
+
+    def call(self, named: Mapping[str, object]) -> None:
+        """There is nothing to launch."""
+
+
 def _graph(saved: _core.SavedGraph, runtime: Runtime) -> Graph:
     functions = [_core.KernelFunction(SavedKernel(each, runtime)) for each in saved.kernels]
     launches = [(functions[kernel], numbers) for kernel, numbers in saved.outline.dispatches]
-    annotations: dict[int, object] = {}
+    annotations: dict[int, Any] = {}
     for function, numbers in launches:
         for number, parameter in zip(numbers, function._kernel._parameters, strict=True):
             # A texture that one kernel reads and another writes needs the writer's format.
             if number not in annotations or isinstance(parameter.annotation, RWTextureType):
                 annotations[number] = parameter.annotation
-    arguments = [
-        argument_for(name, annotations[k]) for k, name in enumerate(saved.outline.arguments)
+    outline = saved.outline
+    arrays = {k: argument_for(name, annotations[k]) for k, name in enumerate(outline.arguments)}
+    for k, (like, divisor, most, extra) in enumerate(outline.temporaries):
+        wanted = annotations[~k]
+        # No argument's name holds a NUL.
+        arrays[~k] = Temporary(
+            f"\0{k}", wanted.dtype, wanted.ndim, arrays.get(like), (divisor, most, extra)
+        )
+    steps: list[Step] = [
+        Dispatch(function, tuple(arrays[k] for k in numbers)) for function, numbers in launches
     ]
-    return Graph(
-        [Dispatch(function, tuple(arguments[k] for k in numbers)) for function, numbers in launches]
-    )
+    if outline.temporaries or outline.matched:
+        matched = [[arrays[k] for k in numbers] for numbers in outline.matched]
+        steps.insert(0, _Declarations(list(arrays.values()), matched))
+    return Graph(steps)
 
 
 class LoadedField(Grid, KernelField, Unpicklable):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from taichi_lite._base.dtypes import DataType, f32
@@ -187,6 +188,24 @@ class Arg:
 
     def __repr__(self) -> str:
         return self._description
+
+
+class Temporary(Arg):
+    """An array that each run allocates. `runtime/graph_outline.h` defines its extents."""
+
+    def __init__(
+        self, name: str, dtype: Any, ndim: int, like: Arg | None, length: tuple[int, int, int]
+    ) -> None:
+        super().__init__(ArgKind.NDARRAY, name, dtype, ndim)
+        self.like, self.length = like, length
+
+    def allocate(self, named: Mapping[str, Any]) -> Ndarray:
+        """`named` has the array that this is like."""
+        divisor, most, extra = self.length
+        first, *rest = (0,) if self.like is None else named[self.like.name].shape
+        share = first // divisor if divisor else 0
+        length = min(share, most or share) + extra
+        return Ndarray(self._annotation.dtype, (length, *rest[: self.field_dim - 1]))
 
 
 def argument_for(name: str, annotation: Any) -> Arg:

@@ -21,6 +21,10 @@ from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import Struct
 from taichi_lite._values.texture_types import TextureType
 from taichi_lite.graph._arguments import Arg, ArgKind, declare, kind_of
+from taichi_lite.graph._plan import Plan
+
+# A function that is no kernel can be dispatched if this attribute of it makes a `Step`.
+STEP_MAKER = "_step_in_graph"
 
 
 class DispatchError(TaichiTypeError, TaichiRuntimeError):
@@ -109,7 +113,9 @@ class Dispatch(NamedTuple):
                 "take its parts one by one"
             )
         if not isinstance(kernel_fn, _core.KernelFunction):
-            raise DispatchError(f"dispatch() needs a @ti.kernel, not {kernel_fn!r}")
+            raise DispatchError(
+                f"dispatch() needs a @ti.kernel, a sort or a prefix sum, not {kernel_fn!r}"
+            )
         kernel = kernel_fn._kernel
         parameters = kernel._parameters
         if len(given) > len(parameters):
@@ -148,6 +154,18 @@ class Dispatch(NamedTuple):
                 )
         self.check_direct_call(named)
         return self.kernel.launcher.find(self.kernel, self.values(named))
+
+    def add_to(self, plan: Plan) -> None:
+        arguments = [plan.number_of(each) for each in self.arguments]
+        specialisation, kernel = self.specialise(plan.named), self.kernel
+        traced = kernel._traces.get(specialisation)  # a saved kernel has none
+        for shadow in traced.shadows if traced else ():
+            array = self.given[shadow.argument]
+            arguments.append(plan.shadow_of(array, shadow.role, kernel._shadow_finder(shadow)))
+        plan.launch(specialisation, kernel, arguments)
+
+    def call(self, named: Mapping[str, object]) -> None:
+        self.function(*self.values(named))
 
     def check_direct_call(self, named: Mapping[str, object]) -> None:
         """Only its annotation tells a kernel that the last axes of a NumPy array are an element."""

@@ -18,9 +18,8 @@ from taichi_lite._storage.grid import split_element_type, unrecorded
 from taichi_lite._storage.opaque_array import OpaqueArray
 from taichi_lite._values.matrix import Matrix, matrix_of
 from taichi_lite._values.matrix_type import MatrixType
-from taichi_lite.graph._arguments import Arg, ArgKind, declare
-from taichi_lite.graph._dispatch import Dispatch
-from taichi_lite.graph._plan import Plan
+from taichi_lite.graph._arguments import Arg, ArgKind, Temporary, declare
+from taichi_lite.graph._plan import Plan, Step
 
 
 def _check_array(argument: Arg, array: ArrayType) -> None:
@@ -44,7 +43,7 @@ def _check_array(argument: Arg, array: ArrayType) -> None:
 class _WholeGraph(Kernel):
     """The graph as a kernel, so that the launcher reads, checks and stages its arguments once."""
 
-    def __init__(self, dispatches: Sequence[Dispatch], arguments: Mapping[str, Arg]) -> None:
+    def __init__(self, dispatches: Sequence[Step], arguments: Mapping[str, Arg]) -> None:
         self._runtime = _runtime.current
         self.name = "Graph.run"
         self.launcher = _core.Launcher()
@@ -67,7 +66,7 @@ class _WholeGraph(Kernel):
             parameter.argument(value, array)
             is_wide = array is not None and array[3]
             named[argument.name] = value if is_wide else argument._example()
-        plan = Plan(self._dispatches, named)
+        plan = Plan(self._dispatches, named, cuda=runtime.ops.gpu is not None)
         whole = plan.outline(self.name).specialise(runtime.core, list(plan.kernels), len(values))
         for (position, _), (number, find) in plan.shadows.items():
             whole.add_shadow(position, number, find)
@@ -120,10 +119,12 @@ class Graph(Unpicklable):
 
     _instead_of_pickling = "build it again from its kernels"
 
-    def __init__(self, dispatches: Sequence[Dispatch]) -> None:
+    def __init__(self, dispatches: Sequence[Step]) -> None:
         self._dispatches = dispatches
+        used = [each for dispatch in dispatches for each in dispatch.arguments]
         self._arguments: dict[str, Arg] = {}
-        declare(self._arguments, [each for dispatch in dispatches for each in dispatch.arguments])
+        declare(self._arguments, [each for each in used if not isinstance(each, Temporary)])
+        self._temporaries = [each for each in dict.fromkeys(used) if isinstance(each, Temporary)]
         self._whole = _WholeGraph(dispatches, self._arguments)
         self._pick = _picker(list(self._arguments))
         matrices = [
@@ -144,14 +145,16 @@ class Graph(Unpicklable):
         """For a tape, forward mode or the profiler, which follow ordinary calls."""
         unrecorded(self._whole.launcher.bind, self._whole, values, ())  # checks all the arguments
         named = dict(zip(self._arguments, values, strict=True))
+        for temporary in self._temporaries:
+            named[temporary.name] = temporary.allocate(named)
         for dispatch in self._dispatches:
             dispatch.check_direct_call(named)
         for dispatch in self._dispatches:
-            dispatch.function(*dispatch.values(named))
+            dispatch.call(named)
 
-    def _plan(self) -> Plan:
+    def _plan(self, cuda: bool) -> Plan:
         examples = {name: each._example() for name, each in self._arguments.items()}
-        return Plan(self._dispatches, examples)
+        return Plan(self._dispatches, examples, cuda)
 
     def __repr__(self) -> str:
         names = ", ".join(self._arguments) or "no arguments"

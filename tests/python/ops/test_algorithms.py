@@ -46,16 +46,14 @@ def test_a_prefix_sum_has_the_type_of_its_field(dtype):
     np.testing.assert_array_equal(field.to_numpy(), expected.to_numpy())
 
 
-def test_prefix_sums_of_one_field_share_their_code():
-    def compilations():
-        return sum(
-            len(kernel._specialisations) for kernel in ti._runtime.current().kernels.members()
-        )
-
-    field = ti.field(ti.i32, 3000)
-    for _ in range(3):
-        ti.algorithms.PrefixSumExecutor(3000).run(field)
-    assert compilations() == 1
+def test_fields_of_all_lengths_share_their_code():
+    counts = []
+    for length in (3, 3000, 5000):
+        field = field_of(-np.arange(length), ti.i32, length)
+        ti.algorithms.parallel_sort(field)
+        ti.algorithms.PrefixSumExecutor(length).run(field)
+        counts.append(ti._runtime.current().ops.kernel_count())
+    assert counts == [2, 2, 2]
 
 
 def test_an_infinity_or_a_nan_spoils_no_earlier_sum():
@@ -105,9 +103,8 @@ def test_a_prefix_sum_with_tiles_of_tiles(length):
 
 
 @pytest.mark.large
-@pytest.mark.backend("cuda")
-def test_a_prefix_sum_whose_last_tile_ends_past_32_bits():
-    length = 2**31 - 5
+@pytest.mark.parametrize("length", [2**31 - 5, 2**31 + 3000])
+def test_a_prefix_sum_whose_last_tile_ends_past_32_bits(length):
     field = ti.field(ti.u8, length)
     field.fill(1)
     ti.algorithms.PrefixSumExecutor(length).run(field)
