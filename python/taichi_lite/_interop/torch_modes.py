@@ -161,7 +161,8 @@ def stand_in_problem(tensor: Tensor) -> str | None:
             "belongs to a torch.func transform, such as grad, jvp or vmap, which can follow only "
             "the ops and the arrays of a ti.ad.torch_function"
         )
-    if torch._C._functorch.is_legacy_batchedtensor(tensor):
+    # Before PyTorch 2.4 there is no such test, and the tensor's lack of memory is reported instead.
+    if getattr(torch._C._functorch, "is_legacy_batchedtensor", lambda _: False)(tensor):
         return (
             "is batched by the vmap of is_grads_batched=True or vectorize=True; "
             "use torch.func.vmap, jacrev or jacfwd"

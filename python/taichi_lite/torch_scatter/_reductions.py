@@ -13,10 +13,19 @@ from torch import Tensor
 from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._ops.torch_ops.along_axis import padded
 from taichi_lite._ops.torch_ops.extrema import ARG_MAX, ARG_MIN, MAX, MIN
-from taichi_lite._ops.torch_ops.groups import GATHER, MEAN, SUM, Groups, library_of
+from taichi_lite._ops.torch_ops.groups import (
+    GATHER,
+    MEAN,
+    SUM,
+    Groups,
+    is_deterministic,
+    library_of,
+)
 from taichi_lite._ops.torch_ops.operators import wide
 from taichi_lite._ops.torch_ops.products import PRODUCT
 from taichi_lite.torch_scatter._arguments import check_out, read_axis, read_groups
+
+_note_write = pytorch.version_incrementer(torch)
 
 
 def _integer_mean(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
@@ -109,27 +118,22 @@ def reduce_with_arg(
 @torch_modes.eager
 def add_in_place(src: Any, index: Any, dim: int, out: Any) -> bool:
     """Does `scatter_sum` in a time that does not grow with `out`, if nothing has to follow it."""
-    if not (type(src) is type(index) is type(out) is Tensor) or torch_modes.must_see(
-        out, index, src
-    ):
-        return False
-    groups = read_groups(src, index, "index", dim, out, None)
-    check_out(out, src, groups.axis, groups.size, may_be_larger=True)
-    shape = groups.spread_shape(src.ndim)
-    # Whatever is unusual takes the general way, which also words the errors.
     if (
-        any(map(pytorch.unusable_because, (src, index, out)))
-        or out.is_inference()
-        or len(shape) != src.ndim
-        or any(extent not in (1, whole) for extent, whole in zip(shape, src.shape, strict=True))
+        not (type(src) is type(index) is type(out) is Tensor)
+        or torch_modes.must_see(out, index, src)
+        or (out.is_inference() and not torch.is_inference_mode_enabled())
     ):
         return False
-    index = groups.positions
-    if index.ndim > 1:
-        index = index.view(shape).expand(src.shape)
-    in_order = torch.are_deterministic_algorithms_enabled()
-    library_of(out).scatter(out, groups.axis, index, src, "add", True, False, in_order, True)
-    pytorch.note_write(out)
+    axis, shape = read_axis(src, index, "index", dim), src.shape
+    in_order = is_deterministic()
+    # The general way takes whatever is unusual, and words the errors.
+    if index.shape not in (shape, shape[axis : axis + 1]) or out.device != src.device:
+        return False
+    try:
+        library_of(out).scatter(out, axis, index, src, "add", True, False, in_order, True)
+    except (TypeError, ValueError):
+        return False
+    _note_write(out)
     return True
 
 

@@ -101,7 +101,7 @@ def test_an_old_pytorch_trains_and_refuses_transforms_by_name(run):
         x, index = torch.ones(2, requires_grad=True), torch.tensor([0, 0])
         scatter_mean(x, index).sum().backward()
         assert x.grad.tolist() == [0.5, 0.5]
-        with pytest.raises(RuntimeError, match="PyTorch 2.5 or later"):
+        with pytest.raises(RuntimeError, match="PyTorch 2.6 or later"):
             torch.vmap(lambda u: scatter_mean(u, index))(x[None])
     """)
 

@@ -7,6 +7,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from torch.multiprocessing.reductions import StorageWeakRef  # noqa: E402
+
 from taichi_lite import torch_scatter as ts  # noqa: E402
 
 from . import reference  # noqa: E402
@@ -165,6 +167,36 @@ def test_a_result_may_be_changed_before_the_backward_pass(reduce, tensor):
     close(
         gradient(lambda x: result(x).mul_(2), tensor(VALUES)), 2 * gradient(result, tensor(VALUES))
     )
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_a_softmax_or_its_argument_may_be_changed_before_the_backward_pass(name, tensor):
+    def derivatives(function, changes_src, changes_result):
+        x = tensor(VALUES, requires_grad=True)
+        src = x * 1
+        result = function(src)
+        src = src.mul_(2) if changes_src else src * 2
+        result = result.mul_(x) if changes_result else result * x
+        (slope,) = torch.autograd.grad((result + src).sum(), x, create_graph=True)
+        return slope, torch.autograd.grad(slope.square().sum(), x)
+
+    def ours(x):
+        return getattr(ts, f"scatter_{name}")(x, tensor([0] * 5))
+
+    expected = derivatives(lambda x: getattr(torch, name)(x, 0), False, False)
+    close(derivatives(ours, True, False), expected)
+    close(derivatives(ours, False, True), expected)
+    with pytest.raises(RuntimeError, match="both were changed"):
+        derivatives(ours, True, True)
+
+
+def test_a_backward_pass_frees_what_a_softmax_has_saved(tensor):
+    src = tensor(VALUES, requires_grad=True) * 1
+    memory = StorageWeakRef(src.untyped_storage())
+    total = ts.scatter_softmax(src, tensor(INDEX)).sum()
+    del src
+    total.backward()
+    assert memory.expired()
 
 
 def test_sizes_may_be_tensors_and_positions_may_be_empty(tensor):

@@ -161,6 +161,13 @@ def test_jit_trace(function, device):
     check(torch.jit.trace(function, graph(9, 4, device)), function, device)
 
 
+def test_symbolic_trace(device):
+    def pooled(x, index, indptr):
+        return ts.scatter_max(x, index, 0, None, x.size(0))[0], ts.segment_csr(x, indptr)
+
+    check(torch.fx.symbolic_trace(pooled), pooled, device)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_each_function_is_scripted(name, device):
     package = types.SimpleNamespace(**{name: torch.jit.script(getattr(ts, name))})

@@ -23,9 +23,13 @@ from taichi_lite._ops.torch_ops.operators import (
     Saved,
     batch_first,
     wide,
+    wide_type,
 )
 from taichi_lite._ops.torch_ops.registration import inner_extent, unknown_extent
 from taichi_lite._runtime import standalone
+
+# As `torch.are_deterministic_algorithms_enabled`, without a call of Python code.
+is_deterministic = torch._C._get_deterministic_algorithms
 
 
 class Groups(NamedTuple):
@@ -103,13 +107,12 @@ class GroupOperator(Operator):
         super().__init__(f"group_{kernel}", [*arrays, "positions"], options, len(results))
 
     def run(self, *arguments: Any) -> Any:
-        *arrays, positions, layout, axis, size, follows_init = arguments
-        if arrays[-1] is None:
-            del arrays[-1]
+        positions, layout, axis, size, follows_init = arguments[-5:]
+        arrays = arguments[: -6 if arguments[-6] is None else -5]
         library = _runtime.current().ops if follows_init else library_of(arrays[0])
         if size is None:
             size = least_size(library, positions, layout)
-        if layout == "index" and torch.are_deterministic_algorithms_enabled():
+        if layout == "index" and is_deterministic():
             layout = "index_in_order"
         results = library.on_groups(self.kernel, layout, positions, axis, size, *arrays)
         if type(results[0]) is not Tensor:
@@ -127,7 +130,7 @@ class GroupOperator(Operator):
             shape = groups.spread_shape(first.ndim) if result is Result.COUNTS else [*first.shape]
             shape[groups.axis] = member_count if result is Result.MEMBERS else group_count
             if result is Result.WIDE_GROUPS:
-                return first.new_empty(shape, dtype=torch.promote_types(first.dtype, torch.float32))
+                return first.new_empty(shape, dtype=wide_type(first.dtype))
             is_integer = result in (Result.WINNERS, Result.COUNTS)
             return first.new_empty(shape, dtype=torch.int64 if is_integer else first.dtype)
 

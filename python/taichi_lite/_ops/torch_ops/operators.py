@@ -232,9 +232,15 @@ def _jvp(operator: Differentiable, context: Any, *tangents: Any) -> Any:
 
 
 def _autograd_function(operator: Differentiable, forward: Callable[..., Any]) -> Callable[..., Any]:
-    methods = {
+    eager_backward = eager(_backward)
+
+    # Compiled autograd reads this, and accepts only a plain function.
+    def backward(context: Any, *gradients: Any) -> Any:
+        return eager_backward(operator, context, *gradients)
+
+    methods: dict[str, Callable[..., Any]] = {
         "forward": functools.partial(forward, operator),
-        "backward": eager(functools.partial(_backward, operator)),
+        "backward": backward,
         "jvp": functools.partial(_jvp, operator),
     }
     name = "TaichiLite" + operator.name.title().replace("_", "")
@@ -273,6 +279,10 @@ def batch_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
 
 
+def wide_type(dtype: torch.dtype) -> torch.dtype:
+    """The type that sums of these floats accumulate in."""
+    return dtype if dtype == torch.float64 else torch.float32
+
+
 def wide(tensor: Tensor) -> Tensor:
-    """In the type that sums of it accumulate in."""
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return tensor.to(wide_type(tensor.dtype))

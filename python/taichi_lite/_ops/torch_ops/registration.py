@@ -7,14 +7,15 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
+from torch.fx import Proxy
 
 from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._interop.torch_modes import eager
 
 _Function = Callable[..., Any]
 
-# It is the latest of the interfaces that this file uses.
-_IS_POSSIBLE = hasattr(torch.library, "register_vmap")
+# PyTorch 2.5 has `register_vmap` too, but fails its own assertions when transforms are nested.
+_IS_POSSIBLE = hasattr(torch.library, "register_vmap") and torch.__version__ >= (2, 6)
 _LIBRARY = torch.library.Library("taichi_lite", "DEF")
 # An op reads any strides, and waits for its check of the indices, which a CUDA graph cannot do.
 _TAGS = ("pt2_compliant_tag", "flexible_layout", "cudagraph_unsafe")
@@ -31,7 +32,7 @@ _is_tracing = torch._C._is_tracing
 
 def _refuse(*arguments: Any) -> NoReturn:
     raise TaichiRuntimeError(
-        "tracing an op, forward mode and torch.func need PyTorch 2.5 or later, and this is "
+        "tracing an op, forward mode and torch.func need PyTorch 2.6 or later, and this is "
         f"{torch.__version__}; plain calls and backward() work"
     )
 
@@ -103,7 +104,7 @@ def define(
 def define_composite(name: str, signature: str, function: _Function) -> _Function:
     """An operator that `function` makes of others. It gives a function that calls either.
 
-    TorchScript, its tracer and `torch.compile` get the operator, so they need not read `function`.
+    What reads or traces Python code gets the operator, and so need not follow `function`.
     """
     function = eager(function)
     operator: _Function = _refuse
@@ -112,7 +113,9 @@ def define_composite(name: str, signature: str, function: _Function) -> _Functio
         operator = _with_size_in_tensor(name, signature, operator)
 
     def call(*arguments: Any) -> Any:
-        return (operator if is_compiling() or _is_tracing() else function)(*arguments)
+        if is_compiling() or _is_tracing() or type(arguments[0]) is Proxy:
+            return operator(*arguments)
+        return function(*arguments)
 
     return call
 
