@@ -1,5 +1,7 @@
 #include "taichi_lite/ops/sorting/bucket_sort.h"
 
+#include "taichi_lite/ops/sorting/insertion.h"
+
 namespace taichi_lite::ops::sorting {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr int most_digit_bits = 11;
 // With so many more bits than a run's length has, about one key in 50 is left out of order.
 constexpr int surplus_bits = 3;
 // Sorting by this many more costs less than looking for those keys.
-constexpr int finishing_bits = 3;
+constexpr int finishing_bits = 5;
 constexpr std::int64_t longest_insertion = 16;
 // A run that is too long for insertion is sorted by at least 8 more of the 64 bits.
 constexpr int most_levels = 10;
@@ -156,25 +158,12 @@ class BucketSort {
               stop = i;
               builder_.break_();
             });
-            insert(i);
+            insert_pair(builder_, pairs_, i, begin_);
           },
           [&] { previous = rank; });
     });
     next_ = stop;
     builder_.if_(stop == end, [&] { levels_ = levels_ - 1; }, [&] { find_run(stop, end, shift); });
-  }
-
-  void insert(const Index& position) {
-    const Pairs::Pair pair = pairs_.read(position);
-    const Number rank = pairs_.rank(pair);
-    auto hole = builder_.variable(position);
-    builder_.while_(
-        [&] { return (hole > begin_) & (rank < pairs_.rank_at(dsl::max(hole - 1, begin_))); },
-        [&] {
-          pairs_.write(hole, pairs_.read(hole - 1));
-          hole = hole - 1;
-        });
-    pairs_.write(hole, pair);
   }
 
   void find_run(const Index& member, const Index& end, const Int& shift) {

@@ -1,6 +1,7 @@
 #include "taichi_lite/ops/sorting/cpu_sort.h"
 
 #include "taichi_lite/ops/sorting/bucket_sort.h"
+#include "taichi_lite/ops/sorting/insertion.h"
 
 namespace taichi_lite::ops::sorting {
 namespace {
@@ -12,6 +13,10 @@ constexpr std::int64_t samples_per_bucket = 16;
 constexpr std::int64_t shortest_block = 1 << 15;
 constexpr std::int64_t most_blocks = 128;
 constexpr std::int64_t keys_per_bin = 16;
+// The hardware's prefetcher follows neither thousands of buckets, nor keys amid look-ups in a
+// table.
+constexpr int cache_line = 64;
+constexpr int streaming_bytes = 2048;
 constexpr dsl::LoopHints one_lane{.lanes = 1};
 
 // The exponent of an f64 takes up more of the top bits than that of any other type.
@@ -33,7 +38,7 @@ class CpuSort {
         shift_(builder.variable(0)) {}
 
   void trace() {
-    const auto is_unsorted = has_descent();
+    const auto is_unsorted = !try_insertion();
     const auto is_split = is_unsorted & (buckets_ > 1);
     const Index blocks = dsl::select(is_split, blocks_, 0);
     builder_.if_(is_split, [&] { plan_buckets(); });
@@ -72,26 +77,21 @@ class CpuSort {
     return dsl::cast<std::int64_t>(Number(table_[bin_of(rank)]));
   }
 
-  // Each block stops soon after its first descent, so this costs little unless it finds none.
-  dsl::Value<bool> has_descent() {
-    constexpr std::int64_t stretch = 1024;
-    auto descents = builder_.variable(0);
-    const auto search = [&](const Index& block) {
-      const Index end = block_start(block + 1);
-      auto found = builder_.variable(0);
-      auto next = builder_.variable(dsl::max(block_start(block), 1));
-      builder_.while_([&] { return (next < end) & (found == 0); },
-                      [&] {
-                        const Index stop = dsl::min(next + stretch, end);
-                        builder_.serial_for(dsl::range(next, stop), [&](const Index& i) {
-                          found = found | dsl::cast<int>(pairs_.rank_at(i) < pairs_.rank_at(i - 1));
-                        });
-                        next = stop;
-                      });
-      descents |= found;
+  // It costs little unless it succeeds, since a block that gives up does so soon after the first
+  // keys that are far from their places, and the later blocks then do not start.
+  dsl::Value<bool> try_insertion() {
+    auto failures = builder_.variable(0);
+    const auto tidy = [&](const Index& block, const auto& how) {
+      builder_.if_(failures == 0, [&] {
+        const dsl::Value<int> failed =
+            how(builder_, pairs_, block_start(block), block_start(block + 1));
+        builder_.if_(failed, [&] { failures |= 1; });
+      });
     };
-    builder_.parallel_for(blocks_, search, one_lane);
-    return descents != 0;
+    builder_.parallel_for(blocks_, [&](const Index& block) { tidy(block, tidy_range); }, one_lane);
+    builder_.serial_for(dsl::range(1, blocks_),
+                        [&](const Index& block) { tidy(block, tidy_seam); });
+    return failures == 0;
   }
 
   // The sample goes to the start of the spare keys.
@@ -158,6 +158,7 @@ class CpuSort {
     const auto counts = local_array(builder_, most_buckets);
     builder_.serial_for(buckets_, [&](const Index& bucket) { counts[bucket] = 0; });
     for_block(block, [&](const Index& i) {
+      prefetch(pairs_.keys(), i, streaming_bytes);
       const Index bucket = bucket_of(pairs_.rank_at(i));
       counts[bucket] = counts[bucket] + 1;
     });
@@ -195,6 +196,7 @@ class CpuSort {
       const Index target = next[bucket];
       next[bucket] = target + 1;
       spare_.write(target, pair);
+      spare_.prefetch(target, cache_line);
     });
   }
 

@@ -1,6 +1,6 @@
 // A stable radix sort for the CPU, which crosses main memory once and does the rest in the cache.
 //
-//   1. Keys that are in order already are left alone.
+//   1. Keys that are all at or near their places are sorted by insertion, and that is all.
 //   2. A sample of the keys gives a table from their top bits to buckets of about equal length.
 //   3. Blocks of the input count their keys for each bucket, and then move them there.
 //   4. One thread finishes each bucket; see bucket_sort.h.

@@ -49,6 +49,14 @@ void write_word(const Array1D& array, const Index& position, const Number& word)
                         : dsl::bit_cast(dsl::cast(word, unsigned_integer(bit_width(dtype))), dtype);
 }
 
+void prefetch(const Array1D& array, const Index& position, int bytes) {
+  const Index ahead = position + (bytes / byte_size(array.type().dtype));
+  const dsl::detail::BufferHandle& handle = dsl::detail::Access::handle(array);
+  handle.trace->tracer().builder().append(ir::Op::look_ahead, {},
+                                          handle.trace->read(dsl::detail::term_of(ahead)).elements,
+                                          {.subject = ir::Subject::buffer(handle.number)});
+}
+
 dsl::Value<std::int32_t> bit_length(const Number& number) {
   return bit_width(number.dtype()) - dsl::cast<std::int32_t>(dsl::count_leading_zeros(number));
 }
@@ -58,9 +66,10 @@ Number rank_of(dsl::Builder& builder, const Number& word, DType dtype) {
   const Number sign = bits(sign_bit(dtype));
   if (is_integer(dtype)) return is_signed_integer(dtype) ? word ^ sign : word;
   const Bits infinity = encode_float(dtype, std::numeric_limits<double>::infinity());
-  const Number magnitude = word & bits(sign_bit(dtype) - 1);
-  const Number rank = dsl::select(word >= sign, sign - magnitude, sign + magnitude);
-  return dsl::select(magnitude > bits(infinity), bits(sign_bit(dtype) + infinity + 1), rank);
+  // Minus infinity comes to 0, so a negative NaN wraps around to lie beyond the positive ones.
+  const Number rank =
+      dsl::select(word >= sign, bits(sign_bit(dtype) + infinity) - word, word + bits(infinity));
+  return dsl::min(rank, bits((2 * infinity) + 1));
 }
 
 Pairs::Pairs(dsl::Builder& builder, const std::string& prefix, const PairTypes& types)
@@ -76,6 +85,11 @@ Pairs::Pair Pairs::read(const Index& position) const {
 void Pairs::write(const Index& position, const Pair& pair) const {
   write_word(keys_, position, pair.key);
   if (values_ && pair.value) write_word(*values_, position, *pair.value);
+}
+
+void Pairs::prefetch(const Index& position, int bytes) const {
+  sorting::prefetch(keys_, position, bytes);
+  if (values_) sorting::prefetch(*values_, position, bytes);
 }
 
 Number Pairs::rank(const Pair& pair) const {

@@ -28,6 +28,9 @@ Index divided_up(const Index& count, const Index& divisor);
 DType word_for(DType dtype);
 Number read_word(const Array1D& array, const Index& position);
 void write_word(const Array1D& array, const Index& position, const Number& word);
+// On the CPU only: asks the cache for what lies so many bytes after an element, which need not
+// exist.
+void prefetch(const Array1D& array, const Index& position, int bytes);
 // How many bits it takes to write an unsigned number, as an i32.
 dsl::Value<std::int32_t> bit_length(const Number& number);
 
@@ -55,6 +58,7 @@ class Pairs {
   [[nodiscard]] Index length() const { return length_of(keys_); }
   [[nodiscard]] Pair read(const Index& position) const;
   void write(const Index& position, const Pair& pair) const;
+  void prefetch(const Index& position, int bytes) const;
   [[nodiscard]] Number rank(const Pair& pair) const;
   [[nodiscard]] Number rank_at(const Index& position) const;
 

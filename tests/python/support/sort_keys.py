@@ -44,6 +44,21 @@ def _nearly_sorted(rng, length, dtype):
     return keys
 
 
+def _jittered(reach, share):
+    """Sorted keys with many ties, of which a share have drifted by up to `reach` places."""
+
+    def make(rng, length, dtype):
+        drift = rng.integers(-reach, reach + 1, length) * (rng.random(length) < share)
+        return np.sort(_cells(rng, length, dtype))[np.argsort(np.arange(length) + drift)]
+
+    return make
+
+
+def _sorted_halves(rng, length, dtype):
+    keys = _normal(rng, length, dtype)
+    return np.concatenate([np.sort(keys[: -length // 2]), np.sort(keys[-length // 2 :])])
+
+
 def _one_outlier(rng, length, dtype):
     keys = _cells(rng, length, dtype)
     keys[length // 3] = _extremes(dtype)[1]
@@ -73,6 +88,10 @@ DISTRIBUTIONS = {
     "last is least": lambda *given: np.roll(np.sort(_normal(*given)), -1),
     "reversed": lambda *given: np.sort(_normal(*given))[::-1].copy(),
     "nearly sorted": _nearly_sorted,
+    "slightly jittered": _jittered(12, 0.1),
+    "rarely jittered": _jittered(520, 0.0002),
+    "jittered": _jittered(30, 1),
+    "sorted halves": _sorted_halves,
     "equal": lambda rng, length, dtype: np.ones(length, dtype),
     "periodic": lambda rng, length, dtype: (np.arange(length) % 1024).astype(dtype),
     "one outlier": _one_outlier,
