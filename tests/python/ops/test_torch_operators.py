@@ -142,7 +142,20 @@ def test_a_backward_pass_makes_only_its_result_in_the_size_of_src(reduce):
         ti.segment_csr(x, indptr, reduce),
         ti.segment_coo(x, index, 4, reduce),
     ):
-        assert transforms.large_results_of_backward(result.mul_(1), x) == 1
+        assert transforms.large_results_of_backward(result, x) == 1
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+def test_a_result_may_be_changed_before_the_backward_pass(reduce):
+    x, index, indptr = make_inputs()
+    start = torch.zeros(4, 3, dtype=x.dtype)
+    for op in (
+        lambda x: ti.scatter(start + 1, 0, index, x, reduce),
+        lambda x: ti.scatter_nd(start + 1, index[:, None], x, reduce),
+        lambda x: ti.segment_csr(x, indptr, reduce),
+        lambda x: ti.segment_coo(x, index, 4, reduce),
+    ):
+        transforms.check_change_in_place(op, x)
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)

@@ -92,3 +92,16 @@ def large_results_of_backward(result, src):
     with Recorder() as recorder:
         torch.autograd.grad(result, src, gradient)
     return sum(each.numel() >= src.numel() for each in recorder.made)
+
+
+def check_change_in_place(function, x):
+    """That tripling the result in place triples the gradient, however autograd saves tensors."""
+    expected = 3 * torch.autograd.grad(function(x).flatten()[::2].sum(), x)[0]
+
+    def total(u):
+        return function(u).mul_(3).flatten()[::2].sum()
+
+    torch.testing.assert_close(torch.autograd.grad(total(x), x)[0], expected)
+    torch.testing.assert_close(torch.func.grad(total)(x), expected)
+    with torch.autograd.graph.saved_tensors_hooks(torch.detach, lambda saved: saved):
+        torch.testing.assert_close(torch.autograd.grad(total(x), x)[0], expected)

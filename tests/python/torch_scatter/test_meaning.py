@@ -11,6 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef  # noqa: E402
 
 from taichi_lite import torch_scatter as ts  # noqa: E402
 
+from ..support.torch_transforms import check_change_in_place  # noqa: E402
 from . import reference  # noqa: E402
 from .random_calls import NAMES  # noqa: E402
 
@@ -159,14 +160,14 @@ def test_out_may_be_src(tensor):
     assert ts.scatter_sum(src, tensor([1, 2, 3, 4, 0]), out=src).tolist() == [6, 4, 5, 6, 9]
 
 
-@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "mul"])
-def test_a_result_may_be_changed_before_the_backward_pass(reduce, tensor):
-    def result(x):
-        return ts.scatter(x, tensor(INDEX), reduce=reduce)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_result_may_be_changed_before_the_backward_pass(name, tensor):
+    def values(x):
+        src = x[:3] if name.startswith("gather") else x
+        result = getattr(ts, name)(src, tensor(INDPTR if name.endswith("csr") else INDEX))
+        return result[0] if isinstance(result, tuple) else result
 
-    close(
-        gradient(lambda x: result(x).mul_(2), tensor(VALUES)), 2 * gradient(result, tensor(VALUES))
-    )
+    check_change_in_place(values, tensor(VALUES, requires_grad=True))
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])

@@ -107,7 +107,8 @@ def test_compiling_with_the_defaults_needs_no_option(device):
 
 
 @pytest.mark.large
-def test_inductor_compiles_both_passes(device):
+def test_inductor_compiles_both_passes(device, monkeypatch, tmp_path):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))  # its keys ignore our source
     torch.compiler.reset()
 
     def pooled(x, index, indptr):

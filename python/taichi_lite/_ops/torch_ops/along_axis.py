@@ -109,6 +109,9 @@ class _Scatter(Differentiable):
         kept = gradients.values_to_keep(reduce, start, src, self.as_tuple(results)[0])
         return (index, *kept), (src.shape, dim, reduce, include_self, deterministic)
 
+    def slot_of_result(self, arguments: Sequence[Any]) -> int | None:
+        return 3 if gradients.is_extremum(arguments[4]) else None
+
     def gradients(self, saved: Saved, gradient: Tensor) -> Sequence[Tensor | None]:
         index, start, src, best = saved.tensors
         src_shape, dim, reduce, include_self, _ = saved.details

@@ -49,6 +49,9 @@ class _ScatterNd(_ByTuples):
         kept = gradients.values_to_keep(reduce, data, updates, results)
         return (indices, *kept), (updates.shape, reduce, deterministic)
 
+    def slot_of_result(self, arguments: Sequence[Any]) -> int | None:
+        return 3 if gradients.is_extremum(arguments[3]) else None
+
     def gradients(self, saved: Saved, gradient: Tensor) -> Sequence[Tensor | None]:
         (indices, *kept), (updates_shape, reduce, _) = saved.tensors, saved.details
         reduce = gradients.usual_name(reduce)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
-from taichi_lite._base.errors import TaichiRuntimeError
 from taichi_lite._ops.torch_ops.groups import (
     GATHER,
     SUM,
@@ -28,28 +26,6 @@ def _group_totals(values: Tensor, groups: Groups) -> Tensor:
     return groups.hand_out(SUM(values, *groups))
 
 
-class _SavedResult:
-    """A result for the backward pass, which computes it again if the caller changes it in place.
-
-    torch_scatter allows `weights *= scale` on a softmax, though `torch.softmax` does not.
-    """
-
-    def __init__(self, operator: OnGroups, groups: Groups, src: Tensor, result: Tensor) -> None:
-        self.operator, self.groups = operator, groups
-        self.src, self.result = src.detach(), result.detach()
-        self.src_version, self.result_version = src._version, result._version
-
-    def unpack(self) -> Tensor:
-        if self.result._version == self.result_version:
-            return self.result
-        if self.src._version != self.src_version:
-            raise TaichiRuntimeError(
-                f"the gradient of a {self.operator.kernel} needs its argument or its result, "
-                "but both were changed in place"
-            )
-        return self.operator(self.src, *self.groups)
-
-
 class _Normalisation(OnGroups):
     """It takes no "bounds", and its gradient needs only its result."""
 
@@ -60,15 +36,10 @@ class _Normalisation(OnGroups):
         src, positions, layout, axis, size, follows_init = arguments
         if size is None:  # the result does not show it, so the gradient would search for it again
             size = least_size(library_of(src), positions, layout)
-        groups = Groups(positions, layout, axis, size, follows_init)
-        result = super().record(src, *groups)
-        # An inference tensor has no version. Hooks that are set already, as by a checkpoint, stay.
-        with contextlib.suppress(RuntimeError):
-            saved = _SavedResult(self, groups, src, result)
-            result.grad_fn._raw_saved_tensors[1].register_hooks(
-                lambda _: saved, _SavedResult.unpack
-            )
-        return result
+        return super().record(src, positions, layout, axis, size, follows_init)
+
+    def slot_of_result(self, arguments: Sequence[Any]) -> int | None:
+        return 1
 
 
 class _Softmax(_Normalisation):

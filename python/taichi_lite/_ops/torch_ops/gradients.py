@@ -24,14 +24,17 @@ def is_linear(reduce: str | None) -> bool:
     return reduce in (None, "add", "sum", "mean")
 
 
+def is_extremum(reduce: str | None) -> bool:
+    return usual_name(reduce) in ("min", "max")
+
+
 def values_to_keep(
     reduce: str | None, start: Tensor | None, src: Tensor, result: Tensor
 ) -> Sequence[Tensor | None]:
     """What the gradients need: `start`, `src` and the best values, or None for each."""
     if is_linear(reduce):
         return None, None, None
-    # The caller may change the result in place.
-    return start, src, None if usual_name(reduce) == "mul" else result.clone()
+    return start, src, result if is_extremum(reduce) else None
 
 
 def segment_gradient(groups: Groups, gradient: Tensor, reduce: str, src: Any, best: Any) -> Tensor:

@@ -23,6 +23,7 @@ from taichi_lite._interop import torch_modes
 from taichi_lite._interop.torch_modes import eager
 from taichi_lite._ops.torch_ops import registration
 from taichi_lite._ops.torch_ops.registration import is_compiling
+from taichi_lite._ops.torch_ops.saved_results import changeable
 
 _PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 
@@ -142,6 +143,10 @@ class Differentiable(Operator):
         """The tensors that the derivatives need, and whatever else they do."""
         raise NotImplementedError
 
+    def slot_of_result(self, arguments: Sequence[Any]) -> int | None:
+        """Where the first result is among those tensors, if users get to see it."""
+        return None
+
     def gradients(self, saved: Saved, gradient: Tensor) -> Sequence[Tensor | None]:
         """Those of the first arguments, up to the last that can have one."""
         raise NotImplementedError
@@ -163,7 +168,11 @@ class Differentiable(Operator):
         ]
 
     def record(self, *arguments: Any) -> Any:
-        return self._apply(*arguments)
+        results, slot = self._apply(*arguments), self.slot_of_result(arguments)
+        if slot is None:
+            return results
+        first, *others = self.as_tuple(results)
+        return self.from_tuple([changeable(first, slot, self, arguments), *others])
 
     def differentiate(self, run_below: Callable[..., Any], *arguments: Any) -> Any:
         # An autograd function turns both modes off, but the outer levels of `torch.func` need them.
@@ -174,7 +183,10 @@ class Differentiable(Operator):
                 return run_below(*arguments)
 
         with torch._functorch.utils.enable_single_level_autograd_function():
-            return self._apply_in_dispatcher(*arguments, run)
+            first, *others = self.as_tuple(self._apply_in_dispatcher(*arguments, run))
+        if first.requires_grad and self.slot_of_result(arguments) is not None:
+            first = first.clone()  # the caller may change it, and Inductor can drop the copy
+        return self.from_tuple([first, *others])
 
 
 def _save(operator: Differentiable, context: Any, results: Any, arguments: Sequence[Any]) -> Any:

@@ -51,6 +51,9 @@ class _Reduction(_OnRows):
         size = (src if self.layout == "bounds" else result).shape[0]
         return (positions, *gradients.values_to_keep(reduce, None, src, result)[1:]), (size, reduce)
 
+    def slot_of_result(self, arguments: Sequence[Any]) -> int | None:
+        return 2 if gradients.is_extremum(arguments[-1]) else None
+
     def gradients(self, saved: Saved, gradient: Tensor) -> Sequence[Tensor]:
         (positions, src, best), (size, reduce) = saved.tensors, saved.details
         groups = Groups(positions, self.layout, 0, size, True)
