@@ -1,16 +1,47 @@
 #include <optional>
 #include <vector>
 
-#include "taichi_lite/ops/sorting/blocks.h"
 #include "taichi_lite/ops/sorting/scan.h"
 
 namespace taichi_lite::ops::sorting {
 namespace {
 
-constexpr std::int64_t span_length = 1 << 15;
-// One thread is done with so many elements before a second pass and other threads would be.
-constexpr std::int64_t most_lone_integers = 1 << 18;
-constexpr std::int64_t most_lone_floats = 1 << 16;
+constexpr std::int64_t shortest_span = 1 << 15;
+
+// The entries of `starts` that come before those of the spans.
+constexpr int taken_spans = 0;
+constexpr int chained_spans = 1;
+constexpr int is_chain_broken = 2;
+constexpr int first_start = 3;
+
+class CpuSpans {
+ public:
+  // One thread is done with `most_alone` elements before several would be.
+  CpuSpans(const Scan& scan, const Index& span_length, std::int64_t most_alone)
+      : count(dsl::select(scan.length() <= most_alone, 1, divided_up(scan.length(), span_length))),
+        scan_(scan),
+        span_length_(span_length) {}
+
+  [[nodiscard]] Index begin(const Index& span) const { return span * span_length_; }
+  [[nodiscard]] Index end(const Index& span) const {
+    return dsl::select(span + 1 < count, begin(span + 1), scan_.length());
+  }
+  [[nodiscard]] dsl::Element<dsl::Dynamic> start(const Index& span) const {
+    return scan_.starts[first_start + span];
+  }
+  // Each span after this one has the total of the one before in place of its start.
+  void find_starts_after(const Index& known) const {
+    scan_.builder.serial_for(dsl::range(known + 1, count), [&](const Index& span) {
+      start(span) = start(span - 1) + start(span);
+    });
+  }
+
+  Index count;
+
+ private:
+  const Scan& scan_;
+  Index span_length_;
+};
 
 // Gives the total of a range and, with a `start`, stores its sums. The order of the additions is
 // the same either way, so the sums of numbers that are not negative never fall from span to span.
@@ -36,6 +67,31 @@ Number sum_floats(const Scan& scan, const Index& begin, const Index& end,
   return total;
 }
 
+void trace_floats(const Scan& scan) {
+  dsl::Builder& builder = scan.builder;
+  const CpuSpans spans(scan, index(builder, shortest_span), 2 * shortest_span);
+  const auto run = [&](const Index& span, const std::optional<Number>& start) {
+    return sum_floats(scan, spans.begin(span), spans.end(span), start);
+  };
+  builder.parallel_for(spans.count - 1,
+                       [&](const Index& span) { spans.start(span + 1) = run(span, std::nullopt); },
+                       {.lanes = 1});
+  spans.start(index(builder, 0)) = scan.zero();
+  spans.find_starts_after(index(builder, 0));
+  builder.parallel_for(spans.count, [&](const Index& span) { run(span, spans.start(span)); },
+                       {.lanes = 1});
+}
+
+// The compiler turns this loop into a parallel prefix on vectors.
+void scan_integers(const Scan& scan, const Index& begin, const Index& end, const Number& start) {
+  auto total = scan.builder.variable(start);
+  scan.builder.serial_for(dsl::range(begin, end), [&](const Index& i) {
+    const Number own = scan.read(i);
+    total = total + own;
+    scan.write(i, scan.exclusive ? total - own : Number(total));
+  });
+}
+
 Number total_of_integers(const Scan& scan, const Index& begin, const Index& end) {
   auto total = scan.builder.variable(scan.zero());
   scan.builder.serial_for(dsl::range(begin, end),
@@ -43,57 +99,60 @@ Number total_of_integers(const Scan& scan, const Index& begin, const Index& end)
   return total;
 }
 
-// On the CPU a warp is a vector, so its scan is a few shuffles.
-void scan_integers(const Scan& scan, const Index& begin, const Index& end, const Number& start) {
+// Gives false if that takes about a millisecond, as when the thread before has lost its core.
+dsl::Value<bool> await_turn(const Scan& scan, const Index& span) {
+  constexpr int most_tries = 1 << 17;
+  auto is_turn = scan.builder.variable(false);
+  scan.builder.serial_for(most_tries, [&](const dsl::Value<int>& /*tries*/) {
+    is_turn = dsl::atomic_or(scan.starts[chained_spans], 0) == span;
+    scan.builder.if_(is_turn | (scan.starts[is_chain_broken] != 0), [&] { scan.builder.break_(); });
+  });
+  return is_turn;
+}
+
+// Adding integers takes less time than fetching them. So threads take the spans in order, pass each
+// start on to the next, and scan a span while it is in the cache from finding its total. Once one
+// has waited too long, they leave only the totals, for a second pass.
+void trace_integers(const Scan& scan) {
+  // Threads that write to the same huge page wait for each other while the system clears it.
+  constexpr std::int64_t huge_page = std::int64_t{2} << 20;
   dsl::Builder& builder = scan.builder;
-  const dsl::Thread thread(builder);
-  auto total = builder.variable(start);
-  const auto add_row = [&](const Index& position) {
-    const Number own = scan.read(position);
-    const Number sum = thread.inclusive_scan(own, Reduction::add);
-    scan.write(position, total + (scan.exclusive ? sum - own : sum));
-    total = total + thread.shuffle(sum, warp_size - 1);
+  const std::int64_t longest_span = huge_page / byte_size(scan.sum_type());
+  const Index span_length =
+      dsl::select(scan.length() < 8 * longest_span, shortest_span, longest_span);
+  const CpuSpans spans(scan, span_length, 8 * shortest_span);
+  const auto finish = [&](const Index& span) {
+    scan_integers(scan, spans.begin(span), spans.end(span), spans.start(span));
   };
-  const Index rest = end - ((end - begin) & (warp_size - 1));
-  builder.serial_for(dsl::range(begin, rest, warp_size),
-                     [&](const Index& first) { add_row(first + thread.index()); });
-  builder.if_(rest + thread.index() < end, [&] { add_row(rest + thread.index()); });
+  for (int entry = 0; entry <= first_start; ++entry) scan.starts[entry] = scan.zero();
+  builder.if_(spans.count == 1, [&] { finish(index(builder, 0)); });
+  const Index shared = dsl::select(spans.count > 1, spans.count, 0);
+  builder.parallel_for(shared, [&](const Index& /*turn*/) {
+    const Index span = dsl::atomic_add(scan.starts[taken_spans], 1);
+    const Number total = total_of_integers(scan, spans.begin(span), spans.end(span));
+    builder.if_(
+        await_turn(scan, span),
+        [&] {
+          spans.start(span + 1) = spans.start(span) + total;
+          scan.starts[chained_spans] += 1;
+          finish(span);
+        },
+        [&] {
+          spans.start(span + 1) = total;
+          scan.starts[is_chain_broken] |= 1;
+        });
+  });
+  const Index chained = scan.starts[chained_spans];
+  spans.find_starts_after(chained);
+  builder.parallel_for(dsl::range(chained, shared), finish, {.lanes = 1});
 }
 
 }  // namespace
 
-TemporaryLength cpu_scan_starts() { return {.divisor = span_length, .extra = 1}; }
+TemporaryLength cpu_scan_starts() { return {.divisor = shortest_span, .extra = first_start + 2}; }
 
 void trace_cpu_scan(const Scan& scan) {
-  dsl::Builder& builder = scan.builder;
-  const Array1D& starts = scan.starts;
-  const bool has_floats = is_float(scan.sum_type());
-  const Index length = scan.length();
-  const auto is_lone = length <= (has_floats ? most_lone_floats : most_lone_integers);
-  const Index spans = dsl::select(is_lone, 1, divided_up(length, index(builder, span_length)));
-  const auto begin = [&](const Index& span) { return span * span_length; };
-  const auto end = [&](const Index& span) {
-    return dsl::select(span + 1 < spans, begin(span + 1), length);
-  };
-  const auto find_total = [&](const Index& span) {
-    starts[span + 1] = has_floats ? sum_floats(scan, begin(span), end(span), std::nullopt)
-                                  : total_of_integers(scan, begin(span), end(span));
-  };
-  builder.parallel_for(spans - 1, find_total, {.lanes = 1});
-  starts[0] = scan.zero();
-  builder.serial_for(dsl::range(1, spans),
-                     [&](const Index& span) { starts[span] = starts[span - 1] + starts[span]; });
-  if (has_floats) {
-    const auto run = [&](const Index& span) {
-      sum_floats(scan, begin(span), end(span), starts[span]);
-    };
-    return builder.parallel_for(spans, run, {.lanes = 1});
-  }
-  const auto run = [&](const dsl::Value<std::int32_t>& position) {
-    const Index span = dsl::floor_div(position, warp_size);
-    scan_integers(scan, begin(span), end(span), starts[span]);
-  };
-  builder.parallel_for(dsl::cast<std::int32_t>(spans) * warp_size, run, {.block_size = warp_size});
+  (is_float(scan.sum_type()) ? trace_floats : trace_integers)(scan);
 }
 
 }  // namespace taichi_lite::ops::sorting

@@ -167,3 +167,13 @@ def test_a_tape_refuses_to_lose_a_derivative_in_a_numpy_array():
     with pytest.raises(ti.TaichiRuntimeError, match="cannot differentiate a sort or a prefix sum"):
         with ti.ad.Tape(loss):
             prefix_sum(x, out=np.zeros(3))
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.init(cpu_max_num_threads=64)
+def test_threads_that_lose_their_cores_leave_no_span_out():
+    values = random_bits(np.random.default_rng(0), 20_000_003, "i4")
+    expected = values.cumsum(dtype="i4")
+    for _ in range(10):
+        sums = values.copy()
+        assert np.array_equal(prefix_sum(sums, out=sums), expected)
