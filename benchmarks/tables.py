@@ -32,7 +32,9 @@ def run_trial(kind: str, **arguments: Any) -> Figures:
 
 def speedups(row: Row, figure: str = "seconds") -> dict[str, float]:
     """Each right peer's figure over ours."""
-    right = {column: figures[figure] for column, figures in row.items() if figures.get("right")}
+    right = {
+        column: each[figure] for column, each in row.items() if each.get("right") and figure in each
+    }
     ours = right.pop(OURS, None)
     return {column: theirs / ours for column, theirs in right.items()} if ours else {}
 

@@ -15,9 +15,10 @@ constexpr std::int64_t work_per_thread = 1 << 15;
 constexpr std::int64_t updates_per_copied_element = 4;
 constexpr std::int64_t copy_limit_bytes = std::int64_t{64} << 20;
 // Buckets read the source out of order, which wastes little of a cache line with rows this wide.
-// They take over when a copy would outgrow one core's share of the cache.
+// They take over when a copy would leave a core's own cache, since their speed and their memory do
+// not depend on the size of the target.
 constexpr std::int64_t narrowest_bucketed_row_bytes = 32;
-constexpr std::int64_t cached_copy_bytes = std::int64_t{2} << 20;
+constexpr std::int64_t own_cache_bytes = std::int64_t{1} << 20;
 // A part that owns some of the slots reads the whole index, which only a row of this many elements,
 // or few owners, repays.
 constexpr std::int64_t narrowest_owned_row = 4;
@@ -56,13 +57,14 @@ bool accumulate_on_cpu(Context& context, const Accumulation& job, std::int64_t w
   if (shape.rows() >= threads) return sweep_by_slot(context, job, 1);
   const std::int64_t parts = divide_up(threads, shape.rows());
   const bool in_order = job.in_order || assigns(job);
-  const std::int64_t copied_slots = job.slot_count() * parts;
+  const std::int64_t copied_slots = job.slot_count() * (parts - 1);
   const int size = byte_size(job.target.dtype);
   const std::int64_t copy_bytes = work / job.position_count() * job.slot_count() * size;
   const bool has_buckets = shape.columns() * size >= narrowest_bucketed_row_bytes &&
                            Buckets::can_hold(job.index, job.axis, job.slot_count());
+  const std::int64_t room = has_buckets ? own_cache_bytes * parts : copy_limit_bytes;
   if (!in_order && copied_slots * updates_per_copied_element <= job.position_count() &&
-      copy_bytes * parts <= copy_limit_bytes && (!has_buckets || copy_bytes <= cached_copy_bytes)) {
+      copy_bytes * parts <= room) {
     return sweep_into_copies(context, job, parts);
   }
   if (has_buckets) return sweep_by_bucket(context, job);

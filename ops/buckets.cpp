@@ -10,13 +10,13 @@
 namespace taichi_lite::ops {
 namespace {
 
-constexpr std::int64_t bucket_bytes = 256 << 10;
+constexpr std::int64_t bucket_bytes = 384 << 10;
 // Sorting writes to every bucket at once, and each of those streams takes a cache line.
 constexpr std::int64_t most_buckets = 2048;
 constexpr std::int64_t least_buckets_per_thread = 16;
 // Slots go to buckets in short runs, by a hash. Whole ranges would leave one bucket with most of
 // the work where nodes are numbered by their degree.
-constexpr std::int64_t run_bytes = 1024;
+constexpr std::int64_t run_bytes = 2048;
 constexpr std::uint32_t golden_ratio = 0x9e3779b1;
 constexpr std::int64_t least_positions_per_part = 1 << 13;
 
@@ -60,6 +60,8 @@ std::optional<Number> trace_count(const WalkKernel& kernel) {
 std::optional<Number> trace_place(const WalkKernel& kernel) {
   for_each_position(kernel, [&](const Number& position, const Number& slot, const Number& cursor,
                                 const Line& entries) {
+    // The processor follows only a few of these streams by itself.
+    entries.prefetch(cursor + 16, kernel.integer(0));
     entries.at(dsl::min(cursor, entries.length() - 1)) = (position << 32) | slot;
   });
   return std::nullopt;
@@ -88,7 +90,7 @@ std::optional<Buckets> Buckets::of(Context& context, const Array& index, int axi
       std::min<std::int64_t>(context.threads(), divide_up(positions, least_positions_per_part));
 
   const Array cursors = context.allocate(DType::i64, {parts * count});
-  const Buckets buckets{context.allocate_uncleared(DType::i64, {positions}),
+  const Buckets buckets{context.allocate_unpooled(DType::i64, {positions}),
                         context.allocate_uncleared(DType::i64, {count + 1})};
   Walk walk(line.extents, {&line, &cursors, &buckets.entries}, 0, parts);
   walk.has_inner_loops(context, positions, 1);

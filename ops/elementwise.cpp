@@ -1,7 +1,6 @@
 #include "taichi_lite/ops/elementwise.h"
 
 #include "taichi_lite/ops/walk.h"
-#include "taichi_lite/runtime/cpu/allocator.h"
 
 namespace taichi_lite::ops {
 namespace {
@@ -19,7 +18,9 @@ Number divide_halves(const Number& high, const Number& low, const Number& count)
 
 Number quotient_of(DType dtype, const Number& total, const Number& high, const Number& count) {
   if (is_float(dtype)) return total / dsl::cast(count, total.dtype());
-  return bit_width(dtype) == 64 ? divide_halves(high, total, count) : dsl::floor_div(total, count);
+  const Number divisor = dsl::cast(count, DType::i64);
+  return bit_width(dtype) == 64 ? divide_halves(high, total, divisor)
+                                : dsl::floor_div(total, divisor);
 }
 
 }  // namespace
@@ -62,11 +63,14 @@ Array copy_of(Context& context, const Array& source) {
 }
 
 Array full(Context& context, DType dtype, Bits value, const Sizes& extents) {
-  // Between these sizes, filling reused memory is quicker than faulting in new pages of zeros.
-  const std::int64_t bytes = product(extents) * byte_size(dtype);
-  const bool is_reused = bytes >= small_copy_bytes && bytes < cpu::Allocator::least_unreused_bytes;
-  if (value == 0 && (context.is_gpu() || !is_reused)) return context.allocate(dtype, extents);
-  return copy_of(context, Array::filled(dtype, value, extents));
+  const bool is_small = product(extents) * byte_size(dtype) <= small_copy_bytes;
+  if (value == 0 && (is_small || context.is_gpu() || context.comes_zeroed(dtype, extents))) {
+    return context.allocate(dtype, extents);
+  }
+  const Array result = context.allocate_unpooled(dtype, extents);
+  const DType word = unsigned_integer(bit_width(dtype));
+  convert(context, result.as(word), Array::filled(word, value, extents));
+  return result;
 }
 
 void finish(Context& context, const Array& target, const Totals& totals, bool divide,
@@ -99,7 +103,7 @@ Array mean_of(Context& context, const Plan& plan, const std::function<Array(Fold
   const Array high = plan.in_halves ? sum(high_sum) : Array::filled(DType::i64, 0, extents);
   // Totals that have the result's type are divided where they are.
   const bool is_in_place = plan.total == plan.stored;
-  const Array means = is_in_place ? totals : context.allocate_uncleared(plan.stored, extents);
+  const Array means = is_in_place ? totals : context.allocate_unpooled(plan.stored, extents);
   const Array apart = is_in_place ? Array::filled(plan.total, 0, extents) : totals;
   const Array divisors = counts.resized(extents);
   const auto generate = [is_in_place](const WalkKernel& kernel) {

@@ -1,7 +1,5 @@
 #include "taichi_lite/ops/group_reductions.h"
 
-#include <limits>
-
 #include "taichi_lite/ops/elementwise.h"
 #include "taichi_lite/ops/ranks.h"
 
@@ -12,12 +10,7 @@ using Each = Groups::Each;
 using Inputs = Spread::Inputs;
 
 Array for_each_group(const Groups& groups, DType dtype) {
-  return groups.context().allocate_uncleared(dtype, groups.extents(Each::group));
-}
-
-// The narrowest type for a position, or for a number of members.
-DType position_type(const Groups& groups) {
-  return groups.member_count() < std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
+  return groups.context().allocate_unpooled(dtype, groups.extents(Each::group));
 }
 
 Array fold_of(Groups& groups, const Array& src, Reduce reduce) {
@@ -25,8 +18,9 @@ Array fold_of(Groups& groups, const Array& src, Reduce reduce) {
   const Array totals = groups.reduce(src.as(plan.stored), plan.fold(), plan.total);
   if (src.dtype == DType::u1) {
     // "All" is a minimum of bytes, whose identity is 255.
-    for_each_element(groups.context(), "to_boolean", 0, {&totals},
-                     [](const Lines& operands) { operands[0].place() = dsl::cast(operands[0].value() & 1, DType::u8); });
+    for_each_element(groups.context(), "to_boolean", 0, {&totals}, [](const Lines& operands) {
+      operands[0].place() = dsl::cast(operands[0].value() & 1, DType::u8);
+    });
   }
   if (plan.total == plan.stored) return totals.as(src.dtype);
   Array result = for_each_group(groups, src.dtype);
@@ -68,7 +62,7 @@ Results extremes(Groups& groups, const Array& src, Combine best, bool as_i64) {
   const bool is_max = best == Combine::max;
   const Array nobody = Array::filled(DType::i64, static_cast<Bits>(groups.member_count()),
                                      groups.extents(Each::group));
-  const DType positions = as_i64 ? DType::i64 : position_type(groups);
+  const DType positions = as_i64 ? DType::i64 : groups.counting_type();
   if (has_ranks(dtype, groups.member_count())) {
     const Array ranks = groups.reduce(
         stored, {Combine::max, is_max ? Part::high_rank : Part::low_rank}, DType::i64);
@@ -134,7 +128,7 @@ Results product_gradient(Groups& groups, Arrays arrays) {
   const DType dtype = wide(src.dtype);
   const Array start = given_or(arrays, 2, groups, dtype, identity(Combine::mul, dtype));
   const Array scaled = groups.reduce(src, {Combine::mul, Part::nonzero_or_one}, dtype);
-  const Array zeros = groups.reduce(src, {Combine::add, Part::is_zero}, position_type(groups));
+  const Array zeros = groups.reduce(src, {Combine::add, Part::is_zero}, groups.counting_type());
   for_each_element(groups.context(), "scale_products", 0, {&scaled, &arrays[1], &start},
                    [&](const Lines& operands) {
                      operands[0].place() = operands[0].value() *
@@ -165,7 +159,7 @@ Results tie_gradient(Groups& groups, Arrays arrays) {
   const Array own_wins = given_or(arrays, 3, groups, DType::u1, 0).as(DType::u8);
   const Array shares = for_each_group(groups, src.dtype);
   {
-    const Array ties = groups.reduce(src, {Combine::add, Part::tie}, position_type(groups), &best);
+    const Array ties = groups.reduce(src, {Combine::add, Part::tie}, groups.counting_type(), &best);
     for_each_element(
         groups.context(), "tie_shares", 0, {&shares, &arrays[1], &ties, &own_wins},
         [&](const Lines& operands) {

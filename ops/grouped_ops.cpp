@@ -19,7 +19,7 @@ enum class Type : std::uint8_t {
   floating,
   same,     // as the first array
   widened,  // the first array's, but f32 for halves
-  counts,   // i64, and an extent may be 1
+  counts,   // as positions, and an extent may be 1
   positions,
   boolean,
 };
@@ -91,7 +91,7 @@ void require_type(const Parameter& parameter, DType dtype, DType first) {
     case Type::floating: return require(is_float(dtype), "floats");
     case Type::same: return require_exactly(first);
     case Type::widened: return require_exactly(wide(first));
-    case Type::counts: return require_exactly(DType::i64);
+    case Type::counts:
     case Type::positions: return require(dtype == DType::i32 || dtype == DType::i64, "i32 or i64");
     case Type::boolean: return require_exactly(DType::u1);
   }

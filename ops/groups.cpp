@@ -1,5 +1,8 @@
 #include "taichi_lite/ops/groups.h"
 
+#include <limits>
+#include <utility>
+
 #include "taichi_lite/ops/accumulate.h"
 #include "taichi_lite/ops/elementwise.h"
 #include "taichi_lite/ops/indices.h"
@@ -79,6 +82,10 @@ Groups::Groups(Context& context, const Grouping& grouping, const Sizes& extents,
     check_index();
 }
 
+DType Groups::counting_type() const {
+  return member_count() < std::numeric_limits<std::int32_t>::max() ? DType::i32 : DType::i64;
+}
+
 void Groups::check_index() {
   AxisIndex{given_, axis_, groups_[axis_]}.check(context_);
   if (layout_ == GroupLayout::sorted) {
@@ -115,8 +122,10 @@ Array Groups::reduce(const Array& source, Fold fold, DType total, const Array* o
 }
 
 Array Groups::sizes() {
-  if (layout_ == GroupLayout::bounds || layout_ == GroupLayout::sorted) return segments().lengths();
-  return reduce(Array::filled(DType::i64, 1, positions_.extents), {Combine::add}, DType::i64);
+  if (layout_ == GroupLayout::bounds || layout_ == GroupLayout::sorted)
+    return segments().lengths(counting_type());
+  return reduce(Array::filled(counting_type(), 1, positions_.extents), {Combine::add},
+                counting_type());
 }
 
 Array Groups::spread(std::string_view name, DType dtype, Spread::Arrays own, Spread::Arrays group,

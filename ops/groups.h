@@ -28,13 +28,15 @@ class Groups {
 
   [[nodiscard]] Context& context() const { return context_; }
   [[nodiscard]] std::int64_t member_count() const { return members_[axis_]; }
+  // i32 if that holds every position and every number of members, and otherwise i64.
+  [[nodiscard]] DType counting_type() const;
   [[nodiscard]] const Sizes& extents(Each each) const {
     return each == Each::member ? members_ : groups_;
   }
 
   // One total for each group. An empty group's is the identity, and +0.0 for a sum.
   Array reduce(const Array& source, Fold fold, DType total, const Array* other = nullptr);
-  // The number of members of each group, as i64, with an extent of 1 where columns share groups.
+  // The number of members of each group, with an extent of 1 where columns share groups.
   Array sizes();
   // One value for each member; see Spread.
   Array spread(std::string_view name, DType dtype, Spread::Arrays own, Spread::Arrays group,

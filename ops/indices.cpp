@@ -3,6 +3,7 @@
 #include <limits>
 #include <string>
 
+#include "taichi_lite/ops/elementwise.h"
 #include "taichi_lite/ops/walk.h"
 #include "taichi_lite/runtime/error.h"
 
@@ -58,19 +59,30 @@ std::int64_t first_outside(Context& context, const Array& index, std::int64_t li
       .run(context, "check_index", {}, {{"limit", limit}}, generate, nowhere);
 }
 
-// Each position writes the bounds that lie just before it.
-std::optional<Number> trace_bounds_by_position(const WalkKernel& kernel) {
+// The last position of each segment writes its end. Empty segments keep a zero.
+std::optional<Number> trace_ends(const WalkKernel& kernel) {
   kernel.for_each([&](const Number& position, const Lines& operands) {
     const Line& bounds = operands[0];
+    const Number segment = index_at(operands[1], position);
+    const Number is_last = segment != index_at(operands[2], position);
+    kernel.builder().if_(is_last & is_within(segment, bounds.length() - 1),
+                         [&] { bounds.at(segment + 1) = position + 1; });
+  });
+  return std::nullopt;
+}
+
+// Gives the last segment that has a position its end, and each empty one the end of the one before.
+std::optional<Number> trace_gaps(const WalkKernel& kernel) {
+  dsl::Builder& builder = kernel.builder();
+  kernel.for_each([&](const Number& /*item*/, const Lines& operands) {
+    const Line& bounds = operands[0];
     const Line& index = operands[1];
-    const Number segments = bounds.length() - 1;
-    const auto after = [&](const Number& at) {
-      return dsl::clamp(index_at(index, dsl::clamp(at, 0, index.length() - 1)), -1, segments) + 1;
-    };
-    const Number first = dsl::select(position == 0, 0, after(position - 1));
-    const Number end = dsl::select(position == index.length(), segments + 1, after(position));
-    kernel.builder().serial_for(dsl::range(first, end),
-                                [&](const Number& segment) { bounds.at(segment) = position; });
+    const Number last = index_at(index, index.length() - 1);
+    auto end = builder.variable(kernel.integer(0));
+    builder.serial_for(bounds.length(), [&](const Number& bound) {
+      end = dsl::max(end, dsl::select(bound > last, index.length(), bounds[bound]));
+      bounds.at(bound) = end;
+    });
   });
   return std::nullopt;
 }
@@ -241,15 +253,23 @@ std::int64_t slots_needed(Context& context, const Array& index) {
 }
 
 Array bounds_of(Context& context, const Array& index, int axis, std::int64_t segments) {
-  Array bounds = context.allocate_uncleared(DType::i64, index.extents.with(axis, segments + 1));
+  const Sizes extents = index.extents.with(axis, segments + 1);
   const std::int64_t length = index.extents[axis];
-  // On a GPU, one thread would be left with a long gap between indices.
-  const bool searches =
-      context.is_gpu() || length / positions_per_search >= segments || length == 0;
-  Walk walk(bounds.extents, {&bounds, &index}, axis, (searches ? segments : length) + 1);
-  walk.has_inner_loops(context, searches ? 8 * bounds.count() : index.count(), 1);
-  walk.run(context, "bounds_of", {searches}, {},
-           searches ? trace_bounds_by_search : trace_bounds_by_position);
+  // On a GPU, one thread would be left with all the gaps.
+  if (context.is_gpu() || length == 0 || length / positions_per_search >= segments) {
+    Array bounds = context.allocate_uncleared(DType::i64, extents);
+    Walk walk(extents, {&bounds, &index}, axis, segments + 1);
+    walk.has_inner_loops(context, 8 * bounds.count(), 1);
+    walk.run(context, "search_bounds", {}, {}, trace_bounds_by_search);
+    return bounds;
+  }
+  Array bounds = full(context, DType::i64, 0, extents);
+  const Array next = index.sliced(axis, 1, length - 1);
+  Walk(extents, {&bounds, &index, &next}, axis, length - 1)
+      .run(context, "mark_ends", {}, {}, trace_ends);
+  Walk gaps(extents, {&bounds, &index}, axis);
+  gaps.has_inner_loops(context, bounds.count(), 1);
+  gaps.run(context, "fill_gaps", {}, {}, trace_gaps);
   return bounds;
 }
 

@@ -96,7 +96,8 @@ std::optional<Number> trace_segments(const WalkKernel& kernel, Fold fold, bool h
     const Number begin = bound_at(operands, segment);
     const Number end = bound_at(operands, segment + 1);
     Total total(builder, fold, operands[partials].dtype(), operands, segment);
-    if (has_blocks) {
+    const auto add_rows = [&] { total.add_rows(begin, end); };
+    const auto add_pieces = [&] {
       const Number& shift = kernel.scalar("group_shift");
       const Number& group_start = kernel.scalar("group_start");
       const Pieces blocks(begin, end, kernel.integer(block_shift));
@@ -106,9 +107,8 @@ std::optional<Number> trace_segments(const WalkKernel& kernel, Fold fold, bool h
       total.add_partials(group_start + groups.first, group_start + groups.last);
       total.add_partials(groups.last << shift, blocks.last);
       total.add_rows(blocks.last << block_shift, end);
-    } else {
-      total.add_rows(begin, end);
-    }
+    };
+    has_blocks ? builder.if_(end - begin < (1 << block_shift), add_rows, add_pieces) : add_rows();
     const DType dtype = operands[target].dtype();
     const Number if_empty = dsl::bit_cast(
         dsl::cast(kernel.scalar("if_empty"), unsigned_integer(bit_width(dtype))), dtype);
@@ -161,7 +161,7 @@ Array Segments::reduce(const Array& source, const Reduction& reduction) const {
     reduce_pieces(blocks, unused, false);
     reduce_pieces(totals->sliced(axis_, block_count, group_count), blocks, true);
   }
-  Array result = context_.allocate_uncleared(reduction.result, extents);
+  Array result = context_.allocate_unpooled(reduction.result, extents);
   Walk walk(extents, {&result, &indptr, &source, others, totals ? &*totals : &unused}, axis_,
             extents[axis_]);
   walk.has_inner_loops(context_, source.count() + result.count(), 32);
@@ -173,14 +173,15 @@ Array Segments::reduce(const Array& source, const Reduction& reduction) const {
   return result;
 }
 
-Array Segments::lengths() const {
+Array Segments::lengths(DType dtype) const {
   const std::int64_t count = indptr_.extents[axis_] - 1;
-  Array result = context_.allocate_uncleared(DType::i64, indptr_.extents.with(axis_, count));
+  Array result = context_.allocate_unpooled(dtype, indptr_.extents.with(axis_, count));
   const Array ends = indptr_.sliced(axis_, 1, count);
-  for_each_element(
-      context_, "segment_lengths", 0, {&result, &indptr_, &ends}, [](const Lines& operands) {
-        operands[0].place() = dsl::cast(operands[2].value() - operands[1].value(), DType::i64);
-      });
+  for_each_element(context_, "segment_lengths", 0, {&result, &indptr_, &ends},
+                   [](const Lines& operands) {
+                     operands[0].place() =
+                         dsl::cast(operands[2].value() - operands[1].value(), operands[0].dtype());
+                   });
   return result;
 }
 
@@ -198,7 +199,7 @@ Reduced segment_csr(Context& context, const Array& src, const Array& indptr, Red
     const auto sum = [&](Fold fold) {
       return segments.reduce(stored, {fold, plan.total, plan.total});
     };
-    return {mean_of(context, plan, sum, segments.lengths())};
+    return {mean_of(context, plan, sum, segments.lengths(DType::i64))};
   }
 
   const Bits if_empty = reduce == Reduce::mul ? identity(Combine::mul, plan.stored) : 0;

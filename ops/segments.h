@@ -19,8 +19,8 @@ class Segments {
     const Array* other = nullptr;  // for the parts that read a second number
   };
   [[nodiscard]] Array reduce(const Array& source, const Reduction& reduction) const;
-  // Of i64, with an extent of 1 where `indptr` has.
-  [[nodiscard]] Array lengths() const;
+  // With an extent of 1 where `indptr` has.
+  [[nodiscard]] Array lengths(DType dtype) const;
 
  private:
   Context& context_;

@@ -14,6 +14,9 @@ namespace {
 // so that long segments delay nothing.
 constexpr std::int64_t cpu_block_rows = 256;
 constexpr std::int64_t gpu_block_rows = 8;
+// With one column, SIMD lanes take neighbouring positions. Most segments of a graph then fit one
+// masked vector, and end no loop at a point that the processor cannot predict.
+constexpr int axis_lanes = 16;
 // Rows of groups are prefetched once they leave the nearest caches.
 constexpr std::int64_t cached_bytes = 1 << 20;
 
@@ -107,7 +110,7 @@ Number trace_rows(const WalkKernel& kernel, const Spread& job, bool prefetches) 
   return failed;
 }
 
-void trace_segments(const WalkKernel& kernel, const Spread& job, bool has_columns) {
+void trace_segments(const WalkKernel& kernel, const Spread& job, bool along_axis) {
   dsl::Builder& builder = kernel.builder();
   kernel.for_each_row([&](const Number& block, const Number& lane, const Lines& operands) {
     const SpreadLines lines(job, operands);
@@ -119,9 +122,14 @@ void trace_segments(const WalkKernel& kernel, const Spread& job, bool has_column
     const Number last = dsl::clamp(index_at(bounds, segments), first, end);
 
     const auto for_elements = [&](const Number& from, const Number& to, const auto& body) {
-      builder.serial_for(dsl::range(from, to), [&](const Number& position) {
-        kernel.for_columns(lane, [&](const Number& shift) { body(position, shift); });
-      });
+      builder.serial_for(
+          dsl::range(from, to, along_axis ? axis_lanes : 1), [&](const Number& position) {
+            if (along_axis) {
+              return builder.if_(position + lane < to,
+                                 [&] { body(position + lane, kernel.integer(0)); });
+            }
+            kernel.for_columns(lane, [&](const Number& shift) { body(position, shift); });
+          });
     };
     const auto clear = [&](const Number& position, const Number& shift) {
       lines.result().shifted(shift).at(position) = constant(builder, lines.result().dtype(), 0);
@@ -133,10 +141,8 @@ void trace_segments(const WalkKernel& kernel, const Spread& job, bool has_column
     auto row = builder.variable(first);
     const auto fill_segment = [&] {
       const Number stop = dsl::min(index_at(bounds, segment + 1), last);
-      // The values of a segment with one column stay in registers.
-      const std::vector<Number> held = lines.of_group(segment, kernel.integer(0));
       for_elements(row, stop, [&](const Number& position, const Number& shift) {
-        lines.store(position, has_columns ? lines.of_group(segment, shift) : held, shift);
+        lines.store(position, lines.of_group(segment, shift), shift);
       });
       row = dsl::max(stop, row);
       segment = segment + 1;
@@ -149,7 +155,7 @@ void trace_segments(const WalkKernel& kernel, const Spread& job, bool has_column
 
 bool spread_by_index(Context& context, const Spread& job, const Array& index, bool is_checked) {
   const Walk elements = walk_of(job, index, 1);
-  if (context.is_gpu() || elements.columns() < 8 || !elements.is_same_in_every_column(1)) {
+  if (context.is_gpu() || elements.columns() == 1 || !elements.is_same_in_every_column(1)) {
     const auto generate = [&](const WalkKernel& kernel) {
       return trace_elements(kernel, job, is_checked);
     };
@@ -170,8 +176,10 @@ void spread_over_segments(Context& context, const Spread& job, const Array& boun
   const std::int64_t block_rows = context.is_gpu() ? gpu_block_rows : cpu_block_rows;
   Walk walk = walk_of(job, bounds, block_rows);
   walk.has_inner_loops(context, job.result.count(), 32);
+  const bool along_axis = !context.is_gpu() && walk.columns() == 1;
+  if (along_axis) walk.has_lanes_along_axis(axis_lanes);
   walk.run(context, job.name, {2, 0}, {{"block_rows", block_rows}}, [&](const WalkKernel& kernel) {
-    trace_segments(kernel, job, walk.columns() > 1);
+    trace_segments(kernel, job, along_axis);
     return std::nullopt;
   });
 }

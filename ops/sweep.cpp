@@ -1,5 +1,7 @@
 #include "taichi_lite/ops/sweep.h"
 
+#include <array>
+
 #include "taichi_lite/ops/elementwise.h"
 #include "taichi_lite/ops/indices.h"
 #include "taichi_lite/ops/update_lines.h"
@@ -12,84 +14,110 @@ constexpr std::int64_t copy_gap_bytes = 128;
 // A sweep prefetches once its totals leave the nearest caches, or its source is a long stream.
 constexpr std::int64_t cached_bytes = 1 << 20;
 
-// Part `p` reads `positions` positions from `p * position_step` on. It owns `slots` slots from
-// `p * slot_step` on, and finds them `p * copy_step` further along the totals.
+// Part `p` reads `positions` positions from `p * position_step` on, and owns `slots` slots from
+// `p * slot_step` on. If there are copies, each part after the first has one, `copy_step` apart.
 struct Shares {
   std::int64_t parts = 1;
   std::int64_t position_step = 0;
   std::int64_t positions = 0;
   std::int64_t slot_step = 0;
   std::int64_t slots = 0;
+  const Array* copies = nullptr;
   std::int64_t copy_step = 0;
 };
 
-struct Prefetches {
-  bool totals = false;
-  bool source = false;
+struct Form {
+  Fold fold;
+  bool has_copies = false;
+  bool prefetches_totals = false;
+  bool prefetches_source = false;
 };
 
-// The kernel gives 1 if an index is out of range.
-Number trace_sweep(const WalkKernel& kernel, Fold fold, Prefetches prefetches) {
+// One part's sweep, into the totals from `first_total` on.
+void trace_part(const WalkKernel& kernel, Form form, const Number& part, const Number& lane,
+                const UpdateLines& row, const Number& first_total,
+                const std::function<void()>& fail) {
   dsl::Builder& builder = kernel.builder();
   const Number& slot_count = kernel.scalar("slot_count");
-  auto failed = builder.variable(kernel.integer(0));
+  const Number begin = part * kernel.scalar("position_step");
+  const Number end = dsl::min(begin + kernel.scalar("positions"), row.index.length());
+  const Number first_slot = part * kernel.scalar("slot_step");
+  const Number owned = dsl::max(dsl::min(kernel.scalar("slots"), slot_count - first_slot), 0);
+
+  const auto if_owned = [&](const Number& slot, const std::function<void()>& update) {
+    if (form.has_copies) return builder.if_(is_within(slot, slot_count), update, fail);
+    builder.if_(is_within(slot - first_slot, owned), update,
+                [&] { builder.if_(!is_within(slot, slot_count), fail); });
+  };
+  const auto update = [&](const Number& position, const Number& slot, const Number& shift) {
+    row.shifted(shift).update(form.fold, position, slot, first_total + slot);
+  };
+  const auto prefetch = [&](const Number& later) {
+    if (form.prefetches_source) kernel.prefetch_row(row.source, later);
+    if (!form.prefetches_totals) return;
+    const Number slot = index_at(row.index, later);
+    kernel.prefetch_row(row.totals, first_total + slot);
+    kernel.prefetch_row(row.other, form.fold.part == Part::product ? later : slot);
+  };
+  builder.serial_for(dsl::range(begin, end), [&](const Number& position) {
+    if (row.index.is_same_in_every_column()) {
+      prefetch(dsl::min(position + kernel.scalar("ahead"), end - 1));
+      const Number slot = index_at(row.index, position);
+      if_owned(slot, [&] {
+        kernel.for_columns(lane, [&](const Number& shift) { update(position, slot, shift); });
+      });
+      return;
+    }
+    kernel.for_columns(lane, [&](const Number& shift) {
+      const Number slot = index_at(row.index.shifted(shift), position);
+      if_owned(slot, [&] { update(position, slot, shift); });
+    });
+  });
+}
+
+// The kernel gives 1 if an index is out of range.
+Number trace_sweep(const WalkKernel& kernel, Form form) {
+  auto failed = kernel.builder().variable(kernel.integer(0));
   kernel.for_each_row([&](const Number& part, const Number& lane, const Lines& operands) {
     const UpdateLines row = UpdateLines::of(operands);
-    const Number begin = part * kernel.scalar("position_step");
-    const Number end = dsl::min(begin + kernel.scalar("positions"), row.index.length());
-    const Number first_slot = part * kernel.scalar("slot_step");
-    const Number owned = dsl::max(dsl::min(kernel.scalar("slots"), slot_count - first_slot), 0);
-    const Number copy = part * kernel.scalar("copy_step");
-
-    const auto if_owned = [&](const Number& slot, const std::function<void()>& update) {
-      builder.if_(is_within(slot - first_slot, owned), update,
-                  [&] { builder.if_(!is_within(slot, slot_count), [&] { failed = 1; }); });
+    const auto sweep_into = [&](const Line& totals, const Number& first) {
+      trace_part(kernel, form, part, lane, {totals, row.index, row.source, row.other}, first,
+                 [&] { failed = 1; });
     };
-    const auto update = [&](const Number& position, const Number& slot, const Number& shift) {
-      row.shifted(shift).update(fold, position, slot, copy + slot);
+    const auto into_target = [&] { sweep_into(row.totals, kernel.integer(0)); };
+    const auto into_copy = [&] {
+      sweep_into(operands[4], (part - 1) * kernel.scalar("copy_step"));
     };
-    builder.serial_for(dsl::range(begin, end), [&](const Number& position) {
-      if (row.index.is_same_in_every_column()) {
-        const Number later = dsl::min(position + kernel.scalar("ahead"), end - 1);
-        if (prefetches.totals) kernel.prefetch_row(row.totals, copy + index_at(row.index, later));
-        if (prefetches.source) kernel.prefetch_row(row.source, later);
-        const Number slot = index_at(row.index, position);
-        if_owned(slot, [&] {
-          kernel.for_columns(lane, [&](const Number& shift) { update(position, slot, shift); });
-        });
-        return;
-      }
-      kernel.for_columns(lane, [&](const Number& shift) {
-        const Number slot = index_at(row.index.shifted(shift), position);
-        if_owned(slot, [&] { update(position, slot, shift); });
-      });
-    });
+    form.has_copies ? kernel.builder().if_(part == 0, into_target, into_copy) : into_target();
   });
   return failed;
 }
 
-bool sweep(Context& context, const Accumulation& job, const Array& totals, const Shares& shares) {
-  Walk walk = walk_updates(job, totals, shares.parts);
+bool sweep(Context& context, const Accumulation& job, const Shares& shares) {
+  const std::array operands{&job.target, &job.index, &job.source, job.other, shares.copies};
+  const bool has_copies = shares.copies != nullptr;
+  Walk walk(job.index.extents, std::span(operands).first(has_copies ? 5 : 4), job.axis,
+            shares.parts);
   walk.has_inner_loops(context, job.index.count(), 32);
-  const Fold fold = job.fold;
   // An owner of some of the slots would prefetch for all the others too.
   const bool applies_all = !context.is_gpu() && shares.slots == job.slot_count();
-  const std::int64_t row_bytes = walk.columns() * byte_size(totals.dtype);
-  const Prefetches prefetches{
-      .totals = applies_all && shares.slots * row_bytes > cached_bytes,
-      .source = applies_all && walk.columns() >= 8 && shares.positions * row_bytes > cached_bytes};
-  return walk.run(
-             context, "sweep",
-             {static_cast<int>(fold.combine), static_cast<int>(fold.part), prefetches.totals,
-              prefetches.source},
-             {{"slot_count", job.slot_count()},
-              {"ahead", walk.prefetch_distance(totals.dtype) / 2},
-              {"position_step", shares.position_step},
-              {"positions", shares.positions},
-              {"slot_step", shares.slot_step},
-              {"slots", shares.slots},
-              {"copy_step", shares.copy_step}},
-             [&](const WalkKernel& kernel) { return trace_sweep(kernel, fold, prefetches); }) == 0;
+  const std::int64_t row_bytes = walk.columns() * byte_size(job.target.dtype);
+  const Form form{.fold = job.fold,
+                  .has_copies = has_copies,
+                  .prefetches_totals = applies_all && shares.slots * row_bytes > cached_bytes,
+                  .prefetches_source = applies_all && walk.columns() >= 8 &&
+                                       shares.positions * row_bytes > cached_bytes};
+  return walk.run(context, "sweep",
+                  {static_cast<int>(form.fold.combine), static_cast<int>(form.fold.part),
+                   has_copies, form.prefetches_totals, form.prefetches_source},
+                  {{"slot_count", job.slot_count()},
+                   {"ahead", walk.prefetch_distance(job.target.dtype) / 2},
+                   {"position_step", shares.position_step},
+                   {"positions", shares.positions},
+                   {"slot_step", shares.slot_step},
+                   {"slots", shares.slots},
+                   {"copy_step", shares.copy_step}},
+                  [&](const WalkKernel& kernel) { return trace_sweep(kernel, form); }) == 0;
 }
 
 void trace_buckets(const WalkKernel& kernel, Fold fold) {
@@ -130,7 +158,7 @@ void merge(Context& context, const Accumulation& job, const Array& copy) {
 bool sweep_by_slot(Context& context, const Accumulation& job, std::int64_t parts) {
   const std::int64_t slots = divide_up(job.slot_count(), parts);
   return sweep(
-      context, job, job.target,
+      context, job,
       {.parts = parts, .positions = job.position_count(), .slot_step = slots, .slots = slots});
 }
 
@@ -165,15 +193,16 @@ bool sweep_into_copies(Context& context, const Accumulation& job, std::int64_t p
   const std::int64_t slot_bytes = product(extents.from(job.axis + 1)) * byte_size(dtype);
   const std::int64_t copy_step = job.slot_count() + divide_up(copy_gap_bytes, slot_bytes);
   const Array copies = full(context, dtype, identity(job.fold.combine, dtype),
-                            extents.with(job.axis, parts * copy_step));
+                            extents.with(job.axis, (parts - 1) * copy_step));
   const std::int64_t positions = divide_up(job.position_count(), parts);
   const Shares shares{.parts = parts,
                       .position_step = positions,
                       .positions = positions,
                       .slots = job.slot_count(),
+                      .copies = &copies,
                       .copy_step = copy_step};
-  if (!sweep(context, job, copies, shares)) return false;
-  for (std::int64_t part = 0; part < parts; ++part) {
+  if (!sweep(context, job, shares)) return false;
+  for (std::int64_t part = 0; part < parts - 1; ++part) {
     merge(context, job, copies.sliced(job.axis, part * copy_step, job.slot_count()));
   }
   return true;

@@ -3,8 +3,8 @@
 //
 //   sweep_by_slot       part 0 reads positions 0-99 and applies those whose slots are 0-4
 //                       part 1 reads positions 0-99 and applies those whose slots are 5-9
-//   sweep_into_copies   part 0 applies positions 0-49 to one copy of the target
-//                       part 1 applies positions 50-99 to another, and the copies are merged
+//   sweep_into_copies   part 0 applies positions 0-49 to the target
+//                       part 1 applies positions 50-99 to a copy, which is then merged into it
 //   sweep_by_bucket     the positions are first sorted into buckets of slots (buckets.h), and each
 //                       bucket is a sweep over its own positions
 //

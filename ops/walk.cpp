@@ -1,6 +1,7 @@
 #include "taichi_lite/ops/walk.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "taichi_lite/codegen/jit.h"
@@ -36,6 +37,11 @@ Walk::Walk(const Sizes& extents, std::span<const Array* const> operands, int axi
   for (const Array* array : operands) operands_.at(operand_count_++) = {array, kind_of(*array)};
 }
 
+Walk::Row Walk::row() const {
+  if (columns_ == hints_.lanes) return Row::one_vector;
+  return columns_ < hints_.lanes ? Row::part_of_one : Row::any;
+}
+
 void Walk::end_columns() {
   outer_.push_back(std::exchange(columns_, 1));
   outer_axes_.push_back(std::exchange(column_axis_, -1));
@@ -51,7 +57,9 @@ Walk::Stride Walk::kind_of(const Array& array) const {
 void Walk::has_inner_loops(const Context& context, std::int64_t work, int most_lanes) {
   hints_.max_threads = !context.is_gpu() && work < least_shared_work ? 1 : 0;
   // A masked tail costs several full vectors, so wide vectors are for rows that they divide.
-  hints_.lanes = columns_ < 8 ? 1 : 8;
+  const auto narrow =
+      static_cast<int>(std::bit_ceil(static_cast<Bits>(std::min<std::int64_t>(columns_, 8))));
+  hints_.lanes = context.is_gpu() && columns_ < 8 ? 1 : narrow;
   for (int lanes = 16; !context.is_gpu() && lanes <= most_lanes; lanes *= 2) {
     if (columns_ % lanes == 0) hints_.lanes = lanes;
   }
@@ -73,6 +81,7 @@ std::int64_t Walk::run(Context& context, std::string_view name, std::initializer
   for (const int choice : {outer_.size(), int{has_columns()}, hints_.lanes, hints_.max_threads}) {
     choose(choice);
   }
+  choose(row());
   for (const int choice : choices) choose(choice);
 
   // The slots come in the order in which WalkKernel declares its parameters.

@@ -63,6 +63,10 @@ class Walk {
   // neighbouring columns, and `work`, in elements, decides whether threads are worth waking.
   void has_inner_loops(const Context& context, std::int64_t work, int most_lanes);
 
+  // After that, for a walk with no columns: `for_each_row` gives the body this many lanes, which it
+  // may lay along the axis.
+  void has_lanes_along_axis(int lanes) { hints_.lanes = lanes; }
+
   // Launches the kernel. `name` and `choices` are its key in the context's cache, so they hold all
   // that `generate` depends on, which runs only for a new key. Nothing runs, and `otherwise` comes
   // back, if the walk is empty.
@@ -83,6 +87,9 @@ class Walk {
   };
 
   [[nodiscard]] bool has_columns() const { return column_axis_ >= 0; }
+  // What is known, when the kernel compiles, of a row's length in vectors.
+  enum class Row : std::uint8_t { one_vector, part_of_one, any };
+  [[nodiscard]] Row row() const;
   void end_columns();
   [[nodiscard]] Stride kind_of(const Array& array) const;
   [[nodiscard]] std::span<const Operand> operands() const {

@@ -64,6 +64,10 @@ const Number& WalkKernel::scalar(std::string_view name) const {
   return found->second;
 }
 
+Number WalkKernel::columns() const {
+  return walk_.row() == Walk::Row::one_vector ? integer(walk_.hints_.lanes) : counts_.back();
+}
+
 void WalkKernel::loop(const std::optional<Number>& columns, const RowBody& body) const {
   const int outer = walk_.outer_.size();
   const bool has_items = walk_.axis_ >= 0 || !columns;
@@ -82,7 +86,7 @@ void WalkKernel::loop(const std::optional<Number>& columns, const RowBody& body)
 }
 
 void WalkKernel::for_each(const Body& body) const {
-  loop(walk_.has_columns() ? std::optional(counts_.back()) : std::nullopt,
+  loop(walk_.has_columns() ? std::optional(columns()) : std::nullopt,
        [&](const Number& item, const Number& /*lane*/, const Lines& lines) { body(item, lines); });
 }
 
@@ -96,17 +100,25 @@ void WalkKernel::prefetch_row(const Line& line, const Number& position) const {
   if (!line.has_memory()) return;
   if (line.is_same_in_every_column()) return line.prefetch(position, integer(0));
   const int size = byte_size(line.dtype());
-  const Number columns = dsl::min(counts_.back(), longest_prefetch_bytes / size);
-  builder_.serial_for(dsl::range(integer(0), columns, cache_line_bytes / size),
-                      [&](const Number& column) { line.prefetch(position, column); });
+  const Number columns = dsl::min(this->columns(), longest_prefetch_bytes / size);
+  const int step = cache_line_bytes / size;
+  if (walk_.row() == Walk::Row::any) {
+    builder_.serial_for(dsl::range(integer(0), columns, step),
+                        [&](const Number& column) { line.prefetch(position, column); });
+  } else {
+    for (int column = 0; column < walk_.hints_.lanes; column += step)
+      line.prefetch(position, integer(column));
+  }
   // A row that starts within a cache line ends in one more.
   line.prefetch(position, columns - 1);
 }
 
 void WalkKernel::for_columns(const Number& lane,
                              const std::function<void(const Number& shift)>& body) const {
-  if (!walk_.has_columns()) return body(integer(0));
+  if (!walk_.has_columns() || walk_.row() == Walk::Row::one_vector) return body(integer(0));
   const Number& columns = counts_.back();
+  if (walk_.row() == Walk::Row::part_of_one)
+    return builder_.if_(lane < columns, [&] { body(integer(0)); });
   const int lanes = walk_.hints_.lanes;
   const Number whole = columns & -lanes;
   builder_.serial_for(dsl::range(integer(0), whole, lanes), body);

@@ -48,6 +48,7 @@ class WalkKernel {
   void prefetch_row(const Line& line, const Number& position) const;
 
  private:
+  [[nodiscard]] Number columns() const;
   void loop(const std::optional<Number>& columns, const RowBody& body) const;
 
   dsl::Builder& builder_;

@@ -12,6 +12,7 @@
 #include "op_library.h"
 #include "taichi_lite/ops/grouped_ops.h"
 #include "taichi_lite/ops/indices.h"
+#include "taichi_lite/runtime/cpu/cpu_device.h"
 
 namespace taichi_lite::python {
 namespace {
@@ -159,6 +160,11 @@ void bind_ops(py::module_& module) {
       .def(py::init<const Runtime&, std::optional<int>>())
       .def_readonly("gpu", &Library::gpu)
       .def("kernel_count", [](Library& library) { return library.context.kernel_count(); })
+      .def("borrow_threads_of",
+           [](Library& library, const std::string& name) {
+             auto* const host = dynamic_cast<cpu::CpuDevice*>(library.device.get());
+             return host != nullptr && host->borrow_threads_of(name);
+           })
       .def("scatter", scatter)
       .def("scatter_nd", scatter_nd)
       .def("gather", gather)

@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::int64_t huge_page = std::int64_t{2} << 20;
 constexpr std::int64_t smallest_mapping = std::int64_t{64} << 10;
+// glibc reuses no block of this size, but maps each anew.
+constexpr std::int64_t least_unreused_bytes = std::int64_t{32} << 20;
 
 // Equal offsets into blocks that start alike compete for one cache set, and make loads wait on
 // unrelated stores. An odd number of lines spreads successive blocks over every level of cache.
@@ -91,10 +93,11 @@ std::shared_ptr<Allocation> Allocator::allocate(std::int64_t bytes) {
 std::shared_ptr<Allocation> Allocator::allocate_uncleared(std::int64_t bytes) {
   if (bytes < 0 || bytes >= least_unreused_bytes) return allocate(bytes);
   std::shared_ptr<Allocation> block = from_heap(bytes, false);
-  // The heap gives its top back to the system now and then, and huge pages return sooner.
+  // The heap gives its top back to the system now and then, and huge pages return sooner. The
+  // advice outlives the block, so around a smaller one it would waste more than it saves.
   std::byte* const first = align_up(block->address(), huge_page);
   const std::int64_t whole = (block->address() + bytes - first) / huge_page * huge_page;
-  if (whole > 0) madvise(first, static_cast<std::size_t>(whole), MADV_HUGEPAGE);
+  if (whole >= 3 * huge_page) madvise(first, static_cast<std::size_t>(whole), MADV_HUGEPAGE);
   return block;
 }
 

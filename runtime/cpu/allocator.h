@@ -19,9 +19,6 @@ class Allocator {
   // just past an edge harms nothing.
   static constexpr std::int64_t padding = 256;
 
-  // glibc reuses no block of this size, but maps each anew.
-  static constexpr std::int64_t least_unreused_bytes = std::int64_t{32} << 20;
-
   // The block is zeroed and starts on a cache line, and the pages of a large one are committed when
   // first touched. Throws an Error of kind `out_of_memory`, or `argument` for a negative size.
   std::shared_ptr<Allocation> allocate(std::int64_t bytes);

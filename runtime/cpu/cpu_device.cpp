@@ -166,6 +166,11 @@ class ThreadedDevice final : public CpuDevice, public std::enable_shared_from_th
   [[nodiscard]] Arch arch() const override { return Arch::x64; }
   [[nodiscard]] int thread_count() const override { return scheduler_.threads(); }
   LaunchSeeds& seeds() override { return seeds_; }
+  bool borrow_threads_of(const std::string& library) override {
+    const std::optional<OpenMpTeam> team = OpenMpTeam::of(library);
+    if (team) scheduler_.borrow(*team);
+    return team.has_value();
+  }
 
   std::shared_ptr<Allocation> allocate(std::int64_t bytes) override {
     return allocator_.allocate(bytes);

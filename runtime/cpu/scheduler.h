@@ -27,6 +27,7 @@ class Scheduler {
   Scheduler(int threads, int cores) : pool_(threads, cores), queue_(threads), copies_(threads) {}
 
   [[nodiscard]] int threads() const { return pool_.threads(); }
+  void borrow(const OpenMpTeam& team) { pool_.borrow(team); }
 
   // Does what `KernelServices::parallel_for` promises. It throws only for lack of memory.
   // `ThreadCopies::describe` explains `growing`.

@@ -190,6 +190,8 @@ void ThreadPool::abandon_inherited_team() {
 }
 
 void ThreadPool::run(int width, const void* job, Call call) {
+  if (borrowed_ && borrowed_->is_usable())
+    return borrowed_->run(threads_, std::min(width, threads_), job, call);
   abandon_inherited_team();
   if (!team_) team_ = std::make_unique<Team>(threads_, cores_);
   team_->run(std::min(width, threads_), job, call);

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+
+#include "taichi_lite/runtime/cpu/openmp_team.h"
 
 namespace taichi_lite::cpu {
 
@@ -20,6 +23,9 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] int cores() const { return cores_; }
+
+  // Jobs then run on that team while it is usable. Its stacks may be too small for recursion.
+  void borrow(const OpenMpTeam& team) { borrowed_ = team; }
 
   // Calls `job(0)` on this thread, and `job(k)` on each worker 0 < k < width that arrives before
   // that call ends. So `job(0)` must finish all the work that nobody else takes. Returns when
@@ -41,6 +47,7 @@ class ThreadPool {
   int cores_;
   std::uint32_t generation_ = 0;
   std::unique_ptr<Team> team_;
+  std::optional<OpenMpTeam> borrowed_;
 };
 
 }  // namespace taichi_lite::cpu

@@ -15,7 +15,10 @@ from taichi_lite._runtime.runtime import start_core
 @functools.cache
 def _ops_on_threads(threads: int) -> _core.Ops:
     options = dataclasses.replace(read_cache_options(), cpu_max_num_threads=threads)
-    return _core.Ops(start_core(options), None)
+    ops = _core.Ops(start_core(options), None)
+    # PyTorch's threads spin after each of its own ops, and would keep ours from their cores.
+    ops.borrow_threads_of("libtorch_cpu.so")
+    return ops
 
 
 @functools.cache

@@ -169,7 +169,7 @@ def test_random_shapes_layouts_and_types(seed):
     rng = np.random.default_rng(seed)
     layout, rank = LAYOUTS[seed % 4], rng.integers(1, 5)
     shape = [int(rng.choice([1, 2, 3, 5])) for _ in range(rank)]
-    shape[-1] = int(rng.choice([1, 3, 8, 13, 16, 32]))
+    shape[-1] = int(rng.choice([1, 2, 3, 4, 7, 8, 13, 16, 32]))
     axis = int(rng.integers(rank))
     shape[axis] = int(rng.integers(1, 40))
     index_shape = None
@@ -196,6 +196,8 @@ def test_random_shapes_layouts_and_types(seed):
         ((200_000,), 0, 300_000),
         ((20_000, 16), 0, 7),
         ((12_000, 35), 0, 20_000),
+        ((9_000, 32), 0, 10_000),
+        ((300_000, 3), 0, 30_000),
         ((2, 4_000, 64), 1, 9_000),
     ],
 )

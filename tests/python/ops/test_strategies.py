@@ -38,6 +38,33 @@ def test_few_and_many_slots(work, width, reduce):
             ti.scatter(want, 0, index, src, reduce)
 
 
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("reduce", [None, "add", "min", "mean"])
+@pytest.mark.parametrize("shape, dim", [((30_000, 8), 0), ((2, 5_000, 24), 1), ((900, 300), 0)])
+def test_targets_that_leave_the_cache(shape, dim, reduce):
+    """Each element takes its updates in order, so even sums are NumPy's to the last bit."""
+    rng = np.random.default_rng(6)
+    slots = 3 * shape[dim]
+    index = (slots * rng.random(shape[dim]) ** 4).astype(np.int32)
+    src = rng.standard_normal(shape, np.float32)
+    start = rng.standard_normal((*shape[:dim], slots, shape[-1] + 5), np.float32)
+    want, place = start.copy(), (*[slice(None)] * dim, index, slice(shape[-1]))
+    if reduce is None:
+        want[place] = src
+    elif reduce == "mean":
+        sums, counts = start.astype(np.float64), np.ones(start.shape)
+        np.add.at(sums, place, src)
+        np.add.at(counts, place, 1)
+        want = (sums / counts).astype(np.float32)
+    else:
+        UFUNCS[reduce].at(want, place, src)
+    assert_array_equal(ti.scatter(start, dim, index, src, reduce), want)
+    assert_array_equal(ti.gather(want, dim, index), want.take(index, dim))
+    index[7] = -1
+    with pytest.raises(IndexError, match=r"index\[7\] = -1"):
+        ti.scatter(start, dim, index, src, reduce)
+
+
 def test_args_and_means_across_threads(work):
     rng = np.random.default_rng(1)
     index, src = rng.integers(0, 4, work), rng.integers(-500, 500, work)

@@ -21,17 +21,6 @@ class _Extremum(OnGroups):
         return WINNER_GRADIENT(gradient, *kept, *groups)
 
 
-class _ValuesOfExtremum(_Extremum):
-    """Its winners serve only the gradient, so they take half the memory where they can.
-
-    A graph needs their type before it knows the extents, so there they are int64.
-    """
-
-    def run_for_graph(self, *arguments: Any) -> Any:
-        values, winners = self.run(*arguments)
-        return values, winners.long()
-
-
 class _WinnerGradient(GroupGradient):
     def on_members(self, groups: Groups, *arrays: Any) -> Tensor:
         gradient, winners = arrays
@@ -54,8 +43,8 @@ class _TieGradient(GroupGradient):
 
 ARG_MIN = _Extremum("arg_min", ["src"], Result.GROUPS, Result.WINNERS)
 ARG_MAX = _Extremum("arg_max", ["src"], Result.GROUPS, Result.WINNERS)
-MIN = _ValuesOfExtremum("min", ["src"], Result.GROUPS, Result.WINNERS)
-MAX = _ValuesOfExtremum("max", ["src"], Result.GROUPS, Result.WINNERS)
+MIN = _Extremum("min", ["src"], Result.GROUPS, Result.WINNERS)
+MAX = _Extremum("max", ["src"], Result.GROUPS, Result.WINNERS)
 WINNER_GRADIENT = _WinnerGradient("winner_gradient", ["gradient", "winners"], Result.MEMBERS)
 TIE_GRADIENT = _TieGradient(
     "tie_gradient", ["src", "gradient", "best", "own_wins?"], Result.MEMBERS, Result.GROUPS

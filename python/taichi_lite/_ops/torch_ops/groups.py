@@ -119,6 +119,16 @@ class GroupOperator(Operator):
             results = tuple(map(torch.from_dlpack, results))
         return results[0] if self.result_count == 1 else results
 
+    def run_for_graph(self, *arguments: Any) -> Any:
+        """Counts, and winners that serve only a gradient, are int32 where that is enough.
+
+        A graph needs their type before it knows the extents, so there they are int64.
+        """
+        results = self.run(*arguments)
+        if self.results[-1] in (Result.WINNERS, Result.COUNTS):
+            return *results[:-1], results[-1].long()
+        return results
+
     def infer(self, *arguments: Any) -> Any:
         first, groups = arguments[0], Groups(*arguments[-5:])
         size = groups.size
