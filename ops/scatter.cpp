@@ -82,7 +82,8 @@ class Scatter {
     const Array target = reached(destination.as(plan_.stored));
     const bool is_direct = plan_.total == plan_.stored && options_.reduce != Reduce::mean &&
                            !options_.return_arg && !in_order_;
-    if (index_.count() == 0 || (is_direct && !disposable)) checks_.check(context_);
+    is_checked_ = index_.count() == 0 || (is_direct && !disposable);
+    if (is_checked_) checks_.check(context_);
     if (index_.count() == 0) return arg;
     if (is_direct) {
       apply_directly(target);

@@ -66,7 +66,8 @@ void Walk::has_inner_loops(const Context& context, std::int64_t work, int most_l
 }
 
 std::int64_t Walk::prefetch_distance(DType dtype) const {
-  return std::clamp<std::int64_t>(prefetched_bytes / (columns_ * byte_size(dtype)), 4, 96);
+  const std::int64_t row_bytes = std::max<std::int64_t>(columns_, 1) * byte_size(dtype);
+  return std::clamp<std::int64_t>(prefetched_bytes / row_bytes, 4, 96);
 }
 
 std::int64_t Walk::run(Context& context, std::string_view name, std::initializer_list<int> choices,
