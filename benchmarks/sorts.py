@@ -139,13 +139,19 @@ class Bench:
             is_stable = (ordered[1:] > ordered[:-1]) | (ties & (order[1:] > order[:-1]))
             return seconds, bool(is_stable.all() and (keys[order] == ordered).all())
 
-        def scan(dtype: str, _: str, length: int) -> tuple[float, bool]:
+        def scan(dtype: str, kind: str, length: int) -> tuple[float, bool]:
             values = self.addends(dtype, length)
-            seconds = self.seconds(lambda: ti.algorithms.prefix_sum(values), evict)
-            return seconds, bool((ti.algorithms.prefix_sum(values) == values.cumsum(0)).all())
+            out = None if kind == "new sums" else values + 0
+            seconds = self.seconds(lambda: ti.algorithms.prefix_sum(values, out=out), evict)
+            sums = ti.algorithms.prefix_sum(values, out=out)
+            return seconds, bool((sums == values.cumsum(0)).all())
 
         for dtype in dtypes:
-            for kind, run in [*((kind, sort) for kind in KEYS), ("prefix sum", scan)]:
+            for kind, run in [
+                *((kind, sort) for kind in KEYS),
+                ("sums to out", scan),
+                ("new sums", scan),
+            ]:
                 (short, right), (long, also_right) = (run(dtype, kind, k * length) for k in (1, 10))
                 yield f"{dtype}, {kind}", [short, long], right and also_right
 

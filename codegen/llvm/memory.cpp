@@ -454,6 +454,8 @@ void emit_prefetch(Emitter& emitter, const ir::Node& node) {
                               b.getInt64(static_cast<std::uint64_t>(node.immediate)));
   Value* address = b.CreateGEP(emitter.stored_type(emitter.kernel.buffer(node.buffer()).dtype),
                                emitter.value(prefetch.pointer()), offset);
+  // A GPU, whose memory has an address space of its own, hides the wait behind its other threads.
+  if (address->getType() != b.getPtrTy()) return;
   // For reading, into every level of the cache, as data.
   b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
                     {address, b.getInt32(0), b.getInt32(3), b.getInt32(1)});

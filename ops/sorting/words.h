@@ -28,7 +28,7 @@ Index divided_up(const Index& count, const Index& divisor);
 DType word_for(DType dtype);
 Number read_word(const Array1D& array, const Index& position);
 void write_word(const Array1D& array, const Index& position, const Number& word);
-// On the CPU only: asks the cache for what lies so many bytes after an element, which need not
+// Asks a CPU's cache for what lies so many bytes after an element, which need not
 // exist.
 void prefetch(const Array1D& array, const Index& position, int bytes);
 // How many bits it takes to write an unsigned number, as an i32.

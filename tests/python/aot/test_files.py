@@ -73,6 +73,16 @@ def test_a_module_from_each_version_still_runs(version, capsys):
         assert {(*index,): x[(*index,)] for index in np.argwhere(x)} == {(0, 1, 1): 3, (1, 0, 1): 2}
 
 
+@pytest.mark.parametrize("version", VERSIONS[3:], ids=lambda path: path.name)
+def test_a_module_from_each_version_with_temporaries_still_has_them(version):
+    find_starts = ti.aot.load(version / ARCH).find_starts
+    counts, starts = np.full(300_000, 3, np.uint8), np.zeros(300_000, np.int32)
+    find_starts.run({"counts": counts, "starts": starts})
+    np.testing.assert_array_equal(starts, 3 * np.arange(300_000))
+    with pytest.raises(ti.TaichiRuntimeTypeError, match="has length 300000, but 'starts'"):
+        find_starts.run({"counts": counts, "starts": starts[1:]})
+
+
 @pytest.mark.parametrize("pattern", ["manifest.json", "code-*"])
 @pytest.mark.parametrize("damage", ["missing", "truncated", "altered"])
 def test_a_damaged_file_is_named(directory, pattern, damage):

@@ -55,6 +55,29 @@ def application(prefix, tmp_path_factory):
     return folder
 
 
+def cell_list():
+    """The graph that clients/export_cell_list.cpp makes too."""
+    floats, integers = ti.types.ndarray(ti.f32, 1), ti.types.ndarray(ti.i32, 1)
+
+    @ti.kernel
+    def count(x: floats, cell: integers, ids: integers, starts: integers):
+        for c in starts:
+            starts[c] = 0
+        for i in x:
+            cell[i], ids[i] = int(x[i]), i
+            starts[cell[i]] += 1
+
+    x, cell, ids, starts = (
+        ti.graph.Arg(ti.graph.ArgKind.NDARRAY, name, ti.f32 if name == "x" else ti.i32, 1)
+        for name in ("x", "cell", "ids", "starts")
+    )
+    builder = ti.graph.GraphBuilder()
+    builder.dispatch(count, x, cell, ids, starts)
+    builder.dispatch(ti.algorithms.prefix_sum, starts, exclusive=True, out=starts)
+    builder.dispatch(ti.algorithms.parallel_sort, cell, ids)
+    return builder.compile()
+
+
 @pytest.fixture(scope="module")
 def clients(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("clients")
@@ -115,6 +138,9 @@ def clients(prefix, tmp_path_factory):
         for name, field in {"grid": grid, "marks": marks, "vast": vast}.items():
             module.add_field(name, field)
         module.save(folder / backend / "class")
+        module = ti.aot.Module(getattr(ti, backend))
+        module.add_graph("build", cell_list())
+        module.save(folder / backend / "cells")
     build_project(Path(__file__).with_name("clients"), prefix, folder)
     return folder
 
@@ -200,3 +226,15 @@ def test_python_loads_what_the_installed_compiler_saves(clients, tmp_path):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_op_library_from_cpp(clients, backend):
     assert run(clients / "build/with_ops", backend).split() == ["-2", "0", "-7"]
+
+
+@pytest.mark.parametrize("language", ["Python", "C++"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_saved_cell_list_runs_with_no_python_and_no_llvm(clients, backend, language, tmp_path):
+    program, module = clients / "build/cell_list", clients / backend / "cells"
+    if language == "C++":
+        run(clients / "build/export_cell_list", module := tmp_path, backend)
+    assert not re.search(r"llvm::|\bPy[A-Z_]", run("nm", "--demangle", program))
+    *verdicts, refusal = run(program, module, "700000" if backend == "cpu" else "9000").splitlines()
+    assert verdicts == ["right"] * 4
+    assert "'cell' of build has length 3, but 'ids' that goes with it has length 4" in refusal

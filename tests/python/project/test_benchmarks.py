@@ -15,6 +15,7 @@ import measure
 import recursion
 import recursive_kernels
 import serial_batches
+import sorts
 import taichi_lite as ti
 import textures
 import with_ops
@@ -53,6 +54,15 @@ def test_each_everyday_workload_gives_the_right_answer_at_every_step(name):
     for _ in range(2):
         job.step()
         assert workload.accepts(job.result(), workload.answer(**inputs))
+
+
+@pytest.mark.backend("cpu")
+def test_the_benchmark_of_sorts_notices_a_wrong_answer(monkeypatch, capsys):
+    quick = ["--shrink", "4096", "--samples", "1", "--dtypes", "int32", "float64"]
+    assert sorts.main(quick) == 0
+    monkeypatch.setattr(ti.algorithms, "parallel_sort", lambda keys, values: keys.sort())
+    assert sorts.main(quick) == 1
+    assert capsys.readouterr().out.count("WRONG") == 12
 
 
 def test_the_reference_for_pair_forces_finds_every_pair():

@@ -45,6 +45,7 @@ def write_program(page, folder):
         "runtime",
         "saving",
         "simt",
+        "sorting",
         "sparse",
         "textures",
         "torch-scatter",

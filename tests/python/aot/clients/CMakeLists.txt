@@ -17,3 +17,10 @@ target_link_libraries(exporting PRIVATE taichi_lite::compiler)
 
 add_executable(with_ops with_ops.cpp)
 target_link_libraries(with_ops PRIVATE taichi_lite::compiler)
+
+add_executable(cell_list cell_list.cpp)
+target_include_directories(cell_list PRIVATE ${MODULES})
+target_link_libraries(cell_list PRIVATE taichi_lite::runtime)
+
+add_executable(export_cell_list export_cell_list.cpp)
+target_link_libraries(export_cell_list PRIVATE taichi_lite::compiler)

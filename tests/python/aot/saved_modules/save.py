@@ -52,10 +52,16 @@ def remove_peaks(above: ti.i32) -> tuple[ti.i32, ti.i32]:
     return cells, peaks.length()
 
 
+counts = ti.graph.Arg(ti.graph.ArgKind.NDARRAY, "counts", ti.u8, 1)
+starts = ti.graph.Arg(ti.graph.ArgKind.NDARRAY, "starts", ti.i32, 1)
+builder = ti.graph.GraphBuilder()
+builder.dispatch(ti.algorithms.prefix_sum, counts, exclusive=True, out=starts)
+
 for name, kernels in {"cpu": [scatter, corner, square], "cuda": [scatter, square]}.items():
     module = ti.aot.Module(getattr(ti, name))
     for kernel in [*kernels, remove_peaks]:
         module.add_kernel(kernel)
+    module.add_graph("find_starts", builder.compile())
     module.add_field("bins", bins)
     module.add_field("peaks", peaks)
     directory = Path(sys.argv[1], name)
