@@ -11,8 +11,9 @@ constexpr std::int64_t shortest_span = 1 << 15;
 // The entries of `starts` that come before those of the spans.
 constexpr int taken_spans = 0;
 constexpr int chained_spans = 1;
-constexpr int is_chain_broken = 2;
-constexpr int first_start = 3;
+constexpr int finished_spans = 2;
+constexpr int is_chain_broken = 3;
+constexpr int first_start = 4;
 
 class CpuSpans {
  public:
@@ -82,14 +83,15 @@ void trace_floats(const Scan& scan) {
                        {.lanes = 1});
 }
 
-// The compiler turns this loop into a parallel prefix on vectors.
-void scan_integers(const Scan& scan, const Index& begin, const Index& end, const Number& start) {
+// Gives the sum at the end. The compiler turns the loop into a parallel prefix on vectors.
+Number scan_integers(const Scan& scan, const Index& begin, const Index& end, const Number& start) {
   auto total = scan.builder.variable(start);
   scan.builder.serial_for(dsl::range(begin, end), [&](const Index& i) {
     const Number own = scan.read(i);
     total = total + own;
     scan.write(i, scan.exclusive ? total - own : Number(total));
   });
+  return total;
 }
 
 Number total_of_integers(const Scan& scan, const Index& begin, const Index& end) {
@@ -101,7 +103,7 @@ Number total_of_integers(const Scan& scan, const Index& begin, const Index& end)
 
 // Gives false if that takes about a millisecond, as when the thread before has lost its core.
 dsl::Value<bool> await_turn(const Scan& scan, const Index& span) {
-  constexpr int most_tries = 1 << 17;
+  constexpr int most_tries = 1 << 18;
   auto is_turn = scan.builder.variable(false);
   scan.builder.serial_for(most_tries, [&](const dsl::Value<int>& /*tries*/) {
     is_turn = dsl::atomic_or(scan.starts[chained_spans], 0) == span;
@@ -121,21 +123,29 @@ void trace_integers(const Scan& scan) {
   const Index span_length =
       dsl::select(scan.length() < 8 * longest_span, shortest_span, longest_span);
   const CpuSpans spans(scan, span_length, 8 * shortest_span);
-  const auto finish = [&](const Index& span) {
-    scan_integers(scan, spans.begin(span), spans.end(span), spans.start(span));
+  const auto run = [&](const Index& span) {
+    return scan_integers(scan, spans.begin(span), spans.end(span), spans.start(span));
   };
   for (int entry = 0; entry <= first_start; ++entry) scan.starts[entry] = scan.zero();
-  builder.if_(spans.count == 1, [&] { finish(index(builder, 0)); });
+  builder.if_(spans.count == 1, [&] { run(index(builder, 0)); });
   const Index shared = dsl::select(spans.count > 1, spans.count, 0);
   builder.parallel_for(shared, [&](const Index& /*turn*/) {
     const Index span = dsl::atomic_add(scan.starts[taken_spans], 1);
-    const Number total = total_of_integers(scan, spans.begin(span), spans.end(span));
+    // With no other thread at work, none is waiting for the total.
+    const auto is_alone = dsl::atomic_or(scan.starts[finished_spans], 0) == span;
+    const Index end = dsl::select(is_alone, spans.begin(span), spans.end(span));
+    const Number total = total_of_integers(scan, spans.begin(span), end);
+    const auto pass_on = [&](const Number& start) {
+      spans.start(span + 1) = start;
+      scan.starts[chained_spans] += 1;
+    };
     builder.if_(
         await_turn(scan, span),
         [&] {
-          spans.start(span + 1) = spans.start(span) + total;
-          scan.starts[chained_spans] += 1;
-          finish(span);
+          builder.if_(!is_alone, [&] { pass_on(spans.start(span) + total); });
+          const Number last = run(span);
+          builder.if_(is_alone, [&] { pass_on(last); });
+          scan.starts[finished_spans] += 1;
         },
         [&] {
           spans.start(span + 1) = total;
@@ -144,7 +154,8 @@ void trace_integers(const Scan& scan) {
   });
   const Index chained = scan.starts[chained_spans];
   spans.find_starts_after(chained);
-  builder.parallel_for(dsl::range(chained, shared), finish, {.lanes = 1});
+  builder.parallel_for(dsl::range(chained, shared), [&](const Index& span) { run(span); },
+                       {.lanes = 1});
 }
 
 }  // namespace
