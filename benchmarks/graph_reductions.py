@@ -7,13 +7,11 @@ indptr. PyTorch has several ways to write most cases, and is given its fastest a
 from __future__ import annotations
 
 import argparse
-import ctypes
 import importlib.util
 import json
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +23,7 @@ from torch import Tensor
 import resident
 from packages import OURS
 from tables import Figures, Table, run_script
+from trial import seconds_for
 
 PACKAGES = [OURS, "torch", "torch_scatter"]
 REDUCTIONS = ["sum", "mean", "max", "softmax"]
@@ -90,19 +89,7 @@ def with_pytorch(graph: Graph, reduce: str) -> list[Way]:
     return ways[reduce] + [segments] * (graph.layout == "indptr" and reduce != "softmax")
 
 
-def peak_memory(step: Callable[[], object], device: str) -> int:
-    """What one step adds, in a process that holds no freed memory. On a GPU it is not measured."""
-    if device != "cpu":
-        return 0
-    ctypes.CDLL(None).malloc_trim(0)
-    resident.forget_peak()
-    held = resident.now()
-    step()
-    return resident.peak() - held
-
-
-def measure(way: Way, x: Tensor, answer: Path) -> Figures:
-    """The first package to use the file leaves its results there, as the answer for the others."""
+def stepper(way: Way, x: Tensor) -> Callable[[], tuple[Tensor, Tensor]]:
     torch.manual_seed(1)
     gradient = torch.randn_like(way(x))
 
@@ -113,6 +100,22 @@ def measure(way: Way, x: Tensor, answer: Path) -> Figures:
             torch.cuda.synchronize()
         return result.detach(), of_x
 
+    return step
+
+
+def weigh(way: Way, x: Tensor) -> Figures:
+    """What one step adds to the resident memory, at its peak."""
+    step = stepper(way, x)
+    step()
+    resident.forget_peak()
+    held = resident.now()
+    step()
+    return {"memory": resident.peak() - held}
+
+
+def time_and_check(way: Way, x: Tensor, answer: Path) -> Figures:
+    """The first package to use the file leaves its results there, as the answer for the others."""
+    step = stepper(way, x)
     # Every seventh row is enough to tell, and keeps the file small.
     results = [each[::7].clone() for each in step()]
     if not answer.exists():
@@ -120,16 +123,14 @@ def measure(way: Way, x: Tensor, answer: Path) -> Figures:
     # PyTorch shares the gradient of a tied maximum, and torch_scatter does not.
     pairs = zip(results, torch.load(answer), strict=True)
     right = all(bool((got - want).norm() <= 5e-3 * want.norm()) for got, want in pairs)
-    memory = peak_memory(step, x.device.type)
     times: list[float] = []
     while len(times) < 3 or (sum(times) < 0.3 and len(times) < 100):
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(times), "memory": memory, "right": right}
+        times.append(seconds_for(step))
+    return {"seconds": statistics.median(times), "right": right}
 
 
 def trial(package: str, layout: str, reduce: str, width: int, answer: str, **sizes: Any) -> Figures:
+    """It gives the time or, with no file for the answer, the memory."""
     graph = Graph(sizes["nodes"], sizes["edges"], layout, sizes["device"])
     torch.manual_seed(0)
     shape = (sizes["edges"], width) if width > 1 else (sizes["edges"],)
@@ -141,7 +142,7 @@ def trial(package: str, layout: str, reduce: str, width: int, answer: str, **siz
         if importlib.util.find_spec(name) is None:
             return {}
         ways = with_scatter_library(importlib.import_module(name), graph, reduce)
-    figures = [measure(way, x, Path(answer)) for way in ways]
+    figures = [time_and_check(way, x, Path(answer)) if answer else weigh(way, x) for way in ways]
     return {key: min(each[key] for each in figures) for key in figures[0]}
 
 
@@ -171,21 +172,23 @@ def main() -> int:
 
 
 def add_case(table: Table, **case: Any) -> None:
-    name = f"{case['reduce']}, width {case['width']}"
+    def run(package: str, answer: str = "", **environment: str) -> Figures:
+        arguments = json.dumps(case | {"package": package, "answer": answer})
+        return run_script(Path(__file__).name, "--trial", arguments, **environment)
 
-    def memory(ours: Figures) -> str:
-        peers = [each["memory"] for each in table.rows[name].values() if each.get("memory")][1:]
-        return f"{ours['memory'] / 2**20:7.1f} MiB, peers {min(peers) / 2**20:.1f}" if peers else ""
+    def memory(_: Figures) -> str:
+        if case["device"] != "cpu":
+            return ""
+        # Each array is then mapped on its own, so that holes in the heap count for nobody.
+        weighed = [run(package, MALLOC_MMAP_THRESHOLD_="65536") for package in PACKAGES]
+        ours, *peers = (each["memory"] / 2**20 for each in weighed if each)
+        return f"{ours:7.1f} MiB, peers {min(peers):.1f}"
 
     with tempfile.TemporaryDirectory() as folder:
-        case["answer"] = str(Path(folder, "answer.pt"))
-
-        def run(package: str) -> Figures:
-            return run_script(
-                Path(__file__).name, "--trial", json.dumps({"package": package} | case)
-            )
-
-        table.add(name, run, memory)
+        answer = str(Path(folder, "answer.pt"))
+        table.add(
+            f"{case['reduce']}, width {case['width']}", lambda each: run(each, answer), memory
+        )
 
 
 if __name__ == "__main__":

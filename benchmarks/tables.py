@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -16,9 +17,11 @@ Figures = dict[str, Any]
 Row = dict[str, Figures]
 
 
-def run_script(script: str, *arguments: str) -> Figures:
+def run_script(script: str, *arguments: str, **environment: str) -> Figures:
     command = [sys.executable, str(Path(__file__).with_name(script)), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | environment
+    )
     if done.returncode != 0:
         print(f"{' '.join(arguments)} failed: {done.stderr.strip()[-300:]}", file=sys.stderr)
         return {"right": False, "failed": True}

@@ -15,6 +15,12 @@ constexpr std::int64_t longest_integer_mean = (std::int64_t{1} << 31) - 2;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+// As an i64. It is 0 for any integer.
+Number sign_of(const Number& value) {
+  if (!is_float(value.dtype())) return dsl::cast(value, DType::i64) & 0;
+  return dsl::cast(dsl::bit_cast(dsl::cast(value, DType::f64), DType::i64) < 0, DType::i64);
+}
+
 Number number_or(double replacement, const Number& value) {
   if (!is_float(value.dtype())) return value;
   return dsl::select(is_nan(value), static_cast<float>(replacement), value);
@@ -92,6 +98,8 @@ Number part_of(Part part, DType total, const Number& value, const Number& positi
     case Part::ordinal: return dsl::cast(position + 1, total);
     case Part::winner_position:
       return dsl::cast(dsl::select(is_tie(value, other), position, -1), total);
+    case Part::winner_and_sign:
+      return part_of(Part::winner_position, total, value, (2 * position) + sign_of(value), other);
     case Part::tie: return dsl::cast(is_tie(value, other), total);
     case Part::high_rank: return rank_of(value, position, Combine::max);
     case Part::low_rank: return rank_of(value, position, Combine::min);

@@ -18,6 +18,7 @@ enum class Part : std::uint8_t {
   low_half,
   ordinal,          // the element's position, from 1
   winner_position,  // its position if it ties with `other`, and otherwise the largest u64
+  winner_and_sign,  // the same with twice the position, plus 1 if a float has its sign bit
   tie,              // 1 if it ties with `other`
   high_rank,        // see `rank_of`
   low_rank,

@@ -82,12 +82,19 @@ Results extremes(Groups& groups, const Array& src, Combine best, bool as_i64) {
   }
   const Array values = groups.reduce(
       stored, {best, is_max ? Part::number_or_lowest : Part::number_or_highest}, dtype);
-  const Array firsts = groups.reduce(stored, first_winner, DType::u64, &values).as(DType::i64);
+  const Array firsts =
+      groups.reduce(stored, {Combine::min, Part::winner_and_sign}, DType::u64, &values)
+          .as(DType::i64);
   const Array winners = for_each_group(groups, positions);
   const auto settle = [&](const Lines& operands) {
     const Number first = operands[2].value();
-    operands[0].place() = dsl::cast(dsl::select(first < 0, 0, operands[0].value()), dtype);
-    operands[1].place() = dsl::cast(dsl::select(first < 0, operands[3].value(), first), positions);
+    const Number found = operands[0].value();
+    // -0.0 and 0.0 tie, and the first pass may have kept either.
+    const Number signed_found =
+        is_float(dtype) ? dsl::select((first & 1) != 0, -dsl::abs(found), dsl::abs(found)) : found;
+    operands[0].place() = dsl::cast(dsl::select(first < 0, 0, signed_found), dtype);
+    operands[1].place() =
+        dsl::cast(dsl::select(first < 0, operands[3].value(), first >> 1), positions);
   };
   for_each_element(groups.context(), "settle_winners", 0, {&values, &winners, &firsts, &nobody},
                    settle);

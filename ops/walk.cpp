@@ -1,7 +1,6 @@
 #include "taichi_lite/ops/walk.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "taichi_lite/codegen/jit.h"
@@ -57,9 +56,9 @@ Walk::Stride Walk::kind_of(const Array& array) const {
 void Walk::has_inner_loops(const Context& context, std::int64_t work, int most_lanes) {
   hints_.max_threads = !context.is_gpu() && work < least_shared_work ? 1 : 0;
   // A masked tail costs several full vectors, so wide vectors are for rows that they divide.
-  const auto narrow =
-      static_cast<int>(std::bit_ceil(static_cast<Bits>(std::min<std::int64_t>(columns_, 8))));
-  hints_.lanes = context.is_gpu() && columns_ < 8 ? 1 : narrow;
+  hints_.lanes = columns_ == 1 || (context.is_gpu() && columns_ < 8) ? 1 : 8;
+  if (!context.is_gpu() && (columns_ == 2 || columns_ == 4))
+    hints_.lanes = static_cast<int>(columns_);
   for (int lanes = 16; !context.is_gpu() && lanes <= most_lanes; lanes *= 2) {
     if (columns_ % lanes == 0) hints_.lanes = lanes;
   }
