@@ -38,6 +38,7 @@ from taichi_lite.aot import _metadata
 from taichi_lite.aot._archive import write_archive
 from taichi_lite.aot._load import LoadedField, SavedKernel, encode_path
 from taichi_lite.graph import Graph
+from taichi_lite.graph._dispatch import STEP_MAKER
 from taichi_lite.graph._plan import NativeKernel
 
 
@@ -261,6 +262,10 @@ class Module(Unpicklable):
         is_bound = isinstance(kernel_fn, BoundKernel)
         function = kernel_fn.__func__ if is_bound else kernel_fn
         is_gradient = isinstance(function, Gradient)
+        if hasattr(function, STEP_MAKER):
+            raise TypeError(
+                f"{function.__name__}() is no kernel; dispatch it in a graph, and use add_graph()"
+            )
         if not is_gradient and not isinstance(function, KERNEL_FUNCTIONS):
             raise TypeError(f"add_kernel() needs a @ti.kernel, not {kernel_fn!r}")
         kernel = function._kernel

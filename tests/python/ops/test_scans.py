@@ -47,6 +47,14 @@ def test_lanes_and_threads_change_nothing(schedule, dtype):
     check(np.random.default_rng(0).integers(-9, 10, 1_200_001).astype(dtype), True)
 
 
+@pytest.mark.parametrize("options", [{"debug": True}, {"cpu_target": "x86-64"}, {"cpu_lanes": 8}])
+def test_no_option_changes_the_sums_or_finds_an_index_out_of_bounds(options, init, arch):
+    init(**options)
+    for dtype in ("i2", "i8", "f8"):
+        for length in (2**21, 2**18 + 1) if arch == ti.cpu else (4096, 2049):
+            check(np.random.default_rng(0).integers(-9, 10, length).astype(dtype), False)
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("dtype", ["u1", "i4", "i8", "f4", "f8"])

@@ -1,5 +1,6 @@
 """Sorts of every kind of array, against NumPy's stable argsort."""
 
+import pickle
 import threading
 
 import numpy as np
@@ -50,6 +51,15 @@ def test_enough_keys_for_several_buckets(dtype):
 @pytest.mark.backend("cpu")
 def test_lanes_and_threads_change_nothing(schedule):
     check_distributions(70_000, "f4")
+
+
+@pytest.mark.parametrize(
+    "options", [{"debug": True}, {"cpu_target": "x86-64"}, {"cpu_lanes": 8}, {"fast_math": False}]
+)
+def test_no_option_changes_the_order_or_finds_an_index_out_of_bounds(options, init, arch):
+    init(**options)
+    for dtype in ("f2", "u8"):
+        check_distributions(100_003 if arch == ti.cpu else 40, dtype)
 
 
 @pytest.mark.parametrize("dtype", ["i4", "f8"])
@@ -254,6 +264,12 @@ def test_bad_keys_and_orders_are_refused():
         argsort(np.zeros(2), out=np.zeros(2))
     with pytest.raises(ValueError, match="out must have length 2"):
         argsort(np.zeros(2), out=np.zeros(3, int))
+
+
+def test_the_functions_are_pickled_by_their_public_names():
+    functions = [parallel_sort, argsort, ti.algorithms.prefix_sum]
+    assert pickle.loads(pickle.dumps(functions)) == functions
+    assert b"._" not in pickle.dumps(functions)
 
 
 def test_threads_sort_at_once():

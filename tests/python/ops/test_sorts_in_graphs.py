@@ -173,6 +173,8 @@ def test_mistakes_are_refused_by_dispatch():
         with pytest.raises(ti.TaichiTypeError, match=problem):
             builder.dispatch(function, *args, **options)
     assert "0 launch" in repr(builder.compile())
+    with pytest.raises(TypeError, match="dispatch it in a graph"):
+        ti.aot.Module().add_kernel(parallel_sort)
 
 
 def graph_of_nothing():
