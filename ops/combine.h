@@ -35,6 +35,11 @@ enum class Part : std::uint8_t {
 struct Fold {
   Combine combine = Combine::add;
   Part part = Part::value;
+
+  // Such totals are large, and no op returns them.
+  [[nodiscard]] bool gives_ranks() const {
+    return part == Part::high_rank || part == Part::low_rank;
+  }
 };
 
 // How a reduction of one dtype is carried out.

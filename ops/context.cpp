@@ -47,15 +47,11 @@ Array Context::allocate_uncleared(DType dtype, const Sizes& extents) const {
   return array_in(device_->allocate_uncleared(product(extents) * byte_size(dtype)), dtype, extents);
 }
 
-Array Context::allocate_unpooled(DType dtype, const Sizes& extents) const {
-  return comes_zeroed(dtype, extents) ? allocate(dtype, extents)
-                                      : allocate_uncleared(dtype, extents);
-}
-
-bool Context::comes_zeroed(DType dtype, const Sizes& extents) const {
+Array Context::allocate_temporary(DType dtype, const Sizes& extents) const {
   // From this size on, a new mapping lies mostly in huge pages, which are quick to fault in.
-  constexpr std::int64_t least_mapped_bytes = std::int64_t{4} << 20;
-  return !is_gpu() && product(extents) * byte_size(dtype) >= least_mapped_bytes;
+  constexpr std::int64_t least_mapped_bytes = std::int64_t{8} << 20;
+  const bool is_mapped = !is_gpu() && product(extents) * byte_size(dtype) >= least_mapped_bytes;
+  return is_mapped ? allocate(dtype, extents) : allocate_uncleared(dtype, extents);
 }
 
 Bits Context::read(const Array& array, std::int64_t position) const {

@@ -43,11 +43,9 @@ class Context {
   [[nodiscard]] Array allocate(DType dtype, const Sizes& extents) const;
   // The same with unspecified contents, for a caller that writes every element.
   [[nodiscard]] Array allocate_uncleared(DType dtype, const Sizes& extents) const;
-  // The same for an array that is small beside the pass that makes it. Unless it is tiny, the
-  // system gets it back as soon as it is freed, so that it adds nothing to a later peak.
-  [[nodiscard]] Array allocate_unpooled(DType dtype, const Sizes& extents) const;
-  // Whether that gives zeros, at no cost.
-  [[nodiscard]] bool comes_zeroed(DType dtype, const Sizes& extents) const;
+  // The same for a temporary. Unless it is small, the system gets it back as soon as it is freed,
+  // so that it adds nothing to a later peak.
+  [[nodiscard]] Array allocate_temporary(DType dtype, const Sizes& extents) const;
   // The element that is `position`th in row-major order.
   [[nodiscard]] Bits read(const Array& array, std::int64_t position) const;
   // These copy between the device and an array of the same dtype and extents in the host's memory.

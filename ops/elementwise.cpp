@@ -64,13 +64,9 @@ Array copy_of(Context& context, const Array& source) {
 
 Array full(Context& context, DType dtype, Bits value, const Sizes& extents) {
   const bool is_small = product(extents) * byte_size(dtype) <= small_copy_bytes;
-  if (value == 0 && (is_small || context.is_gpu() || context.comes_zeroed(dtype, extents))) {
-    return context.allocate(dtype, extents);
-  }
-  const Array result = context.allocate_unpooled(dtype, extents);
-  const DType word = unsigned_integer(bit_width(dtype));
-  convert(context, result.as(word), Array::filled(word, value, extents));
-  return result;
+  // Untouched pages of zeros would fault twice, when a total is read and again when it is written.
+  if (value == 0 && (is_small || context.is_gpu())) return context.allocate(dtype, extents);
+  return copy_of(context, Array::filled(dtype, value, extents));
 }
 
 void finish(Context& context, const Array& target, const Totals& totals, bool divide,
@@ -103,7 +99,7 @@ Array mean_of(Context& context, const Plan& plan, const std::function<Array(Fold
   const Array high = plan.in_halves ? sum(high_sum) : Array::filled(DType::i64, 0, extents);
   // Totals that have the result's type are divided where they are.
   const bool is_in_place = plan.total == plan.stored;
-  const Array means = is_in_place ? totals : context.allocate_unpooled(plan.stored, extents);
+  const Array means = is_in_place ? totals : context.allocate_uncleared(plan.stored, extents);
   const Array apart = is_in_place ? Array::filled(plan.total, 0, extents) : totals;
   const Array divisors = counts.resized(extents);
   const auto generate = [is_in_place](const WalkKernel& kernel) {

@@ -10,7 +10,7 @@ using Each = Groups::Each;
 using Inputs = Spread::Inputs;
 
 Array for_each_group(const Groups& groups, DType dtype) {
-  return groups.context().allocate_unpooled(dtype, groups.extents(Each::group));
+  return groups.context().allocate_uncleared(dtype, groups.extents(Each::group));
 }
 
 Array fold_of(Groups& groups, const Array& src, Reduce reduce) {

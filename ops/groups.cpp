@@ -109,7 +109,10 @@ Array Groups::reduce(const Array& source, Fold fold, DType total, const Array* o
   if (layout_ == GroupLayout::bounds || layout_ == GroupLayout::sorted) {
     return segments().reduce(source, {fold, total, total, start, other});
   }
-  Array totals = full(context_, total, start, source.extents.with(axis_, groups_[axis_]));
+  const Sizes extents = source.extents.with(axis_, groups_[axis_]);
+  Array totals = fold.gives_ranks() ? context_.allocate_temporary(total, extents)
+                                    : full(context_, total, start, extents);
+  if (fold.gives_ranks()) convert(context_, totals, Array::filled(total, start, extents));
   const bool in_order = layout_ == GroupLayout::index_in_order && is_float(total) &&
                         (fold.combine == Combine::add || fold.combine == Combine::mul);
   const Array index = positions_.resized(source.extents);

@@ -161,7 +161,8 @@ Array Segments::reduce(const Array& source, const Reduction& reduction) const {
     reduce_pieces(blocks, unused, false);
     reduce_pieces(totals->sliced(axis_, block_count, group_count), blocks, true);
   }
-  Array result = context_.allocate_unpooled(reduction.result, extents);
+  Array result = fold.gives_ranks() ? context_.allocate_temporary(reduction.result, extents)
+                                    : context_.allocate_uncleared(reduction.result, extents);
   Walk walk(extents, {&result, &indptr, &source, others, totals ? &*totals : &unused}, axis_,
             extents[axis_]);
   walk.has_inner_loops(context_, source.count() + result.count(), 32);
@@ -175,7 +176,7 @@ Array Segments::reduce(const Array& source, const Reduction& reduction) const {
 
 Array Segments::lengths(DType dtype) const {
   const std::int64_t count = indptr_.extents[axis_] - 1;
-  Array result = context_.allocate_unpooled(dtype, indptr_.extents.with(axis_, count));
+  Array result = context_.allocate_uncleared(dtype, indptr_.extents.with(axis_, count));
   const Array ends = indptr_.sliced(axis_, 1, count);
   for_each_element(context_, "segment_lengths", 0, {&result, &indptr_, &ends},
                    [](const Lines& operands) {
