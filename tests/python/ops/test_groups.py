@@ -209,6 +209,20 @@ def test_every_way_of_sharing_the_work(layout, shape, axis, count):
     check_floats(groups, src.astype(np.float64), rng)
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_random_sizes_that_threads_share(seed):
+    rng = np.random.default_rng(seed)
+    width, batch = int(rng.choice([1, 2, 4, 6, 8, 16, 19, 32, 48, 300])), int(rng.integers(1, 3))
+    members = int(rng.integers(100_000, 400_000)) // (width * batch)
+    count = max(int(members * rng.choice([1e-3, 0.1, 1, 3])), 1)
+    shape, index_type = (batch, members, width), rng.choice([np.int32, np.int64])
+    groups = grouping(rng, rng.choice(LAYOUTS), shape, 1, count, None, index_type)
+    values = scattered_in_memory(rng, rng.integers(-12, 12, shape))
+    check_reductions(groups, values.astype(rng.choice(INTEGERS + FLOATS[1:]), order="K"))
+    check_floats(groups, values / 4, rng)
+
+
 @pytest.mark.parametrize("layout", ["index", "bounds"])
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
 def test_any_number_can_win_and_a_nan_cannot(layout, dtype):
