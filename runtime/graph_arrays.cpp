@@ -29,7 +29,7 @@ GraphArrays::GraphArrays(const GraphOutline& outline, std::span<const Signature*
 
 void GraphArrays::lay_out(int number, std::span<Slot> slots) const {
   const Parameter& array = parameter(number);
-  const auto& [like, length] = temporaries_[static_cast<std::size_t>(~number)];
+  const auto& [like, length] = temporaries_[~static_cast<std::size_t>(number)];
   std::int64_t share = 0;
   if (length.divisor != 0) share = ArrayAxes(parameter(like), slots).extent(0) / length.divisor;
   if (length.most != 0) share = std::min(share, length.most);

@@ -70,7 +70,7 @@ const Parameter& array_with_axes(const GraphOutline& outline, const Signature& g
 
 void check_temporary(const GraphOutline& outline, const Signature& graph, int number) {
   constexpr std::int64_t longest = std::int64_t{1} << 56;
-  const auto& [like, length] = outline.temporaries[static_cast<std::size_t>(~number)];
+  const auto& [like, length] = outline.temporaries[~static_cast<std::size_t>(number)];
   const int rank = array_with_axes(outline, graph, number).rank;
   bool is_valid =
       std::min({length.divisor, length.most, length.extra}) >= 0 && length.extra <= longest;

@@ -60,7 +60,7 @@ Signature signature_with_temporaries(const GraphOutline& outline,
                                      std::span<const Signature* const> kernels);
 // The position among those parameters of an argument or a temporary.
 inline std::size_t position_of(int number, std::size_t argument_count) {
-  return number < 0 ? argument_count + static_cast<std::size_t>(~number)
+  return number < 0 ? argument_count + ~static_cast<std::size_t>(number)
                     : static_cast<std::size_t>(number);
 }
 

@@ -73,7 +73,7 @@ int Graph::number_of(const std::string& name) {
 }
 
 const std::string& Graph::name_of(int number) const {
-  return number < 0 ? temporaries_[static_cast<std::size_t>(~number)]
+  return number < 0 ? temporaries_[~static_cast<std::size_t>(number)]
                     : outline_.arguments[static_cast<std::size_t>(number)];
 }
 
