@@ -64,7 +64,7 @@ def main(command_line: Sequence[str] | None = None) -> None:
     # With abbreviations, a script's own `--f` would be refused as ambiguous.
     run = commands.add_parser(
         "run",
-        help="run a script that imports taichi or torch_scatter, unedited",
+        help="run a script that imports taichi, or a torch_scatter that is missing, unedited",
         allow_abbrev=False,
     )
     run.add_argument("--record", type=Path, metavar="FILM", help="film it, as a .mp4 or .gif")

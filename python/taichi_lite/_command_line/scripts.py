@@ -26,11 +26,17 @@ def _new_module(name: str) -> ModuleType:
     return module
 
 
+def _stand_in() -> None:
+    install_as_taichi()
+    # A program that has the real one may use its native operators, which ours does not define.
+    if not has_module("torch_scatter"):
+        install_as_torch_scatter()
+
+
 def run_script(path: str, arguments: Sequence[str], name: str = "__main__") -> None:
     sys.argv = [path, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
-    install_as_taichi()
-    install_as_torch_scatter()
+    _stand_in()
     # Kernels are read from the file, which has to be found after a change of directory too.
     path = os.path.abspath(path)
     if zipfile.is_zipfile(path):
@@ -50,7 +56,6 @@ def has_module(name: str) -> bool:
 
 def run_module(name: str, arguments: Sequence[str]) -> None:
     sys.argv = ["-m", *arguments]  # as Python has it until the module is found
-    install_as_taichi()
-    install_as_torch_scatter()
+    _stand_in()
     _new_module("__main__")
     runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # what `python -m` calls

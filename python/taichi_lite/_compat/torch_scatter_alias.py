@@ -69,8 +69,7 @@ def install_as_torch_scatter() -> None:
     if present is not None and present is not sys.modules.get(f"{_PREFIX}torch_scatter"):
         raise RuntimeError(
             f"{present!r} is imported already; call ti.install_as_torch_scatter() before importing "
-            "anything that imports torch_scatter, or start the program with "
-            "`python -m taichi_lite run`"
+            "anything that imports torch_scatter"
         )
     if getattr(sys.modules.get("torch_geometric.typing"), "WITH_TORCH_SCATTER", None) is False:
         warnings.warn(

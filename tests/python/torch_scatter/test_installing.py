@@ -1,5 +1,6 @@
 """`import torch_scatter` after the switch, and the devices that its functions run on."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -67,7 +68,11 @@ def test_the_package_and_its_submodules_are_ours_here_and_in_a_child(run):
     """)
 
 
-def test_the_command_line_switches_a_program_and_its_spawned_workers(run):
+def test_the_command_line_stands_in_if_it_is_missing_and_in_spawned_workers(run, tmp_path):
+    run("import torch_scatter; assert torch_scatter.is_real", "-m", "taichi_lite", "run")
+    (tmp_path / "site/torch_scatter.py").unlink()
+    if importlib.util.find_spec("torch_scatter"):
+        pytest.skip("the real torch_scatter is installed")
     program = f"""
         import multiprocessing, torch, torch_scatter
 

@@ -107,6 +107,24 @@ def test_a_product_has_derivatives_at_zeros(tensor):
     close(third(lambda x: ts.scatter_mul(x, index).sum()), expected)
 
 
+@pytest.mark.parametrize("outer", ["jacrev", "jacfwd"])
+def test_a_fourth_derivative_of_a_product_is_right_or_refused(tensor, outer):
+    def derivative(function, order):
+        function = torch.func.grad(function)
+        for _ in range(order - 1):
+            function = getattr(torch.func, outer)(function)
+        return function
+
+    def product(x):
+        return ts.scatter_mul(x, tensor([0, 0, 0, 0])).sum()
+
+    two_zeros, three_zeros = tensor([0.0, 2, 0, 3]), tensor([0.0, 2, 0, 0])
+    close(derivative(product, 4)(two_zeros), derivative(math.prod, 4)(two_zeros))
+    close(derivative(product, 3)(three_zeros), derivative(math.prod, 3)(three_zeros))
+    with pytest.raises(RuntimeError, match="fourth and higher derivatives of a product"):
+        derivative(product, 4)(three_zeros)
+
+
 def test_deviations(tensor):
     src, index = tensor([1.0, 3, 7, 2, 2]), tensor([0, 0, 1, 3, 3])
     close(ts.scatter_std(src, index), tensor([2**0.5, 0, 0, 0]))
