@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <atomic>
+#include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "taichi_lite/runtime/cpu/waiting.h"
@@ -24,11 +26,25 @@ void enter(void* erased) {
   if (thread < region.width) region.call(region.job, thread);
 }
 
+// The fork may have come before this library was loaded, so only the system knows of it.
+bool may_be_forked() {
+  constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC
+  constexpr int fields_before_flags = 6;          // after the name, which may hold any character
+  std::ifstream file("/proc/self/stat");
+  std::string text;
+  std::getline(file, text, '\0');
+  std::istringstream fields(text.substr(text.rfind(')') + 1));
+  for (int field = 0; field < fields_before_flags; ++field) fields >> text;
+  unsigned flags = 0;
+  return !(fields >> flags) || (flags & forked_without_exec) != 0;
+}
+
 }  // namespace
 
 OpenMpTeam::OpenMpTeam(Parallel parallel) : parallel_(parallel), generation_(fork_generation()) {}
 
 std::optional<OpenMpTeam> OpenMpTeam::of(const std::string& library) {
+  if (may_be_forked()) return std::nullopt;
   // The handle stays open, so that the runtime stays loaded.
   void* const handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (handle == nullptr) return std::nullopt;

@@ -13,6 +13,7 @@ class OpenMpTeam {
   using Call = void (*)(const void* job, int thread);
 
   // Nothing unless a shared library of this name is loaded, and is linked to an OpenMP runtime.
+  // Nothing in the child of a fork either.
   static std::optional<OpenMpTeam> of(const std::string& library);
 
   // Not in the child of a fork, where GNU's runtime would wait for the parent's threads.
