@@ -55,6 +55,8 @@ def read_groups(
         if type(shape[-1]) is int and shape[-1] == 0:
             positions = positions.new_zeros((*shape[:-1], 1))
         return Groups(positions, layout, axis, src.shape[axis], False)
+    if positions.dtype.is_floating_point and positions.numel() == 0:
+        positions = positions.long()  # `torch.tensor([])`, as for a graph with no edges
     along = 0 if len(shape) <= 1 else axis
     if along >= len(shape) or (type(shape[along]) is int and shape[along] == 1):
         positions = positions[(..., *[None] * (along + 1 - len(shape)))]
