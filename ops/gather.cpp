@@ -1,5 +1,7 @@
 #include <limits>
+#include <utility>
 
+#include "taichi_lite/ops/bucket_gather.h"
 #include "taichi_lite/ops/indices.h"
 #include "taichi_lite/ops/ops.h"
 #include "taichi_lite/ops/spread.h"
@@ -11,8 +13,27 @@ namespace {
 // Gives false if an index is out of range.
 bool take(Context& context, const Array& result, const Array& input, int axis, const Array& index) {
   const Array source = as_words(input);
+  if (gains_from_buckets(context, result, input, axis, index)) {
+    return gather_by_bucket(context, as_words(result), source, axis, index);
+  }
   return spread_by_index(context, {"gather", as_words(result), axis, {}, {&source}, group_value},
                          index);
+}
+
+// The first `depth` axes of `data` as one, and where each tuple of `indices` points along that.
+std::pair<Array, Array> rows_of(Context& context, const Array& data, const Array& indices,
+                                int depth) {
+  const Sizes extents(data.extents.before(depth));
+  if (const std::optional<Array> rows = data.flattened(depth)) {
+    const Sizes weights = Array::contiguous(nullptr, data.dtype, extents).strides;
+    return {*rows, weigh_tuples(context, indices, data.extents, weights, 0)};
+  }
+  // Whatever their strides, the axes act as one that steps through their span.
+  const auto [count, below] = Array{.extents = extents, .strides = data.strides}.span();
+  Array source{data.address - (below * byte_size(data.dtype)), data.dtype, {count}, {1}};
+  source.extents.append(data.extents.from(depth));
+  source.strides.append(data.strides.from(depth));
+  return {source, weigh_tuples(context, indices, data.extents, data.strides, below)};
 }
 
 }  // namespace
@@ -49,15 +70,7 @@ Array gather_nd(Context& context, const Array& data, const Array& indices) {
   const Sizes shape = selected_shape(indices, data.extents);
   const int batch = indices.rank() - 1;
   const auto depth = static_cast<int>(indices.extents[batch]);
-  // Whatever their strides, the indexed axes act as one that steps through their span.
-  const Array indexed{.extents = Sizes(data.extents.before(depth)), .strides = data.strides};
-  const auto [count, below] = indexed.span();
-  const Array offsets = weigh_tuples(context, indices, data.extents, data.strides, below);
-  Array source{data.address - (below * byte_size(data.dtype)), data.dtype, {count}, {1}};
-  source.constant = data.constant;
-  source.extents.append(data.extents.from(depth));
-  source.strides.append(data.strides.from(depth));
-
+  const auto [source, offsets] = rows_of(context, data, indices, depth);
   Array result = context.allocate_uncleared(data.dtype, shape);
   const Array rows = *result.flattened(batch);
   expect(take(context, rows, source, 0, offsets.spread(0, rows.extents)),

@@ -109,6 +109,23 @@ Results squared_deviations(Groups& groups, Arrays arrays) {
       means[0], means[1]};
 }
 
+Results standard_deviations(Groups& groups, const Array& src, bool is_unbiased) {
+  const Results found = squared_deviations(groups, {&src, 1});
+  const Array& slopes = found[0];  // in the place of the sums of squares
+  const Array counts = found[2].resized(slopes.extents);
+  const Array result = for_each_group(groups, src.dtype);
+  const auto take_roots = [&](const Lines& operands) {
+    const Number count = dsl::max(operands[2].value() - int{is_unbiased}, 1);
+    const Number divisor = dsl::cast(dsl::cast(count, DType::f64) + 1e-6, slopes.dtype);
+    const Number root = dsl::sqrt(operands[1].value() / divisor);
+    operands[0].place() = dsl::cast(root, src.dtype);
+    operands[1].place() = dsl::select(root == 0, 0, 1 / (root * divisor));
+  };
+  for_each_element(groups.context(), "take_roots", is_unbiased, {&result, &slopes, &counts},
+                   take_roots);
+  return {result, found[1], slopes};
+}
+
 Results mean_gradient(Groups& groups, Arrays arrays) {
   const Array& gradient = arrays[0];
   const Array counts = arrays[1].resized(gradient.extents);
@@ -190,6 +207,17 @@ Results squared_deviations_gradient(Groups& groups, Arrays arrays) {
   };
   return {groups.spread("deviation_gradient", arrays[0].dtype, {arrays.data()},
                         {&arrays[1], &arrays[2]}, formula)};
+}
+
+Results standard_deviations_gradient(Groups& groups, Arrays arrays) {
+  // A member then looks up two rows, and not three.
+  const Array halves = for_each_group(groups, arrays[3].dtype);
+  for_each_element(groups.context(), "scale_slopes", 0, {&halves, &arrays[1], &arrays[3]},
+                   [&](const Lines& operands) {
+                     operands[0].place() =
+                         dsl::cast(operands[1].value(), halves.dtype) * operands[2].value() / 2;
+                   });
+  return squared_deviations_gradient(groups, std::array{arrays[0], halves, arrays[2]});
 }
 
 }  // namespace taichi_lite::ops::grouped

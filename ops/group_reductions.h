@@ -19,6 +19,10 @@ Results mean(Groups& groups, Arrays arrays);
 // and the number of members. Unless `as_i64`, the positions are i32 where that is enough.
 Results extremes(Groups& groups, const Array& src, Combine best, bool as_i64);
 Results squared_deviations(Groups& groups, Arrays arrays);
+// As torch_scatter's, whose divisor is the count, or one less, but at least 1, plus 1e-6. It also
+// gives the means, and the slopes: what a member's deviation from the mean is multiplied by to give
+// its derivative. They are 0 where all the members are equal.
+Results standard_deviations(Groups& groups, const Array& src, bool is_unbiased);
 
 Results mean_gradient(Groups& groups, Arrays arrays);
 // It is right where a factor is zero too.
@@ -28,5 +32,6 @@ Results winner_gradient(Groups& groups, Arrays arrays);
 // The members that equal the best value share it, as in PyTorch.
 Results tie_gradient(Groups& groups, Arrays arrays);
 Results squared_deviations_gradient(Groups& groups, Arrays arrays);
+Results standard_deviations_gradient(Groups& groups, Arrays arrays);
 
 }  // namespace taichi_lite::ops::grouped

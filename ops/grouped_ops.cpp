@@ -42,11 +42,18 @@ Results extremes_of(Groups& groups, Arrays arrays) {
   return extremes(groups, arrays[0], Best, AsI64);
 }
 
+template <bool IsUnbiased>
+Results std_of(Groups& groups, Arrays arrays) {
+  return standard_deviations(groups, arrays[0], IsUnbiased);
+}
+
 constexpr Parameter values{"src", Each::member, Type::any};
 constexpr Parameter floats{"src", Each::member, Type::floating};
 constexpr Parameter group_gradient{"gradient", Each::group, Type::floating};
 constexpr Parameter same_gradient{"gradient", Each::group, Type::same};
 constexpr Parameter wide_gradient{"gradient", Each::group, Type::widened};
+constexpr Parameter means{"means", Each::group, Type::widened};
+constexpr Parameter slopes{"slopes", Each::group, Type::widened};
 constexpr Parameter member_gradient{"gradient", Each::member, Type::floating};
 constexpr Parameter member_result{"result", Each::member, Type::same};
 
@@ -65,6 +72,8 @@ constexpr std::array table = {
     Entry{"log_softmax", log_softmax, {floats}},                   // M
     Entry{"logsumexp", logsumexp, {floats}},                       // G, widened
     Entry{"squared_deviations", squared_deviations, {floats}},     // sums and means, widened; counts
+    Entry{"std", std_of<true>, {floats}},                          // G; means and slopes, widened
+    Entry{"biased_std", std_of<false>, {floats}},                  // the same
 
     // Each gives M. `tie_gradient` also gives each winner's share, G.
     Entry{"mean_gradient", mean_gradient, {group_gradient, {"counts", Each::group, Type::counts}}},
@@ -74,7 +83,9 @@ constexpr std::array table = {
     Entry{"softmax_gradient", softmax_gradient, {member_gradient, member_result}},
     Entry{"log_softmax_gradient", log_softmax_gradient, {member_gradient, member_result}},
     Entry{"logsumexp_gradient", logsumexp_gradient, {floats, wide_gradient, {"result", Each::group, Type::widened}}},
-    Entry{"squared_deviations_gradient", squared_deviations_gradient, {floats, wide_gradient, {"means", Each::group, Type::widened}}},
+    Entry{"squared_deviations_gradient", squared_deviations_gradient, {floats, wide_gradient, means}},
+    Entry{"std_gradient", standard_deviations_gradient, {floats, same_gradient, means, slopes}},
+    Entry{"biased_std_gradient", standard_deviations_gradient, {floats, same_gradient, means, slopes}},
 };
 // clang-format on
 

@@ -175,7 +175,7 @@ Array weigh_tuples(Context& context, const Array& indices, const Sizes& extents,
   };
   const int last = indices.rank() - 1;
   const std::int64_t depth = indices.extents[last];
-  const Array sums = context.allocate(DType::i64, indices.extents.with(last, 1));
+  const Array sums = full(context, DType::i64, 0, indices.extents.with(last, 1));
   for (int axis = 0; axis < depth; ++axis) {
     const Array entries = indices.sliced(last, axis, 1);
     const std::int64_t bad = Walk(sums.extents, {&sums, &entries})

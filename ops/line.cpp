@@ -3,6 +3,14 @@
 #include "taichi_lite/dsl/trace.h"
 
 namespace taichi_lite::ops {
+namespace {
+
+// The kernel language has no words for hints to the cache, so they go straight into its IR.
+ir::Value node_of(const dsl::detail::BufferHandle& handle, const Number& number) {
+  return handle.trace->read(dsl::detail::term_of(number))[0];
+}
+
+}  // namespace
 
 Number constant(dsl::Builder& builder, DType dtype, Bits bits) {
   return builder.constant(dsl::Constant(dtype, {}, {bits}));
@@ -43,12 +51,20 @@ Line Line::moved(const Number& offset) const {
           length_, column_stride_, same_in_every_column_};
 }
 
+void Line::stream(const Number& position, const Number& value) const {
+  const dsl::detail::BufferHandle& handle = dsl::detail::Access::handle(buffer_.value());
+  ir::GraphBuilder& graph = handle.trace->tracer().builder();
+  const ir::Values operands{graph.integer(DType::i32, 0),
+                            node_of(handle, base_ + (position * step_)), node_of(handle, value)};
+  graph.append(ir::Op::store, {}, operands,
+               {.subject = ir::Subject::buffer(handle.number), .streaming = true});
+}
+
 void Line::prefetch(const Number& position, const Number& column) const {
   if (!buffer_) return;
   const Number offset = row_ + (position * step_) + (column * column_stride_);
   const dsl::detail::BufferHandle& handle = dsl::detail::Access::handle(*buffer_);
-  handle.trace->tracer().builder().append(ir::Op::look_ahead, {},
-                                          handle.trace->read(dsl::detail::term_of(offset)).elements,
+  handle.trace->tracer().builder().append(ir::Op::look_ahead, {}, {node_of(handle, offset)},
                                           {.subject = ir::Subject::buffer(handle.number)});
 }
 

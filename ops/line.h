@@ -21,7 +21,9 @@ class Line {
   [[nodiscard]] Number operator[](const Number& position) const;
   // To assign to, or to update atomically.
   [[nodiscard]] dsl::Element<dsl::Dynamic> at(const Number& position) const;
-  // The same two, for a walk that sets no axis apart.
+  // On the CPU: assigns past the cache, where the lanes make up whole aligned vectors.
+  void stream(const Number& position, const Number& value) const;
+  // The first two, for a walk that sets no axis apart.
   [[nodiscard]] Number value() const;
   [[nodiscard]] dsl::Element<dsl::Dynamic> place() const;
 

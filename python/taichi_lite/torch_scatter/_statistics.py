@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from taichi_lite._ops.torch_ops.deviations import SQUARED_DEVIATIONS
+from taichi_lite._ops.torch_ops.deviations import SQUARED_DEVIATIONS, STD, deviations_of
 from taichi_lite._ops.torch_ops.exponentials import LOG_SOFTMAX, LOGSUMEXP, SOFTMAX
 from taichi_lite._ops.torch_ops.extrema import MAX
 from taichi_lite._ops.torch_ops.operators import wide
@@ -16,8 +16,6 @@ from taichi_lite.torch_scatter._arguments import check_out, read_groups
 
 # torch_scatter adds `eps` to a sum that is at least 1, and by default only to guard the logarithm.
 _NEGLIGIBLE_EPS = 1e-12
-# It adds this to the divisor of a variance.
-_DIVISOR_EPS = 1e-6
 
 
 def _require_floats(src: Tensor, function: str) -> None:
@@ -67,17 +65,13 @@ def logsumexp(src: Tensor, index: Tensor, dim: int, out: Any, dim_size: Any, eps
 def std(
     src: Tensor, index: Tensor, dim: int, out: Any, dim_size: Any, unbiased: bool
 ) -> tuple[Tensor, Tensor]:
-    """The deviations, and the sums of squares, which are what torch_scatter leaves in `out`."""
+    """The deviations and, given `out`, the sums of squares that torch_scatter leaves there."""
     groups = read_groups(src, index, "index", dim, out, dim_size)
     if not (src.dtype.is_floating_point or src.dtype.is_complex):
         src = src.to(torch.get_default_dtype())
-    if out is not None:
-        src = check_out(out, src, groups.axis, None)
+    if out is None:
+        return STD[bool(unbiased)](src, *groups)[0], src.new_empty(0)
+    src = check_out(out, src, groups.axis, None)
     squares, _, counts = SQUARED_DEVIATIONS(src, *groups)
-    if out is not None:
-        squares = squares + out
-    divisors = (counts - 1 if unbiased else counts).clamp(min=1).to(squares.dtype) + _DIVISOR_EPS
-    # The root has no derivative at 0, where `torch.std` too gives a gradient of 0.
-    varies = squares != 0
-    deviations = (squares / divisors).where(varies, 1).sqrt().where(varies, 0)
-    return deviations.to(src.dtype), squares
+    squares = squares + out
+    return deviations_of(squares, counts, unbiased)[0].to(src.dtype), squares

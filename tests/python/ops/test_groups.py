@@ -152,6 +152,13 @@ def check_floats(groups, src, rng):
     close(sums, groups.sum(deviations**2), wide)
     got = groups("squared_deviations_gradient", src, of_groups.astype(wide), means)
     close(got, 2 * each * deviations)
+    for name, divisors in [("std", np.maximum(sizes - 1, 1) + 1e-6), ("biased_std", sizes + 1e-6)]:
+        roots = np.sqrt(groups.sum(deviations**2) / divisors)
+        got, *kept = groups(name, src)
+        close(got, roots)
+        slopes = np.where(roots == 0, 0, 1 / (roots * divisors))
+        want = each * groups.spread(slopes) * deviations
+        close(groups(name + "_gradient", src, of_groups, *kept), want)
     close(groups("mean_gradient", of_groups, counts), groups.spread(of_groups / sizes))
 
     best, winners = groups("max", src)

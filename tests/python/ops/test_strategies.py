@@ -65,6 +65,19 @@ def test_targets_that_leave_the_cache(shape, dim, reduce):
         ti.scatter(start, dim, index, src, reduce)
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("dtype, width", [(np.float32, 32), (np.float16, 96), (np.int64, 21)])
+def test_gathers_from_a_table_that_leaves_the_cache(dtype, width):
+    rng = np.random.default_rng(7)
+    slots = 2**25 // (width * np.dtype(dtype).itemsize) + 3
+    table = rng.integers(0, 2000, (slots, width + 1), np.int16).astype(dtype)[::-1, 1:]
+    index = (slots * rng.random(4 * slots + 1) ** 2).astype(np.int32)
+    assert np.array_equal(ti.gather(table, 0, index), table[index])
+    index[-5] = slots
+    with pytest.raises(IndexError, match=rf"index\[{len(index) - 5}\] = {slots}"):
+        ti.gather(table, 0, index)
+
+
 def test_args_and_means_across_threads(work):
     rng = np.random.default_rng(1)
     index, src = rng.integers(0, 4, work), rng.integers(-500, 500, work)
