@@ -8,21 +8,12 @@ from numpy.testing import assert_array_equal
 
 import taichi_lite as ti
 
+from ..support.dlpack_only import DLPackOnly
+
 VALUES, INDEX = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([3, 3, 0])
 
 
-class Foreign:
-    """An array of a library that we know only through DLPack."""
-
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
-
+class Foreign(DLPackOnly):
     def __array_namespace__(self):
         return Foreign
 

@@ -9,6 +9,7 @@ import pytest
 import taichi_lite as ti
 from taichi_lite.algorithms import argsort, parallel_sort
 
+from ..support.dlpack_only import DLPackOnly
 from ..support.sort_keys import DISTRIBUTIONS, random_bits
 
 DTYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -208,18 +209,8 @@ def test_an_order_is_the_kind_of_array_that_its_keys_are():
 
 
 def test_any_array_with_dlpack_is_sorted():
-    class Foreign:
-        def __init__(self, array):
-            self.array = array
-
-        def __dlpack__(self, **options):
-            return self.array.__dlpack__(**options)
-
-        def __dlpack_device__(self):
-            return self.array.__dlpack_device__()
-
     keys, values = np.array([3.0, 1, 2]), np.arange(3)
-    parallel_sort(Foreign(keys), Foreign(values))
+    parallel_sort(DLPackOnly(keys), DLPackOnly(values))
     assert (keys.tolist(), values.tolist()) == ([1, 2, 3], [1, 2, 0])
 
 

@@ -14,6 +14,7 @@ torch = pytest.importorskip("torch")
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 
 from ..support import torch_transforms as transforms  # noqa: E402
+from ..support.dlpack_only import DLPackOnly  # noqa: E402
 
 close = torch.testing.assert_close
 pytestmark = transforms.QUIET
@@ -97,17 +98,8 @@ def test_other_arrays_end_a_compiled_graph_and_cannot_be_traced():
 
 
 def test_a_differentiated_op_takes_an_array_that_has_only_dlpack():
-    class Foreign:
+    class Foreign(DLPackOnly):
         """As a CuPy array does, it refuses to become a NumPy array."""
-
-        def __init__(self, array):
-            self.array = array
-
-        def __dlpack__(self, **options):
-            return self.array.__dlpack__(**options)
-
-        def __dlpack_device__(self):
-            return self.array.__dlpack_device__()
 
         def __array__(self, *arguments, **options):
             raise TypeError("no implicit conversion")
