@@ -90,8 +90,8 @@ std::optional<Buckets> Buckets::of(Context& context, const Array& index, int axi
       std::min<std::int64_t>(context.threads(), divide_up(positions, least_positions_per_part));
 
   const Array cursors = context.allocate(DType::i64, {parts * count});
-  const Buckets buckets{context.allocate_temporary(DType::i64, {positions}),
-                        context.allocate_uncleared(DType::i64, {count + 1})};
+  Buckets buckets{context.allocate_temporary(DType::i64, {positions}),
+                  context.allocate_uncleared(DType::i64, {count + 1})};
   Walk walk(line.extents, {&line, &cursors, &buckets.entries}, 0, parts);
   walk.has_inner_loops(context, positions, 1);
   const std::initializer_list<ScalarArgument> scalars = {{"positions", divide_up(positions, parts)},
