@@ -133,18 +133,7 @@ Results mean_gradient(Groups& groups, Arrays arrays) {
     const DType dtype = wide(at.group[0].dtype());
     return dsl::cast(at.group[0], dtype) / dsl::cast(at.group[1], dtype);
   };
-  // Where no row shares a count, dividing first halves what each member has to look up.
-  if (counts.without_repeats().count() < counts.count()) {
-    return {groups.spread("mean_gradient", gradient.dtype, {}, {&gradient, &counts}, share)};
-  }
-  const Array shares = for_each_group(groups, gradient.dtype);
-  for_each_element(groups.context(), "mean_shares", 0, {&shares, &gradient, &counts},
-                   [&](const Lines& operands) {
-                     const Number count = operands[2].value();
-                     operands[0].place() =
-                         dsl::cast(share({count, {}, {operands[1].value(), count}}), shares.dtype);
-                   });
-  return gather(groups, {&shares, 1});
+  return {groups.spread("mean_gradient", gradient.dtype, {}, {&gradient, &counts}, share)};
 }
 
 Results product_gradient(Groups& groups, Arrays arrays) {
