@@ -126,7 +126,7 @@ class DescribedArray(Array):
 class Tensor(Array):
     """What the quick way to a tensor's memory asks of it. It puts no work in order by itself."""
 
-    is_cpu, is_cuda, requires_grad, dtype = False, True, False, "int32"
+    is_cpu, is_cuda, is_meta, requires_grad, dtype = False, True, False, False, "int32"
 
     def __init__(self, values, stream):
         super().__init__(values, stream)
