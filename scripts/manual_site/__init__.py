@@ -1,0 +1,1 @@
+"""The parts of `scripts/build_site.py`, and the configuration of Sphinx."""
