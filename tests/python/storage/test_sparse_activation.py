@@ -204,6 +204,20 @@ def test_no_activate_drops_the_writes_of_one_kernel(layout):
     assert len(nonzero(x)) == 24
 
 
+def test_no_activate_drops_an_append_below_an_inactive_cell():
+    x, top = ti.field(ti.i32), ti.root.pointer(ti.i, 4)
+    top.dynamic(ti.j, 32, chunk_size=4).place(x)
+    x[1, 0] = 5
+
+    @ti.kernel
+    def append(i: int) -> int:
+        ti.no_activate(top)
+        return x[i].append(7)
+
+    assert (append(1), append(2)) == (1, 32)
+    assert (x[1, 1], x[2, 0]) == (7, 0)
+
+
 def test_no_activate_leaves_explicit_activation_alone():
     x, top = blocked()
 

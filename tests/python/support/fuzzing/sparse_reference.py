@@ -323,6 +323,9 @@ class Reference:
         (limit,) = node.extents.values()
         if head is None:
             return limit
+        node.parent.activate(head, self._kept_inactive)
+        if not node.parent.is_active(head):
+            return limit
         slot = node.contents.get(head, 0)
         if self._is_parallel and not self.in_order:
             self.appended.setdefault((node, head), set()).add(as_tuple(value))
