@@ -37,7 +37,7 @@ write_basic_package_version_file(taichi_liteConfigVersion.cmake COMPATIBILITY Sa
 install(FILES cmake/taichi_liteConfig.cmake ${PROJECT_BINARY_DIR}/taichi_liteConfigVersion.cmake
   DESTINATION ${package_folder} COMPONENT runtime)
 
-if(NOT SKBUILD)
+if(TAICHI_LITE_COMPILER AND NOT SKBUILD)
   add_library(taichi_lite_compiler INTERFACE)
   target_link_libraries(taichi_lite_compiler INTERFACE taichi_lite_ops)
   set(libraries language codegen ops llvm compiler)

@@ -1,14 +1,7 @@
 find_package(Threads REQUIRED)
-# Both are compiled in from their headers, so a program that uses the runtime needs neither.
-find_path(TAICHI_LITE_JSON_INCLUDE_DIR nlohmann/json.hpp)
-find_path(TAICHI_LITE_XXHASH_INCLUDE_DIR xxhash.h)
-if(NOT TAICHI_LITE_JSON_INCLUDE_DIR OR NOT TAICHI_LITE_XXHASH_INCLUDE_DIR)
-  message(FATAL_ERROR
-    "Building taichi_lite from source needs the headers of nlohmann/json and xxHash. "
-    "On Debian or Ubuntu:\n  sudo apt-get install nlohmann-json3-dev libxxhash-dev")
-endif()
 
 taichi_lite_library(runtime)
+# Both are compiled in from their headers, so a program that uses the runtime needs neither.
 target_include_directories(taichi_lite_runtime SYSTEM PRIVATE
   ${TAICHI_LITE_JSON_INCLUDE_DIR} ${TAICHI_LITE_XXHASH_INCLUDE_DIR})
 target_link_libraries(taichi_lite_runtime PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

@@ -1,6 +1,5 @@
 taichi_lite_extension(_core)
 target_link_libraries(_core PRIVATE taichi_lite_ops)
-target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION taichi_lite/_base)

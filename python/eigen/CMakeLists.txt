@@ -1,9 +1,4 @@
 # A module of its own, so that Eigen's solvers reach neither _core nor the runtime library.
-find_package(Eigen3 CONFIG)
-if(NOT Eigen3_FOUND OR Eigen3_VERSION VERSION_LESS 3.4)
-  message(FATAL_ERROR "ti.linalg needs Eigen 3.4 or later. On Debian or Ubuntu, install libeigen3-dev.")
-endif()
-
 taichi_lite_extension(_eigen)
 target_link_libraries(_eigen PRIVATE Eigen3::Eigen)
 # Eigen would put several temporaries of 128 KiB on the stack, which a thread may not have.
