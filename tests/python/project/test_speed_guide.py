@@ -1,18 +1,15 @@
 """The reports that docs/fast-kernels.md shows are the ones that its program prints."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from ..support.markdown import blocks_of
+
 PAGE = Path(__file__).resolve().parents[3] / "docs" / "fast-kernels.md"
-
-
-def blocks_in(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE.read_text(), re.M | re.S)
 
 
 @pytest.mark.backend("cpu")
@@ -20,7 +17,7 @@ def blocks_in(language):
 @pytest.mark.parametrize("threads", [2, 16])
 def test_the_guide_shows_every_report_that_its_program_prints(threads, tmp_path):
     program = tmp_path / "tuning.py"
-    program.write_text("\n\n".join(blocks_in("python")))
+    program.write_text("\n\n".join(blocks_of(PAGE, "python")))
     done = subprocess.run(
         [sys.executable, "-W", "error", program],
         env=os.environ | {"TI_CPU_MAX_NUM_THREADS": str(threads)},
@@ -32,4 +29,4 @@ def test_the_guide_shows_every_report_that_its_program_prints(threads, tmp_path)
 
     printed = done.stdout.replace(str(program), program.name).splitlines()
     reports = [line for line in printed if not line.endswith(" ms")]
-    assert reports == "".join(blocks_in("text")).splitlines()
+    assert reports == "".join(blocks_of(PAGE, "text")).splitlines()
