@@ -61,7 +61,8 @@ def _members(kind: type, catalogue: Catalogue) -> Iterator[str]:
         yield _listing("Members", kind.__members__)
         return
     members = dict(_own_members(kind, catalogue))
-    yield _listing("Constants", filter(str.isupper, members))
+    constants = [n for n, m in members.items() if n.isupper() and not isinstance(m, _PROPERTIES)]
+    yield _listing("Constants", constants)
     if dataclasses.is_dataclass(kind):
         names = [field.name for field in dataclasses.fields(kind)]
         yield _listing("Attributes", (name for name in names if not name.startswith("_")))
@@ -83,15 +84,16 @@ def _class(name: str, kind: type, catalogue: Catalogue) -> str:
     head = name
     if is_called and not issubclass(kind, enum.Enum):
         head += signature_of(kind, catalogue)
-    base = next(filter(None, map(catalogue.name_of, kind.__mro__[1:])), None)
-    inherited = f"It also has the members of `{base}`." if base else ""
+    base = next(filter(catalogue.name_of, kind.__mro__[1:]), None)
+    has_members = base is not None and any(_members(base, catalogue))
+    inherited = f"It also has the members of `{catalogue.name_of(base)}`." if has_members else ""
     return _directive("class", head, text, inherited, *_members(kind, catalogue))
 
 
 def _entry(name: str, value: object, catalogue: Catalogue) -> str:
     main_name = catalogue.name_of(value) or name
     if main_name != name:
-        return _directive("data", name, option=f":value: {main_name}")
+        return _directive("data", name, f"The same as `{main_name}`.")
     if isinstance(value, ast.FunctionDef):
         head = f"{name}({ast.unparse(value.args)})"
         result = f" -> {ast.unparse(value.returns)}" if value.returns else ""

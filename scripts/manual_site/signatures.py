@@ -9,7 +9,7 @@ from typing import Any
 from .catalogue import Catalogue
 
 _PLAIN_TYPES = {"None", "bool", "bytes", "dict", "float", "int", "list", "str", "tuple"}
-_PLAIN_TYPES |= {"Iterable", "Iterator", "Mapping", "Sequence", "os.PathLike", "Path"}
+_PLAIN_TYPES |= {"Iterable", "Mapping", "Sequence", "os.PathLike", "Path"}
 _NAME = re.compile(r"[A-Za-z_][\w.]*")
 
 

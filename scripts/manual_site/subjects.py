@@ -32,7 +32,7 @@ INTERNAL_MEMBERS = {
     "MatrixType": {"accepts"},
     "StructType": {"matches"},
     "TextureType": {"covers", "mismatch"},
-    "SparseBuilderType": {"covers", "mismatch"},
+    "SparseBuilderType": {"ELEMENT", "KIND", "covers", "mismatch"},
 }
 
 SUBJECTS = [

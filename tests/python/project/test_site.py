@@ -83,7 +83,7 @@ def test_signatures_have_public_names_only(entries, text):
     assert re.match(r"\(dtype, shape=None, .*layout: ti.Layout = ti.Layout.AOS\)", entries["ti.field"])
     assert "background_color: int = 0x000000" in entries["ti.GUI"]
     assert "dtype=ti.f32" in entries["ti.linalg.SparseSolver"].partition("\n")[0]
-    assert ":value: ti.sin" in entries["ti.math.sin"]
+    assert "The same as {py:obj}`ti.sin`" in entries["ti.math.sin"]
     heads = re.findall(r"^`+\{py:\w+\} (.*)", text, re.M)
     assert [head for head in heads if re.search(r"\b_\w|taichi_lite|<", head)] == []
 
