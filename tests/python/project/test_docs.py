@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+import local_ranks
 import taichi_lite as ti
 
 from ..support.markdown import blocks_of, broken_links, fenced_blocks
@@ -51,7 +52,7 @@ if "export" not in sys.orig_argv:
 
 
 def program_of(page):
-    return "\n".join(["import taichi_lite as ti", *blocks_of(page, "python")])
+    return "\n".join(blocks_of(page, "python"))
 
 
 def commands_of(page):
@@ -103,6 +104,16 @@ def test_the_examples_of_a_page_run_and_print_what_they_show(page, tmp_path):
     (tmp_path / "page.py").write_text(program)
     output = output_of(["page.py"], tmp_path)
     assert missing_output(program, output) == [], output
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.skipif(not local_ranks.is_available(), reason="needs mpiexec and mpi4py")
+def test_the_example_of_several_processes_prints_the_same_on_four_ranks(tmp_path):
+    program = program_of(DOCS / "distributed.md")
+    (tmp_path / "heat.py").write_text(program)
+    done = local_ranks.run(4, [tmp_path / "heat.py"])
+    assert done.returncode == 0, done.stderr
+    assert missing_output(program, done.stdout) == []
 
 
 def test_output_that_differs_from_its_comment_is_found():
