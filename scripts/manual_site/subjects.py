@@ -134,7 +134,7 @@ SUBJECTS = [
     Subject(
         "storage",
         "Fields, ndarrays and textures",
-        "[Runtime](runtime.md) and [Textures](textures.md) show these in use.",
+        "For examples, see [Runtime](runtime.md) and [Textures](textures.md).",
         [
             Section("Fields", "field Field ScalarField MatrixField StructField Layout"),
             Section("Ndarrays", "ndarray Ndarray ScalarNdarray VectorNdarray MatrixNdarray"),
@@ -149,7 +149,7 @@ SUBJECTS = [
     Subject(
         "layouts",
         "Layouts and sparse fields",
-        "[Sparse fields](sparse.md) shows these in use.",
+        "For examples, see [Sparse fields](sparse.md).",
         [
             Section(
                 "Layouts",
@@ -214,8 +214,8 @@ SUBJECTS = [
     Subject(
         "arrays",
         "Scatters, sorts and sums",
-        "[Scatter ops](ops.md), [Sorts and prefix sums](sorting.md) and"
-        " [In place of torch_scatter](torch-scatter.md) show these in use.",
+        "For examples, see [Scatter ops](ops.md), [Sorts and prefix sums](sorting.md) and"
+        " [In place of torch_scatter](torch-scatter.md).",
         [
             Section(
                 "Scatter and gather",
@@ -227,14 +227,14 @@ SUBJECTS = [
     ),
     Subject(
         "autodiff",
-        "Differentiation",
-        "[Differentiation](autodiff.md) and [PyTorch](pytorch.md) show these in use.",
+        "ti.ad: differentiation",
+        "For examples, see [Differentiation](autodiff.md) and [PyTorch](pytorch.md).",
         [Section("Derivatives", "ad.Tape ad.FwdMode ad.* stop_grad")],
     ),
     Subject(
         "linalg",
-        "Sparse solvers",
-        "[Sparse solvers](linalg.md) shows these in use.",
+        "ti.linalg: sparse solvers",
+        "For examples, see [Sparse solvers](linalg.md).",
         [
             Section(
                 "Matrices",
@@ -246,8 +246,8 @@ SUBJECTS = [
     ),
     Subject(
         "simt",
-        "Blocks and warps",
-        "[Blocks and warps](simt.md) shows these in use.",
+        "ti.simt: blocks and warps",
+        "For examples, see [Blocks and warps](simt.md).",
         [
             Section("Blocks", "simt.block.* global_thread_idx"),
             Section("The grid", "simt.grid.*"),
@@ -257,8 +257,8 @@ SUBJECTS = [
     ),
     Subject(
         "modules",
-        "Graphs and AOT modules",
-        "[Compute graphs](graphs.md) and [AOT modules](aot.md) show these in use.",
+        "ti.graph and ti.aot",
+        "For examples, see [Compute graphs](graphs.md) and [AOT modules](aot.md).",
         [
             Section("Graphs", "graph.GraphBuilder graph.*"),
             Section(
@@ -272,14 +272,14 @@ SUBJECTS = [
     ),
     Subject(
         "distributed",
-        "Several processes",
-        "[Several processes](distributed.md) shows these in use.",
-        [Section("ti.distributed", "distributed.init distributed.*")],
+        "ti.distributed: MPI",
+        "For examples, see [Several processes](distributed.md).",
+        [Section("Ranks and grids", "distributed.init distributed.*")],
     ),
     Subject(
         "gui",
-        "2-D windows and files",
-        "[2-D windows and files](visualization.md) and [ParaView](paraview.md) show these in use.",
+        "ti.GUI and ti.tools",
+        "For examples, see [2-D windows and files](visualization.md) and [ParaView](paraview.md).",
         [
             Section(
                 "Windows",
@@ -296,8 +296,8 @@ SUBJECTS = [
     ),
     Subject(
         "ui",
-        "3-D windows",
-        "[3-D windows](ui.md) shows these in use.",
+        "ti.ui: 3-D windows",
+        "For examples, see [3-D windows](ui.md).",
         [
             Section("Windows", "ui.Window ui.Canvas ui.Gui ui.check_ggui_availability"),
             Section(
@@ -311,7 +311,7 @@ SUBJECTS = [
     Subject(
         "inspection",
         "Inspection and profiling",
-        "[Making a kernel fast](fast-kernels.md) shows these in use.",
+        "For examples, see [Making a kernel fast](fast-kernels.md).",
         [
             Section(
                 "Inspection",

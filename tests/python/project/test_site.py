@@ -80,7 +80,9 @@ def test_every_method_and_property_is_under_its_class_or_a_base(entries):
 
 
 def test_signatures_have_public_names_only(entries, text):
-    assert re.match(r"\(dtype, shape=None, .*layout: ti.Layout = ti.Layout.AOS\)", entries["ti.field"])
+    assert re.match(
+        r"\(dtype, shape=None, .*layout: ti.Layout = ti.Layout.AOS\)", entries["ti.field"]
+    )
     assert "background_color: int = 0x000000" in entries["ti.GUI"]
     assert "dtype=ti.f32" in entries["ti.linalg.SparseSolver"].partition("\n")[0]
     assert "The same as {py:obj}`ti.sin`" in entries["ti.math.sin"]
