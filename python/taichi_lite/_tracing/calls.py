@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,8 +25,9 @@ from taichi_lite._language.variables import (
 from taichi_lite._tracing.arguments import check_array
 from taichi_lite._tracing.blame import blamed
 from taichi_lite._tracing.closures import DefiningWalker
+from taichi_lite._tracing.names import assigned_names, assigned_parts
 from taichi_lite._tracing.source import free_variables, source_of
-from taichi_lite._tracing.statements import Walker
+from taichi_lite._tracing.statements import Exit, Walker
 from taichi_lite._values.annotations import NdarrayType, Reference, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import Struct, leaves
@@ -108,6 +110,55 @@ class _Call(FunctionWalker):
         return None if self._first_return is None else self._first_return.rebuild(handles)
 
 
+class _PlainCall(_Call):
+    """As in Python, a parameter is the caller's own vector or struct until it is assigned."""
+
+    def __init__(self, trace: Trace, callee: InlineFunction, arguments: dict[str, object]) -> None:
+        super().__init__(trace, callee)
+        self._shared: set[str] = set()  # the parameters that are yet to be assigned
+        for name, value in arguments.items():
+            self.blocks[0][name] = value
+            if callee.copies(name):
+                self._shared.add(name)
+                if not _has_parts(value) or name in self.source.nonlocal_names:
+                    self._copy_parameter(name)
+
+    def execute(self, statements: Iterable[ast.stmt]) -> Exit | None:
+        return super().execute(self._prepared(statements) if self._shared else statements)
+
+    def assign_name(self, name: str, value: object) -> None:
+        if name in self._shared:
+            self._copy_parameter(name)
+        super().assign_name(name, value)
+
+    def _copy_parameter(self, name: str) -> None:
+        self._shared.remove(name)
+        self.blocks[0][name] = copy_to_parameters(self.trace, name, self.blocks[0][name])
+
+    def _prepared(self, statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+        """Copies a parameter before a statement that may assign it, other than by a plain `=`."""
+        for node in statements:
+            part = ast.Expr(node.value) if isinstance(node, ast.Assign) else node
+            for name in sorted(self._shared & assigned_names(ast.Module([part], []))):
+                if not isinstance(node, (ast.AugAssign, ast.AnnAssign)):
+                    self._refuse_later_changes(name, node)
+                self._copy_parameter(name)
+            yield node
+
+    def _refuse_later_changes(self, name: str, statement: ast.stmt) -> None:
+        for whole, part in assigned_parts(self.source.tree):
+            if whole == name and part.lineno >= statement.lineno:
+                self.culprit = part
+                raise TaichiSyntaxError(
+                    f"'{name}' is assigned in a branch or a loop, so this may or may not change "
+                    f"the caller's value; assign to another name instead"
+                )
+
+
+def _has_parts(value: object) -> bool:
+    return isinstance(value, Struct) or (type(value) is Expr and value.ndim > 0)
+
+
 class InlineFunction:
     """A function whose body is traced into the kernel at each call."""
 
@@ -172,6 +223,13 @@ class InlineFunction:
         bound.apply_defaults()
         return {name: self._argument(trace, name, value) for name, value in bound.arguments.items()}
 
+    def _walker(self, trace: Trace, arguments: dict[str, object]) -> _Call:
+        walker = _Call(trace, self)
+        for name, value in arguments.items():
+            copied = self.copies(name)
+            walker.blocks[0][name] = copy_to_parameters(trace, name, value) if copied else value
+        return walker
+
     def inline(self, trace: Trace, arguments: dict[str, object], is_shared: bool = False) -> object:
         """With `is_shared`, the code will serve other calls too."""
         if len(trace.calls) == MAX_CALL_DEPTH:
@@ -180,10 +238,7 @@ class InlineFunction:
                 "recursion must end on a ti.static condition. A @ti.real_func may recurse at run "
                 "time, if its template arguments stay the same"
             )
-        walker = _Call(trace, self)
-        for name, value in arguments.items():
-            copied = self.copies(name)
-            walker.blocks[0][name] = copy_to_parameters(trace, name, value) if copied else value
+        walker = self._walker(trace, arguments)
         trace.calls.append(self.source)
         caller = trace.locations.enter_call(is_shared=is_shared)
         try:
@@ -211,14 +266,16 @@ class _PlainFunction(InlineFunction):
         return name in self.source.assigned_names or name in self.source.nonlocal_names
 
     def _argument(self, trace: Trace, name: str, value: object) -> object:
-        has_parts = isinstance(value, Struct) or (type(value) is Expr and value.ndim)
-        if not has_parts or name not in self.source.mutated_names or self.copies(name):
+        if not _has_parts(value) or name not in self.source.mutated_names:
             is_new = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             return value if isinstance(value, (list, dict)) and not is_new else snapshot(value)
         shared = reference(value)
         parts = (leaf for leaf in leaves(shared) if type(leaf) is Expr)
         is_temporary = not all(part.place.is_place() for part in parts)
         return copy_to_parameters(trace, name, value) if is_temporary else shared
+
+    def _walker(self, trace: Trace, arguments: dict[str, object]) -> _Call:
+        return _PlainCall(trace, self, arguments)
 
     def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         if trace.is_probing and self.source in trace.calls:

@@ -71,22 +71,27 @@ def nonlocal_names(top: ast.AST) -> frozenset[str]:
     return frozenset().union(*found)
 
 
+def _whole_name(part: ast.AST) -> str | None:
+    """The `v` of `v[0].x`."""
+    while isinstance(part, (ast.Subscript, ast.Attribute, ast.keyword)):
+        part = part.value
+    return part.id if isinstance(part, ast.Name) else None
+
+
+def assigned_parts(top: ast.AST) -> Iterator[tuple[str | None, ast.expr]]:
+    """Each assigned entry or member, such as `v[0]`, with the name of its whole."""
+    for node in ast.walk(top):
+        if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
+            yield _whole_name(node), node
+
+
 def mutated_names(top: ast.AST) -> frozenset[str]:
     """Those whose entries or members a function may change, itself or through a call."""
-    exposed: list[ast.AST] = []
+    found = {name for name, _ in assigned_parts(top)}
     for node in ast.walk(top):
         if isinstance(node, ast.Call):
-            exposed += node.func, *node.args, *node.keywords
-        elif isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
-            exposed.append(node)
-    found = set()
-    for part in exposed:
-        whole = part
-        while isinstance(whole, (ast.Subscript, ast.Attribute, ast.keyword)):
-            whole = whole.value
-        if isinstance(whole, ast.Name):
-            found.add(whole.id)
-    return frozenset(found)
+            found.update(map(_whole_name, (node.func, *node.args, *node.keywords)))
+    return frozenset(name for name in found if name)
 
 
 def as_definition(node: ast.Lambda) -> ast.FunctionDef:

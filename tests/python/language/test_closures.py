@@ -121,6 +121,52 @@ def test_the_caller_sees_changes_to_a_vector_s_entries_but_no_rebinding():
         return poke(u) + 10 * replace(u) + 100 * u.sum() + 1000 * poke(u + 1)
 
 
+def test_the_caller_sees_the_changes_that_come_before_a_rebinding():
+    @agrees_with_python
+    def run(x: int) -> int:
+        def poke(v):
+            v[1] += 5
+            return v * 3
+
+        def replace(v):
+            v[0] = x
+            v = poke(v)
+            v[0] = 77
+            return v.sum()
+
+        def double_if_positive(v):
+            v[0] += 1
+            if x > 0:
+                v = v * 2
+            return v.sum()
+
+        def swap(s, t):
+            s.a = x
+            s, t = t, s
+            return s.a - t.a
+
+        u, w = ti.Vector([1, 2]), ti.Vector([3, 4])
+        p, q = ti.Struct(a=1), ti.Struct(a=2)
+        results = replace(u) + 3 * double_if_positive(w) + 5 * replace(w + 1) + 7 * swap(p, q)
+        return results + 100 * u.sum() + 10_000 * w.sum() + 1_000_000 * (p.a + 2 * q.a)
+
+
+def test_changing_a_parameter_that_may_have_been_rebound_is_refused():
+    @ti.kernel
+    def run(x: int) -> int:
+        def change(v):
+            if x > 0:
+                v = v * 2
+            v[0] = 1
+
+        u = ti.Vector([0, 0])
+        change(u)
+        return u[0]
+
+    with pytest.raises(ti.TaichiSyntaxError, match="may or may not change the caller's value"):
+        run(0)
+
+
 def test_a_vector_argument_keeps_its_value_when_the_caller_s_variable_is_assigned():
     @agrees_with_python
     def run(x: int) -> int:
