@@ -3,4 +3,4 @@
 from taichi_lite._command_line import main
 
 if __name__ == "__main__":
-    main()
+    main(program="python -m taichi_lite")

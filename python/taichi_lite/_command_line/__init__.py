@@ -1,4 +1,4 @@
-"""The commands of `python -m taichi_lite`."""
+"""The commands of `taichi-lite`, which is the same as `python -m taichi_lite`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import functools
 import importlib
 import os
 import pkgutil
+import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,10 +58,22 @@ def _export(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Non
     (module.archive if output.suffix == ".tcm" else module.save)(output)
 
 
-def main(command_line: Sequence[str] | None = None) -> None:
+def _import_from_working_directory() -> None:
+    """`python -m` searches there first, but Python gives an installed command its own folder."""
+    if sys.path[:1] == [os.path.dirname(os.path.realpath(sys.argv[0]))]:
+        try:
+            sys.path[0] = os.getcwd()
+        except FileNotFoundError:  # it has been deleted
+            del sys.path[0]
+
+
+def main(command_line: Sequence[str] | None = None, program: str = "taichi-lite") -> None:
+    """`program` is the command's name in usage lines and errors."""
+    if command_line is None:
+        _import_from_working_directory()
     modules = pkgutil.iter_modules(examples.__path__)
     names = [module.name for module in modules if not module.name.startswith("_")]
-    parser = argparse.ArgumentParser(prog="python -m taichi_lite")
+    parser = argparse.ArgumentParser(prog=program)
     commands = parser.add_subparsers(dest="command", required=True)
     # With abbreviations, a script's own `--f` would be refused as ambiguous.
     run = commands.add_parser(
@@ -93,8 +107,9 @@ def main(command_line: Sequence[str] | None = None) -> None:
         _export(export, options)
     elif options.name:
         module = importlib.import_module(f"{examples.__name__}.{options.name}")
-        play(module.Simulation, options.arguments)
+        play(module.Simulation, options.arguments, f"{program} example {options.name}")
     else:
         for name in names:
             description = importlib.import_module(f"{examples.__name__}.{name}").__doc__ or ""
-            print(f"{name:13}{description.partition('.')[0]}")
+            first_sentence = re.split(r"\.(?:\s|$)", description)[0]
+            print(f"{name:13}{' '.join(first_sentence.split())}")

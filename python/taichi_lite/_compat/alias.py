@@ -47,7 +47,7 @@ def _problem_with(address: str, *, is_own: bool) -> str | None:
     if address in ADDRESSES:
         return None
     if address == "__main__" and not is_own:
-        return "the `ti` command does not exist here; see `python -m taichi_lite --help`"
+        return "the `ti` command does not exist here; see `taichi-lite --help`"
     if private_modules.is_made_up(parent) or (child.startswith("_") and not is_own):
         return private_modules.explain_absence(address)
     reason = unsupported.missing_attribute(f"taichi.{parent}".rstrip("."), child)
@@ -101,7 +101,7 @@ def install_as_taichi() -> None:
     if (present := sys.modules.get("taichi")) not in (None, root):
         raise RuntimeError(
             f"{present!r} is imported already; call ti.install_as_taichi() before importing "
-            "anything that imports taichi, or start the program with `python -m taichi_lite run`"
+            "anything that imports taichi, or start the program with `taichi-lite run`"
         )
     if _ALIAS not in sys.meta_path:
         sys.meta_path.insert(0, _ALIAS)

@@ -1,1 +1,1 @@
-"""A gallery of short simulations. `python -m taichi_lite example NAME` runs one."""
+"""A gallery of short simulations. `taichi-lite example NAME` runs one."""

@@ -24,8 +24,10 @@ Example = FlatExample | SceneExample
 Stage = FlatStage | SceneStage
 
 
-def _read_options(description: str, command_line: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
+def _read_options(
+    description: str, command_line: Sequence[str] | None, program: str | None
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(program, description=description)
     parser.add_argument("--arch", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--size", "--cells", type=int, help="cells, pixels or bodies")
     parser.add_argument("--frames", type=int, help="by default, until the window is closed")
@@ -86,11 +88,13 @@ def _open_film(output: Path) -> Film | None:
     return None
 
 
-def play(kind: type[Example], command_line: Sequence[str] | None = None) -> None:
+def play(
+    kind: type[Example], command_line: Sequence[str] | None = None, program: str | None = None
+) -> None:
     """Runs an example. With no window and no `--output`, it saves its last frame as NAME.png."""
     module = sys.modules[kind.__module__]
     name = Path(str(module.__file__)).stem
-    options = _read_options(module.__doc__ or name, command_line)
+    options = _read_options(module.__doc__ or name, command_line, program)
     ti.distributed.init(arch=getattr(ti, options.arch))
     example = kind() if options.size is None else kind(options.size)
     if ti.distributed.rank() > 0:  # rank 0 draws, and says when to stop

@@ -1,6 +1,6 @@
 """Gray-Scott reaction and diffusion, alone or on many ranks.
 
-    mpiexec -n 4 python -m taichi_lite example coral
+    mpiexec -n 4 taichi-lite example coral
 
 Lengths are in cells and times in steps. The grid wraps around on both axes.
 """

@@ -176,3 +176,50 @@ sys.exit(7)
     command = [sys.executable, "-m", "taichi_lite", "run", *program]
     done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
     assert (done.stdout, done.stderr, done.returncode) == ("3 saver.py\n", "", 7)
+
+
+def run_both_ways(folder, *arguments):
+    """As the command that pip installs, and as a module."""
+    command = folder / "bin/taichi-lite"
+    command.parent.mkdir()
+    command.write_text("import sys\nfrom taichi_lite._command_line import main\nsys.exit(main())\n")
+    return [
+        subprocess.run(
+            [sys.executable, *start, *arguments],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        for start in ([command], ["-m", "taichi_lite"])
+    ]
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize("program", [["scripts/show.py"], ["-m", "scripts.show"]])
+def test_the_installed_command_gives_a_program_what_the_module_does(program, tmp_path):
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "settings.py").write_text("")
+    (tmp_path / "scripts/show.py").write_text("import sys, settings; print(sys.argv, sys.path)")
+    command, module = run_both_ways(tmp_path, "run", *program, "--flag")
+    assert (command.returncode, command.stderr) == (0, "")
+    assert "--flag" in command.stdout
+    assert command.stdout == module.stdout
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.parametrize(
+    ("arguments", "prefix"), [("run absent.py", "run"), ("example mpm --size 1", "example mpm")]
+)
+def test_an_error_names_the_command_as_it_was_typed(arguments, prefix, tmp_path):
+    command, module = run_both_ways(tmp_path, *arguments.split())
+    assert f"\ntaichi-lite {prefix}: error" in command.stderr
+    assert f"\npython -m taichi_lite {prefix}: error" in module.stderr
+
+
+def test_the_list_of_examples_keeps_a_sentence_with_a_dotted_name_whole(capsys):
+    main(["example"])
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines] == EXAMPLES
+    assert any("`ti.ui`" in line for line in lines)
+    assert [line for line in lines if line.count("`") % 2] == []
