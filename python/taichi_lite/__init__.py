@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import sys as _sys
+import typing as _typing
 
 from taichi_lite import (
     _runtime,
@@ -161,15 +162,13 @@ from taichi_lite._storage.ndarray import (
 from taichi_lite._storage.snode import Axis, SNode, axes, deactivate_all_snodes, root
 from taichi_lite._storage.struct_field import StructField
 from taichi_lite._texture import Texture
-from taichi_lite._values.annotations import Reference as ref
-from taichi_lite._values.annotations import Template as template
 from taichi_lite._values.argument_pack import ArgPack
 from taichi_lite._values.dataclass import dataclass
 from taichi_lite._values.matrix import Matrix, Vector
 from taichi_lite._values.struct import Struct
 from taichi_lite._values.texture_types import Format
 from taichi_lite.simt.block import global_thread_idx
-from taichi_lite.types import sparse_matrix_builder
+from taichi_lite.types import Template, ref, sparse_matrix_builder, template
 from taichi_lite.types.primitive_types import (
     bf16,
     f16,
@@ -201,9 +200,36 @@ from taichi_lite.types.primitive_types import (
 # The version of Taichi whose interface this is, since programs test it to choose what to call.
 __version__ = (1, 7, 4)
 
-i, j, k, l = axes(0), axes(1), axes(2), axes(3)  # noqa: E741
-ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
-ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
+i = axes(0)
+"""The first axis of a layout, as in `ti.root.dense(ti.i, 8)`."""
+j = axes(1)
+"""The second axis of a layout, as in `ti.root.dense(ti.j, 8)`."""
+k = axes(2)
+"""The third axis of a layout, as in `ti.root.dense(ti.k, 8)`."""
+l = axes(3)  # noqa: E741
+"""The fourth axis of a layout, as in `ti.root.dense(ti.l, 8)`."""
+ij = i + j
+"""The axes i and j of a layout, together."""
+ik = i + k
+"""The axes i and k of a layout, together."""
+il = i + l
+"""The axes i and l of a layout, together."""
+jk = j + k
+"""The axes j and k of a layout, together."""
+jl = j + l
+"""The axes j and l of a layout, together."""
+kl = k + l
+"""The axes k and l of a layout, together."""
+ijk = i + j + k
+"""The axes i, j and k of a layout, together."""
+ijl = i + j + l
+"""The axes i, j and l of a layout, together."""
+ikl = i + k + l
+"""The axes i, k and l of a layout, together."""
+jkl = j + k + l
+"""The axes j, k and l of a layout, together."""
+ijkl = i + j + k + l
+"""The axes i, j, k and l of a layout, together."""
 
 
 _pickles.register_stored_addresses()
@@ -211,12 +237,23 @@ _pickled_fields.register()
 _field_transfers.register()
 
 
-def __getattr__(name: str) -> object:
-    if name == "cfg":
-        return _runtime.options_in_effect()
-    if name == "torch_scatter":  # it imports PyTorch
-        return _importlib.import_module("taichi_lite.torch_scatter")
-    raise _unsupported.missing_attribute(__name__, name)
+cfg: _runtime.options.Options
+"""The options in effect, such as `ti.cfg.arch`. It is None until a runtime has started."""
+lang: _typing.Any
+"""Those of Taichi's private modules that libraries use."""
+_lib: _typing.Any
+
+# A checker that saw `__getattr__` would accept any name.
+if _typing.TYPE_CHECKING:
+    from taichi_lite import torch_scatter as torch_scatter
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "cfg":
+            return _runtime.options_in_effect()
+        if name == "torch_scatter":  # it imports PyTorch
+            return _importlib.import_module("taichi_lite.torch_scatter")
+        raise _unsupported.missing_attribute(__name__, name)
 
 
 __all__ = [
@@ -252,6 +289,7 @@ __all__ = [
     "TaichiRuntimeTypeError",
     "TaichiSyntaxError",
     "TaichiTypeError",
+    "Template",
     "Texture",
     "Vector",
     "VectorNdarray",

@@ -6,7 +6,7 @@ Every function works on Python values too, and the scalar ones apply elementwise
 from __future__ import annotations
 
 from math import e, inf, nan, pi
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,10 +34,27 @@ from taichi_lite._language.ops import (
 from taichi_lite._values.matrix import Matrix, Vector, holds_run_time_value
 from taichi_lite._values.matrix_type import matrix, vector
 
-vec2, vec3, vec4 = vector(2, float), vector(3, float), vector(4, float)
-ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)
-uvec2, uvec3, uvec4 = (vector(n, DefaultUnsigned) for n in (2, 3, 4))
-mat2, mat3, mat4 = matrix(2, 2, float), matrix(3, 3, float), matrix(4, 4, float)
+# Each is an object, which a checker refuses in an annotation. So it sees a class instead.
+if TYPE_CHECKING:
+    from taichi_lite._values.checker_types import (
+        ivec2,
+        ivec3,
+        ivec4,
+        mat2,
+        mat3,
+        mat4,
+        uvec2,
+        uvec3,
+        uvec4,
+        vec2,
+        vec3,
+        vec4,
+    )
+else:
+    vec2, vec3, vec4 = vector(2, float), vector(3, float), vector(4, float)
+    ivec2, ivec3, ivec4 = vector(2, int), vector(3, int), vector(4, int)
+    uvec2, uvec3, uvec4 = (vector(n, DefaultUnsigned) for n in (2, 3, 4))
+    mat2, mat3, mat4 = matrix(2, 2, float), matrix(3, 3, float), matrix(4, 4, float)
 
 _WHOLE_POWER_BITS = 6
 
@@ -144,7 +161,11 @@ def reflect(x: Any, n: Any) -> Any:
 
 
 def refract(x: Any, n: Any, eta: Any) -> Any:
-    """The unit direction `x` after it crosses a surface; zero if it is totally reflected."""
+    """The unit direction `x` after it crosses a surface with the unit normal `n`.
+
+    `eta` is the refractive index before the surface over that after it. The result is zero if the
+    ray is totally reflected.
+    """
     cosine = x.dot(n)
     square = 1.0 - eta * eta * (1.0 - cosine * cosine)
     return ops.select(square < 0.0, 0.0, eta * x - (eta * cosine + sqrt(square)) * n)

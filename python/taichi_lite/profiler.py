@@ -6,6 +6,7 @@ Launches are timed only after `ti.init(kernel_profiler=True)`, and without their
 from __future__ import annotations
 
 import collections
+import typing as _typing
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -133,5 +134,7 @@ def print_memory_profiler_info() -> None:
     print(f"{sum(node.bytes for node in nodes) / 2**20:10.3f} in all")
 
 
-def __getattr__(name: str) -> object:
-    raise _unsupported.missing_attribute(__name__, name)
+if not _typing.TYPE_CHECKING:  # a checker would then accept any name
+
+    def __getattr__(name: str) -> object:
+        raise _unsupported.missing_attribute(__name__, name)

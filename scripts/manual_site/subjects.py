@@ -123,7 +123,8 @@ SUBJECTS = [
             Section("Argument packs", "types.argpack ArgPack argpack.*"),
             Section(
                 "Annotations of arguments",
-                "types.ndarray types.NDArray template types.template ref types.ref",
+                "types.ndarray types.NDArray template types.template Template types.Template "
+                "ref types.ref",
             ),
             Section("Quantised types", "types.quant.* BitpackedFields"),
             Section(

@@ -13,10 +13,9 @@ from taichi_lite._base.number import Number, Real, constant, derived
 
 
 class DataType:
-    """A scalar type. There is one object for each, and calling it casts.
+    """A scalar type, such as `ti.f32`. Calling it casts a value, as in `ti.f32(x)`.
 
-    `code` is the value of the C++ `DType`. `numpy` is the NumPy type that shows its values on the
-    host; NumPy has no bf16, so that one is shown as float32.
+    `numpy` is the NumPy type of its values in Python. NumPy has no bf16, so that has float32.
     """
 
     __slots__ = ("bits", "code", "is_float", "is_signed", "name", "numpy")
@@ -24,7 +23,7 @@ class DataType:
 
     def __init__(self, name: str, code: int, numpy: type[np.generic]) -> None:
         self.name = name
-        self.code = code
+        self.code = code  # the value of the C++ `DType`
         self.numpy = numpy
         self.bits = int(name.lstrip("biuf"))
         self.is_float = "f" in name

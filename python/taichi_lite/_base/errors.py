@@ -62,9 +62,9 @@ def _spans_of(file: str, line: int, column: int, end_column: int) -> list[Source
 
 @public("taichi_lite.TaichiCompilationError")
 class TaichiCompilationError(Exception):
-    """A kernel cannot be compiled. `spans` leads from the kernel to the mistake."""
+    """A kernel cannot be compiled. The message shows the line, and each call that led to it."""
 
-    spans: tuple[SourceSpan, ...] = ()
+    spans: tuple[SourceSpan, ...] = ()  # from the kernel to the mistake
 
     def __str__(self) -> str:
         message = str(self.args[0]) if self.args else ""

@@ -134,7 +134,11 @@ class Canvas:
         palette: Any = None,
         palette_indices: Any = None,
     ) -> None:
-        """Draws discs. Their colours are `palette[palette_indices]`, if there is a palette."""
+        """Draws a disc at each row of `pos`, an array or a field of 2-D points.
+
+        `radius` and `color` are one number, or one for each disc. With a `palette`, the colours are
+        `palette[palette_indices]`.
+        """
         (centres,) = self._points(pos=pos)
         count = len(centres)
         if palette is not None:

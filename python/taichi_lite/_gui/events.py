@@ -20,14 +20,19 @@ class EventType(enum.Enum):
 
 @dataclasses.dataclass
 class Event:
-    """A key or a button that was pressed or released, or a move of the mouse or its wheel."""
+    """A key or a button that was pressed or released, or a move of the mouse or its wheel.
+
+    `type` is `ti.GUI.PRESS`, `RELEASE` or `MOTION`, and `key` is such as "a" or `ti.GUI.LMB`. `pos`
+    is where the mouse is, and `delta` is 120 for each notch of the wheel. `modifier` lists those of
+    Shift, Control and Alt that are down. `text` is what a key types, such as "A" for Shift and "a".
+    """
 
     type: EventType = EventType.Move
     key: str = ""
     pos: tuple[float, float] = (0.0, 0.0)
-    delta: tuple[int, int] = (0, 0)  # 120 for each notch of the wheel
+    delta: tuple[int, int] = (0, 0)
     modifier: list[str] = dataclasses.field(default_factory=list)
-    text: str = ""  # what a key types, such as "A" for "a" with Shift
+    text: str = ""
 
 
 def matches(event: Event, filters: tuple[Any, ...]) -> bool:

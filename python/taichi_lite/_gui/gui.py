@@ -21,7 +21,22 @@ _OFFSCREEN_NOTICE = "ti.GUI is drawing offscreen: {}. gui.show(path) saves a fra
 
 
 class GUI(Canvas, Unpicklable):
-    """A window to draw in. It shows inline in a notebook, and draws offscreen with no display."""
+    """A window for 2-D pictures. It shows inline in a notebook, and is offscreen with no display.
+
+    `name` is the title, and `res` the size in pixels: one number, or a width and a height. With
+    `show_gui=False` no window opens. Positions run from (0, 0) at the bottom left to (1, 1) at the
+    top right. Radii and font sizes are in pixels, and colours are 0xRRGGBB.
+
+    `running` turns False when the window is closed, and `frame` counts the calls of `show`.
+    `event` is the last one that `get_event` took. `fps_limit` caps the frame rate, at first to 60.
+
+    ```python
+    gui = ti.GUI("Ball", res=(320, 240))
+    while gui.running and gui.frame < 10:
+        gui.circle((gui.frame / 10, 0.5), color=0xFF8800, radius=8)
+        gui.show()
+    ```
+    """
 
     _instead_of_pickling = "open another"
 
@@ -51,7 +66,7 @@ class GUI(Canvas, Unpicklable):
         self.running = True
         self.frame = 0
         self.fps_limit: float | None = 60
-        self.event: Any = None
+        self.event: events.Event | Any = None
         self.key_pressed: set[str] = set()
         self._queue: collections.deque[events.Event] = collections.deque(maxlen=events.QUEUE_LENGTH)
         self._cursor = (0.0, 0.0)
@@ -135,7 +150,10 @@ class GUI(Canvas, Unpicklable):
                 yield event
 
     def get_event(self, *e_filter: Any) -> bool:
-        """Takes events until one matches, as for `get_events`, and leaves that in `event`."""
+        """Takes events until one matches, as for `get_events`, and says whether one did.
+
+        That event is then in `gui.event`.
+        """
         for event in self.get_events(*e_filter):
             self.event = event
             return True
@@ -150,11 +168,11 @@ class GUI(Canvas, Unpicklable):
         return self._cursor
 
     def label(self, text: str) -> Widget:
-        """Shows a number, which is the result's `value`."""
+        """Adds a label that shows a number. Set the `value` of the widget that it returns."""
         return self._panel.add(Widget(text))
 
     def slider(self, text: str, minimum: float, maximum: float, step: float = 1) -> Widget:
-        """Lets the user choose the result's `value`, which starts at the minimum."""
+        """Adds a slider. The `value` of the widget that it returns starts at `minimum`."""
         if not minimum <= maximum:
             raise ValueError(f"a slider cannot run from {minimum} to {maximum}")
         # A step as long as the track would leave nothing to choose, as the default does on [0, 1].

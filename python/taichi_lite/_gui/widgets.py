@@ -15,7 +15,7 @@ _PANEL, _BUTTON, _TRACK, _KNOB = 0x2A2F3A, 0x3D5A80, 0x687083, 0x7FD1FF
 
 @dataclasses.dataclass
 class Widget:
-    """A label, a slider if it has limits, or a button if it has an event's name."""
+    """A label, a slider or a button of a `ti.GUI`. `value` is the number that it shows."""
 
     text: str
     value: float = 0.0

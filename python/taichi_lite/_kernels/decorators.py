@@ -7,14 +7,19 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 from taichi_lite._base.errors import TaichiSyntaxError
 from taichi_lite._kernels.derivatives import Gradient
 from taichi_lite._kernels.kernel import Kernel
 from taichi_lite._kernels.packs import function_of
 
+if TYPE_CHECKING:
+    from taichi_lite._kernels.checker_types import CompiledKernel
+
 _Class = TypeVar("_Class", bound=type)
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class UserKernel(Kernel):
@@ -42,11 +47,27 @@ def _enclosing_names(function: types.FunctionType) -> Mapping[str, object]:
     return names
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles a function when it is first called. Its outermost `for` loops run in parallel.
+def kernel(function: Callable[_Parameters, _Result]) -> CompiledKernel[_Parameters, _Result]:
+    """Makes a function a kernel: Python calls it, and it runs as machine code.
+
+    It compiles on its first call. Its outermost `for` loops run in parallel, one after another.
+    Global variables other than fields are frozen when it compiles, so pass what changes as an
+    argument.
 
     Every parameter needs an annotation: a scalar, vector, matrix or struct type,
-    `ti.types.ndarray()`, `ti.template()`, a texture type or an argument pack type.
+    `ti.types.ndarray()` for an array, `ti.template()` for a field or a compile-time value, a
+    texture type or an argument pack type. A kernel that returns a value needs one for that too.
+
+    ```python
+    @ti.kernel
+    def sum_of_squares(count: int) -> int:
+        total = 0
+        for i in range(count):  # parallel
+            total += i * i  # atomic
+        return total
+
+    assert sum_of_squares(4) == 14
+    ```
     """
     if not isinstance(function, types.FunctionType):
         raise TaichiSyntaxError(f"@ti.kernel goes directly on a function, not on {function!r}")
@@ -54,13 +75,29 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     functools.update_wrapper(compiled, function)
     # Libraries recognise a kernel by these, which are Taichi's.
     vars(compiled).update(_primal=compiled._kernel, _adjoint=Gradient(compiled._kernel))
-    return cast("Callable[..., Any]", compiled)
+    return cast("CompiledKernel[_Parameters, _Result]", compiled)
 
 
 def data_oriented(cls: _Class) -> _Class:
-    """Marks a class whose methods are kernels. They are specialised on `self`, as on a template.
+    """Marks a class that has kernels as methods.
 
-    An instance counts by identity, even if the class defines equality, as a dataclass does.
+    They may use the fields and the other attributes of `self`. They compile for each instance, and
+    attributes other than fields are frozen then. Two instances count as different even if the
+    class says that they are equal.
+
+    ```python
+    @ti.data_oriented
+    class Counters:
+        def __init__(self, count):
+            self.values = ti.field(int, shape=count)
+
+        @ti.kernel
+        def add(self, amount: int):
+            for i in self.values:
+                self.values[i] += amount
+
+    Counters(8).add(2)
+    ```
     """
     if not isinstance(cls, type):
         raise TaichiSyntaxError(f"@ti.data_oriented goes on a class, not on {cls!r}")

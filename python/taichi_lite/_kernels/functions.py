@@ -34,22 +34,36 @@ def _decorate(function: _Function, *, real: bool = False, python_too: bool = Fal
 
 
 def func(fn: _Function, is_real_function: bool = False) -> _Function:
-    """Makes a function callable from kernels, where it is inlined.
+    """Makes a function that kernels can call, and Python cannot. It is inlined at each call.
 
-    Its arguments are copies, except those annotated `ti.template()` and arrays.
+    Annotations are optional, and a scalar one casts its argument. Arguments are copies, except
+    arrays and those annotated `ti.template()`. `is_real_function=True` makes it a `ti.real_func`.
+
+    ```python
+    @ti.func
+    def square(x):
+        return x * x
+
+    @ti.kernel
+    def hypotenuse(a: float, b: float) -> float:
+        return ti.sqrt(square(a) + square(b))
+
+    assert hypotenuse(3, 4) == 5
+    ```
     """
     return _decorate(fn, real=is_real_function)
 
 
 def real_func(fn: _Function) -> _Function:
-    """As `func`, with serial loops and with `ti.ref` arguments.
+    """Makes a function that kernels can call, and that may call itself at run time.
 
-    It may call itself at run time, also through other functions. If it then returns a value, it
-    needs a return annotation. A recursion that would overflow the stack raises an error.
+    Unlike those of a `ti.func`, its loops are always serial, and it may change an argument that is
+    annotated with `ti.ref`. If it recurses, directly or through other functions, and returns a
+    value, it needs a return annotation. A recursion that would overflow the stack raises an error.
     """
     return _decorate(fn, real=True)
 
 
 def pyfunc(fn: _Function) -> _Function:
-    """As `func` in a kernel, and an ordinary function in Python."""
+    """Makes a function that both kernels and Python can call. In a kernel it is a `ti.func`."""
     return _decorate(fn, python_too=True)

@@ -19,12 +19,16 @@ _FREED = "it is serial, but its iterations cannot meet, so one thread may run th
 
 @dataclass(frozen=True)
 class Atomic:
-    """How one atomic operation is carried out."""
+    """How one atomic operation is carried out.
+
+    `op` is applied to `target` at `line` of the source. `lowering` is "plain",
+    "register_reduction", "thread_copy" or "hardware", and `reason` says why it was chosen.
+    """
 
     line: int
     target: str
     op: str
-    lowering: str  # "plain", "register_reduction", "thread_copy" or "hardware"
+    lowering: str
     reason: str
 
     def __str__(self) -> str:
@@ -34,16 +38,23 @@ class Atomic:
 
 @dataclass(frozen=True)
 class Loop:
-    """One parallel loop, with the number of SIMD lanes that it runs on."""
+    """One parallel loop, at `line` of `file`.
+
+    - `lanes` is the number of SIMD lanes that it runs on, and `reason` explains that choice.
+    - `atomics` describes each atomic operation in it.
+    - `sparse` says how a loop over a sparse field finds the active cells.
+    - `remarks` lists the compiler's other choices, such as those for the loops inside it.
+    - `serial_reason` says why its iterations run one after another after all, if they do.
+    """
 
     file: str
     line: int
     lanes: int
     reason: str
     atomics: tuple[Atomic, ...]
-    sparse: str = ""  # how a loop over a sparse field finds the active cells
-    remarks: tuple[str, ...] = ()  # the compiler's other choices, as for the loops inside it
-    serial_reason: str = ""  # why its iterations run one after another after all, if they do
+    sparse: str = ""
+    remarks: tuple[str, ...] = ()
+    serial_reason: str = ""
 
     def __str__(self) -> str:
         lanes = "1 lane" if self.lanes == 1 else f"{self.lanes} lanes"
@@ -57,7 +68,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class SerialLoop:
-    """A loop that is not parallel, and why."""
+    """A loop that is not parallel, at `line` of `file`. `reason` says why."""
 
     file: str
     line: int
@@ -119,7 +130,7 @@ class Inspection:
 
     @functools.cached_property
     def loops(self) -> list[Loop]:
-        """The parallel loops, and the serial ones that run like them on one thread, in order."""
+        """The parallel loops in order, with those that the compiler has kept to one thread."""
         loops = []
         serial = {(loop.file, loop.line) for loop in self.serial_loops}
         for loop in self._compilation.loops():
@@ -152,7 +163,22 @@ class Inspection:
 
 
 def inspect(kernel: Any, /, *args: Any, **kwargs: Any) -> Inspection:
-    """Shows what `kernel(*args, **kwargs)` would run, without running it."""
+    """Compiles `kernel(*args, **kwargs)` without running it, and returns a report.
+
+    Printing the report shows how each loop is vectorised and each atomic is carried out, and why a
+    loop is serial. Its attributes have the IR and the machine code.
+
+    ```python
+    @ti.kernel
+    def total(values: ti.types.ndarray()) -> float:
+        result = 0.0
+        for i in values:
+            result += values[i]
+        return result
+
+    print(ti.inspect(total, ti.ndarray(float, shape=1000)))
+    ```
+    """
     if isinstance(kernel, BoundKernel):
         kernel, args = kernel.__func__, (kernel.__self__, *args)
     if not isinstance(kernel, (Gradient, *KERNEL_FUNCTIONS)):

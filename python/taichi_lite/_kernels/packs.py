@@ -92,7 +92,7 @@ class Packs:
 
 
 class PackedFunction:
-    """What `@ti.kernel` gives for such a kernel. It passes the members on one by one."""
+    """What `@ti.kernel` gives for a kernel that takes an argument pack with arrays in it."""
 
     __qualname__: str
 

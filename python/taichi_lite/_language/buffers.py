@@ -164,7 +164,10 @@ def buffer_of(trace: Trace, field: KernelField, name: str) -> tuple[int, int | N
 
 
 def stop_grad(x: object) -> None:
-    """Makes differentiation take reads of a field or array in this block for constants."""
+    """In a kernel, treats the field or array `x` as a constant when differentiating.
+
+    No derivative passes through the reads of `x` in the enclosing block.
+    """
     trace = require_trace("ti.stop_grad")
     if isinstance(x, KernelStructField):
         for member in x._struct_members()[1].values():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from taichi_lite._storage.field import Field
 from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix, Vector
 
+if TYPE_CHECKING:
+    from taichi_lite._values.checker_types import VectorOrMatrix
+
 _Value = TypeVar("_Value")
 
 
@@ -26,12 +29,17 @@ class _StaticAssertionError(TaichiCompilationError, AssertionError):
 
 
 def static(x: Any, *xs: Any) -> Any:
-    """Evaluates at compile time: unrolls a `for`, decides an `if`, or names an alias."""
+    """Evaluates its argument while the kernel compiles.
+
+    `for i in ti.static(range(3))` unrolls the loop, and `if ti.static(flag)` compiles only one
+    branch. `a = ti.static(x)` makes `a` another name for `x`, where plain assignment would copy.
+    Several arguments give a tuple.
+    """
     return (x, *xs) if xs else x
 
 
 def static_assert(cond: object, msg: object = None) -> None:
-    """Fails the compilation unless `cond` holds."""
+    """Fails the compilation with the message `msg`, unless `cond` holds at compile time."""
     if not cond:
         raise _StaticAssertionError("static assertion failed" + (f": {msg}" if msg else ""))
 
@@ -61,7 +69,21 @@ def _bound(value: object) -> Expr | int:
 
 
 class NdRange:
-    """Every combination of several ranges, each given as an end or as `(begin, end)`."""
+    """A range of several dimensions, whose loop is parallel over all of them together.
+
+    Each argument is one axis: an end, or a pair `(begin, end)`. As in `range`, `end` is excluded.
+
+    ```python
+    image = ti.field(float, shape=(8, 8))
+
+    @ti.kernel
+    def fill_interior():
+        for i, j in ti.ndrange((1, 7), (1, 7)):
+            image[i, j] = 1
+
+    fill_interior()
+    ```
+    """
 
     def __init__(self, *args: Any) -> None:
         self.bounds: list[tuple[Expr | int, ...]] = []
@@ -71,7 +93,7 @@ class NdRange:
                 raise TaichiSyntaxError("an axis of ti.ndrange is an end, or a pair (begin, end)")
             self.bounds.append(tuple(map(_bound, axis if is_pair else (0, axis))))
 
-    def __iter__(self) -> Iterator[tuple[int, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         return _product([range(*bounds) for bounds in self.bounds])
 
     @property
@@ -104,14 +126,26 @@ def _product(axes: list[range]) -> Iterator[tuple[int, ...]]:
 
 
 class Grouped:
-    """A loop over this gets its indices as one vector."""
+    """Gives a loop its indices as one vector, so that it serves any number of dimensions.
+
+    `x` is a field, an array or a `ti.ndrange`.
+
+    ```python
+    @ti.kernel
+    def negate(values: ti.template()):
+        for index in ti.grouped(values):
+            values[index] = -values[index]
+
+    negate(ti.field(float, shape=(2, 3, 4)))
+    ```
+    """
 
     def __init__(self, x: object) -> None:
         if isinstance(x, Grouped):
             raise TaichiSyntaxError("ti.grouped cannot be nested")
         self.space = x
 
-    def __iter__(self) -> Iterator[Matrix]:
+    def __iter__(self) -> Iterator[VectorOrMatrix]:
         if not isinstance(self.space, NdRange):
             raise TaichiSyntaxError("only ti.grouped(ti.ndrange(...)) can be a static loop")
         return (Vector(indices, i32) for indices in self.space)
@@ -125,10 +159,13 @@ def loop_config(
     block_dim_adaptive: bool = True,
     bit_vectorize: bool = False,
 ) -> None:
-    """Sets how the next loop runs: in order, on at most `parallelize` threads, or in GPU blocks.
+    """Sets how the next `for` loop of a kernel runs.
 
-    `bit_vectorize` changes nothing: a loop over one-bit quant arrays takes a word at a time
-    wherever its body allows that.
+    - `serialize=True` runs its iterations in order, and allows `break`.
+    - `parallelize` is the most CPU threads that it may use.
+    - `block_dim` is the number of threads in a block, on a GPU or for `ti.simt`.
+    - `block_dim_adaptive` and `bit_vectorize` are accepted and have no effect. A loop over one-bit
+      quantised arrays takes a word at a time wherever its body allows that.
     """
     trace = scope.require_trace("ti.loop_config")
     threads, block = (0 if n is None else operator.index(n) for n in (parallelize, block_dim))
@@ -160,10 +197,9 @@ def loop_unique(val: _Value, covers: object = None) -> _Value:
     return val
 
 
-def rescale_index(a: Field | SNode, b: Field | SNode, I: Iterable[Expr | int]) -> Matrix:  # noqa: E741
+def rescale_index(a: Field | SNode, b: Field | SNode, I: Iterable[Expr | int]) -> VectorOrMatrix:  # noqa: E741
     """Scales an index into the field or node `a` to the matching one of `b`."""
     scaled = list(I)
     for axis, (old, new) in enumerate(zip(a.shape[: len(scaled)], b.shape, strict=False)):
         scaled[axis] = scaled[axis] // (old // new) if old > new else scaled[axis] * (new // old)
-    index: Matrix = Vector(scaled)
-    return index
+    return Vector(scaled)

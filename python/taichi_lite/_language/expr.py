@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy.typing import NDArray
 
 from taichi_lite._base import scope
 from taichi_lite._base.dtypes import BY_CODE, DataType, ScalarTypeLike, scalar_type, u1
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 
 # A scalar, a vector or a matrix, known at compile time or only at run time.
-Numeric: TypeAlias = "Expr | Matrix | Real"
+Numeric: TypeAlias = "Expr | Matrix | Real | Sequence[object] | NDArray[Any]"
 
 
 def current() -> Trace:
@@ -61,11 +63,9 @@ def _plus(value: Expr, eps: Numeric) -> Expr:
 
 
 class Expr(RunTimeValue):
-    """A value, or a place that is read each time it is used.
+    """A scalar, a vector or a matrix inside a kernel, whose value is known only at run time."""
 
-    Reads use `handle` and writes use `place`. They differ once a place has been `frozen`.
-    """
-
+    # Reads use `handle` and writes use `place`. They differ once a place has been `frozen`.
     __slots__ = ("handle", "place")
     # NumPy's scalars and arrays then defer to the reflected operators here.
     __array_ufunc__ = None
@@ -263,11 +263,11 @@ class Expr(RunTimeValue):
         return self._reduce("+")
 
     def max(self) -> Expr:
-        """The largest entry. A number beats a NaN."""
+        """The largest entry. NaN is ignored unless every entry is NaN."""
         return self._reduce("max")
 
     def min(self) -> Expr:
-        """The smallest entry. A number beats a NaN."""
+        """The smallest entry. NaN is ignored unless every entry is NaN."""
         return self._reduce("min")
 
     def any(self) -> Expr:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +24,6 @@ from taichi_lite._storage.snode import SNode
 from taichi_lite._values.matrix import Matrix, elementwise, holds_run_time_value
 from taichi_lite._values.matrix_type import MatrixType
 
-# The result of an elementwise function is of the same kind as its operand.
-_Kind = TypeVar("_Kind", Expr, Matrix, float)
-
 
 def _in_python(function: Callable[..., Any], *operands: object) -> Any:
     # A kernel gives NaN and infinity silently, and so does this.
@@ -34,72 +31,71 @@ def _in_python(function: Callable[..., Any], *operands: object) -> Any:
         return elementwise(function, *operands)
 
 
-def apply_unary(op: str, python: Callable[..., Any], x: _Kind) -> _Kind:
-    result: _Kind = unary(op, x) if holds_run_time_value(x) else _in_python(python, x)  # type: ignore[assignment]
-    return result
+def apply_unary(op: str, python: Callable[..., Any], x: Numeric) -> Any:
+    return unary(op, x) if holds_run_time_value(x) else _in_python(python, x)
 
 
 def _apply_binary(op: str, python: Callable[..., Any], x: Numeric, y: Numeric) -> Any:
     return binary(op, x, y) if holds_run_time_value((x, y)) else _in_python(python, x, y)
 
 
-def _real(op: str, python: Callable[..., Any], x: _Kind) -> _Kind:
+def _real(op: str, python: Callable[..., Any], x: Numeric) -> Any:
     return apply_unary(
         op, lambda e: evaluate(python, e if is_tracked(e) else np.asarray(e, np.float64)), x
     )
 
 
-def sqrt(x: _Kind) -> _Kind:
+def sqrt(x: Numeric) -> Any:
     """The square root of a number, or of each entry. That of a negative number is NaN."""
     return _real("sqrt", np.sqrt, x)
 
 
-def rsqrt(x: _Kind) -> _Kind:
+def rsqrt(x: Numeric) -> Any:
     """One over the square root."""
     return _real("rsqrt", lambda entries: evaluate(np.reciprocal, evaluate(np.sqrt, entries)), x)
 
 
-def exp(x: _Kind) -> _Kind:
+def exp(x: Numeric) -> Any:
     """e to the power of a number, or of each entry."""
     return _real("exp", np.exp, x)
 
 
-def log(x: _Kind) -> _Kind:
+def log(x: Numeric) -> Any:
     """The natural logarithm of a number, or of each entry: -inf at zero, and NaN below."""
     return _real("log", np.log, x)
 
 
-def log2(x: _Kind) -> _Kind:
+def log2(x: Numeric) -> Any:
     """The logarithm to base 2, which is exact at every power of two."""
     return _real("log2", np.log2, x)
 
 
-def sin(x: _Kind) -> _Kind:
+def sin(x: Numeric) -> Any:
     """The sine of an angle in radians, or of each entry."""
     return _real("sin", np.sin, x)
 
 
-def cos(x: _Kind) -> _Kind:
+def cos(x: Numeric) -> Any:
     """The cosine of an angle in radians, or of each entry."""
     return _real("cos", np.cos, x)
 
 
-def tan(x: _Kind) -> _Kind:
+def tan(x: Numeric) -> Any:
     """The tangent of an angle in radians, or of each entry."""
     return _real("tan", np.tan, x)
 
 
-def asin(x: _Kind) -> _Kind:
+def asin(x: Numeric) -> Any:
     """The angle in [-pi/2, pi/2] with this sine, elementwise. It is NaN outside [-1, 1]."""
     return _real("asin", np.arcsin, x)
 
 
-def acos(x: _Kind) -> _Kind:
+def acos(x: Numeric) -> Any:
     """The angle in [0, pi] with this cosine, elementwise. It is NaN outside [-1, 1]."""
     return _real("acos", np.arccos, x)
 
 
-def tanh(x: _Kind) -> _Kind:
+def tanh(x: Numeric) -> Any:
     """The hyperbolic tangent of a number, or of each entry."""
     return _real("tanh", np.tanh, x)
 
@@ -120,27 +116,27 @@ def with_derivative(value: Numeric, stand_in: Numeric) -> Any:
     return _apply_binary("with_derivative", python, value, stand_in)
 
 
-def abs(x: _Kind) -> _Kind:
+def abs(x: Numeric) -> Any:
     """The absolute value of a number, or of each entry, in the same type."""
     return apply_unary("abs", np.abs, x)
 
 
-def _rounded(op: str, python: Callable[..., Any], x: _Kind, dtype: ScalarTypeLike | None) -> _Kind:
+def _rounded(op: str, python: Callable[..., Any], x: Numeric, dtype: ScalarTypeLike | None) -> Any:
     result = _real(op, lambda entries: python(constant(entries)), x)
     return result if dtype is None else cast(result, dtype)
 
 
-def floor(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
+def floor(x: Numeric, dtype: ScalarTypeLike | None = None) -> Any:
     """Rounds down. The result stays a float unless `dtype` is given."""
     return _rounded("floor", np.floor, x, dtype)
 
 
-def ceil(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
+def ceil(x: Numeric, dtype: ScalarTypeLike | None = None) -> Any:
     """Rounds up. The result stays a float unless `dtype` is given."""
     return _rounded("ceil", np.ceil, x, dtype)
 
 
-def round(x: _Kind, dtype: ScalarTypeLike | None = None) -> _Kind:
+def round(x: Numeric, dtype: ScalarTypeLike | None = None) -> Any:
     """Rounds to nearest: ties go away from zero at run time, and to even for a Python value."""
     return _rounded("round", np.round, x, dtype)
 
@@ -157,12 +153,12 @@ def _extreme(op: str, python: Callable[..., Any], values: tuple[Numeric, ...]) -
 
 
 def min(*args: Numeric) -> Any:
-    """The elementwise minimum. A number beats a NaN."""
+    """The smallest of the arguments, elementwise. NaN is ignored unless all are NaN."""
     return _extreme("min", np.fmin, args)
 
 
 def max(*args: Numeric) -> Any:
-    """The elementwise maximum. A number beats a NaN."""
+    """The largest of the arguments, elementwise. NaN is ignored unless all are NaN."""
     return _extreme("max", np.fmax, args)
 
 
@@ -182,7 +178,7 @@ def raw_mod(x1: Numeric, x2: Numeric) -> Any:
 
 
 def bit_shr(x1: Numeric, x2: Numeric) -> Any:
-    """Shifts right, filling with zeros whatever the sign."""
+    """Shifts `x1` right by `x2` bits, filling with zeros whatever its sign."""
     trace = scope.active_trace()
     if trace is not None:
         return binary("bit_shr", x1, x2)
@@ -198,7 +194,7 @@ def _where(cond: Any, x1: Any, x2: Any) -> Any:
 
 
 def select(cond: Numeric, x1: Numeric, x2: Numeric) -> Any:
-    """Elementwise `x1 if cond else x2`, where both are computed."""
+    """Elementwise `x1 if cond else x2`. Both `x1` and `x2` are always computed."""
     if not holds_run_time_value((cond, x1, x2)):
         return _in_python(_where, cond, x1, x2)
     trace = current()
@@ -206,7 +202,10 @@ def select(cond: Numeric, x1: Numeric, x2: Numeric) -> Any:
 
 
 def cast(obj: Any, dtype: ScalarTypeLike | MatrixType) -> Any:
-    """Converts a scalar, vector or matrix. A float is truncated toward zero to give an integer."""
+    """Converts a scalar, or each entry of a vector or matrix, to the scalar type `dtype`.
+
+    A float is truncated toward zero to give an integer.
+    """
     dtype = scalar_type(getattr(dtype, "dtype", dtype))
     trace = scope.active_trace()
     if trace is not None:
@@ -214,13 +213,13 @@ def cast(obj: Any, dtype: ScalarTypeLike | MatrixType) -> Any:
     return Matrix(obj).cast(dtype) if isinstance(obj, (Matrix, list, tuple)) else dtype.convert(obj)
 
 
-def bit_cast(obj: Numeric, dtype: ScalarTypeLike) -> Expr:
+def bit_cast(obj: Numeric, dtype: ScalarTypeLike) -> Any:
     """Reads the same bits as another type of the same width."""
     trace = scope.require_trace("ti.bit_cast")
     return Expr(trace.session.bit_cast(trace.operand(obj), scalar_type(dtype).code))
 
 
-def frexp(x: Expr | float) -> tuple[Expr, Expr] | tuple[float, int]:
+def frexp(x: Any) -> tuple[Any, Any]:
     """A fraction in [0.5, 1) and an i32 exponent, with `x == fraction * 2**exponent`.
 
     Zero, infinity and NaN come back unchanged, with the exponent 0.
@@ -268,60 +267,90 @@ def _atomic(op: str, x: Expr, y: Numeric) -> Expr:
     return Expr(trace.session.atomic(op, require_place(x).place, trace.operand(y, x)))
 
 
-def atomic_add(x: Expr, y: Numeric) -> Expr:
-    """Adds `y`, cast to the type of `x`, to `x` in one step. Gives the old value."""
+def atomic_add(x: Any, y: Numeric) -> Any:
+    """Adds `y` to `x` atomically, and returns the old value of `x`.
+
+    No update is lost when several iterations change `x` at once. `x` is a variable or an element of
+    a field or an array, and `y` is cast to its type. Each entry of a vector is updated separately.
+    `x += y` is atomic too, so call this when you need the old value.
+
+    ```python
+    positive = ti.field(float, shape=8)
+
+    @ti.kernel
+    def keep_positive(values: ti.types.ndarray()) -> int:
+        count = 0
+        for i in values:
+            if values[i] > 0:
+                positive[ti.atomic_add(count, 1)] = values[i]
+        return count
+
+    values = ti.ndarray(float, shape=8)
+    values[5] = 2
+    assert keep_positive(values) == 1 and positive[0] == 2
+    ```
+    """
     return _atomic("add", x, y)
 
 
-def atomic_sub(x: Expr, y: Numeric) -> Expr:
-    """Subtracts `y` from `x` in one step. Gives the old value."""
+def atomic_sub(x: Any, y: Numeric) -> Any:
+    """Subtracts `y` from `x` atomically, and returns the old value of `x`."""
     return _atomic("sub", x, y)
 
 
-def atomic_mul(x: Expr, y: Numeric) -> Expr:
-    """Multiplies `x` by `y` in one step. Gives the old value."""
+def atomic_mul(x: Any, y: Numeric) -> Any:
+    """Multiplies `x` by `y` atomically, and returns the old value of `x`."""
     return _atomic("mul", x, y)
 
 
-def atomic_min(x: Expr, y: Numeric) -> Expr:
-    """Lowers `x` to `y` in one step. A number beats a NaN, and -0.0 is below +0.0."""
+def atomic_min(x: Any, y: Numeric) -> Any:
+    """Sets `x` to the smaller of `x` and `y` atomically, and returns the old value of `x`.
+
+    NaN is ignored unless both are NaN, and -0.0 counts as less than +0.0.
+    """
     return _atomic("min", x, y)
 
 
-def atomic_max(x: Expr, y: Numeric) -> Expr:
-    """Raises `x` to `y` in one step. A number beats a NaN, and +0.0 is above -0.0."""
+def atomic_max(x: Any, y: Numeric) -> Any:
+    """Sets `x` to the larger of `x` and `y` atomically, and returns the old value of `x`.
+
+    NaN is ignored unless both are NaN, and +0.0 counts as greater than -0.0.
+    """
     return _atomic("max", x, y)
 
 
-def atomic_and(x: Expr, y: Numeric) -> Expr:
-    """`x &= y` in one step. Gives the old value."""
+def atomic_and(x: Any, y: Numeric) -> Any:
+    """Does `x &= y` atomically, and returns the old value of `x`. It takes only integers."""
     return _atomic("and", x, y)
 
 
-def atomic_or(x: Expr, y: Numeric) -> Expr:
-    """`x |= y` in one step. Gives the old value."""
+def atomic_or(x: Any, y: Numeric) -> Any:
+    """Does `x |= y` atomically, and returns the old value of `x`. It takes only integers."""
     return _atomic("or", x, y)
 
 
-def atomic_xor(x: Expr, y: Numeric) -> Expr:
-    """`x ^= y` in one step. Gives the old value."""
+def atomic_xor(x: Any, y: Numeric) -> Any:
+    """Does `x ^= y` atomically, and returns the old value of `x`. It takes only integers."""
     return _atomic("xor", x, y)
 
 
-def atomic_exchange(x: Expr, y: Numeric) -> Expr:
-    """Replaces `x` with `y` in one step. Gives the old value."""
+def atomic_exchange(x: Any, y: Numeric) -> Any:
+    """Replaces `x` with `y` atomically, and returns the old value of `x`."""
     return _atomic("exchange", x, y)
 
 
-def atomic_cas(x: Expr, expected: Numeric, desired: Numeric) -> Expr:
-    """Replaces `x` with `desired` if it has the bits of `expected`. Gives the old value."""
+def atomic_cas(x: Any, expected: Numeric, desired: Numeric) -> Any:
+    """Compare and swap: sets `x` to `desired` atomically, if it has the bits of `expected`.
+
+    It returns the old value of `x` either way.
+    """
     trace = scope.require_trace("ti.atomic_cas")
     place = require_place(x).place
     operands = trace.operand(expected, x), trace.operand(desired, x)
     return Expr(trace.session.compare_exchange(place, *operands))
 
 
-def get_addr(f: Field | SNode, indices: object) -> Expr:
+def get_addr(f: Field | SNode, indices: object) -> Any:
     """The u64 address of a field's element, for looking at its layout."""
     trace = scope.require_trace("ti.get_addr")
     leaf = getattr(f, "snode", f)
@@ -330,13 +359,16 @@ def get_addr(f: Field | SNode, indices: object) -> Expr:
     return element_address(trace, leaf, indices)
 
 
-def random(dtype: ScalarTypeLike = float) -> Expr:
-    """A float in [0, 1), or an integer from its type's whole range."""
+def random(dtype: ScalarTypeLike = float) -> Any:
+    """In a kernel, a uniform random float in [0, 1), or an integer from the whole of `dtype`.
+
+    `ti.init(random_seed=...)` chooses the sequence.
+    """
     return Expr(scope.require_trace("ti.random").session.random(scalar_type(dtype).code))
 
 
-def randn(dt: ScalarTypeLike | None = None) -> Expr:
-    """A float from the standard normal distribution."""
+def randn(dt: ScalarTypeLike | None = None) -> Any:
+    """In a kernel, a random float of type `dt` from the standard normal distribution."""
     dtype = scalar_type(float if dt is None else dt)
     if not dtype.is_float:
         raise TaichiTypeError(f"ti.randn needs a float type, not {dtype}")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._base.scope import require_trace
@@ -58,7 +59,7 @@ def _sparse_node(trace: Trace, node: object, function: str, kinds: str) -> TreeN
     return found
 
 
-def is_active(node: SNode, indices: object) -> Expr:
+def is_active(node: SNode, indices: object) -> Any:
     """1 if this cell of a pointer or bitmasked node is active, and otherwise 0."""
     trace = require_trace("ti.is_active")
     named = _sparse_node(trace, node, "is_active", "pointer and bitmasked")
@@ -90,7 +91,7 @@ def no_activate(*nodes: object) -> None:
             trace.session.keep_inactive(tree_node(trace, sparse))
 
 
-def length(node: SNode, indices: object) -> Expr:
+def length(node: SNode, indices: object) -> Any:
     """The length of one list of a dynamic node. The indices leave out the list's own axis."""
     trace = require_trace("ti.length")
     named = _sparse_node(trace, node, "length", "dynamic")
@@ -128,7 +129,7 @@ def _append(
     return Expr(trace.session.append(named, _indices(trace, key), scalars))
 
 
-def append(node: SNode, indices: object, val: object) -> Expr:
+def append(node: SNode, indices: object, val: object) -> Any:
     """Adds a cell to one list of a dynamic node, and gives its index.
 
     `val` has a number for each scalar that is placed in the node, in order. A full list drops it

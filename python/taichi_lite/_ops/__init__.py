@@ -56,9 +56,18 @@ def scatter(
 ) -> Any:
     """A copy of `input` in which `src[i]` has gone to `index[i]` along `dim`, as in PyTorch.
 
-    A 1-D `index` has an entry for each slice of `src` along `dim`, and `src` may be a number.
-    `reduce` is "add", "mul", "min", "max" or "mean"; with None, the last duplicate wins.
-    `return_arg` also gives the position in `src` of each minimum or maximum, or -1.
+    - A 1-D `index` has an entry for each slice of `src` along `dim`. `src` may be a number.
+    - `reduce` is "add", "mul", "min", "max" or "mean". With None, the last duplicate wins.
+    - `include_self=False` leaves an element's own value out of its reduction.
+    - `return_arg=True` also returns the position in `src` of each minimum or maximum, or -1.
+    - `deterministic=True` fixes the order of the updates, so float results repeat to the last bit.
+
+    ```python
+    import numpy as np
+
+    sums = ti.scatter(np.zeros(2), 0, np.array([1, 0, 1]), np.array([1.0, 2.0, 4.0]), "add")
+    assert sums.tolist() == [2, 5]
+    ```
     """
     if (delegate := _delegate(input, index, src)) is not None:
         return delegate.scatter(
@@ -142,7 +151,10 @@ def segment_coo(
     *,
     return_arg: bool = False,
 ) -> Any:
-    """As `segment_csr`, with the sorted number of each row's segment in place of their bounds."""
+    """Reduces the rows of `src` that have the same number in `index`, which must be sorted.
+
+    The result has `dim_size` rows. In all else it is as `segment_csr`.
+    """
     if (delegate := _delegate(src, index)) is not None:
         return delegate.segment_coo(src, index, dim_size, reduce, return_arg=return_arg)
     return like(src, _runtime.current().ops.segment_coo(src, index, dim_size, reduce, return_arg))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import SupportsIndex
+from typing import TYPE_CHECKING, SupportsIndex
 
 from taichi_lite._base import dtypes
 from taichi_lite._base.errors import TaichiRuntimeError
@@ -12,6 +12,11 @@ from taichi_lite._runtime.archs import ArchChoice
 from taichi_lite._runtime.log_levels import INFO, set_logging_level
 from taichi_lite._runtime.options import Options, read_options
 from taichi_lite._runtime.runtime import Runtime
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from taichi_lite._runtime.checker_types import InitOptions
 
 # It holds at most one entry. `setdefault` lets threads race to start it without a lock.
 _current: dict[None, Runtime] = {}
@@ -44,22 +49,34 @@ def stale(what: str) -> TaichiRuntimeError:
 
 def init(
     arch: ArchChoice | None = None,
-    default_fp: dtypes.DataType | None = None,
-    default_ip: dtypes.DataType | None = None,
-    **options: object,
+    default_fp: dtypes.ScalarTypeLike | None = None,
+    default_ip: dtypes.ScalarTypeLike | None = None,
+    **options: Unpack[InitOptions],
 ) -> None:
-    """Starts a new runtime, and frees every field and ndarray of the last one.
+    """Chooses the backend and the options. Call it before making fields.
 
-    `arch` is the backend, such as `ti.cpu` or `ti.cuda`. `default_fp` and `default_ip` are what
-    `float` and `int` mean in kernels. Among the other options, `debug=True` checks indices and
-    `assert`s, `random_seed` seeds `ti.random`, and `cpu_max_num_threads` limits the threads.
+    Calling it again starts afresh: it frees every field and ndarray that was made before.
 
-    A variable such as `TI_ARCH` overrides its option. A bad option leaves the last runtime intact.
+    - `arch` is the backend: `ti.cpu`, which is the default, `ti.cuda`, or a list in order of
+      preference such as `ti.gpu`. If none is available, it warns and uses the CPU.
+    - `default_fp` and `default_ip` are the types of `float`, `int` and literals in kernels.
+      They are `ti.f32` and `ti.i32` unless given.
+    - `debug=True` checks indices and runs `assert` statements.
+    - `random_seed` seeds `ti.random`.
+    - `cpu_max_num_threads` limits the threads of a parallel loop.
+    - `kernel_profiler=True` times each launch, for `ti.profiler`.
+
+    The manual's page on the runtime lists every option. An environment variable such as `TI_ARCH`
+    overrides its option. A bad option raises an error, and leaves the running runtime as it was.
+
+    ```python
+    ti.init(arch=ti.cpu, default_fp=ti.f64, debug=True)
+    ```
     """
     require_python_scope("ti.init()")
     set_logging_level(str(options.get("log_level") or INFO).lower())
     runtime = Runtime(
-        read_options(options | {"arch": arch, "default_fp": default_fp, "default_ip": default_ip})
+        read_options({**options, "arch": arch, "default_fp": default_fp, "default_ip": default_ip})
     )
     previous = _current.get(None)
     _current[None] = runtime

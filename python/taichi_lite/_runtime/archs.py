@@ -34,11 +34,11 @@ _CAPABILITIES = """atomic_float atomic_float16 atomic_float16_add atomic_float16
     atomic_int64 float16 float64 int16 int64 int8 no_integer_wrap_decoration non_semantic_info
     physical_storage_buffer subgroup_arithmetic subgroup_ballot subgroup_basic subgroup_vote
     variable_ptr"""
-# What a program for Vulkan may pass to `ti.aot.Module` as `caps`.
 DeviceCapability = types.SimpleNamespace(
     **{f"spirv_has_{name}": f"spirv_has_{name}" for name in _CAPABILITIES.split()},
     **{f"spirv_version_1_{k}": f"spirv_version={0x10000 + 0x100 * k}" for k in (3, 4, 5)},
 )
+"""What a program for Vulkan may pass to `ti.aot.Module` as `caps`."""
 
 
 @public("taichi_lite.extension")
@@ -56,17 +56,32 @@ class Extension(enum.Enum):
     extfunc = 8
 
 
-cpu = x64 = x86_64 = Arch.x64
+cpu = Arch.x64
+"""The backend that runs kernels on the cores and SIMD lanes of the CPU."""
+x64 = cpu
+"""Another name for `ti.cpu`."""
+x86_64 = cpu
+"""Another name for `ti.cpu`."""
 arm64 = Arch.arm64
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 cuda = Arch.cuda
+"""The backend that runs kernels on an NVIDIA GPU."""
 metal = Arch.metal
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 opengl = Arch.opengl
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 dx11 = Arch.dx11
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 dx12 = Arch.dx12
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 amdgpu = Arch.amdgpu
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 vulkan = Arch.vulkan
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 gles = Arch.gles
+"""A backend that taichi_lite lacks. Asking for it falls back to the CPU."""
 gpu = [cuda, metal, vulkan, opengl, dx11, dx12, gles, amdgpu]
+"""Any GPU: `ti.init` takes CUDA if it can, and otherwise falls back to the CPU."""
 
 # One backend, or several in order of preference.
 ArchChoice = Arch | Sequence[Arch]

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = (
-    "trace",
-    "debug",
-    "info",
-    "warn",
-    "error",
-    "critical",
-)
+TRACE = "trace"
+"""The lowest logging level, which hides no message."""
+DEBUG = "debug"
+"""The logging level between `ti.TRACE` and `ti.INFO`."""
+INFO = "info"
+"""The default logging level."""
+WARN = "warn"
+"""The highest logging level that shows warnings about kernels."""
+ERROR = "error"
+"""A logging level that hides warnings about kernels."""
+CRITICAL = "critical"
+"""The highest logging level, which hides warnings about kernels."""
+LEVELS = TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL
 _threshold = LEVELS.index(INFO)
 
 
@@ -23,7 +28,10 @@ def _rank(level: object) -> int:
 
 
 def set_logging_level(level: str) -> None:
-    """From `ti.ERROR` on, there are no warnings about kernels. It lasts until `ti.init`."""
+    """Sets which messages are shown, until the next `ti.init`.
+
+    `ti.ERROR` and `ti.CRITICAL` silence the warnings about kernels. The default is `ti.INFO`.
+    """
     global _threshold
     _threshold = _rank(level)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import overload
+from typing import Any, overload
 
 from taichi_lite import _runtime
 from taichi_lite._base.dtypes import ScalarTypeLike
@@ -23,7 +23,11 @@ from taichi_lite._values.struct import StructType, ValueType
 
 @public("taichi_lite.Layout")
 class Layout(enum.Enum):
-    """Whether an element's components lie together, or each in an array of its own."""
+    """How a field stores the components of its vectors, matrices or structs.
+
+    With `AOS` (array of structures) those of one element lie together. With `SOA` (structure of
+    arrays) each component has an array of its own.
+    """
 
     AOS = 0
     SOA = 1
@@ -101,7 +105,7 @@ def field(
 ) -> MatrixField: ...
 @overload
 def field(
-    dtype: StructType,
+    dtype: StructType | type[Any],  # mypy takes a `@ti.dataclass` for a plain class
     shape: Integers | None = ...,
     order: str | None = ...,
     name: str = ...,
@@ -120,12 +124,25 @@ def field(
     needs_dual: bool | None = None,
     layout: Layout = Layout.AOS,
 ) -> GridField | StructField:
-    """A zeroed grid of scalars, vectors, matrices or structs.
+    """Makes a field: a grid of zeros that kernels use as a global variable or as a template.
 
-    `order` names the axes from slowest to fastest, as in "ji". `offset` is the first index on each
-    axis. Without a shape, the field must be passed to `place` before it is used, and so must
-    the `.grad` or `.dual` that `needs_grad` or `needs_dual` asks for. With False, no derivative
-    passes through the field.
+    - `dtype` is the type of an element: a scalar, vector, matrix or struct type.
+    - `shape` is the extent of each axis, or one integer for one axis. With `()` there is one
+      element, `x[None]`. Without a shape, pass the field to `place` before using it, as in
+      `ti.root.dense(ti.i, 8).place(x)`, and do the same for its `.grad` or `.dual`.
+    - `order` names the axes from the slowest to the fastest in memory. "ji" is column-major.
+    - `name` appears in error messages and reports.
+    - `offset` is the first index on each axis, which is 0 unless given.
+    - `needs_grad=True` adds the field `.grad` for reverse mode, and `needs_dual=True` adds `.dual`
+      for forward mode. An explicit `needs_grad=False` makes the field a constant to
+      differentiation, and `needs_dual=False` does so for forward mode alone.
+    - `layout=ti.Layout.SOA` stores each component of the elements in an array of its own.
+
+    ```python
+    heat = ti.field(ti.f32, shape=(4, 3))
+    heat[1, 2] = 100
+    assert heat.to_numpy().sum() == 100
+    ```
     """
     require_python_scope("ti.field()")
     if not isinstance(layout, Layout):

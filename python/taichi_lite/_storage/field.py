@@ -18,7 +18,7 @@ from taichi_lite._base.scope import require_python_scope
 from taichi_lite._storage.description import FieldStorage, KernelField, Packing
 from taichi_lite._storage.grid import Grid
 from taichi_lite._storage.scalar import Element, Placed, Scalar, Word
-from taichi_lite._storage.snode import Container, SNode
+from taichi_lite._storage.snode import SNode
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 
 class Field(Placed):
-    """A grid that kernels use as a global or as a template argument. `ti.field` makes one."""
+    """A grid that kernels use as a global variable or as a template. `ti.field` makes one.
+
+    Python reads and writes one element as `x[i, j]`, and all with `to_numpy` and `from_numpy`.
+    """
 
     @functools.cached_property
     def grad(self) -> Any:
@@ -37,6 +40,17 @@ class Field(Placed):
     def dual(self) -> Any:
         """The field that forward mode keeps derivatives in, or None for integers."""
         return self._make_shadow("dual")
+
+    if TYPE_CHECKING:
+        # In a kernel, a field in a dynamic node is a list. The compiler itself finds these.
+        def append(self, value: object) -> int:
+            """In a kernel, adds a cell to the end of the list, and gives its index."""
+
+        def length(self) -> int:
+            """In a kernel, the number of cells in the list."""
+
+        def deactivate(self) -> None:
+            """In a kernel, empties the list."""
 
     def _make_shadow(self, role: str) -> Field | None:
         raise NotImplementedError
@@ -57,7 +71,7 @@ class Field(Placed):
         """The leaf of the layout tree that holds the field, or its first component."""
         return self._leaf()
 
-    def parent(self, n: int = 1) -> Container | None:
+    def parent(self, n: int = 1) -> SNode | Any:
         """The node `n` levels above the field's own, or None above the root."""
         return self.snode.parent(n)
 
@@ -216,7 +230,10 @@ class MatrixField(GridField):
     def to_numpy(  # type: ignore[override]
         self, keep_dims: bool = False, dtype: DataType | DTypeLike | None = None
     ) -> NDArray[Any]:
-        """A copy, with the element's axes last. One column has no axis, unless `keep_dims`."""
+        """A copy as a NumPy array, with the element's axes last.
+
+        A vector, or a matrix of one column, has one such axis. With `keep_dims` it has two.
+        """
         return super().to_numpy(dtype).reshape(self.shape + self._shown_axes(keep_dims))
 
     def _shown_axes(self, keep_dims: bool) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -23,6 +23,7 @@ from taichi_lite._interop import pytorch, torch_modes
 from taichi_lite._interop.exports import Exporter
 from taichi_lite._storage import tensors, transfers
 from taichi_lite._values.linked_matrix import linked_matrix
+from taichi_lite._values.matrix import Integers as Integers
 from taichi_lite._values.matrix import Matrix
 from taichi_lite._values.matrix_type import MatrixType
 
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
     from torch import device as Device
 
 
-# A shape, an offset or the indices of an element. One integer serves for one axis.
-Integers: TypeAlias = "SupportsIndex | Sequence[SupportsIndex] | Matrix | NDArray[Any]"
 # Values that have been checked and have a grid's dtype, on the host or on the GPU.
 Prepared: TypeAlias = "NDArray[Any] | _core.FieldView"
 
@@ -261,7 +260,7 @@ class Grid(Exporter):
         self._overwrite(functools.partial(transfers.fill, self, numbers), "fill", numbers)
 
     def to_numpy(self, dtype: DataType | DTypeLike | None = None) -> NDArray[Any]:
-        """A copy, with the element's axes last. Values of type bf16 come as float32."""
+        """A copy as a NumPy array, with the element's axes last. bf16 comes as float32."""
         view = self._host_view()
         stored = host_arrays.empty_stored(self.shape + self._element_shape, self.dtype)
         view.copy_to_host(stored)

@@ -53,8 +53,12 @@ class Ndarray(Grid):
     One kernel serves every ndarray of the same element type and rank, whatever its extents.
     """
 
-    grad: Ndarray | None = None
-    dual: Ndarray | None = None
+    grad: Ndarray | Any = None
+    """The array of its gradients if it was made with `needs_grad=True`, and otherwise None."""
+    dual: Ndarray | Any = None
+    """The array of its forward derivatives if it has `needs_dual=True`, and otherwise None."""
+    n: int  # only of vectors and matrices
+    m: int  # only of matrices
     _constant_in: frozenset[str] = frozenset()  # see `declared_roles`
     _loaded_values: bytes | None = None  # from a pickle, until the first use
 
@@ -106,7 +110,7 @@ class Ndarray(Grid):
         return self._element_shape
 
     @property
-    def element_type(self) -> TensorType | DataType:
+    def element_type(self) -> Any:
         """The dtype or, for vectors and matrices, a type with `element_type()` and `shape()`."""
         return TensorType(self.dtype, self._element_shape) if self._element_shape else self.dtype
 
@@ -247,7 +251,23 @@ def ndarray(
     needs_grad: bool | None = None,
     needs_dual: bool | None = None,
 ) -> Ndarray:
-    """A zeroed array of scalars, vectors or matrices, with another as its `.grad` or `.dual`."""
+    """Makes a contiguous array of zeros in the backend's memory, to pass to kernels.
+
+    `dtype` is a scalar, vector or matrix type, and `shape` is the extent of each axis.
+    `needs_grad=True` adds the array `.grad` for reverse mode, and `needs_dual=True` adds `.dual`
+    for forward mode. A kernel learns its extents at run time, where a field's are compiled in.
+
+    ```python
+    @ti.kernel
+    def number(values: ti.types.ndarray()):
+        for i in values:
+            values[i] = i
+
+    values = ti.ndarray(ti.i32, shape=3)
+    number(values)
+    assert values.to_numpy().tolist() == [0, 1, 2]
+    ```
+    """
     roles, constant_in = declared_roles(needs_grad, needs_dual)
     require_floats(split_element_type(dtype)[0], roles)
     made = _plain_ndarray(dtype, shape)

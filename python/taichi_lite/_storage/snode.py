@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from taichi_lite._base import _core, dtypes
 from taichi_lite._base.errors import TaichiCompilationError, TaichiRuntimeError
@@ -161,7 +161,10 @@ class Container:
 
     @also_named("axes", "indices")
     def dense(self, axes: Sequence[Axis], dimensions: Integers) -> SNode:
-        """Adds a grid along these axes. One number serves as the extent of each."""
+        """Adds a dense grid below this node, and returns the new node.
+
+        `axes` is such as `ti.ij`. `dimensions` has an extent for each axis, or is one for all.
+        """
         pairs = _axis_extents("dense", axes, dimensions)
         return self._add("dense", pairs, lambda layout, at: layout.add_dense(at, pairs))
 
@@ -313,7 +316,11 @@ class SNode(Container, IndexSpace):
         offset, levels = self._tree.layout.placement(self._number)
         return Component(allocation, allocation.bytes, offset, tuple(levels))
 
-    def parent(self, n: int = 1) -> Container | None:
+    if TYPE_CHECKING:  # the compiler itself carries out a loop over a node's cells
+
+        def __iter__(self) -> Iterator[Any]: ...
+
+    def parent(self, n: int = 1) -> SNode | Any:
         """The node `n` levels up, or None above the root."""
         if n <= 0:
             return self
@@ -338,8 +345,9 @@ class SNode(Container, IndexSpace):
         return f"<ti.SNode {self._kind}, shape={self.shape}>"
 
 
+# The layout has only the word, as a leaf of the node `number`.
 class QuantArray(SNode):
-    """A grid within one word. The layout has only the word, as a leaf of the node `number`."""
+    """A grid whose cells are packed into one word. `quant_array` makes one."""
 
     def __init__(
         self, tree: Tree, number: int, parent: Container, extents: tuple[int, ...], bits: int
@@ -383,11 +391,9 @@ class TreeRoot(Container):
         return self._tree, 0
 
 
+# It holds nothing itself, so each of its children is freed with its own fields.
 class _Root(Container):
-    """`ti.root`, where a layout starts, as in `ti.root.dense(ti.i, 8).place(x)`.
-
-    It holds nothing itself, so each of its children is freed with its own fields.
-    """
+    """`ti.root`, where the layout of a field starts, as in `ti.root.dense(ti.i, 8).place(x)`."""
 
     shape = ()
 
@@ -410,6 +416,7 @@ class _Root(Container):
 
 
 root = _Root()
+"""Where the layout of a field starts, as in `ti.root.dense(ti.i, 8).place(x)`."""
 
 
 def deactivate_all_snodes() -> None:

@@ -85,6 +85,10 @@ class StructField(Field, KernelStructField):
             if name not in vars(self) and not (name.startswith("_") and hasattr(type(self), name)):
                 vars(self)[name] = member
 
+    if TYPE_CHECKING:  # a checker cannot know the members' names
+
+        def __getattr__(self, name: str) -> Any: ...
+
     @property
     def _struct_type(self) -> StructType:
         """The type that it was made with, whose `members` the program may have changed since."""
@@ -160,7 +164,7 @@ class StructField(Field, KernelStructField):
     def _locate(self, key: Integers | None) -> list[int]:
         return next(self._grids())._host_view().locate(key)
 
-    def __getitem__(self, key: Integers | None) -> Struct:
+    def __getitem__(self, key: Integers | None) -> Any:
         """A struct that reads and writes the element in place."""
         return struct_of(_Element(self, self._locate(key)), self._struct_type)
 

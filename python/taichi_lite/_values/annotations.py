@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from taichi_lite._base.dtypes import i64
 from taichi_lite._base.errors import TaichiTypeError
@@ -13,7 +13,20 @@ from taichi_lite._values.matrix_type import ElementType, MatrixType
 
 @public("taichi_lite.types.template")
 class Template:
-    """The argument is known at compile time, and is passed by reference."""
+    """Annotates a parameter whose argument is known at compile time, such as a field.
+
+    The argument is passed by reference, and a kernel compiles anew for each different one.
+    `ti.Template` means the same as `ti.template()`, and type checkers accept it.
+
+    ```python
+    @ti.kernel
+    def double(values: ti.template()):
+        for i in values:
+            values[i] *= 2
+
+    double(ti.field(float, shape=8))
+    ```
+    """
 
     def __init__(self, tensor: object = None, dim: object = None) -> None:
         """Older programs pass these, and Taichi ignores them too."""
@@ -39,15 +52,39 @@ def _shaped(dtype: Any, element_dim: int | None, element_shape: tuple[int, ...] 
     return MatrixType(shape, dtype) if shape else dtype
 
 
+def _subscript_value(argument: Any) -> Any:
+    """Python's typing spells the number 2 as `Literal[2]`, and no constraint as `Any`."""
+    if get_origin(argument) is Literal and len(get_args(argument)) == 1:
+        return get_args(argument)[0]
+    return None if argument is Any else argument
+
+
 @public("taichi_lite.types.ndarray")
 class NdarrayType:
-    """The argument is a `ti.ndarray`, a NumPy array or a tensor.
+    """Annotates a parameter that takes a `ti.ndarray`, a NumPy array or a tensor.
 
-    `dtype` is a scalar, vector or matrix type. With `boundary="clamp"` an index that is out of
-    range moves to the nearest element. None accepts anything. With `needs_grad=False` the array is
-    a constant to differentiation, and with True its gradient is required.
+    The kernel's writes change the caller's array.
 
-    `element_dim` and `element_shape` are an older way to ask for vectors or matrices.
+    - `dtype` is the scalar, vector or matrix type of an element, and `ndim` is the number of axes
+      without those of an element. Either accepts anything if it is left out.
+    - `boundary="clamp"` moves an index that is out of range to the nearest element.
+    - `needs_grad=True` requires the array to have a gradient, and False makes it a constant to
+      differentiation.
+    - `element_dim` and `element_shape` ask for vectors or matrices by their number of axes or by
+      their shape. `field_dim` is refused: use `ndim`.
+
+    Type checkers accept the form `ti.types.NDArray[ti.f32, Literal[2]]`.
+
+    ```python
+    import numpy as np
+
+    @ti.kernel
+    def halve(image: ti.types.ndarray(ti.f32, ndim=2)):
+        for i, j in image:
+            image[i, j] /= 2
+
+    halve(np.ones((4, 4), np.float32))
+    ```
     """
 
     def __init__(
@@ -58,7 +95,7 @@ class NdarrayType:
         element_shape: tuple[int, ...] | None = None,
         field_dim: int | None = None,
         needs_grad: bool | None = None,
-        boundary: str = "unsafe",
+        boundary: Literal["unsafe", "clamp"] = "unsafe",
     ) -> None:
         if field_dim is not None:
             raise ValueError("ti.types.ndarray no longer takes field_dim; use ndim")
@@ -74,7 +111,8 @@ class NdarrayType:
         self.boundary = boundary
 
     def __class_getitem__(cls, arguments: Any) -> NdarrayType:
-        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+        given = arguments if isinstance(arguments, tuple) else (arguments,)
+        return cls(*map(_subscript_value, given))
 
     def __repr__(self) -> str:
         return f"ti.types.ndarray(dtype={self.dtype!r}, ndim={self.ndim!r})"
@@ -83,7 +121,7 @@ class NdarrayType:
 @public("taichi_lite.types.ref")
 @dataclass(frozen=True)
 class Reference:
-    """The argument of a `@ti.real_func` is a variable that the function may change."""
+    """Annotates a parameter of a `@ti.real_func` that changes the caller's `dtype` variable."""
 
     dtype: object
 
@@ -104,7 +142,7 @@ class OpaqueType(NdarrayType):
 
 @public("taichi_lite.types.sparse_matrix_builder")
 class SparseBuilderType(OpaqueType):
-    """The argument is a `ti.linalg.SparseMatrixBuilder`."""
+    """Annotates a parameter that takes a `ti.linalg.SparseMatrixBuilder`."""
 
     description = "a ti.linalg.SparseMatrixBuilder"
     KIND = 1  # see `OpaqueArray`; those of textures follow it

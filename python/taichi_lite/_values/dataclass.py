@@ -6,11 +6,27 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from taichi_lite._base import scope
 from taichi_lite._base.errors import TaichiSyntaxError, TaichiTypeError
 from taichi_lite._values.struct import Struct, StructType, ValueType, is_value_type
+
+if TYPE_CHECKING:
+    from taichi_lite._values.checker_types import AnyStruct
+
+_Decorator = TypeVar("_Decorator")
+
+# Pyright goes by what `dataclass` returns, unless it is a `dataclass_transform`. Mypy ignores
+# what a class decorator returns, and alone takes this name for true.
+MYPY = False
+if MYPY:
+    from typing_extensions import dataclass_transform as _transform
+else:
+
+    def _transform(**options: object) -> Callable[[_Decorator], _Decorator]:
+        return lambda decorator: decorator
+
 
 # How a value is made, stored and copied is not up to the class.
 _KEPT_FROM_STRUCT = ("__getattribute__", "__setattr__", "__reduce__", "__setstate__")
@@ -37,7 +53,7 @@ def _differs(self: Struct, other: object) -> object:
 
 
 def _value_class(cls: type, struct_type: StructType) -> type[Struct]:
-    def construct(kind: type, /, *args: object, **kwargs: object) -> Struct:
+    def construct(kind: type, /, *args: object, **kwargs: object) -> Any:
         if kind is not struct_type._value_class:
             raise TaichiTypeError(
                 f"'{kind.__name__}' inherits from a @ti.dataclass, so it needs that decorator too"
@@ -95,10 +111,26 @@ def _members(cls: type) -> dict[str, ValueType]:
     return offered
 
 
-def dataclass(cls: type) -> StructType:
-    """Makes a struct type of a class's annotations. Its functions become methods and operators.
+@_transform(eq_default=False)
+def dataclass(cls: type) -> type[AnyStruct]:
+    """Makes a struct type from a class. Its annotations become the members.
 
+    Its functions become methods and operators. Members that are left out of a call are zero.
     The class may inherit members and methods from plain classes and from other dataclasses.
+
+    ```python
+    @ti.dataclass
+    class Particle:
+        velocity: ti.math.vec2
+        mass: float
+
+        @ti.func
+        def momentum(self):
+            return self.mass * self.velocity
+
+    particles = Particle.field(shape=100)
+    particles[0] = Particle(mass=2)
+    ```
     """
     if not isinstance(cls, type):
         raise TaichiSyntaxError(f"@ti.dataclass goes on a class, not on {cls!r}")
@@ -115,4 +147,4 @@ def dataclass(cls: type) -> StructType:
     made = StructType(members, methods, cls.__name__)
     vars(made).update(__module__=cls.__module__, __qualname__=cls.__qualname__)
     made._value_class = _value_class(cls, made)
-    return made
+    return cast("type[AnyStruct]", made)

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -47,6 +47,7 @@ from taichi_lite._values.swizzle import swizzle_positions
 if TYPE_CHECKING:
     from taichi_lite._storage.field import MatrixField
     from taichi_lite._storage.ndarray import Ndarray
+    from taichi_lite._values.checker_types import VectorOrMatrix
     from taichi_lite._values.matrix_type import MatrixType
 
 
@@ -109,13 +110,13 @@ def _value_of(entries: Any) -> Any:
     return number_of(entries) if is_scalar else matrix_of(entries)
 
 
-def matrix_of(entries: NDArray[Any]) -> Matrix:
+def matrix_of(entries: NDArray[Any]) -> VectorOrMatrix:
     """Wraps an array of one or two axes without copying it."""
     if entries.dtype.kind == "O":
         entries = array_of(entries.tolist())
     matrix = object.__new__(Vector if entries.ndim == 1 else Matrix)
     object.__setattr__(matrix, "_entries", entries)
-    return matrix
+    return matrix  # type: ignore[return-value]
 
 
 def _operands(operands: Sequence[object]) -> list[NDArray[Any]]:
@@ -147,7 +148,9 @@ def elementwise(function: Callable[..., Any], *operands: object) -> Any:
     return _value_of(function(*map(as_numbers, arrays)))
 
 
-def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
+def _operator(
+    function: Callable[..., Any], *, reflected: bool = False
+) -> Callable[[Matrix, object], VectorOrMatrix]:
     compute = array_operator(function)
 
     def method(self: Matrix, other: object) -> Any:
@@ -164,12 +167,12 @@ def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Calla
     return method
 
 
-def _as_written(value: RunTimeValue) -> Matrix:
+def _as_written(value: RunTimeValue) -> VectorOrMatrix:
     """A run-time matrix has the same methods, so a kernel's source treats it as one of these."""
-    return cast("Matrix", value)
+    return cast("VectorOrMatrix", value)
 
 
-def _constant(entries: NDArray[Any], dtype: ScalarTypeLike) -> Matrix:
+def _constant(entries: NDArray[Any], dtype: ScalarTypeLike) -> VectorOrMatrix:
     """A matrix of this type in whichever scope is current."""
     trace = scope.active_trace()
     if trace is not None:
@@ -177,7 +180,7 @@ def _constant(entries: NDArray[Any], dtype: ScalarTypeLike) -> Matrix:
     return _cast(entries, scalar_type(dtype))
 
 
-def _cast(entries: NDArray[Any], dtype: DataType) -> Matrix:
+def _cast(entries: NDArray[Any], dtype: DataType) -> VectorOrMatrix:
     if dtype.is_float and holds_tracked(entries):
         return matrix_of(for_each(dtype.convert, entries))
     return matrix_of(cast_array(entries, dtype))
@@ -191,18 +194,35 @@ def _matrix_type(shape: tuple[int, ...], dtype: ScalarTypeLike) -> MatrixType:
 
 @public("taichi_lite.Matrix")
 class Matrix:
-    """A small vector or matrix. `*` is elementwise and `@` is the matrix product."""
+    """A small matrix, in a kernel or in Python. For a large grid, use `ti.field`.
+
+    `arr` is a list of rows, and `dt` the entries' type, which otherwise follows from their values.
+    `*` and the other operators are elementwise, and `@` is the matrix product.
+
+    ```python
+    shear = ti.Matrix([[1, 2], [0, 1]])
+    assert shear[0, 1] == 2
+    assert (shear @ ti.Vector([1, 1])).to_list() == [3, 1]
+    ```
+    """
 
     __slots__ = ("__weakref__", "_entries")
     # NumPy's scalars and arrays then leave `array * matrix` to the reflected operators here.
     __array_priority__ = 1000
     _entries: NDArray[Any]
+    # `__getattr__` gives these and every other swizzle. They stand here for editors to offer.
+    x: Any
+    y: Any
+    z: Any
+    w: Any
 
-    def __new__(cls, arr: MatrixLike | RunTimeValue, dt: ScalarTypeLike | None = None) -> Any:
+    def __new__(
+        cls, arr: MatrixLike | RunTimeValue, dt: ScalarTypeLike | None = None
+    ) -> VectorOrMatrix:
         if not isinstance(arr, (list, tuple, np.ndarray, Matrix, RunTimeValue)):
             raise TaichiTypeError(f"a vector or matrix is made from a list, not from {arr!r}")
         if holds_run_time_value(arr):
-            return scope.require_trace("a run-time value").matrix(arr, dt)
+            return _as_written(scope.require_trace("a run-time value").matrix(arr, dt))
         entries = entries_of(arr)
         if entries.ndim not in (1, 2):
             raise TaichiTypeError(f"a vector or matrix has 1 or 2 axes, not {entries.ndim}")
@@ -216,7 +236,7 @@ class Matrix:
         listed = values.tolist() if values.size else values  # lists would lose an empty shape
         return Vector if values.ndim == 1 else Matrix, (listed, BY_NUMPY.get(values.dtype))
 
-    def __copy__(self, memo: object = None) -> Matrix:
+    def __copy__(self, memo: object = None) -> VectorOrMatrix:
         return matrix_of(self._values().copy())
 
     __deepcopy__ = __copy__
@@ -350,18 +370,18 @@ class Matrix:
     __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, reflected=True)
     __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
-    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)  # type: ignore[assignment]
 
-    def __neg__(self) -> Matrix:
+    def __neg__(self) -> VectorOrMatrix:
         return matrix_of(-counting(entries_of(self))[0])
 
-    def __pos__(self) -> Matrix:
+    def __pos__(self) -> VectorOrMatrix:
         return matrix_of(self._values().copy())
 
-    def __abs__(self) -> Matrix:
+    def __abs__(self) -> VectorOrMatrix:
         return matrix_of(abs(counting(entries_of(self))[0]))
 
-    def __invert__(self) -> Matrix:
+    def __invert__(self) -> VectorOrMatrix:
         return matrix_of(~self.entries)
 
     @_either_scope
@@ -389,7 +409,7 @@ class Matrix:
             raise TaichiTypeError(f"{method}() got lengths {len(left)} and {len(right)}")
         return left, right
 
-    def cast(self, dtype: ScalarTypeLike) -> Matrix:
+    def cast(self, dtype: ScalarTypeLike) -> VectorOrMatrix:
         """A copy in another scalar type. Floats are truncated toward zero to give integers."""
         return _constant(self._values(), dtype)
 
@@ -398,17 +418,17 @@ class Matrix:
         """Sets every entry to `val`, in place."""
         self._store((slice(None),) * self.ndim, entries_of(val))
 
-    def transpose(self) -> Matrix:
+    def transpose(self) -> VectorOrMatrix:
         """The matrix with its rows as columns."""
         if self.ndim != 2:
             raise TaichiTypeError("a vector cannot be transposed; use outer_product() for a @ b.T")
         return matrix_of(self._values().T.copy())
 
-    def trace(self) -> float:
+    def trace(self) -> Any:
         """The sum of a square matrix's diagonal."""
         return number_of(self._square("trace").trace())
 
-    def determinant(self) -> float:
+    def determinant(self) -> Any:
         """The determinant of a square matrix."""
         entries = self._square("determinant")
         if holds_tracked(entries):
@@ -416,23 +436,23 @@ class Matrix:
         value = float(np.linalg.det(as_numbers(entries)))
         return value if entries.dtype.kind == "f" else round(value)
 
-    def inverse(self) -> Matrix:
+    def inverse(self) -> VectorOrMatrix:
         """The inverse of a square matrix that is not singular."""
         entries = self._square("inverse")
         if holds_tracked(entries):
             return matrix_of(tracked_inverse(entries))
         return matrix_of(np.linalg.inv(as_numbers(entries)))
 
-    def sum(self) -> float:
+    def sum(self) -> Any:
         """The sum of all the entries."""
         return number_of(counting(entries_of(self))[0].sum())
 
-    def max(self) -> float:
-        """The largest entry. A number beats a NaN."""
+    def max(self) -> Any:
+        """The largest entry. NaN is ignored unless every entry is NaN."""
         return extreme(np.fmax, self._values())
 
-    def min(self) -> float:
-        """The smallest entry. A number beats a NaN."""
+    def min(self) -> Any:
+        """The smallest entry. NaN is ignored unless every entry is NaN."""
         return extreme(np.fmin, self._values())
 
     def any(self) -> bool:
@@ -443,9 +463,9 @@ class Matrix:
         """Whether no entry is zero."""
         return bool(self._constants().all())
 
-    def norm_sqr(self) -> float:
+    def norm_sqr(self) -> Any:
         """The sum of the squares of the entries, which needs no square root."""
-        squares: Matrix = self * self
+        squares = self * self
         return squares.sum()
 
     @_either_scope
@@ -460,13 +480,12 @@ class Matrix:
         return 1 / self.norm(eps)
 
     @_either_scope
-    def normalized(self, eps: float = 0) -> Matrix:
+    def normalized(self, eps: float = 0) -> VectorOrMatrix:
         """The vector divided by its length plus `eps`."""
-        unit: Matrix = self / (self.norm() + eps)
-        return unit
+        return self / (self.norm() + eps)
 
     @_either_scope
-    def dot(self, other: MatrixLike) -> float:
+    def dot(self, other: MatrixLike) -> Any:
         """The sum of the products of two vectors' entries."""
         return number_of(np.dot(*self._vectors("dot", other)))
 
@@ -482,37 +501,37 @@ class Matrix:
         return matrix_of(left[ahead] * right[behind] - left[behind] * right[ahead])
 
     @_either_scope
-    def outer_product(self, other: MatrixLike) -> Matrix:
+    def outer_product(self, other: MatrixLike) -> VectorOrMatrix:
         """The matrix whose entry `[i, j]` is `self[i] * other[j]`."""
         return matrix_of(np.outer(*self._vectors("outer_product", other)))
 
     @staticmethod
-    def zero(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
+    def zero(dt: ScalarTypeLike, n: int, m: int | None = None) -> VectorOrMatrix:
         """Zeros of type `dt`: a vector of `n` entries or, given `m`, an `n` by `m` matrix."""
         return _constant(np.broadcast_to(0, n if m is None else (n, m)), dt)
 
     @staticmethod
-    def one(dt: ScalarTypeLike, n: int, m: int | None = None) -> Matrix:
+    def one(dt: ScalarTypeLike, n: int, m: int | None = None) -> VectorOrMatrix:
         """Ones of type `dt`: a vector of `n` entries or, given `m`, an `n` by `m` matrix."""
         return _constant(np.broadcast_to(1, n if m is None else (n, m)), dt)
 
     @staticmethod
-    def identity(dt: ScalarTypeLike, n: int) -> Matrix:
+    def identity(dt: ScalarTypeLike, n: int) -> VectorOrMatrix:
         """The `n` by `n` identity matrix of type `dt`."""
         # Rows that are windows on one line take no memory, so a kernel can refuse a huge size.
         line = np.arange(-n, n) == 0
         return _constant(np.lib.stride_tricks.sliding_window_view(line, n)[:0:-1].view(np.int8), dt)
 
     @staticmethod
-    def unit(n: int, i: int | RunTimeValue, dt: ScalarTypeLike | None = None) -> Matrix:
+    def unit(n: int, i: int | RunTimeValue, dt: ScalarTypeLike | None = None) -> VectorOrMatrix:
         """The vector whose entry `i` is one and whose others are zero."""
         if not isinstance(i, RunTimeValue) and not 0 <= i < n:
             raise TaichiIndexError(f"a vector of {n} entries has no axis {i}")
-        is_chosen: Matrix = Vector(list(range(n))) == i
+        is_chosen = Vector(list(range(n))) == i
         return is_chosen.cast(int if dt is None else dt)
 
     @staticmethod
-    def diag(dim: int, val: Real | RunTimeValue) -> Matrix:
+    def diag(dim: int, val: Real | RunTimeValue) -> VectorOrMatrix:
         """The `dim` by `dim` matrix with `val` all along its diagonal, and zeros elsewhere."""
         trace = scope.active_trace()
         if trace is None:
@@ -523,52 +542,78 @@ class Matrix:
         return _as_written(trace.matrix(rows))
 
     @staticmethod
-    def rows(rows: Sequence[MatrixLike]) -> Matrix:
+    def rows(rows: Sequence[MatrixLike]) -> VectorOrMatrix:
         """The matrix whose rows are these vectors or lists."""
-        matrix: Matrix = Matrix(rows)
+        matrix = Matrix(rows)
         if len(matrix.get_shape()) != 2:
             raise TaichiTypeError("rows() and cols() need a list of vectors or of lists")
         return matrix
 
     @staticmethod
-    def cols(cols: Sequence[MatrixLike]) -> Matrix:
+    def cols(cols: Sequence[MatrixLike]) -> VectorOrMatrix:
         """The matrix whose columns are these vectors or lists."""
         return Matrix.rows(cols).transpose()
 
     @classmethod
-    def field(cls, n: int, m: int, dtype: ScalarTypeLike, *args: Any, **kwargs: Any) -> MatrixField:
-        """A field of matrices. The other arguments are those of `ti.field`."""
-        return _matrix_type((n, m), dtype).field(*args, **kwargs)
+    def field(
+        cls,
+        n: int,
+        m: int,
+        dtype: ScalarTypeLike,
+        shape: Integers | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> MatrixField:
+        """Makes a field of `n` by `m` matrices. The other arguments are those of `ti.field`."""
+        return _matrix_type((n, m), dtype).field(shape, *args, **kwargs)
 
     @classmethod
     def ndarray(
-        cls, n: int, m: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
+        cls, n: int, m: int, dtype: ScalarTypeLike, shape: Integers, **kwargs: Any
     ) -> Ndarray:
         """A zeroed ndarray of `n` by `m` matrices. The keywords are those of `ti.ndarray`."""
         return _matrix_type((n, m), dtype).ndarray(shape, **kwargs)
 
 
+# A shape, an offset or the indices of an element. One integer serves for one axis.
+Integers: TypeAlias = "SupportsIndex | Sequence[SupportsIndex] | Matrix | NDArray[Any]"
 # What serves where a vector or matrix is wanted.
 MatrixLike: TypeAlias = "Matrix | Sequence[object] | NDArray[Any]"
 
 
 @public("taichi_lite.Vector")
 class Vector(Matrix):
-    """A small vector, such as `ti.Vector([1.0, 2.0])`: a matrix with one axis.
+    """A small vector, in a kernel or in Python. It is a `ti.Matrix` with one axis.
 
-    Arithmetic is elementwise. `v[0]` and `v.x` are its first entry, and `v.zyx` is a swizzle.
+    `arr` is a list of the entries, and `dt` their type, which otherwise follows from their values.
+    Arithmetic is elementwise. `v[0]` and `v.x` are the first entry, and a swizzle such as `v.zyx`
+    is the vector of the entries that it names.
+
+    ```python
+    v = ti.Vector([3.0, 4.0])
+    assert v.norm() == 5
+    assert (2 * v.yx).to_list() == [8, 6]
+    ```
     """
 
     __slots__ = ()
 
     @classmethod
-    def field(cls, n: int, dtype: ScalarTypeLike, *args: Any, **kwargs: Any) -> MatrixField:  # type: ignore[override]
-        """A field of vectors. The other arguments are those of `ti.field`."""
-        return _matrix_type((n,), dtype).field(*args, **kwargs)
+    def field(  # type: ignore[override]
+        cls, n: int, dtype: ScalarTypeLike, shape: Integers | None = None, *args: Any, **kwargs: Any
+    ) -> MatrixField:
+        """Makes a field of vectors of `n` entries. The other arguments are those of `ti.field`.
+
+        ```python
+        position = ti.Vector.field(3, ti.f32, shape=100)
+        position[0] = [1, 2, 3]
+        ```
+        """
+        return _matrix_type((n,), dtype).field(shape, *args, **kwargs)
 
     @classmethod
     def ndarray(  # type: ignore[override]
-        cls, n: int, dtype: ScalarTypeLike, shape: int | Sequence[int], **kwargs: Any
+        cls, n: int, dtype: ScalarTypeLike, shape: Integers, **kwargs: Any
     ) -> Ndarray:
         """A zeroed ndarray of vectors of `n` entries. The keywords are those of `ti.ndarray`."""
         return _matrix_type((n,), dtype).ndarray(shape, **kwargs)

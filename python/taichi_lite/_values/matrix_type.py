@@ -20,6 +20,7 @@ from taichi_lite._values.matrix import Matrix, matrix_of
 if TYPE_CHECKING:
     from taichi_lite._storage.field import MatrixField
     from taichi_lite._storage.ndarray import Ndarray
+    from taichi_lite._values.checker_types import VectorOrMatrix
 
 
 def flatten(value: Any) -> Iterator[Any]:
@@ -69,7 +70,7 @@ class MatrixType:
             and all(want in (None, got) for want, got in zip(self._shape, shape, strict=True))
         )
 
-    def __call__(self, *args: object) -> Any:
+    def __call__(self, *args: object) -> VectorOrMatrix:
         if self._dtype is None or None in self._shape:
             raise TaichiTypeError(f"{self} is incomplete, so it serves only as an annotation")
         trace = scope.active_trace()
@@ -82,7 +83,7 @@ class MatrixType:
         if len(entries) != count:
             raise TaichiSyntaxError(f"{self} takes 1 or {count} values, not {len(entries)}")
         if trace is not None:
-            return trace.assemble(entries, self._shape, self.dtype)
+            return trace.assemble(entries, self._shape, self.dtype)  # type: ignore[return-value]
         converted = [self.dtype.store(entry) for entry in entries]
         kind = object if any(map(is_tracked, converted)) else self.dtype.numpy
         return matrix_of(np.array(converted, kind).reshape(self._shape))
@@ -130,7 +131,16 @@ ElementType = ScalarTypeLike | MatrixType
 
 @public("taichi_lite.types.vector")
 def vector(n: int | None = None, dtype: ScalarTypeLike | None = None) -> MatrixType:
-    """The type of vectors with `n` entries."""
+    """The type of vectors with `n` entries of the scalar type `dtype`.
+
+    It serves as an annotation and as the dtype of a field, and calling it makes a value.
+
+    ```python
+    vec5 = ti.types.vector(5, ti.f32)
+    assert vec5(1, 2, 3, 4, 5).sum() == 15
+    samples = ti.field(vec5, shape=10)
+    ```
+    """
     return MatrixType((n,), dtype)
 
 
@@ -138,5 +148,8 @@ def vector(n: int | None = None, dtype: ScalarTypeLike | None = None) -> MatrixT
 def matrix(
     n: int | None = None, m: int | None = None, dtype: ScalarTypeLike | None = None
 ) -> MatrixType:
-    """The type of matrices with `n` rows and `m` columns."""
+    """The type of matrices with `n` rows and `m` columns of the scalar type `dtype`.
+
+    It serves as an annotation and as the dtype of a field, and calling it makes a value.
+    """
     return MatrixType((n, m), dtype)

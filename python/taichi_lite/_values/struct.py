@@ -48,7 +48,10 @@ def _present_members(value: Struct) -> Mapping[str, Any]:
 
 @public("taichi_lite.Struct")
 class Struct:
-    """Named members, each a scalar, a vector, a matrix or another struct."""
+    """A value with named members, such as `ti.Struct(mass=1.0, at=ti.Vector([0, 0]))`.
+
+    Each member is a scalar, a vector, a matrix or another struct.
+    """
 
     # With a dict, it has the layout of a dataclass's values, and can turn into one when unpickled.
     __slots__ = ("__dict__", "__weakref__", "_members", "_type")
@@ -141,7 +144,7 @@ class Struct:
 
     @staticmethod
     def field(members: Mapping[str, ValueType], *args: Any, **kwargs: Any) -> StructField:
-        """A field of structs. The other arguments are those of `ti.field`."""
+        """A field of structs whose `members` are a dict of types. The rest is as for `ti.field`."""
         methods = kwargs.pop("methods", None)
         return StructType(members, methods).field(*args, **kwargs)
 
@@ -272,7 +275,7 @@ class StructType:
         other._value_class = self._value_class
         return other
 
-    def __call__(self, *args: object, **kwargs: object) -> Struct:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if len(args) > len(self._members):
             raise TaichiSyntaxError(f"{self} has {len(self._members)} members, got {len(args)}")
         given = dict(zip(self._members, args, strict=False))
@@ -292,13 +295,17 @@ class StructType:
         return struct_of({k: convert(t, given.get(k, 0)) for k, t in self._members.items()}, self)
 
     def cast(self, value: object) -> Struct:
-        """Converts a struct or dict with the same members. A scalar fills every member."""
+        """Makes a value of this type from a struct or a dict with the same members.
+
+        Given a scalar, it fills every member with that.
+        """
         members = _present_members(value) if isinstance(value, Struct) else value
         if not isinstance(members, Mapping):
             return struct_of({k: convert(t, value) for k, t in self._members.items()}, self)
         if members.keys() != self._members.keys():
             raise TaichiTypeError(f"expected {self}, got a struct of {', '.join(members)}")
-        return self(*(members[name] for name in self._members))
+        converted: Struct = self(*(members[name] for name in self._members))
+        return converted
 
     filled_with_scalar = cast
 
@@ -414,6 +421,15 @@ def from_leaves(value_type: ValueType, next_leaf: Callable[[], Any]) -> Any:
 
 @public("taichi_lite.types.struct")
 def struct(**members: Any) -> StructType:
-    """The type of structs with these members. `__struct_methods` may give a dict of methods."""
+    """The type of structs, with a keyword for each member's name and type.
+
+    It serves as an annotation and as the dtype of a field, and calling it makes a value. The
+    keyword `__struct_methods` may give a dict of methods, as a `@ti.dataclass` has.
+
+    ```python
+    Ball = ti.types.struct(centre=ti.math.vec3, radius=ti.f32)
+    assert Ball(radius=2).centre.x == 0
+    ```
+    """
     methods = members.pop("__struct_methods", None)
     return StructType(members, methods)

@@ -58,7 +58,10 @@ class Custom:
 
 
 def grad_replaced(func: Callable[..., Any]) -> Any:
-    """Makes reverse mode call the function that `grad_for` names, with the same arguments."""
+    """Decorates a function whose gradient you write yourself, with `ti.ad.grad_for`.
+
+    A tape records a call of it as one step, and not the kernels that it calls.
+    """
     return Custom(func, is_constant=False)
 
 
@@ -68,7 +71,11 @@ def no_grad(func: Callable[..., Any]) -> Any:
 
 
 def grad_for(primal: Any) -> Callable[[_Function], _Function]:
-    """Decorates the gradient of a function that `grad_replaced` has decorated."""
+    """Decorates the hand-written gradient of `primal`, a function with `@ti.ad.grad_replaced`.
+
+    The backward pass calls it with the arguments that `primal` was called with. It must add to the
+    `.grad` of the inputs, from the `.grad` of the outputs.
+    """
     if not isinstance(primal, Custom) or primal._is_constant:
         raise TaichiRuntimeError(
             f"grad_for() needs a function decorated with ti.ad.grad_replaced, not {primal!r}"

@@ -72,11 +72,28 @@ class _Propagation(Differentiator):
 
 
 class FwdMode(Unpicklable):
-    """Makes the kernels that a `with` block calls compute derivatives, in each `.dual`.
+    """Forward mode: the kernels that a `with` block calls also compute derivatives.
 
-    They are taken along `seed`, which has a number for each scalar of `param`, and may be left out
-    if that is one. `loss` is an output or a list of them. With `clear_gradients`, all other duals
-    start at zero. The dual of `param` is zero again afterwards.
+    When the block ends, each output's `.dual` holds its derivative with respect to `param`.
+
+    - `loss` is an output, or a list of them.
+    - `seed` is the direction of the derivative, with a number for each scalar of `param`. It may be
+      left out if `param` is one scalar. The dual of `param` is zero again afterwards.
+    - `clear_gradients` zeroes all other duals on entry.
+
+    ```python
+    x = ti.field(float, shape=(), needs_dual=True)
+    y = ti.field(float, shape=(), needs_dual=True)
+
+    @ti.kernel
+    def square():
+        y[None] = x[None] ** 2
+
+    x[None] = 3
+    with ti.ad.FwdMode(loss=y, param=x):
+        square()
+    assert y.dual[None] == 6
+    ```
     """
 
     _instead_of_pickling = "store the fields and their .dual"

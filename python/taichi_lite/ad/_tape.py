@@ -20,15 +20,31 @@ from taichi_lite.ad._validation import Validator
 
 
 class Tape(Unpicklable):
-    """Computes the gradients of `loss` through all that a `with` block does.
+    """Records the kernels that a `with` block calls, and computes the gradients of `loss`.
 
-    `loss` is a field, an ndarray or a tensor of one scalar. Entering the block sets it to 0 and its
-    gradient to 1, and with `clear_gradients` zeroes the gradients of all other fields. With no
-    loss, it sets and clears nothing, and the backward pass starts from the gradients as they are.
+    When the block ends, each input's `.grad` holds the derivative of `loss` with respect to it.
 
-    With `validation` and `ti.init(debug=True)`, overwriting a value that the backward pass needs
-    raises, where the tape would keep a copy. `grad_check` lists f64 inputs whose gradients are
-    compared with finite differences.
+    - `loss` is a field, an ndarray or a tensor of one scalar. Entering the block sets it to 0 and
+      its gradient to 1. With no loss, nothing is set or cleared, and the backward pass starts from
+      the gradients as they are.
+    - `clear_gradients` zeroes the gradients of all other fields on entry.
+    - `validation`, with `ti.init(debug=True)`, raises an error when a value that the backward pass
+      needs is overwritten. Without it, the tape keeps a copy.
+    - `grad_check` lists f64 inputs whose gradients are compared with finite differences.
+
+    ```python
+    x = ti.field(float, shape=(), needs_grad=True)
+    loss = ti.field(float, shape=(), needs_grad=True)
+
+    @ti.kernel
+    def square():
+        loss[None] = x[None] ** 2
+
+    x[None] = 3
+    with ti.ad.Tape(loss):
+        square()
+    assert x.grad[None] == 6
+    ```
     """
 
     _instead_of_pickling = "store the fields and their .grad"

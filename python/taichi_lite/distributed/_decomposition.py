@@ -70,7 +70,7 @@ class Decomposition:
 
     @property
     def shape(self) -> Sizes:
-        """Of the whole grid."""
+        """The extent of each axis of the whole grid."""
         return self._blocks.shape
 
     @property

@@ -253,13 +253,13 @@ class Simulation:
             point = self.position[p]
             outward, fullness = self.surroundings(point, 1.5 * self.dx)
             if self.is_present[p] and fullness < 0.91:
-                index = ti.atomic_add(count, 1)  # type: ignore[arg-type]
+                index = ti.atomic_add(count, 1)
                 self.centre[index] = point
                 self.colour[index] = self.tint(p, outward, eye) * self.light(point)
                 packing = smoothstep(0.1, 1, self.density[p])
                 self.radius[index] = self.dx * mix(0.1, 0.37, packing)
             if self.drop_size[p] > 0:
-                index = ti.atomic_add(count, 1)  # type: ignore[arg-type]
+                index = ti.atomic_add(count, 1)
                 self.centre[index] = self.drop_position[p]
                 self.colour[index] = FOAM * self.light(self.drop_position[p])
                 self.radius[index] = self.dx * self.drop_size[p]

@@ -99,7 +99,7 @@ class Simulation:
         """Writes the first cell of each active block, as far as there is room, and counts them."""
         count = 0
         for block in ti.grouped(self.blocks):
-            row = ti.atomic_add(count, 1)  # type: ignore[arg-type]
+            row = ti.atomic_add(count, 1)
             if row < out.shape[0]:
                 for axis in ti.static(range(3)):
                     out[row, axis] = block[axis] * BLOCK - HALF_WIDTH

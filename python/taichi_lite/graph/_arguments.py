@@ -157,7 +157,10 @@ class Arg:
 
     @property
     def element_shape(self) -> list[int]:
-        """Of one value or element. As in Taichi, a vector that is no element has one column."""
+        """The shape of the value, or of one element of an array.
+
+        As in Taichi, a vector that is not an array's element counts as a matrix of one column.
+        """
         shape = list(self._split_type()[1])
         return [*shape, 1][:2] if self._tag is ArgKind.MATRIX else shape
 

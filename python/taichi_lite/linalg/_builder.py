@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -37,9 +37,9 @@ class SparseMatrixBuilder(OpaqueArray):
 
     def __init__(
         self,
-        num_rows: int,
-        num_cols: int | None = None,
-        max_num_triplets: int = 0,
+        num_rows: SupportsIndex,
+        num_cols: SupportsIndex | None = None,
+        max_num_triplets: SupportsIndex = 0,
         dtype: Any = f32,
         storage_format: str = "col_major",
     ) -> None:
@@ -98,10 +98,10 @@ class SparseMatrixBuilder(OpaqueArray):
             print(f"[{row}, {column}] = {value:g}")
 
     def build(self, dtype: Any = None, _format: str = "CSR") -> SparseMatrix:
-        """The sum of the triplets, in the builder's own type.
+        """Sums the triplets into a sparse matrix of the builder's own dtype.
 
-        It raises if there were too many, or one was out of range. As after a success, the builder
-        is then empty and can be filled again. Taichi's two arguments change nothing.
+        It raises an error if there were too many, or one was out of range. Either way the builder
+        is then empty, and can be filled again. The arguments are accepted and have no effect.
         """
         refuse_derivatives("SparseMatrixBuilder.build()", self)
         if dtype is not None:

@@ -46,7 +46,10 @@ class SparseSolver:
             self._analysis = Factorization(matrix, self._method_for(sparse_matrix), self._ordering)
 
     def factorize(self, sparse_matrix: SparseMatrix) -> None:
-        """Analyses the pattern first if it is new. Warns of a matrix that it cannot factor."""
+        """Factors the matrix, for `solve`. `compute` is another name for this.
+
+        It analyses the pattern first if that is new, and warns if it cannot factor the matrix.
+        """
         matrix = square_matrix(sparse_matrix)
         with self._lock:
             # If memory runs out or the user interrupts, nothing half done is kept.

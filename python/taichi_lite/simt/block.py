@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taichi_lite._base.dtypes import ScalarTypeLike, scalar_type
 from taichi_lite._base.errors import TaichiCompilationError, TaichiSyntaxError, TaichiTypeError
@@ -59,7 +59,7 @@ class SharedArray(RunTimeValue):
         extents = [max(0, min(extent, 2**31)) for extent in self.shape]
         self._buffer = self._trace.session.add_shared_array(scalar.code, element, extents)
 
-    def __getitem__(self, key: object) -> Expr:
+    def __getitem__(self, key: object) -> Any:
         trace = require_threads("a shared array")
         if trace is not self._trace:
             raise TaichiSyntaxError("this shared array belongs to another kernel")
@@ -71,6 +71,10 @@ class SharedArray(RunTimeValue):
                         f"index {index} is out of range for a shared array of shape {self.shape}"
                     )
         return Expr(trace.session.element(self._buffer, [trace.index(i) for i in indices]))
+
+    if TYPE_CHECKING:  # the compiler itself carries out an assignment to an element
+
+        def __setitem__(self, key: object, value: object) -> None: ...
 
     def __iter__(self) -> Iterator[Any]:
         raise TaichiTypeError("a shared array cannot be iterated; loop over a range of indices")
@@ -94,26 +98,26 @@ def _vote(kind: str, predicate: Numeric) -> Expr:
     return Expr(trace.session.vote_in_block(kind, trace.operand(predicate)))
 
 
-def sync_all_nonzero(predicate: Numeric) -> Expr:
+def sync_all_nonzero(predicate: Numeric) -> Any:
     """As `sync`, and gives 1 if the predicate holds in every thread of the block."""
     return _vote("all", predicate)
 
 
-def sync_any_nonzero(predicate: Numeric) -> Expr:
+def sync_any_nonzero(predicate: Numeric) -> Any:
     """As `sync`, and gives 1 if the predicate holds in some thread of the block."""
     return _vote("any", predicate)
 
 
-def sync_count_nonzero(predicate: Numeric) -> Expr:
+def sync_count_nonzero(predicate: Numeric) -> Any:
     """As `sync`, and gives the number of the block's threads in which the predicate holds."""
     return _vote("count", predicate)
 
 
-def thread_idx() -> Expr:
+def thread_idx() -> Any:
     """This thread's number in its block."""
     return Expr(require_threads("ti.simt.block.thread_idx").session.thread_index())
 
 
-def global_thread_idx() -> Expr:
+def global_thread_idx() -> Any:
     """This iteration's number in its parallel loop, counted from 0 and row by row."""
     return Expr(require_threads("ti.global_thread_idx").session.global_thread_index())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from taichi_lite._language.expr import Expr, Numeric
 from taichi_lite.simt._threads import require_threads
@@ -25,35 +26,35 @@ def group_size() -> int:
     return _WARP_SIZE
 
 
-def invocation_id() -> Expr:
+def invocation_id() -> Any:
     """This thread's lane: its number in its warp."""
     return Expr(require_threads("ti.simt.subgroup.invocation_id").session.lane_in_warp())
 
 
-def elect() -> Expr:
+def elect() -> Any:
     """1 in the first of the threads, and 0 in the others."""
     return Expr(require_threads("ti.simt.subgroup.elect").session.elect())
 
 
-def all_true(cond: Numeric) -> Expr:
+def all_true(cond: Numeric) -> Any:
     """1 if the condition holds in all the threads."""
     trace = require_threads("ti.simt.subgroup.all_true")
     return Expr(trace.session.vote_in_warp("all", None, trace.operand(cond)))
 
 
-def any_true(cond: Numeric) -> Expr:
+def any_true(cond: Numeric) -> Any:
     """1 if the condition holds in one of the threads."""
     trace = require_threads("ti.simt.subgroup.any_true")
     return Expr(trace.session.vote_in_warp("any", None, trace.operand(cond)))
 
 
-def all_equal(value: Numeric) -> Expr:
+def all_equal(value: Numeric) -> Any:
     """1 if all the threads have an equal value."""
     trace = require_threads("ti.simt.subgroup.all_equal")
     return Expr(trace.session.all_equal(trace.operand(value)))
 
 
-def broadcast_first(value: Numeric) -> Expr:
+def broadcast_first(value: Numeric) -> Any:
     """The value of the first of the threads."""
     trace = require_threads("ti.simt.subgroup.broadcast_first")
     return Expr(trace.session.broadcast_first(trace.operand(value)))
@@ -64,27 +65,27 @@ def _shuffle(function: str, kind: str, value: Numeric, amount: Numeric) -> Expr:
     return Expr(trace.session.shuffle(kind, None, trace.operand(value), trace.operand(amount)))
 
 
-def broadcast(value: Numeric, index: Numeric) -> Expr:
+def broadcast(value: Numeric, index: Numeric) -> Any:
     """The value of lane `index`."""
     return _shuffle("broadcast", "index", value, index)
 
 
-def shuffle(value: Numeric, index: Numeric) -> Expr:
+def shuffle(value: Numeric, index: Numeric) -> Any:
     """The value of lane `index`, which each thread may choose for itself."""
     return _shuffle("shuffle", "index", value, index)
 
 
-def shuffle_xor(value: Numeric, mask: Numeric) -> Expr:
+def shuffle_xor(value: Numeric, mask: Numeric) -> Any:
     """The value of lane `own ^ mask`."""
     return _shuffle("shuffle_xor", "butterfly", value, mask)
 
 
-def shuffle_up(value: Numeric, offset: Numeric) -> Expr:
+def shuffle_up(value: Numeric, offset: Numeric) -> Any:
     """The value of the lane `offset` before this one. The first lanes keep their own."""
     return _shuffle("shuffle_up", "up", value, offset)
 
 
-def shuffle_down(value: Numeric, offset: Numeric) -> Expr:
+def shuffle_down(value: Numeric, offset: Numeric) -> Any:
     """The value of the lane `offset` after this one. The last lanes keep their own."""
     return _shuffle("shuffle_down", "down", value, offset)
 
@@ -96,7 +97,7 @@ _EXTENTS = {
 }
 
 
-def _combining(prefix: str, op: str) -> Callable[[Numeric], Expr]:
+def _combining(prefix: str, op: str) -> Callable[[Numeric], Any]:
     extent, threads = _EXTENTS[prefix]
 
     def combine(value: Numeric) -> Expr:
@@ -108,7 +109,7 @@ def _combining(prefix: str, op: str) -> Callable[[Numeric], Expr]:
     return combine
 
 
-def _combinations(op: str) -> list[Callable[[Numeric], Expr]]:
+def _combinations(op: str) -> list[Callable[[Numeric], Any]]:
     return [_combining(prefix, op) for prefix in _EXTENTS]
 
 

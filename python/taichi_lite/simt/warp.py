@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from taichi_lite._base.dtypes import DataType, f32, i32, u32
 from taichi_lite._base.errors import TaichiTypeError
 from taichi_lite._language.expr import Expr, Numeric
@@ -36,22 +38,22 @@ def _vote(function: str, kind: str, mask: Numeric, predicate: Numeric) -> Expr:
     )
 
 
-def all_nonzero(mask: Numeric, predicate: Numeric) -> Expr:
+def all_nonzero(mask: Numeric, predicate: Numeric) -> Any:
     """1 if the predicate holds in all the threads of the mask."""
     return _vote("all_nonzero", "all", mask, predicate)
 
 
-def any_nonzero(mask: Numeric, predicate: Numeric) -> Expr:
+def any_nonzero(mask: Numeric, predicate: Numeric) -> Any:
     """1 if the predicate holds in some thread of the mask."""
     return _vote("any_nonzero", "any", mask, predicate)
 
 
-def unique(mask: Numeric, predicate: Numeric) -> Expr:
+def unique(mask: Numeric, predicate: Numeric) -> Any:
     """1 if the predicate holds in all the threads of the mask, or in none."""
     return _vote("unique", "unanimous", mask, predicate)
 
 
-def ballot(predicate: Numeric) -> Expr:
+def ballot(predicate: Numeric) -> Any:
     """The mask of the threads that are here and in which the predicate holds."""
     trace = require_threads("ti.simt.warp.ballot")
     return Expr(trace.session.ballot(None, trace.operand(predicate)))
@@ -69,59 +71,59 @@ def _shuffle(kind: str, dtype: DataType, mask: Numeric, value: Numeric, offset: 
     return Expr(trace.session.shuffle(_SHUFFLES[kind], *operands))
 
 
-def shfl_sync_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_sync_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of lane `offset`."""
     return _shuffle("sync", i32, mask, val, offset)
 
 
-def shfl_sync_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_sync_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of lane `offset`."""
     return _shuffle("sync", f32, mask, val, offset)
 
 
-def shfl_up_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_up_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of the lane `offset` before this one. The first lanes keep their own."""
     return _shuffle("up", i32, mask, val, offset)
 
 
-def shfl_up_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_up_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of the lane `offset` before this one. The first lanes keep their own."""
     return _shuffle("up", f32, mask, val, offset)
 
 
-def shfl_down_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_down_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of the lane `offset` after this one. The last lanes keep their own."""
     return _shuffle("down", i32, mask, val, offset)
 
 
-def shfl_down_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_down_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of the lane `offset` after this one. The last lanes keep their own."""
     return _shuffle("down", f32, mask, val, offset)
 
 
-def shfl_xor_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_xor_i32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of lane `own ^ offset`."""
     return _shuffle("xor", i32, mask, val, offset)
 
 
-def shfl_xor_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Expr:
+def shfl_xor_f32(mask: Numeric, val: Numeric, offset: Numeric) -> Any:
     """The `val` of lane `own ^ offset`."""
     return _shuffle("xor", f32, mask, val, offset)
 
 
-def match_any(mask: Numeric, value: Numeric) -> Expr:
+def match_any(mask: Numeric, value: Numeric) -> Any:
     """The mask of the threads whose `value` has the same bits as this thread's."""
     trace = require_threads("ti.simt.warp.match_any")
     return Expr(trace.session.match_any(trace.operand(mask, u32), trace.operand(value)))
 
 
-def match_all(mask: Numeric, val: Numeric) -> Expr:
+def match_all(mask: Numeric, val: Numeric) -> Any:
     """`mask` if all its threads have the same `val`, and otherwise 0."""
     trace = require_threads("ti.simt.warp.match_all")
     return Expr(trace.session.match_all(trace.operand(mask, u32), trace.operand(val)))
 
 
-def active_mask() -> Expr:
+def active_mask() -> Any:
     """The mask of the threads that are here."""
     return Expr(require_threads("ti.simt.warp.active_mask").session.active_mask())
 

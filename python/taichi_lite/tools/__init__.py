@@ -1,5 +1,7 @@
 """Reads and writes images, videos, meshes and VTK files."""
 
+import typing as _typing
+
 from taichi_lite._base import unsupported as _unsupported
 from taichi_lite.tools.image import imread, imresize, imshow, imwrite
 from taichi_lite.tools.np2ply import PLYWriter
@@ -18,5 +20,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    raise _unsupported.missing_attribute(__name__, name)
+if not _typing.TYPE_CHECKING:  # a checker would then accept any name
+
+    def __getattr__(name: str) -> object:
+        raise _unsupported.missing_attribute(__name__, name)

@@ -1,5 +1,7 @@
 """The types of values, and the annotations of kernel arguments."""
 
+import typing as _typing
+
 from taichi_lite._base import dtypes as _dtypes
 from taichi_lite._base import unsupported as _unsupported
 from taichi_lite._values import annotations as _annotations
@@ -15,12 +17,20 @@ vector = _matrix_type.vector
 matrix = _matrix_type.matrix
 struct = _struct.struct
 argpack = _argument_pack.argpack
-template = _annotations.Template
-ndarray = NDArray = _annotations.NdarrayType
-texture = _texture_types.TextureType
-rw_texture = _texture_types.RWTextureType
-ref = _annotations.Reference
-sparse_matrix_builder = _annotations.SparseBuilderType
+# As variables, these fall under the one rule of a checker that calls in annotations break too.
+template: type[_annotations.Template] = _annotations.Template
+ndarray: type[_annotations.NdarrayType] = _annotations.NdarrayType
+texture: type[_texture_types.TextureType] = _texture_types.TextureType
+rw_texture: type[_texture_types.RWTextureType] = _texture_types.RWTextureType
+ref: type[_annotations.Reference] = _annotations.Reference
+sparse_matrix_builder: type[_annotations.SparseBuilderType] = _annotations.SparseBuilderType
+
+# These two are for annotations without a call, which Python's typing forbids.
+if _typing.TYPE_CHECKING:
+    from taichi_lite._values.checker_types import NDArray as NDArray
+    from taichi_lite._values.checker_types import Template as Template
+else:
+    Template, NDArray = template, ndarray
 
 
 def is_real(dtype: object) -> bool:
@@ -43,5 +53,7 @@ def is_tensor(dtype: object) -> bool:
     return isinstance(dtype, _matrix_type.MatrixType)
 
 
-def __getattr__(name: str) -> object:
-    raise _unsupported.missing_attribute(__name__, name)
+if not _typing.TYPE_CHECKING:  # a checker would then accept any name
+
+    def __getattr__(name: str) -> object:
+        raise _unsupported.missing_attribute(__name__, name)

@@ -61,9 +61,10 @@ def float(
     signed: bool = True,
     compute: _dtypes.ScalarTypeLike | None = None,
 ) -> _QuantType:
-    """A float with 1 to 8 bits of exponent, and `frac` bits that hold the sign and 1 to 23 digits.
+    """A float with `exp` bits of exponent, from 1 to 8, and `frac` further bits.
 
-    A value that is too small becomes zero, and one that is too large the largest there is.
+    Those hold the sign, if it is `signed`, and 1 to 23 bits of the significand. A value that is too
+    small becomes zero, and one that is too large the largest there is.
     """
     chosen = _compute(compute, _dtypes.defaults.fp)
     return _quant_type(_Kind.FLOAT, _width(frac), bool(signed), chosen, exponent=_width(exp))

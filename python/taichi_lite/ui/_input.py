@@ -17,12 +17,16 @@ _ACTIONS = {
 
 @dataclasses.dataclass
 class Event:
-    """A key or a button that went down or up, or a motion of the mouse or of its wheel."""
+    """A key or a button that went down or up, or a motion of the mouse or of its wheel.
+
+    `key` is such as "a" or `ti.ui.LMB`, and `action` is `ti.ui.PRESS`, `RELEASE` or `MOTION`.
+    `pos` is where the mouse is, and `delta` is 120 for each notch of the wheel.
+    """
 
     key: str = ""
     action: str = ""
     pos: tuple[float, float] = (0.0, 0.0)
-    delta: tuple[int, int] = (0, 0)  # 120 for each notch of the wheel
+    delta: tuple[int, int] = (0, 0)
 
 
 def _key_name(key: str) -> str:

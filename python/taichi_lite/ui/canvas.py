@@ -18,7 +18,10 @@ _BARB = 0.2 * np.exp(5j * np.pi / 6)
 
 
 class Canvas:
-    """`Window.get_canvas` gives one. Each call covers what was drawn before it in the frame."""
+    """The surface of a window, which draws images, 2-D shapes and a 3-D scene.
+
+    `Window.get_canvas` gives one. Each call covers what was drawn before it in the frame.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame

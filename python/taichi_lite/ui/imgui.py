@@ -32,9 +32,11 @@ def _limit(given: Any, name: str, widest: float) -> float:
 
 
 class Gui:
-    """`Window.get_gui` gives one. A widget takes its present value, and returns its new one.
+    """Panels of widgets over a window. `Window.get_gui` gives one.
 
-    Two widgets of one panel need different texts. What follows "##" tells them apart unseen.
+    Call each widget's method in every frame: it takes the present value, and returns the new one.
+    Two widgets of one panel need different texts. A suffix that starts with "##" is not shown, so
+    it can tell them apart.
     """
 
     def __init__(self, panels: Panels) -> None:

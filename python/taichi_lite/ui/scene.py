@@ -17,7 +17,10 @@ _GREY = (0.5, 0.5, 0.5)
 
 
 class Scene:
-    """Shapes and point lights last for one `Canvas.scene`. The camera and ambient light stay."""
+    """A 3-D scene of shapes, lights and a camera, which `Canvas.scene` draws.
+
+    Add the shapes and point lights anew for each frame. The camera and the ambient light stay.
+    """
 
     def __init__(self) -> None:
         self._camera = Camera()

@@ -32,7 +32,15 @@ def check_ggui_availability() -> None:
 
 
 class Window(Unpicklable):
-    """A window to draw in. It shows inline in a notebook, and draws offscreen with no display."""
+    """A window for 2-D shapes, 3-D scenes and panels of widgets.
+
+    It shows inline in a notebook, and draws offscreen with no display or with `show_window=False`.
+    `name` is the title, `res` the width and height in pixels, and `pos` its place on the screen.
+    `fps_limit` caps the frame rate, and `vsync` caps it to the screen's refresh rate too.
+
+    Draw each frame through `get_canvas`, `get_scene` and `get_gui`, and then call `show`. `running`
+    turns False when the window is closed. `event` is the last one that `get_event` took.
+    """
 
     _instead_of_pickling = "open another"
 
@@ -200,7 +208,10 @@ class Window(Unpicklable):
         return self._input.take(tag)
 
     def get_event(self, tag: str | None = None) -> bool:
-        """Takes the first such event into `event`, and says whether there was one."""
+        """Takes the first event that `get_events(tag)` would, and says whether there was one.
+
+        That event is then in `window.event`.
+        """
         self._poll()
         taken = self._input.take(tag, 1)
         if taken:

@@ -1,13 +1,19 @@
-"""Each public module, function, class, method and property has a docstring."""
+"""Each public module, function, class, method and property has a docstring, whose example runs."""
 
 import functools
 import importlib
 import importlib.util
 import inspect
 import pkgutil
+import runpy
 import types
+from pathlib import Path
+
+import pytest
 
 import taichi_lite as ti
+
+from ..support.markdown import fenced_blocks
 
 # The classes that users get from a function or inside a kernel, and never name.
 UNNAMED_CLASSES = {
@@ -87,3 +93,19 @@ def gaps():
 
 def test_every_public_name_has_a_docstring():
     assert set(gaps()) == set()
+
+
+def examples():
+    for path in sorted(Path(ti.__file__).parent.rglob("*.py")):
+        for number, (language, code) in enumerate(fenced_blocks(path.read_text())):
+            yield pytest.param(language, code, id=f"{path.stem}-{number}")
+
+
+@pytest.mark.backend("cpu")
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("language", "code"), list(examples()))
+def test_the_example_of_a_docstring_runs(language, code, tmp_path, monkeypatch):
+    assert language == "python"
+    monkeypatch.setenv("TI_GUI_SHOW", "0")
+    (tmp_path / "example.py").write_text(code)
+    runpy.run_path(tmp_path / "example.py", {"ti": ti})
