@@ -1,5 +1,6 @@
 #include "interrupt_key.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,7 +18,8 @@ std::atomic<void (*)(int)> interpreter_handler = nullptr;
 long last_look = -1;  // guarded by the GIL
 
 // Python raises KeyboardInterrupt in the main thread alone.
-bool is_main_thread() { return gettid() == getpid(); }
+// glibc 2.28, which the wheels run on, has no gettid().
+bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }
 
 void on_interrupt(int number) {
   if (is_main_thread()) cpu::Interruptible::interrupt();
