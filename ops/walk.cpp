@@ -118,7 +118,8 @@ std::int64_t Walk::run(Context& context, std::string_view name, std::initializer
       if (const std::optional<Number> result = generate(kernel)) results.push_back(*result);
       return results;
     };
-    const dsl::DynamicKernel kernel(std::string(name), trace, {.fast_math = false});
+    const dsl::DynamicKernel kernel(std::string(name), trace,
+                                    {.fast_math = false, .check_bodies = false});
     ir::Kernel traced = kernel.traced();
     traced.iterations = ir::Iterations::independent;
     return compiler.compile(traced, flat_spans);

@@ -14,7 +14,8 @@ using Index = dsl::Value<std::int64_t>;
 using Array1D = dsl::DynamicBuffer;
 
 // Sums keep the order that they are written in.
-inline const dsl::KernelOptions kernel_options{.fast_math = false, .independent = true};
+inline const dsl::KernelOptions kernel_options{
+    .fast_math = false, .independent = true, .check_bodies = false};
 
 // Declares the kernel's next parameter.
 Array1D array_parameter(dsl::Builder& builder, const std::string& name, DType dtype);

@@ -80,6 +80,25 @@ void require_valid(Shape shape) {
 
 Builder::~Builder() { trace_->close(); }
 
+std::optional<Term> Builder::run(const detail::Body& body, const char* statement, Where where) {
+  trace_->bodies().run_body(body, statement, where);
+  return trace_->bodies().take_value();
+}
+
+void Builder::run_only_branch(const detail::Body& body, bool captures_nothing, Where where) {
+  const std::int64_t before = trace_->operation_count();
+  run(body, "if_", where);
+  // A body with captures may be empty because a C++ `if` in it chose so.
+  if (captures_nothing && trace_->operation_count() == before && trace_->bodies().is_checking()) {
+    throw detail::error_at(
+        ErrorKind::syntax,
+        "the body of if_ adds nothing to the kernel. A C++ `return` ends only the body, and an "
+        "assignment to a C++ variable happens whatever the condition. To skip the rest of an "
+        "iteration, write `k.if_(condition, [&] { k.continue_(); });`",
+        where);
+  }
+}
+
 Term Builder::adopt(const Term& constant, Where where) {
   return trace_->wrap(trace_->at(where).read(constant));
 }

@@ -1,5 +1,5 @@
 // The statements of a kernel. Each function that is passed in runs once, while the kernel is
-// traced.
+// traced, so it must not change a C++ variable that outlives it, and a `return` ends only it.
 #pragma once
 
 #include <concepts>
@@ -8,9 +8,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "taichi_lite/dsl/body.h"
 #include "taichi_lite/dsl/domain.h"
 #include "taichi_lite/dsl/tree_statements.h"
 #include "taichi_lite/ir/kernel.h"
@@ -39,29 +41,34 @@ Term condition_of(const A& condition) {
   return term_of(condition);
 }
 
-template <typename Body, typename... Arguments>
-void run_body(Body& body, const Arguments&... arguments) {
-  constexpr bool fits = std::invocable<Body&, const Arguments&...>;
+// These give nothing, as a Body with no value does.
+template <typename Code, typename... Arguments>
+std::nullopt_t run_body(Code& body, const Arguments&... arguments) {
+  constexpr bool fits = std::invocable<Code&, const Arguments&...>;
   static_assert(fits, "a loop's body takes one index for each axis, and any other body none");
   if constexpr (fits) {
-    static_assert(std::is_void_v<std::invoke_result_t<Body&, const Arguments&...>>,
-                  "this body cannot return a value; assign it to a Builder::variable");
+    static_assert(std::is_void_v<std::invoke_result_t<Code&, const Arguments&...>>,
+                  "this body cannot return a value; assign it to a Builder::variable, and leave a "
+                  "loop with Builder::break_ or continue_");
     body(arguments...);
   }
+  return std::nullopt;
 }
 
-template <typename Body, typename... Indices>
-void run_loop(const Domain<Indices...>& /*domain*/, Body& body, std::span<const Term> indices) {
-  [&]<std::size_t... Number>(std::index_sequence<Number...>) {
-    run_body(body, Access::make<Value<Indices>>(indices[Number])...);
+template <typename Code, typename... Indices>
+std::nullopt_t run_loop(const Domain<Indices...>& /*domain*/, Code& body,
+                        std::span<const Term> indices) {
+  return [&]<std::size_t... Number>(std::index_sequence<Number...>) {
+    return run_body(body, Access::make<Value<Indices>>(indices[Number])...);
   }(std::index_sequence_for<Indices...>{});
 }
 
-template <typename Body, typename Index>
-void run_loop(const DynamicDomain<Index>& /*domain*/, Body& body, std::span<const Term> indices) {
+template <typename Code, typename Index>
+std::nullopt_t run_loop(const DynamicDomain<Index>& /*domain*/, Code& body,
+                        std::span<const Term> indices) {
   std::vector<Value<Index>> values;
   for (const Term& index : indices) values.push_back(Access::make<Value<Index>>(index));
-  run_body(body, values);
+  return run_body(body, values);
 }
 
 }  // namespace detail
@@ -105,7 +112,8 @@ class Builder {
   void parallel_for(const Indices& indices, Body&& body, LoopHints hints = {},
                     Where where = Where::current()) {
     const auto domain = detail::domain_of(indices, where);
-    detail::run_loop(domain, body, begin_for(domain.axes, hints, where));
+    const std::vector<Term> terms = begin_for(domain.axes, hints, where);
+    run([&] { return detail::run_loop(domain, body, terms); }, "parallel_for", where);
     end_loop();
   }
 
@@ -113,7 +121,8 @@ class Builder {
   template <typename Indices, typename Body>
   void serial_for(const Indices& indices, Body&& body, Where where = Where::current()) {
     const auto domain = detail::domain_of(indices, where);
-    detail::run_loop(domain, body, begin_for(domain.axes, std::nullopt, where));
+    const std::vector<Term> terms = begin_for(domain.axes, std::nullopt, where);
+    run([&] { return detail::run_loop(domain, body, terms); }, "serial_for", where);
     end_loop();
   }
 
@@ -124,8 +133,8 @@ class Builder {
                   "the condition of while_ is a function, as in [&] { return x < 10; }");
     if constexpr (std::invocable<Condition&>) {
       begin_while(where);
-      test_while(detail::condition_of(condition()), where);
-      detail::run_body(body);
+      test_while(*run([&] { return detail::condition_of(condition()); }, "while_", where), where);
+      run([&] { return detail::run_body(body); }, "while_", where);
       end_loop();
     }
   }
@@ -137,30 +146,40 @@ class Builder {
   template <detail::Operand Condition, typename Then>
   void if_(const Condition& condition, Then&& then, Where where = Where::current()) {
     begin_if(detail::condition_of(condition), where);
-    detail::run_body(then);
+    run_only_branch([&] { return detail::run_body(then); },
+                    std::is_empty_v<std::remove_reference_t<Then>>, where);
     end_if({}, where);
+  }
+
+  template <detail::Operand Condition, std::invocable Then, std::invocable Else>
+    requires(std::is_void_v<std::invoke_result_t<Then&>> ||
+             std::is_void_v<std::invoke_result_t<Else&>>)
+  void if_(const Condition& condition, Then&& then, Else&& otherwise,
+           Where where = Where::current()) {
+    constexpr bool agree = std::is_same_v<std::invoke_result_t<Then&>, std::invoke_result_t<Else&>>;
+    static_assert(agree, "both sides of if_ return a value, or neither does");
+    if constexpr (agree) {
+      begin_if(detail::condition_of(condition), where);
+      run([&] { return detail::run_body(then); }, "if_", where);
+      begin_else({}, where);
+      run([&] { return detail::run_body(otherwise); }, "if_", where);
+      end_if({}, where);
+    }
   }
 
   // If the two functions return values, it gives the one from the side that is taken.
   template <detail::Operand Condition, std::invocable Then, std::invocable Else>
+    requires(!std::is_void_v<std::invoke_result_t<Then&>> &&
+             !std::is_void_v<std::invoke_result_t<Else&>>)
+  [[nodiscard("a return in a body gives if_ its value, and leaves no other function")]]
   auto if_(const Condition& condition, Then&& then, Else&& otherwise,
            Where where = Where::current()) {
-    using First = std::invoke_result_t<Then&>;
-    using Second = std::invoke_result_t<Else&>;
-    static_assert(std::is_void_v<First> == std::is_void_v<Second>,
-                  "both sides of if_ return a value, or neither does");
+    using First = Value<detail::TypeOf<std::invoke_result_t<Then&>>>;
+    using Second = Value<detail::TypeOf<std::invoke_result_t<Else&>>>;
     begin_if(detail::condition_of(condition), where);
-    if constexpr (std::is_void_v<First> || std::is_void_v<Second>) {
-      then();
-      begin_else({}, where);
-      otherwise();
-      end_if({}, where);
-    } else {
-      begin_else(detail::term_of(then()), where);
-      constexpr detail::Form result =
-          detail::elementwise_form<Value<detail::TypeOf<First>>, Value<detail::TypeOf<Second>>>();
-      return detail::typed<result>(*end_if(detail::term_of(otherwise()), where));
-    }
+    begin_else(run([&] { return detail::term_of(then()); }, "if_", where), where);
+    return detail::typed<detail::elementwise_form<First, Second>()>(
+        *end_if(run([&] { return detail::term_of(otherwise()); }, "if_", where), where));
   }
 
   // Prints one line.
@@ -237,6 +256,8 @@ class Builder {
 
   explicit Builder(std::shared_ptr<detail::Trace> trace) : trace_(std::move(trace)) {}
 
+  std::optional<Term> run(const detail::Body& body, const char* statement, Where where);
+  void run_only_branch(const detail::Body& body, bool captures_nothing, Where where);
   Term adopt(const Term& constant, Where where);
   Term declare(const Term& initial, detail::Form form, Where where);
   // A loop with hints is parallel.

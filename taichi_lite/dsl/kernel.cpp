@@ -27,17 +27,20 @@ bool DynamicKernel::is_wide() const {
 
 void DynamicKernel::trace(std::string name,
                           const std::function<std::vector<detail::Term>(Builder&)>& body,
-                          const KernelOptions& options, detail::Where where) {
+                          std::span<const std::byte> closure, const KernelOptions& options,
+                          detail::Where where) {
   const auto trace = std::make_shared<detail::Trace>(
       std::move(name),
       frontend::LanguageOptions{.debug = options.debug,
                                 .fast_math = options.fast_math,
                                 .iterations = options.independent ? ir::Iterations::independent
-                                                                  : ir::Iterations::unordered});
+                                                                  : ir::Iterations::unordered},
+      options.check_bodies);
   Builder builder(trace);
   try {
     trace->at(where);
-    const std::vector<detail::Term> returned = body(builder);
+    const std::vector<detail::Term> returned =
+        trace->bodies().run_kernel([&] { return body(builder); }, closure);
     trace->at(where);
     std::vector<frontend::Tensor> results;
     results.reserve(returned.size());

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -20,6 +21,8 @@ struct KernelOptions {
   bool fast_math = true;
   // The author vouches that the iterations of a parallel loop meet only in atomics.
   bool independent = false;
+  // Refuses a body that changes a C++ variable from outside it, and an if_ that does nothing.
+  bool check_bodies = true;
 };
 
 namespace detail {
@@ -121,6 +124,13 @@ struct SignatureOf<std::function<Result(Builder&, Parameters...)>> {
       typename Declared<Result>::Type(typename Declared<std::remove_cvref_t<Parameters>>::Type...);
 };
 
+// An empty closure's one byte is padding, which need not stay as it is.
+template <typename Function>
+std::span<const std::byte> bytes_of(const Function& function) {
+  if (std::is_empty_v<Function>) return {};
+  return std::as_bytes(std::span(std::addressof(function), 1));
+}
+
 std::string parameter_name(const KernelOptions& options, std::size_t number, std::size_t count);
 
 }  // namespace detail
@@ -132,7 +142,19 @@ class DynamicKernel {
  public:
   template <std::invocable<Builder&> Body>
   DynamicKernel(std::string name, Body body, const KernelOptions& options = {},
-                detail::Where where = detail::Where::current()) {
+                detail::Where where = detail::Where::current())
+      : DynamicKernel(std::move(name), body, detail::bytes_of(body), options, where) {}
+
+  [[nodiscard]] const std::string& name() const { return traced().signature.name; }
+  [[nodiscard]] const ir::Kernel& traced() const { return handle_->traced; }
+  // Whether it has buffers among its parameters, and indexes all of them by int64_t.
+  [[nodiscard]] bool is_wide() const;
+
+ protected:
+  // `closure` is the user's function, which `body` is or calls.
+  template <typename Body>
+  DynamicKernel(std::string name, Body&& body, std::span<const std::byte> closure,
+                const KernelOptions& options, detail::Where where) {
     const auto run = [&](Builder& builder) -> std::vector<detail::Term> {
       if constexpr (std::is_void_v<std::invoke_result_t<Body&, Builder&>>) {
         body(builder);
@@ -141,19 +163,14 @@ class DynamicKernel {
         return detail::results_of(body(builder));
       }
     };
-    trace(std::move(name), run, options, where);
+    trace(std::move(name), run, closure, options, where);
   }
-
-  [[nodiscard]] const std::string& name() const { return traced().signature.name; }
-  [[nodiscard]] const ir::Kernel& traced() const { return handle_->traced; }
-  // Whether it has buffers among its parameters, and indexes all of them by int64_t.
-  [[nodiscard]] bool is_wide() const;
 
  private:
   friend struct detail::Access;
 
   void trace(std::string name, const std::function<std::vector<detail::Term>(Builder&)>& body,
-             const KernelOptions& options, detail::Where where);
+             std::span<const std::byte> closure, const KernelOptions& options, detail::Where where);
 
   std::shared_ptr<const detail::Definition> handle_;
 };
@@ -170,7 +187,7 @@ class Kernel<Result(Parameters...)> : public DynamicKernel {
          detail::Where where = detail::Where::current())
       : DynamicKernel(
             std::move(name), [&](Builder& builder) { return run(builder, body, options, where); },
-            options, where) {}
+            detail::bytes_of(body), options, where) {}
 
  private:
   template <typename Body>

@@ -22,8 +22,13 @@ FunctionBase::FunctionBase(Builder& builder, std::string name, std::vector<Form>
       result_(result) {}
 
 std::optional<Term> FunctionBase::call(const std::vector<Term>& arguments, Where where) const {
+  return builder_.trace_->bodies().run_library([&] { return trace_call(arguments, where); });
+}
+
+std::optional<Term> FunctionBase::trace_call(const std::vector<Term>& arguments,
+                                             Where where) const {
   Trace& trace = builder_.trace_->at(where);
-  if (!body_) {
+  if (!*body_) {
     throw Error(ErrorKind::syntax,
                 concatenate("the function '", name_, "' is called before it is defined"));
   }
@@ -40,7 +45,8 @@ std::optional<Term> FunctionBase::call(const std::vector<Term>& arguments, Where
     for (const CallArgument& each : parameters) terms.push_back(trace.wrap(std::get<Tensor>(each)));
     // The body cannot break out of the loops around a call.
     auto loops = std::exchange(builder_.loops_, {});
-    const std::optional<Term> result = body_(terms);
+    const std::optional<Term> result =
+        builder_.run([&] { return (*body_)(terms); }, "the function that is called here", where);
     builder_.loops_ = std::move(loops);
     if (!result) return {};
     return {read_in_form(trace, *result, *result_, {})};

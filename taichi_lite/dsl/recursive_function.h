@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -21,22 +22,25 @@ class FunctionBase {
   FunctionBase& operator=(const FunctionBase&) = delete;
 
  protected:
-  using Body = std::function<std::optional<Term>(const std::vector<Term>& parameters)>;
+  using Definition = std::function<std::optional<Term>(const std::vector<Term>& parameters)>;
 
   FunctionBase(Builder& builder, std::string name, std::vector<Form> parameters,
                std::optional<Form> result);
   ~FunctionBase() = default;
 
-  void set_body(Body body) { body_ = std::move(body); }
+  void set_body(Definition body) { *body_ = std::move(body); }
   std::optional<Term> call(const std::vector<Term>& arguments, Where where) const;
 
  private:
+  std::optional<Term> trace_call(const std::vector<Term>& arguments, Where where) const;
+
   Builder& builder_;
   int identity_;
   std::string name_;
   std::vector<Form> parameters_;
   std::optional<Form> result_;
-  Body body_;
+  // It lies on the heap so that `define` within a body changes no variable from outside that.
+  std::unique_ptr<Definition> body_ = std::make_unique<Definition>();
 };
 
 template <typename T>
@@ -87,8 +91,7 @@ class RecursiveFunction<Result(Parameters...)> : detail::FunctionBase {
                                          [[maybe_unused]] const std::vector<detail::Term>& terms,
                                          std::index_sequence<Number...> /*numbers*/) {
     if constexpr (std::is_void_v<Result>) {
-      detail::run_body(body, detail::Access::make<Value<Parameters>>(terms[Number])...);
-      return std::nullopt;
+      return detail::run_body(body, detail::Access::make<Value<Parameters>>(terms[Number])...);
     } else {
       return detail::Assigned<Result>(
                  body(detail::Access::make<Value<Parameters>>(terms[Number])...))

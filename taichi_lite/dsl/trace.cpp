@@ -8,8 +8,8 @@ namespace taichi_lite::dsl::detail {
 
 using frontend::Place;
 
-Trace::Trace(std::string name, frontend::LanguageOptions options)
-    : tracer_(std::move(name), options), control_(tracer_) {}
+Trace::Trace(std::string name, frontend::LanguageOptions options, bool check_bodies)
+    : tracer_(std::move(name), options), control_(tracer_), bodies_(check_bodies) {}
 
 Trace& Trace::of(std::span<const Term> operands, Where where) {
   for (const Term& operand : operands) {
@@ -27,6 +27,7 @@ Trace& Trace::at(Where where) {
                    "a buffer or a result",
                    where);
   }
+  ++operation_count_;
   if (where.line() == 0) return *this;
   location_ = location_of(where);
   const auto [found, is_new] =

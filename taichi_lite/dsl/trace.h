@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "taichi_lite/dsl/body_runner.h"
 #include "taichi_lite/dsl/term.h"
 #include "taichi_lite/dsl/tree_bindings.h"
 #include "taichi_lite/frontend/control_flow.h"
@@ -18,7 +19,7 @@ namespace taichi_lite::dsl::detail {
 
 class Trace : public std::enable_shared_from_this<Trace> {
  public:
-  Trace(std::string name, frontend::LanguageOptions options);
+  Trace(std::string name, frontend::LanguageOptions options, bool check_bodies);
 
   // The trace of the first operand that has one, moved to `where`.
   static Trace& of(std::span<const Term> operands, Where where);
@@ -27,7 +28,10 @@ class Trace : public std::enable_shared_from_this<Trace> {
   // Attributes the code that follows to `where`, if that is known.
   Trace& at(Where where);
   [[nodiscard]] const SourceLocation& location() const { return location_; }
+  // It rises with each call of `at`, which every operation makes.
+  [[nodiscard]] std::int64_t operation_count() const { return operation_count_; }
 
+  BodyRunner& bodies() { return bodies_; }
   frontend::Tracer& tracer() { return tracer_; }
   frontend::ControlFlow& control() { return control_; }
   frontend::Recursion& recursion() { return recursion_; }
@@ -56,6 +60,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   TreeBindings trees_{tracer_};
   std::map<std::tuple<std::string, int, int>, int> location_numbers_;
   SourceLocation location_;
+  BodyRunner bodies_;
+  std::int64_t operation_count_ = 0;
   bool closed_ = false;
 };
 

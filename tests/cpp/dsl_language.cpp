@@ -279,7 +279,9 @@ TEST_CASE("a mistake that C++ cannot see throws with the user's line", "[dsl]") 
 }
 
 TEST_CASE("a value cannot leave its loop or its kernel", "[dsl]") {
-  std::optional<ti::Value<int>> kept;
+  // On the heap, where a body's change to it goes unnoticed.
+  std::vector<std::optional<ti::Value<int>>> holder(1);
+  std::optional<ti::Value<int>>& kept = holder.front();
   const ti::Error error = failure_of([&](ti::Builder& k) {
     k.serial_for(3, [&](ti::Value<int> i) { kept.emplace(i); });
     return *kept + 1;

@@ -1,5 +1,6 @@
 // Mistakes that must not compile, each beside its correction. The usual build takes the
 // corrections; dsl_mistakes.cmake takes the mistakes and looks for the messages in the comments.
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -33,6 +34,10 @@ namespace ti = taichi_lite::dsl;
   k.parallel_for(EITHER(counts, image), [](const ti::Value<int>&) {});
   // error: of a buffer that is not const, can change
   EITHER(counts[i], image(i, i)) += 1;
+  // error: this body cannot return a value
+  k.if_(i < 0, [&] { return EITHER(k.continue_(), counts[i]); });
+  // error: both sides of if_ return a value, or neither does
+  EITHER(std::ignore =, ) k.if_(i < 0, [] { return 1; }, [] { EITHER(return 2, ); });
   auto total = EITHER(k.variable(0.0F), k.constant(0.0F));
   // error: a Value cannot change
   total = point[1];

@@ -15,3 +15,6 @@ set_tests_properties(nbody_on_simulator dsl_on_simulator PROPERTIES ENVIRONMENT_
 add_test(NAME dsl_mistakes COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
   -DROOT=${PROJECT_SOURCE_DIR} -DHEADERS=${TAICHI_LITE_INCLUDE_DIR}
   -P ${CMAKE_CURRENT_LIST_DIR}/dsl_mistakes.cmake)
+
+# The check of a body's effects must hold when the optimiser lays out the user's stack frames.
+set_source_files_properties(dsl_bodies.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
