@@ -86,6 +86,10 @@ void append_remarks(py::list& remarks, const ir::Kernel& kernel, const ir::Task&
 py::list serial_remarks(const Compilation& compilation) {
   const ir::Kernel lowered = lower(compilation);
   py::list remarks;
+  if (compilation.variant.strided) {
+    remarks.append(
+        "an array argument is not C-contiguous, so this call runs the slower code for any strides");
+  }
   for (const ir::Task& task : lowered.tasks) {
     if (!task.parallel) append_remarks(remarks, lowered, task);
   }

@@ -160,7 +160,7 @@ class LaneChooser {
     double margin = worthwhile;
     if (plain.lanes == 1) margin = plan.is_mostly_gathers ? worth_gathering : margin_for(planned);
     if (planned.total / busy > margin * as_written) return plain;
-    return {lanes, "one register's worth of 32-bit values", std::move(plan)};
+    return {lanes, "the usual width for this CPU", std::move(plan)};
   }
 
   // A loop over one axis that turns out short costs little at any width.
@@ -220,7 +220,7 @@ class LaneChooser {
       if (size <= tiny_body && target_.vector_bits < cache_line_bits && has_long_rows())
         return {2 * native, "two registers' worth halves the loop's overhead on so short a body"};
     }
-    return {native, "one register's worth of 32-bit values"};
+    return {native, "the usual width for this CPU"};
   }
 
   const Kernel& kernel_;

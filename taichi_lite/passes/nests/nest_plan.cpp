@@ -60,9 +60,12 @@ class Planner {
 
  private:
   static std::string describe(const InnerLanes& inner) {
-    std::string text = inner.search ? "lanes along this search, which is cheaper than across it"
-                                    : "lanes along this loop, which is cheaper than across it";
-    if (inner.fewest_trips > 0) text += concatenate(" from ", inner.fewest_trips, " trips on");
+    std::string text =
+        concatenate("the lanes run along this ", inner.search ? "search" : "inner loop",
+                    " instead of the outer loop");
+    if (inner.fewest_trips > 1) {
+      text += concatenate(", when it has at least ", inner.fewest_trips, " iterations");
+    }
     return text;
   }
 

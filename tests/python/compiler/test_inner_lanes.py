@@ -181,7 +181,7 @@ def test_a_loop_along_a_row_gives_what_python_gives(function, dtype):
 @pytest.mark.parametrize("function", ALONG + IN_ORDER)
 def test_only_a_loop_that_has_no_order_takes_the_lanes(function):
     remarks = remarks_on(kernel_of(function), *grids((4, 8), np.float32))
-    assert ("lanes along" in remarks) == (function in ALONG)
+    assert ("lanes run along" in remarks) == (function in ALONG)
     assert function in ALONG or "transpose pieces" in remarks
 
 
@@ -213,7 +213,7 @@ def test_the_variance_of_a_row_takes_the_lanes_and_its_mean_keeps_its_order():
     standardise(guarded_copy(a, at_end=True), b)
     centred = a - a.mean(axis=1, keepdims=True)
     assert_allclose(b, centred / np.sqrt(a.var(axis=1, keepdims=True) + 1e-5), atol=1e-5)
-    assert remarks_on(standardise, a, b).count("lanes along") == 2
+    assert remarks_on(standardise, a, b).count("lanes run along") == 2
     assert "prefetch" in ti.inspect(standardise, a, b).ir_after("choose_lanes")
 
 

@@ -231,3 +231,9 @@ class TestPasses:
         assert "parallel task" in inspection.ir_after("split_tasks")
         with pytest.raises(ti.TaichiCompilationError, match="use a field instead"):
             inspection.ir_after(inspection.passes[-1])
+
+
+def test_the_report_says_when_an_array_is_strided():
+    values, bins = np.zeros(8, np.int32), np.zeros(4, np.int32)
+    assert "not C-contiguous" in str(ti.inspect(summarise, values[::2], bins))
+    assert "not C-contiguous" not in str(ti.inspect(summarise, values, bins))

@@ -53,8 +53,8 @@ def changes(inspection, name):
 @pytest.mark.parametrize(
     ("kind", "name", "remark"),
     [
-        ("rows", "choose_lanes", "lanes along this loop"),
-        ("rows", "choose_lanes", "lanes along this search"),
+        ("rows", "choose_lanes", "along this inner loop"),
+        ("rows", "choose_lanes", "along this search"),
         ("rows", "keep_in_registers", ""),
         ("rows", "join_trips", ""),
         ("triangle", "share_trips", ""),
