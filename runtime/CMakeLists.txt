@@ -18,7 +18,7 @@ file(GLOB seldom_run CONFIGURE_DEPENDS cuda/*.cpp module/manifest*.cpp)
 set_source_files_properties(${seldom_run}
   module/files.cpp module/loaded_module.cpp module/shared_library.cpp module/targets.cpp
   cpu/control_groups.cpp cpu/core_count.cpp cpu/pages.cpp cpu/reservation.cpp cpu/spare_memory.cpp
-  module/view_checks.cpp
+  module/prototype.cpp module/view_checks.cpp
   graph_outline.cpp message.cpp staging.cpp module/c_api.cpp sparse/stored_cells.cpp
   layout.cpp quant/format.cpp quant/packed_view.cpp sparse/sparse_layout.cpp sparse/tree.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${for_size}>")

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -96,12 +97,15 @@ class Transaction {
     withdrawn_.emplace_back(aside, path);
   }
 
-  // In the order of staging.
-  void commit() {
+  // Gives the files their names, in the order of staging.
+  void publish() {
     for (const auto& [temporary, path] : renames_) {
       if (!is_present(path)) created_.push_back(path);
       if (std::rename(temporary.c_str(), path.c_str()) != 0) throw_system_error("write", path);
     }
+  }
+
+  void commit() {
     created_.clear();
     withdrawn_.clear();
   }
@@ -111,6 +115,18 @@ class Transaction {
   std::vector<std::pair<fs::path, fs::path>> renames_;
   std::vector<std::pair<fs::path, fs::path>> withdrawn_;
 };
+
+bool put_back(const fs::path& path, std::string_view contents) {
+  try {
+    Transaction transaction;
+    transaction.stage(path, contents);
+    transaction.publish();
+    transaction.commit();
+    return true;
+  } catch (const ModuleError&) {
+    return false;
+  }
+}
 
 }  // namespace
 
@@ -138,9 +154,19 @@ void write_module(const fs::path& directory, const ModuleFiles& files) {
   // Two files cannot change at once, and the header of another save may pass arguments in the wrong
   // order. So there is none while the manifest changes.
   Transaction new_header;
+  std::optional<std::string> previous_manifest;
   if (!is_present(header) || OpenFile(header).read() != files.header) {
+    if (is_present(manifest)) previous_manifest = OpenFile(manifest).read();
     new_header.stage(header, files.header);
     module.withdraw(header, directory / previous_header_file);
+  }
+  module.publish();
+  try {
+    new_header.publish();
+  } catch (const ModuleError&) {
+    // If the previous module cannot come back, the new one stays whole, with no header.
+    if (previous_manifest && !put_back(manifest, *previous_manifest)) module.commit();
+    throw;
   }
   module.commit();
   new_header.commit();

@@ -122,6 +122,26 @@ void check_text(const std::string& name) {
   }
 }
 
+void apply_names(const KernelSource& source, KernelRecord& record) {
+  std::vector<Parameter*> passed;
+  for (Parameter& parameter : record.signature.parameters) {
+    if (parameter.kind != Parameter::Kind::memory) passed.push_back(&parameter);
+  }
+  const auto check = [&](const std::vector<std::string>& names, std::size_t count, const char* of) {
+    if (!names.empty() && names.size() != count) {
+      throw Error(ErrorKind::argument, concatenate("the kernel ", record.signature.name, " has ",
+                                                   count, of, " but ", names.size(), " names"));
+    }
+    std::ranges::for_each(names, check_text);
+  };
+  check(source.parameter_names, passed.size(), " parameters");
+  check(source.result_names, record.signature.results.size(), " results");
+  for (std::size_t index = 0; index < source.parameter_names.size(); ++index) {
+    passed[index]->name = source.parameter_names[index];
+  }
+  record.result_names = source.result_names;
+}
+
 FieldRecord describe_field(const std::string& name, const FieldView& field, Memories& memories,
                            SavedTrees& trees) {
   FieldRecord record{name, field.dtype, field.element, field.extents, field.origin};
@@ -163,6 +183,7 @@ struct Exporter::State {
     for (const KernelSource& source : sources) {
       const auto numbered = number_memories(source, new_memories);
       CompiledKernel kernel{{shared_signature(source), {}, source.metadata}};
+      apply_names(source, kernel.record);
       if (arch == Arch::cuda && !options.check_bounds) {
         note_overwritten_arrays(kernel.record.signature, source);
       }

@@ -32,6 +32,10 @@ struct KernelSource {
   std::shared_ptr<Device> device = {};
   // Sparse fields whose active cells it loops over. They count as read, even with no access.
   std::vector<FieldView> looped = {};
+  // What the module calls each value or array that is passed, in place of the traced names.
+  std::vector<std::string> parameter_names = {};
+  // One for each result, or none.
+  std::vector<std::string> result_names = {};
 };
 
 // Kernels, graphs and fields share one set of names. A call that throws changes nothing.

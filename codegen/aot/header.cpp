@@ -1,9 +1,11 @@
 #include "taichi_lite/codegen/aot/header.h"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
 #include "taichi_lite/codegen/aot/identifiers.h"
+#include "taichi_lite/runtime/module/prototype.h"
 
 namespace taichi_lite::aot {
 namespace {
@@ -63,21 +65,21 @@ class HeaderWriter {
     Texts names;
     Texts lookups;
     std::vector<const Signature*> signatures;
-    const auto add = [&](const Signature& signature, const char* before, const char* after) {
+    std::vector<Texts> result_names;
+    const auto add = [&](const Signature& signature, const Texts& results) {
       signatures.push_back(&signature);
+      result_names.push_back(results);
       names.push_back(signature.name);
-      lookups.push_back(before + string_literal(signature.name) + after);
+      lookups.push_back(concatenate("loaded_.declared(", string_literal(signature.name), ", ",
+                                    string_literal(prototype_of(signature, results)), ")"));
     };
-    for (const KernelRecord& kernel : manifest.kernels)
-      add(kernel.signature, "loaded_.kernel(", ")");
-    for (const GraphRecord& graph : manifest.graphs) {
-      add(graph.signature, "loaded_.graph(", ").as_kernel()");
-    }
-    const std::string space = declare({module_name}).front();
-    const Texts functions = declare(names);
+    for (const KernelRecord& kernel : manifest.kernels) add(kernel.signature, kernel.result_names);
+    for (const GraphRecord& graph : manifest.graphs) add(graph.signature, {});
+    const std::string space = declare({module_name}, Letters::ascii).front();
+    const Texts functions = declare(names, Letters::ascii);
     std::string body;
     for (std::size_t number = 0; number < functions.size(); ++number) {
-      body += function(*signatures[number], functions[number], number);
+      body += function(*signatures[number], result_names[number], functions[number], number);
     }
     std::string hide;
     std::string restore;
@@ -91,6 +93,8 @@ class HeaderWriter {
         "#include <taichi_lite/runtime/module/module.h>\n\n",
         "// No macro of the including file may replace one of these names.\n", hide,
         "\nnamespace taichi_lite::modules::", space, " {\n\nclass Kernels {\n public:\n",
+        "  // Throws a ModuleError unless the module has these functions, as they are declared "
+        "here.\n",
         "  explicit Kernels([[maybe_unused]] const ::taichi_lite::aot::Module& loaded_)\n",
         "      : kernels_{", join(lookups, ",\n                 "), "} {}\n", body,
         "\n private:\n  ::std::vector<::taichi_lite::aot::Kernel> kernels_;\n};\n\n",
@@ -98,18 +102,23 @@ class HeaderWriter {
   }
 
  private:
-  Texts declare(const Texts& names) {
-    Texts identifiers = identifiers_for(names);
-    declared_.insert(identifiers.begin(), identifiers.end());
+  Texts declare(const Texts& names, Letters letters) {
+    Texts identifiers = identifiers_for(names, letters);
+    for (const std::string& identifier : identifiers) {
+      // GCC's push_macro does not handle other names.
+      const auto is_ascii = [](unsigned char c) { return c < 0x80; };
+      if (std::ranges::all_of(identifier, is_ascii)) declared_.insert(identifier);
+    }
     return identifiers;
   }
 
-  std::string function(const Signature& signature, const std::string& name, std::size_t number) {
+  std::string function(const Signature& signature, const Texts& result_names,
+                       const std::string& name, std::size_t number) {
     std::vector<Parameter> passed = signature.parameters;
     std::erase_if(passed, [](const auto& each) { return each.kind == Parameter::Kind::memory; });
     Texts arguments;
     for (const Parameter& parameter : passed) arguments.push_back(parameter.name);
-    arguments = declare(arguments);
+    arguments = declare(arguments, Letters::any);
     Texts declarations;
     for (const Parameter& parameter : passed) {
       std::string& argument = arguments[declarations.size()];
@@ -130,8 +139,12 @@ class HeaderWriter {
     std::string body = concatenate("    kernels_[", to_string(number), "].call({", join(arguments),
                                    "}, {", join(outputs), "});\n");
     if (!types.empty()) body = "    " + type + " results_{};\n" + body + "    return results_;\n";
-    return concatenate("\n  ", type, " ", name, "(", join(declarations, ","), ") const {\n", body,
-                       "  }\n");
+    const std::string comment =
+        result_names.empty()
+            ? ""
+            : "\n  // Returns " + join(identifiers_for(result_names, Letters::any)) + ".";
+    return concatenate(comment, "\n  ", type, " ", name, "(", join(declarations, ","),
+                       ") const {\n", body, "  }\n");
   }
 
   std::set<std::string> declared_;

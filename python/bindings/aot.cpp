@@ -158,13 +158,17 @@ std::vector<FieldView> words_of(const std::shared_ptr<sparse::Tree>& tree) {
 void bind_aot(py::module_& module) {
   py::class_<aot::KernelSource>(module, "KernelSource")
       .def(py::init([](const Runtime& runtime, const ir::Kernel& traced, const ir::Kernel* wide,
-                       BoundMemory memory, std::string metadata, std::vector<FieldView> looped) {
+                       BoundMemory memory, std::string metadata, std::vector<FieldView> looped,
+                       std::vector<std::string> parameter_names,
+                       std::vector<std::string> result_names) {
         return aot::KernelSource{traced,
                                  wide ? std::optional(*wide) : std::nullopt,
                                  std::move(memory),
                                  std::move(metadata),
                                  runtime.device,
-                                 std::move(looped)};
+                                 std::move(looped),
+                                 std::move(parameter_names),
+                                 std::move(result_names)};
       }));
 
   // Compiling under the GIL keeps a fork from catching LLVM with its locks held.

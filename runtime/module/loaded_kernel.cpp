@@ -7,6 +7,7 @@ namespace taichi_lite::aot {
 LoadedKernel::LoadedKernel(const KernelRecord& record, Loaders loaders, BoundMemory memory,
                            std::shared_ptr<Stager> stager)
     : signature_(record.signature),
+      result_names_(record.result_names),
       metadata_(record.metadata),
       memory_(std::move(memory)),
       stager_(std::move(stager)),

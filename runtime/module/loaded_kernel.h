@@ -31,6 +31,7 @@ class LoadedKernel {
   [[nodiscard]] const Signature& signature() const { return signature_; }
   // Those of the signature that are not memory.
   [[nodiscard]] std::span<const Parameter> passed_parameters() const { return passed_; }
+  [[nodiscard]] std::span<const std::string> result_names() const { return result_names_; }
   [[nodiscard]] const std::string& metadata() const { return metadata_; }
   [[nodiscard]] const BoundMemory& memory() const { return memory_; }
   [[nodiscard]] Stager* stager() const { return stager_.get(); }
@@ -44,6 +45,7 @@ class LoadedKernel {
 
   Signature signature_;
   std::vector<Parameter> passed_;
+  std::vector<std::string> result_names_;
   std::string metadata_;
   BoundMemory memory_;
   std::shared_ptr<Stager> stager_;

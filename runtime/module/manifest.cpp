@@ -120,6 +120,7 @@ void describe(auto& entry, KernelRecord& kernel) {
   entry("name", kernel.signature.name);
   entry("parameters", kernel.signature.parameters);
   entry("results", kernel.signature.results);
+  entry.unless_empty("result_names", kernel.result_names);
   entry("memories", kernel.memories);
   entry("metadata", kernel.metadata);
   entry("code", kernel.code);

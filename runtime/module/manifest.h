@@ -58,6 +58,7 @@ struct KernelRecord {
   std::string metadata;
   std::vector<CodeRecord> code;
   std::vector<Tree> trees;
+  std::vector<std::string> result_names;  // one for each result, or none
 };
 
 struct GraphRecord {

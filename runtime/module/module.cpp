@@ -7,6 +7,7 @@
 
 #include "taichi_lite/runtime/argument_binder.h"
 #include "taichi_lite/runtime/module/loaded_module.h"
+#include "taichi_lite/runtime/module/prototype.h"
 #include "taichi_lite/runtime/module/targets.h"
 #include "taichi_lite/runtime/module/view_checks.h"
 
@@ -131,6 +132,20 @@ Kernel Module::kernel(std::string_view name) const {
 
 Graph Module::graph(std::string_view name) const {
   return Graph(Kernel(loaded_->graphs[position_of(name, graph_names(), "graph")].whole));
+}
+
+Kernel Module::declared(std::string_view name, std::string_view prototype) const {
+  std::shared_ptr<LoadedKernel> found;
+  for (const std::shared_ptr<LoadedKernel>& each : loaded_->kernels) {
+    if (each->signature().name == name) found = each;
+  }
+  for (const LoadedGraph& each : loaded_->graphs) {
+    if (each.outline.name == name) found = each.whole;
+  }
+  if (!found) refuse_header(name, prototype, std::nullopt);
+  const std::string actual = prototype_of(found->signature(), found->result_names());
+  if (actual != prototype) refuse_header(name, prototype, actual);
+  return Kernel(std::move(found));
 }
 
 const FieldView& Module::field(std::string_view name) const {

@@ -94,6 +94,10 @@ class Module {
   [[nodiscard]] const std::vector<std::string>& graph_names() const;
   [[nodiscard]] Graph graph(std::string_view name) const;
 
+  // For generated headers. Gives the kernel or graph of that name, and throws a ModuleError unless
+  // there is one that takes and gives what `prototype` says.
+  [[nodiscard]] Kernel declared(std::string_view name, std::string_view prototype) const;
+
   [[nodiscard]] const std::vector<std::string>& field_names() const;
   [[nodiscard]] const FieldView& field(std::string_view name) const;
   // The view is contiguous host memory with the field's dtype. It has the field's shape, or one

@@ -413,6 +413,8 @@ class KernelSource:
         memory: Sequence[tuple[int, Allocation]],
         metadata: str,
         looped: Sequence[FieldView],
+        parameter_names: Sequence[str],
+        result_names: Sequence[str],
         /,
     ) -> None: ...
 

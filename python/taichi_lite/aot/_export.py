@@ -169,7 +169,10 @@ def _source(kernel: Kernel, traced: TracedKernel, wide: Any = None) -> _core.Ker
     core = _runtime.current().core
     metadata = _metadata.write(kernel._parameters, traced)
     looped = [storage.view(core) for storage in traced.looped]
-    return _core.KernelSource(core, traced.kernel, wide, traced.allocations, metadata, looped)
+    names = _metadata.parameter_names(kernel._parameters, traced), _metadata.result_names(traced)
+    return _core.KernelSource(
+        core, traced.kernel, wide, traced.allocations, metadata, looped, *names
+    )
 
 
 def _grids(name: str, field: Any) -> Iterator[tuple[str, _core.FieldView]]:
@@ -286,7 +289,10 @@ class Module(Unpicklable):
         self._names[name] = "kernel or field"
 
     def add_kernel_template(self, kernel_fn: Any) -> AbstractContextManager[KernelTemplate]:
-        """For `with module.add_kernel_template(k) as t: t.instantiate(n=6)`."""
+        """Adds a kernel several times, each with other values for its template parameters.
+
+        In `with module.add_kernel_template(k) as t:`, each `t.instantiate(n=6)` adds one.
+        """
         return nullcontext(KernelTemplate(self, kernel_fn))
 
     def add_graph(self, name: str, graph: Graph) -> None:
@@ -301,7 +307,7 @@ class Module(Unpicklable):
         for specialisation, kernel in plan.kernels.items():
             if isinstance(kernel, NativeKernel):
                 wide = kernel.traced if kernel.is_wide else None
-                sources.append(_core.KernelSource(core, kernel.traced, wide, [], "", []))
+                sources.append(_core.KernelSource(core, kernel.traced, wide, [], "", [], [], []))
                 continue
             _require_source(kernel)
             sources.append(_source(kernel, kernel._traces[specialisation]))

@@ -1,4 +1,4 @@
-"""`@ti.aot.export`, which marks the kernels that `python -m taichi_lite export` saves."""
+"""`@ti.aot.export`, which marks the kernels that `taichi-lite export` saves."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def export_as(
 
 
 def export(f: _Kernel) -> _Kernel:
-    """Marks a kernel for `python -m taichi_lite export`, and gives it back unchanged."""
+    """Marks a kernel for `taichi-lite export`, and gives it back unchanged."""
     _require_kernel(f)
     return export_as(f.__name__)(f)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,13 +66,43 @@ def _describe(parameter: Parameter) -> dict[str, Any]:
     return description
 
 
-def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
+def _describe_all(parameters: Sequence[Parameter], traced: TracedKernel) -> list[dict[str, Any]]:
     described = [_describe(each) for each in parameters if not is_template(each.annotation)]
     for shadow in traced.shadows:
         name = f"{parameters[shadow.argument].name}_{shadow.role}".replace(".", "_")
         described.append({"name": name, "members": None})
+    return described
+
+
+def _paths(name: str, members: list[Any] | None) -> Iterator[str]:
+    """The name itself or, for a struct, `name.member` for each of its values, depth first."""
+    if members is None:
+        yield name
+    for member, inner in members or ():
+        yield from _paths(f"{name}.{member}", inner)
+
+
+def parameter_names(parameters: Sequence[Parameter], traced: TracedKernel) -> list[str]:
+    """One for each value or array that C++ passes."""
+    described = _describe_all(parameters, traced)
+    return [path for each in described for path in _paths(each["name"], each["members"])]
+
+
+def result_names(traced: TracedKernel) -> list[str]:
+    """One for each value that C++ gets back, or none unless the kernel returns a struct."""
+    results = [_members(each) for each in traced.result_types]
+    if not any(results):
+        return []
+    return [
+        path
+        for number, members in enumerate(results)
+        for path in _paths(f"result{number}" if traced.returns_tuple else "result", members)
+    ]
+
+
+def write(parameters: Sequence[Parameter], traced: TracedKernel) -> str:
     python: dict[str, Any] = {
-        "parameters": described,
+        "parameters": _describe_all(parameters, traced),
         "results": [_members(each) for each in traced.result_types],
         "returns_tuple": traced.returns_tuple,
     }

@@ -1,8 +1,6 @@
 """Separate CMake projects, built against an installed copy of this checkout's build."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +10,11 @@ import mpm
 import mpm_export
 import taichi_lite as ti
 
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = ROOT / "build"
-# Only the simulator, which is not a GPU, stands in where CUDA is not the backend under test.
-ON_CUDA = os.environ.get("TI_ARCH") == "cuda"
-ENVIRONMENT = os.environ | ({} if ON_CUDA else {"LD_LIBRARY_PATH": str(BUILD / "tests/simulator")})
+from .programs import ON_CUDA, ROOT, run
+
 BACKENDS = ["cpu", "cuda"]
 CELLS, STEPS = 32, 20
 ODD_NAMES = ["new", "a b", "a_b", "std", "Kernels", "SHOUT", '");\n#include <nothing>\\', "é", "1"]
-
-pytestmark = pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs ./run build")
-
-
-def run(*command, status=0):
-    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout if status == 0 else done.stderr
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    path = tmp_path_factory.mktemp("prefix")
-    run("cmake", "--build", BUILD, "--target", "taichi_lite_c", "cuda_simulator")
-    run("cmake", "--install", BUILD, "--prefix", path)
-    return path
 
 
 def build_project(source, prefix, folder):
