@@ -76,7 +76,7 @@ SUBJECTS = [
             Section(
                 "Compiled kernels",
                 note="`@ti.kernel` gives a `Kernel`, or a `PackedKernel` if a parameter is an"
-                " argument pack. The `grad` of either is a `Gradient`.",
+                " argument pack with arrays. The `grad` of either is a `Gradient`.",
                 unnamed={
                     "Kernel": "_base._core:KernelFunction",
                     "PackedKernel": "_kernels.packs:PackedFunction",

@@ -21,8 +21,6 @@ from ..support.markdown import blocks_of, broken_links, fenced_blocks
 ROOT = Path(__file__).resolve().parents[3]
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
-# aot/test_documented_programs.py runs these two, whose blocks in several languages work together.
-RUN_HERE = [page for page in PAGES if page.stem not in ("aot", "cpp")]
 # What a program or a command says, and the optional packages that it then needs.
 OPTIONAL_PACKAGES = {
     r"import torch|from torch": ["torch"],
@@ -96,7 +94,7 @@ def missing_output(program, output):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("page", [as_parameter(p) for p in RUN_HERE if blocks_of(p, "python")])
+@pytest.mark.parametrize("page", [as_parameter(p) for p in PAGES if blocks_of(p, "python")])
 def test_the_examples_of_a_page_run_and_print_what_they_show(page, tmp_path):
     program = program_of(page)
     for package in packages_for(program):
@@ -124,7 +122,7 @@ def test_output_that_differs_from_its_comment_is_found():
 
 
 @pytest.mark.backend("cpu")
-@pytest.mark.parametrize("command", sorted({c for page in RUN_HERE for c in commands_of(page)}))
+@pytest.mark.parametrize("command", sorted({c for page in PAGES for c in commands_of(page)}))
 def test_a_command_runs(command, tmp_path):
     for package in packages_for(command):
         pytest.importorskip(package)
