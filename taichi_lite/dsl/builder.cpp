@@ -94,7 +94,8 @@ void Builder::run_only_branch(const detail::Body& body, bool captures_nothing, W
         ErrorKind::syntax,
         "the body of if_ adds nothing to the kernel. A C++ `return` ends only the body, and an "
         "assignment to a C++ variable happens whatever the condition. To skip the rest of an "
-        "iteration, write `k.if_(condition, [&] { k.continue_(); });`",
+        "iteration, write `k.if_(condition, [&] { k.continue_(); });`. If the body is empty on "
+        "purpose, leave out the if_, or set the kernel's option `.check_bodies = false`",
         where);
   }
 }

@@ -36,11 +36,13 @@ void DynamicKernel::trace(std::string name,
                                 .iterations = options.independent ? ir::Iterations::independent
                                                                   : ir::Iterations::unordered},
       options.check_bodies);
-  Builder builder(trace);
+  // It changes as bodies run. On the stack it could pass for a captured variable, since the unset
+  // bytes of a closure may hold any old address there.
+  const std::unique_ptr<Builder> builder(new Builder(trace));
   try {
     trace->at(where);
     const std::vector<detail::Term> returned =
-        trace->bodies().run_kernel([&] { return body(builder); }, closure);
+        trace->bodies().run_kernel([&] { return body(*builder); }, closure);
     trace->at(where);
     std::vector<frontend::Tensor> results;
     results.reserve(returned.size());
@@ -49,7 +51,7 @@ void DynamicKernel::trace(std::string name,
     // The checks become part of the kernel, so that one compiler serves kernels with and without.
     if (options.debug) passes::check_bounds(traced);
     handle_ = std::make_shared<const detail::Definition>(
-        detail::Definition{std::move(traced), std::move(builder.parameters_),
+        detail::Definition{std::move(traced), std::move(builder->parameters_),
                            trace->trees().memory(), trace->trees().device()});
   } catch (const Error& error) {
     throw detail::placed(error, trace->location());

@@ -2,6 +2,7 @@
 // that, and the valid programs that look like them.
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -156,6 +157,7 @@ TEST_CASE("a branch that only returns is refused", "[dsl]") {
   });
   CHECK_THAT(message, contains(std::to_string(line + 3) + ": the body of if_ adds nothing"));
   CHECK_THAT(message, contains("k.continue_()"));
+  CHECK_THAT(message, contains(".check_bodies = false"));
 }
 
 TEST_CASE("an exception cannot serve to leave a body", "[dsl]") {
@@ -240,6 +242,38 @@ TEST_CASE("another thread may change the neighbour of a captured number", "[dsl]
   Ints values(2);
   run(values);
   CHECK(values == Ints{3, 3});
+}
+
+TEST_CASE("old stack addresses in a closure do not count as captured variables", "[dsl]") {
+  // Padding, an empty std::optional or a short std::string may hold any of these.
+  std::array<std::uintptr_t, 256> stale{};
+  auto address = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  bool is_accepted = true;
+  for (int round = 0; round < 16; ++round) {
+    for (std::uintptr_t& word : stale) word = address -= sizeof(word);
+    is_accepted &= "accepted" == refusal_of([stale](ti::Builder& k, const Numbers& x) {
+                     k.serial_for(x, [&](const Index& i) {
+                       k.serial_for(stale.size(), [&](const auto&) { x[i] += 1; });
+                     });
+                   });
+  }
+  CHECK(is_accepted);
+}
+
+TEST_CASE("a body may swap and assign the kernel's variables, wherever they are kept", "[dsl]") {
+  const auto run = compiled([](ti::Builder& k, const Numbers& x) {
+    std::array pair = {k.variable(x[0]), k.variable(x[1])};
+    std::optional steps = k.variable(0);
+    k.while_([&] { return pair[1] != 0; },
+             [&] {
+               pair[0] %= pair[1];
+               std::swap(pair[0], pair[1]);
+               *steps += 1;
+             });
+    return 100 * pair[0] + *steps;
+  });
+  Ints values = {48, 18};
+  CHECK(run(values) == 603);
 }
 
 TEST_CASE("a kernel may opt out of the checks of its bodies", "[dsl]") {
