@@ -74,7 +74,7 @@ class _KernelWalker(FunctionWalker):
         self.returns_tuple = members is not None
         types = members if members is not None else () if returns is None else (returns,)
         self.result_types = tuple(map(self._result_type, types))
-        self._results: list[Operand] = []
+        self._results: list[Operand] | None = None  # until a `return`
         # Of a kernel that may return early: the scope that a `return` leaves, and what it fills.
         self._scope: int | None = None
         self._result_variables: list[Expr] = []
@@ -154,14 +154,14 @@ class _KernelWalker(FunctionWalker):
         raise TaichiTypeError(f"the kernel must return {result_type}, not {value!r}")
 
     def _finish(self, always_returns: bool) -> _core.TracedIR:
-        if self.result_types and not self._results:
+        if self.result_types and self._results is None:
             raise self._returns_nothing()
         if self.result_types and not always_returns:
             raise TaichiSyntaxError(f"'{self.source.name}' can end without returning a value")
         if self._scope is not None:
             self.session.end_kernel_scope(self._scope)
             self._results = [variable.handle for variable in self._result_variables]
-        return self.trace.finish(self._results)
+        return self.trace.finish(self._results or [])
 
 
 def trace_kernel(

@@ -180,3 +180,27 @@ def test_every_path_must_return_a_value():
         falls_off(1)
     with pytest.raises(ti.TaichiSyntaxError, match="returns nothing"):
         returns_nothing(0)
+
+
+def test_a_kernel_may_return_a_struct_with_no_members():
+    empty = ti.types.struct()
+    outer = ti.types.struct(inner=empty)
+
+    @ti.kernel
+    def plain() -> empty:
+        return empty()
+
+    @ti.kernel
+    def early(n: int) -> outer:
+        if n:
+            return outer(empty())
+        return outer(inner=empty())
+
+    @ti.kernel
+    def never_returns() -> empty:
+        pass
+
+    assert plain().to_dict() == {}
+    assert early(0).to_dict() == early(1).to_dict() == {"inner": {}}
+    with pytest.raises(ti.TaichiSyntaxError, match="returns nothing"):
+        never_returns()
