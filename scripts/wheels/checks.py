@@ -1,5 +1,6 @@
 """Checks a wheel's size, contents and dependencies, and uses it as a user would."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -112,8 +113,8 @@ def problems_in_use(wheel: Path, toolchain: Toolchain, python: Path, folder: Pat
     if fails(programs / "taichi-lite", "run", "program.py"):
         yield "does not run a kernel, a saved module and a solver through `taichi-lite run`"
         return
-    on_old_glibc = toolchain.with_old_glibc(python)
-    if fails(*on_old_glibc, "program.py", GLIBC, variables={"PYTHONPATH": str(site)}):
+    with_wheel = os.environ | {"PYTHONPATH": str(site)}
+    if fails(*toolchain.with_old_glibc(python), "program.py", GLIBC, variables=with_wheel):
         yield f"does not run on glibc {GLIBC}"
     native = site / "taichi_lite/native"
     link = [f"{native}/lib/libtaichi_lite_runtime.a", "-pthread", "-ldl"]

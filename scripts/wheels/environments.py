@@ -56,8 +56,10 @@ class Toolchain:
 
     def with_old_glibc(self, program: Path) -> list[str | Path]:
         """A command that runs a conda-forge program on the glibc that this toolchain targets."""
-        libraries = self.prefix / TARGET / "sysroot/lib64"
-        return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
+        glibc = self.prefix / TARGET / "sysroot/lib64"
+        # NumPy needs a libstdc++, and this machine's needs this machine's glibc.
+        libraries = f"{glibc}:{self.prefix}/lib"
+        return [glibc / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
 
     def licences_of(self, package: str) -> Path:
         """The folder of licence texts that came with a package, in micromamba's cache."""
