@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import logging
 import os
 from typing import Any
 
@@ -26,6 +27,10 @@ def _start_wgpu() -> Any:
     if not (os.environ.get("XDG_RUNTIME_DIR") or os.environ.get("MESA_VK_DEVICE_SELECT")):
         # Mesa's layer for choosing a device would look for Wayland, and print errors.
         os.environ.setdefault("NODEVICE_SELECT", "1")
+    # wgpu 0.31, the last for Python 3.10, warns of each optional extension that a driver lacks.
+    logging.getLogger("wgpu").addFilter(
+        lambda record: record.levelno > logging.WARNING or "VK_EXT_" not in record.getMessage()
+    )
     # Without this, wgpu also probes OpenGL, which aborts a process that has a window. It is too
     # late only in a program that uses wgpu itself, and so has made its own choice.
     with contextlib.suppress(RuntimeError):
