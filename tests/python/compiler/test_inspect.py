@@ -233,6 +233,7 @@ class TestPasses:
             inspection.ir_after(inspection.passes[-1])
 
 
+@pytest.mark.backend("cpu")  # a GPU gets a contiguous copy of a host array
 def test_the_report_says_when_an_array_is_strided():
     values, bins = np.zeros(8, np.int32), np.zeros(4, np.int32)
     assert "not C-contiguous" in str(ti.inspect(summarise, values[::2], bins))
