@@ -31,6 +31,11 @@ Shape Term::shape() const {
   return std::get<Constant>(content).shape();
 }
 
+std::uint64_t next_serial() {
+  thread_local std::uint64_t last = 0;
+  return ++last;
+}
+
 Term confirmed(Term term, Form form) {
   expect(form.dynamic || form == Form{term.dtype(), term.shape()},
          "C++ and the frontend give a value the same type");

@@ -45,6 +45,8 @@ constexpr bool is_matrix_product(Shape left, Shape right) {
   return left.rank != 0 && right.rank != 0 && (left.rank == 2 || right.rank == 2);
 }
 
+// A number that this thread has not been given before.
+std::uint64_t next_serial();
 // The term, after a check that the frontend gave it the type which C++ worked out.
 Term confirmed(Term term, Form form);
 // What the term holds now.

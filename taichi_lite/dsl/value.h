@@ -110,6 +110,9 @@ class Value {
   static constexpr detail::Form entry_form = detail::form_of<T>.with(Shape{});
 
   detail::Term term_;
+  // A term's contents are on the heap, at an address that the next term may get. This makes a
+  // replaced value differ on the stack, where HostVariables looks.
+  [[maybe_unused]] std::uint64_t serial_ = detail::next_serial();
 };
 
 #undef TAICHI_LITE_OPERATOR

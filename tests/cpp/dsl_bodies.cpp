@@ -129,6 +129,11 @@ TEST_CASE("a body cannot change a member, a container or a handle", "[dsl]") {
     k.serial_for(x, [&](const Index& i) { found.push_back(i); });
   });
   check([](ti::Builder& k, const Numbers& x) {
+    std::optional<Index> chosen = x[0];
+    const Index other = x[1];
+    k.if_(other > *chosen, [&] { chosen.emplace(other); });
+  });
+  check([](ti::Builder& k, const Numbers& x) {
     std::optional<Index> chosen;
     const Index other = x[1];
     k.if_(other > x[0], [&] { chosen.emplace(other); });
