@@ -58,7 +58,11 @@ void bind_handle(py::module_& module) {
              return py::make_tuple();
            })
       .def("is_place",
-           [](const Handle& traced) { return std::holds_alternative<Place>(traced.content); });
+           [](const Handle& traced) { return std::holds_alternative<Place>(traced.content); })
+      .def("variable", [](const Handle& traced) {
+        const auto* place = std::get_if<Place>(&traced.content);
+        return place != nullptr && place->is_variable() ? place->target : -1;
+      });
 }
 
 int add_field(Session& s, std::string name, int dtype, const Sizes& element, Extents extents,

@@ -237,7 +237,7 @@ class Expr(RunTimeValue):
     def fill(self, val: object) -> None:
         """Sets every entry to `val`, in place."""
         trace = current()
-        trace.session.store(self.place, trace.operand(val, self))
+        trace.session.store(trace.place_to_change(self), trace.operand(val, self))
 
     def transpose(self) -> Expr:
         """The matrix with its rows as columns."""

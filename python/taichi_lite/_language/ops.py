@@ -264,7 +264,8 @@ def one(x: object) -> Any:
 
 def _atomic(op: str, x: Expr, y: Numeric) -> Expr:
     trace = scope.require_trace(f"ti.atomic_{op}")
-    return Expr(trace.session.atomic(op, require_place(x).place, trace.operand(y, x)))
+    place = trace.place_to_change(require_place(x))
+    return Expr(trace.session.atomic(op, place, trace.operand(y, x)))
 
 
 def atomic_add(x: Any, y: Numeric) -> Any:
@@ -345,7 +346,7 @@ def atomic_cas(x: Any, expected: Numeric, desired: Numeric) -> Any:
     It returns the old value of `x` either way.
     """
     trace = scope.require_trace("ti.atomic_cas")
-    place = require_place(x).place
+    place = trace.place_to_change(require_place(x))
     operands = trace.operand(expected, x), trace.operand(desired, x)
     return Expr(trace.session.compare_exchange(place, *operands))
 

@@ -21,7 +21,7 @@ from taichi_lite._base.errors import (
 from taichi_lite._language.contract import ArrayShadow, FieldUse, TraceOptions
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.locations import Locations
-from taichi_lite._language.native import Operand
+from taichi_lite._language.native import Handle, Operand
 from taichi_lite._runtime.log_levels import WARN, is_logging_effective
 from taichi_lite._storage.description import FieldStorage, IndexSpace, KernelField, Place
 from taichi_lite._values.matrix import Matrix
@@ -80,6 +80,8 @@ class Trace:
         self.is_probing = False  # whether the code is traced only for its type, and then dropped
         self.cooperates = False  # whether the code so far uses `ti.simt`
         self.calls: list[object] = []  # the functions being inlined, outermost first
+        # Parameters that Python may or may not share with the caller: each name, by its variables.
+        self.perhaps_shared: dict[int, str] = {}
         self.real_calls = RealCalls()
         self.memories: dict[int, tuple[int, _core.Allocation]] = {}  # with its parameter, by its id
         self.trees: dict[_core.SparseTree, int] = {}  # with its number
@@ -99,6 +101,14 @@ class Trace:
                 f"the kernel unrolls to more than {MAX_STEPS} statements; "
                 "turn a ti.static loop into a plain one"
             )
+
+    def place_to_change(self, target: Expr) -> Handle:
+        if self.perhaps_shared and (name := self.perhaps_shared.get(target.place.variable())):
+            raise TaichiSyntaxError(
+                f"the parameter '{name}' is assigned on some paths only, so this may or may not "
+                "change the caller's value; assign to another name instead"
+            )
+        return target.place
 
     def is_serial_loop(self, reason: str = "") -> bool:
         """Whether a loop that begins here is, for a reason of its own or for what is around it."""

@@ -13,7 +13,7 @@ from taichi_lite._base.errors import TaichiSyntaxError
 from taichi_lite._language.buffers import ArrayValue, flat_indices
 from taichi_lite._language.expr import Expr
 from taichi_lite._language.trace import Trace
-from taichi_lite._language.variables import assign, snapshot
+from taichi_lite._language.variables import snapshot
 from taichi_lite._tracing.comparisons import defines
 from taichi_lite._values.struct import Struct, leaves
 
@@ -44,13 +44,13 @@ def property_accessor(owner: object, name: str) -> Accessor:
     return Accessor(lambda: getattr(owner, name), functools.partial(setattr, owner, name))
 
 
-def update_in_place(target: Struct, operation: Callable[..., object], value: object) -> None:
-    """`target += value` and its kin, where `operation` is `operator.iadd` or one of its."""
-    result = operation(target, value)
-    # To store what `return self` gives would undo the atomic updates of other iterations.
+def has_same_places(target: Struct, result: object) -> bool:
+    """Whether an operator such as `__iadd__` has returned `self`.
+
+    To store that result would undo the atomic updates of other iterations.
+    """
     pairs = zip(leaves(target), leaves(result), strict=False)
-    if not all(type(old) is type(new) is Expr and old.place is new.place for old, new in pairs):
-        assign(target, result)
+    return all(type(old) is type(new) is Expr and old.place is new.place for old, new in pairs)
 
 
 def matrix_attribute(kind: type, name: str) -> object:

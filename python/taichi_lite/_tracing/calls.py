@@ -6,6 +6,7 @@ import ast
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,12 +23,13 @@ from taichi_lite._language.variables import (
     snapshot,
     unpack,
 )
+from taichi_lite._tracing.accessors import has_same_places
 from taichi_lite._tracing.arguments import check_array
 from taichi_lite._tracing.blame import blamed
 from taichi_lite._tracing.closures import DefiningWalker
-from taichi_lite._tracing.names import assigned_names, assigned_parts
+from taichi_lite._tracing.names import assigned_names
 from taichi_lite._tracing.source import free_variables, source_of
-from taichi_lite._tracing.statements import Exit, Walker
+from taichi_lite._tracing.statements import Exit, Walker, in_place_operator
 from taichi_lite._values.annotations import NdarrayType, Reference, is_template
 from taichi_lite._values.matrix_type import MatrixType
 from taichi_lite._values.struct import Struct, leaves
@@ -73,6 +75,42 @@ class _Call(FunctionWalker):
         self._result: object = None
         self._has_one_outcome = True  # no return so far depends on a run-time condition
 
+    def take_argument(self, name: str, value: object) -> None:
+        copied = self._callee.copies(name)
+        self.blocks[0][name] = copy_to_parameters(self.trace, name, value) if copied else value
+
+    def assign_name(self, name: str, value: object) -> None:
+        if self._replaces_parameter(name):
+            with self._replacing(name):
+                super().assign_name(name, value)
+        else:
+            super().assign_name(name, value)
+
+    def update(self, node: ast.AugAssign, target: Any, value: object) -> None:
+        name = getattr(node.target, "id", "")
+        if not self._replaces_parameter(name):
+            super().update(node, target, value)
+        elif isinstance(target, Struct):
+            result = in_place_operator(node)(target, value)
+            if not has_same_places(target, result):
+                self.assign_name(name, result)
+        else:
+            with self._replacing(name):
+                super().update(node, self.local(name), value)
+
+    def _replaces_parameter(self, name: str) -> bool:
+        """Whether assigning the name may end its sharing of a vector or a struct with a caller."""
+        return name in self.source.nonlocal_names and _has_parts(self.local(name))
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[None]:
+        """Allows stores, for a new value never changes the one that the caller has."""
+        outer, self.trace.perhaps_shared = self.trace.perhaps_shared, {}
+        try:
+            yield
+        finally:
+            self.trace.perhaps_shared = outer
+
     def run(self) -> object:
         if self._scoped:
             self.session.begin_function()
@@ -111,48 +149,82 @@ class _Call(FunctionWalker):
 
 
 class _PlainCall(_Call):
-    """As in Python, a parameter is the caller's own vector or struct until it is assigned."""
+    """As in Python, a parameter is the caller's own vector or struct until it is assigned.
 
-    def __init__(self, trace: Trace, callee: InlineFunction, arguments: dict[str, object]) -> None:
+    Where only the running kernel knows whether it has been, the parameter is a copy that can be
+    read and replaced. To change its parts is then an error.
+    """
+
+    def __init__(self, trace: Trace, callee: InlineFunction) -> None:
         super().__init__(trace, callee)
         self._shared: set[str] = set()  # the parameters that are yet to be assigned
-        for name, value in arguments.items():
-            self.blocks[0][name] = value
-            if callee.copies(name):
-                self._shared.add(name)
-                if not _has_parts(value) or name in self.source.nonlocal_names:
-                    self._copy_parameter(name)
+        self._assigned: dict[str, list[int]] = {}  # the others, with their variables
+        self._outer_doubts: list[dict[int, str]] = []  # `perhaps_shared` around each run-time block
+
+    def take_argument(self, name: str, value: object) -> None:
+        if not self._callee.copies(name) or not _has_parts(value):
+            super().take_argument(name, value)
+            return
+        self.blocks[0][name] = value
+        self._shared.add(name)
+
+    def run(self) -> object:
+        outer = self.trace.perhaps_shared
+        for name in sorted(self._shared & self.source.nonlocal_names):
+            self._copy_parameter(name)
+            self._set_doubt(name, True)
+        try:
+            return super().run()
+        finally:
+            self.trace.perhaps_shared = outer
 
     def execute(self, statements: Iterable[ast.stmt]) -> Exit | None:
-        return super().execute(self._prepared(statements) if self._shared else statements)
+        is_plain = not self._shared and not self._assigned
+        return super().execute(statements if is_plain else self._prepared(statements))
 
-    def assign_name(self, name: str, value: object) -> None:
+    def enter_run_time(self) -> int:
+        self._outer_doubts.append(self.trace.perhaps_shared)
+        return super().enter_run_time()
+
+    def leave_run_time(self, outer: int) -> None:
+        super().leave_run_time(outer)
+        self.trace.perhaps_shared = self._outer_doubts.pop()
+
+    def _replaces_parameter(self, name: str) -> bool:
+        return name in self._shared or name in self._assigned or super()._replaces_parameter(name)
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[None]:
         if name in self._shared:
             self._copy_parameter(name)
-        super().assign_name(name, value)
+        with super()._replacing(name):
+            yield
 
     def _copy_parameter(self, name: str) -> None:
         self._shared.remove(name)
-        self.blocks[0][name] = copy_to_parameters(self.trace, name, self.blocks[0][name])
+        copy = self.blocks[0][name] = copy_to_parameters(self.trace, name, self.blocks[0][name])
+        self._assigned[name] = [
+            leaf.place.variable() for leaf in leaves(copy) if type(leaf) is Expr
+        ]
+
+    def _set_doubt(self, name: str, is_doubtful: bool) -> None:
+        """It makes a new dict, since the blocks and calls around keep theirs."""
+        ours = dict.fromkeys(self._assigned[name], name)
+        others = {key: value for key, value in self.trace.perhaps_shared.items() if key not in ours}
+        self.trace.perhaps_shared = others | ours if is_doubtful else others
 
     def _prepared(self, statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-        """Copies a parameter before a statement that may assign it, other than by a plain `=`."""
+        """Copies a parameter before a statement that may or may not assign it."""
         for node in statements:
-            part = ast.Expr(node.value) if isinstance(node, ast.Assign) else node
-            for name in sorted(self._shared & assigned_names(ast.Module([part], []))):
-                if not isinstance(node, (ast.AugAssign, ast.AnnAssign)):
-                    self._refuse_later_changes(name, node)
+            names = doubtful = assigned_names(ast.Module([node], []))
+            if isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign)) and node.value:
+                doubtful = assigned_names(ast.Expr(node.value))
+            for name in sorted(self._shared & doubtful):
                 self._copy_parameter(name)
+                self._set_doubt(name, True)
             yield node
-
-    def _refuse_later_changes(self, name: str, statement: ast.stmt) -> None:
-        for whole, part in assigned_parts(self.source.tree):
-            if whole == name and part.lineno >= statement.lineno:
-                self.culprit = part
-                raise TaichiSyntaxError(
-                    f"'{name}' is assigned in a branch or a loop, so this may or may not change "
-                    f"the caller's value; assign to another name instead"
-                )
+            for name in (names - doubtful) & self._assigned.keys():
+                self._set_doubt(name, False)
 
 
 def _has_parts(value: object) -> bool:
@@ -223,12 +295,8 @@ class InlineFunction:
         bound.apply_defaults()
         return {name: self._argument(trace, name, value) for name, value in bound.arguments.items()}
 
-    def _walker(self, trace: Trace, arguments: dict[str, object]) -> _Call:
-        walker = _Call(trace, self)
-        for name, value in arguments.items():
-            copied = self.copies(name)
-            walker.blocks[0][name] = copy_to_parameters(trace, name, value) if copied else value
-        return walker
+    def _walker(self, trace: Trace) -> _Call:
+        return _Call(trace, self)
 
     def inline(self, trace: Trace, arguments: dict[str, object], is_shared: bool = False) -> object:
         """With `is_shared`, the code will serve other calls too."""
@@ -238,7 +306,9 @@ class InlineFunction:
                 "recursion must end on a ti.static condition. A @ti.real_func may recurse at run "
                 "time, if its template arguments stay the same"
             )
-        walker = self._walker(trace, arguments)
+        walker = self._walker(trace)
+        for name, value in arguments.items():
+            walker.take_argument(name, value)
         trace.calls.append(self.source)
         caller = trace.locations.enter_call(is_shared=is_shared)
         try:
@@ -274,8 +344,8 @@ class _PlainFunction(InlineFunction):
         is_temporary = not all(part.place.is_place() for part in parts)
         return copy_to_parameters(trace, name, value) if is_temporary else shared
 
-    def _walker(self, trace: Trace, arguments: dict[str, object]) -> _Call:
-        return _PlainCall(trace, self, arguments)
+    def _walker(self, trace: Trace) -> _Call:
+        return _PlainCall(trace, self)
 
     def call(self, trace: Trace, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         if trace.is_probing and self.source in trace.calls:

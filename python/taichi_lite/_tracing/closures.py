@@ -106,7 +106,7 @@ class DefiningWalker(MatchingWalker):
         if type(variable) is Expr and name in self.source.nonlocal_names and may_write(node.value):
             old, value = +variable, self.evaluate(node.value)
             self.locate(node)
-            variable.fill(OPERATORS[type(node.op)](old, value))
+            self.assign_name(name, OPERATORS[type(node.op)](old, value))
         else:
             super()._augmented_assign(node)
 

@@ -71,27 +71,26 @@ def nonlocal_names(top: ast.AST) -> frozenset[str]:
     return frozenset().union(*found)
 
 
-def _whole_name(part: ast.AST) -> str | None:
-    """The `v` of `v[0].x`."""
-    while isinstance(part, (ast.Subscript, ast.Attribute, ast.keyword)):
-        part = part.value
-    return part.id if isinstance(part, ast.Name) else None
-
-
-def assigned_parts(top: ast.AST) -> Iterator[tuple[str | None, ast.expr]]:
-    """Each assigned entry or member, such as `v[0]`, with the name of its whole."""
-    for node in ast.walk(top):
-        if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
-            yield _whole_name(node), node
+def _whole_names(part: ast.AST) -> Iterator[str]:
+    """The `v` of `v[0].x`, and the `v` and `w` of `[v, w]`."""
+    if isinstance(part, ast.Name):
+        yield part.id
+    elif isinstance(part, (ast.Subscript, ast.Attribute, ast.keyword, ast.Starred)):
+        yield from _whole_names(part.value)
+    elif isinstance(part, (ast.List, ast.Tuple, ast.Dict)):
+        for entry in ast.iter_child_nodes(part):
+            yield from _whole_names(entry)
 
 
 def mutated_names(top: ast.AST) -> frozenset[str]:
     """Those whose entries or members a function may change, itself or through a call."""
-    found = {name for name, _ in assigned_parts(top)}
+    parts: list[ast.AST] = []
     for node in ast.walk(top):
-        if isinstance(node, ast.Call):
-            found.update(map(_whole_name, (node.func, *node.args, *node.keywords)))
-    return frozenset(name for name in found if name)
+        if isinstance(node, (ast.Subscript, ast.Attribute)) and isinstance(node.ctx, ast.Store):
+            parts.append(node)
+        elif isinstance(node, ast.Call):
+            parts += (node.func, *node.args, *node.keywords)
+    return frozenset(name for part in parts for name in _whole_names(part))
 
 
 def as_definition(node: ast.Lambda) -> ast.FunctionDef:

@@ -19,7 +19,7 @@ from taichi_lite._language.sparse_builder import SparseBuilderEntry
 from taichi_lite._language.trace import LoopConfig, Trace
 from taichi_lite._language.variables import assign, copy_to_variables, require_place, snapshot
 from taichi_lite._storage.description import IndexSpace
-from taichi_lite._tracing.accessors import Accessor, update_in_place
+from taichi_lite._tracing.accessors import Accessor, has_same_places
 from taichi_lite._tracing.choices import ChoosingEvaluator
 from taichi_lite._tracing.expressions import OPERATORS, unsupported
 from taichi_lite._tracing.source import jumps_in, may_write
@@ -42,6 +42,10 @@ class Exit(enum.Enum):
     JUMPED = enum.auto()  # every path has returned, or left a run-time loop's body
     STATIC_BREAK = enum.auto()
     STATIC_CONTINUE = enum.auto()
+
+
+def in_place_operator(node: ast.AugAssign) -> Any:
+    return getattr(operator, "i" + OPERATORS[type(node.op)].__name__.rstrip("_"))
 
 
 def _own_serial_reason(config: LoopConfig, jumps: set[type[ast.stmt]], axes: int) -> str:
@@ -165,32 +169,31 @@ class Walker(ChoosingEvaluator):
 
     def _augmented_assign(self, node: ast.AugAssign) -> None:
         target = self.evaluate(node.target)
-        if type(target) is not Expr and isinstance(target, (Struct, Accessor)):
-            self._update_by_operator(target, node)
+        if type(target) is Accessor:
+            old, value = snapshot(target.get()), self.evaluate(node.value)
+            self.locate(node)
+            target.set(in_place_operator(node)(old, value))
             return
-        if not isinstance(target, SparseBuilderEntry):
+        if type(target) is not Expr and not isinstance(target, (Struct, SparseBuilderEntry)):
             require_place(target)
         value = self.evaluate(node.value)
         self.locate(node)
+        self.update(node, target, value)
+
+    def update(self, node: ast.AugAssign, target: Any, value: object) -> None:
+        """Does `target += value`, or whichever operator the statement has."""
+        atomic = _ATOMIC_OPERATORS.get(type(node.op))
         if isinstance(target, SparseBuilderEntry):
             target.update(node.op, value)
-            return
-        atomic = _ATOMIC_OPERATORS.get(type(node.op))
-        if atomic is None or isinstance(value, Struct):
+        elif isinstance(target, Struct):
+            result = in_place_operator(node)(target, value)
+            if not has_same_places(target, result):
+                assign(target, result)
+        elif atomic is None or isinstance(value, Struct):
             target.fill(OPERATORS[type(node.op)](target, value))
         else:
-            self.session.atomic(atomic, target.place, self.trace.operand(value, target))
-
-    def _update_by_operator(self, target: Struct | Accessor, node: ast.AugAssign) -> None:
-        name = OPERATORS[type(node.op)].__name__.rstrip("_")
-        operation = getattr(operator, f"i{name}")
-        old = target if isinstance(target, Struct) else snapshot(target.get())
-        value = self.evaluate(node.value)
-        self.locate(node)
-        if isinstance(target, Struct):
-            update_in_place(target, operation, value)
-        else:
-            target.set(operation(old, value))
+            place = self.trace.place_to_change(target)
+            self.session.atomic(atomic, place, self.trace.operand(value, target))
 
     def _assert(self, node: ast.Assert) -> None:
         condition = self._condition(self.evaluate_test(node.test)[0])

@@ -151,22 +151,6 @@ def test_the_caller_sees_the_changes_that_come_before_a_rebinding():
         return results + 100 * u.sum() + 10_000 * w.sum() + 1_000_000 * (p.a + 2 * q.a)
 
 
-def test_changing_a_parameter_that_may_have_been_rebound_is_refused():
-    @ti.kernel
-    def run(x: int) -> int:
-        def change(v):
-            if x > 0:
-                v = v * 2
-            v[0] = 1
-
-        u = ti.Vector([0, 0])
-        change(u)
-        return u[0]
-
-    with pytest.raises(ti.TaichiSyntaxError, match="may or may not change the caller's value"):
-        run(0)
-
-
 def test_a_vector_argument_keeps_its_value_when_the_caller_s_variable_is_assigned():
     @agrees_with_python
     def run(x: int) -> int:
